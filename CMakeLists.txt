@@ -1,0 +1,53 @@
+cmake_minimum_required(VERSION 3.22)
+project(repro VERSION 0.1.0 LANGUAGES CXX)
+
+include(CheckLanguage)
+include(GNUInstallDirs)
+
+check_language(CUDA)
+if(CMAKE_CUDA_COMPILER)
+  set(found_cuda ON)
+endif()
+option(REPRO_CUDA "Build the GPU kernels" ${found_cuda})
+option(REPRO_PROGRAMS "Build repro-check and repro-bench" ${PROJECT_IS_TOP_LEVEL})
+option(REPRO_TESTS "Build the tests" OFF)
+option(REPRO_WERROR "Treat compiler warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The kind of build" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+find_package(Threads REQUIRED)
+if(REPRO_CUDA)
+  enable_language(CUDA)
+  find_package(CUDAToolkit 12.8 REQUIRED)
+  set(CMAKE_CUDA_STANDARD 20)
+  set(CMAKE_CUDA_EXTENSIONS OFF)
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20) # CMake before 3.25.2 does not know it
+else()
+  message(STATUS "repro: building without CUDA")
+endif()
+
+# These come after the user's flags, and undo any that would change a result's bits.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fno-fast-math;-ffp-contract=off;-Wall;-Wextra;-Wpedantic;-Wshadow>"
+                    "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--ftz=false;-Xcompiler=-Wall,-Wextra>")
+if(REPRO_WERROR)
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Werror>" "$<$<COMPILE_LANGUAGE:CUDA>:--Werror=all-warnings>")
+endif()
+include_directories(include .)
+
+add_subdirectory(kernels)
+add_subdirectory(src)
+if(REPRO_PROGRAMS OR REPRO_TESTS)
+  add_subdirectory(bench)
+endif()
+if(REPRO_TESTS)
+  enable_testing()
+  add_subdirectory(reference)
+  add_subdirectory(tests)
+endif()

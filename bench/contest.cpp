@@ -1,0 +1,46 @@
+#include "bench/contest.hpp"
+
+#include <fmt/format.h>
+
+#include "bench/shared_library.hpp"
+#include "src/core/validate.hpp"
+
+namespace repro::bench {
+namespace {
+
+// The library's message says more than CUDA's, if there is no GPU.
+support::Stream first_stream() {
+  Context::cuda(nullptr, {.scratch = Scratch{}});
+  return support::make_stream();
+}
+
+}  // namespace
+
+Contest::Contest() : stream_(first_stream()), context_(Context::cuda(stream())) {
+  contenders_.push_back({"repro", [this](const Call& call) { gemm(context_, call.x, call.w, call.y, {.split_k = call.split_k}); }});
+  try {
+    const CublasPeers peers = load_cublas(stream());
+    contenders_.insert(contenders_.end(), peers.contenders.begin(), peers.contenders.end());
+    cublas_ = peers.version;
+  } catch (const MissingPeer& error) {
+    cublas_ = fmt::format("not timed ({})", error.what());
+  }
+}
+
+core::GemmShape Contest::shape_of(const Call& call) const {
+  const GemmOptions options{.split_k = call.split_k};
+  return core::shape_of(core::make_problem({call.x, call.w, call.y, options}, backend().default_arithmetic()));
+}
+
+cuda::GemmPlan Contest::chosen_plan(const Call& call) const {
+  return core::choose_plan(shape_of(call), *backend().gpu(), core::kDefaultScratchBytes - core::kScratchAlignment);
+}
+
+support::Graph Contest::capture(const Contender& contender, const Workload& workload, std::int64_t m) const {
+  contender.queue(workload.call(m));  // A peer may load its kernel now.
+  return support::capture(stream(), [&] {
+    for (int weight = 0; weight < workload.weight_count(); ++weight) contender.queue(workload.call(m, weight));
+  });
+}
+
+}  // namespace repro::bench

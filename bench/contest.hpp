@@ -1,0 +1,34 @@
+// Our context and its peers, on one stream.
+#pragma once
+
+#include "bench/cublas_peers.hpp"
+#include "src/core/backend.hpp"
+#include "src/support/cuda_handles.hpp"
+
+namespace repro::bench {
+
+class Contest {
+ public:
+  Contest();
+
+  [[nodiscard]] cudaStream_t stream() const { return stream_.get(); }
+  [[nodiscard]] core::Backend& backend() const { return core::Backend::of(context_); }
+  // Ours comes first.
+  [[nodiscard]] const std::vector<Contender>& contenders() const { return contenders_; }
+  // Its version, or why it is missing.
+  [[nodiscard]] const std::string& cublas() const { return cublas_; }
+
+  [[nodiscard]] core::GemmShape shape_of(const Call& call) const;
+  [[nodiscard]] cuda::GemmPlan chosen_plan(const Call& call) const;
+
+  // One call for each of the workload's weight matrices.
+  [[nodiscard]] support::Graph capture(const Contender& contender, const Workload& workload, std::int64_t m) const;
+
+ private:
+  support::Stream stream_;
+  Context context_;
+  std::vector<Contender> contenders_;
+  std::string cublas_;
+};
+
+}  // namespace repro::bench

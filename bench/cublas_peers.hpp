@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "bench/workload.hpp"
+
+namespace repro::bench {
+
+struct Contender {
+  std::string name;
+  std::function<void(const Call&)> queue;
+};
+
+struct CublasPeers {
+  std::string version;
+  // cublasGemmEx with 32 MiB of workspace, then cublasLtMatmul with none, which keeps it from splitting K.
+  std::vector<Contender> contenders;
+};
+
+// Throws MissingPeer if the libraries cannot be loaded.
+CublasPeers load_cublas(cudaStream_t stream);
+
+}  // namespace repro::bench

@@ -1,0 +1,91 @@
+#include "bench/gpu_bench.hpp"
+
+#include <numeric>
+#include <set>
+
+#include "bench/contest.hpp"
+#include "bench/gpu_timing.hpp"
+#include "bench/timing.hpp"
+
+namespace repro::bench {
+namespace {
+
+constexpr int kReplays = 9;
+constexpr std::int64_t kEveryBatchUpTo = 256;
+
+void note_devices(const Contest& contest, Report& report) {
+  report.note("gpu", contest.backend().description());
+  report.note("cublas", contest.cublas());
+}
+
+std::uint64_t first_row_by(const Contender& contender, Workload& workload, std::int64_t m) {
+  workload.poison_first_row();
+  contender.queue(workload.call(m));
+  return workload.first_row_fingerprint();
+}
+
+Row time_case(const Contest& contest, const Layer& layer, Workload& workload, std::int64_t m) {
+  std::vector<support::Graph> graphs;
+  for (const Contender& contender : contest.contenders()) graphs.push_back(contest.capture(contender, workload, m));
+  const std::vector<double> times = median_microseconds(graphs, contest.stream(), kReplays);
+  Row row{layer.name(m), m, layer.n, layer.k, {}, core::describe(contest.chosen_plan(workload.call(m))),
+          first_row_by(contest.contenders().front(), workload, m)};
+  for (std::size_t i = 0; i < times.size(); ++i) {
+    row.timings.push_back({contest.contenders()[i].name, times[i] / workload.weight_count()});
+  }
+  return row;
+}
+
+DistinctResults count_results(const Contest& contest, const Layer& layer, Workload& workload) {
+  std::set<std::int64_t> batch_sizes(layer.batch_sizes.begin(), layer.batch_sizes.end());
+  for (std::int64_t m = 1; m <= std::min(kEveryBatchUpTo, *batch_sizes.rbegin()); ++m) batch_sizes.insert(m);
+  DistinctResults results{layer.n, layer.k, batch_sizes.size(), {}};
+  for (const Contender& contender : contest.contenders()) {
+    std::set<std::uint64_t> seen;
+    for (const std::int64_t m : batch_sizes) seen.insert(first_row_by(contender, workload, m));
+    results.counts.emplace_back(contender.name, seen.size());
+  }
+  return results;
+}
+
+}  // namespace
+
+void bench_on_gpu(const std::vector<Layer>& layers, const GpuSettings& settings, Report& report) {
+  const Contest contest;
+  contest.backend().tuning.overlap_launches = settings.overlap_launches;
+  note_devices(contest, report);
+  if (!settings.overlap_launches) report.note("overlap", "off");
+  for (const Layer& layer : layers) {
+    Workload workload(layer, std::ranges::max(layer.batch_sizes));
+    for (const std::int64_t m : layer.batch_sizes) report.add(time_case(contest, layer, workload, m));
+    if (layer.batch_sizes.size() > 1) report.add(count_results(contest, layer, workload));
+  }
+}
+
+void bench_host_time(const std::vector<Layer>& layers, Report& report) {
+  // Few enough that the stream's queue never fills.
+  constexpr int kCalls = 100;
+  constexpr int kRounds = 21;
+  const Contest contest;
+  note_devices(contest, report);
+  // cuBLASLt is left out: its time here would be mostly that of building its descriptors.
+  const std::size_t contenders = std::min<std::size_t>(contest.contenders().size(), 2);
+  for (const Layer& layer : layers) {
+    const Workload workload(layer, std::ranges::max(layer.batch_sizes));
+    for (const std::int64_t m : layer.batch_sizes) {
+      std::vector<std::vector<double>> times(contenders);
+      for (std::size_t turn = 0; turn < kRounds * contenders; ++turn) {
+        const Contender& contender = contest.contenders()[turn % contenders];
+        times[turn % contenders].push_back(wall_microseconds([&] {
+          for (int call = 0; call < kCalls; ++call) contender.queue(workload.call(m, call % workload.weight_count()));
+        }));
+        support::check_cuda(cudaStreamSynchronize(contest.stream()));
+      }
+      Row row{"host " + layer.name(m), m, layer.n, layer.k, {}};
+      for (std::size_t i = 0; i < contenders; ++i) row.timings.push_back({contest.contenders()[i].name, median(times[i]) / kCalls});
+      report.add(row);
+    }
+  }
+}
+
+}  // namespace repro::bench

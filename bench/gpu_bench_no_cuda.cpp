@@ -1,0 +1,20 @@
+// Takes the place of the GPU benchmarks in a build without CUDA.
+#include "bench/gpu_bench.hpp"
+#include "repro/error.hpp"
+
+namespace repro::bench {
+namespace {
+
+[[noreturn]] void refuse() { throw Error(Status::no_device, "no GPU can be used: this build of repro has no CUDA"); }
+
+}  // namespace
+
+void bench_on_gpu(const std::vector<Layer>& /*layers*/, const GpuSettings& /*settings*/, Report& /*report*/) { refuse(); }
+
+void bench_host_time(const std::vector<Layer>& /*layers*/, Report& /*report*/) { refuse(); }
+
+void sweep_plans(const std::vector<Layer>& /*layers*/, double /*seconds_per_case*/, const std::filesystem::path& /*csv*/) {
+  refuse();
+}
+
+}  // namespace repro::bench

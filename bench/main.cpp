@@ -1,0 +1,137 @@
+#include <optional>
+
+#include "bench/cpu_bench.hpp"
+#include "bench/gpu_bench.hpp"
+#include "src/support/command_line.hpp"
+
+namespace repro::bench {
+namespace {
+
+using support::Device;
+
+struct Request {
+  std::optional<Device> device;
+  std::vector<std::string> suites;
+  std::optional<std::filesystem::path> json;
+  Layer layer{.n = 4096, .k = 4096, .batch_sizes = {}};
+  int threads = 0;
+  bool no_overlap = false;
+  int random_count = 40;
+  std::uint64_t seed = 1;
+  double seconds_per_case = 0.5;
+  std::filesystem::path csv;
+
+  [[nodiscard]] bool uses_gpu() const { return device ? device == Device::cuda : support::has_gpu(); }
+  [[nodiscard]] GpuSettings gpu_settings() const { return {.overlap_launches = !no_overlap}; }
+};
+
+std::vector<Layer> layers_of(const std::string& suite, const Request& request) {
+  std::vector<Layer> layers = suite == "grid"    ? grid_layers()
+                              : suite == "other" ? other_layers()
+                                                 : random_layers(request.random_count, request.seed);
+  for (Layer& layer : layers) layer.split_k = request.layer.split_k;
+  return layers;
+}
+
+void run_suite(const std::string& suite, const Request& request, Report& report) {
+  if (suite == "cpu") {
+    report.begin_suite(suite, "CPU replay, beside SGEMM");
+    bench_on_cpu({{.n = 1024, .k = 1024, .batch_sizes = {1024}}}, request.threads, report);
+  } else if (suite == "host") {
+    report.begin_suite(suite, "Host time of one call");
+    bench_host_time({{.n = 4096, .k = 4096, .batch_sizes = {1, 64, 512}}, {.n = 256, .k = 7168, .batch_sizes = {1}}}, report);
+  } else {
+    report.begin_suite(suite, fmt::format("GPU time, {} shapes", suite));
+    bench_on_gpu(layers_of(suite, request), request.gpu_settings(), report);
+  }
+  report.end_suite();
+}
+
+void run_gemm(Request request, Report& report) {
+  if (request.suites.empty() && request.uses_gpu()) request.suites = {"grid", "other", "host"};
+  if (request.suites.empty()) report.note("gpu", "none used, so only the CPU is timed");
+  if (request.suites.size() != 1 && request.device != Device::cuda) request.suites.emplace_back("cpu");
+  for (const std::string& suite : request.suites) run_suite(suite, request, report);
+}
+
+void run_layer(Request request, Report& report) {
+  const bool gpu = request.uses_gpu();
+  Layer& layer = request.layer;
+  if (layer.batch_sizes.empty()) layer.batch_sizes = gpu ? Layer().batch_sizes : std::vector<std::int64_t>{1, 8, 32, 128};
+  report.begin_suite("layer", "One layer at several batch sizes");
+  if (gpu) {
+    bench_on_gpu({layer}, request.gpu_settings(), report);
+  } else {
+    bench_on_cpu({layer}, request.threads, report);
+  }
+  report.end_suite();
+}
+
+int run(int count, char** arguments) {
+  CLI::App app("Times repro beside its peers. A ratio is the peer's time over ours: above 1, ours is faster.", "repro-bench");
+  app.set_version_flag("--version", "repro-bench " REPRO_VERSION);
+  app.require_subcommand(1);
+  Request request;
+  Report report;
+
+  const auto add_command = [&](const char* name, const char* help, const std::function<void()>& work) {
+    CLI::App* command = app.add_subcommand(name, help);
+    command->add_option("--json", request.json, "Also write the results to this file");
+    command->add_flag("--no-overlap", request.no_overlap, "Start each of our kernels only when the one before has ended");
+    return command->callback([&request, &report, work] {
+      work();
+      if (request.json) report.write_json(*request.json);
+    });
+  };
+  const auto add_cpu_options = [&](CLI::App* command) {
+    support::add_device(*command, request.device, "Default: the GPU if there is one");
+    command->add_option("--threads", request.threads, "CPU threads. Default: one for each core")->check(CLI::Range(0, 1024));
+  };
+  const auto add_suites = [&](CLI::App* command, const std::vector<std::string>& names) {
+    command->add_option("--suite", request.suites, "Run these suites alone")->delimiter(',')->check(CLI::IsMember(names));
+    command->add_option("--count", request.random_count, "Shapes in the random suite. Default: 40")->check(CLI::Range(1, 10000));
+    command->add_option("--seed", request.seed, "Of the random suite. Default: 1");
+  };
+  const auto add_split = [&](CLI::App* command) {
+    command->add_option("--split-k", request.layer.split_k, "A power of two");
+  };
+
+  CLI::App* gemm = add_command("gemm", "The grid, other real shapes, host time and the CPU replay", [&] { run_gemm(request, report); });
+  add_cpu_options(gemm);
+  add_suites(gemm, {"grid", "other", "random", "host", "cpu"});
+
+  add_command("split", "The grid with split_k 8", [&] {
+    request.layer.split_k = 8;
+    run_suite("grid", request, report);
+  });
+
+  CLI::App* layer = add_command("layer", "One layer at several batch sizes: the speed, and whether the bits agree",
+                                [&] { run_layer(request, report); });
+  add_cpu_options(layer);
+  add_split(layer);
+  const CLI::Range size(1, 1 << 24);
+  layer->add_option("-m,--batch", request.layer.batch_sizes, "Batch sizes, such as 1,8,64")->delimiter(',')->check(size);
+  layer->add_option("-n", request.layer.n, "Output features. Default: 4096")->check(size);
+  layer->add_option("-k", request.layer.k, "Input features. Default: 4096")->check(size);
+  layer->add_flag_callback("--f16", [&] { request.layer.input = request.layer.output = DType::f16; }, "Instead of bf16");
+
+  CLI::App* plans = app.add_subcommand("plans", "Time many plans for each case, to fit the cost model");
+  add_suites(plans, {"grid", "other", "random"});
+  add_split(plans);
+  plans->add_option("--seconds", request.seconds_per_case, "For each case. Default: 0.5")->check(CLI::PositiveNumber);
+  plans->add_option("--csv", request.csv, "The file to write")->required();
+  plans->get_option("--suite")->required();
+  plans->callback([&] {
+    std::vector<Layer> layers;
+    for (const std::string& suite : request.suites) std::ranges::copy(layers_of(suite, request), std::back_inserter(layers));
+    sweep_plans(layers, request.seconds_per_case, request.csv);
+  });
+
+  const int status = support::run_command_line(app, count, arguments);
+  return status == 0 && !report.bits_held() ? support::kExitDifferent : status;
+}
+
+}  // namespace
+}  // namespace repro::bench
+
+int main(int count, char** arguments) { return repro::bench::run(count, arguments); }

@@ -1,0 +1,114 @@
+#include "bench/report.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "src/support/output_file.hpp"
+
+namespace repro::bench {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kRecordVersion = 1;
+
+double ratio(const Row& row, std::size_t peer) { return row.timings[peer].microseconds / row.timings[0].microseconds; }
+
+struct Summary {
+  double geometric_mean;
+  const Row* worst;
+};
+
+// Every row of a suite has the same contenders.
+Summary summarise(const std::vector<Row>& rows, std::size_t peer) {
+  double log_sum = 0;
+  const Row* worst = rows.data();
+  for (const Row& row : rows) {
+    log_sum += std::log(ratio(row, peer));
+    if (ratio(row, peer) < ratio(*worst, peer)) worst = &row;
+  }
+  return {std::exp(log_sum / static_cast<double>(rows.size())), worst};
+}
+
+Json to_json(const std::string& suite, const Row& row) {
+  Json json{{"suite", suite}, {"case", row.name}, {"m", row.m}, {"n", row.n}, {"k", row.k}};
+  json["peer"] = row.timings.size() > 1 ? Json(row.timings[1].contender) : Json();
+  json["ratio"] = row.timings.size() > 1 ? Json(ratio(row, 1)) : Json();
+  for (const Timing& timing : row.timings) json["microseconds"][timing.contender] = timing.microseconds;
+  if (!row.plan.empty()) json["plan"] = row.plan;
+  if (row.first_row_fingerprint != 0) json["first_row_fingerprint"] = fmt::format("{:016x}", row.first_row_fingerprint);
+  return json;
+}
+
+}  // namespace
+
+void Report::note(const std::string& key, const std::string& text) {
+  if (notes_.emplace(key, text).second) fmt::print("{}: {}\n", key, text);
+}
+
+void Report::begin_suite(const std::string& suite, const std::string& title) {
+  suites_.push_back({suite});
+  fmt::print("\n{}\n", title);
+}
+
+void Report::add(const Row& row) {
+  std::vector<Row>& rows = suites_.back().rows;
+  if (rows.empty()) {
+    fmt::print("{:<38}{:>11}", "case", "repro us");
+    for (std::size_t peer = 1; peer < row.timings.size(); ++peer) {
+      fmt::print("{:>14}{:>7}", row.timings[peer].contender + " us", "ratio");
+    }
+    fmt::print("{}\n", row.first_row_fingerprint != 0 ? "  our row 0" : "");
+  }
+  rows.push_back(row);
+  fmt::print("{:<38}{:>11.2f}", row.name, row.timings[0].microseconds);
+  for (std::size_t peer = 1; peer < row.timings.size(); ++peer) {
+    fmt::print("{:>14.2f}{:>7.2f}", row.timings[peer].microseconds, ratio(row, peer));
+  }
+  fmt::print("{}\n", row.first_row_fingerprint != 0 ? fmt::format("  {:016x}", row.first_row_fingerprint) : "");
+  std::fflush(stdout);
+}
+
+void Report::add(const DistinctResults& results) {
+  suites_.back().distinct.push_back(results);
+  bits_held_ &= results.counts.front().second == 1;
+  std::vector<std::string> counts;
+  counts.reserve(results.counts.size());
+  for (const auto& [contender, count] : results.counts) counts.push_back(fmt::format("{} {}", contender, count));
+  fmt::print("  distinct results for row 0 over {} batch sizes: {}\n", results.batch_sizes, fmt::join(counts, ", "));
+}
+
+void Report::end_suite() {
+  const std::vector<Row>& rows = suites_.back().rows;
+  for (std::size_t peer = 1; rows.size() > 1 && peer < rows[0].timings.size(); ++peer) {
+    const Summary summary = summarise(rows, peer);
+    fmt::print("{}'s time over ours: geometric mean {:.3f}, worst {:.3f} ({})\n", rows[0].timings[peer].contender,
+               summary.geometric_mean, ratio(*summary.worst, peer), summary.worst->name);
+  }
+}
+
+void Report::write_json(const std::filesystem::path& path) const {
+  Json record{{"format", "repro-bench"}, {"version", kRecordVersion},  {"notes", notes_},
+              {"rows", Json::array()},   {"summaries", Json::array()}, {"distinct_results", Json::array()}};
+  for (const Suite& suite : suites_) {
+    for (const Row& row : suite.rows) record["rows"].push_back(to_json(suite.name, row));
+    for (std::size_t peer = 1; !suite.rows.empty() && peer < suite.rows[0].timings.size(); ++peer) {
+      const Summary summary = summarise(suite.rows, peer);
+      record["summaries"].push_back({{"suite", suite.name},
+                                     {"peer", suite.rows[0].timings[peer].contender},
+                                     {"geometric_mean", summary.geometric_mean},
+                                     {"worst", ratio(*summary.worst, peer)}});
+    }
+    for (const DistinctResults& results : suite.distinct) {
+      Json entry{{"suite", suite.name}, {"n", results.n}, {"k", results.k}, {"batch_sizes", results.batch_sizes}};
+      for (const auto& [contender, count] : results.counts) entry["results"][contender] = count;
+      record["distinct_results"].push_back(entry);
+    }
+  }
+  const std::string text = record.dump(1, ' ', false, Json::error_handler_t::replace) + "\n";
+  support::write_file(path, {std::as_bytes(std::span(text))});
+}
+
+}  // namespace repro::bench

@@ -1,0 +1,34 @@
+// The layers that the benchmarks time: y (M x N) = x (M x K) times weights.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "repro/dtype.hpp"
+
+namespace repro::bench {
+
+struct Layer {
+  std::int64_t n = 0;
+  std::int64_t k = 0;
+  DType input = DType::bf16;
+  DType output = DType::bf16;
+  bool weights_k_by_n = false;  // as GPT-2 stores them; else N x K
+  std::int64_t split_k = 1;
+  std::vector<std::int64_t> batch_sizes = {1, 8, 16, 32, 64, 128, 512, 4096};
+
+  // "M=1 N=4096 K=4096 bf16", and whatever else is unusual.
+  [[nodiscard]] std::string name(std::int64_t m) const;
+};
+
+// Llama-3-8B's four projections, and two narrow ones: a tensor-parallel shard and an expert router.
+std::vector<Layer> grid_layers();
+
+// Vocabularies, shards, small models and other layouts.
+std::vector<Layer> other_layers();
+
+// Log-uniform: M from 1 to 8192, and N and K from 128 to 32768 in multiples of 8.
+std::vector<Layer> random_layers(int count, std::uint64_t seed);
+
+}  // namespace repro::bench

@@ -1,0 +1,67 @@
+// Where calls run. A context decides how fast a result comes, never its bits, except that a call which names
+// no arithmetic gets the device's own.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "repro/dtype.hpp"
+#include "repro/options.hpp"
+
+struct CUstream_st;  // NOLINT(readability-identifier-naming): cudaStream_t points to it.
+
+namespace repro {
+
+namespace core {
+class Backend;
+}
+
+struct CpuOptions {
+  /// At most 1024. Zero takes one for each core that the process may use.
+  int threads = 0;
+};
+
+/// Device memory that calls may overwrite. Any size and alignment will do; its contents never matter.
+struct Scratch {
+  void* data = nullptr;
+  std::size_t bytes = 0;
+};
+
+struct CudaOptions {
+  /// The caller's scratch, which must outlive the work queued. Unset, the context allocates 64 MiB.
+  std::optional<Scratch> scratch = std::nullopt;
+};
+
+/// Several threads may share a context; their calls take turns. Work that should overlap needs a context each.
+class Context {
+ public:
+  /// Calls read and write host memory, and return when the result is complete.
+  static Context cpu(const CpuOptions& options = {});
+
+  /// Calls read and write device memory, and only queue work on `stream`, which must belong to the GPU that is
+  /// current now. Later calls may come with any GPU current. A captured graph keeps using this context's scratch.
+  /// Throws `no_device` if there is no GPU, and `unsupported` if no arithmetic describes its tensor cores.
+  static Context cuda(CUstream_st* stream = nullptr, const CudaOptions& options = {});
+
+  Context(Context&&) noexcept;
+  Context& operator=(Context&&) noexcept;
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context();
+
+  /// The arithmetic that inputs of this type get when a call names none.
+  [[nodiscard]] Arithmetic default_arithmetic(DType input) const;
+
+  /// The device, for people: "NVIDIA H200 (sm_90, 132 SMs)" or "CPU (avx2, 8 threads)".
+  [[nodiscard]] std::string description() const;
+
+ private:
+  friend class core::Backend;
+  explicit Context(std::unique_ptr<core::Backend> backend);
+
+  std::unique_ptr<core::Backend> backend_;
+};
+
+}  // namespace repro

@@ -1,0 +1,88 @@
+// Views of the caller's memory. They own nothing.
+//
+// Strides count elements and may be negative or, for inputs, zero. `data` is the address of the first element
+// (index 0), and needs only the element's own alignment.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <type_traits>
+
+#include "repro/dtype.hpp"
+
+namespace repro {
+
+/// Element (i, j) is at `data + i * row_stride + j * col_stride`. Void is `void` or `const void`.
+template <class Void>
+struct BasicMatrixView {
+  Void* data = nullptr;
+  DType dtype = DType::f32;
+  std::int64_t rows = 0;
+  std::int64_t cols = 0;
+  std::int64_t row_stride = 0;
+  std::int64_t col_stride = 1;
+
+  /// The same memory, with rows and columns exchanged.
+  [[nodiscard]] constexpr BasicMatrixView transposed() const {
+    return {data, dtype, cols, rows, col_stride, row_stride};
+  }
+
+  /// A writable view is also a read-only one.
+  template <std::same_as<const void> ConstVoid>
+  constexpr operator BasicMatrixView<ConstVoid>() const {
+    return {data, dtype, rows, cols, row_stride, col_stride};
+  }
+};
+
+using MatrixView = BasicMatrixView<void>;
+using ConstMatrixView = BasicMatrixView<const void>;
+
+/// Element i is at `data + i * stride`.
+struct ConstVectorView {
+  const void* data = nullptr;
+  DType dtype = DType::f32;
+  std::int64_t size = 0;
+  std::int64_t stride = 1;
+};
+
+/// The view that a `T*` makes: read-only if T is const.
+template <class T>
+using MatrixViewOf = std::conditional_t<std::is_const_v<T>, ConstMatrixView, MatrixView>;
+
+/// A matrix whose rows are contiguous and `row_stride` elements apart.
+template <class T>
+constexpr MatrixViewOf<T> row_major(T* data, std::int64_t rows, std::int64_t cols, std::int64_t row_stride) {
+  return {data, dtype_of<T>(), rows, cols, row_stride, 1};
+}
+
+/// A dense row-major matrix.
+template <class T>
+constexpr MatrixViewOf<T> row_major(T* data, std::int64_t rows, std::int64_t cols) {
+  return row_major(data, rows, cols, cols);
+}
+
+/// A dense row-major matrix whose type is known at run time.
+template <class T>
+constexpr MatrixViewOf<T> row_major(T* data, DType dtype, std::int64_t rows, std::int64_t cols) {
+  return {data, dtype, rows, cols, cols, 1};
+}
+
+/// A matrix whose columns are contiguous and `col_stride` elements apart.
+template <class T>
+constexpr MatrixViewOf<T> col_major(T* data, std::int64_t rows, std::int64_t cols, std::int64_t col_stride) {
+  return {data, dtype_of<T>(), rows, cols, 1, col_stride};
+}
+
+/// A dense column-major matrix.
+template <class T>
+constexpr MatrixViewOf<T> col_major(T* data, std::int64_t rows, std::int64_t cols) {
+  return col_major(data, rows, cols, rows);
+}
+
+/// A vector whose elements are `stride` apart.
+template <class T>
+constexpr ConstVectorView vector_view(const T* data, std::int64_t size, std::int64_t stride = 1) {
+  return {data, dtype_of<T>(), size, stride};
+}
+
+}  // namespace repro

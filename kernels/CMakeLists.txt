@@ -1,0 +1,19 @@
+add_library(repro_cpu OBJECT cpu/general_block.cpp cpu/ordered_gemm.cpp cpu/pack.cpp cpu/target_portable.cpp
+                             cpu/targets.cpp cpu/thread_pool.cpp)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_sources(repro_cpu PRIVATE cpu/target_avx2.cpp cpu/target_avx512.cpp)
+  set_source_files_properties(cpu/target_avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
+  set_source_files_properties(cpu/target_avx512.cpp PROPERTIES COMPILE_OPTIONS "-mavx512bw;-mavx512dq")
+endif()
+
+if(REPRO_CUDA)
+  add_library(repro_cuda OBJECT cuda/ordered_gemm_sm90.cu cuda/ordered_gemm_sm80.cu cuda/combine.cu cuda/launch.cpp
+                                cuda/sm90_params.cpp)
+  target_link_libraries(repro_cuda PRIVATE CUDA::cudart_static)
+  # Each kernel names its own GPUs.
+  set_target_properties(repro_cuda PROPERTIES CUDA_ARCHITECTURES OFF)
+  set_source_files_properties(cuda/ordered_gemm_sm90.cu PROPERTIES COMPILE_OPTIONS -gencode=arch=compute_90a,code=sm_90a)
+  set_source_files_properties(
+    cuda/ordered_gemm_sm80.cu cuda/combine.cu
+    PROPERTIES COMPILE_OPTIONS "-gencode=arch=compute_80,code=sm_80;-gencode=arch=compute_90,code=sm_90;-gencode=arch=compute_100,code=sm_100")
+endif()

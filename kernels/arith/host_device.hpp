@@ -1,0 +1,21 @@
+#pragma once
+
+#ifdef __CUDACC__
+#define REPRO_HOST_DEVICE __host__ __device__ __forceinline__
+#else
+#define REPRO_HOST_DEVICE inline
+#endif
+
+namespace repro::arith {
+
+template <class Integer>
+REPRO_HOST_DEVICE constexpr Integer ceil_div(Integer value, Integer divisor) {
+  return (value + divisor - 1) / divisor;
+}
+
+template <class Integer>
+REPRO_HOST_DEVICE constexpr Integer round_up(Integer value, Integer unit) {
+  return ceil_div(value, unit) * unit;
+}
+
+}  // namespace repro::arith

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "kernels/cpu/panel.hpp"
+#include "kernels/cpu/thread_pool.hpp"
+#include "kernels/problem.hpp"
+
+namespace repro::cpu {
+
+// Replays a tensor core's bits. If memory runs out it throws std::bad_alloc, before it writes anything.
+void ordered_gemm(const GemmProblem& problem, const Target& target, ThreadPool& pool);
+
+}  // namespace repro::cpu

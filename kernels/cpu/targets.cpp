@@ -1,0 +1,17 @@
+#include "kernels/cpu/targets.hpp"
+
+namespace repro::cpu {
+
+std::vector<const Target*> supported_targets() {
+  std::vector<const Target*> targets;
+#ifdef __x86_64__
+  // A context may be made before the constructor that would do this has run.
+  __builtin_cpu_init();
+  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq")) targets.push_back(&kAvx512Target);
+  if (__builtin_cpu_supports("avx2")) targets.push_back(&kAvx2Target);
+#endif
+  targets.push_back(&kPortableTarget);
+  return targets;
+}
+
+}  // namespace repro::cpu

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace repro::cpu {
+
+// The cores that this process may run on.
+int available_cores();
+
+// Runs one job at a time, on the calling thread and `threads - 1` others.
+class ThreadPool {
+ public:
+  // Gets a task's number and its thread's. It must not throw.
+  using Task = std::function<void(std::int64_t task, int thread)>;
+
+  explicit ThreadPool(int threads);
+
+  [[nodiscard]] int threads() const { return static_cast<int>(helpers_.size()) + 1; }
+
+  // Returns when tasks 0 to `count - 1` have run, all on threads numbered below `count`.
+  void run(std::int64_t count, const Task& task);
+
+ private:
+  void help(const std::stop_token& stop, int thread);
+  void take_tasks(int thread);
+
+  std::mutex mutex_;
+  std::condition_variable_any started_;
+  std::condition_variable finished_;
+  std::uint64_t job_ = 0;
+  int busy_helpers_ = 0;
+  const Task* task_ = nullptr;
+  std::int64_t count_ = 0;
+  std::atomic<std::int64_t> next_ = 0;
+  std::vector<std::jthread> helpers_;  // last, so that they are joined first
+};
+
+}  // namespace repro::cpu

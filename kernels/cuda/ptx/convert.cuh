@@ -1,0 +1,26 @@
+// Conversions between f32 and the 16-bit types: to nearest even, subnormals kept, NaN as 0x7FFF.
+#pragma once
+
+#include <cstdint>
+
+namespace repro::ptx {
+
+__device__ __forceinline__ float f16_to_f32(std::uint16_t bits) {
+  float value = 0;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+
+__device__ __forceinline__ std::uint32_t pack_f16(float low, float high) {
+  std::uint32_t pair = 0;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
+__device__ __forceinline__ std::uint32_t pack_bf16(float low, float high) {
+  std::uint32_t pair = 0;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  return pair;
+}
+
+}  // namespace repro::ptx

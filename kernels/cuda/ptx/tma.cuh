@@ -1,0 +1,78 @@
+// Bulk tensor copies. Every tensor map of ours has three dimensions.
+#pragma once
+
+#include <cuda.h>
+
+#include "kernels/cuda/ptx/grid.cuh"
+
+namespace repro::ptx {
+
+struct Coordinates {
+  int x, y, z;
+};
+
+__device__ __forceinline__ void prefetch_tensor_map(const CUtensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
+}
+
+__device__ __forceinline__ std::uint64_t l2_policy(bool evict_first) {
+  std::uint64_t policy = 0;
+  if (evict_first) {
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+  } else {
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
+  }
+  return policy;
+}
+
+__device__ __forceinline__ void load_box(SharedAddress target, const CUtensorMap& map, Coordinates at,
+                                         SharedAddress barrier, std::uint64_t policy) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(target),
+      "l"(&map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(barrier), "l"(policy)
+      : "memory");
+}
+
+// Loads into every block of the cluster whose bit is set in `blocks`, and signals each one's barrier.
+__device__ __forceinline__ void multicast_box(SharedAddress target, const CUtensorMap& map, Coordinates at,
+                                              SharedAddress barrier, std::uint16_t blocks, std::uint64_t policy) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+      ".L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6, %7;" ::"r"(target),
+      "l"(&map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(barrier), "h"(blocks), "l"(policy)
+      : "memory");
+}
+
+__device__ __forceinline__ void prefetch_box_to_l2(const CUtensorMap& map, Coordinates at) {
+  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map), "r"(at.x), "r"(at.y),
+               "r"(at.z));
+}
+
+// Each thread that wrote a box calls this before one of them stores it.
+__device__ __forceinline__ void publish_to_copy_engine() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+
+__device__ __forceinline__ void store_box(const CUtensorMap& map, Coordinates at, SharedAddress source) {
+  asm volatile(
+      "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];\n"
+      "cp.async.bulk.commit_group;" ::"l"(&map),
+      "r"(at.x), "r"(at.y), "r"(at.z), "r"(source)
+      : "memory");
+}
+
+// Returns once all but this thread's latest `kPending` stores have read their source.
+template <int kPending>
+__device__ __forceinline__ void wait_for_store_reads() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(kPending) : "memory");
+}
+
+// Writes four 8 x 8 matrices of 16-bit elements. Lane l gives the address of row l % 8 of matrix l / 8.
+__device__ __forceinline__ void store_matrices(SharedAddress row, const std::uint32_t (&pairs)[4]) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row), "r"(pairs[0]),
+               "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
+               : "memory");
+}
+
+}  // namespace repro::ptx

@@ -1,0 +1,169 @@
+// A warpgroup's chains: wgmma over the stages, in ascending k.
+#pragma once
+
+#include "kernels/cuda/ptx/wgmma.cuh"
+#include "kernels/cuda/sm90_pipeline.cuh"
+
+namespace repro::cuda {
+
+// One wgmma takes this many k: one block of the hopper arithmetic.
+inline constexpr int kStepDepth = 16;
+inline constexpr int kSlabSteps = kSlabDepth / kStepDepth;
+static_assert(arith::kLeafUnit % kStepDepth == 0);
+
+// Finds an operand's tile in a stage. A k-major tile is slab after slab; an mn-major one is chunk after chunk.
+template <int kSlabs, bool kKMajor>
+class TileReader {
+ public:
+  __device__ __forceinline__ TileReader(ptx::SharedAddress start, int rows)
+      : line_bytes_(kKMajor ? kSlabLineBytes : 2 * chunk_of(rows)),
+        slab_bytes_(kKMajor ? rows * kSlabLineBytes : kSlabDepth * line_bytes_),
+        // A tile of one chunk is read again for the rows that it lacks.
+        first_(ptx::matrix_descriptor(start, line_bytes_, kKMajor || rows <= 32 ? 0 : kSlabs * slab_bytes_)) {}
+
+  // From the tile's first row to its 64th.
+  static constexpr int kRowBlockBytes = 64 * kSlabLineBytes * (kKMajor ? 1 : kSlabs);
+
+  [[nodiscard]] __device__ __forceinline__ ptx::MatrixDescriptor at(int stage_offset, unsigned step) const {
+    const int step_bytes = kKMajor ? 2 * kStepDepth : kStepDepth * line_bytes_;
+    return first_.advanced(stage_offset)
+        .advanced(static_cast<int>(step / kSlabSteps) * slab_bytes_)
+        .advanced(static_cast<int>(step % kSlabSteps) * step_bytes);
+  }
+
+ private:
+  int line_bytes_;
+  int slab_bytes_;
+  ptx::MatrixDescriptor first_;
+};
+
+template <WgmmaTile kTile>
+class Chains {
+ public:
+  static constexpr int kSums = kTile.row_blocks * kTile.width / 2;
+
+  __device__ __forceinline__ Chains(const Sm90Params& params, Pipeline<kTile> pipeline, int warpgroup,
+                                    int cluster_size)
+      : params_(params),
+        pipeline_(pipeline),
+        warpgroup_(warpgroup),
+        // Lane r tells block r of the cluster that this warp has read a stage.
+        signals_(static_cast<int>(threadIdx.x % 32) < cluster_size),
+        to_signalled_block_(ptx::address_in_block(pipeline.base(), signals_ ? static_cast<int>(threadIdx.x % 32) : 0) -
+                            pipeline.base()) {}
+
+  // A part's loads start on a slab's edge, which may lie before its first k.
+  __device__ __forceinline__ void begin_part(int first_k) { step_ = first_k % kSlabDepth / kStepDepth; }
+
+  __device__ __forceinline__ void end_part() {
+    if (step_ != 0) leave_stage();
+  }
+
+  // Starts the sums from +0 and takes them through the next `steps` blocks of k.
+  __device__ __forceinline__ void run_leaf(float (&sums)[kSums], int steps) {
+#pragma unroll
+    for (int i = 0; i < kSums; ++i) sums[i] = 0;
+    ptx::pin_registers(sums);
+    if (params_.input == DType::bf16) {
+      run_with_type<DType::bf16>(sums, steps);
+    } else {
+      run_with_type<DType::f16>(sums, steps);
+    }
+    ptx::pin_registers(sums);
+  }
+
+ private:
+  static constexpr int kStageSteps = kTile.slabs * kSlabSteps;
+
+  // Types and layouts are part of the instruction. Branching here lets them share the rest of the kernel.
+  template <DType kInput>
+  __device__ __forceinline__ void run_with_type(float (&sums)[kSums], int steps) {
+    const bool a_k_major = params_.a.chunk == 0;
+    const bool b_k_major = params_.b.chunk == 0;
+    if (a_k_major && b_k_major) {
+      run<kInput, true, true>(sums, steps);
+    } else if (a_k_major) {
+      run<kInput, true, false>(sums, steps);
+    } else if (b_k_major) {
+      run<kInput, false, true>(sums, steps);
+    } else {
+      run<kInput, false, false>(sums, steps);
+    }
+  }
+
+  template <DType kInput, bool kKMajorA, bool kKMajorB>
+  __device__ __forceinline__ void run(float (&sums)[kSums], int steps) {
+    using ReaderA = TileReader<kTile.slabs, kKMajorA>;
+    const int rows = params_.plan.rows;
+    const ReaderA a(pipeline_.base() + warpgroup_ * kTile.row_blocks * ReaderA::kRowBlockBytes, rows);
+    const TileReader<kTile.slabs, kKMajorB> b(pipeline_.base() + rows * kSlabLineBytes * kTile.slabs, kTile.width);
+    const auto multiply = [&](unsigned step) {
+#pragma unroll
+      for (int block = 0; block < kTile.row_blocks; ++block) {
+        ptx::Wgmma<kTile.width>::template run<kInput, kKMajorA, kKMajorB>(
+            sums + block * kTile.width / 2,
+            a.at(pipeline_.stage_offset(), step).advanced(block * ReaderA::kRowBlockBytes),
+            b.at(pipeline_.stage_offset(), step));
+      }
+    };
+
+    while (steps > 0) {
+      if (step_ == 0 && steps >= kStageSteps) {
+        run_whole_stages(steps / kStageSteps, multiply);
+        steps %= kStageSteps;
+        continue;
+      }
+      // A leaf may start or end within a stage.
+      const int end = min(step_ + steps, kStageSteps);
+      steps -= end - step_;
+      pipeline_.wait_until_full();
+#pragma unroll 1
+      for (; step_ < end; ++step_) {
+        ptx::wgmma_fence();
+        multiply(step_);
+        ptx::wgmma_commit();
+      }
+      ptx::wgmma_wait<0>();
+      if (step_ == kStageSteps) leave_stage();
+    }
+  }
+
+  // One stage's products are queued before the last one's are awaited, so the tensor cores never drain.
+  template <class Multiply>
+  __device__ __forceinline__ void run_whole_stages(int stages, const Multiply& multiply) {
+    ptx::SharedAddress last_stage = 0;
+#pragma unroll 1
+    for (int stage = 0; stage < stages; ++stage) {
+      pipeline_.wait_until_full();
+      ptx::wgmma_fence();
+#pragma unroll
+      for (int step = 0; step < kStageSteps; ++step) multiply(step);
+      ptx::wgmma_commit();
+      ptx::wgmma_wait<1>();
+      if (stage > 0) release(last_stage);
+      last_stage = pipeline_.empty();
+      pipeline_.advance();
+    }
+    ptx::wgmma_wait<0>();
+    release(last_stage);
+  }
+
+  __device__ __forceinline__ void release(ptx::SharedAddress empty) const {
+    if (signals_) ptx::arrive_in_cluster(empty + to_signalled_block_);
+  }
+
+  __device__ __forceinline__ void leave_stage() {
+    release(pipeline_.empty());
+    pipeline_.advance();
+    step_ = 0;
+  }
+
+  const Sm90Params& params_;
+  Pipeline<kTile> pipeline_;
+  int warpgroup_;
+  bool signals_;
+  std::uint32_t to_signalled_block_;
+  int step_ = 0;  // within the current stage
+};
+
+}  // namespace repro::cuda

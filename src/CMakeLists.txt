@@ -1,0 +1,26 @@
+add_subdirectory(core)
+if(NOT REPRO_PROGRAMS AND NOT REPRO_TESTS)
+  return()
+endif()
+
+find_package(CLI11 REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+# Programs take headers and static archives only, so that they run where the build's packages are missing.
+add_library(repro_support STATIC support/buffer.cpp support/golden.cpp support/host_matrix.cpp support/output_file.cpp
+                                 support/random_values.cpp support/sample.cpp)
+target_sources(repro_support PRIVATE support/device_memory_$<IF:$<BOOL:${REPRO_CUDA}>,cuda,no_cuda>.cpp)
+target_link_libraries(repro_support PUBLIC repro fmt::fmt-header-only)
+target_link_options(repro_support INTERFACE -static-libstdc++ -static-libgcc)
+target_include_directories(repro_support SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+target_compile_definitions(repro_support PRIVATE XXH_INLINE_ALL)
+
+add_library(repro_dumps STATIC dumps/safetensors.cpp)
+target_link_libraries(repro_dumps PUBLIC repro_support PRIVATE nlohmann_json::nlohmann_json)
+
+add_executable(repro-check check/main.cpp check/compute.cpp check/selftest.cpp)
+target_link_libraries(repro-check PRIVATE repro_dumps CLI11::CLI11)
+target_compile_definitions(repro-check PRIVATE REPRO_VERSION="${PROJECT_VERSION}")
+install(TARGETS repro-check)

@@ -1,0 +1,24 @@
+// repro-check compute: one operation, from a file to a file.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "repro/options.hpp"
+#include "src/support/buffer.hpp"
+
+namespace repro::check {
+
+struct ComputeRequest {
+  std::filesystem::path input;
+  std::filesystem::path output;
+  support::Device device = support::Device::cpu;
+  int threads = 0;
+  std::optional<DType> output_dtype;
+  GemmOptions options;
+};
+
+// Reads `a` (M x K), `b` (N x K) and perhaps `bias` (N), and writes `out` (M x N).
+void compute_gemm(const ComputeRequest& request);
+
+}  // namespace repro::check

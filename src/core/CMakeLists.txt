@@ -1,0 +1,25 @@
+add_library(repro STATIC candidates.cpp context.cpp cost_model.cpp cpu_backend.cpp footprint.cpp gemm.cpp names.cpp
+                         plan.cpp validate.cpp $<TARGET_OBJECTS:repro_cpu>)
+add_library(repro::repro ALIAS repro)
+target_include_directories(repro PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                        $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(repro PUBLIC cxx_std_20)
+target_link_libraries(repro PRIVATE Threads::Threads)
+if(REPRO_CUDA)
+  target_sources(repro PRIVATE cuda_backend.cpp $<TARGET_OBJECTS:repro_cuda>)
+  target_link_libraries(repro PUBLIC CUDA::cudart_static)
+  # The kernels are compiled already, so users need not enable CUDA as a language.
+  set_target_properties(repro PROPERTIES LINKER_LANGUAGE CXX)
+else()
+  target_sources(repro PRIVATE no_cuda.cpp)
+endif()
+
+include(CMakePackageConfigHelpers)
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/repro)
+configure_file(reproConfig.cmake.in reproConfig.cmake @ONLY)
+write_basic_package_version_file(reproConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(TARGETS repro EXPORT reproTargets)
+install(EXPORT reproTargets NAMESPACE repro:: DESTINATION ${package_dir})
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/reproConfig.cmake ${CMAKE_CURRENT_BINARY_DIR}/reproConfigVersion.cmake
+        DESTINATION ${package_dir})
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/repro TYPE INCLUDE)

@@ -1,0 +1,45 @@
+// What a Context is inside: a CPU or a GPU.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "kernels/cpu/panel.hpp"
+#include "repro/gemm.hpp"
+#include "src/core/plan.hpp"
+
+namespace repro::core {
+
+// Choices of speed that tests and benchmarks can force. None changes a bit.
+struct Tuning {
+  const cpu::Target* cpu_target = nullptr;
+  std::optional<cuda::GemmPlan> plan = std::nullopt;  // one of `candidate_plans` for the calls that follow
+  bool overlap_launches = true;
+};
+
+class Backend {
+ public:
+  static Backend& of(const Context& context);
+
+  Backend() = default;
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
+
+  [[nodiscard]] virtual std::string description() const = 0;
+  [[nodiscard]] virtual Arithmetic default_arithmetic() const = 0;
+  [[nodiscard]] virtual bool offers(Arithmetic arithmetic) const = 0;
+  // Null for a CPU.
+  [[nodiscard]] virtual const Gpu* gpu() const = 0;
+
+  // The problem is valid, and has at least one output.
+  virtual void gemm(const GemmProblem& problem) = 0;
+
+  Tuning tuning;
+};
+
+std::unique_ptr<Backend> make_cpu_backend(const CpuOptions& options);
+std::unique_ptr<Backend> make_cuda_backend(CUstream_st* stream, const CudaOptions& options);
+
+}  // namespace repro::core

@@ -1,0 +1,57 @@
+#include <algorithm>
+#include <mutex>
+#include <system_error>
+
+#include "kernels/cpu/ordered_gemm.hpp"
+#include "kernels/cpu/targets.hpp"
+#include "src/core/backend.hpp"
+#include "src/core/fail.hpp"
+
+namespace repro::core {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(int threads) : pool_(threads) {}
+
+  [[nodiscard]] std::string description() const override {
+    return concatenate("CPU (", target().name, ", ", pool_.threads(), pool_.threads() == 1 ? " thread)" : " threads)");
+  }
+  [[nodiscard]] Arithmetic default_arithmetic() const override { return Arithmetic::hopper; }
+  [[nodiscard]] bool offers(Arithmetic /*arithmetic*/) const override { return true; }
+  [[nodiscard]] const Gpu* gpu() const override { return nullptr; }
+
+  void gemm(const GemmProblem& problem) override {
+    const std::lock_guard lock(mutex_);
+    try {
+      cpu::ordered_gemm(problem, target(), pool_);
+    } catch (const std::bad_alloc&) {
+      fail(Status::out_of_memory, "gemm: no memory for the panels of ", pool_.threads(), " threads");
+    }
+  }
+
+ private:
+  [[nodiscard]] const cpu::Target& target() const { return tuning.cpu_target != nullptr ? *tuning.cpu_target : *fastest_; }
+
+  const cpu::Target* fastest_ = cpu::supported_targets().front();
+  std::mutex mutex_;
+  cpu::ThreadPool pool_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_cpu_backend(const CpuOptions& options) {
+  if (options.threads < 0 || options.threads > kMaxThreads) {
+    fail(Status::invalid_argument, "threads is ", options.threads, " but must be from 0 (all cores) to ", kMaxThreads);
+  }
+  const int threads = options.threads > 0 ? options.threads : std::min(cpu::available_cores(), kMaxThreads);
+  try {
+    return std::make_unique<CpuBackend>(threads);
+  } catch (const std::system_error& error) {
+    fail(Status::out_of_memory, "cannot start ", threads, " threads: ", error.what());
+  }
+}
+
+}  // namespace repro::core

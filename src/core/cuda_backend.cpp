@@ -1,0 +1,196 @@
+#include <mutex>
+
+#include "kernels/cuda/launch.hpp"
+#include "src/core/backend.hpp"
+#include "src/core/fail.hpp"
+#include "src/core/footprint.hpp"
+
+namespace repro::core {
+namespace {
+
+void check(cudaError_t status, const char* action) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // Reported here, so the caller's next check should not meet it again.
+  fail(status == cudaErrorMemoryAllocation ? Status::out_of_memory : Status::device_error, "CUDA could not ", action,
+       ": ", cudaGetErrorString(status));
+}
+
+// Makes a device current for a scope. Setting it even when it is current gives a new thread its CUDA context.
+class CurrentDevice {
+ public:
+  explicit CurrentDevice(int device) : device_(device) {
+    check(cudaGetDevice(&callers_), "find the current device");
+    check(cudaSetDevice(device), "select the context's device");
+  }
+  CurrentDevice(const CurrentDevice&) = delete;
+  CurrentDevice& operator=(const CurrentDevice&) = delete;
+  ~CurrentDevice() {
+    if (callers_ != device_) cudaSetDevice(callers_);
+  }
+
+ private:
+  int device_;
+  int callers_ = 0;
+};
+
+// Allocating and freeing would otherwise break a graph capture that any thread has under way.
+class RelaxedCapture {
+ public:
+  RelaxedCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+  ~RelaxedCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+
+ private:
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
+struct FreeOnDevice {
+  void operator()(void* data) const {
+    const RelaxedCapture relaxed;
+    cudaFree(data);
+  }
+};
+
+int current_device() {
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (status != cudaSuccess) {
+    cudaGetLastError();
+    fail(Status::no_device, "no GPU can be used: ",
+         status == cudaErrorInsufficientDriver ? "the NVIDIA driver is missing, or older than this build's CUDA"
+                                               : cudaGetErrorString(status));
+  }
+  int device = 0;
+  check(cudaGetDevice(&device), "find the current device");
+  return device;
+}
+
+int attribute(cudaDeviceAttr which, int device) {
+  int value = 0;
+  check(cudaDeviceGetAttribute(&value, which, device), "describe the device");
+  return value;
+}
+
+Gpu describe(int device) {
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, device), "describe the device");
+  const double transfers_per_ns = 2e-6 * attribute(cudaDevAttrMemoryClockRate, device);
+  return {properties.name, 10 * properties.major + properties.minor, properties.multiProcessorCount,
+          static_cast<int>(properties.sharedMemPerMultiprocessor), transfers_per_ns * properties.memoryBusWidth / 8};
+}
+
+Arithmetic arithmetic_of(const Gpu& gpu) {
+  if (const auto arithmetic = gpu.arithmetic()) return *arithmetic;
+  fail(Status::unsupported, "no arithmetic describes the tensor cores of ", gpu.name, " (sm_", gpu.capability,
+       "); sm_80 to sm_90 and sm_100 are known");
+}
+
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend(cudaStream_t stream, const CudaOptions& options)
+      : device_(current_device()),
+        gpu_(describe(device_)),
+        arithmetic_(arithmetic_of(gpu_)),
+        reads_pageable_memory_(attribute(cudaDevAttrPageableMemoryAccess, device_) != 0),
+        stream_(stream) {
+    const RelaxedCapture relaxed;
+    const CurrentDevice current(device_);
+    load_kernels();
+    adopt_scratch(options.scratch ? *options.scratch : allocate_scratch());
+  }
+
+  [[nodiscard]] std::string description() const override {
+    return concatenate(gpu_.name, " (sm_", gpu_.capability, ", ", gpu_.sms, " SMs)");
+  }
+  [[nodiscard]] Arithmetic default_arithmetic() const override { return arithmetic_; }
+  [[nodiscard]] bool offers(Arithmetic arithmetic) const override { return arithmetic == arithmetic_; }
+  [[nodiscard]] const Gpu* gpu() const override { return &gpu_; }
+
+  void gemm(const GemmProblem& problem) override {
+    // Two threads' kernels must not interleave on the stream, since they share the scratch.
+    const std::lock_guard lock(mutex_);
+    const CurrentDevice current(device_);
+    const cuda::Queue queue{stream_, can_overlap_ && tuning.overlap_launches};
+    check_reachable("gemm: c", problem.out.c.data);
+    if (problem.out.epilogue.has_bias) check_reachable("gemm: the bias", problem.out.bias.data);
+    if (problem.k == 0) return check(cuda::launch_combine(nullptr, 0, problem.out, queue), "queue gemm");
+
+    check_reachable("gemm: a", problem.a.data);
+    check_reachable("gemm: b", problem.b.data);
+    const GemmShape shape = shape_of(problem);
+    const cuda::GemmPlan& plan = tuning.plan ? *tuning.plan : plans_.find_or_choose(shape, gpu_, scratch_.bytes);
+    check_scratch(problem, plan.scratch_bytes(shape.m * shape.n));
+    check(cuda::launch_gemm(problem, plan, scratch_.data, queue), "queue gemm");
+  }
+
+ private:
+  void load_kernels() {
+    check(cuda::prepare_combine(can_overlap_), "load the kernels");
+    check(cuda::prepare_sm80(), "load the kernels");
+    if (!gpu_.has_wgmma()) return;
+    const int shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device_);
+    check(cuda::prepare_sm90(shared_bytes), "load the kernels");
+    for (int i = 0; i < std::ssize(gpu_.resident_clusters); ++i) {
+      check(cuda::count_resident_clusters(1 << i, shared_bytes, gpu_.resident_clusters[i]), "count clusters");
+    }
+  }
+
+  Scratch allocate_scratch() {
+    void* data = nullptr;
+    check(cudaMalloc(&data, kDefaultScratchBytes), "allocate the 64 MiB of default scratch");
+    own_scratch_.reset(data);
+    return {data, kDefaultScratchBytes};
+  }
+
+  // Counts the scratch as if its start were as misaligned as can be, so that sizes mean the same at any address.
+  void adopt_scratch(Scratch scratch) {
+    given_scratch_bytes_ = scratch.bytes;
+    if (scratch.bytes == 0) return;
+    if (scratch.data == nullptr) fail(Status::invalid_argument, "the scratch is null but has ", scratch.bytes, " bytes");
+    check_reachable("the scratch", scratch.data);
+    if (scratch.bytes <= kScratchAlignment) return;
+    std::size_t space = scratch.bytes;
+    scratch_ = {std::align(kScratchAlignment, 1, scratch.data, space), scratch.bytes - kScratchAlignment};
+  }
+
+  void check_scratch(const GemmProblem& problem, std::size_t bytes) const {
+    if (bytes > scratch_.bytes) {
+      fail(Status::scratch_too_small, "gemm: the call needs ", bytes + kScratchAlignment,
+           " bytes of scratch but the context has ", given_scratch_bytes_);
+    }
+    if (bytes > 0 && !own_scratch_ && touches(problem, Footprint(scratch_.data, scratch_.bytes))) {
+      fail(Status::invalid_argument, "gemm: the context's scratch overlaps a, b, c or the bias");
+    }
+  }
+
+  // A kernel that met such a pointer would ruin the process's whole CUDA context.
+  void check_reachable(const char* what, const void* data) const {
+    if (reads_pageable_memory_) return;
+    cudaPointerAttributes attributes{};
+    check(cudaPointerGetAttributes(&attributes, data), "look up a pointer");
+    if (attributes.devicePointer == nullptr) {
+      fail(Status::invalid_argument, what, " (at ", data, ") is not in memory that ", gpu_.name, " can reach");
+    }
+  }
+
+  int device_;
+  Gpu gpu_;
+  Arithmetic arithmetic_;
+  bool reads_pageable_memory_;
+  cudaStream_t stream_;
+  bool can_overlap_ = false;
+  std::unique_ptr<void, FreeOnDevice> own_scratch_;
+  std::size_t given_scratch_bytes_ = 0;
+  Scratch scratch_;  // aligned
+  std::mutex mutex_;
+  PlanCache plans_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_cuda_backend(CUstream_st* stream, const CudaOptions& options) {
+  return std::make_unique<CudaBackend>(stream, options);
+}
+
+}  // namespace repro::core

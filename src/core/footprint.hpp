@@ -1,0 +1,38 @@
+// The bytes that a matrix occupies, for finding overlaps.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "kernels/problem.hpp"
+#include "repro/view.hpp"
+
+namespace repro::core {
+
+// Evenly spaced runs of bytes. Column ranges of one buffer are told apart; elements that interleave within a row
+// or column count as overlapping.
+class Footprint {
+ public:
+  // The view must have passed validation's limits.
+  explicit Footprint(const ConstMatrixView& view);
+  Footprint(const void* data, std::size_t bytes);
+
+  [[nodiscard]] bool overlaps(const Footprint& other) const;
+
+ private:
+  [[nodiscard]] std::int64_t end() const { return begin_ + (runs_ - 1) * pitch_ + run_bytes_; }
+  [[nodiscard]] bool meets(std::int64_t begin, std::int64_t end) const;
+
+  std::int64_t begin_ = 0;
+  std::int64_t run_bytes_ = 0;
+  std::int64_t pitch_ = 1;
+  std::int64_t runs_ = 0;
+};
+
+// Whether two of the view's elements share an address.
+bool overlaps_itself(const ConstMatrixView& view);
+
+// Whether the problem reads or writes any of these bytes.
+bool touches(const GemmProblem& problem, const Footprint& bytes);
+
+}  // namespace repro::core

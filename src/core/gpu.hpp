@@ -1,0 +1,33 @@
+// A GPU, as far as planning needs to know it.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+
+#include "repro/options.hpp"
+
+namespace repro::core {
+
+struct Gpu {
+  std::string name;
+  int capability = 0;  // 90 for sm_90
+  int sms = 0;
+  int shared_bytes_per_sm = 0;
+  double dram_bytes_per_ns = 0;
+  // Clusters of 1, 2 and 4 blocks that run at once, with one block to an SM. A cluster must fit in one of the
+  // chip's groups of SMs, so larger ones leave some idle.
+  std::array<int, 3> resident_clusters{};
+
+  // wgmma exists on this generation alone.
+  [[nodiscard]] bool has_wgmma() const { return capability == 90; }
+
+  // What its tensor cores compute, where that is known.
+  [[nodiscard]] std::optional<Arithmetic> arithmetic() const {
+    if (capability >= 80 && capability <= 89) return Arithmetic::ampere;
+    if (capability == 90 || capability == 100) return Arithmetic::hopper;
+    return std::nullopt;
+  }
+};
+
+}  // namespace repro::core

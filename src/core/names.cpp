@@ -1,0 +1,23 @@
+#include "repro/dtype.hpp"
+#include "repro/options.hpp"
+
+namespace repro {
+
+std::string_view name(DType dtype) {
+  switch (dtype) {
+    case DType::f16: return "f16";
+    case DType::bf16: return "bf16";
+    case DType::f32: return "f32";
+  }
+  return "unknown";
+}
+
+std::string_view name(Arithmetic arithmetic) {
+  switch (arithmetic) {
+    case Arithmetic::hopper: return "hopper";
+    case Arithmetic::ampere: return "ampere";
+  }
+  return "unknown";
+}
+
+}  // namespace repro

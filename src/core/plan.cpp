@@ -1,0 +1,73 @@
+#include "src/core/plan.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "src/core/cost_model.hpp"
+#include "src/core/fail.hpp"
+
+namespace repro::core {
+
+cuda::Kernel kernel_for(const GemmShape& shape, const Gpu& gpu) {
+  // TMA's coordinates are int32, and a tile may reach past the matrix.
+  constexpr std::int64_t kMaxTmaSize = (std::int64_t{1} << 31) - (1 << 16);
+  const bool tma_can_load = shape.a != cuda::Layout::scattered && shape.b != cuda::Layout::scattered &&
+                            std::max({shape.m, shape.n, shape.k}) <= kMaxTmaSize;
+  return gpu.has_wgmma() && tma_can_load ? cuda::Kernel::wgmma : cuda::Kernel::mma_sync;
+}
+
+cuda::GemmPlan choose_plan(const GemmShape& shape, const Gpu& gpu, std::size_t scratch_bytes) {
+  struct Best {
+    std::size_t scratch_bytes;
+    std::pair<std::size_t, double> missing_bytes_and_time{std::numeric_limits<std::size_t>::max(), 0};
+    cuda::GemmPlan plan{};
+  } best{scratch_bytes};
+  const auto weigh = [&](const cuda::GemmPlan& plan) {
+    const std::size_t needed = plan.scratch_bytes(shape.m * shape.n);
+    const std::pair rank{needed - std::min(needed, best.scratch_bytes), estimated_ns(shape, gpu, plan)};
+    if (rank >= best.missing_bytes_and_time) return;
+    best.missing_bytes_and_time = rank;
+    best.plan = plan;
+  };
+  // By reference, so that std::function does not allocate.
+  for_each_candidate(shape, gpu, kernel_for(shape, gpu), std::ref(weigh));
+  if (best.plan.blocks == 0) {
+    fail(Status::unsupported, "gemm: c is ", shape.m, "x", shape.n, ", which makes more than 2^31 tiles on a GPU");
+  }
+  return best.plan;
+}
+
+ScratchSize scratch_size(const GemmShape& shape, const Gpu& gpu) {
+  const auto wanted_given = [&](std::size_t available) {
+    const std::size_t bytes = choose_plan(shape, gpu, available).scratch_bytes(shape.m * shape.n);
+    return bytes == 0 ? 0 : bytes + kScratchAlignment;
+  };
+  return {wanted_given(0), wanted_given(std::numeric_limits<std::size_t>::max())};
+}
+
+std::string describe(const cuda::GemmPlan& plan) {
+  std::string text = concatenate(plan.kernel == cuda::Kernel::wgmma ? "wgmma " : "mma.sync ", plan.rows, "x", plan.width);
+  if (plan.kernel == cuda::Kernel::wgmma) {
+    text += concatenate("x", cuda::kWgmmaTiles[plan.tile].slabs * cuda::kSlabDepth, ", ", plan.stages, " stages");
+  }
+  if (plan.swap) text += ", swapped";
+  if (plan.cluster_size() > 1) text += concatenate(", cluster ", plan.cluster_down, "x", plan.cluster_across);
+  if (plan.parts > 1) text += concatenate(", ", plan.parts, " parts");
+  return text + concatenate(", ", plan.blocks, " blocks");
+}
+
+const cuda::GemmPlan& PlanCache::find_or_choose(const GemmShape& shape, const Gpu& gpu, std::size_t scratch_bytes) {
+  std::uint64_t hash = 0;
+  for (const std::int64_t value : {shape.leaves.length, shape.k, shape.n, shape.m}) {
+    hash = (hash + value) * 0x9E3779B97F4A7C15;
+  }
+  auto& set = sets_[hash >> (64 - kSetBits)];
+  const auto* found = std::ranges::find(set, shape, &Entry::shape);
+  if (found != set.end()) return found->plan;
+  const Entry entry{shape, choose_plan(shape, gpu, scratch_bytes)};
+  std::shift_right(set.begin(), set.end(), 1);
+  set.front() = entry;
+  return set.front().plan;
+}
+
+}  // namespace repro::core

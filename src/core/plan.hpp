@@ -1,0 +1,48 @@
+// Choosing a GPU plan: a pure function of the shape, the GPU and the scratch's size.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <string>
+
+#include "repro/gemm.hpp"
+#include "src/core/gemm_shape.hpp"
+#include "src/core/gpu.hpp"
+
+namespace repro::core {
+
+inline constexpr std::size_t kDefaultScratchBytes = std::size_t{64} << 20;
+inline constexpr std::size_t kScratchAlignment = 256;
+
+// Visits every plan that can run the shape on `kernel`, and is not plainly worse than another.
+void for_each_candidate(const GemmShape& shape, const Gpu& gpu, cuda::Kernel kernel,
+                        const std::function<void(const cuda::GemmPlan&)>& visit);
+
+// wgmma where the GPU has it and TMA can take the operands.
+cuda::Kernel kernel_for(const GemmShape& shape, const Gpu& gpu);
+
+// The candidate with the least estimated time among those that fit the scratch. If none fits, the one that needs
+// the least.
+cuda::GemmPlan choose_plan(const GemmShape& shape, const Gpu& gpu, std::size_t scratch_bytes);
+
+// Includes room to align the scratch.
+ScratchSize scratch_size(const GemmShape& shape, const Gpu& gpu);
+
+std::string describe(const cuda::GemmPlan& plan);
+
+// Weighing the candidates takes longer than a launch, and engines repeat their shapes. For one GPU and scratch.
+class PlanCache {
+ public:
+  const cuda::GemmPlan& find_or_choose(const GemmShape& shape, const Gpu& gpu, std::size_t scratch_bytes);
+
+ private:
+  static constexpr int kSetBits = 8;
+  static constexpr int kWays = 4;
+  struct Entry {
+    GemmShape shape;
+    cuda::GemmPlan plan;
+  };
+  std::array<std::array<Entry, kWays>, 1 << kSetBits> sets_{};
+};
+
+}  // namespace repro::core

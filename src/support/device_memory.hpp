@@ -1,0 +1,12 @@
+// The CUDA calls behind Buffer. A build without CUDA has versions that throw.
+#pragma once
+
+#include <cstddef>
+
+namespace repro::support {
+
+void* allocate_on_gpu(std::size_t bytes);
+void free_on_gpu(void* data);
+void copy_with_gpu(void* target, const void* source, std::size_t bytes);
+
+}  // namespace repro::support

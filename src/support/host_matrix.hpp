@@ -1,0 +1,58 @@
+// A matrix in host memory, laid out in one of the ways that callers have.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "repro/view.hpp"
+#include "src/support/random_values.hpp"
+
+namespace repro::support {
+
+enum class Storage : std::uint8_t {
+  rows,  // each contiguous, and 16-byte aligned
+  columns,
+  misaligned_rows,
+  misaligned_columns,
+  strided,   // no two elements are neighbours
+  reversed,  // both strides are negative
+};
+
+// A 64-bit hash, the same in every release.
+std::uint64_t fingerprint(std::span<const std::byte> bytes);
+
+// It starts as NaNs, and NaNs surround its elements, so that stray reads and writes show.
+class HostMatrix {
+ public:
+  HostMatrix(DType dtype, std::int64_t rows, std::int64_t cols, Storage storage);
+
+  void fill(Values values, std::uint64_t seed);
+  void fill(float value);
+
+  [[nodiscard]] std::uint32_t bits(std::int64_t row, std::int64_t col) const;
+  void set_bits(std::int64_t row, std::int64_t col, std::uint32_t bits);
+  void set(std::int64_t row, std::int64_t col, float value) { set_bits(row, col, bits_of(value, layout_.dtype)); }
+
+  // Of the elements in row-major order, whatever the storage.
+  [[nodiscard]] std::uint64_t fingerprint() const;
+
+  // With the surroundings.
+  [[nodiscard]] std::span<const std::byte> bytes() const { return bytes_; }
+  [[nodiscard]] std::span<std::byte> bytes() { return bytes_; }
+
+  // The matrix within a copy of `bytes()`.
+  [[nodiscard]] MatrixView view_in(std::byte* copy) const;
+  [[nodiscard]] MatrixView view() { return view_in(bytes_.data()); }
+  [[nodiscard]] ConstMatrixView view() const { return view_in(const_cast<std::byte*>(bytes_.data())); }
+
+ private:
+  [[nodiscard]] std::int64_t offset_bytes(std::int64_t row, std::int64_t col) const;
+
+  MatrixView layout_;
+  std::int64_t origin_ = 0;
+  std::vector<std::byte> bytes_;
+};
+
+}  // namespace repro::support

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+#include <vector>
+
+namespace repro::support {
+
+using Pieces = std::vector<std::span<const std::byte>>;
+
+// Writes the pieces beside `path` and renames the result over it, so a failure leaves the old file as it was.
+// A device or a pipe is written to directly.
+void write_file(const std::filesystem::path& path, const Pieces& pieces);
+
+}  // namespace repro::support
