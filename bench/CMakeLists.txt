@@ -1,14 +1,24 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-add_executable(repro-bench main.cpp cpu_bench.cpp report.cpp shapes.cpp)
-target_link_libraries(repro-bench PRIVATE repro_support CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+add_library(repro_workloads STATIC shapes.cpp)
+target_link_libraries(repro_workloads PUBLIC repro_support CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+
+add_executable(repro-bench main.cpp cpu_bench.cpp report.cpp)
+target_link_libraries(repro-bench PRIVATE repro_workloads)
 target_compile_definitions(repro-bench PRIVATE REPRO_VERSION="${PROJECT_VERSION}")
-if(REPRO_CUDA)
-  target_sources(repro-bench PRIVATE contest.cpp cublas_peers.cpp gpu_bench.cpp gpu_timing.cpp plan_sweep.cpp workload.cpp)
-  # cuBLAS is loaded at run time: from the library path, or else from the toolkit of this build.
-  set_target_properties(repro-bench PROPERTIES BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR} INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR})
-else()
-  target_sources(repro-bench PRIVATE gpu_bench_no_cuda.cpp)
-endif()
 install(TARGETS repro-bench)
+
+if(NOT REPRO_CUDA)
+  target_sources(repro-bench PRIVATE gpu_bench_no_cuda.cpp)
+  return()
+endif()
+target_sources(repro_workloads PRIVATE contest.cpp cublas_peers.cpp gpu_timing.cpp workload.cpp)
+target_sources(repro-bench PRIVATE gpu_bench.cpp)
+# cuBLAS is loaded at run time: from LD_LIBRARY_PATH, this build's toolkit, or the system's folders.
+set_target_properties(repro-bench PROPERTIES BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR} INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR})
+
+if(REPRO_TESTS)
+  add_executable(repro-tune tune/main.cpp tune/fit.cpp tune/sweep.cpp tune/timings.cpp)
+  target_link_libraries(repro-tune PRIVATE repro_workloads)
+endif()

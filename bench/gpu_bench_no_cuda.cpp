@@ -13,8 +13,4 @@ void bench_on_gpu(const std::vector<Layer>& /*layers*/, const GpuSettings& /*set
 
 void bench_host_time(const std::vector<Layer>& /*layers*/, Report& /*report*/) { refuse(); }
 
-void sweep_plans(const std::vector<Layer>& /*layers*/, double /*seconds_per_case*/, const std::filesystem::path& /*csv*/) {
-  refuse();
-}
-
 }  // namespace repro::bench

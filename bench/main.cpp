@@ -18,17 +18,13 @@ struct Request {
   bool no_overlap = false;
   int random_count = 40;
   std::uint64_t seed = 1;
-  double seconds_per_case = 0.5;
-  std::filesystem::path csv;
 
   [[nodiscard]] bool uses_gpu() const { return device ? device == Device::cuda : support::has_gpu(); }
   [[nodiscard]] GpuSettings gpu_settings() const { return {.overlap_launches = !no_overlap}; }
 };
 
 std::vector<Layer> layers_of(const std::string& suite, const Request& request) {
-  std::vector<Layer> layers = suite == "grid"    ? grid_layers()
-                              : suite == "other" ? other_layers()
-                                                 : random_layers(request.random_count, request.seed);
+  std::vector<Layer> layers = suite_layers(suite, request.random_count, request.seed);
   for (Layer& layer : layers) layer.split_k = request.layer.split_k;
   return layers;
 }
@@ -114,18 +110,6 @@ int run(int count, char** arguments) {
   layer->add_option("-n", request.layer.n, "Output features. Default: 4096")->check(size);
   layer->add_option("-k", request.layer.k, "Input features. Default: 4096")->check(size);
   layer->add_flag_callback("--f16", [&] { request.layer.input = request.layer.output = DType::f16; }, "Instead of bf16");
-
-  CLI::App* plans = app.add_subcommand("plans", "Time many plans for each case, to fit the cost model");
-  add_suites(plans, {"grid", "other", "random"});
-  add_split(plans);
-  plans->add_option("--seconds", request.seconds_per_case, "For each case. Default: 0.5")->check(CLI::PositiveNumber);
-  plans->add_option("--csv", request.csv, "The file to write")->required();
-  plans->get_option("--suite")->required();
-  plans->callback([&] {
-    std::vector<Layer> layers;
-    for (const std::string& suite : request.suites) std::ranges::copy(layers_of(suite, request), std::back_inserter(layers));
-    sweep_plans(layers, request.seconds_per_case, request.csv);
-  });
 
   const int status = support::run_command_line(app, count, arguments);
   return status == 0 && !report.bits_held() ? support::kExitDifferent : status;

@@ -15,6 +15,8 @@ std::string Layer::name(std::int64_t m) const {
   return text;
 }
 
+namespace {
+
 std::vector<Layer> grid_layers() {
   return {{6144, 4096}, {4096, 4096}, {28672, 4096}, {4096, 14336}, {1280, 8192}, {256, 7168}};
 }
@@ -38,6 +40,12 @@ std::vector<Layer> random_layers(int count, std::uint64_t seed) {
   std::vector<Layer> layers(count);
   for (Layer& layer : layers) layer = {.n = 8 * draw(4, 12), .k = 8 * draw(4, 12), .batch_sizes = {draw(0, 13)}};
   return layers;
+}
+
+}  // namespace
+
+std::vector<Layer> suite_layers(const std::string& suite, int count, std::uint64_t seed) {
+  return suite == "grid" ? grid_layers() : suite == "other" ? other_layers() : random_layers(count, seed);
 }
 
 }  // namespace repro::bench

@@ -5,7 +5,6 @@
 #include <cstdint>
 
 #include "kernels/cuda/tiles.hpp"
-#include "kernels/problem.hpp"
 
 namespace repro::cuda {
 
@@ -22,17 +21,17 @@ struct GemmPlan {
   // Each part is a subtree of the leaves. With several, a second kernel adds their sums.
   int parts = 1;
   std::int64_t leaves_per_part = 1;
-  int spilled_levels = 0;  // of a part's tree, which wait in scratch
+  // The levels of a part's tree that do not fit in registers wait in the staging, and then in scratch.
+  int staged_levels = 0;
+  int spilled_levels = 0;
 
   // For wgmma alone. The blocks of a cluster share their loads.
   int cluster_down = 1;
   int cluster_across = 1;
   int stages = 0;
-  int staging_bytes = 0;    // for each warp
-  int prefetch_stages = 0;  // fetched into L2 while the stream's earlier kernel ends
-  int trigger = 0;
-  int evict = 0;
-  int group = 8;
+  int staging_bytes = 0;  // for each warp
+
+  bool operator==(const GemmPlan&) const = default;
 
   [[nodiscard]] int cluster_size() const { return cluster_down * cluster_across; }
 
@@ -46,33 +45,14 @@ struct GemmPlan {
   }
 };
 
-// Two barriers for each stage.
-inline constexpr int kBarrierBytes = 2 * 8 * kMaxStages;
-
 inline int wgmma_shared_bytes(const GemmPlan& plan) {
   const WgmmaTile& tile = kWgmmaTiles[plan.tile];
-  return plan.stages * tile.stage_bytes(plan.rows) + tile.warps() * plan.staging_bytes + kBarrierBytes;
+  return plan.stages * tile.stage_bytes(plan.rows) + tile.warps() * plan.staging_bytes + kMaxStages * kStageBarrierBytes;
 }
 
-// How an operand lies in memory. The first two have 16-byte aligned lines, which bulk copies can take.
-enum class Layout : std::uint8_t { k_major, mn_major, scattered };
-
-inline bool has_aligned_lines(const void* data, std::int64_t unit_stride, std::int64_t line_stride) {
-  constexpr std::int64_t kMaxLineStride = std::int64_t{1} << 39;  // TMA's strides end at 2^40 bytes
-  return reinterpret_cast<std::uintptr_t>(data) % 16 == 0 && unit_stride == 1 && line_stride > 0 &&
-         line_stride % 8 == 0 && line_stride < kMaxLineStride;
-}
-
-inline Layout layout_of(const Operand& operand) {
-  if (has_aligned_lines(operand.data, operand.k_stride, operand.row_stride)) return Layout::k_major;
-  if (has_aligned_lines(operand.data, operand.row_stride, operand.k_stride)) return Layout::mn_major;
-  return Layout::scattered;
-}
-
-// Whether the copy engine can store this output: rounded sums go out in whole lines, and c is not read.
-inline bool takes_bulk_stores(const Output& out) {
-  return out.c.dtype != DType::f32 && !out.epilogue.reads_c() && out.bias.row_stride == 0 &&
-         has_aligned_lines(out.c.data, out.c.col_stride, out.c.row_stride);
+// For an output that `takes_bulk_stores`.
+inline bool tile_takes_bulk_stores(const GemmPlan& plan) {
+  return plan.kernel == Kernel::wgmma && plan.rows % kFragmentRows == 0 && plan.width > kMaxDirectWidth;
 }
 
 }  // namespace repro::cuda

@@ -4,6 +4,7 @@
 #include <cuda_runtime_api.h>
 
 #include "kernels/cuda/gemm_plan.hpp"
+#include "kernels/problem.hpp"
 
 namespace repro::cuda {
 

@@ -1,4 +1,4 @@
-// The split tree of one thread's sums, for leaves that a block takes one after another.
+// The split tree of one warp's sums, for leaves that its block takes one after another.
 #pragma once
 
 #include <cstddef>
@@ -7,12 +7,19 @@
 
 namespace repro::cuda {
 
+// Where the levels above the registers' wait: first in the warp's shared memory, then in its share of the scratch.
+struct TreeMemory {
+  void* staging;
+  int staged_levels;
+  void* scratch;
+  int spilled_levels;
+};
+
 // The lowest levels are used most, and stay in registers.
-template <int kSums, int kRegisterLevels, int kThreads>
+template <int kSums, int kRegisterLevels, int kWarps>
 class LeafTree {
  public:
-  __device__ __forceinline__ LeafTree(float4* scratch, int spilled_levels)
-      : spill_(scratch + std::size_t{blockIdx.x} * spilled_levels * kLevelVectors + threadIdx.x) {}
+  __device__ __forceinline__ explicit LeafTree(const TreeMemory& memory) : memory_(memory) {}
 
   // Takes the sums of leaf `index`. After the last leaf they are the root's.
   __device__ __forceinline__ void add_leaf(float (&sums)[kSums], std::int64_t index, std::int64_t leaves) {
@@ -31,7 +38,7 @@ class LeafTree {
       const float4* source = lowest_of(levels);
 #pragma unroll
       for (int i = 0; i < kSums; i += 4) {
-        const float4 left = __ldcg(source + i / 4 * kThreads);
+        const float4 left = source[i / 4 * 32];
         sums[i] = left.x + sums[i];
         sums[i + 1] = left.y + sums[i + 1];
         sums[i + 2] = left.z + sums[i + 2];
@@ -41,20 +48,24 @@ class LeafTree {
     if (step.park_level >> kRegisterLevels != 0) {
       float4* target = lowest_of(step.park_level >> kRegisterLevels);
 #pragma unroll
-      for (int i = 0; i < kSums; i += 4) {
-        __stcg(target + i / 4 * kThreads, make_float4(sums[i], sums[i + 1], sums[i + 2], sums[i + 3]));
-      }
+      for (int i = 0; i < kSums; i += 4) target[i / 4 * 32] = {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]};
     }
   }
 
  private:
-  static constexpr int kLevelVectors = kSums / 4 * kThreads;
+  static constexpr int kLevelVectors = kSums / 4 * 32;
 
-  [[nodiscard]] __device__ __forceinline__ float4* lowest_of(std::uint64_t spilled_levels) const {
-    return spill_ + (__ffsll(static_cast<std::int64_t>(spilled_levels)) - 1) * kLevelVectors;
+  // This lane's first vector of a level in memory.
+  [[nodiscard]] __device__ __forceinline__ float4* lowest_of(std::uint64_t levels) const {
+    const int level = __ffsll(static_cast<std::int64_t>(levels)) - 1;
+    const unsigned lane = threadIdx.x % 32;
+    if (level < memory_.staged_levels) return static_cast<float4*>(memory_.staging) + level * kLevelVectors + lane;
+    const std::size_t warp = blockIdx.x * kWarps + threadIdx.x / 32;
+    return static_cast<float4*>(memory_.scratch) +
+           (warp * memory_.spilled_levels + level - memory_.staged_levels) * kLevelVectors + lane;
   }
 
-  float4* spill_;
+  TreeMemory memory_;
   float waiting_[kRegisterLevels > 0 ? kRegisterLevels : 1][kSums] = {};
 };
 

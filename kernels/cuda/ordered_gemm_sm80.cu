@@ -14,7 +14,7 @@ namespace {
 struct Sm80Params {
   OperandLines a;
   OperandLines b;
-  Schedule schedule;
+  Schedule<std::int64_t> schedule;
   Output out;
   std::int64_t part_stride;
   void* spill;
@@ -102,18 +102,17 @@ __global__ void __launch_bounds__(kTileAt<kIndex>.threads(), kTileAt<kIndex>.blo
   constexpr MmaTile kTile = kTileAt<kIndex>;
   using Chains = TileChains<kInput, kTile>;
   extern __shared__ __align__(128) std::byte shared[];
-  const Schedule& schedule = params.schedule;
+  const auto& schedule = params.schedule;
   ptx::wait_for_earlier_grid();
 
-  for (std::uint32_t index = blockIdx.x; index < schedule.total; index += gridDim.x) {
+  for (std::uint32_t index = blockIdx.x; index < schedule.total(); index += gridDim.x) {
     const Work work = schedule.work(index);
     const std::int64_t row = std::int64_t{work.down} * kTile.rows();
     const std::int64_t col = std::int64_t{work.across} * kTile.width();
     const std::int64_t first_leaf = schedule.first_leaf(work.part);
     const std::int64_t leaves = schedule.first_leaf(work.part + 1) - first_leaf;
     Chains chains(params, shared, row, col);
-    LeafTree<Chains::kSums, kTile.register_levels, kTile.threads()> tree(static_cast<float4*>(params.spill),
-                                                                         params.spilled_levels);
+    LeafTree<Chains::kSums, kTile.register_levels, kTile.threads() / 32> tree({nullptr, 0, params.spill, params.spilled_levels});
     float sums[Chains::kSums];
     std::int64_t leaf = 0;
     do {
@@ -126,7 +125,7 @@ __global__ void __launch_bounds__(kTileAt<kIndex>.threads(), kTileAt<kIndex>.blo
     store_fragments<kTile.row_blocks, kTile.warp_width>(
         sums, reinterpret_cast<float*>(shared + threadIdx.x / 32 * kMinStagingBytes), params.out,
         work.part * params.part_stride,
-        {row + Chains::warp_row(), col + Chains::warp_col(), params.out.rows, kFragmentRows});
+        {row + Chains::warp_row(), col + Chains::warp_col(), kFragmentRows, row, params.out.rows, col});
   }
 }
 
@@ -161,7 +160,7 @@ cudaError_t prepare_sm80() {
 cudaError_t launch_sm80(const KernelArguments& arguments, const GemmPlan& plan, const Queue& queue) {
   const GemmProblem& problem = arguments.problem;
   const Compiled& tile = compiled_tiles()[plan.tile];
-  Sm80Params params{OperandLines(problem.a), OperandLines(problem.b), Schedule(problem, plan), problem.out,
+  Sm80Params params{OperandLines(problem.a), OperandLines(problem.b), {problem, plan}, problem.out,
                     arguments.part_stride,   arguments.spill,         plan.spilled_levels};
   return launch_kernel(problem.input == DType::bf16 ? tile.bf16 : tile.f16, &params,
                        {plan.blocks, kMmaTiles[plan.tile].threads(), tile.shared_bytes}, queue);

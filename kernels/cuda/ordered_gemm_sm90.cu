@@ -1,4 +1,4 @@
-// Ordered GEMM on Hopper. One thread loads tiles by TMA; one or two warpgroups run the chains by wgmma, add the
+// Ordered GEMM on Hopper. Two threads load tiles by TMA; one or two warpgroups run the chains by wgmma, add the
 // leaves and store. Blocks stay resident and take tiles in turn.
 #include <utility>
 
@@ -10,58 +10,88 @@
 namespace repro::cuda {
 namespace {
 
+// One of the warps that multiply.
 template <WgmmaTile kTile>
-__device__ __forceinline__ void store_tile(float (&sums)[Chains<kTile>::kSums], const Sm90Params& params,
-                                           const BlockWork& block, int warp, std::byte* staging) {
-  constexpr int kBlocks = kTile.row_blocks;
-  const FragmentPlace place{block.row + warp / 4 * kBlocks * 64 + warp % 4 * kFragmentRows, block.col,
-                            min(std::int64_t{block.row + params.plan.rows}, params.out.rows), 64};
-  if constexpr (kTile.width >= 64) {
-    if (params.bulk_stores) {
-      apply_epilogue<kBlocks, kTile.width>(sums, params.out, block.col);
-      const ptx::SharedAddress boxes = ptx::shared_address(staging);
-      if (params.input == DType::bf16) {
-        store_bulk<DType::bf16, kBlocks, kTile.width>(sums, boxes, params.plan.staging_bytes, params.c_map, place);
-      } else {
-        store_bulk<DType::f16, kBlocks, kTile.width>(sums, boxes, params.plan.staging_bytes, params.c_map, place);
+class Multiplier {
+ public:
+  __device__ __forceinline__ Multiplier(const Sm90Params& params, const ClusterPlace& place, Pipeline<kTile> pipeline,
+                                        int warp, std::byte* shared)
+      : params_(params),
+        place_(place),
+        chains_(params, pipeline, warp / 4, place.size),
+        first_row_(warp / 4 * kTile.row_blocks * 64 + warp % 4 * kFragmentRows),
+        staging_(shared + pipeline.staging_offset() + warp * params.staging_bytes) {}
+
+  // It reads and writes global memory only after a stage has arrived, and so after the loaders' wait for the earlier
+  // grid.
+  __device__ __forceinline__ void run() {
+    // A small tile first goes through the motions with no k and no rows, while its first stage is on the way. That
+    // brings the epilogue's code and parameters into the caches, and saves 0.1 us.
+    bool rehearsal = kTile.warpgroups == 1;
+    for (std::uint32_t index = place_.cluster; index < params_.schedule.total(); rehearsal = false) {
+      const BlockWork block(params_, place_, index);
+      float sums[kSums];
+      run_part(sums, rehearsal ? 0 : block.first_k, rehearsal ? 0 : block.end_k, rehearsal ? 1 : block.leaves);
+      if (block.row < params_.out.rows && block.col < params_.out.cols) {
+        store(sums, block, rehearsal ? 0 : min(std::int64_t{block.row + params_.tiles[0].rows}, params_.out.rows));
       }
-      return;
+      if (!rehearsal) index += place_.clusters;
     }
+    if (params_.bulk_stores) ptx::wait_for_store_reads();
   }
-  store_fragments<kBlocks, kTile.width>(sums, reinterpret_cast<float*>(staging), params.out,
-                                        block.work.part * params.part_stride, place);
-}
 
-template <WgmmaTile kTile>
-__device__ __forceinline__ void multiply_all_tiles(const Sm90Params& params, const ClusterPlace& place,
-                                                   Pipeline<kTile> pipeline, int warp, std::byte* staging) {
-  constexpr int kSums = Chains<kTile>::kSums;
-  const Schedule& schedule = params.schedule;
-  Chains<kTile> chains(params, pipeline, warp / 4, place.size);
-  if (params.plan.trigger != 3) ptx::let_next_grid_start();
+ private:
+  static constexpr int kSums = Chains<kTile>::kSums;
 
-  // These warps touch global memory only after a stage has arrived, and so after the loader's wait for the
-  // earlier grid.
-  for (std::uint32_t index = place.cluster; index < schedule.total; index += place.clusters) {
-    const BlockWork block(params, place, index);
-    LeafTree<kSums, kTile.register_levels, 32 * kTile.warps()> tree(static_cast<float4*>(params.spill),
-                                                                    params.plan.spilled_levels);
-    const int leaves = block.end_leaf - block.first_leaf;
-    const int leaf_steps = static_cast<int>(schedule.leaves.length) / kStepDepth;
-    int steps_left = arith::ceil_div(block.end_k - block.first_k, kStepDepth);
-    float sums[kSums];
-    chains.begin_part(block.first_k);
+  __device__ __forceinline__ void run_part(float (&sums)[kSums], int first_k, int end_k, int leaves) {
+    LeafTree<kSums, kTile.register_levels, kTile.warps()> tree(
+        {staging_, params_.staged_levels, params_.spill, params_.spilled_levels});
+    const auto leaf_steps = static_cast<int>(params_.schedule.leaf_length() / kStepDepth);
+    int steps_left = arith::ceil_div(end_k - first_k, kStepDepth);
+    chains_.begin_part(first_k);
     int leaf = 0;
     do {
-      chains.run_leaf(sums, min(leaf_steps, steps_left));
+      chains_.run_leaf(sums, min(leaf_steps, steps_left));
       steps_left -= leaf_steps;
-      if (leaves > 1) tree.add_leaf(sums, leaf, leaves);
+      if (leaves == 1) break;
+      // The tree shares the staging with the last tile's stores.
+      if (leaf == 0) wait_for_staging();
+      tree.add_leaf(sums, leaf, leaves);
     } while (++leaf < leaves);
-    chains.end_part();
-    store_tile<kTile>(sums, params, block, warp, staging);
+    chains_.end_part();
+    __syncwarp();
   }
-  if (params.bulk_stores) ptx::wait_for_store_reads<0>();
-}
+
+  __device__ __forceinline__ void store(float (&sums)[kSums], const BlockWork& block, std::int64_t row_end) const {
+    constexpr int kBlocks = kTile.row_blocks;
+    const FragmentPlace place{.row = params_.tiles[0].first_loaded(block.row) + first_row_,
+                              .col = params_.tiles[1].first_loaded(block.col),
+                              .block_rows = 64,
+                              .row_begin = block.row,
+                              .row_end = row_end,
+                              .col_begin = block.col};
+    if constexpr (kTile.width > kMaxDirectWidth) {
+      if (params_.bulk_stores) {
+        apply_epilogue<kBlocks, kTile.width>(sums, params_.out, place);
+        const BulkStaging staging{ptx::shared_address(staging_), params_.round_bytes};
+        if (params_.input == DType::bf16) {
+          store_bulk<DType::bf16, kBlocks, kTile.width>(sums, staging, params_.c_map, place);
+        } else {
+          store_bulk<DType::f16, kBlocks, kTile.width>(sums, staging, params_.c_map, place);
+        }
+        return;
+      }
+    }
+    store_fragments<kBlocks, kTile.width>(sums, reinterpret_cast<float*>(staging_), params_.out,
+                                          block.part * params_.part_stride, place);
+  }
+
+  const Sm90Params& params_;
+  const ClusterPlace& place_;
+  Chains<kTile> chains_;
+  int first_row_;  // within the tile
+  std::byte* staging_;
+};
 
 // nvcc cannot launch a kernel whose template argument is a struct, so it gets the tile's index.
 template <std::size_t kIndex>
@@ -72,27 +102,35 @@ __global__ void __launch_bounds__(kTileAt<kIndex>.threads(), kTileAt<kIndex>.max
     ordered_gemm_sm90(const __grid_constant__ Sm90Params params) {
   constexpr WgmmaTile kTile = kTileAt<kIndex>;
   extern __shared__ __align__(1024) std::byte shared[];
-  const ClusterPlace place(params.plan);
-  const Pipeline<kTile> pipeline(ptx::shared_address(shared), params.plan);
+  const ClusterPlace place(params);
+  const Pipeline<kTile> pipeline(ptx::shared_address(shared), params);
   // The shuffle tells the compiler that this is the same in every lane.
   const int warp = __shfl_sync(~0U, static_cast<int>(threadIdx.x / 32), 0);
 
-  if (warp == kTile.warps() && ptx::elect_one()) {
-    ptx::prefetch_tensor_map(params.a.slab_limit > 0 ? params.a_maps.slabs : params.a_maps.flat);
-    ptx::prefetch_tensor_map(params.b.slab_limit > 0 ? params.b_maps.slabs : params.b_maps.flat);
-    if (params.bulk_stores) ptx::prefetch_tensor_map(params.c_map);
-  }
-  pipeline.init_barriers(place.size);
-  __syncthreads();
-  if (place.size > 1) ptx::sync_cluster();
+  const int operand = warp - kTile.warps();  // that this warp loads, if it is 0 or 1
 
-  if (warp >= kTile.warps()) {
+  if (operand < 0) {
+    if (ptx::elect_one()) pipeline.init_barriers(warp, place.size);
+  } else if (operand < 2 && ptx::elect_one()) {
+    ptx::prefetch_tensor_map(params.maps[operand].stage);
+    if (kTile.slabs > 1) ptx::prefetch_tensor_map(params.maps[operand].slab);
+  }
+  if (place.size > 1) ptx::arrive_at_cluster();
+  const BlockWork first(params, place, place.cluster);
+  if (operand < 0) prefetch_first_lines<kTile>(params, first);
+  if (place.size > 1) {
+    ptx::wait_for_cluster();
+  } else {
+    __syncthreads();
+  }
+
+  if (operand >= 0) {
     if constexpr (kTile.warpgroups > 1) ptx::shrink_registers<40>();
-    if (warp == kTile.warps() && ptx::elect_one()) load_all_tiles<kTile>(params, place, pipeline);
+    if (operand < 2 && ptx::elect_one()) Loader<kTile>(params, place, pipeline, operand).run(first);
   } else {
     if constexpr (kTile.warpgroups > 1) ptx::grow_registers<232>();
-    multiply_all_tiles<kTile>(params, place, pipeline, warp,
-                              shared + pipeline.staging_offset() + warp * params.plan.staging_bytes);
+    if (params.bulk_stores && warp == 0 && ptx::elect_one()) ptx::prefetch_tensor_map(params.c_map);
+    Multiplier<kTile>(params, place, pipeline, warp, shared).run();
   }
 }
 

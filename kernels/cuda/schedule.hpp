@@ -1,9 +1,12 @@
 // The order in which blocks take a GEMM's tiles and parts.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
+#include "kernels/cuda/divisor.hpp"
 #include "kernels/cuda/gemm_plan.hpp"
+#include "kernels/problem.hpp"
 
 namespace repro::cuda {
 
@@ -14,48 +17,62 @@ struct Work {
   std::uint32_t part;
 };
 
-struct Schedule {
+// Work sweeps a band of rows from side to side and the next band back, so that the tiles in flight share operands
+// in L2. Index is wide enough for twice K.
+template <class Index>
+class Schedule {
+ public:
   Schedule() = default;
   Schedule(const GemmProblem& problem, const GemmPlan& plan)
-      : down(arith::ceil_div<std::int64_t>(problem.out.rows, std::int64_t{plan.rows} * plan.cluster_down)),
-        across(arith::ceil_div<std::int64_t>(problem.out.cols, std::int64_t{plan.width} * plan.cluster_across)),
-        parts(plan.parts),
-        total(down * across * parts),
-        band(plan.group),
-        k(problem.k),
-        leaves(problem.leaves),
-        leaves_per_part(plan.leaves_per_part) {}
+      : k_(static_cast<Index>(problem.k)),
+        leaf_length_(static_cast<Index>(problem.leaves.length)),
+        leaves_(static_cast<Index>(problem.leaves.count)),
+        leaves_per_part_(static_cast<Index>(plan.leaves_per_part)),
+        across_(arith::ceil_div(problem.out.cols, std::int64_t{plan.width} * plan.cluster_across)),
+        parts_(plan.parts) {
+    const std::uint32_t down = arith::ceil_div(problem.out.rows, std::int64_t{plan.rows} * plan.cluster_down);
+    const std::uint32_t height = std::min<std::uint32_t>(kBandHeight, down);
+    total_ = down * across_ * plan.parts;
+    last_band_ = (down - 1) / height;
+    band_tiles_ = Divisor(height * across_);
+    height_ = Divisor(height);
+    last_height_ = Divisor(down - last_band_ * height);
+  }
 
-  // Work sweeps a band of rows from side to side and the next band back, so that the tiles in flight share
-  // operands in L2.
+  [[nodiscard]] REPRO_HOST_DEVICE std::uint32_t total() const { return total_; }
+
   [[nodiscard]] REPRO_HOST_DEVICE Work work(std::uint32_t index) const {
-    const std::uint32_t tile = index / parts;
-    const std::uint32_t band_index = tile / (band * across);
-    const std::uint32_t in_band = tile - band_index * band * across;
-    const std::uint32_t rows_left = down - band_index * band;
-    const std::uint32_t height = rows_left < band ? rows_left : band;
-    const std::uint32_t column = in_band / height;
-    return {band_index * band + in_band - column * height, band_index % 2 == 0 ? column : across - 1 - column,
-            index - tile * parts};
+    const std::uint32_t tile = parts_.quotient(index);
+    const std::uint32_t band = band_tiles_.quotient(tile);
+    const std::uint32_t in_band = tile - band * band_tiles_.value();
+    const Divisor height = band == last_band_ ? last_height_ : height_;
+    const std::uint32_t column = height.quotient(in_band);
+    return {band * height_.value() + in_band - column * height.value(), band % 2 == 0 ? column : across_ - 1 - column,
+            index - tile * parts_.value()};
   }
 
-  [[nodiscard]] REPRO_HOST_DEVICE std::int64_t first_leaf(std::uint32_t part) const {
-    const std::int64_t leaf = part * leaves_per_part;
-    return leaf < leaves.count ? leaf : leaves.count;
+  [[nodiscard]] REPRO_HOST_DEVICE Index first_leaf(std::uint32_t part) const {
+    const Index leaf = part * leaves_per_part_;
+    return leaf < leaves_ ? leaf : leaves_;
   }
 
-  [[nodiscard]] REPRO_HOST_DEVICE std::int64_t first_k(std::int64_t leaf) const {
-    return leaf < leaves.count ? leaf * leaves.length : k;
-  }
+  [[nodiscard]] REPRO_HOST_DEVICE Index first_k(Index leaf) const { return leaf < leaves_ ? leaf * leaf_length_ : k_; }
+  [[nodiscard]] REPRO_HOST_DEVICE Index leaf_length() const { return leaf_length_; }
 
-  std::uint32_t down = 0;
-  std::uint32_t across = 0;
-  std::uint32_t parts = 0;
-  std::uint32_t total = 0;
-  std::uint32_t band = 0;
-  std::int64_t k = 0;
-  arith::Leaves leaves;
-  std::int64_t leaves_per_part = 0;
+ private:
+  static constexpr std::uint32_t kBandHeight = 8;
+
+  Index k_ = 0;
+  Index leaf_length_ = 0;
+  Index leaves_ = 0;
+  Index leaves_per_part_ = 0;
+  std::uint32_t across_ = 0;
+  std::uint32_t total_ = 0;
+  std::uint32_t last_band_ = 0;
+  Divisor parts_;
+  Divisor band_tiles_;
+  Divisor height_;
+  Divisor last_height_;
 };
 
 }  // namespace repro::cuda

@@ -1,7 +1,7 @@
 // One operand's way from global memory to mma.sync's registers, for any strides and alignment.
 #pragma once
 
-#include "kernels/cuda/gemm_plan.hpp"
+#include "kernels/cuda/layout.hpp"
 #include "kernels/cuda/ptx/mma.cuh"
 
 namespace repro::cuda {
@@ -27,7 +27,7 @@ struct OperandLines {
 template <int kRows, int kDepth, int kThreads>
 class OperandStage {
  public:
-  static constexpr int kPiece = 8;  // elements that a thread moves at once
+  static constexpr int kPiece = kPieceElements;  // that a thread moves at once
   static constexpr int kBytes = 2 * (kRows * kDepth + kPiece * (kRows > kDepth ? kRows : kDepth));
 
   __device__ __forceinline__ OperandStage(const OperandLines& lines, std::int64_t first_row, std::int64_t rows)

@@ -11,13 +11,13 @@ inline constexpr int kStepDepth = 16;
 inline constexpr int kSlabSteps = kSlabDepth / kStepDepth;
 static_assert(arith::kLeafUnit % kStepDepth == 0);
 
-// Finds an operand's tile in a stage. A k-major tile is slab after slab; an mn-major one is chunk after chunk.
+// Finds an operand's tile in a stage. The swizzle follows the address, so a slab may start on any line.
 template <int kSlabs, bool kKMajor>
 class TileReader {
  public:
-  __device__ __forceinline__ TileReader(ptx::SharedAddress start, int rows)
+  __device__ __forceinline__ TileReader(ptx::SharedAddress start, int rows, int loaded_rows)
       : line_bytes_(kKMajor ? kSlabLineBytes : 2 * chunk_of(rows)),
-        slab_bytes_(kKMajor ? rows * kSlabLineBytes : kSlabDepth * line_bytes_),
+        slab_bytes_(kKMajor ? loaded_rows * kSlabLineBytes : kSlabDepth * line_bytes_),
         // A tile of one chunk is read again for the rows that it lacks.
         first_(ptx::matrix_descriptor(start, line_bytes_, kKMajor || rows <= 32 ? 0 : kSlabs * slab_bytes_)) {}
 
@@ -78,8 +78,8 @@ class Chains {
   // Types and layouts are part of the instruction. Branching here lets them share the rest of the kernel.
   template <DType kInput>
   __device__ __forceinline__ void run_with_type(float (&sums)[kSums], int steps) {
-    const bool a_k_major = params_.a.chunk == 0;
-    const bool b_k_major = params_.b.chunk == 0;
+    const bool a_k_major = params_.tiles[0].chunk == 0;
+    const bool b_k_major = params_.tiles[1].chunk == 0;
     if (a_k_major && b_k_major) {
       run<kInput, true, true>(sums, steps);
     } else if (a_k_major) {
@@ -94,16 +94,16 @@ class Chains {
   template <DType kInput, bool kKMajorA, bool kKMajorB>
   __device__ __forceinline__ void run(float (&sums)[kSums], int steps) {
     using ReaderA = TileReader<kTile.slabs, kKMajorA>;
-    const int rows = params_.plan.rows;
-    const ReaderA a(pipeline_.base() + warpgroup_ * kTile.row_blocks * ReaderA::kRowBlockBytes, rows);
-    const TileReader<kTile.slabs, kKMajorB> b(pipeline_.base() + rows * kSlabLineBytes * kTile.slabs, kTile.width);
-    const auto multiply = [&](unsigned step) {
+    const int rows = params_.tiles[0].rows;
+    const ReaderA a(pipeline_.base() + warpgroup_ * kTile.row_blocks * ReaderA::kRowBlockBytes, rows, params_.tiles[0].loaded_rows);
+    const TileReader<kTile.slabs, kKMajorB> b(pipeline_.base() + rows * kSlabLineBytes * kTile.slabs, kTile.width, params_.tiles[1].loaded_rows);
+    const auto multiply = [&](int stage_offset, unsigned step) {
 #pragma unroll
       for (int block = 0; block < kTile.row_blocks; ++block) {
         ptx::Wgmma<kTile.width>::template run<kInput, kKMajorA, kKMajorB>(
             sums + block * kTile.width / 2,
-            a.at(pipeline_.stage_offset(), step).advanced(block * ReaderA::kRowBlockBytes),
-            b.at(pipeline_.stage_offset(), step));
+            a.at(stage_offset, step).advanced(block * ReaderA::kRowBlockBytes),
+            b.at(stage_offset, step));
       }
     };
 
@@ -120,7 +120,7 @@ class Chains {
 #pragma unroll 1
       for (; step_ < end; ++step_) {
         ptx::wgmma_fence();
-        multiply(step_);
+        multiply(pipeline_.stage_offset(), step_);
         ptx::wgmma_commit();
       }
       ptx::wgmma_wait<0>();
@@ -128,21 +128,28 @@ class Chains {
     }
   }
 
-  // One stage's products are queued before the last one's are awaited, so the tensor cores never drain.
+  // One stage's products are queued before the last one's are awaited, so the tensor cores never drain. The next
+  // stage's barrier is tested halfway, where the queued products hide the time that takes.
   template <class Multiply>
   __device__ __forceinline__ void run_whole_stages(int stages, const Multiply& multiply) {
     ptx::SharedAddress last_stage = 0;
+    bool arrived = false;
 #pragma unroll 1
     for (int stage = 0; stage < stages; ++stage) {
-      pipeline_.wait_until_full();
+      if (!arrived) pipeline_.wait_until_full();
+      const int stage_offset = pipeline_.stage_offset();
+      const ptx::SharedAddress this_stage = pipeline_.empty();
       ptx::wgmma_fence();
 #pragma unroll
-      for (int step = 0; step < kStageSteps; ++step) multiply(step);
+      for (int step = 0; step < kStageSteps / 2; ++step) multiply(stage_offset, step);
+      pipeline_.advance();
+      arrived = pipeline_.is_full();
+#pragma unroll
+      for (int step = kStageSteps / 2; step < kStageSteps; ++step) multiply(stage_offset, step);
       ptx::wgmma_commit();
       ptx::wgmma_wait<1>();
       if (stage > 0) release(last_stage);
-      last_stage = pipeline_.empty();
-      pipeline_.advance();
+      last_stage = this_stage;
     }
     ptx::wgmma_wait<0>();
     release(last_stage);

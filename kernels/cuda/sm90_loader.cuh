@@ -1,4 +1,7 @@
-// The one thread of the wgmma kernel that keeps the stages full.
+// The two threads of the wgmma kernel that keep the stages full, one for each operand.
+//
+// A lone thread takes several cycles for each instruction, and a small tile's stage is used up in two hundred. So
+// whatever depends on the layout is settled before the loop.
 #pragma once
 
 #include "kernels/cuda/ptx/tma.cuh"
@@ -6,105 +9,130 @@
 
 namespace repro::cuda {
 
-// Calls `copy(map, coordinates, offset_bytes)` for each box of one operand's tile in a stage.
-template <int kSlabs, class Copy>
-__device__ __forceinline__ void for_each_box(const TmaOperand& maps, const OperandTile& tile, int row, int slab,
-                                             Copy copy) {
-  if (kSlabs > 1 && slab < tile.slab_limit) {
-    copy(maps.slabs, {0, row, slab}, 0);
-  } else if (tile.chunk == 0) {
-#pragma unroll 1
-    for (int i = 0; i < kSlabs; ++i) copy(maps.flat, {(slab + i) * kSlabDepth, row, 0}, i * tile.rows * kSlabLineBytes);
-  } else {
-#pragma unroll 1
-    for (int i = 0; i < tile.rows; i += tile.chunk) {
-      copy(maps.flat, {row + i, slab * kSlabDepth, 0}, i * kSlabs * kSlabLineBytes);
+template <WgmmaTile kTile>
+class Loader {
+ public:
+  __device__ __forceinline__ Loader(const Sm90Params& params, const ClusterPlace& place, Pipeline<kTile> pipeline,
+                                    int operand)
+      : params_(params),
+        place_(place),
+        maps_(params.maps[operand]),
+        tile_(params.tiles[operand]),
+        pipeline_(pipeline),
+        is_a_(operand == 0),
+        offset_(is_a_ ? 0 : params.tiles[0].rows * kTile.slabs * kSlabLineBytes),
+        slab_bytes_(tile_.loaded_rows * kSlabLineBytes),
+        turn_(is_a_ ? place.across : place.down),
+        ranks_(tile_.sharer_ranks << (is_a_ ? place.down : place.across * params.cluster_down)),
+        l2_policy_(ptx::l2_policy(tile_.evict_first)) {}
+
+  __device__ __forceinline__ void run(BlockWork block) {
+    ptx::wait_for_earlier_grid();
+    ptx::let_next_grid_start();
+    for (std::uint32_t index = place_.cluster;;) {
+      load_part(tile_.first_loaded(is_a_ ? block.row : block.col), block.first_k / kSlabDepth,
+                arith::ceil_div<unsigned>(block.end_k, kSlabDepth));
+      index += place_.clusters;
+      if (index >= params_.schedule.total()) break;
+      block = BlockWork(params_, place_, index);
+    }
+    // Other blocks still signal this one's barriers, so it must outlive their last read.
+    if (place_.size > 1 && is_a_) {
+      for (int stage = 0; stage < params_.stages; ++stage, pipeline_.advance()) pipeline_.wait_until_empty();
     }
   }
-}
 
-// The blocks of a cluster that need the same tile take turns, stage by stage, to load it for all.
-struct Sharers {
-  int count;
-  int position;
-  std::uint16_t ranks;
-  std::uint64_t l2_policy;
+ private:
+  // A k-major tile is slab after slab, and an mn-major one is chunk after chunk.
+  __device__ __forceinline__ void load_part(int row, int slab, int end_slab) {
+    const int last_whole_stage = min(end_slab, tile_.slab_limit) - kTile.slabs;
+    if (tile_.chunk == 0) {
+#pragma unroll 1
+      for (; slab <= last_whole_stage; slab += kTile.slabs) {
+        fill_stage(kTile.slabs, [&] {
+          copy(maps_.stage, kTile.slabs > 1 ? ptx::Coordinates{0, row, slab} : ptx::Coordinates{slab * kSlabDepth, row, 0}, 0);
+        });
+      }
+    } else {
+#pragma unroll 1
+      for (; slab <= last_whole_stage; slab += kTile.slabs) {
+        fill_stage(kTile.slabs, [&] { copy_chunks(maps_.stage, row, slab, 0); });
+      }
+    }
+    if (kTile.slabs == 1 || slab >= end_slab) return;
+    fill_stage(end_slab - slab, [&] {
+#pragma unroll 1
+      for (int i = 0; slab + i < end_slab; ++i) {
+        if (tile_.chunk == 0) {
+          copy(maps_.slab, {(slab + i) * kSlabDepth, row, 0}, i * slab_bytes_);
+        } else {
+          copy_chunks(maps_.slab, row, slab + i, i * tile_.chunk * kSlabLineBytes);
+        }
+      }
+    });
+  }
+
+  // The blocks of a cluster that need the same tile take turns, stage by stage, to load it for all.
+  template <class Copies>
+  __device__ __forceinline__ void fill_stage(int slabs, const Copies& start_copies) {
+    pipeline_.wait_until_empty();
+    if (turn_ == 0) start_copies();
+    ptx::arrive_expecting(pipeline_.full(), slabs * slab_bytes_);
+    turn_ = (turn_ - 1) & (tile_.sharers - 1);
+    pipeline_.advance();
+  }
+
+  __device__ __forceinline__ void copy_chunks(const CUtensorMap& map, int row, int slab, int offset) const {
+    int done = 0;
+#pragma unroll 1
+    do {
+      copy(map, {row + done, slab * kSlabDepth, 0}, offset + done * kTile.slabs * kSlabLineBytes);
+      done += tile_.chunk;
+    } while (done < tile_.loaded_rows);
+  }
+
+  __device__ __forceinline__ void copy(const CUtensorMap& map, ptx::Coordinates at, int offset) const {
+    const ptx::SharedAddress target = pipeline_.base() + pipeline_.stage_offset() + offset_ + offset;
+    if (tile_.sharers == 1) {
+      ptx::load_box(target, map, at, pipeline_.full(), l2_policy_);
+    } else {
+      ptx::multicast_box(target, map, at, pipeline_.full(), ranks_, l2_policy_);
+    }
+  }
+
+  const Sm90Params& params_;
+  const ClusterPlace& place_;
+  const OperandMaps& maps_;
+  OperandTile tile_;
+  Pipeline<kTile> pipeline_;
+  bool is_a_;
+  int offset_;  // of this operand's tile in a stage
+  int slab_bytes_;
+  int turn_;  // stages until this block loads
+  std::uint16_t ranks_;
+  std::uint64_t l2_policy_;
 };
 
-template <int kSlabs>
-__device__ __forceinline__ void load_tile(const TmaOperand& maps, const OperandTile& tile, const Sharers& sharers,
-                                          int turn, int row, int slab, ptx::SharedAddress target,
-                                          ptx::SharedAddress barrier) {
-  if ((turn & (sharers.count - 1)) != sharers.position) return;
-  for_each_box<kSlabs>(maps, tile, row, slab, [&](const CUtensorMap& map, ptx::Coordinates at, int offset) {
-    if (sharers.count == 1) {
-      ptx::load_box(target + offset, map, at, barrier, sharers.l2_policy);
-    } else {
-      ptx::multicast_box(target + offset, map, at, barrier, sharers.ranks, sharers.l2_policy);
-    }
-  });
-}
-
-// DRAM would idle between two kernels. A prefetch may come before the wait for the earlier one, because L2 is
-// where writes land: whatever that kernel still writes, the loads after the wait see it.
-template <int kSlabs>
-__device__ __forceinline__ void prefetch_first_stages(const Sm90Params& params, const ClusterPlace& place,
-                                                      const BlockWork& block) {
-  const bool a_streams = params.a.streamed;
-  const GemmPlan& plan = params.plan;
-  // Blocks that read the same rows share the job.
-  const auto readers = static_cast<int>(a_streams ? params.schedule.across * plan.cluster_across
-                                                  : params.schedule.down * plan.cluster_down);
-  const auto reader = static_cast<int>(a_streams ? block.work.across * plan.cluster_across + place.across
-                                                 : block.work.down * plan.cluster_down + place.down);
-  for (int stage = reader; stage < plan.prefetch_stages; stage += readers) {
-    const int slab = block.first_k / kSlabDepth + stage * kSlabs;
-    if (slab * kSlabDepth >= block.end_k) break;
-    for_each_box<kSlabs>(a_streams ? params.a_maps : params.b_maps, a_streams ? params.a : params.b,
-                         a_streams ? block.row : block.col, slab,
-                         [](const CUtensorMap& map, ptx::Coordinates at, int) { ptx::prefetch_box_to_l2(map, at); });
-  }
-}
-
+// DRAM would idle between two kernels, so the warps that multiply start to fetch the block's first lines into L2.
+// That may come before the wait for the earlier kernel, because L2 is where writes land: whatever that kernel
+// still writes, the loads after the wait see it.
 template <WgmmaTile kTile>
-__device__ __forceinline__ void load_all_tiles(const Sm90Params& params, const ClusterPlace& place,
-                                               Pipeline<kTile> pipeline) {
-  const GemmPlan& plan = params.plan;
-  const int column_ranks = (1 << plan.cluster_down) - 1;
-  const int row_ranks = ((1 << place.size) - 1) / column_ranks;
-  const Sharers a_sharers{plan.cluster_across, place.across, static_cast<std::uint16_t>(row_ranks << place.down),
-                          ptx::l2_policy(plan.evict != 0 && params.a.streamed)};
-  const Sharers b_sharers{plan.cluster_down, place.down,
-                          static_cast<std::uint16_t>(column_ranks << (place.across * plan.cluster_down)),
-                          ptx::l2_policy(plan.evict != 0 && params.b.streamed)};
-  const int b_offset = plan.rows * kSlabLineBytes * kTile.slabs;
-
-  std::uint32_t index = place.cluster;
-  BlockWork block(params, place, index);
-  prefetch_first_stages<kTile.slabs>(params, place, block);
-  ptx::wait_for_earlier_grid();
-  if (plan.trigger == 1) ptx::let_next_grid_start();
-
-  for (int turn = 0;;) {
-    for (int slab = block.first_k / kSlabDepth; slab * kSlabDepth < block.end_k; slab += kTile.slabs, ++turn) {
-      if (plan.trigger >= 4 && index + place.clusters >= params.schedule.total && (slab + kTile.slabs * (plan.trigger - 3)) * kSlabDepth >= block.end_k) ptx::let_next_grid_start();
-      pipeline.wait_until_empty();
-      const ptx::SharedAddress stage = pipeline.base() + pipeline.stage_offset();
-      ptx::arrive_expecting(pipeline.full(), pipeline.stage_bytes());
-      load_tile<kTile.slabs>(params.a_maps, params.a, a_sharers, turn, block.row, slab, stage, pipeline.full());
-      load_tile<kTile.slabs>(params.b_maps, params.b, b_sharers, turn, block.col, slab, stage + b_offset,
-                             pipeline.full());
-      pipeline.advance();
+__device__ __forceinline__ void prefetch_first_lines(const Sm90Params& params, const BlockWork& block) {
+  const Prefetch& prefetch = params.prefetch;
+  // Of the blocks that read the same rows, the first does it.
+  if ((prefetch.of_a ? block.col : block.row) != 0) return;
+  const int first_row = prefetch.of_a ? block.row : block.col;
+  const int rows = min(prefetch.of_a ? params.tiles[0].rows : kTile.width, prefetch.rows - first_row);
+  const int depth = min(prefetch.depth, block.end_k - block.first_k);
+  const bool k_major = prefetch.k_major;
+  const std::uint16_t* corner = prefetch.data + (k_major ? first_row : block.first_k) * prefetch.line_stride +
+                                (k_major ? block.first_k : first_row);
+#pragma unroll 1
+  for (int line = static_cast<int>(threadIdx.x / 4); line < (k_major ? rows : depth); line += 8 * kTile.warps()) {
+#pragma unroll 1
+    for (int i = static_cast<int>(threadIdx.x % 4) * kSlabDepth; i < (k_major ? depth : rows); i += 4 * kSlabDepth) {
+      ptx::prefetch_line_to_l2(corner + line * prefetch.line_stride + i);
     }
-    index += place.clusters;
-    if (index >= params.schedule.total) break;
-    block = BlockWork(params, place, index);
-  }
-  ptx::let_next_grid_start();
-
-  // Other blocks still signal this one's barriers, so it must outlive their last read.
-  if (place.size > 1) {
-    for (int stage = 0; stage < plan.stages; ++stage, pipeline.advance()) pipeline.wait_until_empty();
   }
 }
 

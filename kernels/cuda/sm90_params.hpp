@@ -8,33 +8,60 @@
 
 namespace repro::cuda {
 
-struct TmaOperand {
-  // The matrix as it is. A box is one slab of a k-major operand, or one chunk of an mn-major one.
-  CUtensorMap flat;
-  // A k-major operand's whole slabs, as a third dimension: one copy then fills a stage.
-  CUtensorMap slabs;
+// Boxes read zeros past the end of k, and zeros change no block's result.
+struct OperandMaps {
+  CUtensorMap stage;  // a box is a whole stage of a k-major tile, or of one chunk of an mn-major tile
+  CUtensorMap slab;   // a box is one slab of that, for a part's last stage
 };
 
+// The copy engine takes several times as long over a line outside the matrix as over one inside. So a matrix
+// smaller than the tile loads only its own rows, and a tile at the edge moves back to overlap its neighbour.
 struct OperandTile {
-  int rows;
-  int chunk;       // zero if k-major
-  int slab_limit;  // stages that start before this slab can use the `slabs` map
-  bool streamed;   // the larger operand, which is likely to come from DRAM
+  int rows = 0;
+  int loaded_rows = 0;
+  int last_start = 0;
+  int slab_limit = 0;             // where the `stage` map ends
+  std::uint8_t chunk = 0;         // zero if k-major
+  std::uint8_t sharers = 1;       // blocks of a cluster that need the same tile
+  std::uint8_t sharer_ranks = 1;  // a bit for each of those of the cluster's first block
+  bool evict_first = false;
+
+  [[nodiscard]] REPRO_HOST_DEVICE int first_loaded(int first_own_row) const {
+    return first_own_row < last_start ? first_own_row : last_start;
+  }
 };
 
+// The operand with more rows, which is the likelier to come from DRAM.
+struct Prefetch {
+  const std::uint16_t* data;
+  std::int64_t line_stride;
+  int rows;
+  int depth;
+  bool of_a;
+  bool k_major;
+};
+
+// What a block needs for its first load comes first, in few lines of the constant cache.
 struct Sm90Params {
-  TmaOperand a_maps;
-  TmaOperand b_maps;
-  CUtensorMap c_map;
-  OperandTile a;
-  OperandTile b;
-  Schedule schedule;
+  Schedule<std::uint32_t> schedule;
+  OperandTile tiles[2];  // a's, then b's
+  std::uint8_t cluster_down;
+  std::uint8_t cluster_across;
+  std::uint8_t cluster_down_log2;
+  std::uint8_t cluster_size_log2;
+  int stages;
+  int staging_bytes;
+  int round_bytes;  // of the staging, which bulk stores use at a time
+  int staged_levels;
+  int spilled_levels;
+  DType input;
+  bool bulk_stores;
+  Prefetch prefetch;
   Output out;
   std::int64_t part_stride;
   void* spill;
-  DType input;
-  bool bulk_stores;
-  GemmPlan plan;
+  OperandMaps maps[2];
+  CUtensorMap c_map;
 };
 
 // Finds the driver's encoder of tensor maps. Call it once before `make_sm90_params`.

@@ -11,18 +11,21 @@ namespace repro::cuda {
 template <WgmmaTile kTile>
 class Pipeline {
  public:
-  __device__ __forceinline__ Pipeline(ptx::SharedAddress base, const GemmPlan& plan)
+  __device__ __forceinline__ Pipeline(ptx::SharedAddress base, const Sm90Params& params)
       : base_(base),
-        stages_(plan.stages),
-        stage_bytes_(kTile.stage_bytes(plan.rows)),
-        barriers_(base + stages_ * stage_bytes_ + kTile.warps() * plan.staging_bytes) {}
+        stages_(params.stages),
+        stage_bytes_(kTile.stage_bytes(params.tiles[0].rows)),
+        barriers_(base + stages_ * stage_bytes_ + kTile.warps() * params.staging_bytes) {}
 
-  // A stage is full when its bytes have come, and empty when every warp of the cluster has read its own copy.
-  __device__ __forceinline__ void init_barriers(int cluster_size) const {
-    const int stage = static_cast<int>(threadIdx.x);
-    if (stage >= stages_) return;
-    ptx::init_barrier(barriers_ + 16 * stage, 1);
-    ptx::init_barrier(barriers_ + 16 * stage + 8, kTile.warps() * cluster_size);
+  // A stage is full when both loaders' bytes have come, and empty when every warp of the cluster has read its own copy.
+  // One thread of each warp that multiplies calls this: a warp can only set up one barrier at a time.
+  __device__ __forceinline__ void init_barriers(int warp, int cluster_size) const {
+#pragma unroll
+    for (int first = 0; first < kMaxStages; first += kTile.warps()) {
+      if (first >= stages_) break;
+      ptx::init_barrier(barriers_ + kStageBarrierBytes * (first + warp), 2);
+      ptx::init_barrier(barriers_ + kStageBarrierBytes * (first + warp) + 8, kTile.warps() * cluster_size);
+    }
     ptx::publish_barriers();
   }
 
@@ -30,9 +33,10 @@ class Pipeline {
   [[nodiscard]] __device__ __forceinline__ int staging_offset() const { return stages_ * stage_bytes_; }
   [[nodiscard]] __device__ __forceinline__ int stage_offset() const { return stage_ * stage_bytes_; }
   [[nodiscard]] __device__ __forceinline__ ptx::SharedAddress base() const { return base_; }
-  [[nodiscard]] __device__ __forceinline__ ptx::SharedAddress full() const { return barriers_ + 16 * stage_; }
+  [[nodiscard]] __device__ __forceinline__ ptx::SharedAddress full() const { return barriers_ + kStageBarrierBytes * stage_; }
   [[nodiscard]] __device__ __forceinline__ ptx::SharedAddress empty() const { return full() + 8; }
 
+  [[nodiscard]] __device__ __forceinline__ bool is_full() const { return ptx::test_barrier(full(), lap_); }
   __device__ __forceinline__ void wait_until_full() const { ptx::wait_barrier(full(), lap_); }
   __device__ __forceinline__ void wait_until_empty() const { ptx::wait_barrier(empty(), lap_ ^ 1); }
 
@@ -52,14 +56,14 @@ class Pipeline {
   std::uint32_t lap_ = 0;
 };
 
-// A block's place in its cluster. Sizes are 1, 2 or 4, so half of one is its logarithm.
+// A block's place in its cluster.
 struct ClusterPlace {
-  __device__ __forceinline__ explicit ClusterPlace(const GemmPlan& plan)
-      : size(plan.cluster_down * plan.cluster_across),
-        down(static_cast<int>(blockIdx.x) & (plan.cluster_down - 1)),
-        across((static_cast<int>(blockIdx.x) & (size - 1)) >> plan.cluster_down / 2),
-        cluster(blockIdx.x >> size / 2),
-        clusters(gridDim.x >> size / 2) {}
+  __device__ __forceinline__ explicit ClusterPlace(const Sm90Params& params)
+      : size(params.cluster_down * params.cluster_across),
+        down(static_cast<int>(blockIdx.x) & (params.cluster_down - 1)),
+        across((static_cast<int>(blockIdx.x) & (size - 1)) >> params.cluster_down_log2),
+        cluster(blockIdx.x >> params.cluster_size_log2),
+        clusters(gridDim.x >> params.cluster_size_log2) {}
 
   int size;
   int down;
@@ -71,19 +75,23 @@ struct ClusterPlace {
 // One block's share of a cluster's work.
 struct BlockWork {
   __device__ __forceinline__ BlockWork(const Sm90Params& params, const ClusterPlace& place, std::uint32_t index)
-      : work(params.schedule.work(index)),
-        row(static_cast<int>(work.down * params.plan.cluster_down + place.down) * params.plan.rows),
-        col(static_cast<int>(work.across * params.plan.cluster_across + place.across) * params.plan.width),
-        first_leaf(static_cast<int>(params.schedule.first_leaf(work.part))),
-        end_leaf(static_cast<int>(params.schedule.first_leaf(work.part + 1))),
-        first_k(static_cast<int>(params.schedule.first_k(first_leaf))),
-        end_k(static_cast<int>(params.schedule.first_k(end_leaf))) {}
+      : BlockWork(params, place, params.schedule.work(index)) {}
 
-  Work work;
+  __device__ __forceinline__ BlockWork(const Sm90Params& params, const ClusterPlace& place, const Work& work)
+      : row(static_cast<int>(work.down * params.cluster_down + place.down) * params.tiles[0].rows),
+        col(static_cast<int>(work.across * params.cluster_across + place.across) * params.tiles[1].rows),
+        part(work.part) {
+    const std::uint32_t first_leaf = params.schedule.first_leaf(part);
+    const std::uint32_t end_leaf = params.schedule.first_leaf(part + 1);
+    leaves = static_cast<int>(end_leaf - first_leaf);
+    first_k = static_cast<int>(params.schedule.first_k(first_leaf));
+    end_k = static_cast<int>(params.schedule.first_k(end_leaf));
+  }
+
   int row;
   int col;
-  int first_leaf;
-  int end_leaf;
+  std::uint32_t part;
+  int leaves;
   int first_k;
   int end_k;
 };

@@ -6,10 +6,21 @@
 
 namespace repro::cuda {
 
-// For outputs that `takes_bulk_stores`. `map` has boxes of 16 rows by `chunk_of(kWidth)` columns.
+struct BulkStaging {
+  ptx::SharedAddress start;
+  int round_bytes;  // a power of two
+};
+
+// Returns once the copy engine has read what this warp gave it to store.
+__device__ __forceinline__ void wait_for_staging() {
+  ptx::wait_for_store_reads();
+  __syncwarp();
+}
+
+// For outputs that `takes_bulk_stores`. `map` has boxes of 16 rows by `chunk_of(kWidth)` columns. Where tiles
+// overlap, both store the same bits.
 template <DType kOutput, int kBlocks, int kWidth>
-__device__ __forceinline__ void store_bulk(float (&sums)[kBlocks * kWidth / 2], ptx::SharedAddress staging,
-                                           int staging_bytes, const CUtensorMap& map, const FragmentPlace& place) {
+__device__ __forceinline__ void store_bulk(float (&sums)[kBlocks * kWidth / 2], const BulkStaging& staging, const CUtensorMap& map, const FragmentPlace& place) {
   constexpr int kChunk = chunk_of(kWidth);
   constexpr int kLineBytes = kChunk * 2;
   constexpr int kBoxBytes = kFragmentRows * kLineBytes;
@@ -18,31 +29,30 @@ __device__ __forceinline__ void store_bulk(float (&sums)[kBlocks * kWidth / 2], 
   const int line = lane % 16 * kLineBytes;
   const int swizzled = (line + lane / 16 * 16) ^ (line / 128 % (kLineBytes / 16) * 16);
 
-  if (lane == 0) ptx::wait_for_store_reads<0>();
-  __syncwarp();
-  int used = 0;
+  // A round fills the staging, and sends it with one fence.
+  constexpr int kBoxesAcross = kWidth / kChunk;
+  const int round_boxes = staging.round_bytes / kBoxBytes;
 #pragma unroll
-  for (int block = 0; block < kBlocks; ++block) {
-    const auto row = static_cast<int>(place.row) + block * place.block_rows;
-    if (row >= place.row_end) break;
+  for (int box = 0; box < kBlocks * kBoxesAcross; ++box) {
+    const int slot = box & (round_boxes - 1);
+    if (slot == 0) wait_for_staging();
 #pragma unroll
-    for (int offset = 0; offset < kWidth; offset += kChunk) {
-      if (used >= staging_bytes) {
-        if (lane == 0 && staging_bytes > kBoxBytes) ptx::wait_for_store_reads<1>();
-        if (lane == 0 && staging_bytes == kBoxBytes) ptx::wait_for_store_reads<0>();
-        __syncwarp();
+    for (int col = 0; col < kChunk; col += 16) {
+      const float* s = sums + (box * kChunk + col) / 2;
+      ptx::store_matrices(staging.start + slot * kBoxBytes + (swizzled ^ (col * 2)),
+                          {kPack(s[0], s[1]), kPack(s[2], s[3]), kPack(s[4], s[5]), kPack(s[6], s[7])});
+    }
+    if (slot != round_boxes - 1 && box != kBlocks * kBoxesAcross - 1) continue;
+    ptx::publish_to_copy_engine();
+    __syncwarp();
+    if (ptx::elect_one()) {
+#pragma unroll 1
+      for (int sent = box - slot; sent <= box; ++sent) {
+        const int row = static_cast<int>(place.row) + (kBlocks > 1 ? sent / kBoxesAcross * place.block_rows : 0);
+        const int col = static_cast<int>(place.col) + (kBlocks > 1 ? sent % kBoxesAcross : sent) * kChunk;
+        if (row < place.row_end) ptx::store_box(map, {col, row, 0}, staging.start + (sent - (box - slot)) * kBoxBytes);
       }
-      const ptx::SharedAddress box = staging + (used & (staging_bytes - 1));
-#pragma unroll
-      for (int col = 0; col < kChunk; col += 16) {
-        const float* s = sums + (block * kWidth + offset + col) / 2;
-        ptx::store_matrices(box + (swizzled ^ (col * 2)),
-                            {kPack(s[0], s[1]), kPack(s[2], s[3]), kPack(s[4], s[5]), kPack(s[6], s[7])});
-      }
-      ptx::publish_to_copy_engine();
-      __syncwarp();
-      if (lane == 0) ptx::store_box(map, {static_cast<int>(place.col) + offset, row, 0}, box);
-      used += kBoxBytes;
+      ptx::commit_stores();
     }
   }
 }
@@ -50,7 +60,7 @@ __device__ __forceinline__ void store_bulk(float (&sums)[kBlocks * kWidth / 2], 
 // Applies an epilogue that does not read c, in place. The bias runs along the fragments' rows.
 template <int kBlocks, int kWidth>
 __device__ __forceinline__ void apply_epilogue(float (&sums)[kBlocks * kWidth / 2], const Output& out,
-                                               std::int64_t first_col) {
+                                               const FragmentPlace& place) {
   if (!out.epilogue.has_bias) {
     const arith::Epilogue scale{out.epilogue.alpha, 0, false};
     // Multiplying by one could only change a NaN's bits, which rounding to 16 bits sets anyway.
@@ -62,10 +72,9 @@ __device__ __forceinline__ void apply_epilogue(float (&sums)[kBlocks * kWidth / 
   constexpr int kLoads = arith::ceil_div(kWidth, 32);
   const arith::Epilogue scale_and_bias{out.epilogue.alpha, 0, true};
   const int lane = static_cast<int>(threadIdx.x % 32);
-  const std::int64_t col = first_col + lane;
+  const std::int64_t col = place.col + lane;
   float bias[kLoads] = {};
-  load_batch(bias, out.bias.data, out.bias.dtype, out.bias.index(0, col), out.bias.index(0, 32),
-             static_cast<int>((out.cols - col + 31) / 32));
+  load_along(bias, out.bias, LineWalk{0, col, 0, 32, {0, place.row < place.row_end ? static_cast<int>((out.cols - col + 31) / 32) : 0}});
 #pragma unroll
   for (int i = 0; i < kWidth / 4; ++i) {
     const float offset = __shfl_sync(~0U, bias[i / 8], i / 2 % 4 * 8 + lane % 4 * 2 + i % 2);

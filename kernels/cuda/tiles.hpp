@@ -11,37 +11,41 @@ namespace repro::cuda {
 inline constexpr int kFragmentRows = 16;
 // The least shared memory that a warp needs to rearrange its sums for storing.
 inline constexpr int kMinStagingBytes = 2048;
+// Tiles up to this wide store straight from their registers.
+inline constexpr int kMaxDirectWidth = 32;
 // A slab is the run of k that fills one 128-byte line of shared memory.
 inline constexpr int kSlabDepth = 64;
 inline constexpr int kSlabLineBytes = 128;
 inline constexpr int kMaxStages = 16;
+inline constexpr int kStageBarrierBytes = 16;
 // The combining kernel adds at most this many partial sums.
 inline constexpr int kMaxParts = 64;
 
 struct WgmmaTile {
-  int warpgroups;       // that multiply; one more warp loads
+  int warpgroups;       // that multiply; two more warps load
   int row_blocks;       // of 64 rows, for each warpgroup
   int width;            // columns
   int slabs;            // in a stage
-  int register_levels;  // of the split tree; higher levels wait in scratch
+  int register_levels;  // of the split tree; higher levels wait in memory
 
   [[nodiscard]] REPRO_HOST_DEVICE constexpr int max_rows() const { return 64 * warpgroups * row_blocks; }
   [[nodiscard]] REPRO_HOST_DEVICE constexpr int warps() const { return 4 * warpgroups; }
-  // Registers move between whole warpgroups, so a tile that needs the loader's has a full one.
-  [[nodiscard]] REPRO_HOST_DEVICE constexpr int threads() const { return warpgroups == 1 ? 160 : 384; }
-  [[nodiscard]] REPRO_HOST_DEVICE constexpr int max_blocks_per_sm() const { return warpgroups == 1 ? 2 : 1; }
+  // Registers move between whole warpgroups, so a tile that needs the loaders' has a full one.
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int threads() const { return warpgroups == 1 ? 192 : 384; }
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int max_blocks_per_sm() const { return warpgroups == 1 && width <= 160 ? 2 : 1; }
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int warp_sums() const { return row_blocks * kFragmentRows * width; }
   [[nodiscard]] REPRO_HOST_DEVICE constexpr int stage_bytes(int rows) const {
     return (rows + width) * kSlabLineBytes * slabs;
   }
 };
 
 inline constexpr std::array kWgmmaTiles = {
-    WgmmaTile{1, 1, 8, 4, 3},   WgmmaTile{1, 1, 8, 8, 3},   WgmmaTile{1, 1, 16, 4, 3},  WgmmaTile{1, 1, 16, 8, 3},
+    WgmmaTile{1, 1, 8, 4, 3},   WgmmaTile{1, 1, 8, 8, 3},   WgmmaTile{1, 1, 16, 4, 3},  
     WgmmaTile{1, 1, 16, 2, 3},  WgmmaTile{1, 1, 32, 2, 3},  WgmmaTile{1, 1, 32, 4, 3},  WgmmaTile{1, 1, 48, 2, 3},
-    WgmmaTile{1, 1, 48, 4, 3},  WgmmaTile{1, 1, 64, 2, 2},  WgmmaTile{1, 1, 64, 4, 2},  WgmmaTile{1, 1, 80, 2, 1},
+      WgmmaTile{1, 1, 64, 2, 2},    WgmmaTile{1, 1, 80, 2, 1},
     WgmmaTile{1, 1, 96, 2, 1},  WgmmaTile{1, 1, 128, 1, 0}, WgmmaTile{2, 1, 48, 2, 3},  WgmmaTile{2, 1, 64, 2, 3},
     WgmmaTile{2, 1, 96, 1, 3},  WgmmaTile{2, 1, 128, 1, 2}, WgmmaTile{2, 1, 160, 1, 1}, WgmmaTile{2, 1, 192, 1, 1},
-    WgmmaTile{2, 1, 224, 1, 0}, WgmmaTile{2, 1, 256, 1, 0}, WgmmaTile{2, 2, 160, 1, 0}, WgmmaTile{2, 2, 192, 1, 0},
+    WgmmaTile{2, 1, 224, 1, 0}, WgmmaTile{2, 1, 256, 1, 0}, WgmmaTile{2, 2, 160, 1, 0}, WgmmaTile{2, 1, 112, 1, 2}, WgmmaTile{2, 1, 144, 1, 1}, WgmmaTile{2, 1, 176, 1, 1}, WgmmaTile{2, 1, 208, 1, 0}, WgmmaTile{1, 1, 160, 1, 0}, WgmmaTile{1, 1, 256, 1, 0}, WgmmaTile{2, 1, 80, 1, 3}, WgmmaTile{2, 2, 192, 1, 0},
 };
 
 // The widest run of 64, 32 or 16 that divides `rows`. Copies whose lines run across rows move this many at once.

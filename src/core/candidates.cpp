@@ -10,6 +10,7 @@ namespace {
 using arith::ceil_div;
 using cuda::GemmPlan;
 using cuda::Layout;
+using cuda::WgmmaTile;
 using Visit = std::function<void(const GemmPlan&)>;
 
 // The driver keeps this much of an SM's shared memory for each block.
@@ -21,81 +22,88 @@ struct Cluster {
   int down;
   int across;
 };
-constexpr std::array<Cluster, 6> kClusters{{{1, 1}, {2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}}};
+constexpr std::array<Cluster, 8> kClusters{{{1, 1}, {2, 1}, {1, 2}, {2, 2}, {4, 1}, {1, 4}, {4, 2}, {2, 4}}};
 
 // Completes a plan that has its tile, once for each number of parts. `slots` clusters can run at once.
-void visit_parts(const GemmShape& shape, GemmPlan plan, int slots, int register_levels, const Visit& visit) {
-  const std::int64_t tiles = ceil_div<std::int64_t>(shape.m, std::int64_t{plan.rows} * plan.cluster_down) *
-                             ceil_div<std::int64_t>(shape.n, std::int64_t{plan.width} * plan.cluster_across);
+void visit_parts(const GemmShape& shape, GemmPlan plan, int slots, int register_levels, const auto& visit) {
+  const std::int64_t tiles = ceil_div(shape.m, std::int64_t{plan.rows} * plan.cluster_down) *
+                             ceil_div(shape.n, std::int64_t{plan.width} * plan.cluster_across);
   if (slots == 0 || tiles >= kMaxWork) return;
   for (int levels = arith::tree_levels(shape.leaves.count); levels >= 0; --levels) {
     plan.leaves_per_part = std::int64_t{1} << levels;
     const std::int64_t parts = ceil_div(shape.leaves.count, plan.leaves_per_part);
     // Parts are for filling the GPU.
-    if (parts > cuda::kMaxParts || (parts > 1 && tiles * parts > std::int64_t{2} * slots)) return;
+    if (parts > cuda::kMaxParts || (parts > 1 && tiles * parts > slots)) return;
     plan.parts = static_cast<int>(parts);
     plan.spilled_levels = std::max(levels - register_levels, 0);
-    // No more blocks than finish in the same number of rounds: the idle SMs' power goes to the others.
+    // No more blocks than finish in the same number of rounds.
     const std::int64_t work = tiles * parts;
     plan.blocks = static_cast<int>(ceil_div(work, ceil_div<std::int64_t>(work, slots))) * plan.cluster_size();
     visit(plan);
   }
 }
 
-// Gives the stages what they can use of `bytes`, and the staging the rest.
-bool divide_shared_memory(GemmPlan& plan, int bytes) {
-  const cuda::WgmmaTile& tile = cuda::kWgmmaTiles[plan.tile];
-  plan.staging_bytes = cuda::kMinStagingBytes;
-  plan.stages = 0;
-  plan.stages = std::min((bytes - cuda::wgmma_shared_bytes(plan)) / tile.stage_bytes(plan.rows), cuda::kMaxStages);
-  const int warp_output_bytes = 2 * tile.row_blocks * cuda::kFragmentRows * tile.width;
-  while (plan.staging_bytes < warp_output_bytes &&
-         cuda::wgmma_shared_bytes(plan) + tile.warps() * plan.staging_bytes <= bytes) {
-    plan.staging_bytes *= 2;
+// Divides `bytes` of shared memory between stages and staging, with no level of the tree staged and with one.
+void visit_memory(GemmPlan plan, int bytes, const Visit& visit) {
+  const WgmmaTile& tile = cuda::kWgmmaTiles[plan.tile];
+  const int output_bytes = 2 * tile.warp_sums();
+  for (; plan.staged_levels <= 1 && plan.spilled_levels >= 0; ++plan.staged_levels, --plan.spilled_levels) {
+    plan.staging_bytes = std::max(cuda::kMinStagingBytes, plan.staged_levels * 4 * tile.warp_sums());
+    plan.stages = 0;
+    plan.stages = std::min((bytes - cuda::wgmma_shared_bytes(plan)) / tile.stage_bytes(plan.rows), cuda::kMaxStages);
+    if (plan.stages < kMinStages) return;
+    while (plan.staging_bytes < output_bytes && cuda::wgmma_shared_bytes(plan) + tile.warps() * plan.staging_bytes <= bytes) {
+      plan.staging_bytes *= 2;
+    }
+    visit(plan);
   }
-  return plan.stages >= kMinStages;
-}
-
-// An mn-major tile is made of chunks, each one box of at most 256 k.
-bool can_load(Layout layout, int rows, const cuda::WgmmaTile& tile) {
-  return layout == Layout::k_major || (rows % 16 == 0 && tile.slabs * cuda::kSlabDepth <= 256);
 }
 
 void visit_clusters(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, const Visit& visit) {
-  const cuda::WgmmaTile& tile = cuda::kWgmmaTiles[plan.tile];
+  const WgmmaTile& tile = cuda::kWgmmaTiles[plan.tile];
   const std::int64_t down = ceil_div<std::int64_t>(shape.m, plan.rows);
   const std::int64_t across = ceil_div<std::int64_t>(shape.n, plan.width);
-  const bool a_streams = shape.m > shape.n;
-  const std::int64_t readers = a_streams ? across : down;
-  plan.prefetch_stages = static_cast<int>(std::min<std::int64_t>(readers, 8) * 48 * 1024 / ((a_streams ? plan.rows : plan.width) * 128 * tile.slabs));
   for (int blocks_per_sm = 1; blocks_per_sm <= tile.max_blocks_per_sm(); ++blocks_per_sm) {
-    if (!divide_shared_memory(plan, gpu.shared_bytes_per_sm / blocks_per_sm - kReservedSharedBytes)) return;
+    const int shared_bytes = gpu.shared_bytes_per_sm / blocks_per_sm - kReservedSharedBytes;
     for (const Cluster& cluster : kClusters) {
       if (cluster.down > down || cluster.across > across) continue;
       plan.cluster_down = cluster.down;
       plan.cluster_across = cluster.across;
       const int slots = gpu.resident_clusters[std::countr_zero(static_cast<unsigned>(plan.cluster_size()))];
-      visit_parts(shape, plan, slots * blocks_per_sm, tile.register_levels, visit);
+      visit_parts(shape, plan, slots * blocks_per_sm, tile.register_levels,
+                  [&](const GemmPlan& divided) { visit_memory(divided, shared_bytes, visit); });
     }
+  }
+}
+
+// An mn-major tile is made of chunks, each one box of at most 256 k.
+bool can_load(Layout layout, int rows, const WgmmaTile& tile) {
+  return layout == Layout::k_major || (rows % 16 == 0 && tile.slabs * cuda::kSlabDepth <= 256);
+}
+
+void visit_rows(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, const Visit& visit) {
+  const WgmmaTile& tile = cuda::kWgmmaTiles[plan.tile];
+  // Every warpgroup has some rows. Large tiles keep whole fragments, which bulk stores need.
+  const int step = tile.warpgroups == 1 ? 8 : cuda::kFragmentRows;
+  const int fewest = tile.row_blocks > 1 ? tile.max_rows() : tile.max_rows() - 64 + step;
+  for (plan.rows = fewest; plan.rows <= tile.max_rows(); plan.rows += step) {
+    // wgmma takes an mn-major block of 64 rows as one chunk, or as repeats of one.
+    if (shape.a == Layout::mn_major && !std::has_single_bit(static_cast<unsigned>(plan.rows))) continue;
+    if (!can_load(shape.a, plan.rows, tile)) continue;
+    // Idle rows only pay while they help to share the work out evenly.
+    const std::int64_t tiles = ceil_div<std::int64_t>(shape.m, plan.rows) * ceil_div<std::int64_t>(shape.n, plan.width);
+    if (plan.rows < std::min<std::int64_t>(tile.max_rows(), shape.m) && tiles > std::int64_t{4} * gpu.sms) continue;
+    visit_clusters(shape, gpu, plan, visit);
+    if (plan.rows >= shape.m + (plan.rows % cuda::kFragmentRows == 0 ? 0 : step)) return;
   }
 }
 
 void visit_wgmma_tiles(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, const Visit& visit) {
   for (plan.tile = 0; plan.tile < std::ssize(cuda::kWgmmaTiles); ++plan.tile) {
-    const cuda::WgmmaTile& tile = cuda::kWgmmaTiles[plan.tile];
+    const WgmmaTile& tile = cuda::kWgmmaTiles[plan.tile];
     plan.width = tile.width;
-    if (!can_load(shape.b, tile.width, tile) || (tile.width > 16 && tile.width >= 2 * shape.n)) continue;
-    // Every warpgroup has some rows. Large tiles keep whole fragments, which bulk stores need.
-    const int step = tile.warpgroups == 1 ? 8 : cuda::kFragmentRows;
-    const int fewest = tile.row_blocks > 1 ? tile.max_rows() : tile.max_rows() - 64 + step;
-    for (plan.rows = fewest; plan.rows <= tile.max_rows(); plan.rows += step) {
-      // wgmma takes a block of 64 rows as one chunk, or as repeats of one.
-      if (shape.a == Layout::mn_major && !std::has_single_bit(static_cast<unsigned>(plan.rows))) continue;
-      if (!can_load(shape.a, plan.rows, tile)) continue;
-      if (tile.warpgroups > 1 && shape.m <= tile.max_rows() / 2) continue;
-      visit_clusters(shape, gpu, plan, visit);
-      if (plan.rows >= shape.m) break;
-    }
+    const bool half_idle = (tile.width > 16 && tile.width >= 2 * shape.n) || (tile.warpgroups > 1 && tile.max_rows() >= 2 * shape.m);
+    if (!half_idle && can_load(shape.b, tile.width, tile)) visit_rows(shape, gpu, plan, visit);
   }
 }
 

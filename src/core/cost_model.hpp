@@ -1,11 +1,20 @@
+// How long a GPU plan should take (docs/design.md). Only the order of the estimates matters.
 #pragma once
 
+#include "kernels/cuda/gemm_plan.hpp"
 #include "src/core/gemm_shape.hpp"
 #include "src/core/gpu.hpp"
 
 namespace repro::core {
 
-// How long a plan should take. Only the order of the estimates matters.
-double estimated_ns(const GemmShape& shape, const Gpu& gpu, const cuda::GemmPlan& plan);
+struct Costs {
+#define REPRO_COST(name, value) double name = value;
+#include "src/core/cost_terms.inc"
+#undef REPRO_COST
+};
+
+inline constexpr Costs kFittedCosts;
+
+double estimated_ns(const GemmShape& shape, const Gpu& gpu, const cuda::GemmPlan& plan, const Costs& costs = kFittedCosts);
 
 }  // namespace repro::core

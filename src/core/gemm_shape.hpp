@@ -1,7 +1,9 @@
 // All that a GPU plan depends on, besides the GPU and its scratch.
 #pragma once
 
-#include "kernels/cuda/gemm_plan.hpp"
+#include <cstdlib>
+
+#include "kernels/cuda/layout.hpp"
 
 namespace repro::core {
 
@@ -13,13 +15,14 @@ struct GemmShape {
   cuda::Layout a = cuda::Layout::k_major;
   cuda::Layout b = cuda::Layout::k_major;
   int output_bytes = 2;  // of one element
+  bool rows_are_contiguous = true;  // of the output, or more so than its columns
   bool bulk_stores = false;
   bool bulk_stores_if_swapped = false;
 
   bool operator==(const GemmShape&) const = default;
 
   [[nodiscard]] GemmShape swapped() const {
-    return {n, m, k, leaves, b, a, output_bytes, bulk_stores_if_swapped, bulk_stores};
+    return {n, m, k, leaves, b, a, output_bytes, !rows_are_contiguous, bulk_stores_if_swapped, bulk_stores};
   }
 };
 
@@ -32,6 +35,7 @@ inline GemmShape shape_of(const GemmProblem& problem) {
           cuda::layout_of(problem.a),
           cuda::layout_of(problem.b),
           size_of(out.c.dtype),
+          std::abs(out.c.col_stride) <= std::abs(out.c.row_stride),
           cuda::takes_bulk_stores(out),
           cuda::takes_bulk_stores(out.transposed())};
 }

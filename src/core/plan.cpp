@@ -53,6 +53,7 @@ std::string describe(const cuda::GemmPlan& plan) {
   if (plan.swap) text += ", swapped";
   if (plan.cluster_size() > 1) text += concatenate(", cluster ", plan.cluster_down, "x", plan.cluster_across);
   if (plan.parts > 1) text += concatenate(", ", plan.parts, " parts");
+  if (plan.staged_levels > 0) text += concatenate(", ", plan.staged_levels, " levels staged");
   return text + concatenate(", ", plan.blocks, " blocks");
 }
 

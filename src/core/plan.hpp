@@ -5,6 +5,7 @@
 #include <functional>
 #include <string>
 
+#include "kernels/cuda/gemm_plan.hpp"
 #include "repro/gemm.hpp"
 #include "src/core/gemm_shape.hpp"
 #include "src/core/gpu.hpp"

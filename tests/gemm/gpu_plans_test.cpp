@@ -20,7 +20,7 @@ class GpuPlans : public GpuTest {
     core::Gpu gpu = *backend.gpu();
     if (sms != 0) {
       gpu.sms = sms;
-      gpu.resident_clusters = {sms, sms / 2, sms / 4};
+      gpu.resident_clusters = {sms, sms / 2, sms / 4, sms / 8};
     }
     const core::GemmShape shape =
         core::shape_of(core::make_problem({placed.a(), placed.b(), placed.c(), placed.options()}, arithmetic()));

@@ -44,9 +44,8 @@ __device__ __forceinline__ void multicast_box(SharedAddress target, const CUtens
       : "memory");
 }
 
-__device__ __forceinline__ void prefetch_box_to_l2(const CUtensorMap& map, Coordinates at) {
-  asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(&map), "r"(at.x), "r"(at.y),
-               "r"(at.z));
+__device__ __forceinline__ void prefetch_line_to_l2(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
 // Each thread that wrote a box calls this before one of them stores it.
@@ -55,17 +54,16 @@ __device__ __forceinline__ void publish_to_copy_engine() {
 }
 
 __device__ __forceinline__ void store_box(const CUtensorMap& map, Coordinates at, SharedAddress source) {
-  asm volatile(
-      "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];\n"
-      "cp.async.bulk.commit_group;" ::"l"(&map),
-      "r"(at.x), "r"(at.y), "r"(at.z), "r"(source)
-      : "memory");
+  asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];" ::"l"(&map),
+               "r"(at.x), "r"(at.y), "r"(at.z), "r"(source)
+               : "memory");
 }
 
-// Returns once all but this thread's latest `kPending` stores have read their source.
-template <int kPending>
+__device__ __forceinline__ void commit_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+
+// Returns once the stores that this thread has committed have read their source.
 __device__ __forceinline__ void wait_for_store_reads() {
-  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(kPending) : "memory");
+  asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory");
 }
 
 // Writes four 8 x 8 matrices of 16-bit elements. Lane l gives the address of row l % 8 of matrix l / 8.

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "bench/tune/timings.hpp"
+#include "src/core/cost_model.hpp"
+
+namespace repro::bench {
+
+// Improves the library's coefficients by a random search of `trials` steps.
+core::Costs fit_costs(const std::vector<TimedCase>& cases, int trials);
+
+// How much slower than the fastest measured plan the chosen one is: on average, and in the worst cases.
+void print_regrets(const std::vector<TimedCase>& cases, const core::Costs& costs, std::size_t worst_shown);
+
+// The lines of src/core/cost_terms.inc.
+std::string format_costs(const core::Costs& costs);
+
+}  // namespace repro::bench

@@ -1,0 +1,76 @@
+// repro-tune: the maintainers' tool for the cost model (docs/design.md). It is not installed.
+#include "bench/tune/fit.hpp"
+#include "bench/tune/sweep.hpp"
+#include "src/support/command_line.hpp"
+#include "src/support/output_file.hpp"
+
+namespace repro::bench {
+namespace {
+
+struct SweepRequest {
+  std::string suite;
+  int count = 40;
+  std::uint64_t seed = 1;
+  std::int64_t split_k = 1;
+  bool odd_k = false;
+  bool weights_k_by_n = false;
+  double seconds = 0.25;
+  std::filesystem::path output;
+};
+
+void sweep(const SweepRequest& request) {
+  std::vector<Layer> layers = suite_layers(request.suite, request.count, request.seed);
+  for (Layer& layer : layers) {
+    layer.split_k = request.split_k;
+    layer.k += request.odd_k ? 1 : 0;
+    layer.weights_k_by_n |= request.weights_k_by_n;
+  }
+  write_timings(request.output, sweep_plans(layers, request.seconds));
+}
+
+struct FitRequest {
+  std::vector<std::filesystem::path> inputs;
+  int trials = 0;
+  std::size_t shown = 10;
+  std::filesystem::path output;
+};
+
+void fit(const FitRequest& request) {
+  std::vector<TimedCase> cases;
+  for (const auto& input : request.inputs) std::ranges::move(read_timings(input), std::back_inserter(cases));
+  const core::Costs costs = fit_costs(cases, request.trials);
+  print_regrets(cases, costs, request.shown);
+  const std::string text = format_costs(costs);
+  if (!request.output.empty()) support::write_file(request.output, {std::as_bytes(std::span(text))});
+}
+
+int run(int count, char** arguments) {
+  CLI::App app("Measures GPU plans, and fits the cost model that chooses among them.", "repro-tune");
+  app.require_subcommand(1);
+  app.option_defaults()->always_capture_default();
+
+  SweepRequest sweeping;
+  CLI::App* command = app.add_subcommand("sweep", "Time many plans for each case")->callback([&] { sweep(sweeping); });
+  command->add_option("suite", sweeping.suite)->required()->check(CLI::IsMember({"grid", "other", "random"}));
+  command->add_option("-o,--output", sweeping.output, "The timings to write")->required();
+  command->add_option("--count", sweeping.count, "Random shapes")->check(CLI::PositiveNumber);
+  command->add_option("--seed", sweeping.seed);
+  command->add_option("--split-k", sweeping.split_k);
+  command->add_flag("--odd-k", sweeping.odd_k, "Add 1 to K, which misaligns the rows");
+  command->add_flag("--k-by-n", sweeping.weights_k_by_n, "Store the weights K x N");
+  command->add_option("--seconds", sweeping.seconds, "For each case")->check(CLI::PositiveNumber);
+
+  FitRequest fitting;
+  command = app.add_subcommand("fit", "Judge the model by timings, and improve it")->callback([&] { fit(fitting); });
+  command->add_option("timings", fitting.inputs)->required()->check(CLI::ExistingFile);
+  command->add_option("--trials", fitting.trials, "Steps of the search");
+  command->add_option("--show", fitting.shown, "Of the worst choices");
+  command->add_option("-o,--output", fitting.output, "Where to write the coefficients: src/core/cost_terms.inc");
+
+  return support::run_command_line(app, count, arguments);
+}
+
+}  // namespace
+}  // namespace repro::bench
+
+int main(int count, char** arguments) { return repro::bench::run(count, arguments); }

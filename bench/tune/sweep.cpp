@@ -1,0 +1,58 @@
+#include "bench/tune/sweep.hpp"
+
+#include <fmt/format.h>
+
+#include <random>
+
+#include "bench/contest.hpp"
+#include "bench/gpu_timing.hpp"
+#include "src/core/cost_model.hpp"
+
+namespace repro::bench {
+namespace {
+
+// In random order, since a GPU that warms up favours whatever comes first.
+std::vector<TimedPlan> plans_to_time(const core::GemmShape& shape, const core::Gpu& gpu, int calls, double seconds) {
+  std::vector<TimedPlan> plans;
+  core::for_each_candidate(shape, gpu, core::kernel_for(shape, gpu), [&](const cuda::GemmPlan& plan) {
+    const bool fits = plan.scratch_bytes(shape.m * shape.n) + core::kScratchAlignment <= core::kDefaultScratchBytes;
+    if (fits) plans.push_back({plan, core::estimated_ns(shape, gpu, plan)});
+  });
+  std::ranges::stable_sort(plans, {}, &TimedPlan::ns);
+  const double ns_per_plan = calls * (2.5 * plans.front().ns + 15'000);  // two replays, and the capture
+  const auto count = std::min(std::max<std::size_t>(static_cast<std::size_t>(1e9 * seconds / ns_per_plan), 12), plans.size());
+  // The better half of the count, and as many again from further down, where the model may be wrong.
+  std::mt19937_64 engine(plans.size());
+  plans.resize(std::min(plans.size(), 3 * count));
+  std::shuffle(plans.begin() + static_cast<std::ptrdiff_t>(count / 2), plans.end(), engine);
+  plans.resize(count);
+  std::ranges::shuffle(plans, engine);
+  return plans;
+}
+
+}  // namespace
+
+std::vector<TimedCase> sweep_plans(const std::vector<Layer>& layers, double seconds_per_case) {
+  const Contest contest;
+  const core::Gpu& gpu = *contest.backend().gpu();
+  std::vector<TimedCase> cases;
+  for (const Layer& layer : layers) {
+    const Workload workload(layer, std::ranges::max(layer.batch_sizes));
+    for (const std::int64_t m : layer.batch_sizes) {
+      const core::GemmShape shape = contest.shape_of(workload.call(m));
+      TimedCase timed{layer.name(m), gpu, shape, plans_to_time(shape, gpu, workload.weight_count(), seconds_per_case)};
+      for (TimedPlan& entry : timed.plans) {
+        contest.backend().tuning.plan = entry.plan;
+        std::vector<support::Graph> graph;
+        graph.push_back(contest.capture(contest.contenders().front(), workload, m));
+        entry.ns = 1e3 * median_microseconds(graph, contest.stream(), 1).front() / workload.weight_count();
+      }
+      const TimedPlan& best = *std::ranges::min_element(timed.plans, {}, &TimedPlan::ns);
+      fmt::print("{:<42}{:>10.2f} us  {}\n", timed.name, best.ns / 1e3, core::describe(best.plan));
+      cases.push_back(std::move(timed));
+    }
+  }
+  return cases;
+}
+
+}  // namespace repro::bench
