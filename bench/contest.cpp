@@ -17,7 +17,9 @@ support::Stream first_stream() {
 }  // namespace
 
 Contest::Contest() : stream_(first_stream()), context_(Context::cuda(stream())) {
-  contenders_.push_back({"repro", [this](const Call& call) { gemm(context_, call.x, call.w, call.y, {.split_k = call.split_k}); }});
+  contenders_.push_back({"repro", [this](const Call& call) {
+                           gemm(context_, call.x, call.w, call.y, {.split_k = call.split_k});
+                         }});
   try {
     const CublasPeers peers = load_cublas(stream());
     contenders_.insert(contenders_.end(), peers.contenders.begin(), peers.contenders.end());
@@ -29,17 +31,20 @@ Contest::Contest() : stream_(first_stream()), context_(Context::cuda(stream())) 
 
 core::GemmShape Contest::shape_of(const Call& call) const {
   const GemmOptions options{.split_k = call.split_k};
-  return core::shape_of(core::make_problem({call.x, call.w, call.y, options}, backend().default_arithmetic()));
+  return core::shape_of(
+      core::make_problem({call.x, call.w, call.y, options}, backend().default_arithmetic()));
 }
 
 cuda::GemmPlan Contest::chosen_plan(const Call& call) const {
-  return core::choose_plan(shape_of(call), *backend().gpu(), core::kDefaultScratchBytes - core::kScratchAlignment);
+  return core::choose_plan(shape_of(call), *backend().gpu(),
+                           core::kDefaultScratchBytes - core::kScratchAlignment);
 }
 
 support::Graph Contest::capture(const Contender& contender, const Workload& workload, std::int64_t m) const {
   contender.queue(workload.call(m));  // A peer may load its kernel now.
   return support::capture(stream(), [&] {
-    for (int weight = 0; weight < workload.weight_count(); ++weight) contender.queue(workload.call(m, weight));
+    for (int weight = 0; weight < workload.weight_count(); ++weight)
+      contender.queue(workload.call(m, weight));
   });
 }
 

@@ -22,7 +22,8 @@ class Contest {
   [[nodiscard]] cuda::GemmPlan chosen_plan(const Call& call) const;
 
   // One call for each of the workload's weight matrices.
-  [[nodiscard]] support::Graph capture(const Contender& contender, const Workload& workload, std::int64_t m) const;
+  [[nodiscard]] support::Graph capture(const Contender& contender, const Workload& workload,
+                                       std::int64_t m) const;
 
  private:
   support::Stream stream_;

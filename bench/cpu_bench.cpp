@@ -28,12 +28,13 @@ class OpenBlas {
     constexpr int kTransposed = 112;
     const auto n = static_cast<int>(layer.n);
     const auto k = static_cast<int>(layer.k);
-    sgemm_(kRowMajor, kAsStored, layer.weights_k_by_n ? kAsStored : kTransposed, static_cast<int>(rows), n, k, 1, x, k,
-           weights, layer.weights_k_by_n ? n : k, 0, y, n);
+    sgemm_(kRowMajor, kAsStored, layer.weights_k_by_n ? kAsStored : kTransposed, static_cast<int>(rows), n, k,
+           1, x, k, weights, layer.weights_k_by_n ? n : k, 0, y, n);
   }
 
  private:
-  using Sgemm = void(int, int, int, int, int, int, float, const float*, int, const float*, int, float, float*, int);
+  using Sgemm = void(int, int, int, int, int, int, float, const float*, int, const float*, int, float, float*,
+                     int);
   SharedLibrary library_{"libopenblas.so.0"};
   Sgemm* sgemm_ = library_.find<Sgemm>("cblas_sgemm");
 };
@@ -52,7 +53,8 @@ struct Values {
   std::vector<float> widened;
 };
 
-// The median of calls over a quarter of a second, after a pause in which the other contender's threads go to sleep.
+// The median of calls over a quarter of a second, after a pause in which the other contender's threads go to
+// sleep.
 double time_calls(const std::function<void()>& call) {
   std::this_thread::sleep_for(std::chrono::milliseconds(100));
   std::vector<double> times;
@@ -60,12 +62,14 @@ double time_calls(const std::function<void()>& call) {
   return median(times);
 }
 
-void bench_layer(const Layer& layer, const Context& context, const std::optional<OpenBlas>& peer, Report& report) {
+void bench_layer(const Layer& layer, const Context& context, const std::optional<OpenBlas>& peer,
+                 Report& report) {
   const std::int64_t most_rows = std::ranges::max(layer.batch_sizes);
   const Values x(most_rows * layer.k, layer.input, 1);
   const Values weights(layer.n * layer.k, layer.input, 2);
-  const ConstMatrixView w = layer.weights_k_by_n ? row_major(weights.bits.data(), layer.input, layer.k, layer.n)
-                                                 : row_major(weights.bits.data(), layer.input, layer.n, layer.k).transposed();
+  const ConstMatrixView w = layer.weights_k_by_n
+                                ? row_major(weights.bits.data(), layer.input, layer.k, layer.n)
+                                : row_major(weights.bits.data(), layer.input, layer.n, layer.k).transposed();
   std::vector<float> y(most_rows * layer.n);
   const auto first_row = [&](DType dtype) {
     return support::fingerprint(std::as_bytes(std::span(y)).first(layer.n * size_of(dtype)));
@@ -82,8 +86,9 @@ void bench_layer(const Layer& layer, const Context& context, const std::optional
     row.first_row_fingerprint = first_row(layer.output);
     results.insert(row.first_row_fingerprint);
     if (peer) {
-      row.timings.push_back(
-          {"OpenBLAS", time_calls([&] { peer->multiply(layer, m, x.widened.data(), weights.widened.data(), y.data()); })});
+      row.timings.push_back({"OpenBLAS", time_calls([&] {
+                               peer->multiply(layer, m, x.widened.data(), weights.widened.data(), y.data());
+                             })});
     }
     report.add(row);
   }

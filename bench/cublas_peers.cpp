@@ -9,7 +9,8 @@
 #include "bench/shared_library.hpp"
 
 // Calls a function of `library_` by its declaration in the header, and checks its status.
-#define REPRO_CUBLAS(function, ...) check(#function, library_.find<decltype(function)>(#function)(__VA_ARGS__))
+#define REPRO_CUBLAS(function, ...) \
+  check(#function, library_.find<decltype(function)>(#function)(__VA_ARGS__))
 
 namespace repro::bench {
 namespace {
@@ -60,16 +61,17 @@ class Cublas {
 
   void queue(const Call& call) const {
     const ColumnMajor shape(call);
-    check("cublasGemmEx", gemm_(handle_, shape.operation(), CUBLAS_OP_N, shape.m, shape.n, shape.k, &kOne, call.w.data,
-                                type_of(call.w.dtype), shape.weight_stride, call.x.data, type_of(call.x.dtype), shape.k, &kZero,
-                                call.y.data, type_of(call.y.dtype), shape.m, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
+    check("cublasGemmEx", gemm_(handle_, shape.operation(), CUBLAS_OP_N, shape.m, shape.n, shape.k, &kOne,
+                                call.w.data, type_of(call.w.dtype), shape.weight_stride, call.x.data,
+                                type_of(call.x.dtype), shape.k, &kZero, call.y.data, type_of(call.y.dtype),
+                                shape.m, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
   }
 
  private:
   // Spelled out, since the header overloads the name.
-  using GemmEx = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int, const void*,
-                                const void*, cudaDataType, int, const void*, cudaDataType, int, const void*, void*,
-                                cudaDataType, int, cublasComputeType_t, cublasGemmAlgo_t);
+  using GemmEx = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int,
+                                const void*, const void*, cudaDataType, int, const void*, cudaDataType, int,
+                                const void*, void*, cudaDataType, int, cublasComputeType_t, cublasGemmAlgo_t);
 
   SharedLibrary library_{fmt::format("libcublas.so.{}", CUBLAS_VER_MAJOR)};
   GemmEx* gemm_ = library_.find<GemmEx>("cublasGemmEx");  // found once, since its host time is measured
@@ -86,12 +88,13 @@ class CublasLt {
     const cublasOperation_t operation = shape.operation();
     cublasLtMatmulDescOpaque_t product{};
     REPRO_CUBLAS(cublasLtMatmulDescInit_internal, &product, sizeof product, CUBLAS_COMPUTE_32F, CUDA_R_32F);
-    REPRO_CUBLAS(cublasLtMatmulDescSetAttribute, &product, CUBLASLT_MATMUL_DESC_TRANSA, &operation, sizeof operation);
+    REPRO_CUBLAS(cublasLtMatmulDescSetAttribute, &product, CUBLASLT_MATMUL_DESC_TRANSA, &operation,
+                 sizeof operation);
     auto w = layout(call.w.dtype, shape.weight_stride, shape.transposed ? shape.m : shape.k);
     auto x = layout(call.x.dtype, shape.k, shape.n);
     auto y = layout(call.y.dtype, shape.m, shape.n);
-    REPRO_CUBLAS(cublasLtMatmul, handle_, &product, &kOne, call.w.data, &w, call.x.data, &x, &kZero, call.y.data, &y,
-                 call.y.data, &y, nullptr, nullptr, 0, stream_);
+    REPRO_CUBLAS(cublasLtMatmul, handle_, &product, &kOne, call.w.data, &w, call.x.data, &x, &kZero,
+                 call.y.data, &y, call.y.data, &y, nullptr, nullptr, 0, stream_);
   }
 
  private:

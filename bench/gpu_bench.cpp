@@ -26,9 +26,15 @@ std::uint64_t first_row_by(const Contender& contender, Workload& workload, std::
 
 Row time_case(const Contest& contest, const Layer& layer, Workload& workload, std::int64_t m) {
   std::vector<support::Graph> graphs;
-  for (const Contender& contender : contest.contenders()) graphs.push_back(contest.capture(contender, workload, m));
+  for (const Contender& contender : contest.contenders())
+    graphs.push_back(contest.capture(contender, workload, m));
   const std::vector<double> times = median_microseconds(graphs, contest.stream(), kReplays);
-  Row row{layer.name(m), m, layer.n, layer.k, {}, core::describe(contest.chosen_plan(workload.call(m))),
+  Row row{layer.name(m),
+          m,
+          layer.n,
+          layer.k,
+          {},
+          core::describe(contest.chosen_plan(workload.call(m))),
           first_row_by(contest.contenders().front(), workload, m)};
   for (std::size_t i = 0; i < times.size(); ++i) {
     row.timings.push_back({contest.contenders()[i].name, times[i] / workload.weight_count()});
@@ -77,12 +83,14 @@ void bench_host_time(const std::vector<Layer>& layers, Report& report) {
       for (std::size_t turn = 0; turn < kRounds * contenders; ++turn) {
         const Contender& contender = contest.contenders()[turn % contenders];
         times[turn % contenders].push_back(wall_microseconds([&] {
-          for (int call = 0; call < kCalls; ++call) contender.queue(workload.call(m, call % workload.weight_count()));
+          for (int call = 0; call < kCalls; ++call)
+            contender.queue(workload.call(m, call % workload.weight_count()));
         }));
         support::check_cuda(cudaStreamSynchronize(contest.stream()));
       }
       Row row{"host " + layer.name(m), m, layer.n, layer.k, {}};
-      for (std::size_t i = 0; i < contenders; ++i) row.timings.push_back({contest.contenders()[i].name, median(times[i]) / kCalls});
+      for (std::size_t i = 0; i < contenders; ++i)
+        row.timings.push_back({contest.contenders()[i].name, median(times[i]) / kCalls});
       report.add(row);
     }
   }

@@ -5,11 +5,15 @@
 namespace repro::bench {
 namespace {
 
-[[noreturn]] void refuse() { throw Error(Status::no_device, "no GPU can be used: this build of repro has no CUDA"); }
+[[noreturn]] void refuse() {
+  throw Error(Status::no_device, "no GPU can be used: this build of repro has no CUDA");
+}
 
 }  // namespace
 
-void bench_on_gpu(const std::vector<Layer>& /*layers*/, const GpuSettings& /*settings*/, Report& /*report*/) { refuse(); }
+void bench_on_gpu(const std::vector<Layer>& /*layers*/, const GpuSettings& /*settings*/, Report& /*report*/) {
+  refuse();
+}
 
 void bench_host_time(const std::vector<Layer>& /*layers*/, Report& /*report*/) { refuse(); }
 

@@ -6,7 +6,8 @@ namespace repro::bench {
 
 using support::check_cuda;
 
-std::vector<double> median_microseconds(const std::vector<support::Graph>& graphs, cudaStream_t stream, int replays) {
+std::vector<double> median_microseconds(const std::vector<support::Graph>& graphs, cudaStream_t stream,
+                                        int replays) {
   const std::size_t turns = graphs.size() * replays;
   const auto graph_of = [&](std::size_t turn) { return (turn + turn / graphs.size()) % graphs.size(); };
   std::vector<support::Event> marks(turns + 1);

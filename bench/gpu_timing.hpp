@@ -6,8 +6,10 @@
 
 namespace repro::bench {
 
-// The median time of each graph, after one replay to warm up. The graphs take turns, in an order that rotates, so
-// that they meet the same clocks and temperature. All replays are queued at once, which hides the host's time.
-std::vector<double> median_microseconds(const std::vector<support::Graph>& graphs, cudaStream_t stream, int replays);
+// The median time of each graph, after one replay to warm up. The graphs take turns, in an order that
+// rotates, so that they meet the same clocks and temperature. All replays are queued at once, which hides the
+// host's time.
+std::vector<double> median_microseconds(const std::vector<support::Graph>& graphs, cudaStream_t stream,
+                                        int replays);
 
 }  // namespace repro::bench

@@ -35,7 +35,9 @@ void run_suite(const std::string& suite, const Request& request, Report& report)
     bench_on_cpu({{.n = 1024, .k = 1024, .batch_sizes = {1024}}}, request.threads, report);
   } else if (suite == "host") {
     report.begin_suite(suite, "Host time of one call");
-    bench_host_time({{.n = 4096, .k = 4096, .batch_sizes = {1, 64, 512}}, {.n = 256, .k = 7168, .batch_sizes = {1}}}, report);
+    bench_host_time(
+        {{.n = 4096, .k = 4096, .batch_sizes = {1, 64, 512}}, {.n = 256, .k = 7168, .batch_sizes = {1}}},
+        report);
   } else {
     report.begin_suite(suite, fmt::format("GPU time, {} shapes", suite));
     bench_on_gpu(layers_of(suite, request), request.gpu_settings(), report);
@@ -53,7 +55,8 @@ void run_gemm(Request request, Report& report) {
 void run_layer(Request request, Report& report) {
   const bool gpu = request.uses_gpu();
   Layer& layer = request.layer;
-  if (layer.batch_sizes.empty()) layer.batch_sizes = gpu ? Layer().batch_sizes : std::vector<std::int64_t>{1, 8, 32, 128};
+  if (layer.batch_sizes.empty())
+    layer.batch_sizes = gpu ? Layer().batch_sizes : std::vector<std::int64_t>{1, 8, 32, 128};
   report.begin_suite("layer", "One layer at several batch sizes");
   if (gpu) {
     bench_on_gpu({layer}, request.gpu_settings(), report);
@@ -64,7 +67,8 @@ void run_layer(Request request, Report& report) {
 }
 
 int run(int count, char** arguments) {
-  CLI::App app("Times repro beside its peers. A ratio is the peer's time over ours: above 1, ours is faster.", "repro-bench");
+  CLI::App app("Times repro beside its peers. A ratio is the peer's time over ours: above 1, ours is faster.",
+               "repro-bench");
   app.set_version_flag("--version", "repro-bench " REPRO_VERSION);
   app.require_subcommand(1);
   Request request;
@@ -73,7 +77,8 @@ int run(int count, char** arguments) {
   const auto add_command = [&](const char* name, const char* help, const std::function<void()>& work) {
     CLI::App* command = app.add_subcommand(name, help);
     command->add_option("--json", request.json, "Also write the results to this file");
-    command->add_flag("--no-overlap", request.no_overlap, "Start each of our kernels only when the one before has ended");
+    command->add_flag("--no-overlap", request.no_overlap,
+                      "Start each of our kernels only when the one before has ended");
     return command->callback([&request, &report, work] {
       work();
       if (request.json) report.write_json(*request.json);
@@ -81,18 +86,23 @@ int run(int count, char** arguments) {
   };
   const auto add_cpu_options = [&](CLI::App* command) {
     support::add_device(*command, request.device, "Default: the GPU if there is one");
-    command->add_option("--threads", request.threads, "CPU threads. Default: one for each core")->check(CLI::Range(0, 1024));
+    command->add_option("--threads", request.threads, "CPU threads. Default: one for each core")
+        ->check(CLI::Range(0, 1024));
   };
   const auto add_suites = [&](CLI::App* command, const std::vector<std::string>& names) {
-    command->add_option("--suite", request.suites, "Run these suites alone")->delimiter(',')->check(CLI::IsMember(names));
-    command->add_option("--count", request.random_count, "Shapes in the random suite. Default: 40")->check(CLI::Range(1, 10000));
+    command->add_option("--suite", request.suites, "Run these suites alone")
+        ->delimiter(',')
+        ->check(CLI::IsMember(names));
+    command->add_option("--count", request.random_count, "Shapes in the random suite. Default: 40")
+        ->check(CLI::Range(1, 10000));
     command->add_option("--seed", request.seed, "Of the random suite. Default: 1");
   };
   const auto add_split = [&](CLI::App* command) {
     command->add_option("--split-k", request.layer.split_k, "A power of two");
   };
 
-  CLI::App* gemm = add_command("gemm", "The grid, other real shapes, host time and the CPU replay", [&] { run_gemm(request, report); });
+  CLI::App* gemm = add_command("gemm", "The grid, other real shapes, host time and the CPU replay",
+                               [&] { run_gemm(request, report); });
   add_cpu_options(gemm);
   add_suites(gemm, {"grid", "other", "random", "host", "cpu"});
 
@@ -101,15 +111,19 @@ int run(int count, char** arguments) {
     run_suite("grid", request, report);
   });
 
-  CLI::App* layer = add_command("layer", "One layer at several batch sizes: the speed, and whether the bits agree",
-                                [&] { run_layer(request, report); });
+  CLI::App* layer =
+      add_command("layer", "One layer at several batch sizes: the speed, and whether the bits agree",
+                  [&] { run_layer(request, report); });
   add_cpu_options(layer);
   add_split(layer);
   const CLI::Range size(1, 1 << 24);
-  layer->add_option("-m,--batch", request.layer.batch_sizes, "Batch sizes, such as 1,8,64")->delimiter(',')->check(size);
+  layer->add_option("-m,--batch", request.layer.batch_sizes, "Batch sizes, such as 1,8,64")
+      ->delimiter(',')
+      ->check(size);
   layer->add_option("-n", request.layer.n, "Output features. Default: 4096")->check(size);
   layer->add_option("-k", request.layer.k, "Input features. Default: 4096")->check(size);
-  layer->add_flag_callback("--f16", [&] { request.layer.input = request.layer.output = DType::f16; }, "Instead of bf16");
+  layer->add_flag_callback(
+      "--f16", [&] { request.layer.input = request.layer.output = DType::f16; }, "Instead of bf16");
 
   const int status = support::run_command_line(app, count, arguments);
   return status == 0 && !report.bits_held() ? support::kExitDifferent : status;

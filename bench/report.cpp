@@ -14,7 +14,9 @@ using Json = nlohmann::ordered_json;
 
 constexpr int kRecordVersion = 1;
 
-double ratio(const Row& row, std::size_t peer) { return row.timings[peer].microseconds / row.timings[0].microseconds; }
+double ratio(const Row& row, std::size_t peer) {
+  return row.timings[peer].microseconds / row.timings[0].microseconds;
+}
 
 struct Summary {
   double geometric_mean;
@@ -38,7 +40,8 @@ Json to_json(const std::string& suite, const Row& row) {
   json["ratio"] = row.timings.size() > 1 ? Json(ratio(row, 1)) : Json();
   for (const Timing& timing : row.timings) json["microseconds"][timing.contender] = timing.microseconds;
   if (!row.plan.empty()) json["plan"] = row.plan;
-  if (row.first_row_fingerprint != 0) json["first_row_fingerprint"] = fmt::format("{:016x}", row.first_row_fingerprint);
+  if (row.first_row_fingerprint != 0)
+    json["first_row_fingerprint"] = fmt::format("{:016x}", row.first_row_fingerprint);
   return json;
 }
 
@@ -67,7 +70,8 @@ void Report::add(const Row& row) {
   for (std::size_t peer = 1; peer < row.timings.size(); ++peer) {
     fmt::print("{:>14.2f}{:>7.2f}", row.timings[peer].microseconds, ratio(row, peer));
   }
-  fmt::print("{}\n", row.first_row_fingerprint != 0 ? fmt::format("  {:016x}", row.first_row_fingerprint) : "");
+  fmt::print("{}\n",
+             row.first_row_fingerprint != 0 ? fmt::format("  {:016x}", row.first_row_fingerprint) : "");
   std::fflush(stdout);
 }
 
@@ -76,16 +80,19 @@ void Report::add(const DistinctResults& results) {
   bits_held_ &= results.counts.front().second == 1;
   std::vector<std::string> counts;
   counts.reserve(results.counts.size());
-  for (const auto& [contender, count] : results.counts) counts.push_back(fmt::format("{} {}", contender, count));
-  fmt::print("  distinct results for row 0 over {} batch sizes: {}\n", results.batch_sizes, fmt::join(counts, ", "));
+  for (const auto& [contender, count] : results.counts)
+    counts.push_back(fmt::format("{} {}", contender, count));
+  fmt::print("  distinct results for row 0 over {} batch sizes: {}\n", results.batch_sizes,
+             fmt::join(counts, ", "));
 }
 
 void Report::end_suite() {
   const std::vector<Row>& rows = suites_.back().rows;
   for (std::size_t peer = 1; rows.size() > 1 && peer < rows[0].timings.size(); ++peer) {
     const Summary summary = summarise(rows, peer);
-    fmt::print("{}'s time over ours: geometric mean {:.3f}, worst {:.3f} ({})\n", rows[0].timings[peer].contender,
-               summary.geometric_mean, ratio(*summary.worst, peer), summary.worst->name);
+    fmt::print("{}'s time over ours: geometric mean {:.3f}, worst {:.3f} ({})\n",
+               rows[0].timings[peer].contender, summary.geometric_mean, ratio(*summary.worst, peer),
+               summary.worst->name);
   }
 }
 
@@ -102,7 +109,8 @@ void Report::write_json(const std::filesystem::path& path) const {
                                      {"worst", ratio(*summary.worst, peer)}});
     }
     for (const DistinctResults& results : suite.distinct) {
-      Json entry{{"suite", suite.name}, {"n", results.n}, {"k", results.k}, {"batch_sizes", results.batch_sizes}};
+      Json entry{
+          {"suite", suite.name}, {"n", results.n}, {"k", results.k}, {"batch_sizes", results.batch_sizes}};
       for (const auto& [contender, count] : results.counts) entry["results"][contender] = count;
       record["distinct_results"].push_back(entry);
     }

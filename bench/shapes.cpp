@@ -22,9 +22,10 @@ std::vector<Layer> grid_layers() {
 }
 
 std::vector<Layer> other_layers() {
-  std::vector<Layer> layers{{128256, 4096}, {16032, 4096}, {768, 4096},  {4096, 512},
-                            {4096, 1792},   {8192, 28672}, {5120, 3200}, {4096, 192},
-                            {2112, 7168},   {960, 576},    {50257, 768}, {.n = 128, .k = 2048, .output = DType::f32}};
+  std::vector<Layer> layers{{128256, 4096}, {16032, 4096}, {768, 4096},
+                            {4096, 512},    {4096, 1792},  {8192, 28672},
+                            {5120, 3200},   {4096, 192},   {2112, 7168},
+                            {960, 576},     {50257, 768},  {.n = 128, .k = 2048, .output = DType::f32}};
   for (const auto& [n, k] : {std::pair{2304, 768}, {768, 768}, {3072, 768}, {768, 3072}}) {
     layers.push_back({.n = n, .k = k, .weights_k_by_n = true});
   }
@@ -38,7 +39,8 @@ std::vector<Layer> random_layers(int count, std::uint64_t seed) {
     return std::llround(std::exp2(least_log2 + uniform * (greatest_log2 - least_log2)));
   };
   std::vector<Layer> layers(count);
-  for (Layer& layer : layers) layer = {.n = 8 * draw(4, 12), .k = 8 * draw(4, 12), .batch_sizes = {draw(0, 13)}};
+  for (Layer& layer : layers)
+    layer = {.n = 8 * draw(4, 12), .k = 8 * draw(4, 12), .batch_sizes = {draw(0, 13)}};
   return layers;
 }
 

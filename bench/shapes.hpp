@@ -24,7 +24,8 @@ struct Layer {
 
 // "grid": Llama-3-8B's four projections, and two narrow ones: a tensor-parallel shard and an expert router.
 // "other": vocabularies, shards, small models and other layouts.
-// "random": `count` log-uniform shapes, with M from 1 to 8192, and N and K from 128 to 32768 in multiples of 8.
+// "random": `count` log-uniform shapes, with M from 1 to 8192, and N and K from 128 to 32768 in multiples
+// of 8.
 std::vector<Layer> suite_layers(const std::string& suite, int count, std::uint64_t seed);
 
 }  // namespace repro::bench

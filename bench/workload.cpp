@@ -12,8 +12,8 @@ namespace {
 using support::Buffer;
 using support::Device;
 
-// Drawing gigabytes would take longer than timing them, so a long run of values repeats. Its length is prime, so
-// that rows do not.
+// Drawing gigabytes would take longer than timing them, so a long run of values repeats. Its length is prime,
+// so that rows do not.
 void fill_with_normal_values(Buffer& buffer, DType dtype, std::uint64_t seed) {
   static std::map<std::pair<DType, std::uint64_t>, std::vector<std::uint16_t>> runs;
   std::vector<std::uint16_t>& run = runs[{dtype, seed}];
@@ -24,7 +24,8 @@ void fill_with_normal_values(Buffer& buffer, DType dtype, std::uint64_t seed) {
   }
   std::size_t filled = std::min(buffer.size(), sizeof(run[0]) * run.size());
   buffer.write(std::as_bytes(std::span(run)).first(filled));
-  for (; filled < buffer.size(); filled *= 2) buffer.write({buffer.data(), std::min(filled, buffer.size() - filled)}, filled);
+  for (; filled < buffer.size(); filled *= 2)
+    buffer.write({buffer.data(), std::min(filled, buffer.size() - filled)}, filled);
 }
 
 }  // namespace
@@ -48,7 +49,9 @@ Call Workload::call(std::int64_t m, int weight) const {
           row_major(y_.data(), layer_.output, m, layer_.n), layer_.split_k};
 }
 
-void Workload::poison_first_row() { y_.write(std::vector(layer_.n * size_of(layer_.output), std::byte{0xFF})); }
+void Workload::poison_first_row() {
+  y_.write(std::vector(layer_.n * size_of(layer_.output), std::byte{0xFF}));
+}
 
 std::uint64_t Workload::first_row_fingerprint() const {
   std::vector<std::byte> row(layer_.n * size_of(layer_.output));

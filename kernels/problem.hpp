@@ -41,11 +41,14 @@ struct Output {
   REPRO_HOST_DEVICE void finish(std::int64_t row, std::int64_t col, float sum) const {
     const std::int64_t index = c.index(row, col);
     const float old = epilogue.reads_c() ? arith::load_element(c.data, c.dtype, index) : 0;
-    const float offset = epilogue.has_bias ? arith::load_element(bias.data, bias.dtype, bias.index(row, col)) : 0;
+    const float offset =
+        epilogue.has_bias ? arith::load_element(bias.data, bias.dtype, bias.index(row, col)) : 0;
     arith::store_element(c.data, c.dtype, index, epilogue(sum, old, offset));
   }
 
-  [[nodiscard]] Output transposed() const { return {cols, rows, c.transposed(), bias.transposed(), epilogue}; }
+  [[nodiscard]] Output transposed() const {
+    return {cols, rows, c.transposed(), bias.transposed(), epilogue};
+  }
 };
 
 struct GemmProblem {

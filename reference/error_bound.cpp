@@ -21,8 +21,8 @@ double dot_error(std::span<const double> a, std::span<const double> b, double su
   return error;
 }
 
-double dot_error_bound(Arithmetic arithmetic, DType input, std::span<const double> a, std::span<const double> b,
-                       std::int64_t split_k) {
+double dot_error_bound(Arithmetic arithmetic, DType input, std::span<const double> a,
+                       std::span<const double> b, std::int64_t split_k) {
   const double least_normal = input == DType::f16 ? 0x1p-14 : 0x1p-126;
   const auto size = [&](double value) { return value == 0 ? 0 : std::max(std::abs(value), least_normal); };
   double total = 0;

@@ -11,7 +11,7 @@ namespace repro::reference {
 double dot_error(std::span<const double> a, std::span<const double> b, double sum);
 
 // What that distance cannot exceed, if `sum` is the tree's root and nothing overflowed.
-double dot_error_bound(Arithmetic arithmetic, DType input, std::span<const double> a, std::span<const double> b,
-                       std::int64_t split_k);
+double dot_error_bound(Arithmetic arithmetic, DType input, std::span<const double> a,
+                       std::span<const double> b, std::int64_t split_k);
 
 }  // namespace repro::reference

@@ -23,9 +23,12 @@ Format format_of(DType dtype) {
   return dtype == DType::f16 ? Format{5, 10} : dtype == DType::bf16 ? Format{8, 7} : Format{8, 23};
 }
 
-int exponent_in(DType dtype, double nonzero) { return std::max(std::ilogb(nonzero), format_of(dtype).least_exponent()); }
+int exponent_in(DType dtype, double nonzero) {
+  return std::max(std::ilogb(nonzero), format_of(dtype).least_exponent());
+}
 
-float block(Arithmetic arithmetic, DType input, std::span<const double> a, std::span<const double> b, float c) {
+float block(Arithmetic arithmetic, DType input, std::span<const double> a, std::span<const double> b,
+            float c) {
   const int kept_bits = arithmetic == Arithmetic::hopper ? 25 : 24;
   int exponent = arithmetic == Arithmetic::hopper ? -133 : -132;
 
@@ -35,7 +38,8 @@ float block(Arithmetic arithmetic, DType input, std::span<const double> a, std::
 
   if (c != 0) exponent = std::max(exponent, exponent_in(DType::f32, c));
   for (std::size_t k = 0; k < a.size(); ++k) {
-    if (a[k] != 0 && b[k] != 0) exponent = std::max(exponent, exponent_in(input, a[k]) + exponent_in(input, b[k]));
+    if (a[k] != 0 && b[k] != 0)
+      exponent = std::max(exponent, exponent_in(input, a[k]) + exponent_in(input, b[k]));
   }
   // Every value here has fewer than 53 significant bits, so the doubles are exact.
   const double unit = std::ldexp(1.0, exponent - kept_bits);
@@ -86,7 +90,8 @@ double value_of(std::uint32_t bits, DType dtype) {
   if (magnitude == format.infinity()) return sign * INFINITY;
   const int field = static_cast<int>(magnitude >> format.fraction_bits);
   const double fraction = std::ldexp(magnitude % (1U << format.fraction_bits), -format.fraction_bits);
-  return sign * (field == 0 ? std::ldexp(fraction, format.least_exponent()) : std::ldexp(1 + fraction, field - format.bias()));
+  return sign * (field == 0 ? std::ldexp(fraction, format.least_exponent())
+                            : std::ldexp(1 + fraction, field - format.bias()));
 }
 
 std::uint32_t round_to(double value, DType dtype) {
@@ -101,7 +106,8 @@ std::uint32_t round_to(double value, DType dtype) {
   return sign | static_cast<std::uint32_t>(std::min<double>(magnitude, format.infinity()));
 }
 
-float chain(Arithmetic arithmetic, DType input, std::span<const double> a, std::span<const double> b, float c) {
+float chain(Arithmetic arithmetic, DType input, std::span<const double> a, std::span<const double> b,
+            float c) {
   const std::size_t length = arithmetic == Arithmetic::hopper ? 16 : 8;
   for (std::size_t k = 0; k < a.size(); k += length) {
     const std::size_t count = std::min(length, a.size() - k);
@@ -121,7 +127,8 @@ std::int64_t leaf_length(std::int64_t k, std::int64_t split_k) {
   return (even_share + 15) / 16 * 16;
 }
 
-void ordered_gemm(const ConstMatrixView& a, const ConstMatrixView& b, const MatrixView& c, const GemmOptions& options) {
+void ordered_gemm(const ConstMatrixView& a, const ConstMatrixView& b, const MatrixView& c,
+                  const GemmOptions& options) {
   const auto alpha = static_cast<float>(options.alpha);
   const auto beta = static_cast<float>(options.beta);
   std::vector<std::vector<double>> rows(c.rows);

@@ -17,13 +17,15 @@ double value_of(std::uint32_t bits, DType dtype);
 std::uint32_t round_to(double value, DType dtype);
 
 // Takes c through the products of a and b, in blocks.
-float chain(Arithmetic arithmetic, DType input, std::span<const double> a, std::span<const double> b, float c);
+float chain(Arithmetic arithmetic, DType input, std::span<const double> a, std::span<const double> b,
+            float c);
 
 std::vector<double> row_values(const ConstMatrixView& view, std::int64_t row);
 
 std::int64_t leaf_length(std::int64_t k, std::int64_t split_k);
 
 // `options.arithmetic` defaults to hopper.
-void ordered_gemm(const ConstMatrixView& a, const ConstMatrixView& b, const MatrixView& c, const GemmOptions& options);
+void ordered_gemm(const ConstMatrixView& a, const ConstMatrixView& b, const MatrixView& c,
+                  const GemmOptions& options);
 
 }  // namespace repro::reference

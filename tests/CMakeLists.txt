@@ -1,12 +1,31 @@
 find_package(GTest REQUIRED)
+find_package(nlohmann_json REQUIRED)
 include(GoogleTest)
 
 add_executable(
   repro-tests
+  arith/formats_test.cpp
+  bench/record_test.cpp
+  check/compute_test.cpp
+  core/footprint_test.cpp
+  core/plan_test.cpp
+  dumps/safetensors_test.cpp
   gemm/cpu_tuning_test.cpp
+  gemm/errors_test.cpp
   gemm/gpu_plans_test.cpp
   gemm/results_test.cpp
+  gemm/traps_test.cpp
   reference/model_test.cpp
+  support/files.cpp
   support/gemm_testing.cpp)
-target_link_libraries(repro-tests PRIVATE repro_dumps repro_reference GTest::gmock_main)
+if(REPRO_CUDA)
+  target_sources(repro-tests PRIVATE gemm/gpu_runtime_test.cpp)
+endif()
+target_link_libraries(repro-tests PRIVATE repro_dumps repro_reference GTest::gmock_main nlohmann_json::nlohmann_json)
+add_dependencies(repro-tests repro-check repro-bench)
 gtest_discover_tests(repro-tests NO_PRETTY_VALUES)
+
+add_test(NAME Package.InstallsAndIsFound
+         COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DWORK=${CMAKE_CURRENT_BINARY_DIR}/package
+                 -DGENERATOR=${CMAKE_GENERATOR} -DCOMPILER=${CMAKE_CXX_COMPILER} "-DFLAGS=${CMAKE_CXX_FLAGS}"
+                 -DCUDA_ROOT=${CUDAToolkit_BIN_DIR}/.. -P ${CMAKE_CURRENT_SOURCE_DIR}/package/check_install.cmake)

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <future>
 #include <random>
 
 namespace repro::bench {
@@ -13,7 +14,7 @@ using core::Costs;
 
 struct Term {
   const char* name;
-  double Costs::*value;
+  double Costs::* value;
 };
 
 constexpr std::array kTerms{
@@ -22,56 +23,80 @@ constexpr std::array kTerms{
 #undef REPRO_COST
 };
 
-const TimedPlan& fastest(const TimedCase& timed) { return *std::ranges::min_element(timed.plans, {}, &TimedPlan::ns); }
+const TimedPlan& fastest(const TimedCase& timed) {
+  return *std::ranges::min_element(timed.plans, {}, &TimedPlan::ns);
+}
 
-// The time lost by picking plans as their estimates favour them, which is smooth where picking the best is not.
-// The estimates' own error counts too, so that the coefficients keep their meaning for shapes never measured.
-double loss(const TimedCase& timed, const Costs& costs) {
+// Three things count. The time lost by picking plans as their estimates favour them, which is smooth where
+// picking the best is not. The estimates' error, above all among the fast plans. And the coefficients'
+// distance from where they began, so that they keep their meaning on a GPU that was never measured.
+double loss(const TimedCase& timed, const Costs& costs, double error_weight) {
   constexpr int kSharpnessLog2 = 7;
   const double best_ns = fastest(timed).ns;
-  double favour_sum = 0;
+  double favours = 0;
   double lost = 0;
+  double weights = 0;
   double error = 0;
+  double squared_error = 0;
   for (const auto& [plan, ns] : timed.plans) {
     const double estimate = core::estimated_ns(timed.shape, timed.gpu, plan, costs);
     double favour = std::clamp(best_ns / estimate, 0.02, 50.0);
     for (int i = 0; i < kSharpnessLog2; ++i) favour *= favour;
-    favour_sum += favour;
+    favours += favour;
     lost += favour * (ns / best_ns - 1);
-    error += std::abs(estimate - ns) / std::max(estimate, ns);
+    const double weight = (best_ns / ns) * (best_ns / ns);
+    const double relative = 2 * (estimate - ns) / (estimate + ns);
+    weights += weight;
+    error += weight * relative;
+    squared_error += weight * relative * relative;
   }
-  lost /= favour_sum;
-  return lost + 4 * lost * lost + 0.15 * error / static_cast<double>(timed.plans.size());
+  lost /= favours;
+  error /= weights;
+  const double variance = std::max(squared_error / weights - error * error, 0.0);
+  return lost + 4 * lost * lost + error_weight * (std::sqrt(variance) + 0.3 * std::abs(error));
 }
 
-double loss(const std::vector<TimedCase>& cases, const Costs& costs) {
-  double sum = 0;
-  for (const TimedCase& timed : cases) sum += loss(timed, costs);
-  return sum;
+double loss(const std::vector<TimedCase>& cases, const Costs& costs, double error_weight) {
+  const auto sum_from = [&](std::size_t first) {
+    double sum = 0;
+    for (std::size_t i = first; i < cases.size(); i += 2) sum += loss(cases[i], costs, error_weight);
+    return sum;
+  };
+  std::future<double> odd_cases = std::async(std::launch::async, sum_from, 1);
+  double total = sum_from(0);
+  total = (total + odd_cases.get()) / static_cast<double>(cases.size());
+  for (const Term& term : kTerms)
+    total += 1e-4 * std::pow(std::log(costs.*term.value / core::kFittedCosts.*term.value), 2);
+  return total;
 }
 
-}  // namespace
-
-Costs fit_costs(const std::vector<TimedCase>& cases, int trials) {
+Costs search(const std::vector<TimedCase>& cases, Costs best, int trials, double error_weight) {
   std::mt19937_64 engine(1);
   std::normal_distribution<double> normal;
-  Costs best = core::kFittedCosts;
-  double least_loss = loss(cases, best);
+  double least_loss = loss(cases, best, error_weight);
   std::array<double, kTerms.size()> steps{};
-  steps.fill(0.3);
+  steps.fill(0.2);
   for (int trial = 0; trial < trials; ++trial) {
     // Terms stand in for one another, so some steps move two.
     const std::array<std::size_t, 2> moved{engine() % kTerms.size(), engine() % kTerms.size()};
     Costs tried = best;
-    for (int i = 0; i <= trial % 2; ++i) tried.*kTerms[moved[i]].value *= std::exp(steps[moved[i]] * normal(engine));
-    const double tried_loss = loss(cases, tried);
+    for (int i = 0; i <= trial % 2; ++i)
+      tried.*kTerms[moved[i]].value *= std::exp(steps[moved[i]] * normal(engine));
+    const double tried_loss = loss(cases, tried, error_weight);
     const bool better = tried_loss < least_loss;
-    if (trial % 2 == 0) steps[moved[0]] = std::clamp(steps[moved[0]] * (better ? 1.6 : 0.88), 0.01, 0.7);
+    if (trial % 2 == 0) steps[moved[0]] = std::clamp(steps[moved[0]] * (better ? 1.6 : 0.85), 0.01, 0.5);
     if (!better) continue;
     best = tried;
     least_loss = tried_loss;
   }
   return best;
+}
+
+}  // namespace
+
+Costs fit_costs(const std::vector<TimedCase>& cases, int trials) {
+  // The error alone has fewer local minima, so it leads at first.
+  return search(cases, search(cases, core::kFittedCosts, trials / 2, 5), trials / 2, 0.4);
 }
 
 void print_regrets(const std::vector<TimedCase>& cases, const Costs& costs, std::size_t worst_shown) {
@@ -83,8 +108,9 @@ void print_regrets(const std::vector<TimedCase>& cases, const Costs& costs, std:
     });
     const TimedPlan& best = fastest(timed);
     log_sum += std::log(chosen.ns / best.ns);
-    regrets.emplace_back(chosen.ns / best.ns, fmt::format("{}: chose {}; best is {}", timed.name,
-                                                          core::describe(chosen.plan), core::describe(best.plan)));
+    regrets.emplace_back(chosen.ns / best.ns,
+                         fmt::format("{}: chose {}; best is {}", timed.name, core::describe(chosen.plan),
+                                     core::describe(best.plan)));
   }
   fmt::print("chosen time over best, in {} cases: geometric mean {:.3f}\n", cases.size(),
              std::exp(log_sum / static_cast<double>(cases.size())));
@@ -94,8 +120,11 @@ void print_regrets(const std::vector<TimedCase>& cases, const Costs& costs, std:
 }
 
 std::string format_costs(const Costs& costs) {
-  std::string text = "// The cost model's coefficients, mostly in nanoseconds for each thing named. Written by `repro-tune fit`.\n";
-  for (const Term& term : kTerms) text += fmt::format("REPRO_COST({}, {:.3g})\n", term.name, costs.*term.value);
+  std::string text =
+      "// The cost model's coefficients, mostly in nanoseconds for each thing named. Written by `repro-tune "
+      "fit`.\n";
+  for (const Term& term : kTerms)
+    text += fmt::format("REPRO_COST({}, {:.3g})\n", term.name, costs.*term.value);
   return text;
 }
 

@@ -50,7 +50,8 @@ int run(int count, char** arguments) {
   app.option_defaults()->always_capture_default();
 
   SweepRequest sweeping;
-  CLI::App* command = app.add_subcommand("sweep", "Time many plans for each case")->callback([&] { sweep(sweeping); });
+  CLI::App* command =
+      app.add_subcommand("sweep", "Time many plans for each case")->callback([&] { sweep(sweeping); });
   command->add_option("suite", sweeping.suite)->required()->check(CLI::IsMember({"grid", "other", "random"}));
   command->add_option("-o,--output", sweeping.output, "The timings to write")->required();
   command->add_option("--count", sweeping.count, "Random shapes")->check(CLI::PositiveNumber);
@@ -61,11 +62,14 @@ int run(int count, char** arguments) {
   command->add_option("--seconds", sweeping.seconds, "For each case")->check(CLI::PositiveNumber);
 
   FitRequest fitting;
-  command = app.add_subcommand("fit", "Judge the model by timings, and improve it")->callback([&] { fit(fitting); });
+  command = app.add_subcommand("fit", "Judge the model by timings, and improve it")->callback([&] {
+    fit(fitting);
+  });
   command->add_option("timings", fitting.inputs)->required()->check(CLI::ExistingFile);
   command->add_option("--trials", fitting.trials, "Steps of the search");
   command->add_option("--show", fitting.shown, "Of the worst choices");
-  command->add_option("-o,--output", fitting.output, "Where to write the coefficients: src/core/cost_terms.inc");
+  command->add_option("-o,--output", fitting.output,
+                      "Where to write the coefficients: src/core/cost_terms.inc");
 
   return support::run_command_line(app, count, arguments);
 }

@@ -12,15 +12,18 @@ namespace repro::bench {
 namespace {
 
 // In random order, since a GPU that warms up favours whatever comes first.
-std::vector<TimedPlan> plans_to_time(const core::GemmShape& shape, const core::Gpu& gpu, int calls, double seconds) {
+std::vector<TimedPlan> plans_to_time(const core::GemmShape& shape, const core::Gpu& gpu, int calls,
+                                     double seconds) {
   std::vector<TimedPlan> plans;
   core::for_each_candidate(shape, gpu, core::kernel_for(shape, gpu), [&](const cuda::GemmPlan& plan) {
-    const bool fits = plan.scratch_bytes(shape.m * shape.n) + core::kScratchAlignment <= core::kDefaultScratchBytes;
+    const bool fits =
+        plan.scratch_bytes(shape.m * shape.n) + core::kScratchAlignment <= core::kDefaultScratchBytes;
     if (fits) plans.push_back({plan, core::estimated_ns(shape, gpu, plan)});
   });
   std::ranges::stable_sort(plans, {}, &TimedPlan::ns);
   const double ns_per_plan = calls * (2.5 * plans.front().ns + 15'000);  // two replays, and the capture
-  const auto count = std::min(std::max<std::size_t>(static_cast<std::size_t>(1e9 * seconds / ns_per_plan), 12), plans.size());
+  const auto count = std::min(
+      std::max<std::size_t>(static_cast<std::size_t>(1e9 * seconds / ns_per_plan), 12), plans.size());
   // The better half of the count, and as many again from further down, where the model may be wrong.
   std::mt19937_64 engine(plans.size());
   plans.resize(std::min(plans.size(), 3 * count));
@@ -40,7 +43,8 @@ std::vector<TimedCase> sweep_plans(const std::vector<Layer>& layers, double seco
     const Workload workload(layer, std::ranges::max(layer.batch_sizes));
     for (const std::int64_t m : layer.batch_sizes) {
       const core::GemmShape shape = contest.shape_of(workload.call(m));
-      TimedCase timed{layer.name(m), gpu, shape, plans_to_time(shape, gpu, workload.weight_count(), seconds_per_case)};
+      TimedCase timed{layer.name(m), gpu, shape,
+                      plans_to_time(shape, gpu, workload.weight_count(), seconds_per_case)};
       for (TimedPlan& entry : timed.plans) {
         contest.backend().tuning.plan = entry.plan;
         std::vector<support::Graph> graph;

@@ -10,9 +10,10 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Leaves, length, count)
 }
 
 namespace repro::core {
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gpu, name, capability, sms, shared_bytes_per_sm, dram_bytes_per_ns, resident_clusters)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GemmShape, m, n, k, leaves, a, b, output_bytes, rows_are_contiguous, bulk_stores,
-                                   bulk_stores_if_swapped)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gpu, name, capability, sms, shared_bytes_per_sm, dram_bytes_per_ns,
+                                   resident_clusters)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GemmShape, m, n, k, leaves, a, b, output_bytes, rows_are_contiguous,
+                                   bulk_stores, bulk_stores_if_swapped)
 }  // namespace repro::core
 
 namespace repro::bench {
@@ -34,10 +35,11 @@ std::vector<TimedCase> read_timings(const std::filesystem::path& path) {
     const auto line = nlohmann::json::parse(text);
     TimedCase timed{line.at("name"), line.at("gpu"), line.at("shape"), {}};
     const nlohmann::json& times = line.at("ns");
-    core::for_each_candidate(timed.shape, timed.gpu, core::kernel_for(timed.shape, timed.gpu), [&](const cuda::GemmPlan& plan) {
-      const auto found = times.find(core::describe(plan));
-      if (found != times.end()) timed.plans.push_back({plan, *found});
-    });
+    core::for_each_candidate(timed.shape, timed.gpu, core::kernel_for(timed.shape, timed.gpu),
+                             [&](const cuda::GemmPlan& plan) {
+                               const auto found = times.find(core::describe(plan));
+                               if (found != times.end()) timed.plans.push_back({plan, *found});
+                             });
     if (!timed.plans.empty()) cases.push_back(std::move(timed));
   }
   return cases;

@@ -1,5 +1,5 @@
-// Measured plans, as repro-tune's two steps exchange them: one line of JSON for each case. The format follows the
-// code and has no version; measure again after changing a kernel.
+// Measured plans, as repro-tune's two steps exchange them: one line of JSON for each case. The format follows
+// the code and has no version; measure again after changing a kernel.
 #pragma once
 
 #include <filesystem>

@@ -34,15 +34,17 @@ struct CudaOptions {
   std::optional<Scratch> scratch = std::nullopt;
 };
 
-/// Several threads may share a context; their calls take turns. Work that should overlap needs a context each.
+/// Several threads may share a context; their calls take turns. Work that should overlap needs a context
+/// each.
 class Context {
  public:
   /// Calls read and write host memory, and return when the result is complete.
   static Context cpu(const CpuOptions& options = {});
 
-  /// Calls read and write device memory, and only queue work on `stream`, which must belong to the GPU that is
-  /// current now. Later calls may come with any GPU current. A captured graph keeps using this context's scratch.
-  /// Throws `no_device` if there is no GPU, and `unsupported` if no arithmetic describes its tensor cores.
+  /// Calls read and write device memory, and only queue work on `stream`, which must belong to the GPU that
+  /// is current now. Later calls may come with any GPU current. A captured graph keeps using this context's
+  /// scratch. Throws `no_device` if there is no GPU, and `unsupported` if no arithmetic describes its tensor
+  /// cores.
   static Context cuda(CUstream_st* stream = nullptr, const CudaOptions& options = {});
 
   Context(Context&&) noexcept;

@@ -38,7 +38,8 @@ constexpr DType dtype_of() {
   } else if constexpr (std::is_same_v<Element, BFloat16> || std::is_same_v<Element, __nv_bfloat16>) {
     return DType::bf16;
   } else {
-    static_assert(std::is_same_v<Element, float>, "not an element type of repro: pass a DType with the pointer");
+    static_assert(std::is_same_v<Element, float>,
+                  "not an element type of repro: pass a DType with the pointer");
     return DType::f32;
   }
 }

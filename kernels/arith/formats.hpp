@@ -9,7 +9,7 @@
 #include "repro/dtype.hpp"
 
 #ifdef __CUDACC__
-#include "kernels/cuda/ptx/convert.cuh"
+#include "kernels/cuda/ptx/float.cuh"
 #endif
 
 namespace repro::arith {
@@ -37,7 +37,8 @@ REPRO_HOST_DEVICE float widen(std::uint16_t bits, DType dtype) {
   const std::uint32_t sign = (bits & 0x8000U) << 16;
   const std::uint32_t magnitude = bits & 0x7FFFU;
   if (magnitude < 0x400) {
-    return std::bit_cast<float>(sign | std::bit_cast<std::uint32_t>(static_cast<float>(magnitude) * 0x1p-24F));
+    return std::bit_cast<float>(sign |
+                                std::bit_cast<std::uint32_t>(static_cast<float>(magnitude) * 0x1p-24F));
   }
   const std::uint32_t rebias = magnitude >= 0x7C00 ? 255 - 31 : kF32Bias - 15;
   return std::bit_cast<float>(sign | ((magnitude << 13) + (rebias << kF32FractionBits)));
@@ -47,7 +48,8 @@ REPRO_HOST_DEVICE float widen(std::uint16_t bits, DType dtype) {
 // Rounds to nearest even into f16 or bf16.
 REPRO_HOST_DEVICE std::uint16_t narrow(float value, DType dtype) {
 #ifdef __CUDA_ARCH__
-  return static_cast<std::uint16_t>(dtype == DType::bf16 ? ptx::pack_bf16(value, 0) : ptx::pack_f16(value, 0));
+  return static_cast<std::uint16_t>(dtype == DType::bf16 ? ptx::pack_bf16(value, 0)
+                                                         : ptx::pack_f16(value, 0));
 #else
   const auto bits = std::bit_cast<std::uint32_t>(value);
   const std::uint32_t magnitude = bits & ~kF32Sign;
@@ -61,7 +63,8 @@ REPRO_HOST_DEVICE std::uint16_t narrow(float value, DType dtype) {
   const std::uint32_t odd = (significand >> dropped) & 1;
   const std::uint32_t kept = (significand + (1U << (dropped - 1)) - 1 + odd) >> dropped;
   // The leading one, and any carry out of the rounding, add to the exponent field.
-  const std::uint32_t rounded = (static_cast<std::uint32_t>(std::max(binades, 0)) << fraction_bits(dtype)) + kept;
+  const std::uint32_t rounded =
+      (static_cast<std::uint32_t>(std::max(binades, 0)) << fraction_bits(dtype)) + kept;
   const std::uint32_t infinity = 0x7FFFU >> fraction_bits(dtype) << fraction_bits(dtype);
   return static_cast<std::uint16_t>((bits & kF32Sign) >> 16 | std::min(rounded, infinity));
 #endif

@@ -30,11 +30,12 @@ constexpr int tree_levels(std::int64_t leaves) {
   return leaves <= 1 ? 0 : static_cast<int>(std::bit_width(static_cast<std::uint64_t>(leaves - 1)));
 }
 
-// Leaves arrive in order, and the tree grows like a binary counter: before leaf `index`, a sum of 2^level leaves
-// waits at each level whose bit is set in `index`.
+// Leaves arrive in order, and the tree grows like a binary counter: before leaf `index`, a sum of 2^level
+// leaves waits at each level whose bit is set in `index`.
 struct TreeStep {
   std::uint64_t add_levels;  // bit mask: add these waiting sums to the leaf's, lowest level first
-  std::uint64_t park_level;  // one bit: the result then waits there. Zero for the last leaf, which gives the root.
+  std::uint64_t
+      park_level;  // one bit: the result then waits there. Zero for the last leaf, which gives the root.
 };
 
 REPRO_HOST_DEVICE constexpr TreeStep tree_step(std::int64_t index, std::int64_t leaves) {

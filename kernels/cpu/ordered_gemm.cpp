@@ -25,14 +25,16 @@ struct Tiling {
 // Large tiles spread the cost of packing; there must still be several for each thread.
 Tiling choose_tiling(const Output& out, int threads) {
   const auto side = [](std::int64_t size) {
-    return static_cast<int>(arith::round_up<std::int64_t>(std::min<std::int64_t>(size, kMaxTileSide), kStripRows));
+    return static_cast<int>(
+        arith::round_up<std::int64_t>(std::min<std::int64_t>(size, kMaxTileSide), kStripRows));
   };
   Tiling tiling{side(out.rows), side(out.cols), 0, 0};
   while (true) {
     tiling.down = arith::ceil_div<std::int64_t>(out.rows, tiling.rows);
     tiling.across = arith::ceil_div<std::int64_t>(out.cols, tiling.cols);
     int& longer = tiling.rows >= tiling.cols ? tiling.rows : tiling.cols;
-    if (threads == 1 || tiling.down * tiling.across >= std::int64_t{4} * threads || longer == kStripRows) return tiling;
+    if (threads == 1 || tiling.down * tiling.across >= std::int64_t{4} * threads || longer == kStripRows)
+      return tiling;
     longer = side(longer / 2);
   }
 }
@@ -41,7 +43,8 @@ Tiling choose_tiling(const Output& out, int threads) {
 template <class T>
 class AlignedArray {
  public:
-  explicit AlignedArray(std::size_t count) : data_(static_cast<T*>(::operator new(count * sizeof(T), kAlignment))) {}
+  explicit AlignedArray(std::size_t count)
+      : data_(static_cast<T*>(::operator new(count * sizeof(T), kAlignment))) {}
   [[nodiscard]] T* data() const { return data_.get(); }
 
  private:
@@ -103,7 +106,9 @@ class TileWorker {
   void add_to_tree(const arith::TreeStep& step) {
     float* sums = sums_.data();
     const std::size_t used = static_cast<std::size_t>(rows_) * tiling_.cols;
-    const auto lowest_of = [&](std::uint64_t levels) { return sums + tile_size_ * (1 + std::countr_zero(levels)); };
+    const auto lowest_of = [&](std::uint64_t levels) {
+      return sums + tile_size_ * (1 + std::countr_zero(levels));
+    };
     for (std::uint64_t levels = step.add_levels; levels != 0; levels &= levels - 1) {
       const float* waiting = lowest_of(levels);
       for (std::size_t i = 0; i < used; ++i) sums[i] = waiting[i] + sums[i];

@@ -30,7 +30,8 @@ struct Target {
   // Turns `pairs` from bits into exponents, and fills `values`.
   void (*decode)(const Panel& panel, DType input);
   // Takes every sum through the panels' k.
-  void (*advance_chains)(const Panel& a, const Panel& b, const Sums& sums, DType input, Arithmetic arithmetic);
+  void (*advance_chains)(const Panel& a, const Panel& b, const Sums& sums, DType input,
+                         Arithmetic arithmetic);
 };
 
 extern const Target kPortableTarget;

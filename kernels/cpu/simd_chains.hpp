@@ -1,12 +1,12 @@
 // Tensor-core blocks in SIMD, one output to a lane.
 //
 // f32 holds a product of 16-bit numbers exactly, and converting it to int32 truncates, so a term costs two
-// multiplications, a conversion and an addition. Lanes near the ends of f32's or int32's range are redone by the
-// general rule.
+// multiplications, a conversion and an addition. Lanes near the ends of f32's or int32's range are redone by
+// the general rule.
 //
-// Each target's source file includes this with its own compiler flags. Everything here is a member of a template
-// over that file's private Isa, and calls no shared inline function at run time: the linker could otherwise give
-// one target's instructions to another.
+// Each target's source file includes this with its own compiler flags. Everything here is a member of a
+// template over that file's private Isa, and calls no shared inline function at run time: the linker could
+// otherwise give one target's instructions to another.
 #pragma once
 
 #include "kernels/arith/tensor_core_block.hpp"
@@ -14,7 +14,8 @@
 
 namespace repro::cpu {
 
-// Isa gives the vector types Floats, Ints, Words (unsigned) and Shorts, `any` of a mask, and its tile's kRows.
+// Isa gives the vector types Floats, Ints, Words (unsigned) and Shorts, `any` of a mask, and its tile's
+// kRows.
 template <class Isa>
 class SimdChains {
  public:
@@ -31,12 +32,12 @@ class SimdChains {
   static constexpr int kVectors = 2;
   static_assert(kStripRows % kRows == 0 && kStripRows % (kVectors * kLanes) == 0);
 
-  // Stand-ins for exponents. A zero never sets a block's exponent, and infinity or NaN sets it out of range even
-  // when multiplied by zero.
+  // Stand-ins for exponents. A zero never sets a block's exponent, and infinity or NaN sets it out of range
+  // even when multiplied by zero.
   static constexpr int kZeroExponent = -2000;
   static constexpr int kSpecialExponent = 8000;
-  // Within these, the scale factors are normal, no sum overflows, and a product that underflows in f32 would be
-  // truncated to zero anyway.
+  // Within these, the scale factors are normal, no sum overflows, and a product that underflows in f32 would
+  // be truncated to zero anyway.
   static constexpr int kLeastExponent = -100;
   static constexpr int kGreatestExponent = 120;
   // The products alone fit int32, and c is below 2^26 units: a total that wrapped is at least this large.
@@ -139,7 +140,8 @@ class SimdChains {
 
   static Words to_units(Floats scaled) { return as<Words>(__builtin_convertvector(scaled, Ints)); }
 
-  // Returns whether a lane is in doubt. If none is, the sums have advanced; else `next` has the lanes that hold.
+  // Returns whether a lane is in doubt. If none is, the sums have advanced; else `next` has the lanes that
+  // hold.
   template <Arithmetic kArithmetic>
   static bool try_block(Cursor a, Cursor b, const Sums& sums, Tile<Floats>& next, Tile<Ints>& doubts) {
     constexpr arith::BlockRule kRule = arith::block_rule(kArithmetic);
@@ -156,9 +158,12 @@ class SimdChains {
       const int row = i / kVectors;
       const int vector = i % kVectors;
       const auto c = load<Floats>(sums.data + row * sums.stride + vector * kLanes);
-      const Ints field = max(exponents[row][vector] + arith::kF32Bias, as<Ints>(as<Words>(c) << 1 >> (kShift + 1)));
-      doubts[row][vector] = as<Words>(field - (kLeastExponent + arith::kF32Bias)) > kGreatestExponent - kLeastExponent;
-      scales[row][vector] = as<Floats>(kTwiceOne + (kRule.fraction_bits << kShift) - (as<Words>(field) << kShift));
+      const Ints field =
+          max(exponents[row][vector] + arith::kF32Bias, as<Ints>(as<Words>(c) << 1 >> (kShift + 1)));
+      doubts[row][vector] =
+          as<Words>(field - (kLeastExponent + arith::kF32Bias)) > kGreatestExponent - kLeastExponent;
+      scales[row][vector] =
+          as<Floats>(kTwiceOne + (kRule.fraction_bits << kShift) - (as<Words>(field) << kShift));
       units[row][vector] = to_units(c * scales[row][vector]);
     }
 #pragma GCC unroll 2
@@ -167,7 +172,8 @@ class SimdChains {
       for (int i = 0; i < kRows * kVectors; ++i) {
         const int row = i / kVectors;
         const int vector = i % kVectors;
-        const Floats product = a.values[k * kStripRows + row] * load<Floats>(b.values + k * kStripRows + vector * kLanes);
+        const Floats product =
+            a.values[k * kStripRows + row] * load<Floats>(b.values + k * kStripRows + vector * kLanes);
         units[row][vector] += to_units(product * scales[row][vector]);
       }
     }
@@ -182,7 +188,8 @@ class SimdChains {
       any_doubt |= doubts[row][vector];
       // With the bit after the leading 24 cleared, rounding to nearest truncates.
       const Floats truncated = __builtin_convertvector(as<Ints>(magnitude & ~(magnitude >> 24)), Floats);
-      const auto signed_unit = as<Floats>((kTwiceOne - as<Words>(scales[row][vector])) | (total & arith::kF32Sign));
+      const auto signed_unit =
+          as<Floats>((kTwiceOne - as<Words>(scales[row][vector])) | (total & arith::kF32Sign));
       next[row][vector] = truncated * signed_unit;
     }
     return Isa::any(any_doubt);
@@ -209,7 +216,8 @@ class SimdChains {
       if (!Isa::any(redo)) continue;
       for (int lane = 0; lane < kLanes; ++lane) {
         if (redo[lane] == 0) continue;
-        c[lane] = general_block(a.values + row, b.values + vector * kLanes + lane, c[lane], input, kArithmetic);
+        c[lane] =
+            general_block(a.values + row, b.values + vector * kLanes + lane, c[lane], input, kArithmetic);
       }
     }
   }
@@ -225,7 +233,8 @@ class SimdChains {
       } else {
 #pragma GCC unroll 8
         for (int i = 0; i < kRows * kVectors; ++i) {
-          store(sums.data + i / kVectors * sums.stride + i % kVectors * kLanes, next[i / kVectors][i % kVectors]);
+          store(sums.data + i / kVectors * sums.stride + i % kVectors * kLanes,
+                next[i / kVectors][i % kVectors]);
         }
       }
       a = {a.values + kLength * kStripRows, a.pairs + kLength / 2 * kStripRows};
@@ -233,13 +242,14 @@ class SimdChains {
     }
   }
 
-  static void advance_chains(const Panel& a, const Panel& b, const Sums& sums, DType input, Arithmetic arithmetic) {
-    const auto advance =
-        arithmetic == Arithmetic::hopper ? advance_tile<Arithmetic::hopper> : advance_tile<Arithmetic::ampere>;
+  static void advance_chains(const Panel& a, const Panel& b, const Sums& sums, DType input,
+                             Arithmetic arithmetic) {
+    const auto advance = arithmetic == Arithmetic::hopper ? advance_tile<Arithmetic::hopper>
+                                                          : advance_tile<Arithmetic::ampere>;
     for (int col = 0; col < b.rows; col += kVectors * kLanes) {
       for (int row = 0; row < a.rows; row += kRows) {
-        advance(first_block(a, row), first_block(b, col), a.depth, {sums.data + row * sums.stride + col, sums.stride},
-                input);
+        advance(first_block(a, row), first_block(b, col), a.depth,
+                {sums.data + row * sums.stride + col, sums.stride}, input);
       }
     }
   }

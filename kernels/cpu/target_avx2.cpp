@@ -14,7 +14,9 @@ struct Avx2 {
   static constexpr int kRows = 2;
 
   static bool any(Ints mask) { return _mm256_movemask_epi8(reinterpret_cast<__m256i>(mask)) != 0; }
-  static Words abs(Words value) { return reinterpret_cast<Words>(_mm256_abs_epi32(reinterpret_cast<__m256i>(value))); }
+  static Words abs(Words value) {
+    return reinterpret_cast<Words>(_mm256_abs_epi32(reinterpret_cast<__m256i>(value)));
+  }
 };
 
 }  // namespace

@@ -14,7 +14,9 @@ struct Avx512 {
   static constexpr int kRows = 4;
 
   static bool any(Ints mask) { return _mm512_movepi32_mask(reinterpret_cast<__m512i>(mask)) != 0; }
-  static Words abs(Words value) { return reinterpret_cast<Words>(_mm512_maskz_abs_epi32(0xFFFF, reinterpret_cast<__m512i>(value))); }
+  static Words abs(Words value) {
+    return reinterpret_cast<Words>(_mm512_maskz_abs_epi32(0xFFFF, reinterpret_cast<__m512i>(value)));
+  }
 };
 
 }  // namespace

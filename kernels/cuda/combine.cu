@@ -24,7 +24,8 @@ __device__ __forceinline__ float subtree(const float* first, std::int64_t stride
   } else {
     constexpr int kHalf = kLeaves / 2;
     if (kLeaves > 8 && count <= kHalf) return subtree<kHalf>(first, stride, count);
-    return subtree<kHalf>(first, stride, count) + subtree<kHalf>(first + kHalf * stride, stride, count - kHalf);
+    return subtree<kHalf>(first, stride, count) +
+           subtree<kHalf>(first + kHalf * stride, stride, count - kHalf);
   }
 }
 
@@ -53,9 +54,10 @@ cudaError_t prepare_combine(bool& waits_for_earlier_grid) {
 
 cudaError_t launch_combine(const float* sums, int parts, const Output& out, const Queue& queue) {
   CombineParams params{sums, parts, out};
-  const auto blocks = std::min<std::int64_t>(arith::ceil_div<std::int64_t>(out.rows * out.cols, kThreads), kMaxBlocks);
-  return launch_kernel(reinterpret_cast<const void*>(combine_parts), &params, {static_cast<int>(blocks), kThreads},
-                       queue);
+  const auto blocks =
+      std::min<std::int64_t>(arith::ceil_div<std::int64_t>(out.rows * out.cols, kThreads), kMaxBlocks);
+  return launch_kernel(reinterpret_cast<const void*>(combine_parts), &params,
+                       {static_cast<int>(blocks), kThreads}, queue);
 }
 
 }  // namespace repro::cuda

@@ -15,7 +15,8 @@ class Divisor {
   explicit Divisor(std::uint32_t value)
       : value_(value),
         shift_(31 + std::bit_width(value - 1)),
-        multiplier_(static_cast<std::uint32_t>(arith::ceil_div<std::uint64_t>(std::uint64_t{1} << shift_, value))) {}
+        multiplier_(
+            static_cast<std::uint32_t>(arith::ceil_div<std::uint64_t>(std::uint64_t{1} << shift_, value))) {}
 
   [[nodiscard]] REPRO_HOST_DEVICE std::uint32_t value() const { return value_; }
   [[nodiscard]] REPRO_HOST_DEVICE std::uint32_t quotient(std::uint32_t number) const {

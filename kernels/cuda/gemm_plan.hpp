@@ -47,7 +47,8 @@ struct GemmPlan {
 
 inline int wgmma_shared_bytes(const GemmPlan& plan) {
   const WgmmaTile& tile = kWgmmaTiles[plan.tile];
-  return plan.stages * tile.stage_bytes(plan.rows) + tile.warps() * plan.staging_bytes + kMaxStages * kStageBarrierBytes;
+  return plan.stages * tile.stage_bytes(plan.rows) + tile.warps() * plan.staging_bytes +
+         kMaxStages * kStageBarrierBytes;
 }
 
 // For an output that `takes_bulk_stores`.

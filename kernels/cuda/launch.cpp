@@ -15,8 +15,9 @@ cudaError_t launch_kernel(const void* kernel, void* parameter, const LaunchShape
     attributes[count].id = cudaLaunchAttributeClusterDimension;
     attributes[count++].val.clusterDim = {static_cast<unsigned>(shape.cluster_size), 1, 1};
   }
-  const cudaLaunchConfig_t config{dim3(shape.blocks), dim3(shape.threads), static_cast<std::size_t>(shape.shared_bytes),
-                                  queue.stream,       attributes.data(),   count};
+  const cudaLaunchConfig_t config{
+      dim3(shape.blocks), dim3(shape.threads), static_cast<std::size_t>(shape.shared_bytes),
+      queue.stream,       attributes.data(),   count};
   return cudaLaunchKernelExC(&config, kernel, &parameter);
 }
 
@@ -28,7 +29,8 @@ cudaError_t launch_gemm(const GemmProblem& problem, const GemmPlan& plan, void* 
   float* sums = static_cast<float*>(scratch) + plan.spill_bytes() / sizeof(float);
   GemmProblem partial = problem;
   partial.out = {problem.out.rows, problem.out.cols, {sums, DType::f32, problem.out.cols, 1}, {}, {}};
-  const cudaError_t status = launch({turned(partial), problem.out.rows * problem.out.cols, scratch}, plan, queue);
+  const cudaError_t status =
+      launch({turned(partial), problem.out.rows * problem.out.cols, scratch}, plan, queue);
   return status != cudaSuccess ? status : launch_combine(sums, plan.parts, problem.out, queue);
 }
 

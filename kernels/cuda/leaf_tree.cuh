@@ -4,10 +4,12 @@
 #include <cstddef>
 
 #include "kernels/arith/split_tree.hpp"
+#include "kernels/cuda/ptx/float.cuh"
 
 namespace repro::cuda {
 
-// Where the levels above the registers' wait: first in the warp's shared memory, then in its share of the scratch.
+// Where the levels above the registers' wait: first in the warp's shared memory, then in its share of the
+// scratch.
 struct TreeMemory {
   void* staging;
   int staged_levels;
@@ -24,16 +26,26 @@ class LeafTree {
   // Takes the sums of leaf `index`. After the last leaf they are the root's.
   __device__ __forceinline__ void add_leaf(float (&sums)[kSums], std::int64_t index, std::int64_t leaves) {
     const arith::TreeStep step = arith::tree_step(index, leaves);
+    const auto park = static_cast<std::uint32_t>(step.park_level);
+    const auto add = static_cast<std::uint32_t>(step.add_levels);
+    if (kRegisterLevels > 0 && park == 1) {
+#pragma unroll
+      for (int i = 0; i < kSums; ++i) waiting_[0][i] = ptx::pinned_add(0, sums[i]);
+    }
 #pragma unroll
     for (int level = 0; level < kRegisterLevels; ++level) {
-      if ((step.add_levels >> level & 1) != 0) {
+      const bool parks_above = level + 1 < kRegisterLevels && park == 2U << level;
+      if (parks_above) {
 #pragma unroll
-        for (int i = 0; i < kSums; ++i) sums[i] = waiting_[level][i] + sums[i];
-      } else if ((step.park_level >> level & 1) != 0) {
+        for (int i = 0; i < kSums; ++i)
+          waiting_[(level + 1) % kArrays][i] = ptx::pinned_add(waiting_[level][i], sums[i]);
+      }
+      if (!parks_above && (add >> level & 1) != 0) {
 #pragma unroll
-        for (int i = 0; i < kSums; ++i) waiting_[level][i] = sums[i];
+        for (int i = 0; i < kSums; ++i) sums[i] = ptx::pinned_add(waiting_[level][i], sums[i]);
       }
     }
+    if ((step.add_levels | step.park_level) >> kRegisterLevels == 0) return;
     for (std::uint64_t levels = step.add_levels >> kRegisterLevels; levels != 0; levels &= levels - 1) {
       const float4* source = lowest_of(levels);
 #pragma unroll
@@ -48,25 +60,28 @@ class LeafTree {
     if (step.park_level >> kRegisterLevels != 0) {
       float4* target = lowest_of(step.park_level >> kRegisterLevels);
 #pragma unroll
-      for (int i = 0; i < kSums; i += 4) target[i / 4 * 32] = {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]};
+      for (int i = 0; i < kSums; i += 4)
+        target[i / 4 * 32] = {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]};
     }
   }
 
  private:
+  static constexpr int kArrays = kRegisterLevels > 0 ? kRegisterLevels : 1;
   static constexpr int kLevelVectors = kSums / 4 * 32;
 
   // This lane's first vector of a level in memory.
   [[nodiscard]] __device__ __forceinline__ float4* lowest_of(std::uint64_t levels) const {
     const int level = __ffsll(static_cast<std::int64_t>(levels)) - 1;
     const unsigned lane = threadIdx.x % 32;
-    if (level < memory_.staged_levels) return static_cast<float4*>(memory_.staging) + level * kLevelVectors + lane;
+    if (level < memory_.staged_levels)
+      return static_cast<float4*>(memory_.staging) + level * kLevelVectors + lane;
     const std::size_t warp = blockIdx.x * kWarps + threadIdx.x / 32;
     return static_cast<float4*>(memory_.scratch) +
            (warp * memory_.spilled_levels + level - memory_.staged_levels) * kLevelVectors + lane;
   }
 
   TreeMemory memory_;
-  float waiting_[kRegisterLevels > 0 ? kRegisterLevels : 1][kSums] = {};
+  float waiting_[kArrays][kSums] = {};
 };
 
 }  // namespace repro::cuda

@@ -1,5 +1,5 @@
-// Ordered GEMM by mma.sync: for sm_80 to sm_100, and for operands that TMA cannot take. The instruction runs the
-// GPU's own arithmetic: one hopper block, or two ampere blocks in ascending k.
+// Ordered GEMM by mma.sync: for sm_80 to sm_100, and for operands that TMA cannot take. The instruction runs
+// the GPU's own arithmetic: one hopper block, or two ampere blocks in ascending k.
 #include <utility>
 
 #include "kernels/cuda/launch.hpp"
@@ -29,7 +29,8 @@ class TileChains {
   static constexpr int kSums = kTile.row_blocks * kTile.warp_width / 2;
   static constexpr int kStageBytes = StageA::kBytes + StageB::kBytes;
 
-  __device__ __forceinline__ TileChains(const Sm80Params& params, std::byte* shared, std::int64_t row, std::int64_t col)
+  __device__ __forceinline__ TileChains(const Sm80Params& params, std::byte* shared, std::int64_t row,
+                                        std::int64_t col)
       : a_(params.a, row, params.out.rows), b_(params.b, col, params.out.cols), shared_(shared) {}
 
   static __device__ __forceinline__ int warp_row() {
@@ -112,7 +113,8 @@ __global__ void __launch_bounds__(kTileAt<kIndex>.threads(), kTileAt<kIndex>.blo
     const std::int64_t first_leaf = schedule.first_leaf(work.part);
     const std::int64_t leaves = schedule.first_leaf(work.part + 1) - first_leaf;
     Chains chains(params, shared, row, col);
-    LeafTree<Chains::kSums, kTile.register_levels, kTile.threads() / 32> tree({nullptr, 0, params.spill, params.spilled_levels});
+    LeafTree<Chains::kSums, kTile.register_levels, kTile.threads() / 32> tree(
+        {nullptr, 0, params.spill, params.spilled_levels});
     float sums[Chains::kSums];
     std::int64_t leaf = 0;
     do {
@@ -137,9 +139,10 @@ struct Compiled {
 
 const auto& compiled_tiles() {
   static const auto tiles = []<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
-    return std::array{Compiled{reinterpret_cast<const void*>(ordered_gemm_sm80<DType::bf16, kIndex>),
-                               reinterpret_cast<const void*>(ordered_gemm_sm80<DType::f16, kIndex>),
-                               kTileAt<kIndex>.stages * TileChains<DType::bf16, kTileAt<kIndex>>::kStageBytes}...};
+    return std::array{
+        Compiled{reinterpret_cast<const void*>(ordered_gemm_sm80<DType::bf16, kIndex>),
+                 reinterpret_cast<const void*>(ordered_gemm_sm80<DType::f16, kIndex>),
+                 kTileAt<kIndex>.stages * TileChains<DType::bf16, kTileAt<kIndex>>::kStageBytes}...};
   }(std::make_index_sequence<kMmaTiles.size()>());
   return tiles;
 }
@@ -160,7 +163,7 @@ cudaError_t prepare_sm80() {
 cudaError_t launch_sm80(const KernelArguments& arguments, const GemmPlan& plan, const Queue& queue) {
   const GemmProblem& problem = arguments.problem;
   const Compiled& tile = compiled_tiles()[plan.tile];
-  Sm80Params params{OperandLines(problem.a), OperandLines(problem.b), {problem, plan}, problem.out,
+  Sm80Params params{OperandLines(problem.a), OperandLines(problem.b), {problem, plan},    problem.out,
                     arguments.part_stride,   arguments.spill,         plan.spilled_levels};
   return launch_kernel(problem.input == DType::bf16 ? tile.bf16 : tile.f16, &params,
                        {plan.blocks, kMmaTiles[plan.tile].threads(), tile.shared_bytes}, queue);

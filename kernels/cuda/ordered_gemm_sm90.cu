@@ -1,5 +1,5 @@
-// Ordered GEMM on Hopper. Two threads load tiles by TMA; one or two warpgroups run the chains by wgmma, add the
-// leaves and store. Blocks stay resident and take tiles in turn.
+// Ordered GEMM on Hopper. Two threads load tiles by TMA; one or two warpgroups run the chains by wgmma, add
+// the leaves and store. Blocks stay resident and take tiles in turn.
 #include <utility>
 
 #include "kernels/cuda/leaf_tree.cuh"
@@ -14,26 +14,28 @@ namespace {
 template <WgmmaTile kTile>
 class Multiplier {
  public:
-  __device__ __forceinline__ Multiplier(const Sm90Params& params, const ClusterPlace& place, Pipeline<kTile> pipeline,
-                                        int warp, std::byte* shared)
+  __device__ __forceinline__ Multiplier(const Sm90Params& params, const ClusterPlace& place,
+                                        Pipeline<kTile> pipeline, int warp, std::byte* shared)
       : params_(params),
         place_(place),
         chains_(params, pipeline, warp / 4, place.size),
         first_row_(warp / 4 * kTile.row_blocks * 64 + warp % 4 * kFragmentRows),
         staging_(shared + pipeline.staging_offset() + warp * params.staging_bytes) {}
 
-  // It reads and writes global memory only after a stage has arrived, and so after the loaders' wait for the earlier
-  // grid.
+  // It reads and writes global memory only after a stage has arrived, and so after the loaders' wait for the
+  // earlier grid.
   __device__ __forceinline__ void run() {
-    // A small tile first goes through the motions with no k and no rows, while its first stage is on the way. That
-    // brings the epilogue's code and parameters into the caches, and saves 0.1 us.
+    // A small tile first goes through the motions with no k and no rows, while its first stage is on the way.
+    // That brings the epilogue's code and parameters into the caches, and saves 0.1 us.
     bool rehearsal = kTile.warpgroups == 1;
     for (std::uint32_t index = place_.cluster; index < params_.schedule.total(); rehearsal = false) {
       const BlockWork block(params_, place_, index);
       float sums[kSums];
-      run_part(sums, rehearsal ? 0 : block.first_k, rehearsal ? 0 : block.end_k, rehearsal ? 1 : block.leaves);
+      run_part(sums, rehearsal ? 0 : block.first_k, rehearsal ? 0 : block.end_k,
+               rehearsal ? 1 : block.leaves);
       if (block.row < params_.out.rows && block.col < params_.out.cols) {
-        store(sums, block, rehearsal ? 0 : min(std::int64_t{block.row + params_.tiles[0].rows}, params_.out.rows));
+        store(sums, block,
+              rehearsal ? 0 : min(std::int64_t{block.row + params_.tiles[0].rows}, params_.out.rows));
       }
       if (!rehearsal) index += place_.clusters;
     }
@@ -62,7 +64,8 @@ class Multiplier {
     __syncwarp();
   }
 
-  __device__ __forceinline__ void store(float (&sums)[kSums], const BlockWork& block, std::int64_t row_end) const {
+  __device__ __forceinline__ void store(float (&sums)[kSums], const BlockWork& block,
+                                        std::int64_t row_end) const {
     constexpr int kBlocks = kTile.row_blocks;
     const FragmentPlace place{.row = params_.tiles[0].first_loaded(block.row) + first_row_,
                               .col = params_.tiles[1].first_loaded(block.col),
@@ -146,7 +149,8 @@ const void* kernel_for(int tile) {
 cudaError_t prepare_sm90(int shared_bytes_per_block) {
   cudaError_t status = find_tensor_map_encoder();
   for (int tile = 0; tile < std::ssize(kWgmmaTiles) && status == cudaSuccess; ++tile) {
-    status = cudaFuncSetAttribute(kernel_for(tile), cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes_per_block);
+    status = cudaFuncSetAttribute(kernel_for(tile), cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                  shared_bytes_per_block);
   }
   return status;
 }
@@ -155,8 +159,12 @@ cudaError_t count_resident_clusters(int size, int shared_bytes_per_block, int& c
   cudaLaunchAttribute attribute{};
   attribute.id = cudaLaunchAttributeClusterDimension;
   attribute.val.clusterDim = {static_cast<unsigned>(size), 1, 1};
-  const cudaLaunchConfig_t config{
-      dim3(size), dim3(kWgmmaTiles[0].threads()), static_cast<std::size_t>(shared_bytes_per_block), nullptr, &attribute, 1};
+  const cudaLaunchConfig_t config{dim3(size),
+                                  dim3(kWgmmaTiles[0].threads()),
+                                  static_cast<std::size_t>(shared_bytes_per_block),
+                                  nullptr,
+                                  &attribute,
+                                  1};
   return cudaOccupancyMaxActiveClusters(&clusters, kernel_for(0), &config);
 }
 
@@ -164,9 +172,9 @@ cudaError_t launch_sm90(const KernelArguments& arguments, const GemmPlan& plan, 
   Sm90Params params{};
   const cudaError_t status = make_sm90_params(arguments, plan, params);
   if (status != cudaSuccess) return status;
-  return launch_kernel(kernel_for(plan.tile), &params,
-                       {plan.blocks, kWgmmaTiles[plan.tile].threads(), wgmma_shared_bytes(plan), plan.cluster_size()},
-                       queue);
+  return launch_kernel(
+      kernel_for(plan.tile), &params,
+      {plan.blocks, kWgmmaTiles[plan.tile].threads(), wgmma_shared_bytes(plan), plan.cluster_size()}, queue);
 }
 
 }  // namespace repro::cuda

@@ -17,8 +17,8 @@ struct Work {
   std::uint32_t part;
 };
 
-// Work sweeps a band of rows from side to side and the next band back, so that the tiles in flight share operands
-// in L2. Index is wide enough for twice K.
+// Work sweeps a band of rows from side to side and the next band back, so that the tiles in flight share
+// operands in L2. Index is wide enough for twice K.
 template <class Index>
 class Schedule {
  public:
@@ -47,8 +47,8 @@ class Schedule {
     const std::uint32_t in_band = tile - band * band_tiles_.value();
     const Divisor height = band == last_band_ ? last_height_ : height_;
     const std::uint32_t column = height.quotient(in_band);
-    return {band * height_.value() + in_band - column * height.value(), band % 2 == 0 ? column : across_ - 1 - column,
-            index - tile * parts_.value()};
+    return {band * height_.value() + in_band - column * height.value(),
+            band % 2 == 0 ? column : across_ - 1 - column, index - tile * parts_.value()};
   }
 
   [[nodiscard]] REPRO_HOST_DEVICE Index first_leaf(std::uint32_t part) const {
@@ -56,7 +56,9 @@ class Schedule {
     return leaf < leaves_ ? leaf : leaves_;
   }
 
-  [[nodiscard]] REPRO_HOST_DEVICE Index first_k(Index leaf) const { return leaf < leaves_ ? leaf * leaf_length_ : k_; }
+  [[nodiscard]] REPRO_HOST_DEVICE Index first_k(Index leaf) const {
+    return leaf < leaves_ ? leaf * leaf_length_ : k_;
+  }
   [[nodiscard]] REPRO_HOST_DEVICE Index leaf_length() const { return leaf_length_; }
 
  private:

@@ -12,7 +12,8 @@ struct OperandLines {
   explicit OperandLines(const Operand& operand)
       : data(operand.data),
         aligned(layout_of(operand) != Layout::scattered),
-        k_major(aligned ? layout_of(operand) == Layout::k_major : llabs(operand.k_stride) <= llabs(operand.row_stride)),
+        k_major(aligned ? layout_of(operand) == Layout::k_major
+                        : llabs(operand.k_stride) <= llabs(operand.row_stride)),
         line_stride(k_major ? operand.row_stride : operand.k_stride),
         element_stride(k_major ? operand.k_stride : operand.row_stride) {}
 
@@ -23,24 +24,28 @@ struct OperandLines {
   std::int64_t element_stride = 0;
 };
 
-// A stage keeps the lines as they lie in memory, each padded by one piece so that ldmatrix meets no bank twice.
+// A stage keeps the lines as they lie in memory, each padded by one piece so that ldmatrix meets no bank
+// twice.
 template <int kRows, int kDepth, int kThreads>
 class OperandStage {
  public:
   static constexpr int kPiece = kPieceElements;  // that a thread moves at once
   static constexpr int kBytes = 2 * (kRows * kDepth + kPiece * (kRows > kDepth ? kRows : kDepth));
 
-  __device__ __forceinline__ OperandStage(const OperandLines& lines, std::int64_t first_row, std::int64_t rows)
+  __device__ __forceinline__ OperandStage(const OperandLines& lines, std::int64_t first_row,
+                                          std::int64_t rows)
       : lines_(lines),
         tile_(lines.data + first_row * (lines.k_major ? lines.line_stride : lines.element_stride)),
         rows_(static_cast<int>(min(rows - first_row, std::int64_t{kRows}))),
         pitch_bytes_(2 * (kPiece + (lines.k_major ? kDepth : kRows))),
-        line_(static_cast<int>(lines.k_major ? threadIdx.x / (kDepth / kPiece) : threadIdx.x / (kRows / kPiece))),
+        line_(static_cast<int>(lines.k_major ? threadIdx.x / (kDepth / kPiece)
+                                             : threadIdx.x / (kRows / kPiece))),
         element_(static_cast<int>(threadIdx.x * kPiece % (lines.k_major ? kDepth : kRows))),
         line_step_(kThreads * kPiece / (lines.k_major ? kDepth : kRows)) {}
 
-  // Starts to fetch k to `end_k`, or kDepth of them; zeros fill the rest. Aligned lines go straight to `stage`.
-  // Others go to registers, and `finish_fetch` stores them after the products in between have hidden the wait.
+  // Starts to fetch k to `end_k`, or kDepth of them; zeros fill the rest. Aligned lines go straight to
+  // `stage`. Others go to registers, and `finish_fetch` stores them after the products in between have hidden
+  // the wait.
   __device__ __forceinline__ void start_fetch(std::byte* stage, std::int64_t k, std::int64_t end_k) {
     const auto depth = static_cast<int>(min(end_k - k, std::int64_t{kDepth}));
     const int lines = lines_.k_major ? rows_ : depth;
@@ -51,7 +56,8 @@ class OperandStage {
     for (int piece = 0; piece < kPieces; ++piece, source += line_step_ * lines_.line_stride) {
       const int count = line_ + piece * line_step_ < lines ? elements : 0;
       if (lines_.aligned) {
-        ptx::copy_async_16(ptx::shared_address(target(stage, piece)), count > 0 ? source : lines_.data, 2 * count);
+        ptx::copy_async_16(ptx::shared_address(target(stage, piece)), count > 0 ? source : lines_.data,
+                           2 * count);
         continue;
       }
 #pragma unroll
@@ -68,12 +74,15 @@ class OperandStage {
     }
   }
 
-  // 16 rows by 16 k, as four 8 x 8 matrices: the upper rows and then the lower, of the low k and then the high.
-  __device__ __forceinline__ void read(std::uint32_t (&pairs)[4], const std::byte* stage, int row, int k) const {
+  // 16 rows by 16 k, as four 8 x 8 matrices: the upper rows and then the lower, of the low k and then the
+  // high.
+  __device__ __forceinline__ void read(std::uint32_t (&pairs)[4], const std::byte* stage, int row,
+                                       int k) const {
     const int lane = static_cast<int>(threadIdx.x % 32);
     row += lane / 8 % 2 * 8;
     k += lane / 16 * 8;
-    const int offset = ((lines_.k_major ? row : k) + lane % 8) * pitch_bytes_ + 2 * (lines_.k_major ? k : row);
+    const int offset =
+        ((lines_.k_major ? row : k) + lane % 8) * pitch_bytes_ + 2 * (lines_.k_major ? k : row);
     ptx::load_matrices(pairs, ptx::shared_address(stage) + offset, !lines_.k_major);
   }
 

@@ -19,7 +19,8 @@ class TileReader {
       : line_bytes_(kKMajor ? kSlabLineBytes : 2 * chunk_of(rows)),
         slab_bytes_(kKMajor ? loaded_rows * kSlabLineBytes : kSlabDepth * line_bytes_),
         // A tile of one chunk is read again for the rows that it lacks.
-        first_(ptx::matrix_descriptor(start, line_bytes_, kKMajor || rows <= 32 ? 0 : kSlabs * slab_bytes_)) {}
+        first_(ptx::matrix_descriptor(start, line_bytes_, kKMajor || rows <= 32 ? 0 : kSlabs * slab_bytes_)) {
+  }
 
   // From the tile's first row to its 64th.
   static constexpr int kRowBlockBytes = 64 * kSlabLineBytes * (kKMajor ? 1 : kSlabs);
@@ -49,8 +50,9 @@ class Chains {
         warpgroup_(warpgroup),
         // Lane r tells block r of the cluster that this warp has read a stage.
         signals_(static_cast<int>(threadIdx.x % 32) < cluster_size),
-        to_signalled_block_(ptx::address_in_block(pipeline.base(), signals_ ? static_cast<int>(threadIdx.x % 32) : 0) -
-                            pipeline.base()) {}
+        to_signalled_block_(
+            ptx::address_in_block(pipeline.base(), signals_ ? static_cast<int>(threadIdx.x % 32) : 0) -
+            pipeline.base()) {}
 
   // A part's loads start on a slab's edge, which may lie before its first k.
   __device__ __forceinline__ void begin_part(int first_k) { step_ = first_k % kSlabDepth / kStepDepth; }
@@ -95,15 +97,16 @@ class Chains {
   __device__ __forceinline__ void run(float (&sums)[kSums], int steps) {
     using ReaderA = TileReader<kTile.slabs, kKMajorA>;
     const int rows = params_.tiles[0].rows;
-    const ReaderA a(pipeline_.base() + warpgroup_ * kTile.row_blocks * ReaderA::kRowBlockBytes, rows, params_.tiles[0].loaded_rows);
-    const TileReader<kTile.slabs, kKMajorB> b(pipeline_.base() + rows * kSlabLineBytes * kTile.slabs, kTile.width, params_.tiles[1].loaded_rows);
+    const ReaderA a(pipeline_.base() + warpgroup_ * kTile.row_blocks * ReaderA::kRowBlockBytes, rows,
+                    params_.tiles[0].loaded_rows);
+    const TileReader<kTile.slabs, kKMajorB> b(pipeline_.base() + rows * kSlabLineBytes * kTile.slabs,
+                                              kTile.width, params_.tiles[1].loaded_rows);
     const auto multiply = [&](int stage_offset, unsigned step) {
 #pragma unroll
       for (int block = 0; block < kTile.row_blocks; ++block) {
         ptx::Wgmma<kTile.width>::template run<kInput, kKMajorA, kKMajorB>(
             sums + block * kTile.width / 2,
-            a.at(stage_offset, step).advanced(block * ReaderA::kRowBlockBytes),
-            b.at(stage_offset, step));
+            a.at(stage_offset, step).advanced(block * ReaderA::kRowBlockBytes), b.at(stage_offset, step));
       }
     };
 
@@ -128,8 +131,8 @@ class Chains {
     }
   }
 
-  // One stage's products are queued before the last one's are awaited, so the tensor cores never drain. The next
-  // stage's barrier is tested halfway, where the queued products hide the time that takes.
+  // One stage's products are queued before the last one's are awaited, so the tensor cores never drain. The
+  // next stage's barrier is tested halfway, where the queued products hide the time that takes.
   template <class Multiply>
   __device__ __forceinline__ void run_whole_stages(int stages, const Multiply& multiply) {
     ptx::SharedAddress last_stage = 0;

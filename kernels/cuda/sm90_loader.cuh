@@ -1,7 +1,7 @@
 // The two threads of the wgmma kernel that keep the stages full, one for each operand.
 //
-// A lone thread takes several cycles for each instruction, and a small tile's stage is used up in two hundred. So
-// whatever depends on the layout is settled before the loop.
+// A lone thread takes several cycles for each instruction, and a small tile's stage is used up in two
+// hundred. So whatever depends on the layout is settled before the loop.
 #pragma once
 
 #include "kernels/cuda/ptx/tma.cuh"
@@ -12,8 +12,8 @@ namespace repro::cuda {
 template <WgmmaTile kTile>
 class Loader {
  public:
-  __device__ __forceinline__ Loader(const Sm90Params& params, const ClusterPlace& place, Pipeline<kTile> pipeline,
-                                    int operand)
+  __device__ __forceinline__ Loader(const Sm90Params& params, const ClusterPlace& place,
+                                    Pipeline<kTile> pipeline, int operand)
       : params_(params),
         place_(place),
         maps_(params.maps[operand]),
@@ -50,7 +50,9 @@ class Loader {
 #pragma unroll 1
       for (; slab <= last_whole_stage; slab += kTile.slabs) {
         fill_stage(kTile.slabs, [&] {
-          copy(maps_.stage, kTile.slabs > 1 ? ptx::Coordinates{0, row, slab} : ptx::Coordinates{slab * kSlabDepth, row, 0}, 0);
+          copy(maps_.stage,
+               kTile.slabs > 1 ? ptx::Coordinates{0, row, slab} : ptx::Coordinates{slab * kSlabDepth, row, 0},
+               0);
         });
       }
     } else {
@@ -113,9 +115,9 @@ class Loader {
   std::uint64_t l2_policy_;
 };
 
-// DRAM would idle between two kernels, so the warps that multiply start to fetch the block's first lines into L2.
-// That may come before the wait for the earlier kernel, because L2 is where writes land: whatever that kernel
-// still writes, the loads after the wait see it.
+// DRAM would idle between two kernels, so the warps that multiply start to fetch the block's first lines into
+// L2. That may come before the wait for the earlier kernel, because L2 is where writes land: whatever that
+// kernel still writes, the loads after the wait see it.
 template <WgmmaTile kTile>
 __device__ __forceinline__ void prefetch_first_lines(const Sm90Params& params, const BlockWork& block) {
   const Prefetch& prefetch = params.prefetch;
@@ -128,9 +130,11 @@ __device__ __forceinline__ void prefetch_first_lines(const Sm90Params& params, c
   const std::uint16_t* corner = prefetch.data + (k_major ? first_row : block.first_k) * prefetch.line_stride +
                                 (k_major ? block.first_k : first_row);
 #pragma unroll 1
-  for (int line = static_cast<int>(threadIdx.x / 4); line < (k_major ? rows : depth); line += 8 * kTile.warps()) {
+  for (int line = static_cast<int>(threadIdx.x / 4); line < (k_major ? rows : depth);
+       line += 8 * kTile.warps()) {
 #pragma unroll 1
-    for (int i = static_cast<int>(threadIdx.x % 4) * kSlabDepth; i < (k_major ? depth : rows); i += 4 * kSlabDepth) {
+    for (int i = static_cast<int>(threadIdx.x % 4) * kSlabDepth; i < (k_major ? depth : rows);
+         i += 4 * kSlabDepth) {
       ptx::prefetch_line_to_l2(corner + line * prefetch.line_stride + i);
     }
   }

@@ -33,9 +33,9 @@ bool encode(CUtensorMap& map, const Tensor& tensor) {
   const CUtensorMapSwizzle swizzle = box[0] == 64   ? CU_TENSOR_MAP_SWIZZLE_128B
                                      : box[0] == 32 ? CU_TENSOR_MAP_SWIZZLE_64B
                                                     : CU_TENSOR_MAP_SWIZZLE_32B;
-  return encode_tiled.load()(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 3, const_cast<void*>(tensor.data), sizes.data(),
-                             stride_bytes.data(), box.data(), element_strides.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
-                             swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+  return encode_tiled.load()(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 3, const_cast<void*>(tensor.data),
+                             sizes.data(), stride_bytes.data(), box.data(), element_strides.data(),
+                             CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
                              CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
 }
 
@@ -52,9 +52,11 @@ bool describe_operand(const Operand& operand, std::int64_t rows, std::int64_t k,
     const auto boxes_of = [&](int depth) {
       return Tensor{operand.data, {rows, k, 1}, {operand.k_stride, kPieceElements}, {tile.chunk, depth, 1}};
     };
-    return encode(maps.stage, boxes_of(slabs * kSlabDepth)) && (slabs == 1 || encode(maps.slab, boxes_of(kSlabDepth)));
+    return encode(maps.stage, boxes_of(slabs * kSlabDepth)) &&
+           (slabs == 1 || encode(maps.slab, boxes_of(kSlabDepth)));
   }
-  const Tensor flat{operand.data, {k, rows, 1}, {operand.row_stride, kPieceElements}, {kSlabDepth, tile.loaded_rows, 1}};
+  const Tensor flat{
+      operand.data, {k, rows, 1}, {operand.row_stride, kPieceElements}, {kSlabDepth, tile.loaded_rows, 1}};
   if (slabs == 1) return encode(maps.stage, flat);
   // With slabs as a third dimension one copy fills a stage, but the map cannot end within a slab.
   tile.slab_limit = static_cast<int>(k / kSlabDepth);
@@ -73,8 +75,12 @@ Prefetch prefetch_for(const GemmProblem& problem) {
   const bool of_a = problem.out.rows > problem.out.cols;
   const Operand& operand = of_a ? problem.a : problem.b;
   const bool k_major = layout_of(operand) == Layout::k_major;
-  return {operand.data, k_major ? operand.row_stride : operand.k_stride,
-          static_cast<int>(rows), static_cast<int>(slabs * kSlabDepth), of_a, k_major};
+  return {operand.data,
+          k_major ? operand.row_stride : operand.k_stride,
+          static_cast<int>(rows),
+          static_cast<int>(slabs * kSlabDepth),
+          of_a,
+          k_major};
 }
 
 }  // namespace
@@ -99,9 +105,12 @@ cudaError_t make_sm90_params(const KernelArguments& arguments, const GemmPlan& p
   const int row_ranks = ((1 << plan.cluster_size()) - 1) / column_ranks;
   params.schedule = {problem, plan};
   params.prefetch = prefetch_for(problem);
-  params.tiles[0] = {.rows = plan.rows, .sharers = narrow(plan.cluster_across), .sharer_ranks = narrow(row_ranks)};
-  params.tiles[1] = {.rows = plan.width, .sharers = narrow(plan.cluster_down), .sharer_ranks = narrow(column_ranks)};
-  // If all who read the larger operand's rows do so at about one time, L2 is better spent on the other operand.
+  params.tiles[0] = {
+      .rows = plan.rows, .sharers = narrow(plan.cluster_across), .sharer_ranks = narrow(row_ranks)};
+  params.tiles[1] = {
+      .rows = plan.width, .sharers = narrow(plan.cluster_down), .sharer_ranks = narrow(column_ranks)};
+  // If all who read the larger operand's rows do so at about one time, L2 is better spent on the other
+  // operand.
   params.tiles[params.prefetch.of_a ? 0 : 1].evict_first = std::min(out.rows, out.cols) <= 1024;
   params.cluster_down = plan.cluster_down;
   params.cluster_across = plan.cluster_across;
@@ -120,9 +129,10 @@ cudaError_t make_sm90_params(const KernelArguments& arguments, const GemmPlan& p
   const bool encoded =
       describe_operand(problem.a, out.rows, problem.k, slabs, params.tiles[0], params.maps[0]) &&
       describe_operand(problem.b, out.cols, problem.k, slabs, params.tiles[1], params.maps[1]) &&
-      (!params.bulk_stores ||
-       encode(params.c_map,
-              {out.c.data, {out.cols, out.rows, 1}, {out.c.row_stride, kPieceElements}, {chunk_of(plan.width), kFragmentRows, 1}}));
+      (!params.bulk_stores || encode(params.c_map, {out.c.data,
+                                                    {out.cols, out.rows, 1},
+                                                    {out.c.row_stride, kPieceElements},
+                                                    {chunk_of(plan.width), kFragmentRows, 1}}));
   return encoded ? cudaSuccess : cudaErrorInvalidValue;
 }
 

@@ -6,8 +6,9 @@
 
 namespace repro::cuda {
 
-// Shared memory holds the stages (a's tile, then b's), each warp's staging, and the barriers. wgmma reads 64 rows
-// even where fewer were loaded: the staging keeps those reads in bounds, and their sums are never stored.
+// Shared memory holds the stages (a's tile, then b's), each warp's staging, and the barriers. wgmma reads 64
+// rows even where fewer were loaded: the staging keeps those reads in bounds, and their sums are never
+// stored.
 template <WgmmaTile kTile>
 class Pipeline {
  public:
@@ -17,8 +18,9 @@ class Pipeline {
         stage_bytes_(kTile.stage_bytes(params.tiles[0].rows)),
         barriers_(base + stages_ * stage_bytes_ + kTile.warps() * params.staging_bytes) {}
 
-  // A stage is full when both loaders' bytes have come, and empty when every warp of the cluster has read its own copy.
-  // One thread of each warp that multiplies calls this: a warp can only set up one barrier at a time.
+  // A stage is full when both loaders' bytes have come, and empty when every warp of the cluster has read its
+  // own copy. One thread of each warp that multiplies calls this: a warp can only set up one barrier at a
+  // time.
   __device__ __forceinline__ void init_barriers(int warp, int cluster_size) const {
 #pragma unroll
     for (int first = 0; first < kMaxStages; first += kTile.warps()) {
@@ -33,7 +35,9 @@ class Pipeline {
   [[nodiscard]] __device__ __forceinline__ int staging_offset() const { return stages_ * stage_bytes_; }
   [[nodiscard]] __device__ __forceinline__ int stage_offset() const { return stage_ * stage_bytes_; }
   [[nodiscard]] __device__ __forceinline__ ptx::SharedAddress base() const { return base_; }
-  [[nodiscard]] __device__ __forceinline__ ptx::SharedAddress full() const { return barriers_ + kStageBarrierBytes * stage_; }
+  [[nodiscard]] __device__ __forceinline__ ptx::SharedAddress full() const {
+    return barriers_ + kStageBarrierBytes * stage_;
+  }
   [[nodiscard]] __device__ __forceinline__ ptx::SharedAddress empty() const { return full() + 8; }
 
   [[nodiscard]] __device__ __forceinline__ bool is_full() const { return ptx::test_barrier(full(), lap_); }
@@ -74,7 +78,8 @@ struct ClusterPlace {
 
 // One block's share of a cluster's work.
 struct BlockWork {
-  __device__ __forceinline__ BlockWork(const Sm90Params& params, const ClusterPlace& place, std::uint32_t index)
+  __device__ __forceinline__ BlockWork(const Sm90Params& params, const ClusterPlace& place,
+                                       std::uint32_t index)
       : BlockWork(params, place, params.schedule.work(index)) {}
 
   __device__ __forceinline__ BlockWork(const Sm90Params& params, const ClusterPlace& place, const Work& work)

@@ -1,7 +1,7 @@
 // Stores a warp's sums to an output of any type, strides and alignment.
 //
-// wgmma and mma.sync leave them alike: of each 16 x 8 piece of a fragment, lane l holds columns 2 (l % 4) and the
-// next, of row l / 4 and then of row l / 4 + 8.
+// wgmma and mma.sync leave them alike: of each 16 x 8 piece of a fragment, lane l holds columns 2 (l % 4) and
+// the next, of row l / 4 and then of row l / 4 + 8.
 #pragma once
 
 #include "kernels/cuda/ptx/store.cuh"
@@ -26,7 +26,9 @@ struct Span {
   int end;
 
   [[nodiscard]] __device__ __forceinline__ bool has(int i) const { return begin <= i && i < end; }
-  [[nodiscard]] __device__ __forceinline__ Span minus(int offset) const { return {begin - offset, end - offset}; }
+  [[nodiscard]] __device__ __forceinline__ Span minus(int offset) const {
+    return {begin - offset, end - offset};
+  }
 };
 
 // A walk names the elements that a lane holds: `index(matrix, i)` of those for which `wanted(i)`.
@@ -77,8 +79,8 @@ __device__ __forceinline__ void load_along(float (&values)[kCount], const auto& 
 
 // `Output::finish` for several sums at once.
 template <int kCount>
-__device__ __forceinline__ void finish_along(const float (&sums)[kCount], const Output& out, std::int64_t part_offset,
-                                             const auto& walk) {
+__device__ __forceinline__ void finish_along(const float (&sums)[kCount], const Output& out,
+                                             std::int64_t part_offset, const auto& walk) {
   float values[kCount];
   if (out.epilogue.reads_c() || out.epilogue.has_bias) {
     float old[kCount] = {};
@@ -108,22 +110,24 @@ __device__ __forceinline__ void finish_along(const float (&sums)[kCount], const 
 inline constexpr int kStagedColumns = 32;
 static_assert(kFragmentRows * kStagedColumns * sizeof(float) == kMinStagingBytes);
 
-// Swizzled so that a warp meets no bank twice, along rows or down columns. The index of (r1 ^ r2, c1 ^ c2) is the
-// exclusive or of those of (r1, c1) and (r2, c2).
+// Swizzled so that a warp meets no bank twice, along rows or down columns. The index of (r1 ^ r2, c1 ^ c2) is
+// the exclusive or of those of (r1, c1) and (r2, c2).
 __device__ __forceinline__ int staged_index(int row, int col) {
   return row * kStagedColumns + (col ^ ((row & 3) * 8 + (row >> 2) * 2));
 }
 
 // Finishes these rows and columns of the staged sums. Neighbouring lanes take neighbouring elements of c.
-__device__ __forceinline__ void finish_staged(const float* staging, const Output& out, std::int64_t part_offset,
-                                              std::int64_t row, std::int64_t col, Span rows, Span cols) {
+__device__ __forceinline__ void finish_staged(const float* staging, const Output& out,
+                                              std::int64_t part_offset, std::int64_t row, std::int64_t col,
+                                              Span rows, Span cols) {
   constexpr int kBatch = 8;
   const int lane = static_cast<int>(threadIdx.x % 32);
   const bool lanes_go_down = llabs(out.c.row_stride) < llabs(out.c.col_stride);
   const int first_row = lanes_go_down ? lane % 16 : 0;
   const int first_col = lanes_go_down ? lane / 16 : lane;
   LineWalk walk{row + first_row, col + first_col, lanes_go_down ? 0 : 1, lanes_go_down ? 2 : 0, {}};
-  if (lanes_go_down && rows.has(first_row)) walk.steps = {(cols.begin + 1 - first_col) >> 1, (cols.end + 1 - first_col) >> 1};
+  if (lanes_go_down && rows.has(first_row))
+    walk.steps = {(cols.begin + 1 - first_col) >> 1, (cols.end + 1 - first_col) >> 1};
   if (!lanes_go_down && cols.has(first_col)) walk.steps = rows;
   const auto step = [&](int i) { return lanes_go_down ? staged_index(0, 2 * i) : staged_index(i, 0); };
 #pragma unroll 1
@@ -138,19 +142,23 @@ __device__ __forceinline__ void finish_staged(const float* staging, const Output
   }
 }
 
-// A few sums go straight from the registers, which is soonest. More pass through `staging`, to fill whole sectors.
+// A few sums go straight from the registers, which is soonest. More pass through `staging`, to fill whole
+// sectors.
 template <int kBlocks, int kWidth>
 __device__ __forceinline__ void store_fragments(const float (&sums)[kBlocks * kWidth / 2], float* staging,
                                                 const Output& out, std::int64_t part_offset,
                                                 const FragmentPlace& place) {
   const int lane = static_cast<int>(threadIdx.x % 32);
   // From the first fragment's corner.
-  const Span own_rows{static_cast<int>(place.row_begin - place.row), static_cast<int>(min(place.row_end - place.row, std::int64_t{1 << 16}))};
-  const Span own_cols{static_cast<int>(place.col_begin - place.col), static_cast<int>(min(out.cols - place.col, std::int64_t{kWidth}))};
+  const Span own_rows{static_cast<int>(place.row_begin - place.row),
+                      static_cast<int>(min(place.row_end - place.row, std::int64_t{1 << 16}))};
+  const Span own_cols{static_cast<int>(place.col_begin - place.col),
+                      static_cast<int>(min(out.cols - place.col, std::int64_t{kWidth}))};
   if constexpr (kBlocks == 1 && kWidth <= kMaxDirectWidth) {
     const int row = lane / 4;
     const int col = lane % 4 * 2;
-    finish_along(sums, out, part_offset, FragmentWalk{place.row + row, place.col + col, own_rows.minus(row), own_cols.minus(col)});
+    finish_along(sums, out, part_offset,
+                 FragmentWalk{place.row + row, place.col + col, own_rows.minus(row), own_cols.minus(col)});
   } else {
     constexpr int kChunks = arith::ceil_div(kWidth, kStagedColumns);
     // Not unrolled: one copy of the epilogue serves every chunk.
@@ -165,7 +173,8 @@ __device__ __forceinline__ void store_fragments(const float (&sums)[kBlocks * kW
       for (int i = 0; i < kBlocks * kWidth / 2; i += 2) {
         const int sum_col = i % (kWidth / 2) / 4 * 8;
         if (i / (kWidth / 2) * kChunks + sum_col / kStagedColumns != piece) continue;
-        const int index = staged_index(lane / 4, lane % 4 * 2) ^ staged_index(i % 4 * 4, sum_col % kStagedColumns);
+        const int index =
+            staged_index(lane / 4, lane % 4 * 2) ^ staged_index(i % 4 * 4, sum_col % kStagedColumns);
         *reinterpret_cast<float2*>(staging + index) = make_float2(sums[i], sums[i + 1]);
       }
       __syncwarp();

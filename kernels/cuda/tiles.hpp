@@ -32,23 +32,26 @@ struct WgmmaTile {
   [[nodiscard]] REPRO_HOST_DEVICE constexpr int warps() const { return 4 * warpgroups; }
   // Registers move between whole warpgroups, so a tile that needs the loaders' has a full one.
   [[nodiscard]] REPRO_HOST_DEVICE constexpr int threads() const { return warpgroups == 1 ? 192 : 384; }
-  [[nodiscard]] REPRO_HOST_DEVICE constexpr int max_blocks_per_sm() const { return warpgroups == 1 && width <= 160 ? 2 : 1; }
-  [[nodiscard]] REPRO_HOST_DEVICE constexpr int warp_sums() const { return row_blocks * kFragmentRows * width; }
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int max_blocks_per_sm() const { return warpgroups == 1 ? 2 : 1; }
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int warp_sums() const {
+    return row_blocks * kFragmentRows * width;
+  }
   [[nodiscard]] REPRO_HOST_DEVICE constexpr int stage_bytes(int rows) const {
     return (rows + width) * kSlabLineBytes * slabs;
   }
 };
 
-inline constexpr std::array kWgmmaTiles = {
-    WgmmaTile{1, 1, 8, 4, 3},   WgmmaTile{1, 1, 8, 8, 3},   WgmmaTile{1, 1, 16, 4, 3},  
-    WgmmaTile{1, 1, 16, 2, 3},  WgmmaTile{1, 1, 32, 2, 3},  WgmmaTile{1, 1, 32, 4, 3},  WgmmaTile{1, 1, 48, 2, 3},
-      WgmmaTile{1, 1, 64, 2, 2},    WgmmaTile{1, 1, 80, 2, 1},
-    WgmmaTile{1, 1, 96, 2, 1},  WgmmaTile{1, 1, 128, 1, 0}, WgmmaTile{2, 1, 48, 2, 3},  WgmmaTile{2, 1, 64, 2, 3},
-    WgmmaTile{2, 1, 96, 1, 3},  WgmmaTile{2, 1, 128, 1, 2}, WgmmaTile{2, 1, 160, 1, 1}, WgmmaTile{2, 1, 192, 1, 1},
-    WgmmaTile{2, 1, 224, 1, 0}, WgmmaTile{2, 1, 256, 1, 0}, WgmmaTile{2, 2, 160, 1, 0}, WgmmaTile{2, 1, 112, 1, 2}, WgmmaTile{2, 1, 144, 1, 1}, WgmmaTile{2, 1, 176, 1, 1}, WgmmaTile{2, 1, 208, 1, 0}, WgmmaTile{1, 1, 160, 1, 0}, WgmmaTile{1, 1, 256, 1, 0}, WgmmaTile{2, 1, 80, 1, 3}, WgmmaTile{2, 2, 192, 1, 0},
-};
+// Each earns its compile time: without it, some measured shapes are several percent slower.
+inline constexpr auto kWgmmaTiles = std::to_array<WgmmaTile>({
+    {1, 1, 8, 4, 3},   {1, 1, 8, 8, 3},   {1, 1, 16, 2, 3},  {1, 1, 16, 4, 3},  {1, 1, 32, 2, 3},
+    {1, 1, 48, 2, 3},  {1, 1, 64, 2, 2},  {1, 1, 80, 2, 1},  {1, 1, 96, 2, 1},  {1, 1, 128, 1, 0},
+    {2, 1, 64, 2, 3},  {2, 1, 80, 1, 3},  {2, 1, 96, 1, 3},  {2, 1, 128, 1, 2}, {2, 1, 144, 1, 1},
+    {2, 1, 160, 1, 1}, {2, 1, 192, 1, 1}, {2, 1, 224, 1, 0}, {2, 1, 256, 1, 0}, {2, 2, 160, 1, 0},
+    {2, 2, 192, 1, 0},
+});
 
-// The widest run of 64, 32 or 16 that divides `rows`. Copies whose lines run across rows move this many at once.
+// The widest run of 64, 32 or 16 that divides `rows`. Copies whose lines run across rows move this many at
+// once.
 REPRO_HOST_DEVICE constexpr int chunk_of(int rows) { return rows % 64 == 0 ? 64 : rows % 32 == 0 ? 32 : 16; }
 
 struct MmaTile {
@@ -61,7 +64,9 @@ struct MmaTile {
   int register_levels;
   int blocks_per_sm;  // that the registers allow
 
-  [[nodiscard]] REPRO_HOST_DEVICE constexpr int rows() const { return kFragmentRows * row_blocks * warps_down; }
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int rows() const {
+    return kFragmentRows * row_blocks * warps_down;
+  }
   [[nodiscard]] REPRO_HOST_DEVICE constexpr int width() const { return warp_width * warps_across; }
   [[nodiscard]] REPRO_HOST_DEVICE constexpr int threads() const { return 32 * warps_down * warps_across; }
 };

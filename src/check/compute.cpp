@@ -24,8 +24,8 @@ Input load(dumps::SafetensorsFile& file, const std::string& name, const std::vec
            support::Device device) {
   const dumps::TensorInfo& info = file.info(name);
   if (info.shape.size() != axes.size()) {
-    throw std::runtime_error(fmt::format("{} has shape [{}] but must be [{}]", name, fmt::join(info.shape, ", "),
-                                         fmt::join(axes, ", ")));
+    throw std::runtime_error(fmt::format("{} has shape [{}] but must be [{}]", name,
+                                         fmt::join(info.shape, ", "), fmt::join(axes, ", ")));
   }
   const std::optional<DType> dtype = info.library_dtype();
   if (!dtype) throw std::runtime_error(fmt::format("{} is {}, but gemm takes BF16 or F16", name, info.dtype));
@@ -34,10 +34,12 @@ Input load(dumps::SafetensorsFile& file, const std::string& name, const std::vec
 
 // With K = 0 a small file can ask for any M and N.
 std::size_t output_bytes(std::int64_t rows, std::int64_t cols, DType dtype) {
-  const double memory_bytes = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+  const double memory_bytes =
+      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
   if (static_cast<double>(rows) * static_cast<double>(cols) * size_of(dtype) > memory_bytes) {
-    throw std::runtime_error(fmt::format("out would be {}x{} {}, which is more than this machine's {:.1f} GB of memory",
-                                         rows, cols, name(dtype), memory_bytes / 1e9));
+    throw std::runtime_error(
+        fmt::format("out would be {}x{} {}, which is more than this machine's {:.1f} GB of memory", rows,
+                    cols, name(dtype), memory_bytes / 1e9));
   }
   return static_cast<std::size_t>(rows) * cols * size_of(dtype);
 }
@@ -72,11 +74,13 @@ void compute_gemm(const ComputeRequest& request) {
 
   std::vector<std::byte> copy(request.device == support::Device::cpu ? 0 : out.size());
   out.read(copy);
-  dumps::write_safetensors(request.output, {{"out", dtype, {rows, cols}, {copy.empty() ? out.data() : copy.data(), out.size()}}});
+  dumps::write_safetensors(
+      request.output, {{"out", dtype, {rows, cols}, {copy.empty() ? out.data() : copy.data(), out.size()}}});
   // Standard output may be the file.
-  fmt::print(stderr, "wrote out ({}x{} {}) to {}: {} arithmetic, split_k {}, on {}\n", rows, cols, name(dtype),
-             request.output.string(), name(options.arithmetic.value_or(context.default_arithmetic(a.dtype))),
-             options.split_k, context.description());
+  fmt::print(stderr, "wrote out ({}x{} {}) to {}: {} arithmetic, split_k {}, on {}\n", rows, cols,
+             name(dtype), request.output.string(),
+             name(options.arithmetic.value_or(context.default_arithmetic(a.dtype))), options.split_k,
+             context.description());
 }
 
 }  // namespace repro::check

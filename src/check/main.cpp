@@ -7,20 +7,25 @@ namespace {
 
 void add_compute(CLI::App& app, ComputeRequest& request) {
   using support::add_choice;
-  CLI::App* compute = app.add_subcommand("compute", "Run one operation on the tensors in a file")->require_subcommand(1);
-  CLI::App& gemm = *compute->add_subcommand("gemm", "out (M x N) = a (M x K) times b (N x K) transposed, plus bias (N) if present");
+  CLI::App* compute =
+      app.add_subcommand("compute", "Run one operation on the tensors in a file")->require_subcommand(1);
+  CLI::App& gemm = *compute->add_subcommand(
+      "gemm", "out (M x N) = a (M x K) times b (N x K) transposed, plus bias (N) if present");
   gemm.add_option("input", request.input, "A safetensors file with a, b and perhaps bias")->required();
   gemm.add_option("-o,--output", request.output, "The safetensors file to write")->required();
-  add_choice<Mode, Mode>(gemm, "--mode", request.options.mode, {{"ordered", Mode::ordered}}, "Default: ordered");
+  add_choice<Mode, Mode>(gemm, "--mode", request.options.mode, {{"ordered", Mode::ordered}},
+                         "Default: ordered");
   support::add_device(gemm, request.device, "Default: cpu");
-  add_choice<std::optional<Arithmetic>, Arithmetic>(gemm, "--arithmetic", request.options.arithmetic,
-                                                    {{"hopper", Arithmetic::hopper}, {"ampere", Arithmetic::ampere}},
-                                                    "Default: the GPU's own, or hopper on the CPU");
+  add_choice<std::optional<Arithmetic>, Arithmetic>(
+      gemm, "--arithmetic", request.options.arithmetic,
+      {{"hopper", Arithmetic::hopper}, {"ampere", Arithmetic::ampere}},
+      "Default: the GPU's own, or hopper on the CPU");
   gemm.add_option("--split-k", request.options.split_k, "Leaves to cut K into, a power of two. Default: 1");
   add_choice<std::optional<DType>, DType>(gemm, "--out-dtype", request.output_dtype,
                                           {{"bf16", DType::bf16}, {"f16", DType::f16}, {"f32", DType::f32}},
                                           "The inputs' type (the default) or f32");
-  gemm.add_option("--threads", request.threads, "CPU threads. Default: one for each core")->check(CLI::Range(0, 1024));
+  gemm.add_option("--threads", request.threads, "CPU threads. Default: one for each core")
+      ->check(CLI::Range(0, 1024));
   gemm.callback([&request] { compute_gemm(request); });
 }
 

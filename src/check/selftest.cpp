@@ -32,7 +32,8 @@ bool check_golden(Device device, const Context& context, Arithmetic arithmetic) 
       failures.push_back(golden.spec);
     }
   }
-  return report(fmt::format("golden results of the {} arithmetic", name(arithmetic)), support::golden_cases().size(), failures);
+  return report(fmt::format("golden results of the {} arithmetic", name(arithmetic)),
+                support::golden_cases().size(), failures);
 }
 
 // The golden cases are small. These reach the tiles that real layers get.
@@ -51,7 +52,8 @@ bool check_batch_sizes(const Context& gpu, const Context& cpu) {
     const support::HostMatrix actual = placed.read_c();
     bool same = true;
     for (std::int64_t row = 0; row < m; ++row) {
-      for (std::int64_t col = 0; col < c.cols; ++col) same &= actual.bits(row, col) == expected.bits(row, col);
+      for (std::int64_t col = 0; col < c.cols; ++col)
+        same &= actual.bits(row, col) == expected.bits(row, col);
     }
     if (same) continue;
     failures.push_back(sample.spec);

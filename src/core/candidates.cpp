@@ -50,9 +50,11 @@ void visit_memory(GemmPlan plan, int bytes, const Visit& visit) {
   for (; plan.staged_levels <= 1 && plan.spilled_levels >= 0; ++plan.staged_levels, --plan.spilled_levels) {
     plan.staging_bytes = std::max(cuda::kMinStagingBytes, plan.staged_levels * 4 * tile.warp_sums());
     plan.stages = 0;
-    plan.stages = std::min((bytes - cuda::wgmma_shared_bytes(plan)) / tile.stage_bytes(plan.rows), cuda::kMaxStages);
+    plan.stages =
+        std::min((bytes - cuda::wgmma_shared_bytes(plan)) / tile.stage_bytes(plan.rows), cuda::kMaxStages);
     if (plan.stages < kMinStages) return;
-    while (plan.staging_bytes < output_bytes && cuda::wgmma_shared_bytes(plan) + tile.warps() * plan.staging_bytes <= bytes) {
+    while (plan.staging_bytes < output_bytes &&
+           cuda::wgmma_shared_bytes(plan) + tile.warps() * plan.staging_bytes <= bytes) {
       plan.staging_bytes *= 2;
     }
     visit(plan);
@@ -91,8 +93,10 @@ void visit_rows(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, const Vis
     if (shape.a == Layout::mn_major && !std::has_single_bit(static_cast<unsigned>(plan.rows))) continue;
     if (!can_load(shape.a, plan.rows, tile)) continue;
     // Idle rows only pay while they help to share the work out evenly.
-    const std::int64_t tiles = ceil_div<std::int64_t>(shape.m, plan.rows) * ceil_div<std::int64_t>(shape.n, plan.width);
-    if (plan.rows < std::min<std::int64_t>(tile.max_rows(), shape.m) && tiles > std::int64_t{4} * gpu.sms) continue;
+    const std::int64_t tiles =
+        ceil_div<std::int64_t>(shape.m, plan.rows) * ceil_div<std::int64_t>(shape.n, plan.width);
+    if (plan.rows < std::min<std::int64_t>(tile.max_rows(), shape.m) && tiles > std::int64_t{4} * gpu.sms)
+      continue;
     visit_clusters(shape, gpu, plan, visit);
     if (plan.rows >= shape.m + (plan.rows % cuda::kFragmentRows == 0 ? 0 : step)) return;
   }
@@ -102,7 +106,8 @@ void visit_wgmma_tiles(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, co
   for (plan.tile = 0; plan.tile < std::ssize(cuda::kWgmmaTiles); ++plan.tile) {
     const WgmmaTile& tile = cuda::kWgmmaTiles[plan.tile];
     plan.width = tile.width;
-    const bool half_idle = (tile.width > 16 && tile.width >= 2 * shape.n) || (tile.warpgroups > 1 && tile.max_rows() >= 2 * shape.m);
+    const bool half_idle = (tile.width > 16 && tile.width >= 2 * shape.n) ||
+                           (tile.warpgroups > 1 && tile.max_rows() >= 2 * shape.m);
     if (!half_idle && can_load(shape.b, tile.width, tile)) visit_rows(shape, gpu, plan, visit);
   }
 }

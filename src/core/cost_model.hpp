@@ -15,6 +15,7 @@ struct Costs {
 
 inline constexpr Costs kFittedCosts;
 
-double estimated_ns(const GemmShape& shape, const Gpu& gpu, const cuda::GemmPlan& plan, const Costs& costs = kFittedCosts);
+double estimated_ns(const GemmShape& shape, const Gpu& gpu, const cuda::GemmPlan& plan,
+                    const Costs& costs = kFittedCosts);
 
 }  // namespace repro::core

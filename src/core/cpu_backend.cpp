@@ -17,7 +17,8 @@ class CpuBackend final : public Backend {
   explicit CpuBackend(int threads) : pool_(threads) {}
 
   [[nodiscard]] std::string description() const override {
-    return concatenate("CPU (", target().name, ", ", pool_.threads(), pool_.threads() == 1 ? " thread)" : " threads)");
+    return concatenate("CPU (", target().name, ", ", pool_.threads(),
+                       pool_.threads() == 1 ? " thread)" : " threads)");
   }
   [[nodiscard]] Arithmetic default_arithmetic() const override { return Arithmetic::hopper; }
   [[nodiscard]] bool offers(Arithmetic /*arithmetic*/) const override { return true; }
@@ -33,7 +34,9 @@ class CpuBackend final : public Backend {
   }
 
  private:
-  [[nodiscard]] const cpu::Target& target() const { return tuning.cpu_target != nullptr ? *tuning.cpu_target : *fastest_; }
+  [[nodiscard]] const cpu::Target& target() const {
+    return tuning.cpu_target != nullptr ? *tuning.cpu_target : *fastest_;
+  }
 
   const cpu::Target* fastest_ = cpu::supported_targets().front();
   std::mutex mutex_;
@@ -44,7 +47,8 @@ class CpuBackend final : public Backend {
 
 std::unique_ptr<Backend> make_cpu_backend(const CpuOptions& options) {
   if (options.threads < 0 || options.threads > kMaxThreads) {
-    fail(Status::invalid_argument, "threads is ", options.threads, " but must be from 0 (all cores) to ", kMaxThreads);
+    fail(Status::invalid_argument, "threads is ", options.threads, " but must be from 0 (all cores) to ",
+         kMaxThreads);
   }
   const int threads = options.threads > 0 ? options.threads : std::min(cpu::available_cores(), kMaxThreads);
   try {

@@ -11,8 +11,8 @@ namespace {
 void check(cudaError_t status, const char* action) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // Reported here, so the caller's next check should not meet it again.
-  fail(status == cudaErrorMemoryAllocation ? Status::out_of_memory : Status::device_error, "CUDA could not ", action,
-       ": ", cudaGetErrorString(status));
+  fail(status == cudaErrorMemoryAllocation ? Status::out_of_memory : Status::device_error, "CUDA could not ",
+       action, ": ", cudaGetErrorString(status));
 }
 
 // Makes a device current for a scope. Setting it even when it is current gives a new thread its CUDA context.
@@ -58,8 +58,9 @@ int current_device() {
   if (status != cudaSuccess) {
     cudaGetLastError();
     fail(Status::no_device, "no GPU can be used: ",
-         status == cudaErrorInsufficientDriver ? "the NVIDIA driver is missing, or older than this build's CUDA"
-                                               : cudaGetErrorString(status));
+         status == cudaErrorInsufficientDriver
+             ? "the NVIDIA driver is missing, or older than this build's CUDA"
+             : cudaGetErrorString(status));
   }
   int device = 0;
   check(cudaGetDevice(&device), "find the current device");
@@ -77,7 +78,8 @@ Gpu describe(int device) {
   check(cudaGetDeviceProperties(&properties, device), "describe the device");
   const double transfers_per_ns = 2e-6 * attribute(cudaDevAttrMemoryClockRate, device);
   return {properties.name, 10 * properties.major + properties.minor, properties.multiProcessorCount,
-          static_cast<int>(properties.sharedMemPerMultiprocessor), transfers_per_ns * properties.memoryBusWidth / 8};
+          static_cast<int>(properties.sharedMemPerMultiprocessor),
+          transfers_per_ns * properties.memoryBusWidth / 8};
 }
 
 Arithmetic arithmetic_of(const Gpu& gpu) {
@@ -119,7 +121,8 @@ class CudaBackend final : public Backend {
     check_reachable("gemm: a", problem.a.data);
     check_reachable("gemm: b", problem.b.data);
     const GemmShape shape = shape_of(problem);
-    const cuda::GemmPlan& plan = tuning.plan ? *tuning.plan : plans_.find_or_choose(shape, gpu_, scratch_.bytes);
+    const cuda::GemmPlan& plan =
+        tuning.plan ? *tuning.plan : plans_.find_or_choose(shape, gpu_, scratch_.bytes);
     check_scratch(problem, plan.scratch_bytes(shape.m * shape.n));
     check(cuda::launch_gemm(problem, plan, scratch_.data, queue), "queue gemm");
   }
@@ -143,11 +146,13 @@ class CudaBackend final : public Backend {
     return {data, kDefaultScratchBytes};
   }
 
-  // Counts the scratch as if its start were as misaligned as can be, so that sizes mean the same at any address.
+  // Counts the scratch as if its start were as misaligned as can be, so that sizes mean the same at any
+  // address.
   void adopt_scratch(Scratch scratch) {
     given_scratch_bytes_ = scratch.bytes;
     if (scratch.bytes == 0) return;
-    if (scratch.data == nullptr) fail(Status::invalid_argument, "the scratch is null but has ", scratch.bytes, " bytes");
+    if (scratch.data == nullptr)
+      fail(Status::invalid_argument, "the scratch is null but has ", scratch.bytes, " bytes");
     check_reachable("the scratch", scratch.data);
     if (scratch.bytes <= kScratchAlignment) return;
     std::size_t space = scratch.bytes;
@@ -170,7 +175,8 @@ class CudaBackend final : public Backend {
     cudaPointerAttributes attributes{};
     check(cudaPointerGetAttributes(&attributes, data), "look up a pointer");
     if (attributes.devicePointer == nullptr) {
-      fail(Status::invalid_argument, what, " (at ", data, ") is not in memory that ", gpu_.name, " can reach");
+      fail(Status::invalid_argument, what, " (at ", data, ") is not in memory that ", gpu_.name,
+           " can reach");
     }
   }
 

@@ -39,7 +39,9 @@ Footprint::Footprint(const ConstMatrixView& view) : begin_(reinterpret_cast<std:
 }
 
 Footprint::Footprint(const void* data, std::size_t bytes)
-    : begin_(reinterpret_cast<std::intptr_t>(data)), run_bytes_(static_cast<std::int64_t>(bytes)), runs_(bytes > 0 ? 1 : 0) {}
+    : begin_(reinterpret_cast<std::intptr_t>(data)),
+      run_bytes_(static_cast<std::int64_t>(bytes)),
+      runs_(bytes > 0 ? 1 : 0) {}
 
 bool Footprint::meets(std::int64_t begin, std::int64_t end) const {
   const std::int64_t past_first_run = begin - (begin_ + run_bytes_);
@@ -79,7 +81,8 @@ bool touches(const GemmProblem& problem, const Footprint& bytes) {
       {b.data, problem.input, out.cols, problem.k, b.row_stride, b.k_stride},
       {out.c.data, out.c.dtype, out.rows, out.cols, out.c.row_stride, out.c.col_stride},
       {out.bias.data, out.bias.dtype, out.epilogue.has_bias ? 1 : 0, out.cols, 0, out.bias.col_stride}};
-  return std::ranges::any_of(views, [&](const ConstMatrixView& view) { return Footprint(view).overlaps(bytes); });
+  return std::ranges::any_of(views,
+                             [&](const ConstMatrixView& view) { return Footprint(view).overlaps(bytes); });
 }
 
 }  // namespace repro::core

@@ -9,8 +9,8 @@
 
 namespace repro::core {
 
-// Evenly spaced runs of bytes. Column ranges of one buffer are told apart; elements that interleave within a row
-// or column count as overlapping.
+// Evenly spaced runs of bytes. Column ranges of one buffer are told apart; elements that interleave within a
+// row or column count as overlapping.
 class Footprint {
  public:
   // The view must have passed validation's limits.

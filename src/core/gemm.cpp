@@ -11,8 +11,9 @@ namespace {
 GemmProblem problem_for(const core::Backend& backend, const core::GemmArguments& arguments) {
   const GemmProblem problem = core::make_problem(arguments, backend.default_arithmetic());
   if (!backend.offers(problem.arithmetic)) {
-    core::fail(Status::unsupported, "gemm: ", backend.description(), " has the ", name(backend.default_arithmetic()),
-               " arithmetic, not ", name(problem.arithmetic), "; a CPU context has both");
+    core::fail(Status::unsupported, "gemm: ", backend.description(), " has the ",
+               name(backend.default_arithmetic()), " arithmetic, not ", name(problem.arithmetic),
+               "; a CPU context has both");
   }
   return problem;
 }

@@ -14,7 +14,7 @@ struct GemmShape {
   arith::Leaves leaves;
   cuda::Layout a = cuda::Layout::k_major;
   cuda::Layout b = cuda::Layout::k_major;
-  int output_bytes = 2;  // of one element
+  int output_bytes = 2;             // of one element
   bool rows_are_contiguous = true;  // of the output, or more so than its columns
   bool bulk_stores = false;
   bool bulk_stores_if_swapped = false;

@@ -15,8 +15,8 @@ struct Gpu {
   int sms = 0;
   int shared_bytes_per_sm = 0;
   double dram_bytes_per_ns = 0;
-  // Clusters of 1, 2, 4 and 8 blocks that run at once, with one block to an SM. A cluster must fit in one of the
-  // chip's groups of SMs, so larger ones leave some idle.
+  // Clusters of 1, 2, 4 and 8 blocks that run at once, with one block to an SM. A cluster must fit in one of
+  // the chip's groups of SMs, so larger ones leave some idle.
   std::array<int, 4> resident_clusters{};
 
   // wgmma exists on this generation alone.

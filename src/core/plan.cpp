@@ -32,7 +32,8 @@ cuda::GemmPlan choose_plan(const GemmShape& shape, const Gpu& gpu, std::size_t s
   // By reference, so that std::function does not allocate.
   for_each_candidate(shape, gpu, kernel_for(shape, gpu), std::ref(weigh));
   if (best.plan.blocks == 0) {
-    fail(Status::unsupported, "gemm: c is ", shape.m, "x", shape.n, ", which makes more than 2^31 tiles on a GPU");
+    fail(Status::unsupported, "gemm: c is ", shape.m, "x", shape.n,
+         ", which makes more than 2^31 tiles on a GPU");
   }
   return best.plan;
 }
@@ -46,9 +47,11 @@ ScratchSize scratch_size(const GemmShape& shape, const Gpu& gpu) {
 }
 
 std::string describe(const cuda::GemmPlan& plan) {
-  std::string text = concatenate(plan.kernel == cuda::Kernel::wgmma ? "wgmma " : "mma.sync ", plan.rows, "x", plan.width);
+  std::string text =
+      concatenate(plan.kernel == cuda::Kernel::wgmma ? "wgmma " : "mma.sync ", plan.rows, "x", plan.width);
   if (plan.kernel == cuda::Kernel::wgmma) {
-    text += concatenate("x", cuda::kWgmmaTiles[plan.tile].slabs * cuda::kSlabDepth, ", ", plan.stages, " stages");
+    text +=
+        concatenate("x", cuda::kWgmmaTiles[plan.tile].slabs * cuda::kSlabDepth, ", ", plan.stages, " stages");
   }
   if (plan.swap) text += ", swapped";
   if (plan.cluster_size() > 1) text += concatenate(", cluster ", plan.cluster_down, "x", plan.cluster_across);
@@ -57,7 +60,8 @@ std::string describe(const cuda::GemmPlan& plan) {
   return text + concatenate(", ", plan.blocks, " blocks");
 }
 
-const cuda::GemmPlan& PlanCache::find_or_choose(const GemmShape& shape, const Gpu& gpu, std::size_t scratch_bytes) {
+const cuda::GemmPlan& PlanCache::find_or_choose(const GemmShape& shape, const Gpu& gpu,
+                                                std::size_t scratch_bytes) {
   std::uint64_t hash = 0;
   for (const std::int64_t value : {shape.leaves.length, shape.k, shape.n, shape.m}) {
     hash = (hash + value) * 0x9E3779B97F4A7C15;

@@ -22,8 +22,8 @@ void for_each_candidate(const GemmShape& shape, const Gpu& gpu, cuda::Kernel ker
 // wgmma where the GPU has it and TMA can take the operands.
 cuda::Kernel kernel_for(const GemmShape& shape, const Gpu& gpu);
 
-// The candidate with the least estimated time among those that fit the scratch. If none fits, the one that needs
-// the least.
+// The candidate with the least estimated time among those that fit the scratch. If none fits, the one that
+// needs the least.
 cuda::GemmPlan choose_plan(const GemmShape& shape, const Gpu& gpu, std::size_t scratch_bytes);
 
 // Includes room to align the scratch.
@@ -31,7 +31,8 @@ ScratchSize scratch_size(const GemmShape& shape, const Gpu& gpu);
 
 std::string describe(const cuda::GemmPlan& plan);
 
-// Weighing the candidates takes longer than a launch, and engines repeat their shapes. For one GPU and scratch.
+// Weighing the candidates takes longer than a launch, and engines repeat their shapes. For one GPU and
+// scratch.
 class PlanCache {
  public:
   const cuda::GemmPlan& find_or_choose(const GemmShape& shape, const Gpu& gpu, std::size_t scratch_bytes);

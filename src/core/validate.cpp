@@ -25,7 +25,8 @@ ConstMatrixView as_row(const ConstVectorView& vector) {
 
 bool within_limit(std::int64_t count, std::int64_t factor) {
   std::int64_t product = 0;
-  return !__builtin_mul_overflow(count, factor, &product) && product <= kMaxElements && product >= -kMaxElements;
+  return !__builtin_mul_overflow(count, factor, &product) && product <= kMaxElements &&
+         product >= -kMaxElements;
 }
 
 void check_size(const char* what, const ConstMatrixView& view) {
@@ -43,15 +44,19 @@ void check_shapes(const GemmArguments& arguments) {
   check_size("a", a);
   check_size("b", b);
   check_size("c", c);
-  if (a.cols != b.rows) refuse("a is ", shape(a), " but b is ", shape(b), ": a's columns must match b's rows");
+  if (a.cols != b.rows)
+    refuse("a is ", shape(a), " but b is ", shape(b), ": a's columns must match b's rows");
   if (c.rows != a.rows || c.cols != b.cols) {
-    refuse("a is ", shape(a), " and b is ", shape(b), ", so c must be ", a.rows, "x", b.cols, ", but it is ", shape(c));
+    refuse("a is ", shape(a), " and b is ", shape(b), ", so c must be ", a.rows, "x", b.cols, ", but it is ",
+           shape(c));
   }
   if (overlaps_itself(c)) {
-    refuse("c is ", shape(c), " with strides ", c.row_stride, " and ", c.col_stride, ", so its elements overlap");
+    refuse("c is ", shape(c), " with strides ", c.row_stride, " and ", c.col_stride,
+           ", so its elements overlap");
   }
   if (!options.bias) return;
-  if (options.bias->size != c.cols) refuse("the bias has ", options.bias->size, " values but c is ", shape(c));
+  if (options.bias->size != c.cols)
+    refuse("the bias has ", options.bias->size, " values but c is ", shape(c));
   check_size("the bias", as_row(*options.bias));
 }
 
@@ -69,7 +74,8 @@ void check_types(const GemmArguments& arguments) {
 
 void check_options(const GemmOptions& options) {
   if (options.mode != Mode::ordered) refuse("there is no mode ", static_cast<int>(options.mode));
-  if (options.arithmetic > Arithmetic::ampere) refuse("there is no arithmetic ", static_cast<int>(*options.arithmetic));
+  if (options.arithmetic > Arithmetic::ampere)
+    refuse("there is no arithmetic ", static_cast<int>(*options.arithmetic));
   if (options.split_k < 1 || !std::has_single_bit(static_cast<std::uint64_t>(options.split_k))) {
     refuse("split_k is ", options.split_k, " but must be a power of two");
   }
@@ -78,11 +84,13 @@ void check_options(const GemmOptions& options) {
 void check_pointer(const char* what, const ConstMatrixView& view) {
   if (view.data == nullptr) refuse(what, " is null but has ", shape(view), " elements");
   if (reinterpret_cast<std::uintptr_t>(view.data) % size_of(view.dtype) != 0) {
-    refuse(what, " is at ", view.data, ", but ", name(view.dtype), " needs a multiple of ", size_of(view.dtype));
+    refuse(what, " is at ", view.data, ", but ", name(view.dtype), " needs a multiple of ",
+           size_of(view.dtype));
   }
 }
 
-// A stride along one element is never used. Giving it the value that suits bulk copies keeps vectors on fast paths.
+// A stride along one element is never used. Giving it the value that suits bulk copies keeps vectors on fast
+// paths.
 ConstMatrixView with_plain_strides(ConstMatrixView view) {
   if (view.cols <= 1) view.col_stride = view.rows > 1 && view.row_stride == 1 ? 8 : 1;
   if (view.rows <= 1) view.row_stride = view.col_stride == 1 ? 8 : 1;
@@ -119,8 +127,10 @@ GemmProblem make_problem(const GemmArguments& arguments, Arithmetic default_arit
   out.rows = c.rows;
   out.cols = c.cols;
   out.c = {const_cast<void*>(c.data), c.dtype, c.row_stride, c.col_stride};
-  if (const auto& bias = options.bias) out.bias = {bias->data, bias->dtype, 0, bias->size > 1 ? bias->stride : 1};
-  out.epilogue = {static_cast<float>(options.alpha), static_cast<float>(options.beta), options.bias.has_value()};
+  if (const auto& bias = options.bias)
+    out.bias = {bias->data, bias->dtype, 0, bias->size > 1 ? bias->stride : 1};
+  out.epilogue = {static_cast<float>(options.alpha), static_cast<float>(options.beta),
+                  options.bias.has_value()};
   // An alpha of either zero gives +0, from no products.
   if (out.epilogue.alpha == 0) {
     out.epilogue.alpha = 0;

@@ -28,11 +28,28 @@ struct FileType {
 };
 
 constexpr auto kFileTypes = std::to_array<FileType>({
-    {"F16", 16, DType::f16}, {"BF16", 16, DType::bf16}, {"F32", 32, DType::f32}, {"F64", 64},    {"C64", 64},
-    {"F8_E4M3", 8},          {"F8_E5M2", 8},            {"F8_E8M0", 8},          {"BOOL", 8},    {"F4", 4},
-    {"F8_E4M3FNUZ", 8},      {"F8_E5M2FNUZ", 8},        {"F6_E2M3", 6},          {"F6_E3M2", 6}, {"I8", 8},
-    {"I16", 16},             {"I32", 32},               {"I64", 64},             {"U8", 8},      {"U16", 16},
-    {"U32", 32},             {"U64", 64},
+    {"F16", 16, DType::f16},
+    {"BF16", 16, DType::bf16},
+    {"F32", 32, DType::f32},
+    {"F64", 64},
+    {"C64", 64},
+    {"F8_E4M3", 8},
+    {"F8_E5M2", 8},
+    {"F8_E8M0", 8},
+    {"BOOL", 8},
+    {"F4", 4},
+    {"F8_E4M3FNUZ", 8},
+    {"F8_E5M2FNUZ", 8},
+    {"F6_E2M3", 6},
+    {"F6_E3M2", 6},
+    {"I8", 8},
+    {"I16", 16},
+    {"I32", 32},
+    {"I64", 64},
+    {"U8", 8},
+    {"U16", 16},
+    {"U32", 32},
+    {"U64", 64},
 });
 
 // What is wrong with the file, without its name.
@@ -42,7 +59,9 @@ template <class... Arguments>
 }
 
 std::vector<std::int64_t> counts_in(const Json& entry, const char* field, const std::string& name) {
-  const auto is_count = [](const Json& value) { return value.is_number_unsigned() && value.get<std::int64_t>() >= 0; };
+  const auto is_count = [](const Json& value) {
+    return value.is_number_unsigned() && value.get<std::int64_t>() >= 0;
+  };
   if (!entry.contains(field) || !entry[field].is_array() || !std::ranges::all_of(entry[field], is_count)) {
     reject("the {} of tensor {} is not a list of whole numbers from 0", field, in_quotes(name));
   }
@@ -50,7 +69,8 @@ std::vector<std::int64_t> counts_in(const Json& entry, const char* field, const 
 }
 
 TensorInfo parse_entry(const std::string& name, const Json& entry) {
-  if (!entry.contains("dtype") || !entry["dtype"].is_string()) reject("tensor {} has no dtype", in_quotes(name));
+  if (!entry.contains("dtype") || !entry["dtype"].is_string())
+    reject("tensor {} has no dtype", in_quotes(name));
   const std::vector<std::int64_t> offsets = counts_in(entry, "data_offsets", name);
   if (offsets.size() != 2 || offsets[0] > offsets[1]) {
     reject("the data_offsets of tensor {} are not a start and an end", in_quotes(name));
@@ -58,7 +78,8 @@ TensorInfo parse_entry(const std::string& name, const Json& entry) {
   TensorInfo info{entry["dtype"], counts_in(entry, "shape", name), static_cast<std::uint64_t>(offsets[0]),
                   static_cast<std::uint64_t>(offsets[1])};
   const auto* type = std::ranges::find(kFileTypes, info.dtype, &FileType::name);
-  if (type == kFileTypes.end()) reject("tensor {} has the unknown dtype {}", in_quotes(name), in_quotes(info.dtype));
+  if (type == kFileTypes.end())
+    reject("tensor {} has the unknown dtype {}", in_quotes(name), in_quotes(info.dtype));
 
   std::uint64_t bits = std::ranges::count(info.shape, 0) > 0 ? 0 : type->bits;
   bool overflow = false;
@@ -74,14 +95,16 @@ TensorInfo parse_entry(const std::string& name, const Json& entry) {
 class RepeatedNameFinder : public Json::json_sax_t {
  public:
   bool key(std::string& name) override {
-    if (depth_ == 1 && !names_.insert(name).second) reject("the name {} stands twice in its header", in_quotes(name));
+    if (depth_ == 1 && !names_.insert(name).second)
+      reject("the name {} stands twice in its header", in_quotes(name));
     return true;
   }
   bool start_object(std::size_t /*size*/) override { return enter(); }
   bool start_array(std::size_t /*size*/) override { return enter(); }
   bool end_object() override { return --depth_ >= 0; }
   bool end_array() override { return --depth_ >= 0; }
-  bool parse_error(std::size_t position, const std::string& /*token*/, const Json::exception& /*error*/) override {
+  bool parse_error(std::size_t position, const std::string& /*token*/,
+                   const Json::exception& /*error*/) override {
     reject("its header is not valid JSON, at byte {}", kLengthBytes + position - 1);
   }
   bool null() override { return true; }
@@ -110,15 +133,19 @@ void check_coverage(const std::map<std::string, TensorInfo>& tensors, std::uint6
   std::ranges::sort(ranges);
   std::uint64_t covered = 0;
   for (const auto& [begin, end, name] : ranges) {
-    if (begin != covered) reject("tensor {} starts at byte {} of the data, not at {}", in_quotes(*name), begin, covered);
+    if (begin != covered)
+      reject("tensor {} starts at byte {} of the data, not at {}", in_quotes(*name), begin, covered);
     covered = end;
   }
-  if (covered != data_bytes) reject("its header describes {} bytes of data, but {} follow", covered, data_bytes);
+  if (covered != data_bytes)
+    reject("its header describes {} bytes of data, but {} follow", covered, data_bytes);
 }
 
 }  // namespace
 
-std::string in_quotes(const std::string& name) { return Json(name).dump(-1, ' ', false, Json::error_handler_t::replace); }
+std::string in_quotes(const std::string& name) {
+  return Json(name).dump(-1, ' ', false, Json::error_handler_t::replace);
+}
 
 std::optional<DType> TensorInfo::library_dtype() const {
   return std::ranges::find(kFileTypes, dtype, &FileType::name)->dtype;
@@ -139,9 +166,11 @@ void SafetensorsFile::read_header() {
   file_.open(path_, std::ios::binary);
   if (!file_) throw std::system_error(errno, std::generic_category());
   std::uint64_t header_bytes = 0;
-  if (!file_.read(reinterpret_cast<char*>(&header_bytes), kLengthBytes)) reject("it has only {} bytes", file_bytes);
+  if (!file_.read(reinterpret_cast<char*>(&header_bytes), kLengthBytes))
+    reject("it has only {} bytes", file_bytes);
   if (header_bytes > std::min(kMaxHeaderBytes, file_bytes - kLengthBytes)) {
-    reject("it claims a header of {} bytes, in a file of {} (the limit is {})", header_bytes, file_bytes, kMaxHeaderBytes);
+    reject("it claims a header of {} bytes, in a file of {} (the limit is {})", header_bytes, file_bytes,
+           kMaxHeaderBytes);
   }
   std::string text(header_bytes, '\0');
   file_.read(text.data(), std::ssize(text));

@@ -31,7 +31,8 @@ bool has_gpu() {
 Buffer::Buffer(Device device, std::size_t bytes)
     : device_(device),
       size_(bytes),
-      data_(static_cast<std::byte*>(device == Device::cuda ? allocate_on_gpu(bytes) : ::operator new(bytes, kAlignment)),
+      data_(static_cast<std::byte*>(device == Device::cuda ? allocate_on_gpu(bytes)
+                                                           : ::operator new(bytes, kAlignment)),
             device == Device::cuda ? free_on_gpu : free_on_host) {}
 
 Buffer::Buffer(Device device, std::span<const std::byte> contents) : Buffer(device, contents.size()) {

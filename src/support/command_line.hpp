@@ -22,12 +22,14 @@ CLI::Option* add_choice(CLI::App& command, const std::string& flag, Target& targ
   const auto assign = [&target, choices](const std::string& chosen) {
     target = std::ranges::find(choices, chosen, &std::pair<std::string, Value>::first)->second;
   };
-  return command.add_option_function<std::string>(flag, assign, help)->transform(CLI::IsMember(names, CLI::ignore_case));
+  return command.add_option_function<std::string>(flag, assign, help)
+      ->transform(CLI::IsMember(names, CLI::ignore_case));
 }
 
 template <class Target>
 CLI::Option* add_device(CLI::App& command, Target& device, const std::string& help) {
-  return add_choice<Target, Device>(command, "--device", device, {{"cpu", Device::cpu}, {"cuda", Device::cuda}}, help);
+  return add_choice<Target, Device>(command, "--device", device,
+                                    {{"cpu", Device::cpu}, {"cuda", Device::cuda}}, help);
 }
 
 // Parses the arguments, which runs the chosen command's callback. Any failure is one line and exit status 2.

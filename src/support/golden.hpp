@@ -1,4 +1,5 @@
-// Fingerprints of results that must never change. The tests hold the plain model, the CPU and the GPU to them.
+// Fingerprints of results that must never change. The tests hold the plain model, the CPU and the GPU to
+// them.
 #pragma once
 
 #include <span>

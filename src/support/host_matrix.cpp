@@ -9,7 +9,9 @@
 
 namespace repro::support {
 
-std::uint64_t fingerprint(std::span<const std::byte> bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
+std::uint64_t fingerprint(std::span<const std::byte> bytes) {
+  return XXH3_64bits(bytes.data(), bytes.size());
+}
 
 HostMatrix::HostMatrix(DType dtype, std::int64_t rows, std::int64_t cols, Storage storage) {
   constexpr std::int64_t kMargin = 64;
@@ -17,7 +19,8 @@ HostMatrix::HostMatrix(DType dtype, std::int64_t rows, std::int64_t cols, Storag
   const bool misaligned = storage == Storage::misaligned_rows || storage == Storage::misaligned_columns;
   const std::int64_t step = storage == Storage::strided ? 3 : 1;
   const std::int64_t lines = by_columns ? cols : rows;
-  const std::int64_t pitch = arith::round_up<std::int64_t>((by_columns ? rows : cols) * step + 1, 8) + (misaligned ? 1 : 0);
+  const std::int64_t pitch =
+      arith::round_up<std::int64_t>((by_columns ? rows : cols) * step + 1, 8) + (misaligned ? 1 : 0);
   bytes_.assign((2 * kMargin + lines * pitch) * size_of(dtype), std::byte{0xFF});
   origin_ = kMargin + (misaligned ? 1 : 0);
   layout_ = {nullptr, dtype, rows, cols, pitch, step};

@@ -33,7 +33,9 @@ class HostMatrix {
 
   [[nodiscard]] std::uint32_t bits(std::int64_t row, std::int64_t col) const;
   void set_bits(std::int64_t row, std::int64_t col, std::uint32_t bits);
-  void set(std::int64_t row, std::int64_t col, float value) { set_bits(row, col, bits_of(value, layout_.dtype)); }
+  void set(std::int64_t row, std::int64_t col, float value) {
+    set_bits(row, col, bits_of(value, layout_.dtype));
+  }
 
   // Of the elements in row-major order, whatever the storage.
   [[nodiscard]] std::uint64_t fingerprint() const;

@@ -36,7 +36,9 @@ std::uint32_t RandomValues::next() {
     case Values::near_two: value = 2 - static_cast<float>(1 + below(2)) * (f16 ? 0x1p-10F : 0x1p-7F); break;
     case Values::sparse: value = below(8) == 0 ? normal() : std::copysign(0.0F, normal()); break;
     case Values::tiny:
-      value = f16 ? scaled_normal(-24, -12) : below(8) == 0 ? scaled_normal(-133, -125) : scaled_normal(-76, -62);
+      value = f16             ? scaled_normal(-24, -12)
+              : below(8) == 0 ? scaled_normal(-133, -125)
+                              : scaled_normal(-76, -62);
       break;
     case Values::huge: value = f16 ? scaled_normal(3, 7) : scaled_normal(56, 63); break;
     case Values::special: {

@@ -9,13 +9,13 @@
 namespace repro::support {
 
 enum class Values : std::uint8_t {
-  normal,     // close to the standard normal distribution
-  spread,     // exponents far apart, so that terms are truncated
-  near_two,   // positive with large significands: a block's sum passes 2^31 units
-  sparse,     // mostly zeros of both signs
-  tiny,       // subnormal numbers, and products near f32's underflow
-  huge,       // sums near the overflow of the output type
-  special,    // normal, with a few infinities, NaNs and zeros
+  normal,    // close to the standard normal distribution
+  spread,    // exponents far apart, so that terms are truncated
+  near_two,  // positive with large significands: a block's sum passes 2^31 units
+  sparse,    // mostly zeros of both signs
+  tiny,      // subnormal numbers, and products near f32's underflow
+  huge,      // sums near the overflow of the output type
+  special,   // normal, with a few infinities, NaNs and zeros
   any_bits,
 };
 
@@ -24,7 +24,8 @@ std::uint32_t bits_of(float value, DType dtype);
 
 class RandomValues {
  public:
-  RandomValues(Values values, DType dtype, std::uint64_t seed) : values_(values), dtype_(dtype), engine_(seed) {}
+  RandomValues(Values values, DType dtype, std::uint64_t seed)
+      : values_(values), dtype_(dtype), engine_(seed) {}
 
   // The bits of the next element.
   std::uint32_t next();

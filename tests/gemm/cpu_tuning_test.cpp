@@ -15,7 +15,8 @@ class CpuTarget : public ::testing::TestWithParam<std::string> {
     for (const cpu::Target* target : cpu::supported_targets()) {
       if (target->name == GetParam()) core::Backend::of(context).tuning.cpu_target = target;
     }
-    if (core::Backend::of(context).tuning.cpu_target == nullptr) GTEST_SKIP() << "this CPU lacks " << GetParam();
+    if (core::Backend::of(context).tuning.cpu_target == nullptr)
+      GTEST_SKIP() << "this CPU lacks " << GetParam();
   }
 
   HostMatrix run(Sample sample, Arithmetic arithmetic) {
@@ -54,7 +55,9 @@ TEST_P(CpuTarget, GivesTheModelsBitsAtEveryExponent) {
   constexpr int kScales = 135;
   for (const Values values : {Values::normal, Values::near_two, Values::sparse, Values::spread}) {
     Sample sample({.m = kScales, .n = kScales, .k = 48, .values = values});
-    const auto rescaled = [](std::uint32_t bits, int exponent) { return std::ldexp(std::bit_cast<float>(bits << 16), exponent); };
+    const auto rescaled = [](std::uint32_t bits, int exponent) {
+      return std::ldexp(std::bit_cast<float>(bits << 16), exponent);
+    };
     for (int i = 0; i < kScales; ++i) {
       for (int k = 0; k < 48; ++k) {
         sample.a.set(i, k, rescaled(sample.a.bits(i, k), 2 * i - kScales));
@@ -72,7 +75,10 @@ TEST_P(CpuTarget, GivesTheModelsBitsWhereTheSumPassesInt32) {
       // The first block leaves a c just below 2, which has the exponent of the second block's products.
       for (int j = 0; j < 40; ++j) {
         for (int k = 0; k < 32; ++k) {
-          sample.b.set(k, j, sign * (k == 0 ? 1.0F : k < 16 ? 0.0F : 2 - static_cast<float>(1 + j / 8) * 0x1p-7F));
+          sample.b.set(k, j,
+                       sign * (k == 0   ? 1.0F
+                               : k < 16 ? 0.0F
+                                        : 2 - static_cast<float>(1 + j / 8) * 0x1p-7F));
         }
       }
       expect_models_bits(sample);
@@ -84,7 +90,9 @@ TEST(CpuThreads, ChangeNoBit) {
   const Sample sample({.m = 300, .n = 530, .k = 140, .split_k = 4, .beta = 1});
   const HostMatrix expected = model_result(sample, Arithmetic::hopper);
   for (const int threads : {1, 2, 3, 16, 200}) {
-    EXPECT_TRUE(same_bits(PlacedSample(sample, Device::cpu).run(Context::cpu({.threads = threads})), expected)) << threads;
+    EXPECT_TRUE(
+        same_bits(PlacedSample(sample, Device::cpu).run(Context::cpu({.threads = threads})), expected))
+        << threads;
   }
 }
 
@@ -95,7 +103,8 @@ TEST(CpuThreads, MayShareAContext) {
     callers[caller] = std::jthread([&context, caller] {
       for (std::uint64_t call = 0; call < 30; ++call) {
         const Sample sample(random_spec(100 * caller + call, 80));
-        EXPECT_TRUE(same_bits(PlacedSample(sample, Device::cpu).run(context), model_result(sample, Arithmetic::hopper)));
+        EXPECT_TRUE(same_bits(PlacedSample(sample, Device::cpu).run(context),
+                              model_result(sample, Arithmetic::hopper)));
       }
     });
   }

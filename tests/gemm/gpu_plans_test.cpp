@@ -22,8 +22,8 @@ class GpuPlans : public GpuTest {
       gpu.sms = sms;
       gpu.resident_clusters = {sms, sms / 2, sms / 4, sms / 8};
     }
-    const core::GemmShape shape =
-        core::shape_of(core::make_problem({placed.a(), placed.b(), placed.c(), placed.options()}, arithmetic()));
+    const core::GemmShape shape = core::shape_of(
+        core::make_problem({placed.a(), placed.b(), placed.c(), placed.options()}, arithmetic()));
     for (const Kernel kernel : {Kernel::wgmma, Kernel::mma_sync}) {
       if (kernel == Kernel::wgmma && core::kernel_for(shape, gpu) != kernel) continue;
       std::vector<GemmPlan> plans;
@@ -62,8 +62,12 @@ TEST_F(GpuPlans, AgreeInEveryAlignedLayout) {
 TEST_F(GpuPlans, AgreeInEveryWayOfStoring) {
   for (const DType input : kInputTypes) {
     for (const Storage c : {Storage::rows, Storage::columns, Storage::misaligned_rows}) {
-      expect_cpus_bits({.m = 271, .n = 293, .k = 64, .input = input, .output = input, .values = Values::special, .c = c}, 500, 8);
-      expect_cpus_bits({271, 293, 128, input, input, Values::normal, 1, 0.7, 0, input, Storage::rows, Storage::columns, c}, 500, 8);
+      expect_cpus_bits(
+          {.m = 271, .n = 293, .k = 64, .input = input, .output = input, .values = Values::special, .c = c},
+          500, 8);
+      expect_cpus_bits(
+          {271, 293, 128, input, input, Values::normal, 1, 0.7, 0, input, Storage::rows, Storage::columns, c},
+          500, 8);
     }
     expect_cpus_bits({271, 293, 24, input, input, Values::sparse, 1, -1}, 300);
     expect_cpus_bits({271, 293, 200, input, input, Values::normal, 1, 2, -1, DType::f32}, 300);
@@ -73,7 +77,8 @@ TEST_F(GpuPlans, AgreeInEveryWayOfStoring) {
 TEST_F(GpuPlans, AgreeWithEverySplit) {
   for (const int split_k : {2, 8, 64, 256}) {
     for (const int k : {1234, 4096}) {
-      expect_cpus_bits({.m = 20, .n = 70, .k = k, .values = Values::spread, .split_k = split_k, .beta = 1}, 400);
+      expect_cpus_bits({.m = 20, .n = 70, .k = k, .values = Values::spread, .split_k = split_k, .beta = 1},
+                       400);
       expect_cpus_bits({.m = 270, .n = 290, .k = k, .split_k = split_k, .b = Storage::rows}, 200, 8);
     }
   }
@@ -81,15 +86,20 @@ TEST_F(GpuPlans, AgreeWithEverySplit) {
 
 // On a few SMs, a block takes many tiles in turn.
 TEST_F(GpuPlans, AgreeForRandomCalls) {
-  for (std::uint64_t seed = 0; seed < 200; ++seed) expect_cpus_bits(random_spec(seed, 700), 25, seed % 2 == 0 ? 0 : 4);
+  for (std::uint64_t seed = 0; seed < 200; ++seed)
+    expect_cpus_bits(random_spec(seed, 700), 25, seed % 2 == 0 ? 0 : 4);
 }
 
 // Few enough launches to run under compute-sanitizer.
 TEST_F(GpuPlans, AgreeInASmallSample) {
   expect_cpus_bits({270, 290, 600, DType::bf16, DType::bf16, Values::normal, 1, 1, 0, DType::f32}, 40, 4);
-  expect_cpus_bits({.m = 270, .n = 290, .k = 600, .split_k = 32, .beta = 1, .a = Storage::columns, .b = Storage::rows}, 20, 4);
-  expect_cpus_bits({.m = 9, .n = 50, .k = 1100, .input = DType::f16, .split_k = 8, .c = Storage::columns}, 20);
-  expect_cpus_bits({.m = 70, .n = 50, .k = 300, .split_k = 2, .a = Storage::strided, .b = Storage::misaligned_rows}, 20);
+  expect_cpus_bits(
+      {.m = 270, .n = 290, .k = 600, .split_k = 32, .beta = 1, .a = Storage::columns, .b = Storage::rows}, 20,
+      4);
+  expect_cpus_bits({.m = 9, .n = 50, .k = 1100, .input = DType::f16, .split_k = 8, .c = Storage::columns},
+                   20);
+  expect_cpus_bits(
+      {.m = 70, .n = 50, .k = 300, .split_k = 2, .a = Storage::strided, .b = Storage::misaligned_rows}, 20);
 }
 
 }  // namespace

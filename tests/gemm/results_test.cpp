@@ -16,7 +16,8 @@ REPRO_RUN_ON_EACH_DEVICE(GemmResults);
 
 TEST_P(GemmResults, MatchTheGoldenFingerprints) {
   for (const support::GoldenCase& golden : support::golden_cases()) {
-    EXPECT_EQ(run(Sample(golden.spec)).fingerprint(), golden.fingerprint(arithmetic())) << describe(golden.spec);
+    EXPECT_EQ(run(Sample(golden.spec)).fingerprint(), golden.fingerprint(arithmetic()))
+        << describe(golden.spec);
   }
 }
 
@@ -26,7 +27,8 @@ TEST_P(GemmResults, HoldForEveryKindOfValue) {
       for (const Values values : kAllValues) {
         for (const int k : {1, 16, 40, 150}) {
           for (const Storage a : {Storage::rows, Storage::misaligned_rows}) {
-            expect_models_bits({.m = 19, .n = 70, .k = k, .input = input, .output = output, .values = values, .a = a});
+            expect_models_bits(
+                {.m = 19, .n = 70, .k = k, .input = input, .output = output, .values = values, .a = a});
           }
         }
       }
@@ -38,7 +40,8 @@ TEST_P(GemmResults, HoldForEveryLayout) {
   for (const Storage a : kAllStorages) {
     for (const Storage b : kAllStorages) {
       for (const Storage c : kAllStorages) {
-        expect_models_bits({.m = 21, .n = 37, .k = 83, .beta = 0.5, .bias = DType::bf16, .a = a, .b = b, .c = c});
+        expect_models_bits(
+            {.m = 21, .n = 37, .k = 83, .beta = 0.5, .bias = DType::bf16, .a = a, .b = b, .c = c});
       }
     }
   }
@@ -50,7 +53,14 @@ TEST_P(GemmResults, HoldForVectorsAndEmptyMatrices) {
       for (const int k : {0, 1, 70}) {
         for (const Storage storage : kAllStorages) {
           expect_models_bits({.m = m, .n = n, .k = k, .alpha = -2, .a = storage, .b = storage, .c = storage});
-          expect_models_bits({.m = m, .n = n, .k = k, .output = DType::bf16, .split_k = 4, .beta = 3, .bias = DType::f32, .a = storage});
+          expect_models_bits({.m = m,
+                              .n = n,
+                              .k = k,
+                              .output = DType::bf16,
+                              .split_k = 4,
+                              .beta = 3,
+                              .bias = DType::f32,
+                              .a = storage});
         }
       }
     }
@@ -60,7 +70,8 @@ TEST_P(GemmResults, HoldForVectorsAndEmptyMatrices) {
 TEST_P(GemmResults, HoldForEverySplit) {
   for (const int k : {1, 16, 17, 100, 128, 129, 1000, 4100}) {
     for (const int log2_split : {0, 1, 2, 3, 4, 6, 9, 62}) {
-      expect_models_bits({.m = 5, .n = 20, .k = k, .values = Values::spread, .split_k = std::int64_t{1} << log2_split});
+      expect_models_bits(
+          {.m = 5, .n = 20, .k = k, .values = Values::spread, .split_k = std::int64_t{1} << log2_split});
     }
   }
 }
@@ -104,8 +115,9 @@ TEST_P(GemmResults, DoNotReadTheOperandsWhenAlphaIsZero) {
 }
 
 TEST_P(GemmResults, IgnoreTheCallersFloatingPointEnvironment) {
-  for (const SampleSpec& spec : {SampleSpec{40, 140, 90, DType::bf16, DType::f32, Values::tiny, 4, 0.1, 1e-41},
-                                 SampleSpec{40, 140, 90, DType::f16, DType::f32, Values::normal, 4, 1e-41, 0}}) {
+  for (const SampleSpec& spec :
+       {SampleSpec{40, 140, 90, DType::bf16, DType::f32, Values::tiny, 4, 0.1, 1e-41},
+        SampleSpec{40, 140, 90, DType::f16, DType::f32, Values::normal, 4, 1e-41, 0}}) {
     const Sample sample(spec);
     const HostMatrix expected = model_result(sample, arithmetic());
     for (const int rounding : {FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO}) {

@@ -14,8 +14,8 @@ namespace {
 std::vector<std::vector<double>> read_rows(dumps::SafetensorsFile& file, const std::string& key) {
   const dumps::TensorInfo& info = file.info(key);
   const std::vector<std::byte> bytes = file.read(key);
-  const ConstMatrixView view = row_major(bytes.data(), info.library_dtype().value_or(DType::f32), info.shape.at(0),
-                                         info.shape.size() > 1 ? info.shape[1] : 1);
+  const ConstMatrixView view = row_major(bytes.data(), info.library_dtype().value_or(DType::f32),
+                                         info.shape.at(0), info.shape.size() > 1 ? info.shape[1] : 1);
   std::vector<std::vector<double>> rows(view.rows);
   for (std::int64_t row = 0; row < view.rows; ++row) rows[row] = reference::row_values(view, row);
   return rows;
@@ -30,7 +30,8 @@ TEST(Model, GivesEveryResultRecordedFromWgmmaAndMmaSync) {
   int results = 0;
   for (const auto& [key, info] : file.tensors()) {
     const bool is_bf16 = key.starts_with("bf16.");
-    if ((!is_bf16 && !key.starts_with("f16.")) || (!key.ends_with(".wgmma") && !key.ends_with(".mma_sync"))) continue;
+    if ((!is_bf16 && !key.starts_with("f16.")) || (!key.ends_with(".wgmma") && !key.ends_with(".mma_sync")))
+      continue;
     const std::string stem = key.substr(0, key.rfind('.'));
     const auto a = read_rows(file, stem + ".a");
     const auto b = read_rows(file, stem + ".b");
@@ -69,7 +70,8 @@ TEST_P(PublishedRecordings, FitTheirOwnArithmeticAlone) {
         mismatches += f32_bits(sum) != f32_bits(d[i][0]) ? 1 : 0;
       }
       const bool is_own = (arithmetic == Arithmetic::ampere) == GetParam().starts_with('A');
-      EXPECT_EQ(mismatches == 0, is_own) << stem << " by " << name(arithmetic) << ": " << mismatches << " differ";
+      EXPECT_EQ(mismatches == 0, is_own)
+          << stem << " by " << name(arithmetic) << ": " << mismatches << " differ";
     }
   }
 }
@@ -93,7 +95,8 @@ double worst_share_of_bound(const Sample& sample, Arithmetic arithmetic) {
     for (std::int64_t j = 0; j < sample.spec.n; ++j) {
       const std::vector<double> b = reference::row_values(sample.b.view().transposed(), j);
       const double error = reference::dot_error(a, b, reference::value_of(result.bits(i, j), DType::f32));
-      const double share = error / reference::dot_error_bound(arithmetic, sample.spec.input, a, b, sample.spec.split_k);
+      const double share =
+          error / reference::dot_error_bound(arithmetic, sample.spec.input, a, b, sample.spec.split_k);
       if (!(share <= worst)) worst = std::isnan(share) ? INFINITY : share;
     }
   }
@@ -103,10 +106,12 @@ double worst_share_of_bound(const Sample& sample, Arithmetic arithmetic) {
 TEST(ErrorBound, HoldsAgainstMpfr) {
   for (const Arithmetic arithmetic : kArithmetics) {
     for (const DType input : kInputTypes) {
-      for (const Values values : {Values::normal, Values::spread, Values::near_two, Values::sparse, Values::tiny}) {
+      for (const Values values :
+           {Values::normal, Values::spread, Values::near_two, Values::sparse, Values::tiny}) {
         for (const auto& [k, split_k] : {std::pair{7, 1}, {16, 1}, {100, 4}, {3000, 1}, {3000, 64}}) {
           const Sample sample({.m = 6, .n = 6, .k = k, .input = input, .values = values, .split_k = split_k});
-          EXPECT_LE(worst_share_of_bound(sample, arithmetic), 1) << name(arithmetic) << ", " << describe(sample.spec);
+          EXPECT_LE(worst_share_of_bound(sample, arithmetic), 1)
+              << name(arithmetic) << ", " << describe(sample.spec);
         }
       }
     }
@@ -120,7 +125,8 @@ TEST(ErrorBound, IsNearlyReached) {
     sample.a.fill(1.0F);
     sample.b.fill(arithmetic == Arithmetic::hopper ? 0x1.fep-26F : 0x1.fep-25F);
     sample.b.set(0, 0, 1);
-    EXPECT_THAT(worst_share_of_bound(sample, arithmetic), ::testing::AllOf(::testing::Gt(0.7), ::testing::Le(1)));
+    EXPECT_THAT(worst_share_of_bound(sample, arithmetic),
+                ::testing::AllOf(::testing::Gt(0.7), ::testing::Le(1)));
   }
 }
 

@@ -11,7 +11,8 @@
 namespace repro::tests {
 
 ::testing::AssertionResult same_bits(const HostMatrix& actual, const HostMatrix& expected) {
-  if (actual.bytes().size() != expected.bytes().size()) return ::testing::AssertionFailure() << "the sizes differ";
+  if (actual.bytes().size() != expected.bytes().size())
+    return ::testing::AssertionFailure() << "the sizes differ";
   if (std::memcmp(actual.bytes().data(), expected.bytes().data(), actual.bytes().size()) == 0) {
     return ::testing::AssertionSuccess();
   }
@@ -23,8 +24,8 @@ namespace repro::tests {
       const std::uint32_t got = actual.bits(row, col);
       const std::uint32_t want = expected.bits(row, col);
       if (got == want || count++ > 0) continue;
-      first = fmt::format("({}, {}) is {:#x} ({}), not {:#x} ({})", row, col, got, reference::value_of(got, view.dtype),
-                          want, reference::value_of(want, view.dtype));
+      first = fmt::format("({}, {}) is {:#x} ({}), not {:#x} ({})", row, col, got,
+                          reference::value_of(got, view.dtype), want, reference::value_of(want, view.dtype));
     }
   }
   if (count == 0) return ::testing::AssertionFailure() << "the padding was written";
@@ -52,7 +53,9 @@ SampleSpec random_spec(std::uint64_t seed, std::int64_t max_size) {
   std::mt19937_64 engine(seed);
   const auto below = [&](std::int64_t limit) { return static_cast<std::int64_t>(engine() % limit); };
   const auto pick = [&](const auto& choices) { return choices[below(std::ssize(choices))]; };
-  const auto size = [&](std::int64_t limit) { return 1 + below(std::max<std::int64_t>(limit >> below(5), 1)); };
+  const auto size = [&](std::int64_t limit) {
+    return 1 + below(std::max<std::int64_t>(limit >> below(5), 1));
+  };
   // Aligned storage comes more often, since the fast kernel needs it in both operands.
   const auto storage = [&] { return below(3) == 0 ? pick(kAllStorages) : kAllStorages[below(2)]; };
   const DType input = pick(kInputTypes);
@@ -80,8 +83,9 @@ std::optional<std::filesystem::path> test_data(const std::string& name) {
 }
 
 ::testing::Matcher<std::function<void()>> fails_with(Status status, const std::string& text) {
-  return ::testing::Throws<Error>(::testing::AllOf(::testing::Property(&Error::status, status),
-                                                   ::testing::Property(&Error::what, ::testing::HasSubstr(text))));
+  return ::testing::Throws<Error>(
+      ::testing::AllOf(::testing::Property(&Error::status, status),
+                       ::testing::Property(&Error::what, ::testing::HasSubstr(text))));
 }
 
 void DeviceTest::open(Device device) {

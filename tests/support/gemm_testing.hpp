@@ -14,7 +14,8 @@
 #include "src/support/sample.hpp"
 
 namespace repro::support {
-inline void PrintTo(Device device, std::ostream* out) {  // NOLINT(readability-identifier-naming): GoogleTest's name
+inline void PrintTo(Device device,
+                    std::ostream* out) {  // NOLINT(readability-identifier-naming): GoogleTest's name
   *out << (device == Device::cpu ? "cpu" : "cuda");
 }
 }  // namespace repro::support
@@ -34,8 +35,9 @@ inline constexpr std::array kInputTypes{DType::bf16, DType::f16};
 inline constexpr std::array kArithmetics{Arithmetic::hopper, Arithmetic::ampere};
 inline constexpr std::array kAllValues{Values::normal, Values::spread, Values::near_two, Values::sparse,
                                        Values::tiny,   Values::huge,   Values::special,  Values::any_bits};
-inline constexpr std::array kAllStorages{Storage::rows,    Storage::columns, Storage::misaligned_rows, Storage::misaligned_columns,
-                                         Storage::strided, Storage::reversed};
+inline constexpr std::array kAllStorages{
+    Storage::rows,    Storage::columns, Storage::misaligned_rows, Storage::misaligned_columns,
+    Storage::strided, Storage::reversed};
 
 // Compares the elements and the padding around them, and reports the first difference.
 ::testing::AssertionResult same_bits(const HostMatrix& actual, const HostMatrix& expected);
@@ -62,7 +64,9 @@ class DeviceTest : public ::testing::Test {
 
   [[nodiscard]] const Context& context() const { return *context_; }
   [[nodiscard]] Arithmetic arithmetic() const { return context().default_arithmetic(DType::bf16); }
-  [[nodiscard]] HostMatrix run(const Sample& sample) const { return PlacedSample(sample, device_).run(context()); }
+  [[nodiscard]] HostMatrix run(const Sample& sample) const {
+    return PlacedSample(sample, device_).run(context());
+  }
   void expect_models_bits(const Sample& sample) const;
   void expect_models_bits(const SampleSpec& spec) const { expect_models_bits(Sample(spec)); }
 
@@ -81,7 +85,8 @@ class EachDeviceTest : public DeviceTest, public ::testing::WithParamInterface<D
   void SetUp() override { open(GetParam()); }
 };
 
-#define REPRO_RUN_ON_EACH_DEVICE(Suite) \
-  INSTANTIATE_TEST_SUITE_P(On, Suite, ::testing::Values(Device::cpu, Device::cuda), ::testing::PrintToStringParamName())
+#define REPRO_RUN_ON_EACH_DEVICE(Suite)                                             \
+  INSTANTIATE_TEST_SUITE_P(On, Suite, ::testing::Values(Device::cpu, Device::cuda), \
+                           ::testing::PrintToStringParamName())
 
 }  // namespace repro::tests

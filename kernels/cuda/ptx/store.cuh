@@ -6,15 +6,17 @@
 namespace repro::ptx {
 
 __device__ __forceinline__ void store_if(bool wanted, float* target, float value) {
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.f32 [%1], %2; }" ::"r"(static_cast<int>(wanted)),
-               "l"(target), "f"(value)
-               : "memory");
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.f32 [%1], %2; }" ::"r"(static_cast<int>(wanted)),
+      "l"(target), "f"(value)
+      : "memory");
 }
 
 __device__ __forceinline__ void store_if(bool wanted, std::uint16_t* target, std::uint16_t value) {
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.b16 [%1], %2; }" ::"r"(static_cast<int>(wanted)),
-               "l"(target), "h"(value)
-               : "memory");
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.b16 [%1], %2; }" ::"r"(static_cast<int>(wanted)),
+      "l"(target), "h"(value)
+      : "memory");
 }
 
 }  // namespace repro::ptx

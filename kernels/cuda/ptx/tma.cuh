@@ -36,7 +36,8 @@ __device__ __forceinline__ void load_box(SharedAddress target, const CUtensorMap
 
 // Loads into every block of the cluster whose bit is set in `blocks`, and signals each one's barrier.
 __device__ __forceinline__ void multicast_box(SharedAddress target, const CUtensorMap& map, Coordinates at,
-                                              SharedAddress barrier, std::uint16_t blocks, std::uint64_t policy) {
+                                              SharedAddress barrier, std::uint16_t blocks,
+                                              std::uint64_t policy) {
   asm volatile(
       "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
       ".L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6, %7;" ::"r"(target),

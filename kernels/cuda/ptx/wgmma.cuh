@@ -14,19 +14,24 @@ struct MatrixDescriptor {
   [[nodiscard]] __device__ __forceinline__ MatrixDescriptor advanced(int bytes) const {
     return {low + bytes / 16U, high};
   }
-  [[nodiscard]] __device__ __forceinline__ std::uint64_t bits() const { return std::uint64_t{high} << 32 | low; }
+  [[nodiscard]] __device__ __forceinline__ std::uint64_t bits() const {
+    return std::uint64_t{high} << 32 | low;
+  }
 };
 
-// Lines of `line_bytes` (32, 64 or 128), swizzled in groups of eight. `chunk_bytes` matters only where lines run
-// across the operand's rows: it leads to the rows that follow a line's last.
-__device__ __forceinline__ MatrixDescriptor matrix_descriptor(SharedAddress start, int line_bytes, int chunk_bytes) {
+// Lines of `line_bytes` (32, 64 or 128), swizzled in groups of eight. `chunk_bytes` matters only where lines
+// run across the operand's rows: it leads to the rows that follow a line's last.
+__device__ __forceinline__ MatrixDescriptor matrix_descriptor(SharedAddress start, int line_bytes,
+                                                              int chunk_bytes) {
   const std::uint32_t swizzle = line_bytes == 128 ? 1 : line_bytes == 64 ? 2 : 3;
   return {(start & 0x3FFFF) / 16 | chunk_bytes / 16U << 16, 8 * line_bytes / 16U | swizzle << 30};
 }
 
 __device__ __forceinline__ void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 
-__device__ __forceinline__ void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+__device__ __forceinline__ void wgmma_commit() {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+}
 
 template <int kPending>
 __device__ __forceinline__ void wgmma_wait() {

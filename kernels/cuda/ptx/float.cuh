@@ -1,4 +1,5 @@
-// Conversions between f32 and the 16-bit types: to nearest even, subnormals kept, NaN as 0x7FFF.
+// Floating-point instructions. They round to nearest even, keep subnormals, and give NaN with every bit but
+// the sign.
 #pragma once
 
 #include <cstdint>
@@ -21,6 +22,14 @@ __device__ __forceinline__ std::uint32_t pack_bf16(float low, float high) {
   std::uint32_t pair = 0;
   asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
   return pair;
+}
+
+// An addition that stays in its branch. Left free, the compiler runs every branch and selects among the
+// results.
+__device__ __forceinline__ float pinned_add(float left, float right) {
+  float sum = 0;
+  asm volatile("add.rn.f32 %0, %1, %2;" : "=f"(sum) : "f"(left), "f"(right));
+  return sum;
 }
 
 }  // namespace repro::ptx

@@ -1,0 +1,44 @@
+// The kernels' conversions against the reference's, which work by other means.
+#include "kernels/arith/formats.hpp"
+
+#include "reference/ordered_model.hpp"
+#include "tests/support/gemm_testing.hpp"
+
+namespace repro::tests {
+namespace {
+
+TEST(Formats, WidenEveryValueExactly) {
+  for (const DType dtype : kInputTypes) {
+    for (std::uint32_t bits = 0; bits <= 0xFFFF; ++bits) {
+      ASSERT_EQ(reference::round_to(arith::widen(bits, dtype), DType::f32),
+                reference::round_to(reference::value_of(bits, dtype), DType::f32))
+          << name(dtype) << " " << bits;
+    }
+  }
+}
+
+// Every tie of either type ends in twelve zeros.
+TEST(Formats, RoundEveryTieAndItsNeighbours) {
+  for (const DType dtype : kInputTypes) {
+    for (std::uint32_t high = 0; high < 1U << 20; ++high) {
+      for (const std::uint32_t low : {0x000, 0x001, 0xFFF}) {
+        const auto value = std::bit_cast<float>(high << 12 | low);
+        ASSERT_EQ(arith::narrow(value, dtype), reference::round_to(value, dtype))
+            << name(dtype) << " " << value;
+      }
+    }
+  }
+}
+
+TEST(Formats, HaveTheirKnownLimits) {
+  EXPECT_EQ(arith::narrow(65519, DType::f16), 0x7BFF);
+  EXPECT_EQ(arith::narrow(65520, DType::f16), 0x7C00);
+  EXPECT_EQ(arith::narrow(-0x1p-25F, DType::f16), 0x8000);
+  EXPECT_EQ(arith::narrow(0x1.8p-24F, DType::f16), 0x0002);
+  EXPECT_EQ(arith::narrow(257, DType::bf16), 0x4380);
+  EXPECT_EQ(arith::narrow(259, DType::bf16), 0x4382);
+  EXPECT_EQ(arith::narrow(-NAN, DType::bf16), 0x7FFF);
+}
+
+}  // namespace
+}  // namespace repro::tests

@@ -1,0 +1,146 @@
+// repro-check, run as a user runs it.
+#include <cstring>
+
+#include "reference/ordered_model.hpp"
+#include "src/dumps/safetensors.hpp"
+#include "tests/support/files.hpp"
+#include "tests/support/gemm_testing.hpp"
+
+namespace repro::tests {
+namespace {
+
+using ::testing::HasSubstr;
+
+struct Stored {
+  std::string name;
+  DType dtype;
+  std::vector<std::int64_t> shape;
+  std::vector<std::byte> bytes = {};
+
+  [[nodiscard]] MatrixView view() { return row_major(bytes.data(), dtype, shape.front(), shape.back()); }
+};
+
+class Compute : public EachDeviceTest {
+ protected:
+  void write_input(std::vector<Stored> described) {
+    tensors = std::move(described);
+    std::vector<dumps::Tensor> entries;
+    for (Stored& tensor : tensors) {
+      support::RandomValues random(Values::spread, tensor.dtype, entries.size());
+      std::int64_t count = 1;
+      for (const std::int64_t size : tensor.shape) count *= size;
+      const int size = size_of(tensor.dtype);
+      tensor.bytes.resize(count * size);
+      for (std::int64_t i = 0; i < count; ++i) {
+        const std::uint32_t bits = random.next();
+        std::memcpy(&tensor.bytes[i * size], &bits, size);
+      }
+      entries.push_back({tensor.name, tensor.dtype, tensor.shape, tensor.bytes});
+    }
+    dumps::write_safetensors(input, entries);
+  }
+
+  Outcome compute(std::vector<std::string> flags = {}) {
+    flags.insert(flags.begin(), {"compute", "gemm", input, "-o", output, "--device",
+                                 GetParam() == Device::cpu ? "cpu" : "cuda"});
+    return run_program("repro-check", flags);
+  }
+
+  void expect_models_output(const std::vector<std::string>& flags, DType dtype, GemmOptions options) {
+    const Outcome outcome = compute(flags);
+    ASSERT_EQ(outcome.status, 0) << outcome.output;
+    Stored expected{"out", dtype, {tensors[0].shape[0], tensors[1].shape[0]}};
+    expected.bytes.resize(expected.shape[0] * expected.shape[1] * size_of(dtype));
+    if (tensors.size() > 2) options.bias = {tensors[2].bytes.data(), tensors[2].dtype, tensors[2].shape[0]};
+    options.arithmetic = options.arithmetic.value_or(arithmetic());
+    reference::ordered_gemm(tensors[0].view(), tensors[1].view().transposed(), expected.view(), options);
+    dumps::SafetensorsFile file(output);
+    EXPECT_EQ(file.info("out").library_dtype(), dtype);
+    EXPECT_EQ(file.info("out").shape, expected.shape);
+    EXPECT_TRUE(file.read("out") == expected.bytes);
+  }
+
+  void expect_refusal(const std::vector<std::string>& flags, const std::string& cause) {
+    write_text(output, "old");
+    const Outcome outcome = compute(flags);
+    EXPECT_EQ(outcome.status, 2) << cause;
+    EXPECT_THAT(outcome.output, HasSubstr(cause));
+    EXPECT_EQ(read_text(output), "old");
+  }
+
+  TemporaryFolder folder;
+  std::string input = folder / "in put.safetensors";
+  std::string output = folder / "out.safetensors";
+  std::vector<Stored> tensors;
+};
+REPRO_RUN_ON_EACH_DEVICE(Compute);
+
+TEST_P(Compute, WritesTheModelsBits) {
+  write_input({{"a", DType::f16, {5, 301}}, {"b", DType::f16, {19, 301}}});
+  expect_models_output({}, DType::f16, {});
+  write_input({{"a", DType::bf16, {5, 304}}, {"b", DType::bf16, {19, 304}}, {"bias", DType::f32, {19}}});
+  expect_models_output({"--mode", "ordered", "--split-k", "4", "--out-dtype", "F32", "--threads", "2"},
+                       DType::f32, {.split_k = 4});
+  if (GetParam() == Device::cpu) {
+    expect_models_output({"--arithmetic", "ampere", "--out-dtype", "f32"}, DType::f32,
+                         {.arithmetic = Arithmetic::ampere});
+  }
+}
+
+TEST_P(Compute, TakesEmptyTensors) {
+  for (const auto& [m, n, k] : {std::array<std::int64_t, 3>{0, 3, 4}, {3, 0, 4}, {3, 5, 0}}) {
+    write_input({{"a", DType::bf16, {m, k}}, {"b", DType::bf16, {n, k}}, {"bias", DType::bf16, {n}}});
+    expect_models_output({}, DType::bf16, {});
+  }
+}
+
+TEST_P(Compute, RefusesBadInputAndKeepsTheOldOutput) {
+  expect_refusal({}, "No such file");
+  write_input({{"x", DType::bf16, {2, 3}}, {"b", DType::bf16, {2, 3}}});
+  expect_refusal({}, R"(has no tensor "a"; it has "b", "x")");
+  write_input({{"a", DType::bf16, {2, 3}}, {"b", DType::bf16, {3, 4}}});
+  expect_refusal({}, "a is 2x3 (M x K) and b is 3x4 (N x K)");
+  write_input({{"a", DType::bf16, {3}}, {"b", DType::bf16, {3, 3}}});
+  expect_refusal({}, "a has shape [3] but must be [M, K]");
+  write_input({{"a", DType::bf16, {2, 3}}, {"b", DType::f16, {2, 3}}});
+  expect_refusal({}, "a is bf16 but b is f16");
+  write_input({{"a", DType::bf16, {1 << 30, 0}}, {"b", DType::bf16, {1 << 30, 0}}});
+  expect_refusal({}, "more than this machine's");
+  write_input({{"a", DType::bf16, {2, 3}}, {"b", DType::bf16, {2, 3}}});
+  expect_refusal({"--split-k", "3"}, "split_k is 3");
+  expect_refusal({"--out-dtype", "f16"}, "is f16 but must be bf16");
+  expect_refusal({"--arithmetic", "volta"}, "volta");
+  expect_refusal({"--threads", "-1"}, "--threads");
+}
+
+TEST_P(Compute, NeitherReplacesItsInputNorHidesAFailedWrite) {
+  write_input({{"a", DType::bf16, {2, 3}}, {"b", DType::bf16, {2, 3}}});
+  const std::string before = read_text(input);
+  for (const auto& [path, cause] : {std::pair<std::string, std::string>{input, "would replace the input"},
+                                    {folder / "missing" / "out", "No such file"},
+                                    {folder / ".", "cannot write"},
+                                    {"/dev/full", "No space left"}}) {
+    output = path;
+    const Outcome outcome = compute();
+    EXPECT_EQ(outcome.status, 2);
+    EXPECT_THAT(outcome.output, HasSubstr(cause));
+  }
+  EXPECT_EQ(read_text(input), before);
+  EXPECT_EQ(std::ranges::distance(std::filesystem::directory_iterator(folder / ".")), 1);
+}
+
+TEST(Selftest, PassesAndSaysWhatItTested) {
+  const Outcome outcome = run_program("repro-check", {"selftest"});
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.output, HasSubstr(support::has_gpu() ? "PASS: this GPU" : "No GPU was tested"));
+}
+
+TEST(Selftest, DoesNotPassAGpuThatIsMissing) {
+  if (support::has_gpu()) GTEST_SKIP() << "there is a GPU";
+  const Outcome outcome = run_program("repro-check", {"selftest", "--device", "cuda"});
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_THAT(outcome.output, HasSubstr("no GPU can be used"));
+}
+
+}  // namespace
+}  // namespace repro::tests

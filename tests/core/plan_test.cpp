@@ -1,0 +1,162 @@
+// Planning needs no GPU, only a description of one.
+#include "src/core/plan.hpp"
+
+#include <set>
+
+#include "kernels/cuda/schedule.hpp"
+#include "tests/support/gemm_testing.hpp"
+
+namespace repro::tests {
+namespace {
+
+using core::GemmShape;
+using core::Gpu;
+using cuda::GemmPlan;
+using cuda::Kernel;
+using cuda::Layout;
+
+Gpu h200() { return {"H200", 90, 132, 233472, 4814, {132, 66, 30, 15}}; }
+Gpu hopper_slice() { return {"H100 MIG 1g", 90, 16, 233472, 400, {16, 8, 4, 0}}; }
+Gpu a10() { return {"A10", 86, 72, 102400, 600}; }
+
+GemmShape shape(std::int64_t m, std::int64_t n, std::int64_t k, std::int64_t split_k = 1) {
+  return {.m = m, .n = n, .k = k, .leaves = arith::cut_leaves(k, split_k), .bulk_stores = true};
+}
+
+GemmShape random_shape(std::mt19937_64& engine, int size_bits) {
+  const auto size = [&] {
+    return static_cast<std::int64_t>(1 + engine() % (std::uint64_t{1} << engine() % (size_bits + 1)));
+  };
+  GemmShape drawn = shape(1, 1, size(), 1);
+  drawn.m = size();
+  drawn.n = size();
+  if (engine() % 2 == 0) drawn.leaves = arith::cut_leaves(drawn.k, std::int64_t{1} << engine() % 20);
+  drawn.a = static_cast<Layout>(engine() % 5 / 2);
+  drawn.b = static_cast<Layout>(engine() % 5 / 2);
+  return drawn;
+}
+
+TEST(Gpus, HaveAnArithmeticOnlyWhereOneIsKnown) {
+  const auto arithmetic_of = [](int capability) {
+    return Gpu{.name = "", .capability = capability}.arithmetic();
+  };
+  for (const int capability : {80, 86, 87, 89}) EXPECT_EQ(arithmetic_of(capability), Arithmetic::ampere);
+  for (const int capability : {90, 100}) EXPECT_EQ(arithmetic_of(capability), Arithmetic::hopper);
+  for (const int capability : {70, 75, 103, 110, 120}) EXPECT_EQ(arithmetic_of(capability), std::nullopt);
+}
+
+TEST(Plans, UseWgmmaOnlyOnHopperAndWhereTmaCanLoad) {
+  GemmShape scattered = shape(64, 64, 64);
+  scattered.b = Layout::scattered;
+  Gpu blackwell = h200();
+  blackwell.capability = 100;
+  EXPECT_EQ(core::choose_plan(shape(64, 64, 64), h200(), 0).kernel, Kernel::wgmma);
+  EXPECT_EQ(core::choose_plan(scattered, h200(), 0).kernel, Kernel::mma_sync);
+  EXPECT_EQ(core::choose_plan(shape(1, 1, std::int64_t{1} << 31), h200(), 0).kernel, Kernel::mma_sync);
+  EXPECT_EQ(core::choose_plan(shape(64, 64, 64), blackwell, 0).kernel, Kernel::mma_sync);
+  EXPECT_EQ(core::choose_plan(shape(64, 64, 64), a10(), 0).kernel, Kernel::mma_sync);
+}
+
+void expect_runnable(const GemmShape& drawn, const Gpu& gpu, const GemmPlan& plan) {
+  ASSERT_GT(plan.blocks, 0);
+  ASSERT_EQ(plan.blocks % plan.cluster_size(), 0);
+  ASSERT_EQ(plan.parts, arith::ceil_div(drawn.leaves.count, plan.leaves_per_part));
+  const bool wgmma = plan.kernel == Kernel::wgmma;
+  const int in_registers =
+      wgmma ? cuda::kWgmmaTiles[plan.tile].register_levels : cuda::kMmaTiles[plan.tile].register_levels;
+  ASSERT_GE(in_registers + plan.staged_levels + plan.spilled_levels,
+            arith::tree_levels(plan.leaves_per_part));
+  if (wgmma) {
+    ASSERT_LE(cuda::wgmma_shared_bytes(plan), gpu.shared_bytes_per_sm - 1024);
+  }
+}
+
+TEST(Plans, ExistAndFitTheGpuForAnyShape) {
+  std::mt19937_64 engine(1);
+  for (int trial = 0; trial < 600; ++trial) {
+    const GemmShape drawn = random_shape(engine, 18);
+    for (const Gpu& gpu : {h200(), hopper_slice(), a10()}) {
+      int count = 0;
+      core::for_each_candidate(drawn, gpu, core::kernel_for(drawn, gpu), [&](const GemmPlan& plan) {
+        ++count;
+        expect_runnable(drawn, gpu, plan);
+      });
+      ASSERT_GT(count, 0) << trial;
+    }
+  }
+}
+
+TEST(Plans, FitAnyScratchFromTheMinimum) {
+  std::mt19937_64 engine(2);
+  for (int trial = 0; trial < 400; ++trial) {
+    const GemmShape drawn = random_shape(engine, 18);
+    for (const Gpu& gpu : {h200(), a10()}) {
+      const ScratchSize size = core::scratch_size(drawn, gpu);
+      ASSERT_LE(size.minimum_bytes, std::min(size.preferred_bytes, core::kDefaultScratchBytes)) << trial;
+      ASSERT_TRUE(drawn.leaves.count > 1 || size.preferred_bytes == 0) << trial;
+      for (const std::size_t bytes : {size.minimum_bytes, (size.minimum_bytes + size.preferred_bytes) / 2}) {
+        const std::size_t usable = bytes - std::min(bytes, core::kScratchAlignment);
+        ASSERT_LE(core::choose_plan(drawn, gpu, usable).scratch_bytes(drawn.m * drawn.n), usable) << trial;
+      }
+    }
+  }
+}
+
+TEST(Plans, SuitPlainCases) {
+  const GemmPlan prefill = core::choose_plan(shape(8192, 8192, 8192), h200(), 0);
+  EXPECT_GE(prefill.rows * prefill.width, 128 * 256) << core::describe(prefill);
+  const GemmPlan decode = core::choose_plan(shape(1, 8192, 8192), h200(), 0);
+  EXPECT_GE(decode.blocks, 64) << core::describe(decode);
+  const GemmPlan deep = core::choose_plan(shape(1, 64, 1 << 20, 32), h200(), core::kDefaultScratchBytes);
+  EXPECT_GE(deep.parts, 16) << core::describe(deep);
+}
+
+TEST(Plans, AreRefusedWhereTilesCannotBeCounted) {
+  EXPECT_THAT([] { core::choose_plan(shape(1 << 27, 1 << 27, 16), h200(), 0); },
+              fails_with(Status::unsupported, "2^31 tiles"));
+}
+
+TEST(PlanCache, ReturnsWhatWouldBeChosen) {
+  const auto cache = std::make_unique<core::PlanCache>();
+  // More shapes than it holds, and then the first ones again.
+  for (int call = 0; call < 2000; ++call) {
+    const GemmShape drawn = shape(1 + call % 1500 * 7, 4096, 4096, call % 2 == 0 ? 1 : 8);
+    ASSERT_EQ(cache->find_or_choose(drawn, a10(), 1 << 20), core::choose_plan(drawn, a10(), 1 << 20)) << call;
+  }
+}
+
+TEST(Schedule, GivesEachTileAndPartOnce) {
+  for (const std::uint32_t down : {1, 7, 8, 9, 30}) {
+    for (const std::uint32_t across : {1, 2, 13}) {
+      for (const int parts : {1, 3}) {
+        GemmProblem problem;
+        problem.out.rows = std::int64_t{down} * 64 - 5;
+        problem.out.cols = std::int64_t{across} * 16;
+        const cuda::Schedule<std::uint32_t> schedule(
+            problem, {.rows = 32, .width = 16, .parts = parts, .cluster_down = 2});
+        std::set<std::array<std::uint32_t, 3>> seen;
+        for (std::uint32_t index = 0; index < schedule.total(); ++index) {
+          const cuda::Work work = schedule.work(index);
+          ASSERT_TRUE(work.down < down && work.across < across && std::cmp_less(work.part, parts));
+          ASSERT_TRUE(seen.insert({work.down, work.across, work.part}).second);
+        }
+        EXPECT_EQ(seen.size(), down * across * parts);
+      }
+    }
+  }
+}
+
+TEST(Divisor, IsExactBelowTwoToThe31) {
+  std::mt19937 engine(1);
+  constexpr std::uint32_t kLargest = (1U << 31) - 1;
+  for (int trial = 0; trial < 100000; ++trial) {
+    const std::uint32_t value = std::max<std::uint32_t>((engine() & kLargest) >> trial % 31, 1);
+    const std::uint32_t multiple = kLargest / value * value;
+    for (const std::uint32_t number : {0U, value - 1, value, multiple - 1, multiple, kLargest}) {
+      ASSERT_EQ(cuda::Divisor(value).quotient(number), number / value) << number << " / " << value;
+    }
+  }
+}
+
+}  // namespace
+}  // namespace repro::tests
