@@ -46,9 +46,14 @@ void run_suite(const std::string& suite, const Request& request, Report& report)
 }
 
 void run_gemm(Request request, Report& report) {
-  if (request.suites.empty() && request.uses_gpu()) request.suites = {"grid", "other", "host"};
-  if (request.suites.empty()) report.note("gpu", "none used, so only the CPU is timed");
-  if (request.suites.size() != 1 && request.device != Device::cuda) request.suites.emplace_back("cpu");
+  if (request.suites.empty()) {
+    if (request.uses_gpu()) {
+      request.suites = {"grid", "other", "host"};
+    } else {
+      report.note("gpu", "none used, so only the CPU is timed");
+    }
+    if (request.device != Device::cuda) request.suites.emplace_back("cpu");
+  }
   for (const std::string& suite : request.suites) run_suite(suite, request, report);
 }
 

@@ -20,7 +20,7 @@ struct CombineParams {
 template <int kLeaves>
 __device__ __forceinline__ float subtree(const float* first, std::int64_t stride, int count) {
   if constexpr (kLeaves == 1) {
-    return count > 0 ? __ldcg(first) : 0.0F;
+    return count > 0 ? *first : 0.0F;
   } else {
     constexpr int kHalf = kLeaves / 2;
     if (kLeaves > 8 && count <= kHalf) return subtree<kHalf>(first, stride, count);

@@ -1,6 +1,7 @@
 #include "src/check/compute.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <unistd.h>
 
 #include <stdexcept>

@@ -1,5 +1,6 @@
 #include "src/dumps/safetensors.hpp"
 
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include <random>
@@ -30,9 +31,10 @@ class Safetensors : public ::testing::Test {
 
   static std::string entry(const std::string& name, const std::string& shape, const std::string& offsets,
                            const std::string& dtype = "F16") {
-    return '"' + name + R"(":{"dtype":")" + dtype + R"(","shape":)" + shape + R"(,"data_offsets":)" +
-           offsets + "}";
+    return fmt::format(R"("{}":{{"dtype":"{}","shape":{},"data_offsets":{}}})", name, dtype, shape, offsets);
   }
+
+  static std::string object(const std::string& entries) { return fmt::format("{{{}}}", entries); }
 
   TemporaryFolder folder;
   std::string path = folder / "file.safetensors";
@@ -46,7 +48,7 @@ TEST_F(Safetensors, AreWrittenAsTheFormatSays) {
 
 TEST_F(Safetensors, MayHaveMetadataScalarsEmptyTensorsAndNoAlignment) {
   auto file =
-      open(contents(" {" + entry("a", "[1]", "[3,5]") + R"(,"__metadata__":{"k":"v"},)" +
+      open(contents(fmt::format(" {{{}", entry("a", "[1]", "[3,5]")) + R"(,"__metadata__":{"k":"v"},)" +
                         entry("s", "[]", "[0,1]", "BOOL") + "," + entry("e", "[0,9999999999999]", "[1,1]") +
                         "," + entry("q", "[4]", "[1,3]", "F4") + "} \n",
                     "12345"));
@@ -58,7 +60,7 @@ TEST_F(Safetensors, MayHaveMetadataScalarsEmptyTensorsAndNoAlignment) {
 }
 
 TEST_F(Safetensors, AreRefusedWithTheCause) {
-  const std::string one = "{" + entry("a", "[2]", "[0,4]") + "}";
+  const std::string one = object(entry("a", "[2]", "[0,4]"));
   expect_refusal("", "only 0 bytes");
   expect_refusal("a,b\n1,2\n3,4\n", "claims a header of");
   expect_refusal(contents("{\"a\":", ""), "not valid JSON");
@@ -67,23 +69,22 @@ TEST_F(Safetensors, AreRefusedWithTheCause) {
   expect_refusal(contents(R"({"a":3})", ""), R"("a" has no dtype)");
   expect_refusal(contents(one, "123"), "4 bytes of data, but 3 follow");
   expect_refusal(contents(one, "12345"), "4 bytes of data, but 5 follow");
-  expect_refusal(contents("{" + entry("a", "[2]", "[0,4]") + "," + entry("a", "[2]", "[0,4]") + "}", "1234"),
+  expect_refusal(contents(object(entry("a", "[2]", "[0,4]") + "," + entry("a", "[2]", "[0,4]")), "1234"),
                  R"("a" stands twice)");
-  expect_refusal(
-      contents("{" + entry("a", "[2]", "[0,4]") + "," + entry("b", "[2]", "[2,6]") + "}", "123456"),
-      "starts at byte 2");
-  expect_refusal(contents("{" + entry("a", "[3]", "[0,4]") + "}", "1234"), "does not fit its 4 bytes");
-  expect_refusal(contents("{" + entry("a", "[4294967296,4294967296]", "[0,0]") + "}", ""), "does not fit");
-  expect_refusal(contents("{" + entry("a", "[2]", "[4,0]") + "}", "1234"), "not a start and an end");
-  expect_refusal(contents("{" + entry("a", "[2]", "[0,4]", "F16X") + "}", "1234"), R"(unknown dtype "F16X")");
+  expect_refusal(contents(object(entry("a", "[2]", "[0,4]") + "," + entry("b", "[2]", "[2,6]")), "123456"),
+                 "starts at byte 2");
+  expect_refusal(contents(object(entry("a", "[3]", "[0,4]")), "1234"), "does not fit its 4 bytes");
+  expect_refusal(contents(object(entry("a", "[4294967296,4294967296]", "[0,0]")), ""), "does not fit");
+  expect_refusal(contents(object(entry("a", "[2]", "[4,0]")), "1234"), "not a start and an end");
+  expect_refusal(contents(object(entry("a", "[2]", "[0,4]", "F16X")), "1234"), R"(unknown dtype "F16X")");
   for (const char* shape : {"[-2]", "[2.0]", "2", "[18446744073709551615]"}) {
-    expect_refusal(contents("{" + entry("a", shape, "[0,4]") + "}", "1234"), "not a list of whole numbers");
+    expect_refusal(contents(object(entry("a", shape, "[0,4]")), "1234"), "not a list of whole numbers");
   }
 }
 
 TEST_F(Safetensors, WithAnyByteChangedOpenOrNameTheFile) {
   const std::string clean =
-      contents("{" + entry("a", "[2]", "[0,4]") + "," + entry("b", "[1,1]", "[4,6]") + "}", "123456");
+      contents(object(entry("a", "[2]", "[0,4]") + "," + entry("b", "[1,1]", "[4,6]")), "123456");
   std::mt19937 engine(1);
   for (int trial = 0; trial < 2000; ++trial) {
     std::string text = clean;

@@ -1,0 +1,83 @@
+#!/usr/bin/env bash
+# Installs what a Debian or Ubuntu machine lacks, builds into build/, and runs the demo or the tests.
+#   ./build.sh demo [flags of `repro-bench layer`]
+#   ./build.sh test [flags of ctest]
+# REPRO_CUDA=ON or OFF overrides the choice to build for GPUs. CMAKE_ARGS adds arguments for CMake.
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")"
+
+install_packages() {
+  local package missing=() as_root=()
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  ((EUID == 0)) || as_root=(sudo)
+  echo "Installing ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
+}
+
+# Prints the first nvcc of CUDA 12.8 or later.
+find_nvcc() {
+  local nvcc release
+  for nvcc in "${CUDACXX:-}" "$(command -v nvcc)" /usr/local/cuda/bin/nvcc "$PWD/build/cuda/nvidia/cu13/bin/nvcc"; do
+    [[ -x $nvcc ]] || continue
+    release=$("$nvcc" --version | sed -n 's/.*release \([0-9.]*\),.*/\1/p')
+    if dpkg --compare-versions "$release" ge 12.8; then
+      echo "$nvcc"
+      return
+    fi
+  done
+}
+
+# NVIDIA's own wheels need no extra package source, and stay inside build/. They need driver 580 or later.
+install_cuda() {
+  local root=build/cuda/nvidia/cu13
+  install_packages python3-pip ca-certificates
+  python3 -m pip install --quiet --upgrade --target build/cuda 'cuda-toolkit[nvcc,nvvm,crt,cudart,cccl,cublas]==13.0.*'
+  # CMake expects the names of a full toolkit.
+  ln -sfn lib "$root/lib64"
+  ln -sf libcudart.so.13 "$root/lib/libcudart.so"
+}
+
+build() {
+  local tests=$1 nvcc options
+  nvcc=$(find_nvcc)
+  if [[ -z ${REPRO_CUDA:-} ]]; then
+    # The tests compile the kernels wherever they can; the demo only where they can run.
+    if nvidia-smi -L &>/dev/null || [[ $tests == ON && -n $nvcc ]]; then REPRO_CUDA=ON; else REPRO_CUDA=OFF; fi
+  fi
+  options=(-DREPRO_TESTS="$tests" -DREPRO_CUDA="$REPRO_CUDA")
+  if [[ $REPRO_CUDA == ON ]]; then
+    [[ -n $nvcc ]] || install_cuda
+    options+=(-DCMAKE_CUDA_COMPILER="$(find_nvcc)")
+  fi
+  [[ -e build/CMakeCache.txt ]] || options+=(-G Ninja)
+  # shellcheck disable=SC2086
+  cmake -S . -B build "${options[@]}" ${CMAKE_ARGS:-}
+  cmake --build build --parallel "$(nproc)"
+}
+
+main() {
+  local packages=(g++ cmake ninja-build libcli11-dev libfmt-dev nlohmann-json3-dev libxxhash-dev libopenblas0-pthread)
+  case ${1:-} in
+    demo)
+      install_packages "${packages[@]}"
+      build OFF
+      build/bin/repro-bench layer "${@:2}"
+      ;;
+    test)
+      install_packages "${packages[@]}" libgtest-dev libgmock-dev libmpfr-dev
+      build ON
+      ctest --test-dir build --output-on-failure --parallel 2 "${@:2}"
+      ;;
+    *)
+      echo "usage: ./build.sh demo|test" >&2
+      return 2
+      ;;
+  esac
+}
+
+# .ci/lint borrows install_packages.
+[[ ${BASH_SOURCE[0]} != "$0" ]] || main "$@"
