@@ -11,6 +11,7 @@
 #include "kernels/arith/formats.hpp"
 #include "kernels/cpu/thread_pool.hpp"
 #include "repro/gemm.hpp"
+#include "src/support/buffer.hpp"
 #include "src/support/host_matrix.hpp"
 
 namespace repro::bench {
@@ -65,6 +66,8 @@ double time_calls(const std::function<void()>& call) {
 void bench_layer(const Layer& layer, const Context& context, const std::optional<OpenBlas>& peer,
                  Report& report) {
   const std::int64_t most_rows = std::ranges::max(layer.batch_sizes);
+  const auto elements = static_cast<double>((most_rows + layer.n) * layer.k + most_rows * layer.n);
+  support::require_host_memory(6 * elements, layer.name(most_rows));
   const Values x(most_rows * layer.k, layer.input, 1);
   const Values weights(layer.n * layer.k, layer.input, 2);
   const ConstMatrixView w = layer.weights_k_by_n

@@ -68,27 +68,30 @@ void bench_on_gpu(const std::vector<Layer>& layers, const GpuSettings& settings,
   }
 }
 
-void bench_host_time(const std::vector<Layer>& layers, Report& report) {
+void bench_host_time(const std::vector<Layer>& layers, Shapes shapes, Report& report) {
   // Few enough that the stream's queue never fills.
-  constexpr int kCalls = 100;
+  constexpr int kCalls = 50;
   constexpr int kRounds = 21;
   const Contest contest;
   note_devices(contest, report);
   // cuBLASLt is left out: its time here would be mostly that of building its descriptors.
   const std::size_t contenders = std::min<std::size_t>(contest.contenders().size(), 2);
   for (const Layer& layer : layers) {
-    const Workload workload(layer, std::ranges::max(layer.batch_sizes));
+    const Workload workload(layer, std::ranges::max(layer.batch_sizes) + std::int64_t{kRounds} * kCalls);
     for (const std::int64_t m : layer.batch_sizes) {
       std::vector<std::vector<double>> times(contenders);
       for (std::size_t turn = 0; turn < kRounds * contenders; ++turn) {
         const Contender& contender = contest.contenders()[turn % contenders];
+        const auto first_new = m + static_cast<std::int64_t>(turn / contenders) * kCalls;
         times[turn % contenders].push_back(wall_microseconds([&] {
           for (int call = 0; call < kCalls; ++call)
-            contender.queue(workload.call(m, call % workload.weight_count()));
+            contender.queue(workload.call(shapes == Shapes::repeated ? m : first_new + call,
+                                          call % workload.weight_count()));
         }));
         support::check_cuda(cudaStreamSynchronize(contest.stream()));
       }
-      Row row{"host " + layer.name(m), m, layer.n, layer.k, {}};
+      Row row{
+          (shapes == Shapes::repeated ? "host " : "host, from ") + layer.name(m), m, layer.n, layer.k, {}};
       for (std::size_t i = 0; i < contenders; ++i)
         row.timings.push_back({contest.contenders()[i].name, median(times[i]) / kCalls});
       report.add(row);

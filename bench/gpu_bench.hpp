@@ -12,7 +12,10 @@ struct GpuSettings {
 
 void bench_on_gpu(const std::vector<Layer>& layers, const GpuSettings& settings, Report& report);
 
+// Each call may have one more row than the last, so that no library has met its shape.
+enum class Shapes : std::uint8_t { repeated, each_new };
+
 // The time that the host spends in one call.
-void bench_host_time(const std::vector<Layer>& layers, Report& report);
+void bench_host_time(const std::vector<Layer>& layers, Shapes shapes, Report& report);
 
 }  // namespace repro::bench

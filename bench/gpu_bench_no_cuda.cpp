@@ -15,6 +15,8 @@ void bench_on_gpu(const std::vector<Layer>& /*layers*/, const GpuSettings& /*set
   refuse();
 }
 
-void bench_host_time(const std::vector<Layer>& /*layers*/, Report& /*report*/) { refuse(); }
+void bench_host_time(const std::vector<Layer>& /*layers*/, Shapes /*shapes*/, Report& /*report*/) {
+  refuse();
+}
 
 }  // namespace repro::bench

@@ -37,7 +37,11 @@ void run_suite(const std::string& suite, const Request& request, Report& report)
     report.begin_suite(suite, "Host time of one call");
     bench_host_time(
         {{.n = 4096, .k = 4096, .batch_sizes = {1, 64, 512}}, {.n = 256, .k = 7168, .batch_sizes = {1}}},
-        report);
+        Shapes::repeated, report);
+  } else if (suite == "first-call") {
+    report.begin_suite(suite, "Host time of the first call with a shape");
+    bench_host_time({{.n = 4096, .k = 4096, .batch_sizes = {1}}, {.n = 1280, .k = 8192, .batch_sizes = {1}}},
+                    Shapes::each_new, report);
   } else {
     report.begin_suite(suite, fmt::format("GPU time, {} shapes", suite));
     bench_on_gpu(layers_of(suite, request), request.gpu_settings(), report);
@@ -53,6 +57,10 @@ void run_gemm(Request request, Report& report) {
       report.note("gpu", "none used, so only the CPU is timed");
     }
     if (request.device != Device::cuda) request.suites.emplace_back("cpu");
+  }
+  for (const std::string& suite : request.suites) {
+    if (request.device == (suite == "cpu" ? Device::cuda : Device::cpu))
+      throw std::runtime_error(fmt::format("the {} suite does not run on that --device", suite));
   }
   for (const std::string& suite : request.suites) run_suite(suite, request, report);
 }
@@ -71,11 +79,8 @@ void run_layer(Request request, Report& report) {
   report.end_suite();
 }
 
-int run(int count, char** arguments) {
-  CLI::App app("Times repro beside its peers. A ratio is the peer's time over ours: above 1, ours is faster.",
-               "repro-bench");
+int run(CLI::App& app, int count, char** arguments) {
   app.set_version_flag("--version", "repro-bench " REPRO_VERSION);
-  app.require_subcommand(1);
   Request request;
   Report report;
 
@@ -85,6 +90,12 @@ int run(int count, char** arguments) {
     command->add_flag("--no-overlap", request.no_overlap,
                       "Start each of our kernels only when the one before has ended");
     return command->callback([&request, &report, work] {
+      // Better to learn now than after the run.
+      if (request.json &&
+          !std::filesystem::is_directory(std::filesystem::absolute(*request.json).parent_path())) {
+        throw std::runtime_error(
+            fmt::format("cannot write {}: its folder does not exist", request.json->string()));
+      }
       work();
       if (request.json) report.write_json(*request.json);
     });
@@ -109,7 +120,7 @@ int run(int count, char** arguments) {
   CLI::App* gemm = add_command("gemm", "The grid, other real shapes, host time and the CPU replay",
                                [&] { run_gemm(request, report); });
   add_cpu_options(gemm);
-  add_suites(gemm, {"grid", "other", "random", "host", "cpu"});
+  add_suites(gemm, {"grid", "other", "random", "host", "first-call", "cpu"});
 
   add_command("split", "The grid with split_k 8", [&] {
     request.layer.split_k = 8;
@@ -130,11 +141,17 @@ int run(int count, char** arguments) {
   layer->add_flag_callback(
       "--f16", [&] { request.layer.input = request.layer.output = DType::f16; }, "Instead of bf16");
 
-  const int status = support::run_command_line(app, count, arguments);
-  return status == 0 && !report.bits_held() ? support::kExitDifferent : status;
+  support::require_subcommand(app);
+  app.parse(count, arguments);
+  return report.bits_held() ? 0 : support::kExitDifferent;
 }
 
 }  // namespace
 }  // namespace repro::bench
 
-int main(int count, char** arguments) { return repro::bench::run(count, arguments); }
+int main(int count, char** arguments) {
+  return repro::support::run_program(
+      "repro-bench",
+      "Times repro beside its peers. A ratio is the peer's time over ours: above 1, ours is faster.",
+      [&](CLI::App& app) { return repro::bench::run(app, count, arguments); });
+}

@@ -8,7 +8,7 @@ endif()
 
 if(REPRO_CUDA)
   add_library(repro_cuda OBJECT cuda/ordered_gemm_sm90.cu cuda/ordered_gemm_sm80.cu cuda/combine.cu cuda/launch.cpp
-                                cuda/sm90_params.cpp)
+                                cuda/driver.cpp cuda/sm90_params.cpp)
   target_link_libraries(repro_cuda PRIVATE CUDA::cudart_static)
   # Each kernel names its own GPUs.
   set_target_properties(repro_cuda PROPERTIES CUDA_ARCHITECTURES OFF)

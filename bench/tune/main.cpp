@@ -44,9 +44,7 @@ void fit(const FitRequest& request) {
   if (!request.output.empty()) support::write_file(request.output, {std::as_bytes(std::span(text))});
 }
 
-int run(int count, char** arguments) {
-  CLI::App app("Measures GPU plans, and fits the cost model that chooses among them.", "repro-tune");
-  app.require_subcommand(1);
+int run(CLI::App& app, int count, char** arguments) {
   app.option_defaults()->always_capture_default();
 
   SweepRequest sweeping;
@@ -71,10 +69,16 @@ int run(int count, char** arguments) {
   command->add_option("-o,--output", fitting.output,
                       "Where to write the coefficients: src/core/cost_terms.inc");
 
-  return support::run_command_line(app, count, arguments);
+  support::require_subcommand(app);
+  app.parse(count, arguments);
+  return 0;
 }
 
 }  // namespace
 }  // namespace repro::bench
 
-int main(int count, char** arguments) { return repro::bench::run(count, arguments); }
+int main(int count, char** arguments) {
+  return repro::support::run_program("repro-tune",
+                                     "Measures GPU plans, and fits the cost model that chooses among them.",
+                                     [&](CLI::App& app) { return repro::bench::run(app, count, arguments); });
+}

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <random>
+#include <thread>
 
 #include "bench/contest.hpp"
 #include "bench/gpu_timing.hpp"
@@ -10,6 +11,8 @@
 
 namespace repro::bench {
 namespace {
+
+bool is_heavy(const core::GemmShape& shape) { return std::min(shape.m, shape.n) >= 128; }
 
 // In random order, since a GPU that warms up favours whatever comes first.
 std::vector<TimedPlan> plans_to_time(const core::GemmShape& shape, const core::Gpu& gpu, int calls,
@@ -21,7 +24,8 @@ std::vector<TimedPlan> plans_to_time(const core::GemmShape& shape, const core::G
     if (fits) plans.push_back({plan, core::estimated_ns(shape, gpu, plan)});
   });
   std::ranges::stable_sort(plans, {}, &TimedPlan::ns);
-  const double ns_per_plan = calls * (2.5 * plans.front().ns + 15'000);  // two replays, and the capture
+  const double ns_per_plan =
+      calls * ((is_heavy(shape) ? 6 : 2.5) * plans.front().ns + 15'000);  // two replays, and the capture
   const auto count = std::min(
       std::max<std::size_t>(static_cast<std::size_t>(1e9 * seconds / ns_per_plan), 12), plans.size());
   // The better half of the count, and as many again from further down, where the model may be wrong.
@@ -50,6 +54,10 @@ std::vector<TimedCase> sweep_plans(const std::vector<Layer>& layers, double seco
         std::vector<support::Graph> graph;
         graph.push_back(contest.capture(contest.contenders().front(), workload, m));
         entry.ns = 1e3 * median_microseconds(graph, contest.stream(), 1).front() / workload.weight_count();
+        // A GPU at its power limit would time each plan by the heat of the one before.
+        const double busy_ns = 2 * entry.ns * workload.weight_count();
+        if (is_heavy(shape))
+          std::this_thread::sleep_for(std::chrono::duration<double, std::nano>(std::min(2 * busy_ns, 3e7)));
       }
       const TimedPlan& best = *std::ranges::min_element(timed.plans, {}, &TimedPlan::ns);
       fmt::print("{:<42}{:>10.2f} us  {}\n", timed.name, best.ns / 1e3, core::describe(best.plan));

@@ -39,7 +39,7 @@ constexpr DType dtype_of() {
     return DType::bf16;
   } else {
     static_assert(std::is_same_v<Element, float>,
-                  "not an element type of repro: pass a DType with the pointer");
+                  "not an element type of repro: fill in the view's fields instead");
     return DType::f32;
   }
 }

@@ -28,9 +28,10 @@ struct GemmOptions {
   std::optional<Arithmetic> arithmetic = std::nullopt;
   /// A power of two. K is cut into this many leaves, whose sums are added in a fixed tree.
   std::int64_t split_k = 1;
-  /// Rounded to the accumulator's type, f32. If that is zero, A and B are not read.
+  /// Ordered mode rounds it to the accumulator's type (f32 for 16-bit inputs). If that gives zero, A and B
+  /// are not read.
   double alpha = 1;
-  /// Rounded to the accumulator's type, f32. If that is zero, C is not read.
+  /// Rounded like alpha. If that gives zero, C is not read.
   double beta = 0;
   /// N values, added to every row. Of the input type, the output type or f32.
   std::optional<ConstVectorView> bias = std::nullopt;

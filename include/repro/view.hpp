@@ -38,16 +38,27 @@ using MatrixView = BasicMatrixView<void>;
 using ConstMatrixView = BasicMatrixView<const void>;
 
 /// Element i is at `data + i * stride`.
-struct ConstVectorView {
-  const void* data = nullptr;
+template <class Void>
+struct BasicVectorView {
+  Void* data = nullptr;
   DType dtype = DType::f32;
   std::int64_t size = 0;
   std::int64_t stride = 1;
+
+  template <std::same_as<const void> ConstVoid>
+  constexpr operator BasicVectorView<ConstVoid>() const {
+    return {data, dtype, size, stride};
+  }
 };
 
-/// The view that a `T*` makes: read-only if T is const.
+using VectorView = BasicVectorView<void>;
+using ConstVectorView = BasicVectorView<const void>;
+
+/// The views that a `T*` makes: read-only if T is const.
 template <class T>
 using MatrixViewOf = std::conditional_t<std::is_const_v<T>, ConstMatrixView, MatrixView>;
+template <class T>
+using VectorViewOf = std::conditional_t<std::is_const_v<T>, ConstVectorView, VectorView>;
 
 /// A matrix whose rows are contiguous and `row_stride` elements apart.
 template <class T>
@@ -81,7 +92,7 @@ constexpr MatrixViewOf<T> col_major(T* data, std::int64_t rows, std::int64_t col
 
 /// A vector whose elements are `stride` apart.
 template <class T>
-constexpr ConstVectorView vector_view(const T* data, std::int64_t size, std::int64_t stride = 1) {
+constexpr VectorViewOf<T> vector_view(T* data, std::int64_t size, std::int64_t stride = 1) {
   return {data, dtype_of<T>(), size, stride};
 }
 

@@ -14,8 +14,7 @@
 
 namespace repro::cpu {
 
-// Isa gives the vector types Floats, Ints, Words (unsigned) and Shorts, `any` of a mask, and its tile's
-// kRows.
+// Isa gives the vector types Floats, Ints, Words (unsigned) and Shorts, `any` of a mask, and `abs`.
 template <class Isa>
 class SimdChains {
  public:
@@ -28,7 +27,7 @@ class SimdChains {
   using Shorts = typename Isa::Shorts;
 
   static constexpr int kLanes = sizeof(Floats) / sizeof(float);
-  static constexpr int kRows = Isa::kRows;
+  static constexpr int kRows = 4;
   static constexpr int kVectors = 2;
   static_assert(kStripRows % kRows == 0 && kStripRows % (kVectors * kLanes) == 0);
 
@@ -120,15 +119,21 @@ class SimdChains {
   // The greatest exponent among each lane's products. Two k go at once, in 16 bits each.
   template <int kLength>
   static void product_exponents(Cursor a, Cursor b, Tile<Ints>& exponents) {
+    const auto sum = [&](std::ptrdiff_t pair, int row, int vector) {
+      return as<Shorts>(Words{} + a.pairs[pair * kStripRows + row]) +
+             load<Shorts>(b.pairs + pair * kStripRows + vector * kLanes);
+    };
     Tile<Shorts> greatest;
 #pragma GCC unroll 8
-    for (int pair = 0; pair < kLength / 2; ++pair) {
+    for (int i = 0; i < kRows * kVectors; ++i)
+      greatest[i / kVectors][i % kVectors] = sum(0, i / kVectors, i % kVectors);
+    // Unrolled, GCC would load everything first and spill it.
+#pragma GCC unroll 1
+    for (int pair = 1; pair < kLength / 2; ++pair) {
 #pragma GCC unroll 8
       for (int i = 0; i < kRows * kVectors; ++i) {
-        const Shorts sum = as<Shorts>(Words{} + a.pairs[pair * kStripRows + i / kVectors]) +
-                           load<Shorts>(b.pairs + pair * kStripRows + i % kVectors * kLanes);
         Shorts& best = greatest[i / kVectors][i % kVectors];
-        best = pair == 0 ? sum : max(best, sum);
+        best = max(best, sum(pair, i / kVectors, i % kVectors));
       }
     }
 #pragma GCC unroll 8
@@ -166,7 +171,7 @@ class SimdChains {
           as<Floats>(kTwiceOne + (kRule.fraction_bits << kShift) - (as<Words>(field) << kShift));
       units[row][vector] = to_units(c * scales[row][vector]);
     }
-#pragma GCC unroll 2
+#pragma GCC unroll 1
     for (int k = 0; k < kRule.length; ++k) {
 #pragma GCC unroll 8
       for (int i = 0; i < kRows * kVectors; ++i) {

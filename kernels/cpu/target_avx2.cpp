@@ -11,7 +11,6 @@ struct Avx2 {
   using Ints [[gnu::vector_size(32)]] = std::int32_t;
   using Words [[gnu::vector_size(32)]] = std::uint32_t;
   using Shorts [[gnu::vector_size(32)]] = std::int16_t;
-  static constexpr int kRows = 2;
 
   static bool any(Ints mask) { return _mm256_movemask_epi8(reinterpret_cast<__m256i>(mask)) != 0; }
   static Words abs(Words value) {

@@ -11,7 +11,6 @@ struct Avx512 {
   using Ints [[gnu::vector_size(64)]] = std::int32_t;
   using Words [[gnu::vector_size(64)]] = std::uint32_t;
   using Shorts [[gnu::vector_size(64)]] = std::int16_t;
-  static constexpr int kRows = 4;
 
   static bool any(Ints mask) { return _mm512_movepi32_mask(reinterpret_cast<__m512i>(mask)) != 0; }
   static Words abs(Words value) {

@@ -9,7 +9,6 @@ struct Portable {
   using Ints [[gnu::vector_size(16)]] = std::int32_t;
   using Words [[gnu::vector_size(16)]] = std::uint32_t;
   using Shorts [[gnu::vector_size(16)]] = std::int16_t;
-  static constexpr int kRows = 2;
 
   static bool any(Ints mask) { return (mask[0] | mask[1] | mask[2] | mask[3]) != 0; }
   static Words abs(Words value) { return value >> 31 == 0 ? value : -value; }

@@ -33,7 +33,8 @@ __global__ void __launch_bounds__(kThreads) combine_parts(const __grid_constant_
   const std::int64_t outputs = params.out.rows * params.out.cols;
   std::int64_t index = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
   std::int64_t row = index / params.out.cols;
-  ptx::let_next_grid_start();
+  // The kernel that makes the parts has already waited for whatever came before the call.
+  if (params.parts > 0) ptx::let_next_grid_start();
   ptx::wait_for_earlier_grid();
   while (index < outputs) {
     params.out.finish(row, index - row * params.out.cols,

@@ -27,7 +27,7 @@ class TileChains {
   using StageA = OperandStage<kTile.rows(), kTile.depth, kTile.threads()>;
   using StageB = OperandStage<kTile.width(), kTile.depth, kTile.threads()>;
   static constexpr int kSums = kTile.row_blocks * kTile.warp_width / 2;
-  static constexpr int kStageBytes = StageA::kBytes + StageB::kBytes;
+  static constexpr int kStageBytes = kTile.stage_bytes();
 
   __device__ __forceinline__ TileChains(const Sm80Params& params, std::byte* shared, std::int64_t row,
                                         std::int64_t col)
@@ -64,6 +64,9 @@ class TileChains {
         b_.finish_fetch(target + StageA::kBytes);
       }
     }
+    // Hopper never gives -0, but no recording shows that of the other generations.
+#pragma unroll
+    for (int i = 0; i < kSums; ++i) sums[i] = ptx::pinned_add(0, sums[i]);
   }
 
  private:
@@ -131,29 +134,22 @@ __global__ void __launch_bounds__(kTileAt<kIndex>.threads(), kTileAt<kIndex>.blo
   }
 }
 
-struct Compiled {
-  const void* bf16;
-  const void* f16;
-  int shared_bytes;
-};
-
-const auto& compiled_tiles() {
-  static const auto tiles = []<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
+const void* kernel_for(DType input, int tile) {
+  static const auto kernels = []<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
     return std::array{
-        Compiled{reinterpret_cast<const void*>(ordered_gemm_sm80<DType::bf16, kIndex>),
-                 reinterpret_cast<const void*>(ordered_gemm_sm80<DType::f16, kIndex>),
-                 kTileAt<kIndex>.stages * TileChains<DType::bf16, kTileAt<kIndex>>::kStageBytes}...};
+        std::pair{&ordered_gemm_sm80<DType::bf16, kIndex>, &ordered_gemm_sm80<DType::f16, kIndex>}...};
   }(std::make_index_sequence<kMmaTiles.size()>());
-  return tiles;
+  return reinterpret_cast<const void*>(input == DType::bf16 ? kernels[tile].first : kernels[tile].second);
 }
 
 }  // namespace
 
 cudaError_t prepare_sm80() {
-  for (const Compiled& tile : compiled_tiles()) {
-    for (const void* kernel : {tile.bf16, tile.f16}) {
+  for (int tile = 0; tile < std::ssize(kMmaTiles); ++tile) {
+    for (const DType input : {DType::bf16, DType::f16}) {
       const cudaError_t status =
-          cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, tile.shared_bytes);
+          cudaFuncSetAttribute(kernel_for(input, tile), cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               kMmaTiles[tile].shared_bytes());
       if (status != cudaSuccess) return status;
     }
   }
@@ -162,11 +158,11 @@ cudaError_t prepare_sm80() {
 
 cudaError_t launch_sm80(const KernelArguments& arguments, const GemmPlan& plan, const Queue& queue) {
   const GemmProblem& problem = arguments.problem;
-  const Compiled& tile = compiled_tiles()[plan.tile];
+  const MmaTile& tile = kMmaTiles[plan.tile];
   Sm80Params params{OperandLines(problem.a), OperandLines(problem.b), {problem, plan},    problem.out,
                     arguments.part_stride,   arguments.spill,         plan.spilled_levels};
-  return launch_kernel(problem.input == DType::bf16 ? tile.bf16 : tile.f16, &params,
-                       {plan.blocks, kMmaTiles[plan.tile].threads(), tile.shared_bytes}, queue);
+  return launch_kernel(kernel_for(problem.input, plan.tile), &params,
+                       {plan.blocks, tile.threads(), tile.shared_bytes()}, queue);
 }
 
 }  // namespace repro::cuda

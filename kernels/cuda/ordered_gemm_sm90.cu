@@ -147,7 +147,7 @@ const void* kernel_for(int tile) {
 }  // namespace
 
 cudaError_t prepare_sm90(int shared_bytes_per_block) {
-  cudaError_t status = find_tensor_map_encoder();
+  cudaError_t status = cudaSuccess;
   for (int tile = 0; tile < std::ssize(kWgmmaTiles) && status == cudaSuccess; ++tile) {
     status = cudaFuncSetAttribute(kernel_for(tile), cudaFuncAttributeMaxDynamicSharedMemorySize,
                                   shared_bytes_per_block);

@@ -62,8 +62,6 @@ class Schedule {
   [[nodiscard]] REPRO_HOST_DEVICE Index leaf_length() const { return leaf_length_; }
 
  private:
-  static constexpr std::uint32_t kBandHeight = 8;
-
   Index k_ = 0;
   Index leaf_length_ = 0;
   Index leaves_ = 0;

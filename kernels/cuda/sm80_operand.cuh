@@ -3,6 +3,7 @@
 
 #include "kernels/cuda/layout.hpp"
 #include "kernels/cuda/ptx/mma.cuh"
+#include "kernels/cuda/tiles.hpp"
 
 namespace repro::cuda {
 
@@ -30,7 +31,7 @@ template <int kRows, int kDepth, int kThreads>
 class OperandStage {
  public:
   static constexpr int kPiece = kPieceElements;  // that a thread moves at once
-  static constexpr int kBytes = 2 * (kRows * kDepth + kPiece * (kRows > kDepth ? kRows : kDepth));
+  static constexpr int kBytes = padded_bytes(kRows, kDepth);
 
   __device__ __forceinline__ OperandStage(const OperandLines& lines, std::int64_t first_row,
                                           std::int64_t rows)

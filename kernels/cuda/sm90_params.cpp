@@ -1,16 +1,13 @@
 #include "kernels/cuda/sm90_params.hpp"
 
 #include <array>
-#include <atomic>
 #include <climits>
 
+#include "kernels/cuda/driver.hpp"
 #include "kernels/cuda/layout.hpp"
 
 namespace repro::cuda {
 namespace {
-
-// Looked up at run time, so that programs start on a machine with no driver.
-std::atomic<decltype(&cuTensorMapEncodeTiled)> encode_tiled = nullptr;
 
 // In 16-bit elements, innermost first.
 struct Tensor {
@@ -33,10 +30,10 @@ bool encode(CUtensorMap& map, const Tensor& tensor) {
   const CUtensorMapSwizzle swizzle = box[0] == 64   ? CU_TENSOR_MAP_SWIZZLE_128B
                                      : box[0] == 32 ? CU_TENSOR_MAP_SWIZZLE_64B
                                                     : CU_TENSOR_MAP_SWIZZLE_32B;
-  return encode_tiled.load()(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 3, const_cast<void*>(tensor.data),
-                             sizes.data(), stride_bytes.data(), box.data(), element_strides.data(),
-                             CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-                             CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
+  return driver().encode_tensor_map(
+             &map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 3, const_cast<void*>(tensor.data), sizes.data(),
+             stride_bytes.data(), box.data(), element_strides.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
+             CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
 }
 
 // Completes a tile that has its rows.
@@ -84,16 +81,6 @@ Prefetch prefetch_for(const GemmProblem& problem) {
 }
 
 }  // namespace
-
-cudaError_t find_tensor_map_encoder() {
-  void* function = nullptr;
-  const cudaError_t status =
-      cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function, 12000, cudaEnableDefault);
-  if (status != cudaSuccess) return status;
-  if (function == nullptr) return cudaErrorSymbolNotFound;
-  encode_tiled = reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(function);
-  return cudaSuccess;
-}
 
 cudaError_t make_sm90_params(const KernelArguments& arguments, const GemmPlan& plan, Sm90Params& params) {
   const GemmProblem& problem = arguments.problem;

@@ -64,9 +64,6 @@ struct Sm90Params {
   CUtensorMap c_map;
 };
 
-// Finds the driver's encoder of tensor maps. Call it once before `make_sm90_params`.
-cudaError_t find_tensor_map_encoder();
-
 cudaError_t make_sm90_params(const KernelArguments& arguments, const GemmPlan& plan, Sm90Params& params);
 
 }  // namespace repro::cuda

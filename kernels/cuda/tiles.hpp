@@ -18,6 +18,8 @@ inline constexpr int kSlabDepth = 64;
 inline constexpr int kSlabLineBytes = 128;
 inline constexpr int kMaxStages = 16;
 inline constexpr int kStageBarrierBytes = 16;
+// Blocks take tiles in bands of this many clusters, from top to bottom.
+inline constexpr int kBandHeight = 8;
 // The combining kernel adds at most this many partial sums.
 inline constexpr int kMaxParts = 64;
 
@@ -54,6 +56,11 @@ inline constexpr auto kWgmmaTiles = std::to_array<WgmmaTile>({
 // once.
 REPRO_HOST_DEVICE constexpr int chunk_of(int rows) { return rows % 64 == 0 ? 64 : rows % 32 == 0 ? 32 : 16; }
 
+// The mma.sync kernel pads each line of a stage by 16 bytes, whichever way the lines run.
+REPRO_HOST_DEVICE constexpr int padded_bytes(int rows, int depth) {
+  return 2 * rows * depth + 16 * (rows > depth ? rows : depth);
+}
+
 struct MmaTile {
   int warps_down;
   int warps_across;
@@ -69,6 +76,10 @@ struct MmaTile {
   }
   [[nodiscard]] REPRO_HOST_DEVICE constexpr int width() const { return warp_width * warps_across; }
   [[nodiscard]] REPRO_HOST_DEVICE constexpr int threads() const { return 32 * warps_down * warps_across; }
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int stage_bytes() const {
+    return padded_bytes(rows(), depth) + padded_bytes(width(), depth);
+  }
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int shared_bytes() const { return stages * stage_bytes(); }
 };
 
 // Each fits the 99 KB of shared memory of sm_86 and sm_89.

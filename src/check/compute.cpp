@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <unistd.h>
 
 #include <stdexcept>
 
@@ -29,19 +28,16 @@ Input load(dumps::SafetensorsFile& file, const std::string& name, const std::vec
                                          fmt::join(info.shape, ", "), fmt::join(axes, ", ")));
   }
   const std::optional<DType> dtype = info.library_dtype();
-  if (!dtype) throw std::runtime_error(fmt::format("{} is {}, but gemm takes BF16 or F16", name, info.dtype));
+  if (!dtype)
+    throw std::runtime_error(
+        fmt::format("{} is {}, but gemm takes BF16 or F16, and F32 for a bias", name, info.dtype));
   return {*dtype, info.shape, support::Buffer(device, file.read(name))};
 }
 
 // With K = 0 a small file can ask for any M and N.
 std::size_t output_bytes(std::int64_t rows, std::int64_t cols, DType dtype) {
-  const double memory_bytes =
-      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
-  if (static_cast<double>(rows) * static_cast<double>(cols) * size_of(dtype) > memory_bytes) {
-    throw std::runtime_error(
-        fmt::format("out would be {}x{} {}, which is more than this machine's {:.1f} GB of memory", rows,
-                    cols, name(dtype), memory_bytes / 1e9));
-  }
+  support::require_host_memory(static_cast<double>(rows) * static_cast<double>(cols) * size_of(dtype),
+                               fmt::format("out, {}x{} {},", rows, cols, name(dtype)));
   return static_cast<std::size_t>(rows) * cols * size_of(dtype);
 }
 

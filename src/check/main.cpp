@@ -7,8 +7,7 @@ namespace {
 
 void add_compute(CLI::App& app, ComputeRequest& request) {
   using support::add_choice;
-  CLI::App* compute =
-      app.add_subcommand("compute", "Run one operation on the tensors in a file")->require_subcommand(1);
+  CLI::App* compute = app.add_subcommand("compute", "Run one operation on the tensors in a file");
   CLI::App& gemm = *compute->add_subcommand(
       "gemm", "out (M x N) = a (M x K) times b (N x K) transposed, plus bias (N) if present");
   gemm.add_option("input", request.input, "A safetensors file with a, b and perhaps bias")->required();
@@ -27,12 +26,11 @@ void add_compute(CLI::App& app, ComputeRequest& request) {
   gemm.add_option("--threads", request.threads, "CPU threads. Default: one for each core")
       ->check(CLI::Range(0, 1024));
   gemm.callback([&request] { compute_gemm(request); });
+  support::require_subcommand(*compute);
 }
 
-int run(int count, char** arguments) {
-  CLI::App app("Checks and replays repro's bit-reproducible arithmetic.", "repro-check");
+int run(CLI::App& app, int count, char** arguments) {
   app.set_version_flag("--version", "repro-check " REPRO_VERSION);
-  app.require_subcommand(1);
 
   ComputeRequest request;
   add_compute(app, request);
@@ -43,11 +41,15 @@ int run(int count, char** arguments) {
   support::add_device(test, only, "Test this device alone. Default: the CPU, and the GPU if there is one");
   test.callback([&] { passed = selftest(only); });
 
-  const int status = support::run_command_line(app, count, arguments);
-  return passed ? status : support::kExitDifferent;
+  support::require_subcommand(app);
+  app.parse(count, arguments);
+  return passed ? 0 : support::kExitDifferent;
 }
 
 }  // namespace
 }  // namespace repro::check
 
-int main(int count, char** arguments) { return repro::check::run(count, arguments); }
+int main(int count, char** arguments) {
+  return repro::support::run_program("repro-check", "Checks and replays repro's bit-reproducible arithmetic.",
+                                     [&](CLI::App& app) { return repro::check::run(app, count, arguments); });
+}

@@ -11,7 +11,6 @@ using arith::ceil_div;
 using cuda::GemmPlan;
 using cuda::Layout;
 using cuda::WgmmaTile;
-using Visit = std::function<void(const GemmPlan&)>;
 
 // The driver keeps this much of an SM's shared memory for each block.
 constexpr int kReservedSharedBytes = 1024;
@@ -26,8 +25,7 @@ constexpr std::array<Cluster, 8> kClusters{{{1, 1}, {2, 1}, {1, 2}, {2, 2}, {4, 
 
 // Completes a plan that has its tile, once for each number of parts. `slots` clusters can run at once.
 void visit_parts(const GemmShape& shape, GemmPlan plan, int slots, int register_levels, const auto& visit) {
-  const std::int64_t tiles = ceil_div(shape.m, std::int64_t{plan.rows} * plan.cluster_down) *
-                             ceil_div(shape.n, std::int64_t{plan.width} * plan.cluster_across);
+  const std::int64_t tiles = count_tiles(shape, plan);
   if (slots == 0 || tiles >= kMaxWork) return;
   for (int levels = arith::tree_levels(shape.leaves.count); levels >= 0; --levels) {
     plan.leaves_per_part = std::int64_t{1} << levels;
@@ -44,14 +42,21 @@ void visit_parts(const GemmShape& shape, GemmPlan plan, int slots, int register_
 }
 
 // Divides `bytes` of shared memory between stages and staging, with no level of the tree staged and with one.
-void visit_memory(GemmPlan plan, int bytes, const Visit& visit) {
+void visit_memory(const GemmShape& shape, GemmPlan plan, int bytes, const PlanVisitor& visit) {
   const WgmmaTile& tile = cuda::kWgmmaTiles[plan.tile];
+  // Stages that would never be filled only take time to set up.
+  const std::int64_t part_depth = std::min(shape.k, plan.leaves_per_part * shape.leaves.length);
+  const std::int64_t rounds =
+      ceil_div<std::int64_t>(count_tiles(shape, plan) * plan.parts, plan.blocks / plan.cluster_size());
+  const auto useful_stages = static_cast<int>(
+      std::clamp<std::int64_t>(rounds * ceil_div<std::int64_t>(part_depth, tile.slabs * cuda::kSlabDepth),
+                               kMinStages, cuda::kMaxStages));
   const int output_bytes = 2 * tile.warp_sums();
   for (; plan.staged_levels <= 1 && plan.spilled_levels >= 0; ++plan.staged_levels, --plan.spilled_levels) {
     plan.staging_bytes = std::max(cuda::kMinStagingBytes, plan.staged_levels * 4 * tile.warp_sums());
     plan.stages = 0;
     plan.stages =
-        std::min((bytes - cuda::wgmma_shared_bytes(plan)) / tile.stage_bytes(plan.rows), cuda::kMaxStages);
+        std::min((bytes - cuda::wgmma_shared_bytes(plan)) / tile.stage_bytes(plan.rows), useful_stages);
     if (plan.stages < kMinStages) return;
     while (plan.staging_bytes < output_bytes &&
            cuda::wgmma_shared_bytes(plan) + tile.warps() * plan.staging_bytes <= bytes) {
@@ -61,7 +66,7 @@ void visit_memory(GemmPlan plan, int bytes, const Visit& visit) {
   }
 }
 
-void visit_clusters(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, const Visit& visit) {
+void visit_clusters(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, const PlanVisitor& visit) {
   const WgmmaTile& tile = cuda::kWgmmaTiles[plan.tile];
   const std::int64_t down = ceil_div<std::int64_t>(shape.m, plan.rows);
   const std::int64_t across = ceil_div<std::int64_t>(shape.n, plan.width);
@@ -73,7 +78,7 @@ void visit_clusters(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, const
       plan.cluster_across = cluster.across;
       const int slots = gpu.resident_clusters[std::countr_zero(static_cast<unsigned>(plan.cluster_size()))];
       visit_parts(shape, plan, slots * blocks_per_sm, tile.register_levels,
-                  [&](const GemmPlan& divided) { visit_memory(divided, shared_bytes, visit); });
+                  [&](const GemmPlan& divided) { visit_memory(shape, divided, shared_bytes, visit); });
     }
   }
 }
@@ -83,7 +88,8 @@ bool can_load(Layout layout, int rows, const WgmmaTile& tile) {
   return layout == Layout::k_major || (rows % 16 == 0 && tile.slabs * cuda::kSlabDepth <= 256);
 }
 
-void visit_rows(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, const Visit& visit) {
+void visit_rows(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, const PlanVisitor& visit,
+                const TileFilter& wanted) {
   const WgmmaTile& tile = cuda::kWgmmaTiles[plan.tile];
   // Every warpgroup has some rows. Large tiles keep whole fragments, which bulk stores need.
   const int step = tile.warpgroups == 1 ? 8 : cuda::kFragmentRows;
@@ -97,36 +103,45 @@ void visit_rows(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, const Vis
         ceil_div<std::int64_t>(shape.m, plan.rows) * ceil_div<std::int64_t>(shape.n, plan.width);
     if (plan.rows < std::min<std::int64_t>(tile.max_rows(), shape.m) && tiles > std::int64_t{4} * gpu.sms)
       continue;
-    visit_clusters(shape, gpu, plan, visit);
+    if (!wanted || wanted(plan)) visit_clusters(shape, gpu, plan, visit);
     if (plan.rows >= shape.m + (plan.rows % cuda::kFragmentRows == 0 ? 0 : step)) return;
   }
 }
 
-void visit_wgmma_tiles(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, const Visit& visit) {
-  for (plan.tile = 0; plan.tile < std::ssize(cuda::kWgmmaTiles); ++plan.tile) {
+// Large tiles come first: where there are many candidates, they are the good ones.
+void visit_wgmma_tiles(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, const PlanVisitor& visit,
+                       const TileFilter& wanted) {
+  for (plan.tile = static_cast<int>(cuda::kWgmmaTiles.size()) - 1; plan.tile >= 0; --plan.tile) {
     const WgmmaTile& tile = cuda::kWgmmaTiles[plan.tile];
     plan.width = tile.width;
     const bool half_idle = (tile.width > 16 && tile.width >= 2 * shape.n) ||
                            (tile.warpgroups > 1 && tile.max_rows() >= 2 * shape.m);
-    if (!half_idle && can_load(shape.b, tile.width, tile)) visit_rows(shape, gpu, plan, visit);
+    if (!half_idle && can_load(shape.b, tile.width, tile)) visit_rows(shape, gpu, plan, visit, wanted);
   }
 }
 
-void visit_mma_tiles(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, const Visit& visit) {
+void visit_mma_tiles(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, const PlanVisitor& visit) {
   for (plan.tile = 0; plan.tile < std::ssize(cuda::kMmaTiles); ++plan.tile) {
     const cuda::MmaTile& tile = cuda::kMmaTiles[plan.tile];
     plan.rows = tile.rows();
     plan.width = tile.width();
-    visit_parts(shape, plan, gpu.sms * tile.blocks_per_sm, tile.register_levels, visit);
+    const int fitting = gpu.shared_bytes_per_sm / (tile.shared_bytes() + kReservedSharedBytes);
+    visit_parts(shape, plan, gpu.sms * std::min(tile.blocks_per_sm, fitting), tile.register_levels, visit);
   }
 }
 
 }  // namespace
 
-void for_each_candidate(const GemmShape& shape, const Gpu& gpu, cuda::Kernel kernel, const Visit& visit) {
-  const auto visit_tiles = kernel == cuda::Kernel::wgmma ? visit_wgmma_tiles : visit_mma_tiles;
-  visit_tiles(shape, gpu, {.kernel = kernel, .swap = false}, visit);
-  visit_tiles(shape.swapped(), gpu, {.kernel = kernel, .swap = true}, visit);
+void for_each_candidate(const GemmShape& shape, const Gpu& gpu, cuda::Kernel kernel, const PlanVisitor& visit,
+                        const TileFilter& wanted) {
+  for (const bool swap : {false, true}) {
+    const GemmShape turned = swap ? shape.swapped() : shape;
+    if (kernel == cuda::Kernel::wgmma) {
+      visit_wgmma_tiles(turned, gpu, {.kernel = kernel, .swap = swap}, visit, wanted);
+    } else {
+      visit_mma_tiles(turned, gpu, {.kernel = kernel, .swap = swap}, visit);
+    }
+  }
 }
 
 }  // namespace repro::core

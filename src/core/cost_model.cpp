@@ -8,6 +8,7 @@ namespace repro::core {
 namespace {
 
 using cuda::GemmPlan;
+using cuda::WgmmaTile;
 
 // The slowest of several resources sets the time, and those that come close add to it.
 template <class... Times>
@@ -20,7 +21,20 @@ double ceil_ratio(std::int64_t count, std::int64_t divisor) {
   return static_cast<double>(arith::ceil_div(count, divisor));
 }
 
-// Each method gives the time that one resource, or one phase, needs.
+// For 16 k. wgmma takes a cycle for two columns, and at least one for each 128 bytes that it reads.
+double step_cycles(const WgmmaTile& tile) {
+  return tile.warpgroups * tile.row_blocks * std::max(tile.width / 2.0, (64 + tile.width) / 4.0);
+}
+
+// Each operand and the output once, at the memory's peak rate.
+double dram_ns(const GemmShape& shape, const Gpu& gpu, const Costs& costs) {
+  const auto m = static_cast<double>(shape.m);
+  const auto n = static_cast<double>(shape.n);
+  return (2 * (m + n) * static_cast<double>(shape.k) + m * n * shape.output_bytes * costs.written_byte) /
+         gpu.dram_bytes_per_ns;
+}
+
+// For a shape turned as the plan has it. Most methods give the time that one resource, or one phase, needs.
 class Estimate {
  public:
   Estimate(const GemmShape& shape, const Gpu& gpu, const GemmPlan& plan, const Costs& costs)
@@ -32,64 +46,22 @@ class Estimate {
         n_(static_cast<double>(shape.n)),
         rows_(std::min<double>(plan.rows, m_)),
         width_(std::min<double>(plan.width, n_)),
-        work_(ceil_ratio(shape.m, std::int64_t{plan.rows} * plan.cluster_down) *
-              ceil_ratio(shape.n, std::int64_t{plan.width} * plan.cluster_across) * plan.cluster_size() *
-              plan.parts),
+        work_(static_cast<double>(count_tiles(shape, plan)) * plan.cluster_size() * plan.parts),
         rounds_(std::ceil(work_ / plan.blocks)),
         blocks_per_sm_(ceil_ratio(plan.blocks, usable_sms())),
         leaves_(static_cast<double>(std::min(plan.leaves_per_part, shape.leaves.count))),
         steps_(ceil_ratio(std::min(shape.k, plan.leaves_per_part * shape.leaves.length), 16)) {}
 
   [[nodiscard]] double wgmma() const {
-    const cuda::WgmmaTile& tile = cuda::kWgmmaTiles[plan_.tile];
+    const WgmmaTile& tile = cuda::kWgmmaTiles[plan_.tile];
     const double stages = std::ceil(steps_ / (4 * tile.slabs));
     const double stage_bytes = (rows_ + width_) * cuda::kSlabLineBytes * tile.slabs;
-    const Loads a = loads(shape_.a, shape_.m, plan_.rows, plan_.cluster_across, stages);
-    const Loads b = loads(shape_.b, shape_.n, plan_.width, plan_.cluster_down, stages);
-    const double loaded_bytes = a.delivered_bytes + b.delivered_bytes;
-    const double l2_bytes = a.l2_bytes + b.l2_bytes;
-    // wgmma takes a cycle for two columns, and one for each 128 bytes that it reads from shared memory.
-    const double instructions = steps_ * tile.warpgroups * tile.row_blocks;
-    const double read_cycles = instructions * (64 + tile.width) / 4;
-    const double tensor_cycles = instructions * tile.width / 2;
-
+    const Loads loads = both_operands(stages);
     const double store = store_tile(tile.max_rows());
-    const double unstaged_bytes = std::max(2 * rows_ * width_ - tile.warps() * plan_.staging_bytes, 0.0);
-    const double serial =
-        stages * (tile.warpgroups == 1 ? costs_.stage_of_one_warpgroup : costs_.stage_of_two_warpgroups) +
-        ragged_steps(4 * tile.slabs) * costs_.ragged_step + tree(tile.max_rows(), tile.register_levels);
-    const double multiply = std::max(read_cycles, tensor_cycles) * costs_.tensor_cycle;
-    const double latency = costs_.load_latency + stage_bytes * costs_.latency_per_stage_byte +
-                           (plan_.cluster_size() > 1 ? costs_.multicast_latency : 0);
-    const double requests = a.request_ns + b.request_ns;
-    const double sm = soft_max(
-        rounds_ * std::max(sharing() * multiply, multiply + serial) +
-            (rounds_ - 1) *
-                ((store * costs_.exposed_store + unstaged_bytes * costs_.unstaged_byte) / blocks_per_sm_ +
-                 costs_.next_tile),
-        rounds_ * sharing() * soft_max(loaded_bytes * costs_.byte_into_sm, requests),
-        std::max(rounds_ * stages - plan_.stages, 0.0) * latency / (plan_.stages - 1));
-
-    const double share = work_ / gpu_.sms;
-    const double dram =
-        dram_ns() * (costs_.dram_byte_time + costs_.short_burst / tile.slabs +
-                     costs_.idle_sm * std::max(1 - static_cast<double>(plan_.blocks) / gpu_.sms, 0.0));
-    const double fabric =
-        share *
-        soft_max(l2_bytes * costs_.l2_byte_at_one_sm, loaded_bytes * costs_.delivered_byte_at_one_sm) *
-        (1 + costs_.idle_slot * (rounds_ * plan_.blocks / work_ - 1));
-    // At its power limit the GPU slows down, so energy is time.
-    const double power =
-        share * (tensor_cycles * costs_.power_tensor_cycle + l2_bytes * costs_.power_l2_byte +
-                 (128 * read_cycles + loaded_bytes) * costs_.power_shared_byte) +
-        dram_ns() * costs_.power_dram_byte_time;
-    return costs_.launch + start(stage_bytes) +
-           (ragged_steps(4 * tile.slabs) > 0 ? costs_.ragged_stage * tile.slabs : 0) +
-           (plan_.cluster_size() - 1) * costs_.cluster_start +
-           (plan_.cluster_size() > 1 ? costs_.any_cluster : 0) + plan_.blocks * costs_.block_start +
-           (soft_max(sm, fabric, dram, power) + costs_.sm_share * sm + costs_.fabric_share * fabric) *
-               (1 + (plan_.cluster_size() - 1) * costs_.cluster_share) +
-           store + combine();
+    const double one_sm =
+        soft_max(multiplying(tile, stages, store), loading(loads), waiting(stages, stage_bytes));
+    const double chip = soft_max(one_sm, fabric(loads), dram(tile), power(tile, loads));
+    return start(stage_bytes) + chip + costs_.sm_share * one_sm + store + combine();
   }
 
   [[nodiscard]] double mma_sync() const {
@@ -98,103 +70,156 @@ class Estimate {
     const double tile = steps_ * (costs_.mma_step + blocks_per_sm_ * step) + leaves_ * costs_.mma_leaf +
                         tree(plan_.rows, cuda::kMmaTiles[plan_.tile].register_levels) +
                         store_tile(plan_.rows);
-    return costs_.launch + soft_max(rounds_ * tile, dram_ns() * costs_.dram_byte_time) + combine();
+    return costs_.launch + soft_max(rounds_ * tile, dram_ns(shape_, gpu_, costs_) * costs_.dram_byte_time) +
+           combine();
   }
 
  private:
-  [[nodiscard]] int usable_sms() const {
-    const auto size = static_cast<unsigned>(plan_.cluster_size());
-    return size == 1 ? gpu_.sms : plan_.cluster_size() * gpu_.resident_clusters[std::countr_zero(size)];
-  }
-
-  [[nodiscard]] bool two_fit_an_sm() const {
-    return 2 * cuda::wgmma_shared_bytes(plan_) < gpu_.shared_bytes_per_sm;
-  }
-
-  // Blocks that fit two to an SM may land on one even where others are free, while the earlier kernel ends.
-  [[nodiscard]] double sharing() const {
-    return blocks_per_sm_ > 1 || !two_fit_an_sm() ? blocks_per_sm_
-                                                  : 1 + costs_.crowded_sm * plan_.blocks / gpu_.sms;
-  }
-
-  // A block sets up in the shadow of the earlier kernel if both fit the GPU at once.
-  [[nodiscard]] double start(double stage_bytes) const {
-    const double late_share =
-        std::clamp(2 - (two_fit_an_sm() ? 2.0 : 1.0) * usable_sms() / plan_.blocks, 0.0, 1.0);
-    return (late_share > 0.05 ? costs_.any_late_start : 0) + late_share * costs_.late_start +
-           stage_bytes * costs_.first_stage_byte;
-  }
-
-  // One block's share of an operand's loads for one tile.
+  // One block's share of the loads for one tile.
   struct Loads {
     double delivered_bytes;
     double l2_bytes;
     double request_ns;
   };
 
-  [[nodiscard]] Loads loads(cuda::Layout layout, std::int64_t all_rows, int tile_rows, int sharers,
-                            double stages) const {
+  [[nodiscard]] Loads one_operand(cuda::Layout layout, std::int64_t all_rows, int tile_rows, int sharers,
+                                  double stages) const {
     const bool k_major = layout == cuda::Layout::k_major;
     const auto rows = static_cast<double>(std::min<std::int64_t>(all_rows, tile_rows));
-    const int chunk = k_major ? cuda::kSlabDepth : cuda::chunk_of(tile_rows);
-    const double boxes = k_major ? 1 : std::ceil(rows / chunk);
-    const double lines = steps_ * (k_major ? rows / 4 : 16 * boxes);
+    const int line_length = k_major ? cuda::kSlabDepth : cuda::chunk_of(tile_rows);
+    const double boxes = k_major ? 1 : std::ceil(rows / line_length);
+    const double bytes = 32 * steps_ * rows;
+    const double extra_lines = 64.0 / line_length - 1;
     // Whether a dense operand's lines cross those of L2.
     const double straddles = (k_major ? shape_.k : all_rows) % cuda::kSlabDepth != 0 ? 1 : 0;
+    const double line_ns = costs_.line_requested + straddles * costs_.straddled_line;
     const double turns = std::ceil(stages * rounds_ / sharers) / (stages * rounds_);
-    return {32 * steps_ * rows * (1 + (64.0 / chunk - 1) * costs_.short_line_delivery),
-            32 * steps_ * rows / sharers *
-                (1 + straddles * costs_.straddled_l2 + (64.0 / chunk - 1) * costs_.short_line_l2),
-            turns * (lines * (costs_.line_requested + straddles * costs_.straddled_line +
-                              (k_major ? 0 : costs_.mn_major_line)) +
-                     stages * boxes * costs_.box_requested)};
+    return {bytes * (1 + extra_lines * costs_.short_line_delivery),
+            bytes / sharers * (1 + straddles * costs_.straddled_l2 + extra_lines * costs_.short_line_l2),
+            turns * (bytes / (2 * line_length) * line_ns + stages * boxes * costs_.box_requested)};
+  }
+
+  [[nodiscard]] Loads both_operands(double stages) const {
+    const Loads a = one_operand(shape_.a, shape_.m, plan_.rows, plan_.cluster_across, stages);
+    const Loads b = one_operand(shape_.b, shape_.n, plan_.width, plan_.cluster_down, stages);
+    // Neighbouring clusters read the same columns, and L2 merges requests that come close together.
+    const bool b_is_merged = shape_.m > std::int64_t{plan_.rows} * plan_.cluster_down;
+    const double a_weight = m_ < n_ ? costs_.smaller_operand_l2 : 1;
+    const double b_weight = (n_ < m_ ? costs_.smaller_operand_l2 : 1) * (b_is_merged ? costs_.merged_l2 : 1);
+    return {a.delivered_bytes + b.delivered_bytes, a.l2_bytes * a_weight + b.l2_bytes * b_weight,
+            a.request_ns + b.request_ns};
+  }
+
+  [[nodiscard]] double multiplying(const WgmmaTile& tile, double stages, double store) const {
+    const double products = steps_ * step_cycles(tile) * costs_.tensor_cycle;
+    const double pauses = (tile.warpgroups == 1 ? stages * costs_.stage_of_one_warpgroup : 0) +
+                          ragged_steps(4 * tile.slabs) * costs_.ragged_step +
+                          tree(tile.max_rows(), tile.register_levels);
+    const double unstaged_bytes = std::max(2 * rows_ * width_ - tile.warps() * plan_.staging_bytes, 0.0);
+    const double between_tiles =
+        (store * costs_.exposed_store + unstaged_bytes * costs_.unstaged_byte) / blocks_per_sm_ +
+        costs_.next_tile;
+    return rounds_ * std::max(sharing() * products, products + pauses) + (rounds_ - 1) * between_tiles;
+  }
+
+  [[nodiscard]] double loading(const Loads& loads) const {
+    return rounds_ * sharing() * std::max(loads.delivered_bytes * costs_.byte_into_sm, loads.request_ns);
+  }
+
+  // All stages but one can be on their way at once.
+  [[nodiscard]] double waiting(double stages, double stage_bytes) const {
+    const double latency = costs_.load_latency + stage_bytes * costs_.latency_per_stage_byte +
+                           (plan_.cluster_size() > 1 ? costs_.multicast_latency : 0);
+    return std::max(rounds_ * stages - plan_.stages, 0.0) * latency / (plan_.stages - 1);
+  }
+
+  // Between L2 and the SMs.
+  [[nodiscard]] double fabric(const Loads& loads) const {
+    const double tile = soft_max(loads.l2_bytes * costs_.l2_byte_at_one_sm,
+                                 loads.delivered_bytes * costs_.delivered_byte_at_one_sm);
+    return (work_ + costs_.idle_slot * (rounds_ * plan_.blocks - work_)) / gpu_.sms * tile;
+  }
+
+  [[nodiscard]] double dram(const WgmmaTile& tile) const {
+    const double idle_sms = std::max(1 - static_cast<double>(plan_.blocks) / gpu_.sms, 0.0);
+    return dram_ns(shape_, gpu_, costs_) *
+           (costs_.dram_byte_time + costs_.short_burst / tile.slabs + costs_.idle_sm * idle_sms);
+  }
+
+  // At its power limit the GPU slows down, so energy is time.
+  [[nodiscard]] double power(const WgmmaTile& tile, const Loads& loads) const {
+    const double tile_energy =
+        steps_ * step_cycles(tile) * costs_.power_tensor_cycle + loads.l2_bytes * costs_.power_l2_byte;
+    return work_ / gpu_.sms * tile_energy + dram_ns(shape_, gpu_, costs_) * costs_.power_dram_byte_time +
+           reread_bytes() / gpu_.dram_bytes_per_ns * costs_.reread_byte_time;
+  }
+
+  // Each round reads again the rows and columns that its tiles cover, as far as L2 has lost them.
+  [[nodiscard]] double reread_bytes() const {
+    const auto k = static_cast<double>(shape_.k);
+    const double band_rows = std::min<double>(m_, cuda::kBandHeight * plan_.cluster_down * plan_.rows);
+    const double round_bytes = 2 * k * (band_rows + std::min(n_, plan_.blocks * rows_ * width_ / band_rows));
+    const double lost = round_bytes / (round_bytes + costs_.l2_capacity_bytes);
+    return lost * std::max(rounds_ * round_bytes - 2 * k * (m_ + n_), 0.0);
+  }
+
+  // A block sets up in the shadow of the earlier kernel if both fit the GPU at once.
+  [[nodiscard]] double start(double stage_bytes) const {
+    const bool late = plan_.blocks * (two_fit_an_sm() ? 1 : 2) > usable_sms();
+    return costs_.launch + (late ? costs_.late_start : 0) + plan_.blocks * costs_.block_start +
+           plan_.stages * costs_.stage_start + stage_bytes * costs_.first_stage_byte;
   }
 
   // Steps outside whole stages are issued one by one.
   [[nodiscard]] double ragged_steps(int stage_steps) const {
-    if (leaves_ == 1) return std::fmod(steps_, stage_steps);
+    if (leaves_ == 1) return static_cast<double>(static_cast<std::int64_t>(steps_) % stage_steps);
     const std::int64_t leaf_steps = shape_.leaves.length / 16;
-    return leaf_steps % stage_steps == 0
-               ? 0
-               : std::min(steps_, leaves_ * stage_steps / (leaf_steps % (stage_steps / 2) == 0 ? 2 : 1));
+    if (leaf_steps % stage_steps == 0) return 0;
+    return std::min(steps_, leaves_ * stage_steps / (leaf_steps % (stage_steps / 2) == 0 ? 2 : 1));
   }
 
   [[nodiscard]] double tree(int held_rows, int register_levels) const {
-    // A level is written or read about once for each 2^level leaves; all from there up, about twice as often.
-    const auto uses_from = [&](int level) { return 2 * std::max(std::ldexp(leaves_, -level) - 1, 0.0); };
+    // How often the levels from this one up are written or read.
+    const auto uses_from = [&](int level) { return 2 * std::max(leaves_ / (1 << level) - 1, 0.0); };
     const double spilled = uses_from(register_levels + plan_.staged_levels);
     const double staged = uses_from(register_levels) - spilled;
-    return (leaves_ - 1) * (held_rows > 64 ? costs_.leaf : costs_.small_leaf) +
-           held_rows * plan_.width *
-               ((leaves_ - 1) * costs_.leaf_sum + staged * costs_.staged_sum + spilled * costs_.spilled_sum);
+    const double each_sum =
+        (leaves_ - 1) * costs_.leaf_sum + staged * costs_.staged_sum + spilled * costs_.spilled_sum;
+    return (leaves_ - 1) * costs_.leaf + held_rows * plan_.width * each_sum;
   }
 
   [[nodiscard]] double store_tile(int held_rows) const {
     const double sums = rows_ * width_;
     if (shape_.bulk_stores && plan_.parts == 1 && cuda::tile_takes_bulk_stores(plan_)) {
-      return costs_.bulk_store +
-             sums * (costs_.bulk_store_sum +
-                     ((shape_.n | plan_.width) % 64 == 0 ? 0 : costs_.straddled_store_sum)) +
-             rows_ / cuda::kFragmentRows * plan_.width / cuda::chunk_of(plan_.width) * costs_.bulk_store_box;
+      const double boxes = sums / (cuda::kFragmentRows * cuda::chunk_of(plan_.width));
+      const bool straddles = (shape_.n | plan_.width) % 64 != 0;
+      return costs_.bulk_store + boxes * costs_.bulk_store_box +
+             (straddles ? sums * costs_.straddled_store_sum : 0);
     }
-    const double columns = plan_.width <= cuda::kMaxDirectWidth
-                               ? plan_.width * costs_.direct_store_column
-                               : width_ * (held_rows > 128 ? 2 : 1) * costs_.staged_store_column;
-    const bool sideways = plan_.parts > 1 ? plan_.swap : !shape_.rows_are_contiguous;
-    return columns + sums * (costs_.staged_store_sum + (sideways ? costs_.sideways_store_sum : 0));
-  }
-
-  // At the memory's peak rate.
-  [[nodiscard]] double dram_ns() const {
-    return (2 * (m_ + n_) * static_cast<double>(shape_.k) +
-            m_ * n_ * shape_.output_bytes * costs_.written_byte) /
-           gpu_.dram_bytes_per_ns;
+    const double one_warp = plan_.width <= cuda::kMaxDirectWidth
+                                ? plan_.width * costs_.direct_store_column
+                                : width_ * (held_rows > 128 ? 2 : 1) * costs_.staged_store_column;
+    return one_warp + sums * costs_.plain_store_sum;
   }
 
   [[nodiscard]] double combine() const {
-    return plan_.parts == 1 ? 0
-                            : costs_.combine + plan_.blocks * costs_.combined_block +
-                                  m_ * n_ * plan_.parts * costs_.combined_sum;
+    return plan_.parts == 1 ? 0 : costs_.combine + m_ * n_ * plan_.parts * costs_.combined_sum;
+  }
+
+  [[nodiscard]] int usable_sms() const {
+    const auto size = static_cast<unsigned>(plan_.cluster_size());
+    return size == 1 ? gpu_.sms : plan_.cluster_size() * gpu_.resident_clusters[std::countr_zero(size)];
+  }
+
+  [[nodiscard]] bool two_fit_an_sm() const {
+    return cuda::kWgmmaTiles[plan_.tile].max_blocks_per_sm() > 1 &&
+           2 * cuda::wgmma_shared_bytes(plan_) < gpu_.shared_bytes_per_sm;
+  }
+
+  // Blocks that fit two to an SM may land on one even where others are free, while the earlier kernel ends.
+  [[nodiscard]] double sharing() const {
+    if (blocks_per_sm_ > 1) return blocks_per_sm_ + costs_.paired_blocks;
+    return two_fit_an_sm() ? 1 + costs_.crowded_sm * plan_.blocks / gpu_.sms : 1;
   }
 
   const GemmShape& shape_;
@@ -218,6 +243,23 @@ double estimated_ns(const GemmShape& shape, const Gpu& gpu, const GemmPlan& plan
   const GemmShape turned = plan.swap ? shape.swapped() : shape;
   const Estimate estimate(turned, gpu, plan, costs);
   return plan.kernel == cuda::Kernel::wgmma ? estimate.wgmma() : estimate.mma_sync();
+}
+
+double least_ns_with_tile(const GemmShape& shape, const Gpu& gpu, const GemmPlan& plan) {
+  const Costs& costs = kFittedCosts;
+  const GemmShape turned = plan.swap ? shape.swapped() : shape;
+  const double tiles = ceil_ratio(turned.m, plan.rows) * ceil_ratio(turned.n, plan.width);
+  const double steps = ceil_ratio(shape.k, 16);
+  const auto step_bytes = static_cast<double>(
+      32 * (std::min<std::int64_t>(plan.rows, turned.m) + std::min<std::int64_t>(plan.width, turned.n)));
+  // Parts can share a tile's steps out evenly.
+  const double rounds = shape.leaves.count == 1 ? std::ceil(tiles / gpu.sms) : tiles / gpu.sms;
+  const double one_sm = rounds * steps *
+                        soft_max(step_cycles(cuda::kWgmmaTiles[plan.tile]) * costs.tensor_cycle,
+                                 step_bytes * costs.byte_into_sm);
+  const double fabric = tiles / gpu.sms * steps * step_bytes * costs.delivered_byte_at_one_sm;
+  return costs.launch + soft_max(one_sm, fabric, dram_ns(shape, gpu, costs) * costs.dram_byte_time) +
+         costs.sm_share * one_sm;
 }
 
 }  // namespace repro::core

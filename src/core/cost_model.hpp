@@ -18,4 +18,7 @@ inline constexpr Costs kFittedCosts;
 double estimated_ns(const GemmShape& shape, const Gpu& gpu, const cuda::GemmPlan& plan,
                     const Costs& costs = kFittedCosts);
 
+// No wgmma plan with this tile, rows and swap has a lower estimate, whatever its other choices.
+double least_ns_with_tile(const GemmShape& shape, const Gpu& gpu, const cuda::GemmPlan& plan);
+
 }  // namespace repro::core

@@ -2,6 +2,7 @@
 
 #include "kernels/cuda/launch.hpp"
 #include "src/core/backend.hpp"
+#include "src/core/cuda_scopes.hpp"
 #include "src/core/fail.hpp"
 #include "src/core/footprint.hpp"
 
@@ -15,41 +16,14 @@ void check(cudaError_t status, const char* action) {
        action, ": ", cudaGetErrorString(status));
 }
 
-// Makes a device current for a scope. Setting it even when it is current gives a new thread its CUDA context.
-class CurrentDevice {
- public:
-  explicit CurrentDevice(int device) : device_(device) {
-    check(cudaGetDevice(&callers_), "find the current device");
-    check(cudaSetDevice(device), "select the context's device");
-  }
-  CurrentDevice(const CurrentDevice&) = delete;
-  CurrentDevice& operator=(const CurrentDevice&) = delete;
-  ~CurrentDevice() {
-    if (callers_ != device_) cudaSetDevice(callers_);
-  }
-
- private:
-  int device_;
-  int callers_ = 0;
-};
-
-// Allocating and freeing would otherwise break a graph capture that any thread has under way.
-class RelaxedCapture {
- public:
-  RelaxedCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
-  RelaxedCapture(const RelaxedCapture&) = delete;
-  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
-  ~RelaxedCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
-
- private:
-  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
-};
-
 struct FreeOnDevice {
   void operator()(void* data) const {
+    const CurrentContext current(context);
     const RelaxedCapture relaxed;
     cudaFree(data);
   }
+
+  CUcontext context;
 };
 
 int current_device() {
@@ -65,6 +39,15 @@ int current_device() {
   int device = 0;
   check(cudaGetDevice(&device), "find the current device");
   return device;
+}
+
+CUcontext current_context() {
+  const RelaxedCapture relaxed;
+  check(cudaFree(nullptr), "start the device");
+  check(cuda::driver().status, "find the driver's functions");
+  CUcontext context = nullptr;
+  cuda::driver().get_current_context(&context);
+  return context;
 }
 
 int attribute(cudaDeviceAttr which, int device) {
@@ -95,9 +78,10 @@ class CudaBackend final : public Backend {
         gpu_(describe(device_)),
         arithmetic_(arithmetic_of(gpu_)),
         reads_pageable_memory_(attribute(cudaDevAttrPageableMemoryAccess, device_) != 0),
-        stream_(stream) {
+        context_(current_context()),
+        stream_(stream),
+        own_scratch_(nullptr, {context_}) {
     const RelaxedCapture relaxed;
-    const CurrentDevice current(device_);
     load_kernels();
     adopt_scratch(options.scratch ? *options.scratch : allocate_scratch());
   }
@@ -112,7 +96,7 @@ class CudaBackend final : public Backend {
   void gemm(const GemmProblem& problem) override {
     // Two threads' kernels must not interleave on the stream, since they share the scratch.
     const std::lock_guard lock(mutex_);
-    const CurrentDevice current(device_);
+    const CurrentContext current(context_);
     const cuda::Queue queue{stream_, can_overlap_ && tuning.overlap_launches};
     check_reachable("gemm: c", problem.out.c.data);
     if (problem.out.epilogue.has_bias) check_reachable("gemm: the bias", problem.out.bias.data);
@@ -184,6 +168,7 @@ class CudaBackend final : public Backend {
   Gpu gpu_;
   Arithmetic arithmetic_;
   bool reads_pageable_memory_;
+  CUcontext context_;
   cudaStream_t stream_;
   bool can_overlap_ = false;
   std::unique_ptr<void, FreeOnDevice> own_scratch_;

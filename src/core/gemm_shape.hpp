@@ -1,8 +1,7 @@
 // All that a GPU plan depends on, besides the GPU and its scratch.
 #pragma once
 
-#include <cstdlib>
-
+#include "kernels/cuda/gemm_plan.hpp"
 #include "kernels/cuda/layout.hpp"
 
 namespace repro::core {
@@ -14,15 +13,14 @@ struct GemmShape {
   arith::Leaves leaves;
   cuda::Layout a = cuda::Layout::k_major;
   cuda::Layout b = cuda::Layout::k_major;
-  int output_bytes = 2;             // of one element
-  bool rows_are_contiguous = true;  // of the output, or more so than its columns
+  int output_bytes = 2;  // of one element
   bool bulk_stores = false;
   bool bulk_stores_if_swapped = false;
 
   bool operator==(const GemmShape&) const = default;
 
   [[nodiscard]] GemmShape swapped() const {
-    return {n, m, k, leaves, b, a, output_bytes, !rows_are_contiguous, bulk_stores_if_swapped, bulk_stores};
+    return {n, m, k, leaves, b, a, output_bytes, bulk_stores_if_swapped, bulk_stores};
   }
 };
 
@@ -35,9 +33,14 @@ inline GemmShape shape_of(const GemmProblem& problem) {
           cuda::layout_of(problem.a),
           cuda::layout_of(problem.b),
           size_of(out.c.dtype),
-          std::abs(out.c.col_stride) <= std::abs(out.c.row_stride),
           cuda::takes_bulk_stores(out),
           cuda::takes_bulk_stores(out.transposed())};
+}
+
+// For a shape turned as the plan has it. A cluster's tiles count as one.
+inline std::int64_t count_tiles(const GemmShape& shape, const cuda::GemmPlan& plan) {
+  return arith::ceil_div(shape.m, std::int64_t{plan.rows} * plan.cluster_down) *
+         arith::ceil_div(shape.n, std::int64_t{plan.width} * plan.cluster_across);
 }
 
 }  // namespace repro::core

@@ -17,25 +17,28 @@ cuda::Kernel kernel_for(const GemmShape& shape, const Gpu& gpu) {
 }
 
 cuda::GemmPlan choose_plan(const GemmShape& shape, const Gpu& gpu, std::size_t scratch_bytes) {
-  struct Best {
-    std::size_t scratch_bytes;
-    std::pair<std::size_t, double> missing_bytes_and_time{std::numeric_limits<std::size_t>::max(), 0};
-    cuda::GemmPlan plan{};
-  } best{scratch_bytes};
+  cuda::GemmPlan best;
+  std::size_t best_missing_bytes = std::numeric_limits<std::size_t>::max();
+  double best_ns = 0;
   const auto weigh = [&](const cuda::GemmPlan& plan) {
-    const std::size_t needed = plan.scratch_bytes(shape.m * shape.n);
-    const std::pair rank{needed - std::min(needed, best.scratch_bytes), estimated_ns(shape, gpu, plan)};
-    if (rank >= best.missing_bytes_and_time) return;
-    best.missing_bytes_and_time = rank;
-    best.plan = plan;
+    const std::size_t missing_bytes =
+        std::max(plan.scratch_bytes(shape.m * shape.n), scratch_bytes) - scratch_bytes;
+    const double ns = estimated_ns(shape, gpu, plan);
+    if (std::pair(missing_bytes, ns) >= std::pair(best_missing_bytes, best_ns)) return;
+    best = plan;
+    best_missing_bytes = missing_bytes;
+    best_ns = ns;
+  };
+  const auto could_win = [&](const cuda::GemmPlan& plan) {
+    return best_missing_bytes > 0 || least_ns_with_tile(shape, gpu, plan) <= best_ns;
   };
   // By reference, so that std::function does not allocate.
-  for_each_candidate(shape, gpu, kernel_for(shape, gpu), std::ref(weigh));
-  if (best.plan.blocks == 0) {
+  for_each_candidate(shape, gpu, kernel_for(shape, gpu), std::ref(weigh), std::ref(could_win));
+  if (best.blocks == 0) {
     fail(Status::unsupported, "gemm: c is ", shape.m, "x", shape.n,
          ", which makes more than 2^31 tiles on a GPU");
   }
-  return best.plan;
+  return best;
 }
 
 ScratchSize scratch_size(const GemmShape& shape, const Gpu& gpu) {

@@ -15,9 +15,13 @@ namespace repro::core {
 inline constexpr std::size_t kDefaultScratchBytes = std::size_t{64} << 20;
 inline constexpr std::size_t kScratchAlignment = 256;
 
+using PlanVisitor = std::function<void(const cuda::GemmPlan&)>;
+// Gets a wgmma plan that has only its tile, rows and swap.
+using TileFilter = std::function<bool(const cuda::GemmPlan&)>;
+
 // Visits every plan that can run the shape on `kernel`, and is not plainly worse than another.
-void for_each_candidate(const GemmShape& shape, const Gpu& gpu, cuda::Kernel kernel,
-                        const std::function<void(const cuda::GemmPlan&)>& visit);
+void for_each_candidate(const GemmShape& shape, const Gpu& gpu, cuda::Kernel kernel, const PlanVisitor& visit,
+                        const TileFilter& wanted = {});
 
 // wgmma where the GPU has it and TMA can take the operands.
 cuda::Kernel kernel_for(const GemmShape& shape, const Gpu& gpu);

@@ -62,8 +62,9 @@ void check_shapes(const GemmArguments& arguments) {
 
 void check_types(const GemmArguments& arguments) {
   const auto& [a, b, c, options] = arguments;
-  if (a.dtype != b.dtype) refuse("a is ", name(a.dtype), " but b is ", name(b.dtype));
   check_input_type(a.dtype);
+  check_input_type(b.dtype);
+  if (a.dtype != b.dtype) refuse("a is ", name(a.dtype), " but b is ", name(b.dtype));
   const auto check_wider = [input = a.dtype](const char* what, DType dtype) {
     if (dtype == input || dtype == DType::f32) return;
     refuse(what, " is ", name(dtype), " but must be ", name(input), ", as a and b are, or f32");

@@ -153,6 +153,9 @@ std::optional<DType> TensorInfo::library_dtype() const {
 }
 
 SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) : path_(path) {
+  std::error_code ignored;
+  if (std::filesystem::is_other(path, ignored))
+    reject("cannot read {}: it must be a regular file, not a pipe or a device", path.string());
   try {
     read_header();
   } catch (const std::system_error& error) {

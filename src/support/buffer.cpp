@@ -1,5 +1,8 @@
 #include "src/support/buffer.hpp"
 
+#include <fmt/format.h>
+#include <unistd.h>
+
 #include <cstring>
 #include <new>
 
@@ -26,6 +29,15 @@ bool has_gpu() {
   } catch (const Error& error) {
     return error.status() != Status::no_device;
   }
+}
+
+void require_host_memory(double bytes, const std::string& what) {
+  const double memory_bytes =
+      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+  if (bytes <= memory_bytes) return;
+  throw std::runtime_error(
+      fmt::format("{} needs {:.1f} GB, which is more than this machine's {:.1f} GB of memory", what,
+                  bytes / 1e9, memory_bytes / 1e9));
 }
 
 Buffer::Buffer(Device device, std::size_t bytes)

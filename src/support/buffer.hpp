@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 
 #include "repro/context.hpp"
 
@@ -17,6 +18,9 @@ Context make_context(Device device, int threads = 0);
 
 // Whether `Context::cuda` finds a GPU at all.
 bool has_gpu();
+
+// Throws at once where filling the memory would take long and then fail.
+void require_host_memory(double bytes, const std::string& what);
 
 // Aligned to 256 bytes. Copies return when they are complete.
 class Buffer {

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
+#include <csignal>
 
 #include "src/support/buffer.hpp"
 
@@ -32,17 +34,36 @@ CLI::Option* add_device(CLI::App& command, Target& device, const std::string& he
                                     {{"cpu", Device::cpu}, {"cuda", Device::cuda}}, help);
 }
 
-// Parses the arguments, which runs the chosen command's callback. Any failure is one line and exit status 2.
-inline int run_command_line(CLI::App& app, int count, char** arguments) {
+// CLI11 would only say that a subcommand is required. Call this last: subcommands inherit its settings.
+inline void require_subcommand(CLI::App& command) {
+  command.require_subcommand(0, 1)->prefix_command()->parse_complete_callback([&command] {
+    const std::vector<std::string> given = command.remaining();
+    if (given.empty() && !command.get_subcommands().empty()) return;
+    std::vector<std::string> names;
+    for (const CLI::App* offered : command.get_subcommands({})) names.push_back(offered->get_name());
+    throw std::runtime_error(fmt::format(
+        "{}; the choices are {} (see --help)",
+        given.empty() ? "a command is missing" : fmt::format("there is no command \"{}\"", given[0]),
+        fmt::join(names, ", ")));
+  });
+}
+
+// Runs a program's body, which declares its commands on the App and then calls `parse`. Any failure is a
+// message and exit status 2.
+template <class Body>
+int run_program(const char* name, const char* description, const Body& body) noexcept {
+  std::signal(SIGXFSZ, SIG_IGN);  // A write past the file size limit then fails like any other.
   try {
-    app.parse(count, arguments);
-    return 0;
-  } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : kExitError;
+    CLI::App app(description, name);
+    try {
+      return body(app);
+    } catch (const CLI::ParseError& error) {
+      return app.exit(error) == 0 ? 0 : kExitError;
+    }
   } catch (const std::bad_alloc&) {
-    fmt::print(stderr, "{}: out of memory\n", app.get_name());
+    std::fprintf(stderr, "%s: out of memory\n", name);
   } catch (const std::exception& error) {
-    fmt::print(stderr, "{}: {}\n", app.get_name(), error.what());
+    std::fprintf(stderr, "%s: %s\n", name, error.what());
   }
   return kExitError;
 }

@@ -12,30 +12,43 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::error_code write_pieces(const fs::path& path, const Pieces& pieces) {
-  std::ofstream file(path, std::ios::binary);
+std::error_code write_pieces(const fs::path& path, const Pieces& pieces, std::ios::openmode mode) {
+  std::ofstream file(path, std::ios::binary | mode);
   for (const auto piece : pieces) file.write(reinterpret_cast<const char*>(piece.data()), std::ssize(piece));
   if (file) file.close();
   return file ? std::error_code() : std::error_code(errno, std::generic_category());
 }
 
-std::error_code replace(const fs::path& path, const Pieces& pieces) {
-  std::error_code error;
-  const fs::path target = fs::weakly_canonical(path, error);
-  if (error) return error;
+std::error_code replace(const fs::path& target, const Pieces& pieces) {
   const fs::path partial = target.parent_path() / fmt::format(".repro-{}.partial", getpid());
-  error = write_pieces(partial, pieces);
-  if (!error) fs::rename(partial, target, error);
   std::error_code ignored;
+  const fs::file_status old = fs::status(target, ignored);
+  std::error_code error = write_pieces(partial, pieces, std::ios::trunc);
+  if (!error && fs::exists(old)) fs::permissions(partial, old.permissions(), error);
+  if (!error) fs::rename(partial, target, error);
   if (error) fs::remove(partial, ignored);
   return error;
+}
+
+// Follows links, also one whose file is still to be made. It stops at a descriptor's, as behind /dev/stdout:
+// that names an open stream, not a file to replace.
+fs::path resolve(fs::path path) {
+  constexpr int kMaxLinks = 40;
+  for (int links = 0; links < kMaxLinks && fs::is_symlink(path); ++links) {
+    const fs::path folder = fs::canonical(fs::absolute(path).parent_path());
+    if (folder.string().starts_with("/proc/")) break;
+    path = folder / fs::read_symlink(path);
+  }
+  return path;
 }
 
 }  // namespace
 
 void write_file(const fs::path& path, const Pieces& pieces) {
-  std::error_code error;
-  error = fs::is_other(path, error) ? write_pieces(path, pieces) : replace(path, pieces);
+  const fs::path target = resolve(path);
+  const bool is_stream = fs::is_symlink(target) || fs::is_other(target);
+  const std::error_code error =
+      is_stream ? write_pieces(target, pieces, std::ios::app) : replace(target, pieces);
   if (error) throw std::system_error(error, "cannot write " + path.string());
 }
 

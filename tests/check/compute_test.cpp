@@ -129,6 +129,27 @@ TEST_P(Compute, NeitherReplacesItsInputNorHidesAFailedWrite) {
   EXPECT_EQ(std::ranges::distance(std::filesystem::directory_iterator(folder / ".")), 1);
 }
 
+TEST_P(Compute, KeepsTheOutputsPermissionsAndLinks) {
+  namespace fs = std::filesystem;
+  write_input({{"a", DType::bf16, {2, 3}}, {"b", DType::bf16, {2, 3}}});
+  fs::create_symlink("target", output);
+  expect_models_output({}, DType::bf16, {});
+  fs::permissions(folder / "target", fs::perms::owner_all);
+  expect_models_output({"--out-dtype", "f32"}, DType::f32, {});
+  EXPECT_TRUE(fs::is_symlink(output));
+  EXPECT_EQ(fs::status(folder / "target").permissions(), fs::perms::owner_all);
+}
+
+TEST(Commands, ThatDoNotExistAreNamedWithTheChoices) {
+  const Outcome misspelt = run_program("repro-check", {"selftst"});
+  EXPECT_EQ(misspelt.status, 2);
+  EXPECT_THAT(misspelt.output, HasSubstr(R"(no command "selftst"; the choices are compute, selftest)"));
+  EXPECT_THAT(run_program("repro-check", {"compute", "det", "in", "-o", "out"}).output,
+              HasSubstr(R"("det"; the choices are gemm)"));
+  EXPECT_EQ(run_program("repro-check", {"selftest", "--devise", "cpu"}).status, 2);
+  EXPECT_EQ(run_program("repro-check", {"--devise", "selftest"}).status, 2);
+}
+
 TEST(Selftest, PassesAndSaysWhatItTested) {
   const Outcome outcome = run_program("repro-check", {"selftest"});
   EXPECT_EQ(outcome.status, 0);

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "kernels/cuda/schedule.hpp"
+#include "src/core/cost_model.hpp"
 #include "tests/support/gemm_testing.hpp"
 
 namespace repro::tests {
@@ -68,6 +69,9 @@ void expect_runnable(const GemmShape& drawn, const Gpu& gpu, const GemmPlan& pla
             arith::tree_levels(plan.leaves_per_part));
   if (wgmma) {
     ASSERT_LE(cuda::wgmma_shared_bytes(plan), gpu.shared_bytes_per_sm - 1024);
+  } else {
+    ASSERT_LE(arith::ceil_div(plan.blocks, gpu.sms) * cuda::kMmaTiles[plan.tile].shared_bytes(),
+              gpu.shared_bytes_per_sm);
   }
 }
 
@@ -99,6 +103,19 @@ TEST(Plans, FitAnyScratchFromTheMinimum) {
         ASSERT_LE(core::choose_plan(drawn, gpu, usable).scratch_bytes(drawn.m * drawn.n), usable) << trial;
       }
     }
+  }
+}
+
+TEST(Plans, LoseNothingByTheSearchsShortcuts) {
+  std::mt19937_64 engine(3);
+  for (int trial = 0; trial < 600; ++trial) {
+    const GemmShape drawn = random_shape(engine, 16);
+    const Gpu gpu = h200();
+    double least_ns = INFINITY;
+    core::for_each_candidate(drawn, gpu, core::kernel_for(drawn, gpu), [&](const GemmPlan& plan) {
+      least_ns = std::min(least_ns, core::estimated_ns(drawn, gpu, plan));
+    });
+    ASSERT_EQ(core::estimated_ns(drawn, gpu, core::choose_plan(drawn, gpu, SIZE_MAX)), least_ns) << trial;
   }
 }
 

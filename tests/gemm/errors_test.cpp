@@ -45,6 +45,8 @@ TEST_P(GemmErrors, ForShapes) {
 
 TEST_P(GemmErrors, ForTypes) {
   expect_refusal("a is f16 but b is bf16", [](Call& call) { call.a.dtype = DType::f16; });
+  expect_refusal(
+      "f32 inputs are not offered", [](Call& call) { call.b.dtype = DType::f32; }, Status::unsupported);
   expect_refusal("c is f16 but must be bf16", [](Call& call) { call.c.dtype = DType::f16; });
   expect_refusal("the bias is f16 but must be bf16", [](Call& call) { bias_of(call).dtype = DType::f16; });
   expect_refusal(

@@ -35,6 +35,10 @@ class GpuPlans : public GpuTest {
       for (const GemmPlan& plan : plans) {
         if (plan.scratch_bytes(spec.m * spec.n) >= kScratchBytes) continue;
         backend.tuning.plan = plan;
+        const bool bulk = (plan.swap ? shape.swapped() : shape).bulk_stores && plan.parts == 1 &&
+                          cuda::tile_takes_bulk_stores(plan);
+        bulk_plans += bulk ? 1 : 0;
+        bulk_plans_with_staged_tree += bulk ? plan.staged_levels : 0;
         const ::testing::AssertionResult same = same_bits(placed.run(context()), expected);
         EXPECT_TRUE(same) << describe(spec) << "; " << core::describe(plan);
         if (!same && ++failures == 3) break;
@@ -43,6 +47,8 @@ class GpuPlans : public GpuTest {
   }
 
   static constexpr std::size_t kAll = 1 << 20;
+  int bulk_plans = 0;
+  int bulk_plans_with_staged_tree = 0;
 
  private:
   static constexpr std::size_t kScratchBytes = 63 << 20;
@@ -74,6 +80,39 @@ TEST_F(GpuPlans, AgreeInEveryWayOfStoring) {
   }
 }
 
+// The path of a plain layer. On a few SMs, one tile's stores overlap the next tile's tree.
+TEST_F(GpuPlans, AgreeWhereTheCopyEngineStores) {
+  for (const DType input : kInputTypes) {
+    for (const Storage c : {Storage::rows, Storage::columns}) {
+      for (const int split_k : {1, 8, 32}) {
+        expect_cpus_bits(
+            {.m = 280, .n = 296, .k = 600, .input = input, .output = input, .split_k = split_k, .c = c}, 400,
+            4);
+      }
+      expect_cpus_bits(
+          {.m = 280, .n = 296, .k = 40, .input = input, .output = input, .values = Values::special, .c = c},
+          400, 8);
+    }
+    for (const DType bias : {input, DType::f32}) {
+      expect_cpus_bits({.m = 271,
+                        .n = 296,
+                        .k = 128,
+                        .input = input,
+                        .output = input,
+                        .alpha = 0.7,
+                        .bias = bias,
+                        .b = Storage::rows},
+                       400, 8);
+    }
+    expect_cpus_bits(
+        {.m = 50, .n = 104, .k = 24, .input = input, .output = input, .values = Values::sparse, .alpha = -1},
+        kAll);
+  }
+  if (!core::Backend::of(context()).gpu()->has_wgmma()) return;
+  EXPECT_GT(bulk_plans, 1000);
+  EXPECT_GT(bulk_plans_with_staged_tree, 100);
+}
+
 TEST_F(GpuPlans, AgreeWithEverySplit) {
   for (const int split_k : {2, 8, 64, 256}) {
     for (const int k : {1234, 4096}) {
@@ -92,7 +131,8 @@ TEST_F(GpuPlans, AgreeForRandomCalls) {
 
 // Few enough launches to run under compute-sanitizer.
 TEST_F(GpuPlans, AgreeInASmallSample) {
-  expect_cpus_bits({270, 290, 600, DType::bf16, DType::bf16, Values::normal, 1, 1, 0, DType::f32}, 40, 4);
+  expect_cpus_bits({270, 296, 600, DType::bf16, DType::bf16, Values::normal, 1, 1, 0, DType::f32}, 40, 4);
+  expect_cpus_bits({.m = 270, .n = 296, .k = 600, .output = DType::bf16, .split_k = 16}, 30, 4);
   expect_cpus_bits(
       {.m = 270, .n = 290, .k = 600, .split_k = 32, .beta = 1, .a = Storage::columns, .b = Storage::rows}, 20,
       4);

@@ -1,3 +1,3 @@
-float two_times_three_plus_four_times_one();
+float small_layer();
 
-int main() { return two_times_three_plus_four_times_one() == 10 ? 0 : 1; }
+int main() { return small_layer() == 15 ? 0 : 1; }
