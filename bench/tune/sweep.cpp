@@ -23,7 +23,7 @@ std::vector<TimedPlan> plans_to_time(const core::GemmShape& shape, const core::G
         plan.scratch_bytes(shape.m * shape.n) + core::kScratchAlignment <= core::kDefaultScratchBytes;
     if (fits) plans.push_back({plan, core::estimated_ns(shape, gpu, plan)});
   });
-  std::ranges::stable_sort(plans, {}, &TimedPlan::ns);
+  std::ranges::sort(plans, {}, &TimedPlan::ns);
   const double ns_per_plan =
       calls * ((is_heavy(shape) ? 6 : 2.5) * plans.front().ns + 15'000);  // two replays, and the capture
   const auto count = std::min(

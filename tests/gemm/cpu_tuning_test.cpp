@@ -78,7 +78,7 @@ TEST_P(CpuTarget, GivesTheModelsBitsWhereTheSumPassesInt32) {
           sample.b.set(k, j,
                        sign * (k == 0   ? 1.0F
                                : k < 16 ? 0.0F
-                                        : 2 - static_cast<float>(1 + j / 8) * 0x1p-7F));
+                                        : 2 - static_cast<float>(1 + j % 5) * 0x1p-7F));
         }
       }
       expect_models_bits(sample);

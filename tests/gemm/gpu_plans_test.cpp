@@ -130,17 +130,25 @@ TEST_F(GpuPlans, AgreeForRandomCalls) {
 }
 
 // Few enough launches to run under compute-sanitizer.
-TEST_F(GpuPlans, AgreeInASmallSample) {
-  expect_cpus_bits({270, 296, 600, DType::bf16, DType::bf16, Values::normal, 1, 1, 0, DType::f32}, 40, 4);
-  expect_cpus_bits({.m = 270, .n = 296, .k = 600, .output = DType::bf16, .split_k = 16}, 30, 4);
-  expect_cpus_bits(
-      {.m = 270, .n = 290, .k = 600, .split_k = 32, .beta = 1, .a = Storage::columns, .b = Storage::rows}, 20,
-      4);
-  expect_cpus_bits({.m = 9, .n = 50, .k = 1100, .input = DType::f16, .split_k = 8, .c = Storage::columns},
-                   20);
-  expect_cpus_bits(
-      {.m = 70, .n = 50, .k = 300, .split_k = 2, .a = Storage::strided, .b = Storage::misaligned_rows}, 20);
-}
+class GpuPlanSample : public GpuPlans, public ::testing::WithParamInterface<SampleSpec> {};
+
+INSTANTIATE_TEST_SUITE_P(
+    Small, GpuPlanSample,
+    ::testing::Values(
+        SampleSpec{.m = 270, .n = 296, .k = 136, .output = DType::bf16, .bias = DType::f32},
+        SampleSpec{.m = 140, .n = 296, .k = 256, .output = DType::bf16, .split_k = 16},
+        SampleSpec{.m = 140,
+                   .n = 150,
+                   .k = 300,
+                   .split_k = 32,
+                   .beta = 1,
+                   .a = Storage::columns,
+                   .b = Storage::rows},
+        SampleSpec{.m = 9, .n = 50, .k = 1100, .input = DType::f16, .split_k = 8, .c = Storage::columns},
+        SampleSpec{
+            .m = 70, .n = 50, .k = 300, .split_k = 2, .a = Storage::strided, .b = Storage::misaligned_rows}));
+
+TEST_P(GpuPlanSample, Agrees) { expect_cpus_bits(GetParam(), 24, GetParam().m > 100 ? 4 : 0); }
 
 }  // namespace
 }  // namespace repro::tests

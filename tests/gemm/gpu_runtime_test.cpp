@@ -69,10 +69,11 @@ TEST_F(GpuRuntime, EachCallSeesTheResultOfTheLast) {
   const support::Stream stream = support::make_stream();
   const Context gpu = Context::cuda(stream.get());
   const Context cpu = Context::cpu();
-  for (const auto& [size, split_k] : {std::pair{64, 1}, {512, 1}, {512, 8}}) {
+  for (const auto& choice : {std::pair{64, 1}, {512, 1}, {512, 8}}) {
+    const int size = choice.first;
+    const int split_k = choice.second;
     const Sample sample({.m = size, .n = size, .k = size, .output = DType::bf16, .beta = 1});
-    const auto queue_chain = [&, size = size, split_k = split_k](const Context& context,
-                                                                 const PlacedSample& placed) {
+    const auto queue_chain = [&](const Context& context, const PlacedSample& placed) {
       const GemmOptions options{.arithmetic = arithmetic(), .split_k = split_k, .alpha = 1 / std::sqrt(size)};
       for (int round = 0; round < 10; ++round) {
         gemm(context, placed.a(), placed.b(), placed.c(), options);

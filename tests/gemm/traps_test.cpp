@@ -15,9 +15,9 @@ Sample order_probe(const SampleSpec& spec) {
   const std::int64_t last = spec.k - 1;
   for (std::int64_t k = 0; k < spec.k; ++k) {
     const bool large = k == 0 || k % 331 == 5 || k == last;
-    sample.a.set(0, k, !large ? 1 : k == 0 ? 32768 : -32768);
+    sample.a.set(0, k, !large ? 1.0F : k == 0 ? 0x1p15F : -0x1p15F);
     for (std::int64_t col = 0; col < std::min<std::int64_t>(spec.n, 8); ++col) {
-      sample.b.set(k, col, !large ? 1 : k == 0 || k == (col == 0 ? last : 331 * col + 5) ? 32768 : 0);
+      sample.b.set(k, col, !large ? 1.0F : k == 0 || k == (col == 0 ? last : 331 * col + 5) ? 0x1p15F : 0.0F);
     }
   }
   return sample;
@@ -65,7 +65,7 @@ TEST_P(GemmTraps, TheOrderProbeGivesWhatTheRuleSays) {
     sample.a.set(0, 3072, -32768);
     sample.b.set(3072, 0, 32768);
     // With one leaf, the ones after the block that cancels are kept.
-    const float kept_after = split_k > 1 ? 0 : arithmetic() == Arithmetic::hopper ? 1008 : 1016;
+    const float kept_after = split_k > 1 ? 0.0F : arithmetic() == Arithmetic::hopper ? 1008.0F : 1016.0F;
     EXPECT_EQ(std::bit_cast<float>(run(sample).bits(0, 0)), expected + kept_after) << split_k;
   }
 }

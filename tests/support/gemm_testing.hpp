@@ -14,10 +14,10 @@
 #include "src/support/sample.hpp"
 
 namespace repro::support {
-inline void PrintTo(Device device,
-                    std::ostream* out) {  // NOLINT(readability-identifier-naming): GoogleTest's name
-  *out << (device == Device::cpu ? "cpu" : "cuda");
-}
+// NOLINTBEGIN(readability-identifier-naming): GoogleTest looks for this name.
+inline void PrintTo(Device device, std::ostream* out) { *out << (device == Device::cpu ? "cpu" : "cuda"); }
+inline void PrintTo(const SampleSpec& spec, std::ostream* out) { *out << describe(spec); }
+// NOLINTEND(readability-identifier-naming)
 }  // namespace repro::support
 
 namespace repro::tests {
