@@ -43,8 +43,9 @@ cuda::GemmPlan Contest::chosen_plan(const Call& call) const {
 support::Graph Contest::capture(const Contender& contender, const Workload& workload, std::int64_t m) const {
   contender.queue(workload.call(m));  // A peer may load its kernel now.
   return support::capture(stream(), [&] {
-    for (int weight = 0; weight < workload.weight_count(); ++weight)
+    for (int weight = 0; weight < workload.weight_count(); ++weight) {
       contender.queue(workload.call(m, weight));
+    }
   });
 }
 

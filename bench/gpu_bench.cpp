@@ -26,8 +26,9 @@ std::uint64_t first_row_by(const Contender& contender, Workload& workload, std::
 
 Row time_case(const Contest& contest, const Layer& layer, Workload& workload, std::int64_t m) {
   std::vector<support::Graph> graphs;
-  for (const Contender& contender : contest.contenders())
+  for (const Contender& contender : contest.contenders()) {
     graphs.push_back(contest.capture(contender, workload, m));
+  }
   const std::vector<double> times = median_microseconds(graphs, contest.stream(), kReplays);
   Row row{layer.name(m),
           m,
@@ -84,16 +85,18 @@ void bench_host_time(const std::vector<Layer>& layers, Shapes shapes, Report& re
         const Contender& contender = contest.contenders()[turn % contenders];
         const auto first_new = m + static_cast<std::int64_t>(turn / contenders) * kCalls;
         times[turn % contenders].push_back(wall_microseconds([&] {
-          for (int call = 0; call < kCalls; ++call)
+          for (int call = 0; call < kCalls; ++call) {
             contender.queue(workload.call(shapes == Shapes::repeated ? m : first_new + call,
                                           call % workload.weight_count()));
+          }
         }));
         support::check_cuda(cudaStreamSynchronize(contest.stream()));
       }
       Row row{
           (shapes == Shapes::repeated ? "host " : "host, from ") + layer.name(m), m, layer.n, layer.k, {}};
-      for (std::size_t i = 0; i < contenders; ++i)
+      for (std::size_t i = 0; i < contenders; ++i) {
         row.timings.push_back({contest.contenders()[i].name, median(times[i]) / kCalls});
+      }
       report.add(row);
     }
   }

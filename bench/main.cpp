@@ -59,8 +59,9 @@ void run_gemm(Request request, Report& report) {
     if (request.device != Device::cuda) request.suites.emplace_back("cpu");
   }
   for (const std::string& suite : request.suites) {
-    if (request.device == (suite == "cpu" ? Device::cuda : Device::cpu))
+    if (request.device == (suite == "cpu" ? Device::cuda : Device::cpu)) {
       throw std::runtime_error(fmt::format("the {} suite does not run on that --device", suite));
+    }
   }
   for (const std::string& suite : request.suites) run_suite(suite, request, report);
 }
@@ -68,8 +69,9 @@ void run_gemm(Request request, Report& report) {
 void run_layer(Request request, Report& report) {
   const bool gpu = request.uses_gpu();
   Layer& layer = request.layer;
-  if (layer.batch_sizes.empty())
+  if (layer.batch_sizes.empty()) {
     layer.batch_sizes = gpu ? Layer().batch_sizes : std::vector<std::int64_t>{1, 8, 32, 128};
+  }
   report.begin_suite("layer", "One layer at several batch sizes");
   if (gpu) {
     bench_on_gpu({layer}, request.gpu_settings(), report);

@@ -41,8 +41,9 @@ Json to_json(const std::string& suite, const Row& row) {
   json["ratio"] = row.timings.size() > 1 ? Json(ratio(row, 1)) : Json();
   for (const Timing& timing : row.timings) json["microseconds"][timing.contender] = timing.microseconds;
   if (!row.plan.empty()) json["plan"] = row.plan;
-  if (row.first_row_fingerprint != 0)
+  if (row.first_row_fingerprint != 0) {
     json["first_row_fingerprint"] = fmt::format("{:016x}", row.first_row_fingerprint);
+  }
   return json;
 }
 
@@ -81,8 +82,9 @@ void Report::add(const DistinctResults& results) {
   bits_held_ &= results.counts.front().second == 1;
   std::vector<std::string> counts;
   counts.reserve(results.counts.size());
-  for (const auto& [contender, count] : results.counts)
+  for (const auto& [contender, count] : results.counts) {
     counts.push_back(fmt::format("{} {}", contender, count));
+  }
   fmt::print("  distinct results for row 0 over {} batch sizes: {}\n", results.batch_sizes,
              fmt::join(counts, ", "));
 }

@@ -39,8 +39,9 @@ std::vector<Layer> random_layers(int count, std::uint64_t seed) {
     return std::llround(std::exp2(least_log2 + uniform * (greatest_log2 - least_log2)));
   };
   std::vector<Layer> layers(count);
-  for (Layer& layer : layers)
+  for (Layer& layer : layers) {
     layer = {.n = 8 * draw(4, 12), .k = 8 * draw(4, 12), .batch_sizes = {draw(0, 13)}};
+  }
   return layers;
 }
 

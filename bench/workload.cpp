@@ -24,8 +24,9 @@ void fill_with_normal_values(Buffer& buffer, DType dtype, std::uint64_t seed) {
   }
   std::size_t filled = std::min(buffer.size(), sizeof(run[0]) * run.size());
   buffer.write(std::as_bytes(std::span(run)).first(filled));
-  for (; filled < buffer.size(); filled *= 2)
+  for (; filled < buffer.size(); filled *= 2) {
     buffer.write({buffer.data(), std::min(filled, buffer.size() - filled)}, filled);
+  }
 }
 
 }  // namespace

@@ -38,8 +38,9 @@ float block(Arithmetic arithmetic, DType input, std::span<const double> a, std::
 
   if (c != 0) exponent = std::max(exponent, exponent_in(DType::f32, c));
   for (std::size_t k = 0; k < a.size(); ++k) {
-    if (a[k] != 0 && b[k] != 0)
+    if (a[k] != 0 && b[k] != 0) {
       exponent = std::max(exponent, exponent_in(input, a[k]) + exponent_in(input, b[k]));
+    }
   }
   // Every value here has fewer than 53 significant bits, so the doubles are exact.
   const double unit = std::ldexp(1.0, exponent - kept_bits);

@@ -65,8 +65,9 @@ double loss(const std::vector<TimedCase>& cases, const Costs& costs, double erro
   std::future<double> odd_cases = std::async(std::launch::async, sum_from, 1);
   double total = sum_from(0);
   total = (total + odd_cases.get()) / static_cast<double>(cases.size());
-  for (const Term& term : kTerms)
+  for (const Term& term : kTerms) {
     total += 1e-4 * std::pow(std::log(costs.*term.value / core::kFittedCosts.*term.value), 2);
+  }
   return total;
 }
 
@@ -80,8 +81,9 @@ Costs search(const std::vector<TimedCase>& cases, Costs best, int trials, double
     // Terms stand in for one another, so some steps move two.
     const std::array<std::size_t, 2> moved{engine() % kTerms.size(), engine() % kTerms.size()};
     Costs tried = best;
-    for (int i = 0; i <= trial % 2; ++i)
+    for (int i = 0; i <= trial % 2; ++i) {
       tried.*kTerms[moved[i]].value *= std::exp(steps[moved[i]] * normal(engine));
+    }
     const double tried_loss = loss(cases, tried, error_weight);
     const bool better = tried_loss < least_loss;
     if (trial % 2 == 0) steps[moved[0]] = std::clamp(steps[moved[0]] * (better ? 1.6 : 0.85), 0.01, 0.5);
@@ -123,8 +125,9 @@ std::string format_costs(const Costs& costs) {
   std::string text =
       "// The cost model's coefficients, mostly in nanoseconds for each thing named. Written by `repro-tune "
       "fit`.\n";
-  for (const Term& term : kTerms)
+  for (const Term& term : kTerms) {
     text += fmt::format("REPRO_COST({}, {:.3g})\n", term.name, costs.*term.value);
+  }
   return text;
 }
 

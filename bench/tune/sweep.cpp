@@ -56,8 +56,9 @@ std::vector<TimedCase> sweep_plans(const std::vector<Layer>& layers, double seco
         entry.ns = 1e3 * median_microseconds(graph, contest.stream(), 1).front() / workload.weight_count();
         // A GPU at its power limit would time each plan by the heat of the one before.
         const double busy_ns = 2 * entry.ns * workload.weight_count();
-        if (is_heavy(shape))
+        if (is_heavy(shape)) {
           std::this_thread::sleep_for(std::chrono::duration<double, std::nano>(std::min(2 * busy_ns, 3e7)));
+        }
       }
       const TimedPlan& best = *std::ranges::min_element(timed.plans, {}, &TimedPlan::ns);
       fmt::print("{:<42}{:>10.2f} us  {}\n", timed.name, best.ns / 1e3, core::describe(best.plan));

@@ -33,8 +33,9 @@ Tiling choose_tiling(const Output& out, int threads) {
     tiling.down = arith::ceil_div<std::int64_t>(out.rows, tiling.rows);
     tiling.across = arith::ceil_div<std::int64_t>(out.cols, tiling.cols);
     int& longer = tiling.rows >= tiling.cols ? tiling.rows : tiling.cols;
-    if (threads == 1 || tiling.down * tiling.across >= std::int64_t{4} * threads || longer == kStripRows)
+    if (threads == 1 || tiling.down * tiling.across >= std::int64_t{4} * threads || longer == kStripRows) {
       return tiling;
+    }
     longer = side(longer / 2);
   }
 }

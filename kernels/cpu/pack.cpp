@@ -22,8 +22,9 @@ void pack_strip(const std::uint16_t* first, std::int64_t row_stride, std::int64_
   if (row_stride != 1) return by_rows(k_stride);
   for (std::int64_t pair = 0; pair < pairs; ++pair) {
     const std::uint16_t* source = first + 2 * pair * k_stride;
-    for (int row = 0; row < rows; ++row)
+    for (int row = 0; row < rows; ++row) {
       target[pair * kStripRows + row] = pair_of(source[row], source[k_stride + row]);
+    }
   }
 }
 

@@ -125,8 +125,9 @@ class SimdChains {
     };
     Tile<Shorts> greatest;
 #pragma GCC unroll 8
-    for (int i = 0; i < kRows * kVectors; ++i)
+    for (int i = 0; i < kRows * kVectors; ++i) {
       greatest[i / kVectors][i % kVectors] = sum(0, i / kVectors, i % kVectors);
+    }
     // Unrolled, GCC would load everything first and spill it.
 #pragma GCC unroll 1
     for (int pair = 1; pair < kLength / 2; ++pair) {

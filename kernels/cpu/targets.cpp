@@ -7,8 +7,9 @@ std::vector<const Target*> supported_targets() {
 #ifdef __x86_64__
   // A context may be made before the constructor that would do this has run.
   __builtin_cpu_init();
-  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq"))
+  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq")) {
     targets.push_back(&kAvx512Target);
+  }
   if (__builtin_cpu_supports("avx2")) targets.push_back(&kAvx2Target);
 #endif
   targets.push_back(&kPortableTarget);

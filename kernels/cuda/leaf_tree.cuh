@@ -37,8 +37,9 @@ class LeafTree {
       const bool parks_above = level + 1 < kRegisterLevels && park == 2U << level;
       if (parks_above) {
 #pragma unroll
-        for (int i = 0; i < kSums; ++i)
+        for (int i = 0; i < kSums; ++i) {
           waiting_[(level + 1) % kArrays][i] = ptx::pinned_add(waiting_[level][i], sums[i]);
+        }
       }
       if (!parks_above && (add >> level & 1) != 0) {
 #pragma unroll
@@ -60,8 +61,9 @@ class LeafTree {
     if (step.park_level >> kRegisterLevels != 0) {
       float4* target = lowest_of(step.park_level >> kRegisterLevels);
 #pragma unroll
-      for (int i = 0; i < kSums; i += 4)
+      for (int i = 0; i < kSums; i += 4) {
         target[i / 4 * 32] = {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]};
+      }
     }
   }
 
@@ -73,8 +75,9 @@ class LeafTree {
   [[nodiscard]] __device__ __forceinline__ float4* lowest_of(std::uint64_t levels) const {
     const int level = __ffsll(static_cast<std::int64_t>(levels)) - 1;
     const unsigned lane = threadIdx.x % 32;
-    if (level < memory_.staged_levels)
+    if (level < memory_.staged_levels) {
       return static_cast<float4*>(memory_.staging) + level * kLevelVectors + lane;
+    }
     const std::size_t warp = blockIdx.x * kWarps + threadIdx.x / 32;
     return static_cast<float4*>(memory_.scratch) +
            (warp * memory_.spilled_levels + level - memory_.staged_levels) * kLevelVectors + lane;

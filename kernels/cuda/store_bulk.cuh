@@ -52,8 +52,9 @@ __device__ __forceinline__ void store_bulk(float (&sums)[kBlocks * kWidth / 2], 
         const int row =
             static_cast<int>(place.row) + (kBlocks > 1 ? sent / kBoxesAcross * place.block_rows : 0);
         const int col = static_cast<int>(place.col) + (kBlocks > 1 ? sent % kBoxesAcross : sent) * kChunk;
-        if (row < place.row_end)
+        if (row < place.row_end) {
           ptx::store_box(map, {col, row, 0}, staging.start + (sent - (box - slot)) * kBoxBytes);
+        }
       }
       ptx::commit_stores();
     }
@@ -77,10 +78,9 @@ __device__ __forceinline__ void apply_epilogue(float (&sums)[kBlocks * kWidth / 
   const int lane = static_cast<int>(threadIdx.x % 32);
   const std::int64_t col = place.col + lane;
   float bias[kLoads] = {};
-  load_along(
-      bias, out.bias,
-      LineWalk{
-          0, col, 0, 32, {0, place.row < place.row_end ? static_cast<int>((out.cols - col + 31) / 32) : 0}});
+  // A warp with no rows reads nothing: it may not have waited for the earlier grid yet.
+  const Span steps{0, place.row < place.row_end ? static_cast<int>((out.cols - col + 31) / 32) : 0};
+  load_along(bias, out.bias, LineWalk{0, col, 0, 32, steps});
 #pragma unroll
   for (int i = 0; i < kWidth / 4; ++i) {
     const float offset = __shfl_sync(~0U, bias[i / 8], i / 2 % 4 * 8 + lane % 4 * 2 + i % 2);

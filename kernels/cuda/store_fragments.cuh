@@ -126,8 +126,9 @@ __device__ __forceinline__ void finish_staged(const float* staging, const Output
   const int first_row = lanes_go_down ? lane % 16 : 0;
   const int first_col = lanes_go_down ? lane / 16 : lane;
   LineWalk walk{row + first_row, col + first_col, lanes_go_down ? 0 : 1, lanes_go_down ? 2 : 0, {}};
-  if (lanes_go_down && rows.has(first_row))
+  if (lanes_go_down && rows.has(first_row)) {
     walk.steps = {(cols.begin + 1 - first_col) >> 1, (cols.end + 1 - first_col) >> 1};
+  }
   if (!lanes_go_down && cols.has(first_col)) walk.steps = rows;
   const auto step = [&](int i) { return lanes_go_down ? staged_index(0, 2 * i) : staged_index(i, 0); };
 #pragma unroll 1

@@ -28,9 +28,10 @@ Input load(dumps::SafetensorsFile& file, const std::string& name, const std::vec
                                          fmt::join(info.shape, ", "), fmt::join(axes, ", ")));
   }
   const std::optional<DType> dtype = info.library_dtype();
-  if (!dtype)
+  if (!dtype) {
     throw std::runtime_error(
         fmt::format("{} is {}, but gemm takes BF16 or F16, and F32 for a bias", name, info.dtype));
+  }
   return {*dtype, info.shape, support::Buffer(device, file.read(name))};
 }
 

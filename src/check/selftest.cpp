@@ -52,8 +52,9 @@ bool check_batch_sizes(const Context& gpu, const Context& cpu) {
     const support::HostMatrix actual = placed.read_c();
     bool same = true;
     for (std::int64_t row = 0; row < m; ++row) {
-      for (std::int64_t col = 0; col < c.cols; ++col)
+      for (std::int64_t col = 0; col < c.cols; ++col) {
         same &= actual.bits(row, col) == expected.bits(row, col);
+      }
     }
     if (same) continue;
     failures.push_back(sample.spec);

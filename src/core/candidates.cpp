@@ -101,8 +101,9 @@ void visit_rows(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, const Pla
     // Idle rows only pay while they help to share the work out evenly.
     const std::int64_t tiles =
         ceil_div<std::int64_t>(shape.m, plan.rows) * ceil_div<std::int64_t>(shape.n, plan.width);
-    if (plan.rows < std::min<std::int64_t>(tile.max_rows(), shape.m) && tiles > std::int64_t{4} * gpu.sms)
+    if (plan.rows < std::min<std::int64_t>(tile.max_rows(), shape.m) && tiles > std::int64_t{4} * gpu.sms) {
       continue;
+    }
     if (!wanted || wanted(plan)) visit_clusters(shape, gpu, plan, visit);
     if (plan.rows >= shape.m + (plan.rows % cuda::kFragmentRows == 0 ? 0 : step)) return;
   }

@@ -135,8 +135,9 @@ class CudaBackend final : public Backend {
   void adopt_scratch(Scratch scratch) {
     given_scratch_bytes_ = scratch.bytes;
     if (scratch.bytes == 0) return;
-    if (scratch.data == nullptr)
+    if (scratch.data == nullptr) {
       fail(Status::invalid_argument, "the scratch is null but has ", scratch.bytes, " bytes");
+    }
     check_reachable("the scratch", scratch.data);
     if (scratch.bytes <= kScratchAlignment) return;
     std::size_t space = scratch.bytes;

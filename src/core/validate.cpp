@@ -44,8 +44,9 @@ void check_shapes(const GemmArguments& arguments) {
   check_size("a", a);
   check_size("b", b);
   check_size("c", c);
-  if (a.cols != b.rows)
+  if (a.cols != b.rows) {
     refuse("a is ", shape(a), " but b is ", shape(b), ": a's columns must match b's rows");
+  }
   if (c.rows != a.rows || c.cols != b.cols) {
     refuse("a is ", shape(a), " and b is ", shape(b), ", so c must be ", a.rows, "x", b.cols, ", but it is ",
            shape(c));
@@ -55,8 +56,9 @@ void check_shapes(const GemmArguments& arguments) {
            ", so its elements overlap");
   }
   if (!options.bias) return;
-  if (options.bias->size != c.cols)
+  if (options.bias->size != c.cols) {
     refuse("the bias has ", options.bias->size, " values but c is ", shape(c));
+  }
   check_size("the bias", as_row(*options.bias));
 }
 
@@ -75,8 +77,9 @@ void check_types(const GemmArguments& arguments) {
 
 void check_options(const GemmOptions& options) {
   if (options.mode != Mode::ordered) refuse("there is no mode ", static_cast<int>(options.mode));
-  if (options.arithmetic > Arithmetic::ampere)
+  if (options.arithmetic > Arithmetic::ampere) {
     refuse("there is no arithmetic ", static_cast<int>(*options.arithmetic));
+  }
   if (options.split_k < 1 || !std::has_single_bit(static_cast<std::uint64_t>(options.split_k))) {
     refuse("split_k is ", options.split_k, " but must be a power of two");
   }
@@ -128,8 +131,9 @@ GemmProblem make_problem(const GemmArguments& arguments, Arithmetic default_arit
   out.rows = c.rows;
   out.cols = c.cols;
   out.c = {const_cast<void*>(c.data), c.dtype, c.row_stride, c.col_stride};
-  if (const auto& bias = options.bias)
+  if (const auto& bias = options.bias) {
     out.bias = {bias->data, bias->dtype, 0, bias->size > 1 ? bias->stride : 1};
+  }
   out.epilogue = {static_cast<float>(options.alpha), static_cast<float>(options.beta),
                   options.bias.has_value()};
   // An alpha of either zero gives +0, from no products.

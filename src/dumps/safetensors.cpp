@@ -70,8 +70,9 @@ std::vector<std::int64_t> counts_in(const Json& entry, const char* field, const 
 }
 
 TensorInfo parse_entry(const std::string& name, const Json& entry) {
-  if (!entry.contains("dtype") || !entry["dtype"].is_string())
+  if (!entry.contains("dtype") || !entry["dtype"].is_string()) {
     reject("tensor {} has no dtype", in_quotes(name));
+  }
   const std::vector<std::int64_t> offsets = counts_in(entry, "data_offsets", name);
   if (offsets.size() != 2 || offsets[0] > offsets[1]) {
     reject("the data_offsets of tensor {} are not a start and an end", in_quotes(name));
@@ -79,8 +80,9 @@ TensorInfo parse_entry(const std::string& name, const Json& entry) {
   TensorInfo info{entry["dtype"], counts_in(entry, "shape", name), static_cast<std::uint64_t>(offsets[0]),
                   static_cast<std::uint64_t>(offsets[1])};
   const auto* type = std::ranges::find(kFileTypes, info.dtype, &FileType::name);
-  if (type == kFileTypes.end())
+  if (type == kFileTypes.end()) {
     reject("tensor {} has the unknown dtype {}", in_quotes(name), in_quotes(info.dtype));
+  }
 
   std::uint64_t bits = std::ranges::count(info.shape, 0) > 0 ? 0 : type->bits;
   bool overflow = false;
@@ -96,8 +98,9 @@ TensorInfo parse_entry(const std::string& name, const Json& entry) {
 class RepeatedNameFinder : public Json::json_sax_t {
  public:
   bool key(std::string& name) override {
-    if (depth_ == 1 && !names_.insert(name).second)
+    if (depth_ == 1 && !names_.insert(name).second) {
       reject("the name {} stands twice in its header", in_quotes(name));
+    }
     return true;
   }
   bool start_object(std::size_t /*size*/) override { return enter(); }
@@ -134,12 +137,14 @@ void check_coverage(const std::map<std::string, TensorInfo>& tensors, std::uint6
   std::ranges::sort(ranges);
   std::uint64_t covered = 0;
   for (const auto& [begin, end, name] : ranges) {
-    if (begin != covered)
+    if (begin != covered) {
       reject("tensor {} starts at byte {} of the data, not at {}", in_quotes(*name), begin, covered);
+    }
     covered = end;
   }
-  if (covered != data_bytes)
+  if (covered != data_bytes) {
     reject("its header describes {} bytes of data, but {} follow", covered, data_bytes);
+  }
 }
 
 }  // namespace
@@ -154,8 +159,9 @@ std::optional<DType> TensorInfo::library_dtype() const {
 
 SafetensorsFile::SafetensorsFile(const std::filesystem::path& path) : path_(path) {
   std::error_code ignored;
-  if (std::filesystem::is_other(path, ignored))
+  if (std::filesystem::is_other(path, ignored)) {
     reject("cannot read {}: it must be a regular file, not a pipe or a device", path.string());
+  }
   try {
     read_header();
   } catch (const std::system_error& error) {
@@ -170,8 +176,9 @@ void SafetensorsFile::read_header() {
   file_.open(path_, std::ios::binary);
   if (!file_) throw std::system_error(errno, std::generic_category());
   std::uint64_t header_bytes = 0;
-  if (!file_.read(reinterpret_cast<char*>(&header_bytes), kLengthBytes))
+  if (!file_.read(reinterpret_cast<char*>(&header_bytes), kLengthBytes)) {
     reject("it has only {} bytes", file_bytes);
+  }
   if (header_bytes > std::min(kMaxHeaderBytes, file_bytes - kLengthBytes)) {
     reject("it claims a header of {} bytes, in a file of {} (the limit is {})", header_bytes, file_bytes,
            kMaxHeaderBytes);

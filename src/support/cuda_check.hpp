@@ -8,8 +8,9 @@
 namespace repro::support {
 
 inline void check_cuda(cudaError_t status) {
-  if (status != cudaSuccess)
+  if (status != cudaSuccess) {
     throw std::runtime_error(std::string("CUDA failed: ") + cudaGetErrorString(status));
+  }
 }
 
 }  // namespace repro::support

@@ -19,8 +19,9 @@ std::string describe(const SampleSpec& spec) {
   if (spec.beta != plain.beta) text += fmt::format(", beta {}", spec.beta);
   if (spec.bias) text += fmt::format(", {} bias", name(*spec.bias));
   const auto add_storage = [&](char matrix, Storage storage, Storage usual) {
-    if (storage != usual)
+    if (storage != usual) {
       text += fmt::format(", {} {}", matrix, kStorages.at(static_cast<std::size_t>(storage)));
+    }
   };
   add_storage('a', spec.a, plain.a);
   add_storage('b', spec.b, plain.b);

@@ -91,8 +91,9 @@ TEST_F(Safetensors, WithAnyByteChangedOpenOrNameTheFile) {
     text[engine() % text.size()] = static_cast<char>(engine());
     try {
       auto file = open(text);
-      for (const auto& [name, info] : file.tensors())
+      for (const auto& [name, info] : file.tensors()) {
         EXPECT_EQ(file.read(name).size(), info.end - info.begin);
+      }
     } catch (const std::runtime_error& error) {
       EXPECT_THAT(error.what(), HasSubstr(path));
     }

@@ -15,8 +15,9 @@ class CpuTarget : public ::testing::TestWithParam<std::string> {
     for (const cpu::Target* target : cpu::supported_targets()) {
       if (target->name == GetParam()) core::Backend::of(context).tuning.cpu_target = target;
     }
-    if (core::Backend::of(context).tuning.cpu_target == nullptr)
+    if (core::Backend::of(context).tuning.cpu_target == nullptr) {
       GTEST_SKIP() << "this CPU lacks " << GetParam();
+    }
   }
 
   HostMatrix run(Sample sample, Arithmetic arithmetic) {

@@ -125,8 +125,9 @@ TEST_F(GpuPlans, AgreeWithEverySplit) {
 
 // On a few SMs, a block takes many tiles in turn.
 TEST_F(GpuPlans, AgreeForRandomCalls) {
-  for (std::uint64_t seed = 0; seed < 200; ++seed)
+  for (std::uint64_t seed = 0; seed < 200; ++seed) {
     expect_cpus_bits(random_spec(seed, 700), 25, seed % 2 == 0 ? 0 : 4);
+  }
 }
 
 // Few enough launches to run under compute-sanitizer.

@@ -122,8 +122,9 @@ TEST_F(GpuRuntime, ThreadsMayShareAContext) {
 TEST_F(GpuRuntime, StreamsMayRunAtOnce) {
   std::vector<support::Stream> streams;
   std::vector<Context> contexts;
-  while (streams.size() < 2 * kSpecs.size())
+  while (streams.size() < 2 * kSpecs.size()) {
     contexts.push_back(Context::cuda(streams.emplace_back(support::make_stream()).get()));
+  }
   call_from_threads([&](std::size_t thread) -> const Context& { return contexts[thread]; }, arithmetic());
 }
 

@@ -30,8 +30,9 @@ TEST(Model, GivesEveryResultRecordedFromWgmmaAndMmaSync) {
   int results = 0;
   for (const auto& [key, info] : file.tensors()) {
     const bool is_bf16 = key.starts_with("bf16.");
-    if ((!is_bf16 && !key.starts_with("f16.")) || (!key.ends_with(".wgmma") && !key.ends_with(".mma_sync")))
+    if ((!is_bf16 && !key.starts_with("f16.")) || (!key.ends_with(".wgmma") && !key.ends_with(".mma_sync"))) {
       continue;
+    }
     const std::string stem = key.substr(0, key.rfind('.'));
     const auto a = read_rows(file, stem + ".a");
     const auto b = read_rows(file, stem + ".b");

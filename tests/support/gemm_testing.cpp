@@ -11,8 +11,9 @@
 namespace repro::tests {
 
 ::testing::AssertionResult same_bits(const HostMatrix& actual, const HostMatrix& expected) {
-  if (actual.bytes().size() != expected.bytes().size())
+  if (actual.bytes().size() != expected.bytes().size()) {
     return ::testing::AssertionFailure() << "the sizes differ";
+  }
   if (std::memcmp(actual.bytes().data(), expected.bytes().data(), actual.bytes().size()) == 0) {
     return ::testing::AssertionSuccess();
   }
