@@ -14,7 +14,7 @@ run(${prefix}/bin/repro-check selftest --device cpu)
 run(${prefix}/bin/repro-bench --version)
 
 file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${prefix}/bin/repro-check ${prefix}/bin/repro-bench RESOLVED_DEPENDENCIES_VAR
-     needed PRE_EXCLUDE_REGEXES "^(libc|libm|libdl|librt|libpthread|lib[a-z]*san)\\.so" "^ld-linux")
+     needed PRE_EXCLUDE_REGEXES "^(libc|libm|libdl|librt|libpthread|libresolv|lib[a-z]*san)\\.so" "^ld-linux")
 if(needed)
   message(FATAL_ERROR "The programs need more than the C library: ${needed}")
 endif()
