@@ -37,7 +37,7 @@ core::GemmShape Contest::shape_of(const Call& call) const {
 
 cuda::GemmPlan Contest::chosen_plan(const Call& call) const {
   return core::choose_plan(shape_of(call), *backend().gpu(),
-                           core::kDefaultScratchBytes - core::kScratchAlignment);
+                           core::usable_scratch_bytes(core::kDefaultScratchBytes));
 }
 
 support::Graph Contest::capture(const Contender& contender, const Workload& workload, std::int64_t m) const {

@@ -104,25 +104,18 @@ int run(CLI::App& app, int count, char** arguments) {
   };
   const auto add_cpu_options = [&](CLI::App* command) {
     support::add_device(*command, request.device, "Default: the GPU if there is one");
-    command->add_option("--threads", request.threads, "CPU threads. Default: one for each core")
-        ->check(CLI::Range(0, 1024));
-  };
-  const auto add_suites = [&](CLI::App* command, const std::vector<std::string>& names) {
-    command->add_option("--suite", request.suites, "Run these suites alone")
-        ->delimiter(',')
-        ->check(CLI::IsMember(names));
-    command->add_option("--count", request.random_count, "Shapes in the random suite. Default: 40")
-        ->check(CLI::Range(1, 10000));
-    command->add_option("--seed", request.seed, "Of the random suite. Default: 1");
-  };
-  const auto add_split = [&](CLI::App* command) {
-    command->add_option("--split-k", request.layer.split_k, "A power of two");
+    support::add_threads(*command, request.threads);
   };
 
   CLI::App* gemm = add_command("gemm", "The grid, other real shapes, host time and the CPU replay",
                                [&] { run_gemm(request, report); });
   add_cpu_options(gemm);
-  add_suites(gemm, {"grid", "other", "random", "host", "first-call", "cpu"});
+  gemm->add_option("--suite", request.suites, "Run these suites alone")
+      ->delimiter(',')
+      ->check(CLI::IsMember({"grid", "other", "random", "host", "first-call", "cpu"}));
+  gemm->add_option("--count", request.random_count, "Shapes in the random suite. Default: 40")
+      ->check(CLI::Range(1, 10000));
+  gemm->add_option("--seed", request.seed, "Of the random suite. Default: 1");
 
   add_command("split", "The grid with split_k 8", [&] {
     request.layer.split_k = 8;
@@ -133,7 +126,7 @@ int run(CLI::App& app, int count, char** arguments) {
       add_command("layer", "One layer at several batch sizes: the speed, and whether the bits agree",
                   [&] { run_layer(request, report); });
   add_cpu_options(layer);
-  add_split(layer);
+  layer->add_option("--split-k", request.layer.split_k, "A power of two");
   const CLI::Range size(1, 1 << 24);
   layer->add_option("-m,--batch", request.layer.batch_sizes, "Batch sizes, such as 1,8,64")
       ->delimiter(',')

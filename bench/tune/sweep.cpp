@@ -20,7 +20,7 @@ std::vector<TimedPlan> plans_to_time(const core::GemmShape& shape, const core::G
   std::vector<TimedPlan> plans;
   core::for_each_candidate(shape, gpu, core::kernel_for(shape, gpu), [&](const cuda::GemmPlan& plan) {
     const bool fits =
-        plan.scratch_bytes(shape.m * shape.n) + core::kScratchAlignment <= core::kDefaultScratchBytes;
+        plan.scratch_bytes(shape.m * shape.n) <= core::usable_scratch_bytes(core::kDefaultScratchBytes);
     if (fits) plans.push_back({plan, core::estimated_ns(shape, gpu, plan)});
   });
   std::ranges::sort(plans, {}, &TimedPlan::ns);

@@ -31,7 +31,6 @@ class Pipeline {
     ptx::publish_barriers();
   }
 
-  [[nodiscard]] __device__ __forceinline__ int stage_bytes() const { return stage_bytes_; }
   [[nodiscard]] __device__ __forceinline__ int staging_offset() const { return stages_ * stage_bytes_; }
   [[nodiscard]] __device__ __forceinline__ int stage_offset() const { return stage_ * stage_bytes_; }
   [[nodiscard]] __device__ __forceinline__ ptx::SharedAddress base() const { return base_; }

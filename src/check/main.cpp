@@ -23,8 +23,7 @@ void add_compute(CLI::App& app, ComputeRequest& request) {
   add_choice<std::optional<DType>, DType>(gemm, "--out-dtype", request.output_dtype,
                                           {{"bf16", DType::bf16}, {"f16", DType::f16}, {"f32", DType::f32}},
                                           "The inputs' type (the default) or f32");
-  gemm.add_option("--threads", request.threads, "CPU threads. Default: one for each core")
-      ->check(CLI::Range(0, 1024));
+  support::add_threads(gemm, request.threads);
   gemm.callback([&request] { compute_gemm(request); });
   support::require_subcommand(*compute);
 }

@@ -45,12 +45,11 @@ void visit_parts(const GemmShape& shape, GemmPlan plan, int slots, int register_
 void visit_memory(const GemmShape& shape, GemmPlan plan, int bytes, const PlanVisitor& visit) {
   const WgmmaTile& tile = cuda::kWgmmaTiles[plan.tile];
   // Stages that would never be filled only take time to set up.
-  const std::int64_t part_depth = std::min(shape.k, plan.leaves_per_part * shape.leaves.length);
   const std::int64_t rounds =
       ceil_div<std::int64_t>(count_tiles(shape, plan) * plan.parts, plan.blocks / plan.cluster_size());
-  const auto useful_stages = static_cast<int>(
-      std::clamp<std::int64_t>(rounds * ceil_div<std::int64_t>(part_depth, tile.slabs * cuda::kSlabDepth),
-                               kMinStages, cuda::kMaxStages));
+  const auto useful_stages = static_cast<int>(std::clamp<std::int64_t>(
+      rounds * ceil_div<std::int64_t>(part_depth(shape, plan), tile.slabs * cuda::kSlabDepth), kMinStages,
+      cuda::kMaxStages));
   const int output_bytes = 2 * tile.warp_sums();
   for (; plan.staged_levels <= 1 && plan.spilled_levels >= 0; ++plan.staged_levels, --plan.spilled_levels) {
     plan.staging_bytes = std::max(cuda::kMinStagingBytes, plan.staged_levels * 4 * tile.warp_sums());
@@ -76,7 +75,7 @@ void visit_clusters(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, const
       if (cluster.down > down || cluster.across > across) continue;
       plan.cluster_down = cluster.down;
       plan.cluster_across = cluster.across;
-      const int slots = gpu.resident_clusters[std::countr_zero(static_cast<unsigned>(plan.cluster_size()))];
+      const int slots = gpu.resident_clusters_of(plan.cluster_size());
       visit_parts(shape, plan, slots * blocks_per_sm, tile.register_levels,
                   [&](const GemmPlan& divided) { visit_memory(shape, divided, shared_bytes, visit); });
     }
@@ -99,8 +98,7 @@ void visit_rows(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, const Pla
     if (shape.a == Layout::mn_major && !std::has_single_bit(static_cast<unsigned>(plan.rows))) continue;
     if (!can_load(shape.a, plan.rows, tile)) continue;
     // Idle rows only pay while they help to share the work out evenly.
-    const std::int64_t tiles =
-        ceil_div<std::int64_t>(shape.m, plan.rows) * ceil_div<std::int64_t>(shape.n, plan.width);
+    const std::int64_t tiles = count_tiles(shape, plan);
     if (plan.rows < std::min<std::int64_t>(tile.max_rows(), shape.m) && tiles > std::int64_t{4} * gpu.sms) {
       continue;
     }

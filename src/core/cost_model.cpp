@@ -1,7 +1,6 @@
 #include "src/core/cost_model.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
 namespace repro::core {
@@ -50,7 +49,7 @@ class Estimate {
         rounds_(std::ceil(work_ / plan.blocks)),
         blocks_per_sm_(ceil_ratio(plan.blocks, usable_sms())),
         leaves_(static_cast<double>(std::min(plan.leaves_per_part, shape.leaves.count))),
-        steps_(ceil_ratio(std::min(shape.k, plan.leaves_per_part * shape.leaves.length), 16)) {}
+        steps_(ceil_ratio(part_depth(shape, plan), 16)) {}
 
   [[nodiscard]] double wgmma() const {
     const WgmmaTile& tile = cuda::kWgmmaTiles[plan_.tile];
@@ -207,8 +206,8 @@ class Estimate {
   }
 
   [[nodiscard]] int usable_sms() const {
-    const auto size = static_cast<unsigned>(plan_.cluster_size());
-    return size == 1 ? gpu_.sms : plan_.cluster_size() * gpu_.resident_clusters[std::countr_zero(size)];
+    const int size = plan_.cluster_size();
+    return size == 1 ? gpu_.sms : size * gpu_.resident_clusters_of(size);
   }
 
   [[nodiscard]] bool two_fit_an_sm() const {
@@ -248,7 +247,7 @@ double estimated_ns(const GemmShape& shape, const Gpu& gpu, const GemmPlan& plan
 double least_ns_with_tile(const GemmShape& shape, const Gpu& gpu, const GemmPlan& plan) {
   const Costs& costs = kFittedCosts;
   const GemmShape turned = plan.swap ? shape.swapped() : shape;
-  const double tiles = ceil_ratio(turned.m, plan.rows) * ceil_ratio(turned.n, plan.width);
+  const auto tiles = static_cast<double>(count_tiles(turned, plan));
   const double steps = ceil_ratio(shape.k, 16);
   const auto step_bytes = static_cast<double>(
       32 * (std::min<std::int64_t>(plan.rows, turned.m) + std::min<std::int64_t>(plan.width, turned.n)));

@@ -130,8 +130,6 @@ class CudaBackend final : public Backend {
     return {data, kDefaultScratchBytes};
   }
 
-  // Counts the scratch as if its start were as misaligned as can be, so that sizes mean the same at any
-  // address.
   void adopt_scratch(Scratch scratch) {
     given_scratch_bytes_ = scratch.bytes;
     if (scratch.bytes == 0) return;
@@ -139,9 +137,10 @@ class CudaBackend final : public Backend {
       fail(Status::invalid_argument, "the scratch is null but has ", scratch.bytes, " bytes");
     }
     check_reachable("the scratch", scratch.data);
-    if (scratch.bytes <= kScratchAlignment) return;
+    const std::size_t usable_bytes = usable_scratch_bytes(scratch.bytes);
+    if (usable_bytes == 0) return;
     std::size_t space = scratch.bytes;
-    scratch_ = {std::align(kScratchAlignment, 1, scratch.data, space), scratch.bytes - kScratchAlignment};
+    scratch_ = {std::align(kScratchAlignment, 1, scratch.data, space), usable_bytes};
   }
 
   void check_scratch(const GemmProblem& problem, std::size_t bytes) const {

@@ -1,6 +1,8 @@
 // All that a GPU plan depends on, besides the GPU and its scratch.
 #pragma once
 
+#include <algorithm>
+
 #include "kernels/cuda/gemm_plan.hpp"
 #include "kernels/cuda/layout.hpp"
 
@@ -41,6 +43,11 @@ inline GemmShape shape_of(const GemmProblem& problem) {
 inline std::int64_t count_tiles(const GemmShape& shape, const cuda::GemmPlan& plan) {
   return arith::ceil_div(shape.m, std::int64_t{plan.rows} * plan.cluster_down) *
          arith::ceil_div(shape.n, std::int64_t{plan.width} * plan.cluster_across);
+}
+
+// The k of one part. The last may have fewer.
+inline std::int64_t part_depth(const GemmShape& shape, const cuda::GemmPlan& plan) {
+  return std::min(shape.k, plan.leaves_per_part * shape.leaves.length);
 }
 
 }  // namespace repro::core

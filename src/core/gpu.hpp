@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <optional>
 #include <string>
 
@@ -18,6 +19,10 @@ struct Gpu {
   // Clusters of 1, 2, 4 and 8 blocks that run at once, with one block to an SM. A cluster must fit in one of
   // the chip's groups of SMs, so larger ones leave some idle.
   std::array<int, 4> resident_clusters{};
+
+  [[nodiscard]] int resident_clusters_of(int size) const {
+    return resident_clusters[std::countr_zero(static_cast<unsigned>(size))];
+  }
 
   // wgmma exists on this generation alone.
   [[nodiscard]] bool has_wgmma() const { return capability == 90; }

@@ -15,6 +15,12 @@ namespace repro::core {
 inline constexpr std::size_t kDefaultScratchBytes = std::size_t{64} << 20;
 inline constexpr std::size_t kScratchAlignment = 256;
 
+// What plans may use of a scratch. Its start counts as misaligned, so that sizes mean the same at any
+// address.
+constexpr std::size_t usable_scratch_bytes(std::size_t bytes) {
+  return bytes > kScratchAlignment ? bytes - kScratchAlignment : 0;
+}
+
 using PlanVisitor = std::function<void(const cuda::GemmPlan&)>;
 // Gets a wgmma plan that has only its tile, rows and swap.
 using TileFilter = std::function<bool(const cuda::GemmPlan&)>;

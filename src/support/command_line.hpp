@@ -34,6 +34,11 @@ CLI::Option* add_device(CLI::App& command, Target& device, const std::string& he
                                     {{"cpu", Device::cpu}, {"cuda", Device::cuda}}, help);
 }
 
+inline void add_threads(CLI::App& command, int& threads) {
+  command.add_option("--threads", threads, "CPU threads. Default: one for each core")
+      ->check(CLI::Range(0, 1024));
+}
+
 // CLI11 would only say that a subcommand is required. Call this last: subcommands inherit its settings.
 inline void require_subcommand(CLI::App& command) {
   command.require_subcommand(0, 1)->prefix_command()->parse_complete_callback([&command] {
