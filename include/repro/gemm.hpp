@@ -20,6 +20,14 @@ namespace repro {
 void gemm(const Context& context, const ConstMatrixView& a, const ConstMatrixView& b, const MatrixView& c,
           const GemmOptions& options = {});
 
+/// y = alpha * a * x + beta * y + bias, where a is M x K, x has K elements, and y and the bias have M.
+///
+/// Ordered, it is `gemm` of the one row x by a transposed, with the same types, bits and scratch.
+/// Exact, the whole expression is rounded once: a and x share any type, y and the bias may each have any, and
+/// `arithmetic` and `split_k` change nothing. It is queued, and fails, as `gemm` is and does.
+void gemv(const Context& context, const ConstMatrixView& a, const ConstVectorView& x, const VectorView& y,
+          const GemmOptions& options = {});
+
 struct ScratchSize {
   std::size_t minimum_bytes = 0;    ///< With less, the call fails.
   std::size_t preferred_bytes = 0;  ///< With this much, it runs at its fastest.

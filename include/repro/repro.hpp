@@ -1,9 +1,11 @@
-// All of repro's public API.
+// All of repro's API for host code. CUDA code may add atomic_sum.cuh and thrust.cuh.
 #pragma once
 
+#include "repro/accumulator.hpp"
 #include "repro/context.hpp"
 #include "repro/dtype.hpp"
 #include "repro/error.hpp"
 #include "repro/gemm.hpp"
 #include "repro/options.hpp"
+#include "repro/reduce.hpp"
 #include "repro/view.hpp"

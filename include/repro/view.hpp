@@ -54,6 +54,16 @@ struct BasicVectorView {
 using VectorView = BasicVectorView<void>;
 using ConstVectorView = BasicVectorView<const void>;
 
+/// Where one result goes. A pointer to an element type converts to it.
+struct ScalarView {
+  template <class T>
+  constexpr ScalarView(T* address) : data(address), dtype(dtype_of<T>()) {}
+  constexpr ScalarView(void* address, DType type) : data(address), dtype(type) {}
+
+  void* data;
+  DType dtype;
+};
+
 /// The views that a `T*` makes: read-only if T is const.
 template <class T>
 using MatrixViewOf = std::conditional_t<std::is_const_v<T>, ConstMatrixView, MatrixView>;

@@ -1,10 +1,6 @@
 #pragma once
 
-#ifdef __CUDACC__
-#define REPRO_HOST_DEVICE __host__ __device__ __forceinline__
-#else
-#define REPRO_HOST_DEVICE inline
-#endif
+#include "repro/detail/host_device.hpp"
 
 namespace repro::arith {
 

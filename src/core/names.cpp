@@ -8,6 +8,15 @@ std::string_view name(DType dtype) {
     case DType::f16: return "f16";
     case DType::bf16: return "bf16";
     case DType::f32: return "f32";
+    case DType::f64: return "f64";
+  }
+  return "unknown";
+}
+
+std::string_view name(Mode mode) {
+  switch (mode) {
+    case Mode::ordered: return "ordered";
+    case Mode::exact: return "exact";
   }
   return "unknown";
 }

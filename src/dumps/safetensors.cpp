@@ -32,7 +32,7 @@ constexpr auto kFileTypes = std::to_array<FileType>({
     {"F16", 16, DType::f16},
     {"BF16", 16, DType::bf16},
     {"F32", 32, DType::f32},
-    {"F64", 64},
+    {"F64", 64, DType::f64},
     {"C64", 64},
     {"F8_E4M3", 8},
     {"F8_E5M2", 8},
