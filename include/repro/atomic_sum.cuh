@@ -26,13 +26,7 @@ class AtomicSum {
   }
 
   /// Adds what `other` holds, such as one block's share. Nothing may be adding to `other`.
-  __device__ void merge(const AtomicSum& other) {
-    if (other.sum_.specials != 0) detail::AtomicUpdate::set_bits(sum_.specials, other.sum_.specials);
-    for (int index = 0; index < sum_.kLimbs; ++index) {
-      const auto limb = static_cast<std::int64_t>(other.sum_.limbs[index]);
-      if (limb != 0) sum_.template add_to_limb<detail::AtomicUpdate>(index, limb);
-    }
-  }
+  __device__ void merge(const AtomicSum& other) { sum_.template merge<detail::AtomicUpdate>(other.sum_); }
 
   /// The sum rounded once, to nearest even, into any element type.
   template <class Out = T>
@@ -43,7 +37,7 @@ class AtomicSum {
   /// The same sum, to merge or save on the host.
   [[nodiscard]] Accumulator to_accumulator() const {
     Accumulator result;
-    result.sum_.add_multiple(sum_, {1, 0, false, 0});
+    result.sum_.add_multiple(sum_, detail::term_of(1.0));
     return result;
   }
 

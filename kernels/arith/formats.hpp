@@ -54,6 +54,19 @@ REPRO_HOST_DEVICE float load_element(const void* data, DType dtype, std::int64_t
   return widen(static_cast<const std::uint16_t*>(data)[index], dtype);
 }
 
+REPRO_HOST_DEVICE void store_bits(void* data, DType dtype, std::int64_t index, std::uint64_t bits) {
+  const auto store = [&](auto narrowed) {
+#ifdef __CUDA_ARCH__
+    static_cast<decltype(narrowed)*>(data)[index] = narrowed;
+#else
+    memcpy(static_cast<decltype(narrowed)*>(data) + index, &narrowed, sizeof narrowed);  // It may be a float.
+#endif
+  };
+  if (dtype == DType::f64) return store(bits);
+  if (dtype == DType::f32) return store(static_cast<std::uint32_t>(bits));
+  store(static_cast<std::uint16_t>(bits));
+}
+
 // `value` comes from an arithmetic operation, so on the GPU a NaN already has the contract's bits.
 REPRO_HOST_DEVICE void store_element(void* data, DType dtype, std::int64_t index, float value) {
   if (dtype != DType::f32) {

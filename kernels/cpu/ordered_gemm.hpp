@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/cpu/panel.hpp"
+#include "kernels/cpu/target.hpp"
 #include "kernels/cpu/thread_pool.hpp"
 #include "kernels/problem.hpp"
 

@@ -1,4 +1,4 @@
-// Operands as the SIMD chains read them, and what each instruction set provides.
+// Operands as the SIMD chains read them.
 #pragma once
 
 #include <cstdint>
@@ -24,19 +24,6 @@ struct Sums {
   float* data;
   int stride;
 };
-
-struct Target {
-  const char* name;
-  // Turns `pairs` from bits into exponents, and fills `values`.
-  void (*decode)(const Panel& panel, DType input);
-  // Takes every sum through the panels' k.
-  void (*advance_chains)(const Panel& a, const Panel& b, const Sums& sums, DType input,
-                         Arithmetic arithmetic);
-};
-
-extern const Target kPortableTarget;
-extern const Target kAvx2Target;
-extern const Target kAvx512Target;
 
 // One block by the general rule. a and b point into panels' values.
 float general_block(const float* a, const float* b, float c, DType input, Arithmetic arithmetic);

@@ -17,10 +17,6 @@ namespace repro::cpu {
 // Isa gives the vector types Floats, Ints, Words (unsigned) and Shorts, `any` of a mask, and `abs`.
 template <class Isa>
 class SimdChains {
- public:
-  static constexpr Target target(const char* name) { return {name, decode, advance_chains}; }
-
- private:
   using Floats = typename Isa::Floats;
   using Ints = typename Isa::Ints;
   using Words = typename Isa::Words;
@@ -96,10 +92,6 @@ class SimdChains {
         store(pairs + row, (low & 0xFFFF) | high << 16);
       }
     }
-  }
-
-  static void decode(const Panel& panel, DType input) {
-    input == DType::bf16 ? decode_as<DType::bf16>(panel) : decode_as<DType::f16>(panel);
   }
 
   // A tile's rows of one panel, at the block in hand.
@@ -246,6 +238,11 @@ class SimdChains {
       a = {a.values + kLength * kStripRows, a.pairs + kLength / 2 * kStripRows};
       b = {b.values + kLength * kStripRows, b.pairs + kLength / 2 * kStripRows};
     }
+  }
+
+ public:
+  static void decode(const Panel& panel, DType input) {
+    input == DType::bf16 ? decode_as<DType::bf16>(panel) : decode_as<DType::f16>(panel);
   }
 
   static void advance_chains(const Panel& a, const Panel& b, const Sums& sums, DType input,

@@ -1,13 +1,14 @@
-// Compiled with AVX2 enabled.
+// Compiled with AVX2, FMA and F16C enabled.
 #include <immintrin.h>
 
-#include "kernels/cpu/simd_chains.hpp"
+#include "kernels/cpu/simd_target.hpp"
 
 namespace repro::cpu {
 namespace {
 
 struct Avx2 {
   using Floats [[gnu::vector_size(32)]] = float;
+  using Doubles [[gnu::vector_size(32)]] = double;
   using Ints [[gnu::vector_size(32)]] = std::int32_t;
   using Words [[gnu::vector_size(32)]] = std::uint32_t;
   using Shorts [[gnu::vector_size(32)]] = std::int16_t;
@@ -16,10 +17,17 @@ struct Avx2 {
   static Words abs(Words value) {
     return reinterpret_cast<Words>(_mm256_abs_epi32(reinterpret_cast<__m256i>(value)));
   }
+  static Doubles fma(Doubles x, Doubles y, Doubles addend) { return _mm256_fmadd_pd(x, y, addend); }
+  static Words widen_u16(const void* data) {
+    return reinterpret_cast<Words>(_mm256_cvtepu16_epi32(load_half(data)));
+  }
+  static Floats widen_f16(const void* data) { return _mm256_cvtph_ps(load_half(data)); }
+  static Doubles widen_f32(const void* data) { return _mm256_cvtps_pd(_mm_castsi128_ps(load_half(data))); }
+  static __m128i load_half(const void* data) { return _mm_loadu_si128(static_cast<const __m128i*>(data)); }
 };
 
 }  // namespace
 
-constinit const Target kAvx2Target = SimdChains<Avx2>::target("avx2");
+constinit const Target kAvx2Target = make_target<Avx2>("avx2");
 
 }  // namespace repro::cpu

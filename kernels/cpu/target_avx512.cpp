@@ -1,13 +1,14 @@
 // Compiled with AVX-512 BW and DQ enabled.
 #include <immintrin.h>
 
-#include "kernels/cpu/simd_chains.hpp"
+#include "kernels/cpu/simd_target.hpp"
 
 namespace repro::cpu {
 namespace {
 
 struct Avx512 {
   using Floats [[gnu::vector_size(64)]] = float;
+  using Doubles [[gnu::vector_size(64)]] = double;
   using Ints [[gnu::vector_size(64)]] = std::int32_t;
   using Words [[gnu::vector_size(64)]] = std::uint32_t;
   using Shorts [[gnu::vector_size(64)]] = std::int16_t;
@@ -16,10 +17,19 @@ struct Avx512 {
   static Words abs(Words value) {
     return reinterpret_cast<Words>(_mm512_maskz_abs_epi32(0xFFFF, reinterpret_cast<__m512i>(value)));
   }
+  static Doubles fma(Doubles x, Doubles y, Doubles addend) { return _mm512_fmadd_pd(x, y, addend); }
+  static Words widen_u16(const void* data) {
+    return reinterpret_cast<Words>(_mm512_maskz_cvtepu16_epi32(0xFFFF, load_half(data)));
+  }
+  static Floats widen_f16(const void* data) { return _mm512_maskz_cvtph_ps(0xFFFF, load_half(data)); }
+  static Doubles widen_f32(const void* data) {
+    return _mm512_maskz_cvtps_pd(0xFF, _mm256_castsi256_ps(load_half(data)));
+  }
+  static __m256i load_half(const void* data) { return _mm256_loadu_si256(static_cast<const __m256i*>(data)); }
 };
 
 }  // namespace
 
-constinit const Target kAvx512Target = SimdChains<Avx512>::target("avx512");
+constinit const Target kAvx512Target = make_target<Avx512>("avx512");
 
 }  // namespace repro::cpu

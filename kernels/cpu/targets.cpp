@@ -10,7 +10,8 @@ std::vector<const Target*> supported_targets() {
   if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq")) {
     targets.push_back(&kAvx512Target);
   }
-  if (__builtin_cpu_supports("avx2")) targets.push_back(&kAvx2Target);
+  // Every CPU with these two has F16C.
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) targets.push_back(&kAvx2Target);
 #endif
   targets.push_back(&kPortableTarget);
   return targets;

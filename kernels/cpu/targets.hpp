@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "kernels/cpu/panel.hpp"
+#include "kernels/cpu/target.hpp"
 
 namespace repro::cpu {
 

@@ -5,9 +5,10 @@
 #include <optional>
 #include <string>
 
-#include "kernels/cpu/panel.hpp"
+#include "kernels/cpu/target.hpp"
 #include "repro/gemm.hpp"
 #include "src/core/plan.hpp"
+#include "src/core/reduction.hpp"
 
 namespace repro::core {
 
@@ -16,6 +17,8 @@ struct Tuning {
   const cpu::Target* cpu_target = nullptr;
   std::optional<cuda::GemmPlan> plan = std::nullopt;  // one of `candidate_plans` for the calls that follow
   bool overlap_launches = true;
+  // In the context's kind of memory. It counts the exact results that the fast way left in doubt.
+  std::uint64_t* recomputed = nullptr;
 };
 
 class Backend {
@@ -35,6 +38,9 @@ class Backend {
 
   // The problem is valid, and has at least one output.
   virtual void gemm(const GemmProblem& problem) = 0;
+  virtual void reduce(const Reduction& reduction) = 0;
+  // The reduction has one row, which is not empty.
+  virtual ExactSum exact_sum(const Reduction& reduction) = 0;
 
   Tuning tuning;
 };

@@ -3,6 +3,7 @@
 #include <system_error>
 
 #include "kernels/cpu/ordered_gemm.hpp"
+#include "kernels/cpu/reduce.hpp"
 #include "kernels/cpu/targets.hpp"
 #include "src/core/backend.hpp"
 #include "src/core/fail.hpp"
@@ -25,15 +26,31 @@ class CpuBackend final : public Backend {
   [[nodiscard]] const Gpu* gpu() const override { return nullptr; }
 
   void gemm(const GemmProblem& problem) override {
-    const std::lock_guard lock(mutex_);
-    try {
-      cpu::ordered_gemm(problem, target(), pool_);
-    } catch (const std::bad_alloc&) {
-      fail(Status::out_of_memory, "gemm: no memory for the panels of ", pool_.threads(), " threads");
-    }
+    take_turn("gemm", [&] { cpu::ordered_gemm(problem, target(), pool_); });
+  }
+
+  void reduce(const Reduction& reduction) override {
+    take_turn(reduction.checks.operation, [&] {
+      const std::int64_t recomputed = cpu::reduce(reduction.problem, target(), pool_);
+      if (tuning.recomputed != nullptr) *tuning.recomputed += recomputed;
+    });
+  }
+
+  ExactSum exact_sum(const Reduction& reduction) override {
+    return take_turn(reduction.checks.operation, [&] { return cpu::exact_sum(reduction.problem, pool_); });
   }
 
  private:
+  template <class Work>
+  std::invoke_result_t<Work> take_turn(const char* operation, const Work& work) {
+    const std::lock_guard lock(mutex_);
+    try {
+      return work();
+    } catch (const std::bad_alloc&) {
+      fail(Status::out_of_memory, operation, ": no working memory for ", pool_.threads(), " threads");
+    }
+  }
+
   [[nodiscard]] const cpu::Target& target() const {
     return tuning.cpu_target != nullptr ? *tuning.cpu_target : *fastest_;
   }

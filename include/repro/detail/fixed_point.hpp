@@ -65,6 +65,20 @@ struct FixedPoint {
     });
   }
 
+  template <class Update = PlainUpdate>
+  REPRO_HOST_DEVICE void merge(const FixedPoint& other) {
+    merge_share<Update>(other, 0, 1);
+  }
+
+  // One of `shares` threads' part of a merge.
+  template <class Update>
+  REPRO_HOST_DEVICE void merge_share(const FixedPoint& other, int share, int shares) {
+    if (share == 0 && other.specials != 0) Update::set_bits(specials, other.specials);
+    for (int index = share; index < kLimbs; index += shares) {
+      if (other.limbs[index] != 0) add_to_limb<Update>(index, static_cast<std::int64_t>(other.limbs[index]));
+    }
+  }
+
   // Calls visit(index, digit) with the value, or its negative, in two's complement from the lowest 32 bits
   // up. Returns whether that number is negative.
   template <class Visit>

@@ -50,6 +50,9 @@ struct Term {
   Specials specials;
 
   [[nodiscard]] REPRO_HOST_DEVICE bool is_zero() const { return specials == 0 && significand == 0; }
+  [[nodiscard]] REPRO_HOST_DEVICE Term magnitude() const {
+    return {significand, exponent, false, specials == kMinusInfinity ? kPlusInfinity : specials};
+  }
 };
 
 REPRO_HOST_DEVICE Specials infinity_of(bool negative) { return negative ? kMinusInfinity : kPlusInfinity; }

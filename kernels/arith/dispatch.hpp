@@ -1,0 +1,23 @@
+#pragma once
+
+#include <type_traits>
+
+#include "repro/dtype.hpp"
+
+namespace repro::arith {
+
+template <auto kValue>
+using Constant = std::integral_constant<decltype(kValue), kValue>;
+
+// Calls `work` with the type as a compile-time constant.
+template <class Work>
+decltype(auto) with_dtype(DType dtype, const Work& work) {
+  switch (dtype) {
+    case DType::f16: return work(Constant<DType::f16>{});
+    case DType::bf16: return work(Constant<DType::bf16>{});
+    case DType::f32: return work(Constant<DType::f32>{});
+    default: return work(Constant<DType::f64>{});
+  }
+}
+
+}  // namespace repro::arith

@@ -1,0 +1,28 @@
+// From a caller's arguments to a reduction that kernels can trust.
+#pragma once
+
+#include <array>
+
+#include "kernels/reduce_problem.hpp"
+#include "repro/context.hpp"
+#include "src/core/view_checks.hpp"
+
+namespace repro::core {
+
+// One result for each row of x. What is not used is left empty.
+struct Reduction {
+  Reduction(const char* operation, Terms terms, const NamedView& x, const NamedView& y = {});
+
+  // Checks the rest, and computes or queues the results. `problem.out` has any scaling already.
+  void run(const Context& context, Mode mode, const NamedView& out, const NamedView& bias = {});
+
+  // For an Accumulator. x is a vector.
+  ExactSum exact_sum(const Context& context);
+
+  ViewChecks checks;
+  ReduceProblem problem;
+  std::array<NamedView, 3> inputs;  // x, y and the bias, if they are read
+  NamedView output;
+};
+
+}  // namespace repro::core

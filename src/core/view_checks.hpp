@@ -1,0 +1,48 @@
+// What every operation asks of its arguments. Each message starts with the operation's name.
+#pragma once
+
+#include <span>
+
+#include "repro/options.hpp"
+#include "src/core/fail.hpp"
+
+namespace repro::core {
+
+struct NamedView {
+  NamedView() = default;
+  NamedView(const char* what, const ConstMatrixView& matrix) : name(what), view(matrix) {}
+  // As one row.
+  NamedView(const char* what, const ConstVectorView& vector)
+      : name(what), view{vector.data, vector.dtype, 1, vector.size, 0, vector.stride}, is_vector(true) {}
+
+  // "3x4", or "12" for a vector.
+  [[nodiscard]] std::string shape() const;
+  [[nodiscard]] bool empty() const { return view.rows == 0 || view.cols == 0; }
+
+  const char* name = nullptr;
+  ConstMatrixView view;
+  bool is_vector = false;
+};
+
+struct ViewChecks {
+  template <class... Parts>
+  [[noreturn]] void refuse(const Parts&... parts) const {
+    fail(Status::invalid_argument, operation, ": ", parts...);
+  }
+
+  void check_mode(Mode mode) const;
+  void check_options(const GemmOptions& options) const;
+  // The type exists, and no offset in bytes can overflow.
+  void check_layout(const NamedView& named) const;
+  // Also, no two elements share an address.
+  void check_output_layout(const NamedView& named) const;
+  void check_same_type(const NamedView& left, const NamedView& right) const;
+  // Not null, and aligned.
+  void check_pointer(const NamedView& named) const;
+  // The pointers of all that are not empty, and that the output is clear of the inputs.
+  void check_memory(const NamedView& output, std::span<const NamedView> inputs) const;
+
+  const char* operation;
+};
+
+}  // namespace repro::core
