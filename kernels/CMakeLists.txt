@@ -7,13 +7,13 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 if(REPRO_CUDA)
-  add_library(repro_cuda OBJECT cuda/ordered_gemm_sm90.cu cuda/ordered_gemm_sm80.cu cuda/combine.cu cuda/launch.cpp
-                                cuda/driver.cpp cuda/sm90_params.cpp)
+  add_library(repro_cuda OBJECT cuda/ordered_gemm_sm90.cu cuda/ordered_gemm_sm80.cu cuda/exact_reduce.cu
+                                cuda/ordered_reduce.cu cuda/combine.cu cuda/launch.cpp cuda/driver.cpp cuda/sm90_params.cpp)
   target_link_libraries(repro_cuda PRIVATE CUDA::cudart_static)
   # Each kernel names its own GPUs.
   set_target_properties(repro_cuda PROPERTIES CUDA_ARCHITECTURES OFF)
   set_source_files_properties(cuda/ordered_gemm_sm90.cu PROPERTIES COMPILE_OPTIONS -gencode=arch=compute_90a,code=sm_90a)
   set_source_files_properties(
-    cuda/ordered_gemm_sm80.cu cuda/combine.cu
+    cuda/ordered_gemm_sm80.cu cuda/combine.cu cuda/ordered_reduce.cu cuda/exact_reduce.cu
     PROPERTIES COMPILE_OPTIONS "-gencode=arch=compute_80,code=sm_80;-gencode=arch=compute_90,code=sm_90;-gencode=arch=compute_100,code=sm_100")
 endif()

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <array>
 #include <type_traits>
 
 #include "repro/dtype.hpp"
 
 namespace repro::arith {
+
+inline constexpr std::array kAllTypes{DType::f16, DType::bf16, DType::f32, DType::f64};
 
 template <auto kValue>
 using Constant = std::integral_constant<decltype(kValue), kValue>;

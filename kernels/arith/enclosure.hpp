@@ -31,9 +31,10 @@ struct Enclosure {
     widen(fma_down(x, y, -product), fma_up(x, y, -product));
   }
 
-  REPRO_HOST_DEVICE void merge(const Enclosure& other) {
-    add(other.head);
-    widen(other.low, other.high);
+  REPRO_HOST_DEVICE friend Enclosure operator+(Enclosure left, const Enclosure& right) {
+    left.widen(right.low, right.high);
+    left.add(right.head);
+    return left;
   }
 
   [[nodiscard]] REPRO_HOST_DEVICE Enclosure times(double factor) const {

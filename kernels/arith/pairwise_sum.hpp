@@ -9,6 +9,8 @@
 
 namespace repro::arith {
 
+constexpr DType tree_dtype(DType input) { return input == DType::f64 ? DType::f64 : DType::f32; }
+
 template <DType kInput>
 using TreeType = std::conditional_t<kInput == DType::f64, double, float>;
 

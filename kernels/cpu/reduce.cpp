@@ -29,10 +29,10 @@ template <Precision kPrecision>
 struct EstimatedSum {
   void add(const Run& run, const Target* target) {
     const Estimate estimate = target->estimate(run, kPrecision);
-    enclosure.merge({estimate.head, -estimate.bound, estimate.bound});
+    enclosure = enclosure + arith::Enclosure{estimate.head, -estimate.bound, estimate.bound};
     enclosure.add(estimate.tail);
   }
-  void merge(const EstimatedSum& part) { enclosure.merge(part.enclosure); }
+  void merge(const EstimatedSum& part) { enclosure = enclosure + part.enclosure; }
 
   arith::Enclosure enclosure{};
 };

@@ -141,7 +141,7 @@ class SimdReduce {
 
   template <DType kType, Terms kTerms>
   static double tree_root(const Source<kType, kTerms>& source, int length) {
-    using Level = Source<kType == DType::f64 ? kType : DType::f32, Terms::values>;
+    using Level = Source<arith::tree_dtype(kType), Terms::values>;
     constexpr int kWidth = kLanes<typename Level::Vector>;
     typename Level::Vector sums[kMaxRunLength / kWidth / kWidth];
     int count = 0;

@@ -4,6 +4,15 @@
 
 namespace repro::cuda {
 
+cudaError_t load_kernels(std::initializer_list<const void*> kernels) {
+  for (const void* kernel : kernels) {
+    cudaFuncAttributes attributes{};
+    if (const cudaError_t status = cudaFuncGetAttributes(&attributes, kernel); status != cudaSuccess)
+      return status;
+  }
+  return cudaSuccess;
+}
+
 cudaError_t launch_kernel(const void* kernel, void* parameter, const LaunchShape& shape, const Queue& queue) {
   std::array<cudaLaunchAttribute, 2> attributes{};
   unsigned count = 0;

@@ -45,6 +45,9 @@ struct LaunchShape {
   int cluster_size = 1;
 };
 
+// Onto the current device.
+cudaError_t load_kernels(std::initializer_list<const void*> kernels);
+
 // Launches a kernel that has one parameter.
 cudaError_t launch_kernel(const void* kernel, void* parameter, const LaunchShape& shape, const Queue& queue);
 

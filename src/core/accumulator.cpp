@@ -1,7 +1,7 @@
 #include "repro/accumulator.hpp"
 
 #include "src/core/accumulator_format.hpp"
-#include "src/core/reduction.hpp"
+#include "src/core/reduce_call.hpp"
 
 namespace repro {
 namespace {
@@ -27,12 +27,12 @@ ExactSum merged(ExactSum sum, const ExactSum& other, const char* operation) {
 }  // namespace
 
 void Accumulator::add(const Context& context, const ConstVectorView& x) {
-  core::Reduction values("Accumulator::add", Terms::values, {"x", x});
+  core::ReduceCall values("Accumulator::add", Terms::values, {"x", x});
   sum_ = merged(sum_, values.exact_sum(context), values.checks.operation);
 }
 
 void Accumulator::add_products(const Context& context, const ConstVectorView& x, const ConstVectorView& y) {
-  core::Reduction products("Accumulator::add_products", Terms::products, {"x", x}, {"y", y});
+  core::ReduceCall products("Accumulator::add_products", Terms::products, {"x", x}, {"y", y});
   sum_ = merged(sum_, products.exact_sum(context), products.checks.operation);
 }
 

@@ -6,9 +6,10 @@
 #include <string>
 
 #include "kernels/cpu/target.hpp"
+#include "kernels/cuda/reduce_plan.hpp"
 #include "repro/gemm.hpp"
 #include "src/core/plan.hpp"
-#include "src/core/reduction.hpp"
+#include "src/core/reduce_call.hpp"
 
 namespace repro::core {
 
@@ -16,6 +17,7 @@ namespace repro::core {
 struct Tuning {
   const cpu::Target* cpu_target = nullptr;
   std::optional<cuda::GemmPlan> plan = std::nullopt;  // one of `candidate_plans` for the calls that follow
+  std::optional<cuda::ReducePlan> reduce_plan = std::nullopt;
   bool overlap_launches = true;
   // In the context's kind of memory. It counts the exact results that the fast way left in doubt.
   std::uint64_t* recomputed = nullptr;
@@ -38,9 +40,9 @@ class Backend {
 
   // The problem is valid, and has at least one output.
   virtual void gemm(const GemmProblem& problem) = 0;
-  virtual void reduce(const Reduction& reduction) = 0;
+  virtual void reduce(const ReduceCall& call) = 0;
   // The reduction has one row, which is not empty.
-  virtual ExactSum exact_sum(const Reduction& reduction) = 0;
+  virtual ExactSum exact_sum(const ReduceCall& call) = 0;
 
   Tuning tuning;
 };

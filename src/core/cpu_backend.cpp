@@ -29,15 +29,15 @@ class CpuBackend final : public Backend {
     take_turn("gemm", [&] { cpu::ordered_gemm(problem, target(), pool_); });
   }
 
-  void reduce(const Reduction& reduction) override {
-    take_turn(reduction.checks.operation, [&] {
-      const std::int64_t recomputed = cpu::reduce(reduction.problem, target(), pool_);
+  void reduce(const ReduceCall& call) override {
+    take_turn(call.checks.operation, [&] {
+      const std::int64_t recomputed = cpu::reduce(call.problem, target(), pool_);
       if (tuning.recomputed != nullptr) *tuning.recomputed += recomputed;
     });
   }
 
-  ExactSum exact_sum(const Reduction& reduction) override {
-    return take_turn(reduction.checks.operation, [&] { return cpu::exact_sum(reduction.problem, pool_); });
+  ExactSum exact_sum(const ReduceCall& call) override {
+    return take_turn(call.checks.operation, [&] { return cpu::exact_sum(call.problem, pool_); });
   }
 
  private:

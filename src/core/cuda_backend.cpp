@@ -1,10 +1,13 @@
+#include <algorithm>
+#include <climits>
 #include <mutex>
 
-#include "kernels/cuda/launch.hpp"
+#include "kernels/cuda/reduce_launch.hpp"
 #include "src/core/backend.hpp"
 #include "src/core/cuda_scopes.hpp"
 #include "src/core/fail.hpp"
 #include "src/core/footprint.hpp"
+#include "src/core/reduce_planner.hpp"
 
 namespace repro::core {
 namespace {
@@ -97,22 +100,58 @@ class CudaBackend final : public Backend {
     // Two threads' kernels must not interleave on the stream, since they share the scratch.
     const std::lock_guard lock(mutex_);
     const CurrentContext current(context_);
-    const cuda::Queue queue{stream_, can_overlap_ && tuning.overlap_launches};
-    check_reachable("gemm: c", problem.out.c.data);
-    if (problem.out.epilogue.has_bias) check_reachable("gemm: the bias", problem.out.bias.data);
-    if (problem.k == 0) return check(cuda::launch_combine(nullptr, 0, problem.out, queue), "queue gemm");
+    check_reachable("gemm", "c", problem.out.c.data);
+    if (problem.out.epilogue.has_bias) check_reachable("gemm", "the bias", problem.out.bias.data);
+    if (problem.k == 0) return check(cuda::launch_combine(nullptr, 0, problem.out, queue()), "queue gemm");
 
-    check_reachable("gemm: a", problem.a.data);
-    check_reachable("gemm: b", problem.b.data);
+    check_reachable("gemm", "a", problem.a.data);
+    check_reachable("gemm", "b", problem.b.data);
     const GemmShape shape = shape_of(problem);
     const cuda::GemmPlan& plan =
         tuning.plan ? *tuning.plan : plans_.find_or_choose(shape, gpu_, scratch_.bytes);
     check_scratch(problem, plan.scratch_bytes(shape.m * shape.n));
-    check(cuda::launch_gemm(problem, plan, scratch_.data, queue), "queue gemm");
+    check(cuda::launch_gemm(problem, plan, scratch_.data, queue()), "queue gemm");
+  }
+
+  void reduce(const ReduceCall& call) override {
+    const std::lock_guard lock(mutex_);
+    const CurrentContext current(context_);
+    const ReduceProblem& problem = call.problem;
+    const cuda::ReducePlan plan =
+        tuning.reduce_plan ? *tuning.reduce_plan : plan_reduction(problem, gpu_.sms, scratch_.bytes);
+    if (problem.rows / plan.first.shape.rows >= INT_MAX) {
+      fail(Status::unsupported, call.checks.operation, ": ", problem.rows,
+           " results are too many for one call on a GPU");
+    }
+    check_memory(call, plan.scratch_bytes(problem));
+    check(problem.mode == Mode::ordered
+              ? cuda::launch_ordered_reduce(problem, plan, scratch_.data, queue())
+              : cuda::launch_exact_reduce(problem, plan, scratch_.data, tuning.recomputed, queue()),
+          "queue a reduction");
+  }
+
+  ExactSum exact_sum(const ReduceCall& call) override {
+    const std::lock_guard lock(mutex_);
+    const CurrentContext current(context_);
+    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
+    check(cudaStreamIsCapturing(stream_, &capture), "look at the stream");
+    if (capture != cudaStreamCaptureStatusNone) {
+      fail(Status::unsupported, call.checks.operation,
+           ": it waits for the stream, so it cannot be captured in a graph");
+    }
+    check_memory(call, sizeof(cuda::SharedRow));
+    ExactSum sum{};
+    const int blocks = integer_blocks_per_row(call.problem, gpu_.sms);
+    check(cuda::fetch_exact_sum(call.problem, blocks, scratch_.data, stream_, sum), "add to an accumulator");
+    return sum;
   }
 
  private:
+  [[nodiscard]] cuda::Queue queue() const { return {stream_, can_overlap_ && tuning.overlap_launches}; }
+
   void load_kernels() {
+    check(cuda::prepare_ordered_reduce(), "load the kernels");
+    check(cuda::prepare_exact_reduce(), "load the kernels");
     check(cuda::prepare_combine(can_overlap_), "load the kernels");
     check(cuda::prepare_sm80(), "load the kernels");
     if (!gpu_.has_wgmma()) return;
@@ -136,31 +175,49 @@ class CudaBackend final : public Backend {
     if (scratch.data == nullptr) {
       fail(Status::invalid_argument, "the scratch is null but has ", scratch.bytes, " bytes");
     }
-    check_reachable("the scratch", scratch.data);
+    check_reachable("Context::cuda", "the scratch", scratch.data);
     const std::size_t usable_bytes = usable_scratch_bytes(scratch.bytes);
     if (usable_bytes == 0) return;
     std::size_t space = scratch.bytes;
     scratch_ = {std::align(kScratchAlignment, 1, scratch.data, space), usable_bytes};
   }
 
+  void check_scratch_size(const char* operation, std::size_t bytes) const {
+    if (bytes <= scratch_.bytes) return;
+    fail(Status::scratch_too_small, operation, ": the call needs ", bytes + kScratchAlignment,
+         " bytes of scratch but the context has ", given_scratch_bytes_);
+  }
+
+  void check_memory(const ReduceCall& call, std::size_t scratch_bytes) const {
+    const char* operation = call.checks.operation;
+    check_scratch_size(operation, scratch_bytes);
+    const auto check_view = [&](const NamedView& named) {
+      if (named.empty()) return;
+      check_reachable(operation, named.name, named.view.data);
+      if (scratch_bytes > 0 && !own_scratch_ &&
+          Footprint(named.view).overlaps(Footprint(scratch_.data, scratch_.bytes))) {
+        call.checks.refuse("the context's scratch overlaps ", named.name);
+      }
+    };
+    std::ranges::for_each(call.inputs, check_view);
+    check_view(call.output);
+  }
+
   void check_scratch(const GemmProblem& problem, std::size_t bytes) const {
-    if (bytes > scratch_.bytes) {
-      fail(Status::scratch_too_small, "gemm: the call needs ", bytes + kScratchAlignment,
-           " bytes of scratch but the context has ", given_scratch_bytes_);
-    }
+    check_scratch_size("gemm", bytes);
     if (bytes > 0 && !own_scratch_ && touches(problem, Footprint(scratch_.data, scratch_.bytes))) {
       fail(Status::invalid_argument, "gemm: the context's scratch overlaps a, b, c or the bias");
     }
   }
 
   // A kernel that met such a pointer would ruin the process's whole CUDA context.
-  void check_reachable(const char* what, const void* data) const {
+  void check_reachable(const char* operation, const char* what, const void* data) const {
     if (reads_pageable_memory_) return;
     cudaPointerAttributes attributes{};
     check(cudaPointerGetAttributes(&attributes, data), "look up a pointer");
     if (attributes.devicePointer == nullptr) {
-      fail(Status::invalid_argument, what, " (at ", data, ") is not in memory that ", gpu_.name,
-           " can reach");
+      fail(Status::invalid_argument, operation, ": ", what, " (at ", data, ") is not in memory that ",
+           gpu_.name, " can reach");
     }
   }
 

@@ -1,6 +1,6 @@
 #include "repro/error.hpp"
 #include "repro/gemm.hpp"
-#include "src/core/reduction.hpp"
+#include "src/core/reduce_call.hpp"
 
 namespace repro {
 
@@ -8,7 +8,7 @@ void gemv(const Context& context, const ConstMatrixView& a, const ConstVectorVie
           const GemmOptions& options) {
   const core::NamedView matrix{"a", a};
   const core::NamedView vector{"x", x};
-  core::Reduction rows("gemv", Terms::products, matrix, vector);
+  core::ReduceCall rows("gemv", Terms::products, matrix, vector);
   const core::ViewChecks& checks = rows.checks;
   checks.check_options(options);
   const auto one_for_each_row = [&](const char* name, const ConstVectorView& values) {

@@ -1,11 +1,11 @@
 #include "repro/reduce.hpp"
 
-#include "src/core/reduction.hpp"
+#include "src/core/reduce_call.hpp"
 
 namespace repro {
 namespace {
 
-using core::Reduction;
+using core::ReduceCall;
 
 core::NamedView named(const ScalarView& out) { return {"out", ConstVectorView{out.data, out.dtype, 1}}; }
 
@@ -13,7 +13,7 @@ core::NamedView named(const ScalarView& out) { return {"out", ConstVectorView{ou
 
 void sum(const Context& context, const ConstVectorView& x, const ScalarView& out,
          const ReduceOptions& options) {
-  Reduction("sum", Terms::values, {"x", x}).run(context, options.mode, named(out));
+  ReduceCall("sum", Terms::values, {"x", x}).run(context, options.mode, named(out));
 }
 
 void sum(const Context& context, const ConstMatrixView& x, int axis, const VectorView& out,
@@ -28,23 +28,23 @@ void sum(const Context& context, const ConstMatrixView& x, int axis, const Vecto
     checks.refuse("x is ", whole.shape(), ", so axis ", axis, " gives ", lines.rows, " sums, but out has ",
                   out.size, " elements");
   }
-  Reduction("sum", Terms::values, {axis == 1 ? "x" : "x transposed", lines})
+  ReduceCall("sum", Terms::values, {axis == 1 ? "x" : "x transposed", lines})
       .run(context, options.mode, {"out", ConstVectorView(out)});
 }
 
 void asum(const Context& context, const ConstVectorView& x, const ScalarView& out,
           const ReduceOptions& options) {
-  Reduction("asum", Terms::magnitudes, {"x", x}).run(context, options.mode, named(out));
+  ReduceCall("asum", Terms::magnitudes, {"x", x}).run(context, options.mode, named(out));
 }
 
 void dot(const Context& context, const ConstVectorView& x, const ConstVectorView& y, const ScalarView& out,
          const ReduceOptions& options) {
-  Reduction("dot", Terms::products, {"x", x}, {"y", y}).run(context, options.mode, named(out));
+  ReduceCall("dot", Terms::products, {"x", x}, {"y", y}).run(context, options.mode, named(out));
 }
 
 void nrm2(const Context& context, const ConstVectorView& x, const ScalarView& out,
           const ReduceOptions& options) {
-  Reduction squares("nrm2", Terms::products, {"x", x}, {"x", x});
+  ReduceCall squares("nrm2", Terms::products, {"x", x}, {"x", x});
   squares.problem.out.takes_root = true;
   squares.run(context, options.mode, named(out));
 }

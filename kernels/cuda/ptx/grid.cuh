@@ -24,6 +24,14 @@ __device__ __forceinline__ void let_next_grid_start() {
 #endif
 }
 
+// Lets the next kernel start only once all that came before the call has ended. A call's first kernel has
+// seen to that for its later ones.
+__device__ __forceinline__ void follow_earlier_grid(bool is_later_kernel_of_call) {
+  if (is_later_kernel_of_call) let_next_grid_start();
+  wait_for_earlier_grid();
+  if (!is_later_kernel_of_call) let_next_grid_start();
+}
+
 __device__ __forceinline__ void arrive_at_cluster() {
   asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
 }

@@ -1,4 +1,4 @@
-#include "src/core/reduction.hpp"
+#include "src/core/reduce_call.hpp"
 
 #include "kernels/cpu/float_environment.hpp"
 #include "src/core/backend.hpp"
@@ -13,7 +13,7 @@ StridedMatrix<const void> strided(const ConstMatrixView& view) {
 
 }  // namespace
 
-Reduction::Reduction(const char* operation, Terms terms, const NamedView& x, const NamedView& y)
+ReduceCall::ReduceCall(const char* operation, Terms terms, const NamedView& x, const NamedView& y)
     : checks{operation}, inputs{x, y} {
   checks.check_layout(x);
   problem.terms = terms;
@@ -30,7 +30,7 @@ Reduction::Reduction(const char* operation, Terms terms, const NamedView& x, con
   problem.y = strided(y.view);
 }
 
-void Reduction::run(const Context& context, Mode mode, const NamedView& out, const NamedView& bias) {
+void ReduceCall::run(const Context& context, Mode mode, const NamedView& out, const NamedView& bias) {
   const cpu::DefaultFloatEnvironment environment;
   Backend& backend = Backend::of(context);
   checks.check_mode(mode);
@@ -50,7 +50,7 @@ void Reduction::run(const Context& context, Mode mode, const NamedView& out, con
   backend.reduce(*this);
 }
 
-ExactSum Reduction::exact_sum(const Context& context) {
+ExactSum ReduceCall::exact_sum(const Context& context) {
   Backend& backend = Backend::of(context);
   for (const NamedView& input : inputs) checks.check_pointer(input);
   problem.mode = Mode::exact;

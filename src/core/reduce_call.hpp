@@ -10,8 +10,8 @@
 namespace repro::core {
 
 // One result for each row of x. What is not used is left empty.
-struct Reduction {
-  Reduction(const char* operation, Terms terms, const NamedView& x, const NamedView& y = {});
+struct ReduceCall {
+  ReduceCall(const char* operation, Terms terms, const NamedView& x, const NamedView& y = {});
 
   // Checks the rest, and computes or queues the results. `problem.out` has any scaling already.
   void run(const Context& context, Mode mode, const NamedView& out, const NamedView& bias = {});

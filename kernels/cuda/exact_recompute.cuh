@@ -1,0 +1,79 @@
+// A row's sum in integers, by one block or several.
+#pragma once
+
+#include "kernels/cuda/reduce_terms.cuh"
+#include "repro/detail/block_sum.cuh"
+
+namespace repro::cuda {
+
+// It lives in shared memory. All threads call each function together.
+template <DType kType, bool kProducts>
+class Recomputer {
+ public:
+  using Sum = detail::SumOf<kType>;
+
+  // Adds this block's share of the row to what other blocks have.
+  __device__ void add_share_to(SharedRow& shared, const ReduceProblem& problem, std::int64_t row, int share,
+                               int shares) {
+    add_share(problem, row, share, shares);
+    block_.add_total_to(sum_in(shared));
+  }
+
+  // The last block to finish its share writes the result. `shared` is zero before the first starts, and is
+  // not used if there is one share.
+  __device__ __noinline__ void finish_row(SharedRow* shared, const ReduceProblem& problem, std::int64_t row,
+                                          int share, int shares) {
+    add_share(problem, row, share, shares);
+    if (shares > 1 && !gather_if_last(*shared, shares)) return;
+    if (threadIdx.x == 0) problem.out.finish_exact(row, block_.total, room_);
+    __syncthreads();
+  }
+
+ private:
+  using Block = detail::BlockSum<Sum, kReduceThreads>;
+
+  __device__ static Sum& sum_in(SharedRow& shared) { return *reinterpret_cast<Sum*>(shared.sum); }
+
+  __device__ __noinline__ void add_share(const ReduceProblem& problem, std::int64_t row, int share,
+                                         int shares) {
+    constexpr std::int64_t kStepTerms = kReduceThreads * lane_step_terms(kType);
+    constexpr int kStepsBetweenFlushes = Block::kTermsBetweenFlushes / lane_step_terms(kType);
+    block_.clear();
+    int steps = 0;
+    for (std::int64_t k = share * kStepTerms; k < problem.length; k += shares * kStepTerms) {
+      const StepTerms<kType, kProducts> terms(problem, row, k, problem.length, static_cast<int>(threadIdx.x),
+                                              kReduceThreads);
+      terms.for_each([&](int pack, int i) {
+        const auto x = detail::decode<kType>(terms.x.bits(pack, i));
+        if constexpr (kProducts) {
+          block_.add(x * detail::decode<kType>(terms.y.bits(pack, i)));
+        } else {
+          block_.add(x);
+        }
+      });
+      if (++steps % kStepsBetweenFlushes == 0) block_.flush();
+    }
+    block_.flush();
+  }
+
+  __device__ bool gather_if_last(SharedRow& shared, int shares) {
+    block_.add_total_to(sum_in(shared));
+    __threadfence();
+    __syncthreads();
+    const bool is_last = threadIdx.x == 0 &&
+                         detail::AtomicUpdate::add(shared.arrivals, 1) + 1 == static_cast<unsigned>(shares);
+    if (__syncthreads_or(is_last) == 0) return false;
+    __threadfence();
+    const volatile Sum& all = sum_in(shared);
+    static_assert(Sum::kLimbs <= kReduceThreads);
+    if (threadIdx.x < Sum::kLimbs) block_.total.limbs[threadIdx.x] = all.limbs[threadIdx.x];
+    if (threadIdx.x == 0) block_.total.specials = all.specials;
+    __syncthreads();
+    return true;
+  }
+
+  Block block_;
+  ScaledSum room_;
+};
+
+}  // namespace repro::cuda
