@@ -68,7 +68,7 @@ main() {
       build/bin/repro-bench layer "${@:2}"
       ;;
     test)
-      install_packages "${packages[@]}" libgtest-dev libgmock-dev libmpfr-dev
+      install_packages "${packages[@]}" libgtest-dev libgmock-dev libmpfr-dev libboost-dev
       build ON
       ctest --test-dir build --output-on-failure --parallel 2 "${@:2}"
       ;;

@@ -1,25 +1,12 @@
 #include "reference/error_bound.hpp"
 
-#include <mpfr.h>
-
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "reference/ordered_model.hpp"
 
 namespace repro::reference {
-
-double dot_error(std::span<const double> a, std::span<const double> b, double sum) {
-  // Products of 16-bit numbers lie between 2^-266 and 2^256, so no addition rounds.
-  constexpr mpfr_prec_t kExactBits = 640;
-  mpfr_t difference;
-  mpfr_init2(difference, kExactBits);
-  mpfr_set_d(difference, -sum, MPFR_RNDN);
-  for (std::size_t k = 0; k < a.size(); ++k) mpfr_add_d(difference, difference, a[k] * b[k], MPFR_RNDN);
-  const double error = std::abs(mpfr_get_d(difference, MPFR_RNDA));
-  mpfr_clear(difference);
-  return error;
-}
 
 double dot_error_bound(Arithmetic arithmetic, DType input, std::span<const double> a,
                        std::span<const double> b, std::int64_t split_k) {
@@ -33,6 +20,16 @@ double dot_error_bound(Arithmetic arithmetic, DType input, std::span<const doubl
   const double leaf_blocks = static_cast<double>(leaf_length(std::ssize(a), split_k)) / block_length;
   return (block_error * leaf_blocks + 0x1p-23 * std::log2(split_k)) * total +
          0x1p-146 * std::ceil(static_cast<double>(a.size()) / block_length);
+}
+
+double tree_error_bound(DType input, std::span<const double> a, std::span<const double> b) {
+  const double unit_roundoff = input == DType::f64 ? 0x1p-53 : 0x1p-24;
+  const double least_number = input == DType::f64 ? 0x1p-1074 : 0x1p-149;
+  double total = 0;
+  for (std::size_t i = 0; i < a.size(); ++i) total += std::abs(a[i] * b[i]);
+  const int roundings = 1 + std::countr_zero(std::bit_ceil(a.size()));
+  const double growth = roundings * unit_roundoff;
+  return growth / (1 - growth) * total + least_number * static_cast<double>(a.size());
 }
 
 }  // namespace repro::reference

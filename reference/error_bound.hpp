@@ -1,4 +1,4 @@
-// The error bound of docs/arithmetic.md, checked with MPFR.
+// What `dot_error` cannot exceed for the root of an ordered tree, if nothing overflowed.
 #pragma once
 
 #include <span>
@@ -7,11 +7,12 @@
 
 namespace repro::reference {
 
-// The distance from `sum` to the exact dot product of finite a and b, rounded up.
-double dot_error(std::span<const double> a, std::span<const double> b, double sum);
-
-// What that distance cannot exceed, if `sum` is the tree's root and nothing overflowed.
+// For GEMM, from docs/arithmetic.md.
 double dot_error_bound(Arithmetic arithmetic, DType input, std::span<const double> a,
                        std::span<const double> b, std::int64_t split_k);
+
+// For dot, and with b all ones for sum. A term is rounded once as a product and once at each level, and only
+// a product can underflow.
+double tree_error_bound(DType input, std::span<const double> a, std::span<const double> b);
 
 }  // namespace repro::reference

@@ -1,31 +1,13 @@
 #include "reference/ordered_model.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
-#include <cstring>
 #include <vector>
+
+#include "reference/formats.hpp"
 
 namespace repro::reference {
 namespace {
-
-struct Format {
-  int exponent_bits;
-  int fraction_bits;
-
-  [[nodiscard]] int bias() const { return (1 << (exponent_bits - 1)) - 1; }
-  [[nodiscard]] int least_exponent() const { return 1 - bias(); }
-  [[nodiscard]] std::uint32_t sign_bit() const { return 1U << (exponent_bits + fraction_bits); }
-  [[nodiscard]] std::uint32_t infinity() const { return sign_bit() - (1U << fraction_bits); }
-};
-
-Format format_of(DType dtype) {
-  return dtype == DType::f16 ? Format{5, 10} : dtype == DType::bf16 ? Format{8, 7} : Format{8, 23};
-}
-
-int exponent_in(DType dtype, double nonzero) {
-  return std::max(std::ilogb(nonzero), format_of(dtype).least_exponent());
-}
 
 float block(Arithmetic arithmetic, DType input, std::span<const double> a, std::span<const double> b,
             float c) {
@@ -71,41 +53,7 @@ struct Dot {
   }
 };
 
-std::int64_t offset_bytes(const ConstMatrixView& view, std::int64_t row, std::int64_t col) {
-  return (row * view.row_stride + col * view.col_stride) * size_of(view.dtype);
-}
-
-double element(const ConstMatrixView& view, std::int64_t row, std::int64_t col) {
-  std::uint32_t bits = 0;
-  std::memcpy(&bits, static_cast<const char*>(view.data) + offset_bytes(view, row, col), size_of(view.dtype));
-  return value_of(bits, view.dtype);
-}
-
 }  // namespace
-
-double value_of(std::uint32_t bits, DType dtype) {
-  const Format format = format_of(dtype);
-  const double sign = (bits & format.sign_bit()) != 0 ? -1 : 1;
-  const std::uint32_t magnitude = bits & (format.sign_bit() - 1);
-  if (magnitude > format.infinity()) return NAN;
-  if (magnitude == format.infinity()) return sign * INFINITY;
-  const int field = static_cast<int>(magnitude >> format.fraction_bits);
-  const double fraction = std::ldexp(magnitude % (1U << format.fraction_bits), -format.fraction_bits);
-  return sign * (field == 0 ? std::ldexp(fraction, format.least_exponent())
-                            : std::ldexp(1 + fraction, field - format.bias()));
-}
-
-std::uint32_t round_to(double value, DType dtype) {
-  const Format format = format_of(dtype);
-  if (std::isnan(value)) return format.sign_bit() - 1;
-  const std::uint32_t sign = std::signbit(value) ? format.sign_bit() : 0;
-  if (value == 0) return sign;
-  if (std::isinf(value)) return sign | format.infinity();
-  const int exponent = exponent_in(dtype, value);
-  const double significand = std::nearbyint(std::ldexp(std::abs(value), format.fraction_bits - exponent));
-  const double magnitude = std::ldexp(exponent - format.least_exponent(), format.fraction_bits) + significand;
-  return sign | static_cast<std::uint32_t>(std::min<double>(magnitude, format.infinity()));
-}
 
 float chain(Arithmetic arithmetic, DType input, std::span<const double> a, std::span<const double> b,
             float c) {
@@ -115,12 +63,6 @@ float chain(Arithmetic arithmetic, DType input, std::span<const double> a, std::
     c = block(arithmetic, input, a.subspan(k, count), b.subspan(k, count), c);
   }
   return c;
-}
-
-std::vector<double> row_values(const ConstMatrixView& view, std::int64_t row) {
-  std::vector<double> values(view.cols);
-  for (std::int64_t col = 0; col < view.cols; ++col) values[col] = element(view, row, col);
-  return values;
 }
 
 std::int64_t leaf_length(std::int64_t k, std::int64_t split_k) {
@@ -145,8 +87,7 @@ void ordered_gemm(const ConstMatrixView& a, const ConstMatrixView& b, const Matr
       if (const auto& bias = options.bias) {
         t += static_cast<float>(element({bias->data, bias->dtype, 1, bias->size, 0, bias->stride}, 0, j));
       }
-      const std::uint32_t bits = round_to(t, c.dtype);
-      std::memcpy(static_cast<char*>(c.data) + offset_bytes(c, i, j), &bits, size_of(c.dtype));
+      set_element(c, i, j, round_to(t, c.dtype));
     }
   }
 }

@@ -3,24 +3,15 @@
 
 #include <cstdint>
 #include <span>
-#include <vector>
 
 #include "repro/options.hpp"
 #include "repro/view.hpp"
 
 namespace repro::reference {
 
-// The exact value of an element's bits.
-double value_of(std::uint32_t bits, DType dtype);
-
-// The bits of `value` rounded to nearest even.
-std::uint32_t round_to(double value, DType dtype);
-
 // Takes c through the products of a and b, in blocks.
 float chain(Arithmetic arithmetic, DType input, std::span<const double> a, std::span<const double> b,
             float c);
-
-std::vector<double> row_values(const ConstMatrixView& view, std::int64_t row);
 
 std::int64_t leaf_length(std::int64_t k, std::int64_t split_k);
 
