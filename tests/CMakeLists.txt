@@ -16,8 +16,10 @@ add_executable(
   gemm/results_test.cpp
   gemm/traps_test.cpp
   reference/model_test.cpp
+  support/device_testing.cpp
   support/files.cpp
-  support/gemm_testing.cpp)
+  support/gemm_testing.cpp
+  support/reduction_cases.cpp)
 if(REPRO_CUDA)
   target_sources(repro-tests PRIVATE gemm/gpu_runtime_test.cpp)
 endif()

@@ -16,9 +16,18 @@ enum class Storage : std::uint8_t {
   columns,
   misaligned_rows,
   misaligned_columns,
-  strided,   // no two elements are neighbours
-  reversed,  // both strides are negative
+  strided,      // no two elements are neighbours
+  reversed,     // both strides are negative
+  packed_rows,  // with no padding between them
+  packed_columns,
 };
+
+std::string_view name(Storage storage);
+
+template <class Void>
+BasicVectorView<Void> first_row(const BasicMatrixView<Void>& matrix) {
+  return {matrix.data, matrix.dtype, matrix.cols, matrix.col_stride};
+}
 
 // A 64-bit hash, the same in every release.
 std::uint64_t fingerprint(std::span<const std::byte> bytes);
@@ -26,14 +35,18 @@ std::uint64_t fingerprint(std::span<const std::byte> bytes);
 // It starts as NaNs, and NaNs surround its elements, so that stray reads and writes show.
 class HostMatrix {
  public:
-  HostMatrix(DType dtype, std::int64_t rows, std::int64_t cols, Storage storage);
+  // `offset` moves it that many elements further into its memory.
+  HostMatrix(DType dtype, std::int64_t rows, std::int64_t cols, Storage storage, std::int64_t offset = 0);
+
+  // Exchanges rows and columns, and moves nothing.
+  void transpose() { layout_ = layout_.transposed(); }
 
   void fill(Values values, std::uint64_t seed);
-  void fill(float value);
+  void fill(double value);
 
-  [[nodiscard]] std::uint32_t bits(std::int64_t row, std::int64_t col) const;
-  void set_bits(std::int64_t row, std::int64_t col, std::uint32_t bits);
-  void set(std::int64_t row, std::int64_t col, float value) {
+  [[nodiscard]] std::uint64_t bits(std::int64_t row, std::int64_t col) const;
+  void set_bits(std::int64_t row, std::int64_t col, std::uint64_t bits);
+  void set(std::int64_t row, std::int64_t col, double value) {
     set_bits(row, col, bits_of(value, layout_.dtype));
   }
 

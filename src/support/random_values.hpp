@@ -3,6 +3,8 @@
 
 #include <cstdint>
 #include <random>
+#include <string_view>
+#include <vector>
 
 #include "repro/dtype.hpp"
 
@@ -13,14 +15,25 @@ enum class Values : std::uint8_t {
   spread,    // exponents far apart, so that terms are truncated
   near_two,  // positive with large significands: a block's sum passes 2^31 units
   sparse,    // mostly zeros of both signs
-  tiny,      // subnormal numbers, and products near f32's underflow
+  tiny,      // subnormal numbers, and products near the underflow of f32 (for f64, its own)
   huge,      // sums near the overflow of the output type
   special,   // normal, with a few infinities, NaNs and zeros
   any_bits,
+  // These are finite, and every bit of the significand is random.
+  full_precision,  // magnitudes from 1/8 to 4
+  half_range,      // the widest exponents whose products stay finite and normal
+  whole_range,     // every exponent
+  least,           // the subnormal numbers and the binade above them
+  greatest,        // the top three binades: partial sums overflow
 };
 
-// The bits of `value`, rounded to nearest even.
-std::uint32_t bits_of(float value, DType dtype);
+std::string_view name(Values values);
+
+// The bits of `value`, rounded to nearest even. The 16-bit types go by way of f32.
+std::uint64_t bits_of(double value, DType dtype);
+
+// The numbers from 0 to count - 1, shuffled.
+std::vector<std::int64_t> random_order(std::int64_t count, std::uint64_t seed);
 
 class RandomValues {
  public:
@@ -28,12 +41,16 @@ class RandomValues {
       : values_(values), dtype_(dtype), engine_(seed) {}
 
   // The bits of the next element.
-  std::uint32_t next();
+  std::uint64_t next();
 
  private:
   std::uint64_t below(std::uint64_t limit) { return engine_() % limit; }
-  float normal();
-  float scaled_normal(int least_exponent, int greatest_exponent);
+  int between(int least, int greatest);
+  double normal();
+  double scaled_normal(int least_exponent, int greatest_exponent);
+  double tiny();
+  std::uint64_t any_bits();
+  std::uint64_t with_exponent_field(int least, int greatest);
 
   Values values_;
   DType dtype_;

@@ -2,26 +2,18 @@
 
 #include <fmt/format.h>
 
-#include <array>
-
 namespace repro::support {
 
 std::string describe(const SampleSpec& spec) {
-  constexpr std::array kValues{"normal", "spread", "near-two", "sparse",
-                               "tiny",   "huge",   "special",  "any-bits"};
-  constexpr std::array kStorages{"rows",    "columns", "misaligned rows", "misaligned columns",
-                                 "strided", "reversed"};
   std::string text = fmt::format("{}x{}x{} {} to {}, {} values", spec.m, spec.n, spec.k, name(spec.input),
-                                 name(spec.output), kValues.at(static_cast<std::size_t>(spec.values)));
+                                 name(spec.output), name(spec.values));
   const SampleSpec plain;
   if (spec.split_k != plain.split_k) text += fmt::format(", split_k {}", spec.split_k);
   if (spec.alpha != plain.alpha) text += fmt::format(", alpha {}", spec.alpha);
   if (spec.beta != plain.beta) text += fmt::format(", beta {}", spec.beta);
   if (spec.bias) text += fmt::format(", {} bias", name(*spec.bias));
   const auto add_storage = [&](char matrix, Storage storage, Storage usual) {
-    if (storage != usual) {
-      text += fmt::format(", {} {}", matrix, kStorages.at(static_cast<std::size_t>(storage)));
-    }
+    if (storage != usual) text += fmt::format(", {} {}", matrix, name(storage));
   };
   add_storage('a', spec.a, plain.a);
   add_storage('b', spec.b, plain.b);
@@ -45,7 +37,7 @@ Sample::Sample(const SampleSpec& description)
 GemmOptions Sample::options(const ConstMatrixView& bias_view) const {
   GemmOptions result{
       .arithmetic = spec.arithmetic, .split_k = spec.split_k, .alpha = spec.alpha, .beta = spec.beta};
-  if (spec.bias) result.bias = {bias_view.data, bias_view.dtype, bias_view.cols, bias_view.col_stride};
+  if (spec.bias) result.bias = first_row(bias_view);
   return result;
 }
 

@@ -1,7 +1,7 @@
 // The kernels' conversions against the reference's, which work by other means.
 #include "kernels/arith/formats.hpp"
 
-#include "reference/ordered_model.hpp"
+#include "reference/formats.hpp"
 #include "tests/support/gemm_testing.hpp"
 
 namespace repro::tests {

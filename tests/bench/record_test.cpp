@@ -1,13 +1,13 @@
 // repro-bench's record. Nothing here depends on how long a call takes.
 #include <nlohmann/json.hpp>
 
+#include "tests/support/device_testing.hpp"
 #include "tests/support/files.hpp"
-#include "tests/support/gemm_testing.hpp"
 
 namespace repro::tests {
 namespace {
 
-using BenchRecord = EachDeviceTest;
+using BenchRecord = OnEachDevice<DeviceTest>;
 REPRO_RUN_ON_EACH_DEVICE(BenchRecord);
 
 TEST_P(BenchRecord, HasARowForEachCaseAndCountsTheResults) {

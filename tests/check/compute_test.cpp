@@ -20,7 +20,7 @@ struct Stored {
   [[nodiscard]] MatrixView view() { return row_major(bytes.data(), dtype, shape.front(), shape.back()); }
 };
 
-class Compute : public EachDeviceTest {
+class Compute : public OnEachDevice<DeviceTest> {
  protected:
   void write_input(std::vector<Stored> described) {
     tensors = std::move(described);
@@ -32,7 +32,7 @@ class Compute : public EachDeviceTest {
       const int size = size_of(tensor.dtype);
       tensor.bytes.resize(count * size);
       for (std::int64_t i = 0; i < count; ++i) {
-        const std::uint32_t bits = random.next();
+        const std::uint64_t bits = random.next();
         std::memcpy(&tensor.bytes[i * size], &bits, size);
       }
       entries.push_back({tensor.name, tensor.dtype, tensor.shape, tensor.bytes});

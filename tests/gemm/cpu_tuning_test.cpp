@@ -2,6 +2,7 @@
 #include <thread>
 
 #include "kernels/cpu/targets.hpp"
+#include "reference/formats.hpp"
 #include "src/core/backend.hpp"
 #include "src/support/golden.hpp"
 #include "tests/support/gemm_testing.hpp"
@@ -56,8 +57,8 @@ TEST_P(CpuTarget, GivesTheModelsBitsAtEveryExponent) {
   constexpr int kScales = 135;
   for (const Values values : {Values::normal, Values::near_two, Values::sparse, Values::spread}) {
     Sample sample({.m = kScales, .n = kScales, .k = 48, .values = values});
-    const auto rescaled = [](std::uint32_t bits, int exponent) {
-      return std::ldexp(std::bit_cast<float>(bits << 16), exponent);
+    const auto rescaled = [](std::uint64_t bits, int exponent) {
+      return std::ldexp(reference::value_of(bits, DType::bf16), exponent);
     };
     for (int i = 0; i < kScales; ++i) {
       for (int k = 0; k < 48; ++k) {

@@ -17,7 +17,7 @@ ConstVectorView& bias_of(Call& call) {
 
 void* moved(void* data, std::int64_t bytes) { return static_cast<std::byte*>(data) + bytes; }
 
-class GemmErrors : public EachDeviceTest {
+class GemmErrors : public OnEachDevice<GemmTest> {
  protected:
   void expect_refusal(const std::string& text, const std::function<void(Call&)>& spoil,
                       Status status = Status::invalid_argument) {

@@ -9,7 +9,7 @@ namespace {
 using cuda::GemmPlan;
 using cuda::Kernel;
 
-class GpuPlans : public GpuTest {
+class GpuPlans : public OnGpu<GemmTest> {
  protected:
   // Runs about `most` of the candidates, evenly spread, on a GPU that seems to have `sms` (if not zero).
   void expect_cpus_bits(const SampleSpec& spec, std::size_t most, int sms = 0) {

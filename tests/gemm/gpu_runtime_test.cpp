@@ -10,7 +10,7 @@ namespace repro::tests {
 namespace {
 
 using support::check_cuda;
-using GpuRuntime = GpuTest;
+using GpuRuntime = OnGpu<GemmTest>;
 
 // These take, in turn: one kernel, two kernels with parts, a tree in scratch, and the mma.sync kernel with
 // parts.

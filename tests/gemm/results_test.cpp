@@ -1,17 +1,11 @@
 // Each device against the plain model, through the public API.
-#include <cfenv>
-
-#ifdef __x86_64__
-#include <xmmintrin.h>
-#endif
-
 #include "src/support/golden.hpp"
 #include "tests/support/gemm_testing.hpp"
 
 namespace repro::tests {
 namespace {
 
-using GemmResults = EachDeviceTest;
+using GemmResults = OnEachDevice<GemmTest>;
 REPRO_RUN_ON_EACH_DEVICE(GemmResults);
 
 TEST_P(GemmResults, MatchTheGoldenFingerprints) {
@@ -120,19 +114,10 @@ TEST_P(GemmResults, IgnoreTheCallersFloatingPointEnvironment) {
         SampleSpec{40, 140, 90, DType::f16, DType::f32, Values::normal, 4, 1e-41, 0}}) {
     const Sample sample(spec);
     const HostMatrix expected = model_result(sample, arithmetic());
-    for (const int rounding : {FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO}) {
-      std::fesetround(rounding);
-#ifdef __x86_64__
-      constexpr unsigned kFlushSubnormals = 0x8040;
-      _mm_setcsr(_mm_getcsr() | kFlushSubnormals);
-#endif
-      // A new context's threads inherit the environment.
-      const HostMatrix actual = PlacedSample(sample, GetParam()).run(support::make_context(GetParam(), 3));
-      const int rounding_after = std::fegetround();
-      std::fesetenv(FE_DFL_ENV);
-      EXPECT_EQ(rounding_after, rounding);
-      EXPECT_TRUE(same_bits(actual, expected));
-    }
+    in_each_float_environment([&] {
+      EXPECT_TRUE(
+          same_bits(PlacedSample(sample, GetParam()).run(support::make_context(GetParam(), 3)), expected));
+    });
   }
 }
 

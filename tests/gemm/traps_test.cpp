@@ -1,12 +1,13 @@
 // Kinds of fault that other libraries have had.
 #include <sys/mman.h>
 
+#include "reference/formats.hpp"
 #include "tests/support/gemm_testing.hpp"
 
 namespace repro::tests {
 namespace {
 
-using GemmTraps = EachDeviceTest;
+using GemmTraps = OnEachDevice<GemmTest>;
 REPRO_RUN_ON_EACH_DEVICE(GemmTraps);
 
 // Row 0 of a and each column of b: ones, but for two large products that cancel. Any change of order shows.
@@ -66,7 +67,7 @@ TEST_P(GemmTraps, TheOrderProbeGivesWhatTheRuleSays) {
     sample.b.set(3072, 0, 32768);
     // With one leaf, the ones after the block that cancels are kept.
     const float kept_after = split_k > 1 ? 0.0F : arithmetic() == Arithmetic::hopper ? 1008.0F : 1016.0F;
-    EXPECT_EQ(std::bit_cast<float>(run(sample).bits(0, 0)), expected + kept_after) << split_k;
+    EXPECT_EQ(reference::element(run(sample).view(), 0, 0), expected + kept_after) << split_k;
   }
 }
 
@@ -88,7 +89,8 @@ TEST_P(GemmTraps, ShardsOfKRebuildTheSplitResult) {
       }
       for (int i = 0; i < 2 * 24; ++i) {
         const auto at = [&](int rank) {
-          return rank < ranks ? std::bit_cast<float>(shards[rank].bits(i / 24, i % 24)) : 0;
+          return rank < ranks ? static_cast<float>(reference::element(shards[rank].view(), i / 24, i % 24))
+                              : 0;
         };
         const float root = ((at(0) + at(1)) + (at(2) + at(3))) + ((at(4) + at(5)) + (at(6) + at(7)));
         ASSERT_EQ(std::bit_cast<std::uint32_t>(root), whole.bits(i / 24, i % 24))
@@ -155,7 +157,7 @@ TEST_P(GemmTraps, OffsetsDoNotWrapAt32Bits) {
   munmap(mapped, kBytes);
 }
 
-using GpuTraps = GpuTest;
+using GpuTraps = OnGpu<GemmTest>;
 
 TEST_F(GpuTraps, AnOutputMayHaveMoreThan2To31Elements) {
   constexpr std::int64_t kRows = 16744;

@@ -2,6 +2,8 @@
 #include <cstring>
 
 #include "reference/error_bound.hpp"
+#include "reference/exact_mpfr.hpp"
+#include "reference/formats.hpp"
 #include "reference/ordered_model.hpp"
 #include "src/dumps/safetensors.hpp"
 #include "src/support/golden.hpp"
@@ -21,7 +23,7 @@ std::vector<std::vector<double>> read_rows(dumps::SafetensorsFile& file, const s
   return rows;
 }
 
-std::uint32_t f32_bits(double value) { return reference::round_to(value, DType::f32); }
+std::uint64_t f32_bits(double value) { return reference::round_to(value, DType::f32); }
 
 TEST(Model, GivesEveryResultRecordedFromWgmmaAndMmaSync) {
   const auto path = test_data("data/hopper-mma.safetensors");

@@ -1,37 +1,10 @@
 #include "tests/support/gemm_testing.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <cstdlib>
-#include <cstring>
 
 #include "reference/ordered_model.hpp"
 
 namespace repro::tests {
-
-::testing::AssertionResult same_bits(const HostMatrix& actual, const HostMatrix& expected) {
-  if (actual.bytes().size() != expected.bytes().size()) {
-    return ::testing::AssertionFailure() << "the sizes differ";
-  }
-  if (std::memcmp(actual.bytes().data(), expected.bytes().data(), actual.bytes().size()) == 0) {
-    return ::testing::AssertionSuccess();
-  }
-  const ConstMatrixView view = expected.view();
-  std::int64_t count = 0;
-  std::string first;
-  for (std::int64_t row = 0; row < view.rows; ++row) {
-    for (std::int64_t col = 0; col < view.cols; ++col) {
-      const std::uint32_t got = actual.bits(row, col);
-      const std::uint32_t want = expected.bits(row, col);
-      if (got == want || count++ > 0) continue;
-      first = fmt::format("({}, {}) is {:#x} ({}), not {:#x} ({})", row, col, got,
-                          reference::value_of(got, view.dtype), want, reference::value_of(want, view.dtype));
-    }
-  }
-  if (count == 0) return ::testing::AssertionFailure() << "the padding was written";
-  return ::testing::AssertionFailure() << count << " of " << view.rows * view.cols << " differ; " << first;
-}
 
 HostMatrix model_result(const Sample& sample, Arithmetic arithmetic) {
   HostMatrix c = sample.c;
@@ -77,26 +50,7 @@ SampleSpec random_spec(std::uint64_t seed, std::int64_t max_size) {
           .seed = seed};
 }
 
-std::optional<std::filesystem::path> test_data(const std::string& name) {
-  const char* folder = std::getenv("REPRO_TEST_DATA");
-  if (folder == nullptr || *folder == '\0') return std::nullopt;
-  return std::filesystem::path(folder) / name;
-}
-
-::testing::Matcher<std::function<void()>> fails_with(Status status, const std::string& text) {
-  return ::testing::Throws<Error>(
-      ::testing::AllOf(::testing::Property(&Error::status, status),
-                       ::testing::Property(&Error::what, ::testing::HasSubstr(text))));
-}
-
-void DeviceTest::open(Device device) {
-  static const bool has_gpu = support::has_gpu();
-  if (device == Device::cuda && !has_gpu) GTEST_SKIP() << "no GPU";
-  device_ = device;
-  context_ = std::make_unique<Context>(support::make_context(device));
-}
-
-void DeviceTest::expect_models_bits(const Sample& sample) const {
+void GemmTest::expect_models_bits(const Sample& sample) const {
   EXPECT_TRUE(same_bits(run(sample), model_result(sample, arithmetic()))) << describe(sample.spec);
 }
 

@@ -1,0 +1,77 @@
+#include "tests/support/device_testing.hpp"
+
+#include <fmt/format.h>
+
+#include <cfenv>
+#include <cstdlib>
+#include <cstring>
+
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
+
+#include "reference/formats.hpp"
+
+namespace repro::tests {
+
+::testing::AssertionResult same_bits(const HostMatrix& actual, const HostMatrix& expected) {
+  if (actual.bytes().size() != expected.bytes().size()) {
+    return ::testing::AssertionFailure() << "the sizes differ";
+  }
+  if (std::memcmp(actual.bytes().data(), expected.bytes().data(), actual.bytes().size()) == 0) {
+    return ::testing::AssertionSuccess();
+  }
+  const ConstMatrixView view = expected.view();
+  std::int64_t count = 0;
+  std::string first;
+  for (std::int64_t row = 0; row < view.rows; ++row) {
+    for (std::int64_t col = 0; col < view.cols; ++col) {
+      const std::uint64_t got = actual.bits(row, col);
+      const std::uint64_t want = expected.bits(row, col);
+      if (got == want || count++ > 0) continue;
+      first = fmt::format("({}, {}) is {:#x} ({}), not {:#x} ({})", row, col, got,
+                          reference::value_of(got, view.dtype), want, reference::value_of(want, view.dtype));
+    }
+  }
+  if (count == 0) return ::testing::AssertionFailure() << "the padding was written";
+  return ::testing::AssertionFailure() << count << " of " << view.rows * view.cols << " differ; " << first;
+}
+
+std::optional<std::filesystem::path> test_data(const std::string& name) {
+  const char* folder = std::getenv("REPRO_TEST_DATA");
+  if (folder == nullptr || *folder == '\0') return std::nullopt;
+  return std::filesystem::path(folder) / name;
+}
+
+::testing::Matcher<std::function<void()>> fails_with(Status status, const std::string& text) {
+  return ::testing::Throws<Error>(
+      ::testing::AllOf(::testing::Property(&Error::status, status),
+                       ::testing::Property(&Error::what, ::testing::HasSubstr(text))));
+}
+
+void in_each_float_environment(const std::function<void()>& body) {
+  for (const int rounding : {FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO}) {
+    std::fesetround(rounding);
+#ifdef __x86_64__
+    constexpr unsigned kFlushSubnormals = 0x8040;
+    constexpr unsigned kExceptionFlags = 0x3F;
+    const unsigned control = _mm_getcsr() | kFlushSubnormals;
+    _mm_setcsr(control);
+#endif
+    EXPECT_NO_THROW(body());
+#ifdef __x86_64__
+    EXPECT_EQ(_mm_getcsr() | kExceptionFlags, control | kExceptionFlags);
+#endif
+    EXPECT_EQ(std::fegetround(), rounding);
+    std::fesetenv(FE_DFL_ENV);
+  }
+}
+
+void DeviceTest::open(Device device) {
+  static const bool has_gpu = support::has_gpu();
+  if (device == Device::cuda && !has_gpu) GTEST_SKIP() << "no GPU";
+  device_ = device;
+  context_ = std::make_unique<Context>(support::make_context(device));
+}
+
+}  // namespace repro::tests

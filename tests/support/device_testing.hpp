@@ -1,0 +1,74 @@
+// Fixtures and checks for the tests of any operation.
+#pragma once
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <random>
+#include <vector>
+
+#include "repro/repro.hpp"
+#include "src/support/buffer.hpp"
+#include "src/support/host_matrix.hpp"
+
+namespace repro::support {
+// NOLINTNEXTLINE(readability-identifier-naming): GoogleTest looks for this name.
+inline void PrintTo(Device device, std::ostream* out) { *out << (device == Device::cpu ? "cpu" : "cuda"); }
+}  // namespace repro::support
+
+namespace repro::tests {
+
+using support::Buffer;
+using support::Device;
+using support::HostMatrix;
+using support::Storage;
+using support::Values;
+
+// Compares the elements and the padding around them, and reports the first difference.
+::testing::AssertionResult same_bits(const HostMatrix& actual, const HostMatrix& expected);
+
+// A file in the folder that REPRO_TEST_DATA names, if it is set.
+std::optional<std::filesystem::path> test_data(const std::string& name);
+
+// Matches a callable that throws repro::Error with this status, and a message that contains `text`.
+::testing::Matcher<std::function<void()>> fails_with(Status status, const std::string& text);
+
+// Calls `body` under each directed rounding mode, with subnormals flushed to zero, and checks that it leaves
+// those settings alone. Threads that it starts inherit them.
+void in_each_float_environment(const std::function<void()>& body);
+
+// Skips where the device is missing.
+class DeviceTest : public ::testing::Test {
+ protected:
+  void open(Device device);
+
+  [[nodiscard]] Device device() const { return device_; }
+  [[nodiscard]] const Context& context() const { return *context_; }
+  [[nodiscard]] Arithmetic arithmetic() const { return context().default_arithmetic(DType::bf16); }
+
+ private:
+  Device device_ = Device::cpu;
+  std::unique_ptr<Context> context_;
+};
+
+// Fixture is DeviceTest, or derives from it.
+template <class Fixture>
+class OnGpu : public Fixture {
+ protected:
+  void SetUp() override { this->open(Device::cuda); }
+};
+
+template <class Fixture>
+class OnEachDevice : public Fixture, public ::testing::WithParamInterface<Device> {
+ protected:
+  void SetUp() override { this->open(GetParam()); }
+};
+
+#define REPRO_RUN_ON_EACH_DEVICE(Suite)                                             \
+  INSTANTIATE_TEST_SUITE_P(On, Suite, ::testing::Values(Device::cpu, Device::cuda), \
+                           ::testing::PrintToStringParamName())
+
+}  // namespace repro::tests
