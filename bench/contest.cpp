@@ -2,19 +2,11 @@
 
 #include <fmt/format.h>
 
+#include "bench/gpu_timing.hpp"
 #include "bench/shared_library.hpp"
 #include "src/core/validate.hpp"
 
 namespace repro::bench {
-namespace {
-
-// The library's message says more than CUDA's, if there is no GPU.
-support::Stream first_stream() {
-  Context::cuda(nullptr, {.scratch = Scratch{}});
-  return support::make_stream();
-}
-
-}  // namespace
 
 Contest::Contest() : stream_(first_stream()), context_(Context::cuda(stream())) {
   contenders_.push_back({"repro", [this](const Call& call) {

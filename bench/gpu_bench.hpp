@@ -1,6 +1,7 @@
-// The GPU kernels, beside cuBLAS and beside cuBLASLt with no workspace.
+// The GPU kernels, beside their peers.
 #pragma once
 
+#include "bench/reduce_cases.hpp"
 #include "bench/report.hpp"
 #include "bench/shapes.hpp"
 
@@ -11,6 +12,9 @@ struct GpuSettings {
 };
 
 void bench_on_gpu(const std::vector<Layer>& layers, const GpuSettings& settings, Report& report);
+
+void bench_reductions_on_gpu(const std::vector<ReduceCase>& cases, const GpuSettings& settings,
+                             Report& report);
 
 // Each call may have one more row than the last, so that no library has met its shape.
 enum class Shapes : std::uint8_t { repeated, each_new };

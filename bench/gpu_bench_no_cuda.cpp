@@ -15,6 +15,11 @@ void bench_on_gpu(const std::vector<Layer>& /*layers*/, const GpuSettings& /*set
   refuse();
 }
 
+void bench_reductions_on_gpu(const std::vector<ReduceCase>& /*cases*/, const GpuSettings& /*settings*/,
+                             Report& /*report*/) {
+  refuse();
+}
+
 void bench_host_time(const std::vector<Layer>& /*layers*/, Shapes /*shapes*/, Report& /*report*/) {
   refuse();
 }

@@ -1,10 +1,16 @@
 #include "bench/gpu_timing.hpp"
 
 #include "bench/timing.hpp"
+#include "repro/context.hpp"
 
 namespace repro::bench {
 
 using support::check_cuda;
+
+support::Stream first_stream() {
+  Context::cuda(nullptr, {.scratch = Scratch{}});
+  return support::make_stream();
+}
 
 std::vector<double> median_microseconds(const std::vector<support::Graph>& graphs, cudaStream_t stream,
                                         int replays) {

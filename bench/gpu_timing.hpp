@@ -6,6 +6,9 @@
 
 namespace repro::bench {
 
+// Throws the library's message, which says more than CUDA's, if there is no GPU.
+support::Stream first_stream();
+
 // The median time of each graph, after one replay to warm up. The graphs take turns, in an order that
 // rotates, so that they meet the same clocks and temperature. All replays are queued at once, which hides the
 // host's time.

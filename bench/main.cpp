@@ -21,6 +21,11 @@ struct Request {
 
   [[nodiscard]] bool uses_gpu() const { return device ? device == Device::cuda : support::has_gpu(); }
   [[nodiscard]] GpuSettings gpu_settings() const { return {.overlap_launches = !no_overlap}; }
+
+  void check_device(const std::string& suite, Device needed) const {
+    if (device && device != needed)
+      throw std::runtime_error(fmt::format("the {} suite does not run on that --device", suite));
+  }
 };
 
 std::vector<Layer> layers_of(const std::string& suite, const Request& request) {
@@ -59,11 +64,35 @@ void run_gemm(Request request, Report& report) {
     if (request.device != Device::cuda) request.suites.emplace_back("cpu");
   }
   for (const std::string& suite : request.suites) {
-    if (request.device == (suite == "cpu" ? Device::cuda : Device::cpu)) {
-      throw std::runtime_error(fmt::format("the {} suite does not run on that --device", suite));
-    }
+    request.check_device(suite, suite == "cpu" ? Device::cpu : Device::cuda);
   }
   for (const std::string& suite : request.suites) run_suite(suite, request, report);
+}
+
+void run_reduce(const Request& request, Report& report) {
+  const auto is_named = [&](const ReduceSuite& suite) {
+    return std::ranges::count(request.suites, suite.name) > 0;
+  };
+  std::vector<ReduceSuite> suites = reduce_suites();
+  if (request.suites.empty()) {
+    const bool gpu = request.uses_gpu();
+    if (!gpu) report.note("gpu", "none used, so only the CPU is timed");
+    std::erase_if(suites, [&](const ReduceSuite& suite) {
+      return suite.device == Device::cuda ? !gpu : request.device == Device::cuda;
+    });
+  } else {
+    std::erase_if(suites, std::not_fn(is_named));
+  }
+  for (const ReduceSuite& suite : suites) request.check_device(suite.name, suite.device);
+  for (const ReduceSuite& suite : suites) {
+    report.begin_suite(suite.name, suite.title);
+    if (suite.device == Device::cuda) {
+      bench_reductions_on_gpu(suite.cases, request.gpu_settings(), report);
+    } else {
+      bench_reductions_on_cpu(suite.cases, request.threads, report);
+    }
+    report.end_suite();
+  }
 }
 
 void run_layer(Request request, Report& report) {
@@ -121,6 +150,15 @@ int run(CLI::App& app, int count, char** arguments) {
     request.layer.split_k = 8;
     run_suite("grid", request, report);
   });
+
+  CLI::App* reduce =
+      add_command("reduce", "Sums, dots, norms and exact gemv", [&] { run_reduce(request, report); });
+  add_cpu_options(reduce);
+  std::vector<std::string> reduce_names;
+  for (const ReduceSuite& suite : reduce_suites()) reduce_names.push_back(suite.name);
+  reduce->add_option("--suite", request.suites, "Run these suites alone")
+      ->delimiter(',')
+      ->check(CLI::IsMember(reduce_names));
 
   CLI::App* layer =
       add_command("layer", "One layer at several batch sizes: the speed, and whether the bits agree",

@@ -20,19 +20,61 @@ double ratio(const Row& row, std::size_t peer) {
 }
 
 struct Summary {
+  std::string peer;
   double geometric_mean;
   const Row* worst;
+  double worst_ratio;
 };
 
-// Every row of a suite has the same contenders.
-Summary summarise(const std::vector<Row>& rows, std::size_t peer) {
-  double log_sum = 0;
-  const Row* worst = rows.data();
-  for (const Row& row : rows) {
-    log_sum += std::log(ratio(row, peer));
-    if (ratio(row, peer) < ratio(*worst, peer)) worst = &row;
+// One for each peer that every row has.
+std::vector<Summary> summarise(const std::vector<Row>& rows) {
+  if (rows.empty()) return {};
+  const bool by_fastest = rows[0].bytes > 0;
+  std::size_t contenders = by_fastest ? 2 : rows[0].timings.size();
+  for (const Row& row : rows) contenders = std::min(contenders, row.timings.size());
+  std::vector<Summary> summaries;
+  for (std::size_t peer = 1; peer < contenders; ++peer) {
+    double log_sum = 0;
+    const Row* worst = rows.data();
+    for (const Row& row : rows) {
+      log_sum += std::log(ratio(row, peer));
+      if (ratio(row, peer) < ratio(*worst, peer)) worst = &row;
+    }
+    summaries.push_back({by_fastest ? "the fastest peer" : rows[0].timings[peer].contender,
+                         std::exp(log_sum / static_cast<double>(rows.size())), worst, ratio(*worst, peer)});
   }
-  return {std::exp(log_sum / static_cast<double>(rows.size())), worst};
+  return summaries;
+}
+
+void print_product(const Row& row, bool with_heading) {
+  if (with_heading) {
+    fmt::print("{:<38}{:>11}", "case", "repro us");
+    for (std::size_t peer = 1; peer < row.timings.size(); ++peer) {
+      fmt::print("{:>14}{:>7}", row.timings[peer].contender + " us", "ratio");
+    }
+    fmt::print("{}\n", row.first_row_fingerprint != 0 ? "  our row 0" : "");
+  }
+  fmt::print("{:<38}{:>11.2f}", row.name, row.timings[0].microseconds);
+  for (std::size_t peer = 1; peer < row.timings.size(); ++peer) {
+    fmt::print("{:>14.2f}{:>7.2f}", row.timings[peer].microseconds, ratio(row, peer));
+  }
+  fmt::print("{}\n",
+             row.first_row_fingerprint != 0 ? fmt::format("  {:016x}", row.first_row_fingerprint) : "");
+}
+
+void print_reduction(const Row& row, bool with_heading) {
+  if (with_heading) {
+    fmt::print("{:<44}{:>10}{:>8}{:>14}{:>10}{:>7}\n", "case", "repro us", "GB/s", "fastest peer", "us",
+               "ratio");
+  }
+  const double microseconds = row.timings[0].microseconds;
+  fmt::print("{:<44}{:>10.2f}{:>8.1f}", row.name, microseconds,
+             1e-3 * static_cast<double>(row.bytes) / microseconds);
+  if (row.timings.size() > 1) {
+    fmt::print("{:>14}{:>10.2f}{:>7.2f}", row.timings[1].contender, row.timings[1].microseconds,
+               ratio(row, 1));
+  }
+  fmt::print("\n");
 }
 
 Json to_json(const std::string& suite, const Row& row) {
@@ -40,6 +82,7 @@ Json to_json(const std::string& suite, const Row& row) {
   json["peer"] = row.timings.size() > 1 ? Json(row.timings[1].contender) : Json();
   json["ratio"] = row.timings.size() > 1 ? Json(ratio(row, 1)) : Json();
   for (const Timing& timing : row.timings) json["microseconds"][timing.contender] = timing.microseconds;
+  if (row.bytes > 0) json["bytes"] = row.bytes;
   if (!row.plan.empty()) json["plan"] = row.plan;
   if (row.first_row_fingerprint != 0) {
     json["first_row_fingerprint"] = fmt::format("{:016x}", row.first_row_fingerprint);
@@ -60,20 +103,8 @@ void Report::begin_suite(const std::string& suite, const std::string& title) {
 
 void Report::add(const Row& row) {
   std::vector<Row>& rows = suites_.back().rows;
-  if (rows.empty()) {
-    fmt::print("{:<38}{:>11}", "case", "repro us");
-    for (std::size_t peer = 1; peer < row.timings.size(); ++peer) {
-      fmt::print("{:>14}{:>7}", row.timings[peer].contender + " us", "ratio");
-    }
-    fmt::print("{}\n", row.first_row_fingerprint != 0 ? "  our row 0" : "");
-  }
+  (row.bytes > 0 ? print_reduction : print_product)(row, rows.empty());
   rows.push_back(row);
-  fmt::print("{:<38}{:>11.2f}", row.name, row.timings[0].microseconds);
-  for (std::size_t peer = 1; peer < row.timings.size(); ++peer) {
-    fmt::print("{:>14.2f}{:>7.2f}", row.timings[peer].microseconds, ratio(row, peer));
-  }
-  fmt::print("{}\n",
-             row.first_row_fingerprint != 0 ? fmt::format("  {:016x}", row.first_row_fingerprint) : "");
   std::fflush(stdout);
 }
 
@@ -91,11 +122,10 @@ void Report::add(const DistinctResults& results) {
 
 void Report::end_suite() {
   const std::vector<Row>& rows = suites_.back().rows;
-  for (std::size_t peer = 1; rows.size() > 1 && peer < rows[0].timings.size(); ++peer) {
-    const Summary summary = summarise(rows, peer);
-    fmt::print("{}'s time over ours: geometric mean {:.3f}, worst {:.3f} ({})\n",
-               rows[0].timings[peer].contender, summary.geometric_mean, ratio(*summary.worst, peer),
-               summary.worst->name);
+  if (rows.size() == 1) return;
+  for (const Summary& summary : summarise(rows)) {
+    fmt::print("{}'s time over ours: geometric mean {:.3f}, worst {:.3f} ({})\n", summary.peer,
+               summary.geometric_mean, summary.worst_ratio, summary.worst->name);
   }
 }
 
@@ -104,12 +134,11 @@ void Report::write_json(const std::filesystem::path& path) const {
               {"rows", Json::array()},   {"summaries", Json::array()}, {"distinct_results", Json::array()}};
   for (const Suite& suite : suites_) {
     for (const Row& row : suite.rows) record["rows"].push_back(to_json(suite.name, row));
-    for (std::size_t peer = 1; !suite.rows.empty() && peer < suite.rows[0].timings.size(); ++peer) {
-      const Summary summary = summarise(suite.rows, peer);
+    for (const Summary& summary : summarise(suite.rows)) {
       record["summaries"].push_back({{"suite", suite.name},
-                                     {"peer", suite.rows[0].timings[peer].contender},
+                                     {"peer", summary.peer},
                                      {"geometric_mean", summary.geometric_mean},
-                                     {"worst", ratio(*summary.worst, peer)}});
+                                     {"worst", summary.worst_ratio}});
     }
     for (const DistinctResults& results : suite.distinct) {
       Json entry{

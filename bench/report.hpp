@@ -22,6 +22,7 @@ struct Row {
   std::vector<Timing> timings;  // ours, then the peer that `ratio` is about, then any others
   std::string plan = {};
   std::uint64_t first_row_fingerprint = 0;  // of our result, or zero
+  std::int64_t bytes = 0;  // that a reduction reads. Its peers vary by row, and the fastest comes first.
 };
 
 // The different results that row 0 got over many batch sizes.

@@ -12,7 +12,7 @@ namespace repro::support {
 std::string_view name(Values values) {
   constexpr std::array kNames{"normal",      "spread",  "near-two", "sparse",         "tiny",
                               "huge",        "special", "any-bits", "full-precision", "half-range",
-                              "whole-range", "least",   "greatest"};
+                              "whole-range", "least",   "greatest", "fine-normal"};
   return kNames.at(static_cast<std::size_t>(values));
 }
 
@@ -30,14 +30,16 @@ std::vector<std::int64_t> random_order(std::int64_t count, std::uint64_t seed) {
   return order;
 }
 
-// The sum of twelve uniform numbers has variance 1. It has 20 bits, so f64 draws the rest.
+// The sum of twelve uniform numbers has variance 1. It has 20 bits, so the rest may be drawn too.
 double RandomValues::normal() {
   int sum = 0;
   for (int draw = 0; draw < 3; ++draw) {
     const std::uint64_t bits = engine_();
     for (int shift = 0; shift < 64; shift += 16) sum += static_cast<int>(bits >> shift & 0xFFFF);
   }
-  const double fraction = dtype_ == DType::f64 ? static_cast<double>(engine_() >> 11) * 0x1p-53 : 0;
+  const double fraction = dtype_ == DType::f64 || values_ == Values::fine_normal
+                              ? static_cast<double>(engine_() >> 11) * 0x1p-53
+                              : 0;
   return (sum - 6 * 0xFFFF + fraction) * 0x1p-16;
 }
 
@@ -71,6 +73,7 @@ std::uint64_t RandomValues::next() {
   const int bias = 1 - arith::min_exponent(dtype_);
   double value = 0;
   switch (values_) {
+    case Values::fine_normal:
     case Values::normal: value = normal(); break;
     case Values::spread:
       value = f16 ? scaled_normal(-12, 4) : f64 ? scaled_normal(-50, 50) : scaled_normal(-20, 20);

@@ -25,6 +25,7 @@ enum class Values : std::uint8_t {
   whole_range,     // every exponent
   least,           // the subnormal numbers and the binade above them
   greatest,        // the top three binades: partial sums overflow
+  fine_normal,     // as `normal`, whose values have only 20 bits below f64
 };
 
 std::string_view name(Values values);

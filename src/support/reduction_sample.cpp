@@ -35,11 +35,14 @@ void pair_columns(HostMatrix& matrix, const std::vector<std::int64_t>& order, bo
 
 }  // namespace
 
+std::string_view name(Reduction operation) {
+  constexpr std::array kNames{"sum", "asum", "dot", "nrm2", "row sums", "column sums", "gemv"};
+  return kNames.at(static_cast<std::size_t>(operation));
+}
+
 std::string describe(const ReductionSpec& spec) {
-  constexpr std::array kOperations{"sum", "asum", "dot", "nrm2", "row sums", "column sums", "gemv"};
   const ReductionSpec plain;
-  std::string text = fmt::format("{} of {} terms, {} to {}, {} values",
-                                 kOperations.at(static_cast<std::size_t>(spec.operation)), spec.length,
+  std::string text = fmt::format("{} of {} terms, {} to {}, {} values", name(spec.operation), spec.length,
                                  name(spec.input), name(spec.output), name(spec.values));
   if (spec.cancel) text += " that cancel";
   if (spec.results != plain.results) text += fmt::format(", {} results", spec.results);

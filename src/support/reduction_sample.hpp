@@ -12,6 +12,8 @@ namespace repro::support {
 
 enum class Reduction : std::uint8_t { sum, asum, dot, nrm2, row_sums, column_sums, gemv };
 
+std::string_view name(Reduction operation);
+
 struct ReductionSpec {
   Reduction operation = Reduction::sum;
   std::int64_t length = 0;   // terms in each result
