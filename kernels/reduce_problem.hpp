@@ -21,8 +21,12 @@ struct ReduceOutput {
   double beta = 0;
   bool takes_root = false;  // never together with the three above
 
+  [[nodiscard]] REPRO_HOST_DEVICE bool scales() const {
+    return alpha != 1 || beta != 0 || bias.data != nullptr;
+  }
+
   REPRO_HOST_DEVICE void finish_ordered(std::int64_t row, double root) const {
-    store(row, detail::encode(detail::term_of(root), results.dtype));
+    store(row, arith::round_to_bits(root, results.dtype));
   }
 
   // One part of a row's sum, as a part of its result.
@@ -39,11 +43,20 @@ struct ReduceOutput {
     return (takes_root ? scaled.square_root() : scaled).round(results.dtype, bits);
   }
 
+  // The same two steps, with no detour where there is nothing to do.
+  [[nodiscard]] REPRO_HOST_DEVICE arith::Interval scale_part(std::int64_t row, const arith::Interval& sum,
+                                                             bool is_first) const {
+    return scales() ? scale_part(row, arith::Enclosure::around(sum), is_first).interval() : sum;
+  }
+  REPRO_HOST_DEVICE bool decide(const arith::Interval& scaled, std::uint64_t& bits) const {
+    return takes_root ? decide(arith::Enclosure::around(scaled), bits) : scaled.round(results.dtype, bits);
+  }
+
   // `room` is any memory: it is too large for a GPU thread's stack.
   template <class Sum>
   REPRO_HOST_DEVICE void finish_exact(std::int64_t row, const Sum& sum, ScaledSum& room) const {
     using detail::term_of;
-    if (alpha == 1 && beta == 0 && bias.data == nullptr) {
+    if (!scales()) {
       const detail::Term<128> whole = sum.leading_bits();
       return store(row, takes_root ? detail::encode(arith::square_root(whole), results.dtype)
                                    : detail::encode(whole, results.dtype));

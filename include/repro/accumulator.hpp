@@ -59,10 +59,13 @@ class Accumulator {
   /// Whether the sums are the same before rounding. NaN equals NaN.
   bool operator==(const Accumulator& other) const;
 
- private:
-  template <class T>
-  friend class AtomicSum;
+  /// For the CUDA headers.
+  template <DType kType>
+  explicit Accumulator(const detail::FixedPoint<kType>& sum) {
+    sum_.add_multiple(sum, detail::one());
+  }
 
+ private:
   detail::SumOf<DType::f64> sum_{};
 };
 

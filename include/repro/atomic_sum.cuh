@@ -35,11 +35,7 @@ class AtomicSum {
   }
 
   /// The same sum, to merge or save on the host.
-  [[nodiscard]] Accumulator to_accumulator() const {
-    Accumulator result;
-    result.sum_.add_multiple(sum_, detail::term_of(1.0));
-    return result;
-  }
+  [[nodiscard]] Accumulator to_accumulator() const { return Accumulator(sum_); }
 
  private:
   detail::SumOf<dtype_of<T>()> sum_;

@@ -2,6 +2,8 @@
 // mode, rounds to nearest and steps outward.
 #pragma once
 
+#include <algorithm>
+#include <cfloat>
 #include <cmath>
 
 #include "kernels/arith/host_device.hpp"
@@ -20,13 +22,16 @@ REPRO_HOST_DEVICE SumAndError two_sum(double left, double right) {
   return {sum, (left - (sum - from_right)) + (right - from_right)};
 }
 
+// At least the next number up. It is quicker than nextafter, and may be two steps or NaN.
+inline double step_up(double value) { return value + std::max(std::fabs(value), DBL_MIN) * DBL_EPSILON; }
+
 // At least left + right.
 REPRO_HOST_DEVICE double add_up(double left, double right) {
 #ifdef __CUDA_ARCH__
   return __dadd_ru(left, right);
 #else
   const auto [sum, error] = two_sum(left, right);
-  return error <= 0 && std::isfinite(error) ? sum : std::nextafter(sum, INFINITY);
+  return error <= 0 && std::isfinite(error) ? sum : step_up(sum);
 #endif
 }
 
@@ -36,7 +41,7 @@ REPRO_HOST_DEVICE double fma_up(double x, double y, double addend) {
   return __fma_ru(x, y, addend);
 #else
   const double nearest = std::fma(x, y, addend);
-  return x == 0 || y == 0 ? nearest : std::nextafter(nearest, INFINITY);
+  return x == 0 || y == 0 ? nearest : step_up(nearest);
 #endif
 }
 

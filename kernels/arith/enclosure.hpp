@@ -4,9 +4,29 @@
 #include <cfloat>
 
 #include "kernels/arith/directed.hpp"
-#include "repro/detail/term.hpp"
+#include "kernels/arith/formats.hpp"
 
 namespace repro::arith {
+
+REPRO_HOST_DEVICE bool is_finite(double value) { return fabs(value) <= DBL_MAX; }
+
+// Bounds on a sum, one f64 each. That leaves few results in doubt if they have 24 bits or less.
+struct Interval {
+  double low;
+  double high;
+
+  REPRO_HOST_DEVICE friend Interval operator+(const Interval& left, const Interval& right) {
+    return {add_down(left.low, right.low), add_up(left.high, right.high)};
+  }
+
+  // Gives the bits of the value rounded to nearest even, if both ends agree. An end that is zero stands for
+  // +0.
+  REPRO_HOST_DEVICE bool round(DType dtype, std::uint64_t& bits) const {
+    bits = round_to_bits(low + 0.0, dtype);
+    const bool both_finite = is_finite(low) && is_finite(high);
+    return bits == round_to_bits(high + 0.0, dtype) && both_finite;
+  }
+};
 
 // The value is between head + low and head + high. Once any of the three is not finite, nothing is known.
 struct Enclosure {
@@ -14,8 +34,12 @@ struct Enclosure {
   double low;
   double high;
 
-  REPRO_HOST_DEVICE static Enclosure between(double least, double greatest) {
-    return {least, 0, add_up(greatest, -least)};
+  REPRO_HOST_DEVICE static Enclosure around(const Interval& bounds) {
+    return {bounds.low, 0, add_up(bounds.high, -bounds.low)};
+  }
+
+  [[nodiscard]] REPRO_HOST_DEVICE Interval interval() const {
+    return {add_down(head, low), add_up(head, high)};
   }
 
   REPRO_HOST_DEVICE void add(double value) {
@@ -54,21 +78,18 @@ struct Enclosure {
     const double least = add_down(remainder, rest);
     const double greatest = add_up(add_up(remainder, rest), add_up(high, -low));
     const double reach = fabs(least) + fabs(greatest);
-    if (!(square >= 0x1p-900 && reach <= 0x1p-24 * square)) return {NAN, 0, 0};
+    const bool is_close = square >= 0x1p-900 && reach <= 0x1p-24 * square;
+    if (!is_close) return {NAN, 0, 0};
     // It covers the term in d^2, and every rounding and underflow in the last line.
     const double slack = reach == 0 ? 0 : 0x1p-22 * reach + 0x1p-120 * square;
     const double slope = 0.5 / root;
     return {root, (least - slack) * slope, (greatest + slack) * slope};
   }
 
-  // Gives the bits of the value rounded to nearest even, if the interval decides them.
   REPRO_HOST_DEVICE bool round(DType dtype, std::uint64_t& bits) const {
-    if (!(fabs(head) <= DBL_MAX && fabs(low) <= DBL_MAX && fabs(high) <= DBL_MAX)) return false;
-    // For f64 the addition itself is the one rounding. It gives zero only if that is exact, which must be +0.
-    const double least = (dtype == DType::f64 ? head + low : add_down(head, low)) + 0.0;
-    const double greatest = (dtype == DType::f64 ? head + high : add_up(head, high)) + 0.0;
-    bits = detail::encode(detail::term_of(least), dtype);
-    return bits == detail::encode(detail::term_of(greatest), dtype);
+    // For f64 the addition itself is the one rounding. It gives zero only if that is exact.
+    const Interval ends = dtype == DType::f64 ? Interval{head + low, head + high} : interval();
+    return ends.round(dtype, bits) && is_finite(head) && is_finite(low) && is_finite(high);
   }
 
  private:

@@ -49,6 +49,23 @@ REPRO_HOST_DEVICE std::uint16_t narrow(float value, DType dtype) {
 #endif
 }
 
+// Rounds to nearest even into any type.
+REPRO_HOST_DEVICE std::uint64_t round_to_bits(double value, DType dtype) {
+#ifdef __CUDA_ARCH__
+  // All are computed, which takes less time than branching. With its last bit set if anything was dropped, an
+  // f32 rounds as the f64 does.
+  const float truncated = __double2float_rz(value);
+  const float odd = __uint_as_float(__float_as_uint(truncated) | (truncated != value ? 1 : 0));
+  const std::uint32_t f16 = narrow(odd, DType::f16);
+  const std::uint32_t bf16 = narrow(odd, DType::bf16);
+  const std::uint32_t f32 = value != value ? kF32Nan : __float_as_uint(__double2float_rn(value));
+  const std::uint64_t f64 = value != value ? INT64_MAX : __double_as_longlong(value);
+  return dtype == DType::f64 ? f64 : dtype == DType::f32 ? f32 : dtype == DType::f16 ? f16 : bf16;
+#else
+  return detail::encode(detail::term_of(value), dtype);
+#endif
+}
+
 REPRO_HOST_DEVICE float load_element(const void* data, DType dtype, std::int64_t index) {
   if (dtype == DType::f32) return static_cast<const float*>(data)[index];
   return widen(static_cast<const std::uint16_t*>(data)[index], dtype);

@@ -16,10 +16,14 @@ class DefaultFloatEnvironment {
 
 #ifdef __x86_64__
   // <cfenv> would also save the x87 unit, which we never use, and take longer than a short sum.
-  DefaultFloatEnvironment() { _mm_setcsr((callers_ & _MM_EXCEPT_MASK) | _MM_MASK_MASK); }
-  ~DefaultFloatEnvironment() { _mm_setcsr(callers_); }
+  DefaultFloatEnvironment() { change(callers_, (callers_ & _MM_EXCEPT_MASK) | _MM_MASK_MASK); }
+  ~DefaultFloatEnvironment() { change(_mm_getcsr(), callers_); }
 
  private:
+  static void change(unsigned from, unsigned to) {
+    if (from != to) _mm_setcsr(to);
+  }
+
   unsigned callers_ = _mm_getcsr();
 #else
   DefaultFloatEnvironment() {

@@ -19,18 +19,20 @@ template <class Real>
 struct OrderedSum {
   OrderedSum() {}  // NOLINT(modernize-use-equals-default): that would clear every level of the tree.
 
-  void add(const Run& run, const Target* target) { tree.add(static_cast<Real>(target->add_pairwise(run))); }
-  void merge(const OrderedSum& part) { tree.add(part.tree.root()); }
+  void add(const Run& run, const Target* target) {
+    tree.add(count++, static_cast<Real>(target->add_pairwise(run)));
+  }
+  void merge(const OrderedSum& part) { tree.add(count++, part.root()); }
+  [[nodiscard]] Real root() const { return tree.root(count); }
 
   arith::PairwiseSum<Real> tree;
+  std::uint64_t count = 0;
 };
 
 template <Precision kPrecision>
 struct EstimatedSum {
   void add(const Run& run, const Target* target) {
-    const Estimate estimate = target->estimate(run, kPrecision);
-    enclosure = enclosure + arith::Enclosure{estimate.head, -estimate.bound, estimate.bound};
-    enclosure.add(estimate.tail);
+    enclosure = enclosure + target->estimate(run, kPrecision);
   }
   void merge(const EstimatedSum& part) { enclosure = enclosure + part.enclosure; }
 
@@ -60,7 +62,8 @@ struct IntegerSum {
   ExactSum sum{};
 };
 
-// Works on a group of rows at a time. With a pool, its threads share each row.
+// Works on up to kRows rows at a time. With a pool, its threads share each row.
+template <int kRows>
 class GroupReducer {
  public:
   GroupReducer(const ReduceProblem& problem, const Target* target, ThreadPool* pool)
@@ -87,14 +90,14 @@ class GroupReducer {
  private:
   template <class Real>
   void finish_ordered(Range rows) const {
-    std::array<OrderedSum<Real>, kMaxGroupRows> sums;
+    std::array<OrderedSum<Real>, kRows> sums;
     add_rows(std::span<OrderedSum<Real>>(sums).first(rows.count), rows.first);
-    for (int i = 0; i < rows.count; ++i) problem_.out.finish_ordered(rows.first + i, sums[i].tree.root());
+    for (int i = 0; i < rows.count; ++i) problem_.out.finish_ordered(rows.first + i, sums[i].root());
   }
 
   template <Precision kPrecision>
   [[nodiscard]] int finish_exact(Range rows) const {
-    std::array<EstimatedSum<kPrecision>, kMaxGroupRows> sums;
+    std::array<EstimatedSum<kPrecision>, kRows> sums;
     add_rows(std::span<EstimatedSum<kPrecision>>(sums).first(rows.count), rows.first);
     const ReduceOutput& out = problem_.out;
     int recomputed = 0;
@@ -133,7 +136,7 @@ class GroupReducer {
     std::vector<Sum> partial(parts * rows);
     pool_->run(parts, [&](std::int64_t part, int /*thread*/) {
       // Neighbours in `partial` share cache lines.
-      std::array<Sum, std::is_same_v<Sum, IntegerSum> ? 1 : kMaxGroupRows> own;
+      std::array<Sum, std::is_same_v<Sum, IntegerSum> ? 1 : kRows> own;
       const std::int64_t first = part * part_length;
       add_terms(std::span<Sum>(own).first(rows), first_row, {first, std::min(part_length, length - first)});
       std::copy_n(own.begin(), rows, partial.begin() + part * rows);
@@ -146,25 +149,25 @@ class GroupReducer {
   ThreadPool* pool_;
 };
 
-}  // namespace
-
-std::int64_t reduce(const ReduceProblem& problem, const Target& target, ThreadPool& pool) {
-  const std::int64_t group_rows = problem.rows_interleave() ? kMaxGroupRows : 1;
+template <int kRows>
+std::int64_t reduce_in_groups(const ReduceProblem& problem, const Target& target, ThreadPool& pool) {
+  constexpr std::int64_t kGroupRows = kRows;
   const auto finish = [&](Range rows, ThreadPool* helpers) {
-    const GroupReducer reducer(problem, &target, helpers);
+    const GroupReducer<kRows> reducer(problem, &target, helpers);
     std::int64_t recomputed = 0;
-    for (std::int64_t done = 0; done < rows.count; done += group_rows) {
-      recomputed += reducer.finish({rows.first + done, std::min(group_rows, rows.count - done)});
+    for (std::int64_t done = 0; done < rows.count; done += kGroupRows) {
+      recomputed += reducer.finish({rows.first + done, std::min(kGroupRows, rows.count - done)});
     }
     return recomputed;
   };
 
+  if (problem.rows <= kGroupRows) return finish({0, problem.rows}, &pool);
   constexpr std::int64_t kTermsWorthARow = 256;
   const std::int64_t task_rows =
-      arith::round_up(kTaskTerms / (problem.length + kTermsWorthARow) + 1, group_rows);
+      arith::round_up(kTaskTerms / (problem.length + kTermsWorthARow) + 1, kGroupRows);
   const std::int64_t tasks = arith::ceil_div(problem.rows, task_rows);
   const bool rows_are_few_and_long =
-      tasks < 2 * pool.threads() && group_rows * problem.length >= tasks * kTaskTerms;
+      tasks < 2 * pool.threads() && kGroupRows * problem.length >= tasks * kTaskTerms;
   if (tasks == 1 || rows_are_few_and_long) return finish({0, problem.rows}, &pool);
 
   std::atomic<std::int64_t> recomputed = 0;
@@ -174,8 +177,15 @@ std::int64_t reduce(const ReduceProblem& problem, const Target& target, ThreadPo
   return recomputed;
 }
 
+}  // namespace
+
+std::int64_t reduce(const ReduceProblem& problem, const Target& target, ThreadPool& pool) {
+  return problem.rows_interleave() ? reduce_in_groups<kMaxGroupRows>(problem, target, pool)
+                                   : reduce_in_groups<1>(problem, target, pool);
+}
+
 ExactSum exact_sum(const ReduceProblem& problem, ThreadPool& pool) {
-  return GroupReducer(problem, nullptr, &pool).exact_sum(0);
+  return GroupReducer<1>(problem, nullptr, &pool).exact_sum(0);
 }
 
 }  // namespace repro::cpu

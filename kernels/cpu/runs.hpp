@@ -20,10 +20,13 @@ struct Range {
 // in order, and all but the last have one length, a power of two that depends on the strides alone.
 template <class Visit>
 void for_each_run(const ReduceProblem& problem, Range rows, Range terms, const Visit& visit) {
+  constexpr std::int64_t kCachedBytes = 1 << 18;
+  constexpr int kColumnsAhead = 12;
   constexpr int kCopiedLength = 256;
   constexpr int kPitch = kCopiedLength + 16;  // keeps the rows in different cache sets
   const bool copies_x = problem.x.col_stride != 1;
   const bool copies_y = problem.terms == Terms::products && problem.y.col_stride != 1;
+  const bool streams = !copies_x && problem.rows * problem.length * size_of(problem.input()) > kCachedBytes;
   const int run_length = copies_x || copies_y ? kCopiedLength : kMaxRunLength;
 
   arith::with_dtype(problem.input(), [&](auto type) {
@@ -35,6 +38,10 @@ void for_each_run(const ReduceProblem& problem, Range rows, Range terms, const V
                           Element* to) {
       for (int column = 0; column < length; ++column) {
         const Element* source = address(matrix, from.first, k + column);
+        // Each column may be on a page of its own.
+        const auto* ahead = reinterpret_cast<const char*>(source + kColumnsAhead * matrix.col_stride);
+        for (std::size_t line = 0; line < from.count * sizeof(Element); line += 64)
+          __builtin_prefetch(ahead + line);
         for (int i = 0; i < from.count; ++i) {
           memcpy(&to[i * kPitch + column], source + i * matrix.row_stride, sizeof(Element));
         }
@@ -49,7 +56,7 @@ void for_each_run(const ReduceProblem& problem, Range rows, Range terms, const V
       const Element* y = copies_y ? y_copy : address(problem.y, 0, k);
       for (int i = 0; i < rows.count; ++i) {
         const Element* x = copies_x ? x_copy + i * kPitch : address(problem.x, rows.first + i, k);
-        visit(i, Run{x, y, length, problem.input(), problem.terms});
+        visit(i, Run{x, y, length, problem.input(), problem.terms, streams});
       }
     }
   });

@@ -18,11 +18,12 @@ class SimdReduce {
     return with_source(run, [&](auto source) { return tree_root(source, run.length); });
   }
 
-  static Estimate estimate(const Run& run, Precision precision) {
+  static arith::Enclosure estimate(const Run& run, Precision precision) {
     return with_source(run, [&]<DType kType, Terms kTerms>(Source<kType, kTerms> source) {
-      if (kType == DType::f64 || precision == Precision::two_words)
-        return estimate_sum<true>(source, run.length);
-      return estimate_sum < kType == DType::f64 > (source, run.length);
+      if constexpr (kType != DType::f64) {
+        if (precision == Precision::one_word) return estimate_in_one_word(source, run.length);
+      }
+      return estimate_in_two_words(source, run.length);
     });
   }
 
@@ -54,6 +55,7 @@ class SimdReduce {
 
     const Element* x;
     const Element* y;
+    bool streams = false;
 
     [[gnu::always_inline]] static Vector elements(const Element* first) {
       if constexpr (kType == DType::f16) {
@@ -82,12 +84,26 @@ class SimdReduce {
       return kTerms == Terms::magnitudes ? magnitude(elements(x + first)) : elements(x + first);
     }
 
+    // The processor's own prefetch stops at each page, and these loops are too long for it to look past that.
+    template <int kBlock>
+    [[gnu::always_inline]] static void prefetch(const Element* block) {
+      constexpr int kAheadBytes = 8192;
+      constexpr int kIntoL2 = 2;
+      for (std::size_t line = 0; line < kBlock * sizeof(Element); line += 64) {
+        __builtin_prefetch(reinterpret_cast<const char*>(block) + line + kAheadBytes, 0, kIntoL2);
+      }
+    }
+
     // Calls visit(block) for each kBlock terms. Zeros complete the last.
     template <int kBlock, class Visit>
     [[gnu::always_inline]] void for_each_block(int length, const Visit& visit) const {
       constexpr bool kHasY = kTerms == Terms::products;
       const int whole = length / kBlock * kBlock;
-      for (int first = 0; first < whole; first += kBlock) visit(Source{x + first, kHasY ? y + first : y});
+      for (int first = 0; first < whole; first += kBlock) {
+        if (streams) prefetch<kBlock>(x + first);
+        if (streams && kHasY) prefetch<kBlock>(y + first);
+        visit(Source{x + first, kHasY ? y + first : y});
+      }
       if (whole == length) return;
       Element last[kHasY ? 2 : 1][kBlock] = {};
       __builtin_memcpy(last[0], x + whole, (length - whole) * sizeof(Element));
@@ -102,9 +118,9 @@ class SimdReduce {
       const auto* x = static_cast<const detail::BitsOf<kType>*>(run.x);
       const auto* y = static_cast<const detail::BitsOf<kType>*>(run.y);
       switch (run.terms) {
-        case Terms::values: return work(Source<kType, Terms::values>{x, y});
-        case Terms::magnitudes: return work(Source<kType, Terms::magnitudes>{x, y});
-        default: return work(Source<kType, Terms::products>{x, y});
+        case Terms::values: return work(Source<kType, Terms::values>{x, y, run.streams});
+        case Terms::magnitudes: return work(Source<kType, Terms::magnitudes>{x, y, run.streams});
+        default: return work(Source<kType, Terms::products>{x, y, run.streams});
       }
     });
   }
@@ -133,8 +149,9 @@ class SimdReduce {
     if constexpr (kVectors == 1) {
       return source.terms(first);
     } else {
-      return add_pairs<kVectors / 2>(fold<kVectors / 2>(source, first),
-                                     fold<kVectors / 2>(source, first + kVectors / 2 * kWidth),
+      // As an argument, it might be read second, and memory streams best in order.
+      const auto left = fold<kVectors / 2>(source, first);
+      return add_pairs<kVectors / 2>(left, fold<kVectors / 2>(source, first + kVectors / 2 * kWidth),
                                      std::make_integer_sequence<int, kWidth>{});
     }
   }
@@ -179,45 +196,78 @@ class SimdReduce {
         magnitudes += magnitude(value);
       }
     }
-
-    [[gnu::always_inline]] void merge(const Running& other) {
-      add_to_tail(add_to_head(other.head));
-      tail += other.tail;
-      magnitudes += other.magnitudes;
-    }
   };
 
-  template <bool kTwoWords, DType kType, Terms kTerms>
-  static Estimate estimate_sum(const Source<kType, kTerms>& source, int length) {
+  // For a sum in which nothing was rounded more often than `roundings`, each time by at most 2^-53 of its
+  // terms' magnitudes. Twice that covers the roundings in the magnitudes and in the bound.
+  static double error_bound(double magnitudes, int roundings) { return magnitudes * (roundings * 0x1p-52); }
+
+  template <int kWidth = 1, class Vector>
+  [[gnu::always_inline]] static double add_lanes(Vector vector) {
+    if constexpr (kWidth == kLanes<Vector>) {
+      return vector[0];
+    } else {
+      return add_lanes<2 * kWidth>(
+          add_pairs<kWidth>(vector, vector, std::make_integer_sequence<int, kLanes<Vector>>{}));
+    }
+  }
+
+  // The terms are exact in f64. Their magnitudes need only f32, which has twice the lanes.
+  template <DType kType, Terms kTerms>
+  static arith::Enclosure estimate_in_one_word(const Source<kType, kTerms>& source, int length) {
     constexpr int kWidth = kLanes<Doubles>;
-    constexpr int kChains = kTwoWords ? 2 : 4;
-    constexpr bool kProductsRound = kType == DType::f64 && kTerms == Terms::products;
-    Running<Doubles> chains[kChains];
+    constexpr int kChains = 4;
+    Doubles sums[kChains] = {};
+    Floats magnitudes[kChains / 2] = {};
     source.template for_each_block<kChains * kWidth>(
         length, [&](const auto& block) __attribute__((always_inline)) {
 #pragma GCC unroll 4
           for (int chain = 0; chain < kChains; ++chain) {
             const Doubles x = block.doubles(block.x, chain * kWidth);
-            const Doubles y = kTerms == Terms::products ? block.doubles(block.y, chain * kWidth) : x;
-            const Doubles term = kTerms == Terms::products     ? x * y
-                                 : kTerms == Terms::magnitudes ? magnitude(x)
-                                                               : x;
-            Doubles rest = kTwoWords ? chains[chain].add_to_head(term) : term;
-            if constexpr (kProductsRound) rest += Isa::fma(x, y, -term);
-            chains[chain].add_to_tail(rest);
+            if constexpr (kTerms == Terms::products) {
+              const Doubles y = block.doubles(block.y, chain * kWidth);
+              sums[chain] = Isa::kHasFastFma ? Isa::fma(x, y, sums[chain]) : x * y + sums[chain];
+            } else {
+              sums[chain] += kTerms == Terms::magnitudes ? magnitude(x) : x;
+            }
+            if (chain % 2 == 0) magnitudes[chain / 2] += magnitude(block.terms(chain * kWidth));
           }
         });
-#pragma GCC unroll 4
-    for (int chain = 1; chain < kChains; ++chain) chains[0].merge(chains[chain]);
-    Running<double> all;
+    // In f32, a product may underflow.
+    const double all =
+        add_lanes(magnitudes[0] + magnitudes[1]) + (kTerms == Terms::products ? length * 0x1p-149 : 0);
+    const double bound = error_bound(all, length / (kChains * kWidth) + 6);
+    return {add_lanes((sums[0] + sums[1]) + (sums[2] + sums[3])), -bound, bound};
+  }
+
+  template <DType kType, Terms kTerms>
+  static arith::Enclosure estimate_in_two_words(const Source<kType, kTerms>& source, int length) {
+    constexpr int kWidth = kLanes<Doubles>;
+    constexpr bool kProductsRound = kType == DType::f64 && kTerms == Terms::products;
+    Running<Doubles> chains[2];
+    source.template for_each_block<2 * kWidth>(length, [&](const auto& block) __attribute__((always_inline)) {
+#pragma GCC unroll 2
+      for (int chain = 0; chain < 2; ++chain) {
+        const Doubles x = block.doubles(block.x, chain * kWidth);
+        const Doubles y = kTerms == Terms::products ? block.doubles(block.y, chain * kWidth) : x;
+        const Doubles term = kTerms == Terms::products     ? x * y
+                             : kTerms == Terms::magnitudes ? magnitude(x)
+                                                           : x;
+        Doubles rest = chains[chain].add_to_head(term);
+        if constexpr (kProductsRound) rest += Isa::fma(x, y, -term);
+        chains[chain].add_to_tail(rest);
+      }
+    });
+    Running<Doubles>& lanes = chains[0];
+    lanes.add_to_tail(lanes.add_to_head(chains[1].head));
+    Running<double> all{lanes.head[0], add_lanes(lanes.tail + chains[1].tail),
+                        add_lanes(lanes.magnitudes + chains[1].magnitudes)};
 #pragma GCC unroll 8
-    for (int lane = 0; lane < kWidth; ++lane) {
-      all.merge({chains[0].head[lane], chains[0].tail[lane], chains[0].magnitudes[lane]});
-    }
-    // Nothing in the tail was rounded more often than this, each time by at most 2^-53 of the magnitudes.
-    // Twice that covers the bound's own roundings. A product's error may also underflow, by up to 2^-1075.
-    const int roundings = length / (kChains * kWidth) + 2 * (kChains + kWidth + 1);
-    return {all.head, all.tail, all.magnitudes * (roundings * 0x1p-52) + (kProductsRound ? 0x1p-1020 : 0)};
+    for (int lane = 1; lane < kWidth; ++lane) all.add_to_tail(all.add_to_head(lanes.head[lane]));
+    // A product's error may also underflow, by up to 2^-1075.
+    const double bound =
+        error_bound(all.magnitudes, length / (2 * kWidth) + kWidth + 8) + (kProductsRound ? 0x1p-1020 : 0);
+    return {all.head, all.tail - bound, all.tail + bound};
   }
 };
 

@@ -15,13 +15,7 @@ struct Run {
   int length;
   DType input;
   Terms terms;
-};
-
-// The exact sum is within `bound` of head + tail.
-struct Estimate {
-  double head;
-  double tail;
-  double bound;
+  bool streams;  // from memory, and more runs follow it there
 };
 
 // About 45 good bits, or 90. f64 inputs always get 90.
@@ -36,7 +30,7 @@ struct Target {
                          Arithmetic arithmetic);
   // The root of the ordered tree, widened.
   double (*add_pairwise)(const Run& run);
-  Estimate (*estimate)(const Run& run, Precision precision);
+  arith::Enclosure (*estimate)(const Run& run, Precision precision);
 };
 
 extern const Target kPortableTarget;

@@ -13,6 +13,8 @@ struct Avx2 {
   using Words [[gnu::vector_size(32)]] = std::uint32_t;
   using Shorts [[gnu::vector_size(32)]] = std::int16_t;
 
+  static constexpr bool kHasFastFma = true;
+
   static bool any(Ints mask) { return _mm256_movemask_epi8(reinterpret_cast<__m256i>(mask)) != 0; }
   static Words abs(Words value) {
     return reinterpret_cast<Words>(_mm256_abs_epi32(reinterpret_cast<__m256i>(value)));

@@ -13,6 +13,8 @@ struct Avx512 {
   using Words [[gnu::vector_size(64)]] = std::uint32_t;
   using Shorts [[gnu::vector_size(64)]] = std::int16_t;
 
+  static constexpr bool kHasFastFma = true;
+
   static bool any(Ints mask) { return _mm512_movepi32_mask(reinterpret_cast<__m512i>(mask)) != 0; }
   static Words abs(Words value) {
     return reinterpret_cast<Words>(_mm512_maskz_abs_epi32(0xFFFF, reinterpret_cast<__m512i>(value)));

@@ -11,6 +11,8 @@ struct Portable {
   using Words [[gnu::vector_size(16)]] = std::uint32_t;
   using Shorts [[gnu::vector_size(16)]] = std::int16_t;
 
+  static constexpr bool kHasFastFma = false;
+
   static bool any(Ints mask) { return (mask[0] | mask[1] | mask[2] | mask[3]) != 0; }
   static Words abs(Words value) { return value >> 31 == 0 ? value : -value; }
   static Doubles fma(Doubles x, Doubles y, Doubles addend) {

@@ -1,7 +1,7 @@
 // A row's sum in integers, by one block or several.
 #pragma once
 
-#include "kernels/cuda/reduce_terms.cuh"
+#include "kernels/cuda/reduce_cursor.cuh"
 #include "repro/detail/block_sum.cuh"
 
 namespace repro::cuda {
@@ -36,24 +36,30 @@ class Recomputer {
 
   __device__ __noinline__ void add_share(const ReduceProblem& problem, std::int64_t row, int share,
                                          int shares) {
-    constexpr std::int64_t kStepTerms = kReduceThreads * lane_step_terms(kType);
-    constexpr int kStepsBetweenFlushes = Block::kTermsBetweenFlushes / lane_step_terms(kType);
+    // Each warp takes a range, which is no longer than the table allows.
+    constexpr int kWarps = kReduceThreads / 32;
+    constexpr std::int64_t kWarpStep = 32 * lane_step_terms(kType);
+    const std::int64_t warp_length =
+        min(arith::round_up(arith::ceil_div<std::int64_t>(problem.length, shares * kWarps), kWarpStep),
+            std::int64_t{32} * Block::kTermsBetweenFlushes);
     block_.clear();
-    int steps = 0;
-    for (std::int64_t k = share * kStepTerms; k < problem.length; k += shares * kStepTerms) {
-      const StepTerms<kType, kProducts> terms(problem, row, k, problem.length, static_cast<int>(threadIdx.x),
-                                              kReduceThreads);
-      terms.for_each([&](int pack, int i) {
-        const auto x = detail::decode<kType>(terms.x.bits(pack, i));
-        if constexpr (kProducts) {
-          block_.add(x * detail::decode<kType>(terms.y.bits(pack, i)));
-        } else {
-          block_.add(x);
-        }
+    for (std::int64_t k = share * kWarps * warp_length; k < problem.length;
+         k += shares * kWarps * warp_length) {
+      const std::int64_t begin = k + threadIdx.x / 32 * warp_length;
+      TermCursor<kType, kProducts> cursor(problem, row, begin, min(begin + warp_length, problem.length),
+                                          static_cast<int>(threadIdx.x % 32), 32);
+      cursor.for_each_step_in_one_loop([&](const StepTerms<kType, kProducts>& terms) {
+        terms.for_each([&](int pack, int i) {
+          const auto x = detail::decode<kType>(terms.x.bits(pack, i));
+          if constexpr (kProducts) {
+            block_.add(x * detail::decode<kType>(terms.y.bits(pack, i)));
+          } else {
+            block_.add(x);
+          }
+        });
       });
-      if (++steps % kStepsBetweenFlushes == 0) block_.flush();
+      block_.flush();
     }
-    block_.flush();
   }
 
   __device__ bool gather_if_last(SharedRow& shared, int shares) {

@@ -24,9 +24,12 @@ cudaError_t launch_kernel(const void* kernel, void* parameter, const LaunchShape
     attributes[count].id = cudaLaunchAttributeClusterDimension;
     attributes[count++].val.clusterDim = {static_cast<unsigned>(shape.cluster_size), 1, 1};
   }
-  const cudaLaunchConfig_t config{
-      dim3(shape.blocks), dim3(shape.threads), static_cast<std::size_t>(shape.shared_bytes),
-      queue.stream,       attributes.data(),   count};
+  const cudaLaunchConfig_t config{dim3(shape.blocks, shape.layers),
+                                  dim3(shape.threads),
+                                  static_cast<std::size_t>(shape.shared_bytes),
+                                  queue.stream,
+                                  attributes.data(),
+                                  count};
   return cudaLaunchKernelExC(&config, kernel, &parameter);
 }
 

@@ -43,6 +43,7 @@ struct LaunchShape {
   int threads = 1;
   int shared_bytes = 0;
   int cluster_size = 1;
+  int layers = 1;  // of blocks, along y
 };
 
 // Onto the current device.

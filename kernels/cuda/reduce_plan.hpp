@@ -15,6 +15,9 @@ inline constexpr int kReduceBlocksPerSm = 4;
 inline constexpr int kPackBytes = 16;
 inline constexpr int kPacksPerStep = 4;
 
+// So that the parts of each row start on a whole pack.
+inline constexpr int kPartPitchUnit = kPackBytes / sizeof(float);
+
 REPRO_HOST_DEVICE constexpr int lane_step_terms(DType input) {
   return kPacksPerStep * kPackBytes / size_of(input);
 }
@@ -49,8 +52,7 @@ struct ReducePlan {
   // In exact mode, the second pass has this many blocks for each row, in case it is in doubt.
   int helpers = 1;
 
-  // The parts of a row start on whole packs.
-  [[nodiscard]] int part_pitch() const { return arith::round_up(parts, 4); }
+  [[nodiscard]] int part_pitch() const { return arith::round_up(parts, kPartPitchUnit); }
   [[nodiscard]] std::size_t parts_bytes(const ReduceProblem& problem) const {
     return parts == 1 ? 0 : problem.rows * part_pitch() * part_bytes(problem);
   }

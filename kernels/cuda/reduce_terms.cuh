@@ -1,4 +1,4 @@
-// One thread's terms for one step of a reduction, from any strides.
+// A thread's terms for one step of a reduction.
 #pragma once
 
 #include "kernels/cuda/reduce_plan.hpp"
@@ -13,34 +13,39 @@ class Packs {
   using Bits = detail::Unsigned<8 * sizeof(Element)>;
   static constexpr int kPackTerms = kPackBytes / sizeof(Element);
 
-  // Those that are `count` or more past `first` are +0.
-  __device__ __forceinline__ void load(const Element* first, std::int64_t stride, int lanes, int count) {
-    const int spacing = lanes * kPackTerms;
-    if (stride == 1 && (reinterpret_cast<std::uintptr_t>(first) % kPackBytes | count % kPackTerms) == 0) {
+  // `first` is aligned to a pack, and the stride is 1.
+  __device__ __forceinline__ void load_dense(const Element* first, int lanes) {
 #pragma unroll
-      for (int pack = 0; pack < kPacksPerStep; ++pack) {
-        packs_[pack] = pack * spacing < count ? reinterpret_cast<const uint4*>(first)[pack * lanes] : uint4{};
-      }
-      return;
-    }
-#pragma unroll
-    for (int pack = 0; pack < kPacksPerStep; ++pack) {
-      Element elements[kPackTerms];
-      const Element* next = first + pack * spacing * stride;
-#pragma unroll
-      for (int i = 0; i < kPackTerms; ++i, next += stride)
-        elements[i] = i < count - pack * spacing ? *next : 0;
-      memcpy(&packs_[pack], elements, kPackBytes);
-    }
+    for (int pack = 0; pack < kPacksPerStep; ++pack)
+      packs_[pack] = reinterpret_cast<const uint4*>(first)[pack * lanes];
   }
 
-  __device__ __forceinline__ void clear_signs() {
-    constexpr std::uint32_t kOdd = sizeof(Element) == 2 ? 0x7FFF7FFF : 0x7FFFFFFF;
-    constexpr std::uint32_t kEven = sizeof(Element) == 8 ? ~0U : kOdd;
+  // With 32 bits of stride, an address takes one instruction.
+  __device__ __forceinline__ void load_strided(const Element* first, int stride, int lanes) {
+    gather([&](int pack, int i) {
+      const auto* start =
+          reinterpret_cast<const char*>(first + std::int64_t{stride} * (pack * lanes * kPackTerms));
+      return *reinterpret_cast<const Element*>(start +
+                                               std::int64_t{stride} * static_cast<int>(i * sizeof(Element)));
+    });
+  }
+
+  // Elements that are `count` or more past `first` are +0.
+  __device__ __forceinline__ void load_any(const Element* first, std::int64_t stride, int lanes, int count) {
+    gather([&](int pack, int i) {
+      const Element element = i < count - pack * lanes * kPackTerms ? *first : 0;
+      first += i + 1 < kPackTerms ? stride : ((lanes - 1) * kPackTerms + 1) * stride;
+      return element;
+    });
+  }
+
+  __device__ __forceinline__ void clear_signs_if(bool condition) {
+    const std::uint32_t odd = !condition ? ~0U : sizeof(Element) == 2 ? 0x7FFF7FFF : 0x7FFFFFFF;
+    const std::uint32_t even = sizeof(Element) == 8 ? ~0U : odd;
 #pragma unroll
     for (int pack = 0; pack < kPacksPerStep; ++pack) {
       const uint4 words = packs_[pack];
-      packs_[pack] = {words.x & kEven, words.y & kOdd, words.z & kEven, words.w & kOdd};
+      packs_[pack] = {words.x & even, words.y & odd, words.z & even, words.w & odd};
     }
   }
 
@@ -66,34 +71,23 @@ class Packs {
   }
 
  private:
+  template <class Load>
+  __device__ __forceinline__ void gather(const Load& load) {
+#pragma unroll
+    for (int pack = 0; pack < kPacksPerStep; ++pack) {
+      Element elements[kPackTerms];
+#pragma unroll
+      for (int i = 0; i < kPackTerms; ++i) elements[i] = load(pack, i);
+      memcpy(&packs_[pack], elements, kPackBytes);
+    }
+  }
+
   uint4 packs_[kPacksPerStep];
 };
 
 template <DType kType, bool kProducts>
 struct StepTerms {
-  using Element = typename Packs<kType>::Element;
   static constexpr int kPackTerms = Packs<kType>::kPackTerms;
-
-  // A team's step starts at term `k` of the row. Terms from `end` on are +0.
-  __device__ __forceinline__ StepTerms(const ReduceProblem& problem, std::int64_t row, std::int64_t k,
-                                       std::int64_t end, int lane, int lanes) {
-    k += lane * kPackTerms;
-    const auto count = static_cast<int>(max(min(end - k, std::int64_t{1} << 20), std::int64_t{0}));
-    const auto* first_x = static_cast<const Element*>(problem.x.data) + problem.x.index(row, k);
-    if constexpr (kProducts) {
-      const auto* first_y = static_cast<const Element*>(problem.y.data) + k * problem.y.col_stride;
-      if (problem.out.takes_root) {
-        x.load(first_x, problem.x.col_stride, lanes, count);
-        y = x;
-      } else {
-        y.load(first_y, problem.y.col_stride, lanes, count);
-        x.load(first_x, problem.x.col_stride, lanes, count);
-      }
-    } else {
-      x.load(first_x, problem.x.col_stride, lanes, count);
-      if (problem.terms == Terms::magnitudes) x.clear_signs();
-    }
-  }
 
   // Calls visit(pack, i) for each term.
   template <class Visit>

@@ -15,7 +15,7 @@ ExactSum settled(const ExactSum& sum, const char* operation) {
     core::fail(Status::invalid_argument, operation, ": the sum's magnitude would pass 2^", kLimitExponent);
   }
   ExactSum result{};
-  result.add_multiple(sum, detail::term_of(1.0));
+  result.add_multiple(sum, detail::one());
   return result;
 }
 

@@ -20,6 +20,11 @@ Axis axis(std::int64_t count, std::int64_t stride) { return {count, count > 1 ? 
 
 Footprint::Footprint(const ConstMatrixView& view) : begin_(reinterpret_cast<std::intptr_t>(view.data)) {
   if (view.rows == 0 || view.cols == 0) return;
+  if (view.rows == 1 && view.col_stride == 1) {
+    // The same as below, in the time that a short sum can spare.
+    *this = Footprint(view.data, view.cols * size_of(view.dtype));
+    return;
+  }
   Axis near = axis(view.cols, view.col_stride);
   Axis far = axis(view.rows, view.row_stride);
   const int element_bytes = size_of(view.dtype);

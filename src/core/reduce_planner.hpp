@@ -5,7 +5,7 @@
 
 namespace repro::core {
 
-// No plan uses more.
+// No plan uses more, nor more than 1% of its input. This leaves room in 4 MiB for alignment.
 inline constexpr std::size_t kMaxReduceScratchBytes = (std::size_t{4} << 20) - 256;
 
 // Fits in any scratch: with too little, fewer blocks share a row.

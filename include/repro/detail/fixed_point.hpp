@@ -97,7 +97,7 @@ struct FixedPoint {
     return carry_through(false, [](int, std::uint32_t) {});
   }
 
-  // Adds `other` times `factor`. `other` must fit the range once multiplied.
+  // Adds `other` times `factor`. The range must hold the product, down to `other`'s unit times the factor's.
   template <class Other>
   REPRO_HOST_DEVICE void add_multiple(const Other& other, const Term<53>& factor) {
     const Term<128> whole = other.leading_bits();

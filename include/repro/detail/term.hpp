@@ -55,6 +55,8 @@ struct Term {
   }
 };
 
+REPRO_HOST_DEVICE Term<53> one() { return {1, 0, false, 0}; }
+
 REPRO_HOST_DEVICE Specials infinity_of(bool negative) { return negative ? kMinusInfinity : kPlusInfinity; }
 
 template <DType kType>

@@ -24,6 +24,10 @@ __device__ __forceinline__ void let_next_grid_start() {
 #endif
 }
 
+// Has the value computed here. The compiler would otherwise move that past a wait, to where it is used.
+__device__ __forceinline__ void compute_now(std::int64_t& value) { asm volatile("" : "+l"(value)); }
+__device__ __forceinline__ void compute_now(int& value) { asm volatile("" : "+r"(value)); }
+
 // Lets the next kernel start only once all that came before the call has ended. A call's first kernel has
 // seen to that for its later ones.
 __device__ __forceinline__ void follow_earlier_grid(bool is_later_kernel_of_call) {
