@@ -21,6 +21,7 @@ add_library(repro_dumps STATIC dumps/safetensors.cpp)
 target_link_libraries(repro_dumps PUBLIC repro_support PRIVATE nlohmann_json::nlohmann_json)
 
 add_executable(repro-check check/main.cpp check/compute.cpp check/selftest.cpp)
+repro_skip_optimising(check/main.cpp check/compute.cpp check/selftest.cpp)
 target_link_libraries(repro-check PRIVATE repro_dumps CLI11::CLI11)
 target_compile_definitions(repro-check PRIVATE REPRO_VERSION="${PROJECT_VERSION}")
 install(TARGETS repro-check)

@@ -21,4 +21,8 @@ struct ComputeRequest {
 // Reads `a` (M x K), `b` (N x K) and perhaps `bias` (N), and writes `out` (M x N).
 void compute_gemm(const ComputeRequest& request);
 
+// Each reads `x` (and `y`, of the same shape) in row-major order, and writes `out`, of shape [1].
+void compute_sum(const ComputeRequest& request);
+void compute_dot(const ComputeRequest& request);
+
 }  // namespace repro::check

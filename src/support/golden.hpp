@@ -1,9 +1,12 @@
-// Fingerprints of results that must never change. The tests hold the plain model, the CPU and the GPU to
+// Fingerprints of results that must never change. The tests hold the reference, the CPU and the GPU to
 // them.
 #pragma once
 
 #include <span>
+#include <utility>
+#include <vector>
 
+#include "src/support/reduction_sample.hpp"
 #include "src/support/sample.hpp"
 
 namespace repro::support {
@@ -19,5 +22,18 @@ struct GoldenCase {
 };
 
 std::span<const GoldenCase> golden_cases();
+
+struct GoldenReduction {
+  ReductionSpec spec;
+  std::uint64_t exact;
+  std::optional<std::uint64_t> ordered = std::nullopt;  // not for gemv, which is then a GEMM
+
+  [[nodiscard]] std::vector<std::pair<Mode, std::uint64_t>> fingerprints() const {
+    if (!ordered) return {{Mode::exact, exact}};
+    return {{Mode::exact, exact}, {Mode::ordered, *ordered}};
+  }
+};
+
+std::span<const GoldenReduction> golden_reductions();
 
 }  // namespace repro::support
