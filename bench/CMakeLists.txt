@@ -6,6 +6,7 @@ target_link_libraries(repro_workloads PUBLIC repro_support CLI11::CLI11 nlohmann
 
 add_executable(repro-bench main.cpp cpu_bench.cpp cpu_contest.cpp cpu_reduce_bench.cpp reduce_cases.cpp
                            reduce_workload.cpp report.cpp)
+repro_skip_optimising(main.cpp reduce_cases.cpp report.cpp shapes.cpp tune/main.cpp tune/timings.cpp)
 target_link_libraries(repro-bench PRIVATE repro_workloads)
 target_compile_definitions(repro-bench PRIVATE REPRO_VERSION="${PROJECT_VERSION}")
 install(TARGETS repro-bench)

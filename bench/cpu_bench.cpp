@@ -53,20 +53,22 @@ void bench_layer(const Layer& layer, const CpuContest& contest, Report& report) 
 
   std::set<std::uint64_t> results;
   for (const std::int64_t m : layer.batch_sizes) {
-    Row row{layer.name(m), m, layer.n, layer.k, {}};
+    const auto ours = [&] {
+      gemm(contest.context, row_major(x.bits.data(), layer.input, m, layer.k), w,
+           row_major(y.data(), layer.output, m, layer.n), {.split_k = layer.split_k});
+    };
+    std::vector<CpuContender> contenders{{"repro", ours}};
+    if (contest.openblas) {
+      contenders.push_back({"OpenBLAS", [&] {
+                              openblas_multiply(*contest.openblas, layer, m, x.widened.data(),
+                                                weights.widened.data(), y.data());
+                            }});
+    }
+    Row row{layer.name(m), m, layer.n, layer.k, time_in_turns(contenders)};
     std::ranges::fill(y, 0.0F);
-    row.timings.push_back({"repro", time_calls([&] {
-                             gemm(contest.context, row_major(x.bits.data(), layer.input, m, layer.k), w,
-                                  row_major(y.data(), layer.output, m, layer.n), {.split_k = layer.split_k});
-                           })});
+    ours();
     row.first_row_fingerprint = first_row(layer.output);
     results.insert(row.first_row_fingerprint);
-    if (contest.openblas) {
-      row.timings.push_back({"OpenBLAS", time_calls([&] {
-                               openblas_multiply(*contest.openblas, layer, m, x.widened.data(),
-                                                 weights.widened.data(), y.data());
-                             })});
-    }
     report.add(row);
   }
   if (layer.batch_sizes.size() > 1) {

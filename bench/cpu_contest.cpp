@@ -21,11 +21,22 @@ CpuContest::CpuContest(int threads, Report& report) : context(Context::cpu({.thr
   }
 }
 
-double time_calls(const std::function<void()>& call) {
-  std::this_thread::sleep_for(std::chrono::milliseconds(100));
-  std::vector<double> times;
-  for (double total = 0; total < 250'000; total += times.back()) times.push_back(wall_microseconds(call));
-  return median(times);
+std::vector<Timing> time_in_turns(const std::vector<CpuContender>& contenders, int calls) {
+  std::vector<std::vector<double>> times(contenders.size());
+  for (std::size_t turn = 0; turn < 3 * contenders.size(); ++turn) {
+    const std::size_t whose = turn % contenders.size();
+    // The last contender's threads spin for a while before they sleep.
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));
+    for (double total = 0; total < 100'000; total += times[whose].back()) {
+      times[whose].push_back(wall_microseconds([&] {
+        for (int call = 0; call < calls; ++call) contenders[whose].call();
+      }));
+    }
+  }
+  std::vector<Timing> timings(contenders.size());
+  for (std::size_t i = 0; i < timings.size(); ++i)
+    timings[i] = {contenders[i].name, median(times[i]) / calls};
+  return timings;
 }
 
 }  // namespace repro::bench

@@ -22,8 +22,12 @@ struct CpuContest {
   std::optional<SharedLibrary> openblas;
 };
 
-// The median microseconds of calls over a quarter of a second, after a pause in which the other contender's
-// threads go to sleep.
-double time_calls(const std::function<void()>& call);
+struct CpuContender {
+  std::string name;
+  std::function<void()> call;
+};
+
+// Each one's median time over three turns of a tenth of a second. `calls` are timed together.
+std::vector<Timing> time_in_turns(const std::vector<CpuContender>& contenders, int calls = 1);
 
 }  // namespace repro::bench

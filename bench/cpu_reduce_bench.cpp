@@ -42,19 +42,14 @@ void bench_reductions_on_cpu(const std::vector<ReduceCase>& cases, int threads, 
     const ReduceArguments arguments = workload.arguments(0);
     // Reading the clock takes as long as a short call.
     const int calls = timed.bytes_read() < 1'000'000 ? 100 : 1;
-    const auto time = [calls](const auto& call) {
-      return time_calls([&] {
-               for (int i = 0; i < calls; ++i) call();
-             }) /
-             calls;
-    };
-    std::vector<Timing> timings{{"repro", time([&] { call_repro(contest.context, arguments, timed.mode); })}};
+    std::vector<CpuContender> contenders{
+        {"repro", [&] { call_repro(contest.context, arguments, timed.mode); }}};
     if (const auto& library = contest.openblas) {
-      timings.push_back({"OpenBLAS", time(timed.input == DType::f64
-                                              ? openblas_call<double>(*library, "cblas_d", arguments)
-                                              : openblas_call<float>(*library, "cblas_s", arguments))});
+      contenders.push_back({"OpenBLAS", timed.input == DType::f64
+                                            ? openblas_call<double>(*library, "cblas_d", arguments)
+                                            : openblas_call<float>(*library, "cblas_s", arguments)});
     }
-    report.add(workload.row(timings));
+    report.add(workload.row(contest.context, time_in_turns(contenders, calls)));
   }
 }
 

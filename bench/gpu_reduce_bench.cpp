@@ -76,8 +76,8 @@ ReducePeer cub_peer(cudaStream_t stream) {
           }};
 }
 
-void time_case(const ReduceCase& timed, const std::vector<ReducePeer>& contenders, cudaStream_t stream,
-               Report& report) {
+void time_case(const ReduceCase& timed, const std::vector<ReducePeer>& contenders, const Context& context,
+               cudaStream_t stream, Report& report) {
   // As for GEMM's weights, the inputs rotate through 400 MB where 64 copies reach that.
   const auto copies = static_cast<int>(std::clamp<std::int64_t>(400'000'000 / timed.bytes_read(), 1, 64));
   const int calls = std::max(copies, 4);
@@ -93,7 +93,7 @@ void time_case(const ReduceCase& timed, const std::vector<ReducePeer>& contender
   }
   const std::vector<double> medians = median_microseconds(graphs, stream, 9);
   for (std::size_t i = 0; i < timings.size(); ++i) timings[i].microseconds = medians[i] / calls;
-  report.add(workload.row(timings));
+  report.add(workload.row(context, timings));
 }
 
 }  // namespace
@@ -121,7 +121,7 @@ void bench_reductions_on_gpu(const std::vector<ReduceCase>& cases, const GpuSett
   }
   for (const ReduceCase& timed : cases) {
     mode = timed.mode;
-    time_case(timed, contenders, stream.get(), report);
+    time_case(timed, contenders, context, stream.get(), report);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "bench/fill.hpp"
+#include "bench/recomputed.hpp"
 #include "repro/repro.hpp"
 
 namespace repro::bench {
@@ -37,6 +38,7 @@ void call_repro(const Context& context, const ReduceArguments& arguments, Mode m
 
 ReduceWorkload::ReduceWorkload(const ReduceCase& timed, support::Device device, int copies)
     : case_(timed),
+      device_(device),
       x_(device, (copies * timed.results * timed.length + 1) * size_of(timed.input)),
       y_(device,
          ((timed.reads_y() || timed.results > 1 ? copies * timed.length : 0) + 1) * size_of(timed.input)),
@@ -65,14 +67,17 @@ ReduceArguments ReduceWorkload::arguments(int copy) const {
           {out_.data(), case_.output(), case_.results}};
 }
 
-Row ReduceWorkload::row(std::vector<Timing> timings) const {
+Row ReduceWorkload::row(const Context& context, std::vector<Timing> timings) const {
+  const std::uint64_t recomputed =
+      count_recomputed(context, device_, [&] { call_repro(context, arguments(0), case_.mode); });
   std::ranges::sort(timings.begin() + 1, timings.end(), {}, &Timing::microseconds);
   return {.name = case_.name(),
           .m = case_.results,
           .n = 1,
           .k = case_.length,
           .timings = timings,
-          .bytes = case_.bytes_read()};
+          .bytes = case_.bytes_read(),
+          .recomputed = recomputed};
 }
 
 }  // namespace repro::bench

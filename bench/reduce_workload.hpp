@@ -30,11 +30,13 @@ class ReduceWorkload {
 
   [[nodiscard]] ReduceArguments arguments(int copy) const;
 
-  // Ours comes first in `timings`. The row has the fastest peer next.
-  [[nodiscard]] Row row(std::vector<Timing> timings) const;
+  // Ours comes first in `timings`. The row has the fastest peer next. It makes one more call, to count what
+  // is recomputed.
+  [[nodiscard]] Row row(const Context& context, std::vector<Timing> timings) const;
 
  private:
   ReduceCase case_;
+  support::Device device_;
   support::Buffer x_;
   support::Buffer y_;
   support::Buffer out_;

@@ -64,12 +64,12 @@ void print_product(const Row& row, bool with_heading) {
 
 void print_reduction(const Row& row, bool with_heading) {
   if (with_heading) {
-    fmt::print("{:<44}{:>10}{:>8}{:>14}{:>10}{:>7}\n", "case", "repro us", "GB/s", "fastest peer", "us",
-               "ratio");
+    fmt::print("{:<44}{:>10}{:>8}{:>12}{:>14}{:>10}{:>7}\n", "case", "repro us", "GB/s", "recomputed",
+               "fastest peer", "us", "ratio");
   }
   const double microseconds = row.timings[0].microseconds;
-  fmt::print("{:<44}{:>10.2f}{:>8.1f}", row.name, microseconds,
-             1e-3 * static_cast<double>(row.bytes) / microseconds);
+  fmt::print("{:<44}{:>10.2f}{:>8.1f}{:>12}", row.name, microseconds,
+             1e-3 * static_cast<double>(row.bytes) / microseconds, row.recomputed);
   if (row.timings.size() > 1) {
     fmt::print("{:>14}{:>10.2f}{:>7.2f}", row.timings[1].contender, row.timings[1].microseconds,
                ratio(row, 1));
@@ -82,7 +82,7 @@ Json to_json(const std::string& suite, const Row& row) {
   json["peer"] = row.timings.size() > 1 ? Json(row.timings[1].contender) : Json();
   json["ratio"] = row.timings.size() > 1 ? Json(ratio(row, 1)) : Json();
   for (const Timing& timing : row.timings) json["microseconds"][timing.contender] = timing.microseconds;
-  if (row.bytes > 0) json["bytes"] = row.bytes;
+  if (row.bytes > 0) json.update({{"bytes", row.bytes}, {"recomputed", row.recomputed}});
   if (!row.plan.empty()) json["plan"] = row.plan;
   if (row.first_row_fingerprint != 0) {
     json["first_row_fingerprint"] = fmt::format("{:016x}", row.first_row_fingerprint);

@@ -23,6 +23,7 @@ struct Row {
   std::string plan = {};
   std::uint64_t first_row_fingerprint = 0;  // of our result, or zero
   std::int64_t bytes = 0;  // that a reduction reads. Its peers vary by row, and the fastest comes first.
+  std::uint64_t recomputed = 0;  // of its results, in one call
 };
 
 // The different results that row 0 got over many batch sizes.

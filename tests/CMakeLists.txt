@@ -15,14 +15,28 @@ add_executable(
   gemm/gpu_plans_test.cpp
   gemm/results_test.cpp
   gemm/traps_test.cpp
+  reduce/accumulator_test.cpp
+  reduce/errors_test.cpp
+  reduce/gemv_test.cpp
+  reduce/gpu_plans_test.cpp
+  reduce/invariance_test.cpp
+  reduce/known_results_test.cpp
+  reduce/paths_test.cpp
+  reduce/results_test.cpp
   reference/model_test.cpp
+  reference/reductions_test.cpp
   support/device_testing.cpp
   support/files.cpp
   support/gemm_testing.cpp
   support/reduction_cases.cpp)
 if(REPRO_CUDA)
-  target_sources(repro-tests PRIVATE gemm/gpu_runtime_test.cpp)
+  target_sources(repro-tests PRIVATE gemm/gpu_runtime_test.cpp reduce/device_headers_test.cpp reduce/gpu_runtime_test.cpp
+                                     reduce/user_kernels.cu)
+  set_source_files_properties(reduce/user_kernels.cu PROPERTIES COMPILE_OPTIONS --use_fast_math)
+  set_target_properties(repro-tests PROPERTIES CUDA_ARCHITECTURES 80 LINKER_LANGUAGE CXX)
 endif()
+# The tests' own code takes longer to optimise than to run.
+target_compile_options(repro-tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 target_link_libraries(repro-tests PRIVATE repro_dumps repro_reference GTest::gmock_main nlohmann_json::nlohmann_json)
 add_dependencies(repro-tests repro-check repro-bench)
 gtest_discover_tests(repro-tests NO_PRETTY_VALUES)

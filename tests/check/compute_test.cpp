@@ -1,10 +1,13 @@
 // repro-check, run as a user runs it.
 #include <cstring>
 
+#include "reference/exact_mpfr.hpp"
+#include "reference/formats.hpp"
 #include "reference/ordered_model.hpp"
+#include "reference/ordered_tree.hpp"
 #include "src/dumps/safetensors.hpp"
+#include "tests/support/device_testing.hpp"
 #include "tests/support/files.hpp"
-#include "tests/support/gemm_testing.hpp"
 
 namespace repro::tests {
 namespace {
@@ -18,6 +21,9 @@ struct Stored {
   std::vector<std::byte> bytes = {};
 
   [[nodiscard]] MatrixView view() { return row_major(bytes.data(), dtype, shape.front(), shape.back()); }
+  [[nodiscard]] std::vector<double> values() const {
+    return reference::row_values(row_major(bytes.data(), dtype, 1, std::ssize(bytes) / size_of(dtype)), 0);
+  }
 };
 
 class Compute : public OnEachDevice<DeviceTest> {
@@ -41,7 +47,7 @@ class Compute : public OnEachDevice<DeviceTest> {
   }
 
   Outcome compute(std::vector<std::string> flags = {}) {
-    flags.insert(flags.begin(), {"compute", "gemm", input, "-o", output, "--device",
+    flags.insert(flags.begin(), {"compute", operation, input, "-o", output, "--device",
                                  GetParam() == Device::cpu ? "cpu" : "cuda"});
     return run_program("repro-check", flags);
   }
@@ -54,8 +60,22 @@ class Compute : public OnEachDevice<DeviceTest> {
     if (tensors.size() > 2) options.bias = {tensors[2].bytes.data(), tensors[2].dtype, tensors[2].shape[0]};
     options.arithmetic = options.arithmetic.value_or(arithmetic());
     reference::ordered_gemm(tensors[0].view(), tensors[1].view().transposed(), expected.view(), options);
+    expect_output(expected);
+  }
+
+  // Returns what the program printed.
+  std::string expect_scalar(const std::vector<std::string>& flags, DType dtype, std::uint64_t bits) {
+    const Outcome outcome = compute(flags);
+    EXPECT_EQ(outcome.status, 0) << outcome.output;
+    Stored expected{"out", dtype, {1}, std::vector<std::byte>(size_of(dtype))};
+    reference::set_element(expected.view(), 0, 0, bits);
+    expect_output(expected);
+    return outcome.output;
+  }
+
+  void expect_output(const Stored& expected) {
     dumps::SafetensorsFile file(output);
-    EXPECT_EQ(file.info("out").library_dtype(), dtype);
+    EXPECT_EQ(file.info("out").library_dtype(), expected.dtype);
     EXPECT_EQ(file.info("out").shape, expected.shape);
     EXPECT_TRUE(file.read("out") == expected.bytes);
   }
@@ -68,6 +88,7 @@ class Compute : public OnEachDevice<DeviceTest> {
     EXPECT_EQ(read_text(output), "old");
   }
 
+  std::string operation = "gemm";
   TemporaryFolder folder;
   std::string input = folder / "in put.safetensors";
   std::string output = folder / "out.safetensors";
@@ -109,6 +130,8 @@ TEST_P(Compute, RefusesBadInputAndKeepsTheOldOutput) {
   write_input({{"a", DType::bf16, {2, 3}}, {"b", DType::bf16, {2, 3}}});
   expect_refusal({"--split-k", "3"}, "split_k is 3");
   expect_refusal({"--out-dtype", "f16"}, "is f16 but must be bf16");
+  expect_refusal({"--out-dtype", "f64"}, "is f64 but must be bf16");
+  expect_refusal({"--mode", "exact"}, "exact mode is not offered");
   expect_refusal({"--arithmetic", "volta"}, "volta");
   expect_refusal({"--threads", "-1"}, "--threads");
 }
@@ -140,12 +163,62 @@ TEST_P(Compute, KeepsTheOutputsPermissionsAndLinks) {
   EXPECT_EQ(fs::status(folder / "target").permissions(), fs::perms::owner_all);
 }
 
+TEST_P(Compute, SumsAndDotsEveryTypeInBothModes) {
+  for (const DType dtype : {DType::f16, DType::bf16, DType::f32, DType::f64}) {
+    write_input({{"x", dtype, {3, 5, 67}}, {"y", dtype, {3, 5, 67}}});
+    const std::vector<double> x = tensors[0].values();
+    const std::vector<double> y = tensors[1].values();
+    operation = "sum";
+    expect_scalar({}, dtype, reference::ordered_sum(x, dtype, dtype));
+    expect_scalar({"--mode", "exact", "--out-dtype", "f64"}, DType::f64, reference::exact_sum(x, DType::f64));
+    operation = "dot";
+    expect_scalar({"--mode", "ordered", "--out-dtype", "f64", "--threads", "2"}, DType::f64,
+                  reference::ordered_dot(x, y, dtype, DType::f64));
+    expect_scalar({"--mode", "exact"}, dtype, reference::exact_dot(x, y, dtype));
+  }
+}
+
+TEST_P(Compute, SumsAScalarAndAnEmptyTensor) {
+  operation = "sum";
+  write_input({{"x", DType::f32, {}}});
+  expect_scalar({}, DType::f32, reference::round_to(tensors[0].values().at(0), DType::f32));
+  write_input({{"x", DType::f64, {4, 0}}});
+  expect_scalar({"--mode", "exact"}, DType::f64, 0);
+}
+
+TEST_P(Compute, SaysWhichFlagsDoNothingForASum) {
+  operation = "sum";
+  write_input({{"x", DType::f32, {300}}});
+  const std::uint64_t ordered = reference::ordered_sum(tensors[0].values(), DType::f32, DType::f32);
+  const std::uint64_t exact = reference::exact_sum(tensors[0].values(), DType::f32);
+  EXPECT_THAT(expect_scalar({"--split-k", "1"}, DType::f32, ordered), ::testing::Not(HasSubstr("no effect")));
+  EXPECT_THAT(expect_scalar({"--arithmetic", "ampere"}, DType::f32, ordered),
+              HasSubstr("--arithmetic has no effect"));
+  EXPECT_THAT(expect_scalar({"--mode", "exact", "--split-k", "4"}, DType::f32, exact),
+              HasSubstr("--split-k has no effect"));
+  expect_refusal({"--split-k", "4"}, "one fixed tree");
+  expect_refusal({"--mode", "exact", "--split-k", "3"}, "must be a power of two");
+}
+
+TEST_P(Compute, RefusesADotOfTensorsThatDoNotMatch) {
+  operation = "dot";
+  write_input({{"x", DType::f32, {6}}});
+  expect_refusal({}, R"(has no tensor "y")");
+  write_input({{"x", DType::f32, {2, 3}}, {"y", DType::f32, {3, 2}}});
+  expect_refusal({}, "x has shape [2, 3] but y has shape [3, 2]");
+  write_input({{"x", DType::f32, {6}}, {"y", DType::f64, {6}}});
+  expect_refusal({}, "x is f32 but y is f64");
+  const std::string header = R"({"x":{"dtype":"I8","shape":[1],"data_offsets":[0,1]}})";
+  write_text(input, static_cast<char>(header.size()) + std::string(7, '\0') + header + "1");
+  expect_refusal({}, "x is I8, but");
+}
+
 TEST(Commands, ThatDoNotExistAreNamedWithTheChoices) {
   const Outcome misspelt = run_program("repro-check", {"selftst"});
   EXPECT_EQ(misspelt.status, 2);
   EXPECT_THAT(misspelt.output, HasSubstr(R"(no command "selftst"; the choices are compute, selftest)"));
   EXPECT_THAT(run_program("repro-check", {"compute", "det", "in", "-o", "out"}).output,
-              HasSubstr(R"("det"; the choices are gemm)"));
+              HasSubstr(R"("det"; the choices are gemm, sum, dot)"));
   EXPECT_EQ(run_program("repro-check", {"selftest", "--devise", "cpu"}).status, 2);
   EXPECT_EQ(run_program("repro-check", {"--devise", "selftest"}).status, 2);
 }
@@ -153,6 +226,7 @@ TEST(Commands, ThatDoNotExistAreNamedWithTheChoices) {
 TEST(Selftest, PassesAndSaysWhatItTested) {
   const Outcome outcome = run_program("repro-check", {"selftest"});
   EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.output, HasSubstr("golden results of reductions"));
   EXPECT_THAT(outcome.output, HasSubstr(support::has_gpu() ? "PASS: this GPU" : "No GPU was tested"));
 }
 

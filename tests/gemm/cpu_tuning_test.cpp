@@ -1,26 +1,16 @@
 // Every SIMD target and thread count, in both arithmetics.
 #include <thread>
 
-#include "kernels/cpu/targets.hpp"
 #include "reference/formats.hpp"
-#include "src/core/backend.hpp"
 #include "src/support/golden.hpp"
+#include "tests/support/cpu_targets.hpp"
 #include "tests/support/gemm_testing.hpp"
 
 namespace repro::tests {
 namespace {
 
-class CpuTarget : public ::testing::TestWithParam<std::string> {
+class CpuTarget : public CpuTargetTest {
  protected:
-  void SetUp() override {
-    for (const cpu::Target* target : cpu::supported_targets()) {
-      if (target->name == GetParam()) core::Backend::of(context).tuning.cpu_target = target;
-    }
-    if (core::Backend::of(context).tuning.cpu_target == nullptr) {
-      GTEST_SKIP() << "this CPU lacks " << GetParam();
-    }
-  }
-
   HostMatrix run(Sample sample, Arithmetic arithmetic) {
     sample.spec.arithmetic = arithmetic;
     return PlacedSample(sample, Device::cpu).run(context);
@@ -32,12 +22,8 @@ class CpuTarget : public ::testing::TestWithParam<std::string> {
           << name(arithmetic) << ", " << describe(sample.spec);
     }
   }
-
-  Context context = Context::cpu();
 };
-
-INSTANTIATE_TEST_SUITE_P(Each, CpuTarget, ::testing::Values("portable", "avx2", "avx512"),
-                         [](const auto& instance) { return instance.param; });
+REPRO_RUN_ON_EACH_CPU_TARGET(CpuTarget);
 
 TEST_P(CpuTarget, MatchesTheGoldenFingerprints) {
   for (const support::GoldenCase& golden : support::golden_cases()) {

@@ -60,6 +60,8 @@ TEST_P(GemmErrors, ForOptions) {
     expect_refusal("split_k is " + std::to_string(split_k),
                    [&](Call& call) { call.options.split_k = split_k; });
   }
+  expect_refusal(
+      "exact mode is not offered", [](Call& call) { call.options.mode = Mode::exact; }, Status::unsupported);
   expect_refusal("no mode 9", [](Call& call) { call.options.mode = std::bit_cast<Mode>(std::uint8_t{9}); });
   expect_refusal("no arithmetic 9",
                  [](Call& call) { call.options.arithmetic = std::bit_cast<Arithmetic>(std::uint8_t{9}); });

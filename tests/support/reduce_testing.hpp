@@ -6,20 +6,25 @@
 
 namespace repro::tests {
 
+// In each mode that is offered.
+inline void expect_references_bits(const ReductionSample& sample, const Context& context, Device device) {
+  PlacedReduction placed(sample, device);
+  for (const Mode mode : kModes) {
+    if (!is_offered(sample.spec, mode)) continue;
+    EXPECT_TRUE(same_bits(placed.run(context, mode),
+                          expected_result(sample, mode, context.default_arithmetic(DType::bf16))))
+        << name(mode) << " " << describe(sample.spec);
+  }
+}
+
 class ReductionTest : public DeviceTest {
  protected:
   [[nodiscard]] HostMatrix run(const ReductionSample& sample, Mode mode) const {
     return PlacedReduction(sample, device()).run(context(), mode);
   }
 
-  // In each mode that is offered.
   void expect_references_bits(const ReductionSample& sample) const {
-    PlacedReduction placed(sample, device());
-    for (const Mode mode : kModes) {
-      if (!is_offered(sample.spec, mode)) continue;
-      EXPECT_TRUE(same_bits(placed.run(context(), mode), expected_result(sample, mode, arithmetic())))
-          << name(mode) << " " << describe(sample.spec);
-    }
+    tests::expect_references_bits(sample, context(), device());
   }
   void expect_references_bits(const ReductionSpec& spec) const {
     expect_references_bits(ReductionSample(spec));

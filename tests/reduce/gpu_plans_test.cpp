@@ -1,0 +1,99 @@
+// Any way to share a reduction among a GPU's threads, and the way that the planner picks.
+#include <bit>
+
+#include "src/core/backend.hpp"
+#include "src/core/reduce_planner.hpp"
+#include "tests/support/reduce_testing.hpp"
+
+namespace repro::tests {
+namespace {
+
+using cuda::ReducePlan;
+
+std::int64_t terms_covered(const cuda::ReducePass& pass, DType input, int parts) {
+  return pass.steps * pass.shape.lanes * cuda::lane_step_terms(input) * pass.shape.teams_per_row() * parts;
+}
+
+// Parts is at most `most_parts`.
+int random_pass(std::mt19937_64& random, std::int64_t length, DType input, Mode mode, int most_parts,
+                cuda::ReducePass& pass) {
+  const int lanes_log2 = static_cast<int>(random() % 6);
+  pass = {{1 << lanes_log2, 1 << random() % (9 - lanes_log2)}};
+  const std::int64_t steps =
+      std::max<std::int64_t>(arith::ceil_div(length, terms_covered(pass, input, 1)), 1);
+  pass.steps = arith::ceil_div<std::int64_t>(steps, most_parts);
+  if (mode == Mode::ordered) pass.steps = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(pass.steps));
+  return static_cast<int>(arith::ceil_div(steps, pass.steps));
+}
+
+ReducePlan random_plan(std::mt19937_64& random, const ReductionSpec& spec, Mode mode) {
+  ReducePlan plan;
+  plan.parts = random_pass(random, spec.length, spec.input, mode, 1 << random() % 10, plan.first);
+  random_pass(random, plan.parts, accumulator_type(spec.input), mode, 1, plan.second);
+  if (mode == Mode::exact && plan.parts > 1 && spec.results < 100 && random() % 2 == 0) {
+    plan.second.shape.rows = 1;
+    plan.helpers = 2 + static_cast<int>(random() % 9);
+  }
+  return plan;
+}
+
+class ReducePlans : public OnGpu<ReductionTest> {
+ protected:
+  void try_plans(std::uint64_t seeds, std::int64_t max_terms, int plans) {
+    std::mt19937_64 random(1);
+    for (std::uint64_t seed = 0; seed < seeds; ++seed) {
+      const ReductionSample sample(random_reduction(seed, max_terms));
+      const ReductionSpec& spec = sample.spec;
+      PlacedReduction placed(sample, Device::cuda);
+      for (const Mode mode : kModes) {
+        if (mode == Mode::ordered && (spec.operation == Reduction::gemv || spec.operation == Reduction::nrm2))
+          continue;
+        const HostMatrix expected = expected_result(sample, mode);
+        for (int i = 0; i < plans; ++i) {
+          core::Backend::of(context()).tuning.reduce_plan = random_plan(random, spec, mode);
+          ASSERT_TRUE(same_bits(placed.run(context(), mode), expected))
+              << name(mode) << " " << describe(spec) << ", plan " << i;
+        }
+      }
+    }
+  }
+};
+
+TEST_F(ReducePlans, AllGiveTheReferencesBits) { try_plans(600, 100'000, 8); }
+
+// Few enough for compute-sanitizer.
+TEST_F(ReducePlans, SmallSampleGivesTheReferencesBits) { try_plans(100, 10'000, 2); }
+
+ReduceProblem random_problem(std::mt19937_64& random) {
+  const auto size = [&](int most_bits) {
+    return 1 + static_cast<std::int64_t>(random() >> (63 - random() % most_bits));
+  };
+  ReduceProblem problem{.mode = kModes.at(random() % 2), .rows = size(24), .x = {}, .y = {}, .out = {}};
+  problem.length = size(31) - 1;
+  problem.x = {nullptr, kAllTypes.at(random() % 4), problem.length, 1};
+  if (random() % 2 == 0) problem.x = {nullptr, problem.x.dtype, 1, problem.rows};
+  return problem;
+}
+
+TEST(ReducePlanner, CoversEveryTermWithinAnyScratch) {
+  std::mt19937_64 random(2);
+  for (int i = 0; i < 20'000; ++i) {
+    const ReduceProblem problem = random_problem(random);
+    const std::size_t scratch = random() >> (63 - random() % 27);
+    const ReducePlan plan = core::plan_reduction(problem, 1 + static_cast<int>(random() % 160), scratch);
+    SCOPED_TRACE(::testing::Message() << problem.rows << " rows of " << problem.length << ", case " << i);
+    ASSERT_GE(terms_covered(plan.first, problem.input(), plan.parts), problem.length);
+    ASSERT_LE(plan.scratch_bytes(problem), std::min(scratch, core::kMaxReduceScratchBytes));
+    ASSERT_LE(plan.scratch_bytes(problem), problem.rows * problem.length * size_of(problem.input()) / 100);
+    ASSERT_LE(plan.first.shape.rows * plan.first.shape.lanes, cuda::kReduceThreads);
+    if (plan.helpers > 1) {
+      ASSERT_EQ(plan.second.shape.rows, 1);
+    }
+    if (problem.mode == Mode::exact) continue;
+    ASSERT_TRUE(std::has_single_bit<std::uint64_t>(plan.first.steps));
+    ASSERT_GE(terms_covered(plan.second, accumulator_type(problem.input()), 1), plan.parts);
+  }
+}
+
+}  // namespace
+}  // namespace repro::tests

@@ -1,0 +1,87 @@
+// Every SIMD target, and which way exact results were reached.
+#include "bench/recomputed.hpp"
+#include "tests/support/cpu_targets.hpp"
+#include "tests/support/reduce_testing.hpp"
+
+namespace repro::tests {
+namespace {
+
+class ReduceTarget : public CpuTargetTest {
+ protected:
+  void expect_references_bits(const ReductionSpec& spec) const {
+    tests::expect_references_bits(ReductionSample(spec), context, Device::cpu);
+  }
+};
+REPRO_RUN_ON_EACH_CPU_TARGET(ReduceTarget);
+
+TEST_P(ReduceTarget, GivesTheReferencesBitsForRandomCalls) {
+  for (std::uint64_t seed = 5000; seed < 5400; ++seed) expect_references_bits(random_reduction(seed, 10'000));
+}
+
+TEST_P(ReduceTarget, GivesTheReferencesBitsAtEveryLengthOfALastBlock) {
+  for (const DType input : kAllTypes) {
+    for (std::int64_t length = 0; length < 290; ++length) {
+      const Reduction operation = kVectorReductions.at(length % kVectorReductions.size());
+      expect_references_bits(
+          {.operation = operation, .length = length, .input = input, .output = accumulator_type(input)});
+    }
+  }
+}
+
+// A bound that was too small would accept these: all terms but a few cancel, and they lie just far enough
+// apart for the estimate to lose bits that count.
+TEST_P(ReduceTarget, GivesTheReferencesBitsWhereTheEstimateFails) {
+  for (const DType input : kAllTypes) {
+    for (const DType output : {DType::f32, DType::f64}) {
+      for (const Values values : {Values::spread, Values::half_range, Values::whole_range}) {
+        for (const Reduction operation : {Reduction::sum, Reduction::dot}) {
+          expect_references_bits({operation, 3000, 1, input, output, values, true});
+        }
+      }
+    }
+  }
+}
+
+class Recompute : public OnEachDevice<ReductionTest> {
+ protected:
+  // The results that were recomputed, once all are known to be right.
+  std::uint64_t count_in(const ReductionSpec& spec) {
+    const ReductionSample sample(spec);
+    return bench::count_recomputed(context(), device(), [&] {
+      EXPECT_TRUE(same_bits(run(sample, Mode::exact), expected_result(sample, Mode::exact)))
+          << describe(spec);
+    });
+  }
+};
+REPRO_RUN_ON_EACH_DEVICE(Recompute);
+
+TEST_P(Recompute, IsNotNeededForOrdinaryData) {
+  for (const DType input : kAllTypes) {
+    for (const DType output : {DType::f32, DType::f64}) {
+      for (const Reduction operation : kVectorReductions) {
+        const ReductionSpec spec{operation, 50'000, 1, input, output, Values::fine_normal};
+        EXPECT_EQ(count_in(spec), 0U) << describe(spec);
+      }
+    }
+  }
+}
+
+TEST_P(Recompute, RunsForEachResultThatCancels) {
+  for (const DType input : {DType::bf16, DType::f32, DType::f64}) {
+    for (const std::int64_t length : {700, 300'000}) {
+      EXPECT_EQ(count_in({Reduction::sum, length, 1, input, input, Values::whole_range, true}), 1U);
+    }
+    for (const Reduction operation : {Reduction::row_sums, Reduction::column_sums, Reduction::gemv}) {
+      EXPECT_EQ(count_in({operation, 700, 45, input, input, Values::whole_range, true}), 45U);
+    }
+  }
+}
+
+TEST_P(Recompute, RunsForANormWhoseSquaresLeaveTheRange) {
+  for (const Values values : {Values::least, Values::greatest}) {
+    EXPECT_EQ(count_in({Reduction::nrm2, 3, 1, DType::f64, DType::f64, values}), 1U);
+  }
+}
+
+}  // namespace
+}  // namespace repro::tests
