@@ -10,7 +10,8 @@
 
 namespace repro::cpu {
 
-// Isa also gives Doubles, `fma`, and loads that widen half a vector's bytes.
+// Isa also gives Doubles, `fma`, `multiply_add` (fused where that is fast), and loads that widen half a
+// vector's bytes.
 template <class Isa>
 class SimdReduce {
  public:
@@ -212,30 +213,43 @@ class SimdReduce {
     }
   }
 
-  // The terms are exact in f64. Their magnitudes need only f32, which has twice the lanes.
+  // The terms are exact in f64. Their magnitudes need only f32, which has twice the lanes. Those of products
+  // add up to at most the product of the two norms, which takes fewer instructions.
   template <DType kType, Terms kTerms>
   static arith::Enclosure estimate_in_one_word(const Source<kType, kTerms>& source, int length) {
     constexpr int kWidth = kLanes<Doubles>;
     constexpr int kChains = 4;
     Doubles sums[kChains] = {};
-    Floats magnitudes[kChains / 2] = {};
+    Floats x_sizes[kChains / 2] = {};
+    Floats y_sizes[kChains / 2] = {};
     source.template for_each_block<kChains * kWidth>(
         length, [&](const auto& block) __attribute__((always_inline)) {
 #pragma GCC unroll 4
           for (int chain = 0; chain < kChains; ++chain) {
             const Doubles x = block.doubles(block.x, chain * kWidth);
             if constexpr (kTerms == Terms::products) {
-              const Doubles y = block.doubles(block.y, chain * kWidth);
-              sums[chain] = Isa::kHasFastFma ? Isa::fma(x, y, sums[chain]) : x * y + sums[chain];
+              sums[chain] = Isa::multiply_add(x, block.doubles(block.y, chain * kWidth), sums[chain]);
             } else {
               sums[chain] += kTerms == Terms::magnitudes ? magnitude(x) : x;
             }
-            if (chain % 2 == 0) magnitudes[chain / 2] += magnitude(block.terms(chain * kWidth));
+          }
+#pragma GCC unroll 2
+          for (int chain = 0; chain < kChains / 2; ++chain) {
+            const Floats x = block.elements(block.x + 2 * chain * kWidth);
+            if constexpr (kTerms == Terms::products) {
+              const Floats y = block.elements(block.y + 2 * chain * kWidth);
+              x_sizes[chain] = Isa::multiply_add(x, x, x_sizes[chain]);
+              y_sizes[chain] = Isa::multiply_add(y, y, y_sizes[chain]);
+            } else {
+              x_sizes[chain] += magnitude(x);
+            }
           }
         });
-    // In f32, a product may underflow.
-    const double all =
-        add_lanes(magnitudes[0] + magnitudes[1]) + (kTerms == Terms::products ? length * 0x1p-149 : 0);
+    double all = add_lanes(x_sizes[0] + x_sizes[1]);
+    if constexpr (kTerms == Terms::products) {
+      const double underflow = length * 0x1p-149;
+      all = __builtin_sqrt((all + underflow) * (add_lanes(y_sizes[0] + y_sizes[1]) + underflow));
+    }
     const double bound = error_bound(all, length / (kChains * kWidth) + 6);
     return {add_lanes((sums[0] + sums[1]) + (sums[2] + sums[3])), -bound, bound};
   }

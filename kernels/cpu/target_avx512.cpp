@@ -13,13 +13,13 @@ struct Avx512 {
   using Words [[gnu::vector_size(64)]] = std::uint32_t;
   using Shorts [[gnu::vector_size(64)]] = std::int16_t;
 
-  static constexpr bool kHasFastFma = true;
-
   static bool any(Ints mask) { return _mm512_movepi32_mask(reinterpret_cast<__m512i>(mask)) != 0; }
   static Words abs(Words value) {
     return reinterpret_cast<Words>(_mm512_maskz_abs_epi32(0xFFFF, reinterpret_cast<__m512i>(value)));
   }
   static Doubles fma(Doubles x, Doubles y, Doubles addend) { return _mm512_fmadd_pd(x, y, addend); }
+  static Doubles multiply_add(Doubles x, Doubles y, Doubles addend) { return fma(x, y, addend); }
+  static Floats multiply_add(Floats x, Floats y, Floats addend) { return _mm512_fmadd_ps(x, y, addend); }
   static Words widen_u16(const void* data) {
     return reinterpret_cast<Words>(_mm512_maskz_cvtepu16_epi32(0xFFFF, load_half(data)));
   }

@@ -16,7 +16,7 @@ std::string concatenate(const Parts&... parts) {
 }
 
 template <class... Parts>
-[[noreturn]] void fail(Status status, const Parts&... parts) {
+[[noreturn, gnu::cold, gnu::noinline]] void fail(Status status, const Parts&... parts) {
   throw Error(status, concatenate(parts...));
 }
 

@@ -49,7 +49,7 @@ void ViewChecks::check_options(const GemmOptions& options) const {
   }
 }
 
-void ViewChecks::check_layout(const NamedView& named) const {
+void ViewChecks::check_unusual_layout(const NamedView& named) const {
   const ConstMatrixView& view = named.view;
   if (view.dtype > DType::f64)
     refuse(named.name, " has type ", static_cast<int>(view.dtype), ", which does not exist");

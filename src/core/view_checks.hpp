@@ -33,7 +33,11 @@ struct ViewChecks {
   void check_mode(Mode mode) const;
   void check_options(const GemmOptions& options) const;
   // The type exists, and no offset in bytes can overflow.
-  void check_layout(const NamedView& named) const;
+  void check_layout(const NamedView& named) const {
+    const ConstMatrixView& view = named.view;
+    const auto any = static_cast<std::uint64_t>(view.rows | view.cols | view.row_stride | view.col_stride);
+    if (any >= 1 << 28 || view.dtype > DType::f64) check_unusual_layout(named);
+  }
   // Also, no two elements share an address.
   void check_output_layout(const NamedView& named) const;
   void check_same_type(const NamedView& left, const NamedView& right) const;
@@ -43,6 +47,9 @@ struct ViewChecks {
   void check_memory(const NamedView& output, std::span<const NamedView> inputs) const;
 
   const char* operation;
+
+ private:
+  void check_unusual_layout(const NamedView& named) const;
 };
 
 }  // namespace repro::core
