@@ -27,7 +27,8 @@ std::vector<Timing> time_in_turns(const std::vector<CpuContender>& contenders, i
     const std::size_t whose = turn % contenders.size();
     // The last contender's threads spin for a while before they sleep.
     std::this_thread::sleep_for(std::chrono::milliseconds(100));
-    for (double total = 0; total < 100'000; total += times[whose].back()) {
+    const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(100);
+    while (std::chrono::steady_clock::now() < end) {
       times[whose].push_back(wall_microseconds([&] {
         for (int call = 0; call < calls; ++call) contenders[whose].call();
       }));

@@ -11,6 +11,13 @@
 
 namespace repro {
 
+class Accumulator;
+
+namespace detail {
+template <DType kType>
+Accumulator to_accumulator(const FixedPoint<kType>& sum);
+}
+
 /// The real-number sum of everything added, so no order, grouping or device changes it. It starts at zero,
 /// owns no memory, and is copied like a number. A call that throws leaves it as it was.
 class Accumulator {
@@ -59,14 +66,18 @@ class Accumulator {
   /// Whether the sums are the same before rounding. NaN equals NaN.
   bool operator==(const Accumulator& other) const;
 
-  /// For the CUDA headers.
-  template <DType kType>
-  explicit Accumulator(const detail::FixedPoint<kType>& sum) {
-    sum_.add_multiple(sum, detail::one());
-  }
-
  private:
+  template <DType kType>
+  friend Accumulator detail::to_accumulator(const detail::FixedPoint<kType>& sum);
+
   detail::SumOf<DType::f64> sum_{};
 };
+
+template <DType kType>
+Accumulator detail::to_accumulator(const FixedPoint<kType>& sum) {
+  Accumulator result;
+  result.sum_.add_multiple(sum, one());
+  return result;
+}
 
 }  // namespace repro

@@ -35,7 +35,7 @@ class AtomicSum {
   }
 
   /// The same sum, to merge or save on the host.
-  [[nodiscard]] Accumulator to_accumulator() const { return Accumulator(sum_); }
+  [[nodiscard]] Accumulator to_accumulator() const { return detail::to_accumulator(sum_); }
 
  private:
   detail::SumOf<dtype_of<T>()> sum_;

@@ -47,7 +47,7 @@ Accumulator add_device_range(Iterator first, std::int64_t count, cudaStream_t st
   if (status == cudaSuccess) {
     const auto blocks =
         static_cast<unsigned>(std::min<std::int64_t>(count / (kRangeThreads * kRangeLoads) + 1, 2048));
-    void* arguments[] = {&first, &count, &total};
+    void* arguments[] = {&first, &count, static_cast<void*>(&total)};
     status = cudaLaunchKernel(reinterpret_cast<const void*>(add_range<Value, Iterator>), blocks,
                               kRangeThreads, arguments, 0, stream);
   }
@@ -55,7 +55,7 @@ Accumulator add_device_range(Iterator first, std::int64_t count, cudaStream_t st
     status = cudaMemcpyAsync(&sum, total, sizeof sum, cudaMemcpyDeviceToHost, stream);
   if (total != nullptr) cudaFreeAsync(total, stream);
   if (status == cudaSuccess) status = cudaStreamSynchronize(stream);
-  if (status == cudaSuccess) return Accumulator(sum);
+  if (status == cudaSuccess) return to_accumulator(sum);
   throw Error(status == cudaErrorMemoryAllocation ? Status::out_of_memory : Status::device_error,
               std::string("accumulate: ") + cudaGetErrorString(status));
 }

@@ -254,6 +254,15 @@ class SimdReduce {
     return {add_lanes((sums[0] + sums[1]) + (sums[2] + sums[3])), -bound, bound};
   }
 
+  static bool has_only_zero_terms(const Source<DType::f64, Terms::products>& source, int length) {
+    decltype(Doubles{} != 0) found{};
+    source.template for_each_block<kLanes<Doubles>>(
+        length, [&](const auto& block) __attribute__((always_inline)) {
+          found |= (block.elements(block.x) != 0) & (block.elements(block.y) != 0);
+        });
+    return !Isa::any(reinterpret_cast<typename Isa::Ints>(found));
+  }
+
   template <DType kType, Terms kTerms>
   static arith::Enclosure estimate_in_two_words(const Source<kType, kTerms>& source, int length) {
     constexpr int kWidth = kLanes<Doubles>;
@@ -279,8 +288,10 @@ class SimdReduce {
 #pragma GCC unroll 8
     for (int lane = 1; lane < kWidth; ++lane) all.add_to_tail(all.add_to_head(lanes.head[lane]));
     // A product's error may also underflow, by up to 2^-1075.
+    bool may_underflow = false;
+    if constexpr (kProductsRound) may_underflow = all.head != 0 || !has_only_zero_terms(source, length);
     const double bound =
-        error_bound(all.magnitudes, length / (2 * kWidth) + kWidth + 8) + (kProductsRound ? 0x1p-1020 : 0);
+        error_bound(all.magnitudes, length / (2 * kWidth) + kWidth + 8) + (may_underflow ? 0x1p-1020 : 0);
     return {all.head, all.tail - bound, all.tail + bound};
   }
 };

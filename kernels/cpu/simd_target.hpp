@@ -6,7 +6,7 @@
 namespace repro::cpu {
 
 template <class Isa>
-consteval Target make_target(const char* name) {
+consteval Target make_target(const char* name) noexcept {
   return {name, SimdChains<Isa>::decode, SimdChains<Isa>::advance_chains, SimdReduce<Isa>::add_pairwise,
           SimdReduce<Isa>::estimate};
 }

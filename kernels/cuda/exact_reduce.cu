@@ -27,6 +27,7 @@ struct ExactParams {
   void* part_sums;  // [row][part]
   SharedRow* shared_rows;
   std::uint64_t* recomputed;
+  bool one_word_will_do = true;
   bool is_plain = false;  // a block has one row, and its sum is only rounded
 };
 
@@ -79,10 +80,9 @@ __device__ __forceinline__ void clear_shared_rows(const ExactParams& params) {
   }
 }
 
-template <DType kType, bool kProducts, bool kTwoWords>
+template <DType kType, bool kProducts>
 __global__ void __launch_bounds__(kReduceThreads, kReduceBlocksPerSm)
     exact_reduce(const __grid_constant__ ExactParams params) {
-  using Step = StepTerms<kType, kProducts>;
   __shared__ union {
     Enclosure slots[kReduceThreads];
     Recomputer<kType, kProducts> recomputer;
@@ -92,21 +92,23 @@ __global__ void __launch_bounds__(kReduceThreads, kReduceBlocksPerSm)
   auto cursor = open_segment<kType, kProducts>(problem, params.grid);
   ptx::follow_earlier_grid(params.pass == Pass::second);
 
-  std::conditional_t<kTwoWords, TwoWordEstimate, OneWordEstimate> own;
-  cursor.for_each_step([&](const Step& terms) { own.add(terms); },
-                       [&](const Step& terms) { own.add_squares(terms); });
   bool doubts = false;
-  if (params.is_plain) {
-    doubts = settle<true>(params, own.sum(), shared.slots);
-  } else if (params.pass == Pass::integers) {
-    return shared.recomputer.add_share_to(*params.shared_rows, problem, 0, static_cast<int>(blockIdx.y),
-                                          params.helpers);
-  } else if constexpr (kTwoWords) {
-    doubts = settle<false>(params, own.sum(), shared.slots);
+  if (kType == DType::f64 || params.one_word_will_do) {
+    std::conditional_t<kType == DType::f64, TwoWordEstimate, OneWordEstimate> own;
+    cursor.for_each_step([&](const auto& terms) { own.add(terms); },
+                         [&](const auto& terms) { own.add_squares(terms); });
+    if (params.is_plain) {
+      doubts = settle<true>(params, own.sum(), shared.slots);
+    } else if (params.pass == Pass::integers) {
+      return shared.recomputer.add_share_to(*params.shared_rows, problem, 0, static_cast<int>(blockIdx.y),
+                                            params.helpers);
+    } else {
+      doubts = settle<false>(params, own.sum(), shared.slots);
+    }
   } else {
-    doubts = problem.out.results.dtype != DType::f64
-                 ? settle<false>(params, own.sum(), shared.slots)
-                 : settle<false>(params, Enclosure::around(own.sum()), shared.slots);
+    TwoWordEstimate own;
+    cursor.for_each_step_in_one_loop([&](const auto& terms) { own.add(terms); });
+    doubts = settle<false>(params, own.sum(), shared.slots);
   }
   if (params.pass == Pass::first && params.helpers > 1) clear_shared_rows(params);
   if (params.pass == Pass::first || __syncthreads_or(doubts) == 0) return;
@@ -123,16 +125,10 @@ __global__ void __launch_bounds__(kReduceThreads, kReduceBlocksPerSm)
   }
 }
 
-// One word holds a thread's sum of narrower terms well enough, unless 48-bit products must give 53 good bits.
-const void* kernel_for(DType input, bool products, DType output) {
-  if (input == DType::f32 && products && output == DType::f64) {
-    return reinterpret_cast<const void*>(exact_reduce<DType::f32, true, true>);
-  }
+const void* kernel_for(DType input, bool products) {
   return arith::with_dtype(input, [products](auto type) {
     constexpr DType kType = decltype(type)::value;
-    constexpr bool kTwoWords = kType == DType::f64;
-    return reinterpret_cast<const void*>(products ? exact_reduce<kType, true, kTwoWords>
-                                                  : exact_reduce<kType, false, kTwoWords>);
+    return reinterpret_cast<const void*>(products ? exact_reduce<kType, true> : exact_reduce<kType, false>);
   });
 }
 
@@ -141,24 +137,16 @@ cudaError_t launch_pass(ExactParams params, int blocks_per_group, const Queue& q
   const ReduceOutput& out = problem.out;
   const bool reads_terms = params.pass == Pass::only || params.pass == Pass::first;
   if (!reads_terms) params.grid.steps = 0;
+  params.one_word_will_do = out.results.dtype != DType::f64;
   params.is_plain = params.pass != Pass::integers && params.grid.has_whole_warps_on_one_row() &&
-                    !out.scales() && !out.takes_root &&
-                    (out.results.dtype != DType::f64 || problem.input() == DType::f64);
-  return launch_kernel(
-      kernel_for(problem.input(), problem.terms == Terms::products, problem.out.results.dtype), &params,
-      params.grid.launch_shape(problem.rows, blocks_per_group), queue);
+                    !out.scales() && !out.takes_root;
+  return launch_kernel(kernel_for(problem.input(), problem.terms == Terms::products), &params,
+                       params.grid.launch_shape(problem.rows, blocks_per_group), queue);
 }
 
 }  // namespace
 
-cudaError_t prepare_exact_reduce() {
-  for (const DType input : arith::kAllTypes) {
-    const cudaError_t status = load_kernels({kernel_for(input, false, input), kernel_for(input, true, input),
-                                             kernel_for(input, true, DType::f64)});
-    if (status != cudaSuccess) return status;
-  }
-  return cudaSuccess;
-}
+cudaError_t prepare_exact_reduce() { return load_reduce_kernels(kernel_for); }
 
 cudaError_t launch_exact_reduce(const ReduceProblem& problem, const ReducePlan& plan, void* scratch,
                                 std::uint64_t* recomputed, const Queue& queue) {

@@ -4,15 +4,6 @@
 
 namespace repro::cuda {
 
-cudaError_t load_kernels(std::initializer_list<const void*> kernels) {
-  for (const void* kernel : kernels) {
-    cudaFuncAttributes attributes{};
-    if (const cudaError_t status = cudaFuncGetAttributes(&attributes, kernel); status != cudaSuccess)
-      return status;
-  }
-  return cudaSuccess;
-}
-
 cudaError_t launch_kernel(const void* kernel, void* parameter, const LaunchShape& shape, const Queue& queue) {
   std::array<cudaLaunchAttribute, 2> attributes{};
   unsigned count = 0;
@@ -38,7 +29,7 @@ cudaError_t launch_gemm(const GemmProblem& problem, const GemmPlan& plan, void* 
   const auto turned = [&](const GemmProblem& upright) { return plan.swap ? upright.swapped() : upright; };
   if (plan.parts == 1) return launch({turned(problem), 0, scratch}, plan, queue);
 
-  float* sums = static_cast<float*>(scratch) + plan.spill_bytes() / sizeof(float);
+  auto* sums = reinterpret_cast<float*>(static_cast<std::byte*>(scratch) + plan.spill_bytes());
   GemmProblem partial = problem;
   partial.out = {problem.out.rows, problem.out.cols, {sums, DType::f32, problem.out.cols, 1}, {}, {}};
   const cudaError_t status =

@@ -46,9 +46,6 @@ struct LaunchShape {
   int layers = 1;  // of blocks, along y
 };
 
-// Onto the current device.
-cudaError_t load_kernels(std::initializer_list<const void*> kernels);
-
 // Launches a kernel that has one parameter.
 cudaError_t launch_kernel(const void* kernel, void* parameter, const LaunchShape& shape, const Queue& queue);
 

@@ -130,13 +130,7 @@ cudaError_t launch_pass(OrderedParams params, int parts, const Queue& queue) {
 
 }  // namespace
 
-cudaError_t prepare_ordered_reduce() {
-  for (const DType input : arith::kAllTypes) {
-    const cudaError_t status = load_kernels({kernel_for(input, false), kernel_for(input, true)});
-    if (status != cudaSuccess) return status;
-  }
-  return cudaSuccess;
-}
+cudaError_t prepare_ordered_reduce() { return load_reduce_kernels(kernel_for); }
 
 cudaError_t launch_ordered_reduce(const ReduceProblem& problem, const ReducePlan& plan, void* scratch,
                                   const Queue& queue) {

@@ -66,7 +66,7 @@ class TermCursor {
     take_rest(visit, [&](Step& step) { load_any(step); });
   }
 
-  // The same in one loop, for a `visit` whose code is long.
+  // The same in one loop, for a `visit` that is long or seldom used.
   template <class Visit>
   __device__ __forceinline__ void for_each_step_in_one_loop(const Visit& visit) {
     left_ += std::int64_t{whole_steps_} * step_terms();

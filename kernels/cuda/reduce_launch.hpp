@@ -1,10 +1,22 @@
 // The host's entry to the reduction kernels.
 #pragma once
 
+#include "kernels/arith/dispatch.hpp"
 #include "kernels/cuda/launch.hpp"
 #include "kernels/cuda/reduce_plan.hpp"
 
 namespace repro::cuda {
+
+inline cudaError_t load_reduce_kernels(const void* (*kernel_for)(DType input, bool products)) {
+  for (const DType input : arith::kAllTypes) {
+    for (const bool products : {false, true}) {
+      cudaFuncAttributes attributes{};
+      const cudaError_t status = cudaFuncGetAttributes(&attributes, kernel_for(input, products));
+      if (status != cudaSuccess) return status;
+    }
+  }
+  return cudaSuccess;
+}
 
 // These load the kernels onto the current device, so that no later call has to.
 cudaError_t prepare_ordered_reduce();

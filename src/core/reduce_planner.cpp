@@ -76,9 +76,15 @@ int integer_blocks_per_row(const ReduceProblem& problem, int sms) {
 
 cuda::ReducePlan plan_reduction(const ReduceProblem& problem, int sms, std::size_t scratch_bytes) {
   const auto input_bytes = static_cast<std::size_t>(problem.rows * problem.length * size_of(problem.input()));
-  scratch_bytes = std::min({scratch_bytes, kMaxReduceScratchBytes, input_bytes / 100});
+  scratch_bytes =
+      std::min({scratch_bytes, kMaxReduceScratchBytes, std::max(input_bytes / 100, kOneWaveScratchBytes)});
+  // Blocks that share a recomputation save more time than further parts do.
+  const bool wants_helpers = problem.mode == Mode::exact && integer_blocks_per_row(problem, sms) > 1;
+  const std::size_t helper_bytes = wants_helpers ? problem.rows * sizeof(cuda::SharedRow) : 0;
+  const std::size_t part_room =
+      scratch_bytes > 2 * helper_bytes ? scratch_bytes - helper_bytes : scratch_bytes;
   const auto pitch_that_fits =
-      static_cast<Count>(scratch_bytes / cuda::ReducePlan::part_bytes(problem)) / problem.rows;
+      static_cast<Count>(part_room / cuda::ReducePlan::part_bytes(problem)) / problem.rows;
   cuda::ReducePlan plan;
   plan.parts = plan_pass(problem, sms,
                          std::min(pitch_that_fits / cuda::kPartPitchUnit * cuda::kPartPitchUnit, kMostParts),

@@ -5,7 +5,9 @@
 
 namespace repro::core {
 
-// No plan uses more, nor more than 1% of its input. This leaves room in 4 MiB for alignment.
+// A plan may use the first, or 1% of its input if that is more, but never more than the second, which leaves
+// room in 4 MiB for alignment.
+inline constexpr std::size_t kOneWaveScratchBytes = std::size_t{1} << 20;
 inline constexpr std::size_t kMaxReduceScratchBytes = (std::size_t{4} << 20) - 256;
 
 // Fits in any scratch: with too little, fewer blocks share a row.

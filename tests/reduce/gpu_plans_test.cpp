@@ -75,6 +75,26 @@ ReduceProblem random_problem(std::mt19937_64& random) {
   return problem;
 }
 
+TEST(ReducePlanner, FillsTheGpuWithColumnsOfAnySize) {
+  for (const Mode mode : kModes) {
+    for (const DType input : kAllTypes) {
+      for (std::int64_t size = 2048; size < 40'000; size += size / 3) {
+        const ReduceProblem problem{Terms::values, mode, size, size, {nullptr, input, 1, size}, {}, {}};
+        const ReducePlan plan = core::plan_reduction(problem, 132, core::kDefaultScratchBytes);
+        EXPECT_GE(size / plan.first.shape.rows * plan.parts, 2 * 132)
+            << name(mode) << " " << name(input) << " " << size;
+      }
+    }
+  }
+}
+
+TEST(ReducePlanner, SharesARecomputationEvenInLittleScratch) {
+  const ReduceProblem problem{Terms::values, Mode::exact, 1, 1 << 28, {nullptr, DType::f32, 0, 1}, {}, {}};
+  for (std::size_t scratch = 2500; scratch < 20'000; scratch += 100) {
+    EXPECT_GT(core::plan_reduction(problem, 132, scratch).helpers, 132) << scratch;
+  }
+}
+
 TEST(ReducePlanner, CoversEveryTermWithinAnyScratch) {
   std::mt19937_64 random(2);
   for (int i = 0; i < 20'000; ++i) {
@@ -84,7 +104,9 @@ TEST(ReducePlanner, CoversEveryTermWithinAnyScratch) {
     SCOPED_TRACE(::testing::Message() << problem.rows << " rows of " << problem.length << ", case " << i);
     ASSERT_GE(terms_covered(plan.first, problem.input(), plan.parts), problem.length);
     ASSERT_LE(plan.scratch_bytes(problem), std::min(scratch, core::kMaxReduceScratchBytes));
-    ASSERT_LE(plan.scratch_bytes(problem), problem.rows * problem.length * size_of(problem.input()) / 100);
+    ASSERT_LE(plan.scratch_bytes(problem),
+              std::max<std::size_t>(problem.rows * problem.length * size_of(problem.input()) / 100,
+                                    core::kOneWaveScratchBytes));
     ASSERT_LE(plan.first.shape.rows * plan.first.shape.lanes, cuda::kReduceThreads);
     if (plan.helpers > 1) {
       ASSERT_EQ(plan.second.shape.rows, 1);

@@ -45,11 +45,11 @@ TEST_P(ReduceTarget, GivesTheReferencesBitsWhereTheEstimateFails) {
 class Recompute : public OnEachDevice<ReductionTest> {
  protected:
   // The results that were recomputed, once all are known to be right.
-  std::uint64_t count_in(const ReductionSpec& spec) {
-    const ReductionSample sample(spec);
+  std::uint64_t count_in(const ReductionSpec& spec) { return count_in(ReductionSample(spec)); }
+  std::uint64_t count_in(const ReductionSample& sample) {
     return bench::count_recomputed(context(), device(), [&] {
       EXPECT_TRUE(same_bits(run(sample, Mode::exact), expected_result(sample, Mode::exact)))
-          << describe(spec);
+          << describe(sample.spec);
     });
   }
 };
@@ -62,6 +62,18 @@ TEST_P(Recompute, IsNotNeededForOrdinaryData) {
         const ReductionSpec spec{operation, 50'000, 1, input, output, Values::fine_normal};
         EXPECT_EQ(count_in(spec), 0U) << describe(spec);
       }
+    }
+  }
+}
+
+TEST_P(Recompute, IsNotNeededForTermsOfManySizesOrForZeros) {
+  for (const DType input : kAllTypes) {
+    EXPECT_EQ(count_in({Reduction::asum, 50'000, 1, input, DType::f64, Values::half_range}), 0U)
+        << name(input);
+    for (const Reduction operation : kVectorReductions) {
+      ReductionSample zeros({operation, 5000, 1, input, input});
+      zeros.x.fill(0);
+      EXPECT_EQ(count_in(zeros), 0U) << describe(zeros.spec);
     }
   }
 }
