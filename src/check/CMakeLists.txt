@@ -1,0 +1,5 @@
+add_executable(repro-check main.cpp compute.cpp selftest.cpp)
+repro_skip_optimising(main.cpp compute.cpp selftest.cpp)
+target_link_libraries(repro-check PRIVATE repro_dumps CLI11::CLI11)
+target_compile_definitions(repro-check PRIVATE REPRO_VERSION="${PROJECT_VERSION}")
+install(TARGETS repro-check)

@@ -1,0 +1,72 @@
+#include "src/compare/element_type.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+namespace repro::compare {
+namespace {
+
+struct Traits {
+  std::string_view name;
+  std::size_t bytes;
+  std::string_view long_name;
+  std::optional<DType> dtype = std::nullopt;
+};
+
+// In the order of ElementType.
+constexpr auto kTraits = std::to_array<Traits>({
+    {"bool", 1, "bool"},
+    {"i8", 1, "int8"},
+    {"i16", 2, "int16"},
+    {"i32", 4, "int32"},
+    {"i64", 8, "int64"},
+    {"u8", 1, "uint8"},
+    {"u16", 2, "uint16"},
+    {"u32", 4, "uint32"},
+    {"u64", 8, "uint64"},
+    {"f16", 2, "float16", DType::f16},
+    {"bf16", 2, "bfloat16", DType::bf16},
+    {"f32", 4, "float32", DType::f32},
+    {"f64", 8, "float64", DType::f64},
+    {"e4m3", 1, "float8_e4m3fn"},
+    {"e5m2", 1, "float8_e5m2"},
+    {"e4m3fnuz", 1, "float8_e4m3fnuz"},
+    {"e5m2fnuz", 1, "float8_e5m2fnuz"},
+    {"e8m0", 1, "float8_e8m0fnu"},
+    {"c32", 4, "complex32"},
+    {"c64", 8, "complex64"},
+    {"c128", 16, "complex128"},
+    {"longdouble", 16, "float128"},
+    {"packed-f4", 1, "float4_e2m1fn_x2"},
+    {"packed-f6-e2m3", 1, "float6_e2m3fn"},
+    {"packed-f6-e3m2", 1, "float6_e3m2fn"},
+});
+
+const Traits& traits_of(ElementType type) { return kTraits.at(static_cast<std::size_t>(type)); }
+
+template <class Predicate>
+std::optional<ElementType> find_type(const Predicate& predicate) {
+  const auto* found = std::ranges::find_if(kTraits, predicate);
+  if (found == kTraits.end()) return std::nullopt;
+  return static_cast<ElementType>(found - kTraits.begin());
+}
+
+}  // namespace
+
+std::size_t size_of(ElementType type) { return traits_of(type).bytes; }
+std::string_view name(ElementType type) { return traits_of(type).name; }
+std::optional<DType> library_dtype(ElementType type) { return traits_of(type).dtype; }
+
+std::optional<ElementType> element_type_named(std::string_view text) {
+  const auto spells = [text](std::string_view known) {
+    return std::ranges::equal(text, known, {}, [](unsigned char letter) { return std::tolower(letter); });
+  };
+  return find_type([&](const Traits& traits) { return spells(traits.name) || spells(traits.long_name); });
+}
+
+ElementType element_type_of(DType dtype) {
+  return find_type([dtype](const Traits& traits) { return traits.dtype == dtype; }).value();
+}
+
+}  // namespace repro::compare
