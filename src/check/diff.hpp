@@ -1,0 +1,92 @@
+// repro-check diff: whether runs agree, where they first part, and how.
+#pragma once
+
+#include "src/check/tensor_set.hpp"
+#include "src/compare/difference.hpp"
+
+namespace CLI {
+class App;
+}
+
+namespace repro::check {
+
+struct DiffOptions {
+  dumps::ReadOptions read;
+  NameFilter filter;
+  std::vector<std::string> slices;  // none, one for all runs, or one for each
+  compare::Tolerance tolerance;
+  std::vector<std::string> logits;  // patterns; if empty, names that hold "logit" or "lm_head"
+  bool json = false;
+  bool list_all = false;
+};
+
+struct LabelledPath {
+  std::string label;  // short: "A", "run 2", "BATCH=8"
+  std::filesystem::path path;
+};
+
+// From the mildest to the gravest.
+enum class Agreement : std::uint8_t { identical, within_tolerance, values_differ, layout_differs, missing };
+
+// Runs are numbered by their places in DiffResult::runs.
+using RunGroups = std::vector<std::vector<std::size_t>>;
+
+struct RunDifference {
+  std::size_t a_run = 0;
+  std::size_t b_run = 0;
+  compare::Difference difference;
+};
+
+struct TensorResult {
+  compare::TensorInfo info;  // after slicing, in the first run that has it
+  Agreement agreement = Agreement::identical;
+  RunGroups groups;  // the runs that have it, gathered by identical bits, in order of their first runs
+  std::vector<std::size_t> missing_from;
+  // The first group against each other one. Only the first kMaxMaps of a result keep their maps' counts.
+  std::vector<RunDifference> differences;
+
+  [[nodiscard]] bool passes() const { return agreement <= Agreement::within_tolerance; }
+};
+
+struct RunSummary {
+  std::string label;
+  std::string path;
+  std::string slice;  // empty for whole tensors
+  std::size_t tensors = 0;
+  std::vector<std::string> notes;
+  std::vector<std::string> skipped_files;
+};
+
+// All its text is raw: escape it wherever it is shown.
+struct DiffResult {
+  static constexpr std::size_t kMaxMaps = 2000;
+
+  std::vector<RunSummary> runs;
+  std::vector<TensorResult> tensors;  // all of them, in order; never empty
+  RunGroups groups;                   // runs that are identical in every tensor
+  compare::Tolerance tolerance;
+  bool order_is_recorded = false;
+  bool has_text = false;
+  std::vector<std::string> notes;  // conventions that were applied, and the warning for text
+
+  [[nodiscard]] std::size_t count(Agreement agreement) const;
+  [[nodiscard]] const TensorResult* first_failure() const;  // null if all pass
+};
+
+// --dtype, --shape, --only and --ignore.
+void add_reading_options(CLI::App& command, dumps::ReadOptions& read, NameFilter& filter);
+// Those, and all of diff's other options, but not its paths.
+void add_diff_options(CLI::App& command, DiffOptions& options);
+void add_diff_command(CLI::App& app, int& exit_status);
+
+// Takes two runs or more. Throws std::runtime_error for unreadable input, or if no run has a tensor. Shows
+// its progress if standard error is a terminal.
+DiffResult diff_runs(const std::vector<LabelledPath>& runs, const DiffOptions& options);
+
+// Prints the text or JSON report, and returns the exit status: 0 or 1.
+int emit_reports(const DiffResult& result, const DiffOptions& options);
+
+// The reports' first line, with no newline: "DIFFERENT: 3 of 80 tensors differ; 77 are identical".
+std::string verdict_line(const DiffResult& result);
+
+}  // namespace repro::check

@@ -1,0 +1,56 @@
+// The tensors in a file, or in all the dumps under a folder.
+#pragma once
+
+#include "src/dumps/dump.hpp"
+
+namespace repro::check {
+
+// Shell patterns, each tried on a tensor's whole name, its name within its file, and its file's path within
+// the folder. The nameless tensor of a file that was given directly always passes.
+struct NameFilter {
+  std::vector<std::string> only;  // if empty, all
+  std::vector<std::string> ignore;
+};
+
+struct StoredTensor {
+  // In a folder, its name is `file_key`, then a colon and its name within the file if it has one.
+  compare::TensorInfo info;
+  // The file's path within the folder, without its extension unless another dump then has the same key.
+  // Empty if the file was given directly.
+  std::string file_key;
+  bool alone_in_file = false;
+  std::size_t file = 0;
+  std::size_t index_in_file = 0;
+};
+
+// Reads every header when it is made, and keeps one file open at a time. Errors are std::runtime_error.
+class TensorSet {
+ public:
+  TensorSet(const std::filesystem::path& path, const dumps::ReadOptions& options, const NameFilter& filter);
+
+  // The stream keeps its file open, and may outlive the set.
+  [[nodiscard]] std::unique_ptr<compare::ElementStream> read(const StoredTensor& tensor);
+
+  // Files in natural order, and each file's tensors in recorded order, or else natural. Names are unique.
+  std::vector<StoredTensor> tensors;
+  std::size_t filtered_out = 0;
+  bool order_is_recorded = false;  // in some file
+  bool has_text = false;
+  std::vector<std::string> notes;          // the readers', each once, after the name of a file that gave it
+  std::vector<std::string> skipped_files;  // not dumps, by their paths within the folder
+
+ private:
+  std::shared_ptr<dumps::Dump> open(std::size_t file);
+
+  dumps::ReadOptions options_;
+  std::vector<std::filesystem::path> files_;
+  std::shared_ptr<dumps::Dump> open_dump_;
+  std::size_t open_file_ = 0;
+};
+
+// Runs of digits compare as numbers, so layer 2 comes before layer 10.
+bool natural_less(std::string_view a, std::string_view b);
+
+bool matches_any(const std::vector<std::string>& patterns, const std::string& name);
+
+}  // namespace repro::check
