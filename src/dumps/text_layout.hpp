@@ -1,0 +1,41 @@
+// Where a table begins and how it is laid out, judged from its first rows.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace repro::dumps::text {
+
+struct Layout {
+  char separator = ',';
+  // The text before the first row of data, and from it on.
+  std::string_view preamble;
+  std::string_view body;
+  std::int64_t first_line = 1;
+  std::size_t width = 0;
+
+  // The header's line, or 0. Its names are those of the first columns only, if there are very many.
+  std::int64_t header_line = 0;
+  std::vector<std::string_view> names;
+  // The first row is 0, 1, 2...: pandas' default names, or data. Only the other rows can tell.
+  bool starts_by_counting = false;
+  // The first column has no name of its own, as a pandas or R index.
+  bool has_index = false;
+  // Columns of words. Those past the end hold numbers.
+  std::vector<bool> labels;
+
+  [[nodiscard]] bool is_label(std::size_t column) const { return column < labels.size() && labels[column]; }
+};
+
+// The text is no table of numbers, or can be read in two ways. The message names the line.
+struct BadTable : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+Layout find_layout(std::string_view text);
+
+}  // namespace repro::dumps::text

@@ -1,0 +1,28 @@
+// The first of two passes over a table: it checks every field, and settles what only all of them can tell.
+#pragma once
+
+#include "src/compare/tensor.hpp"
+#include "src/dumps/text.hpp"
+#include "src/dumps/text_layout.hpp"
+
+namespace repro::dumps::text {
+
+struct Table {
+  Layout layout;  // whose body now holds data alone
+  // The columns that are read, but for the labels among them.
+  std::size_t first_column = 0;
+  std::size_t end_column = 0;
+  char decimal_mark = '.';
+  compare::TensorInfo info;
+  TextWords words;
+  std::vector<std::string> notes;
+
+  [[nodiscard]] bool reads(std::size_t column) const {
+    return column >= first_column && column < end_column && !layout.is_label(column);
+  }
+};
+
+// Throws BadTable. With a `type`, whether the values fit it is left to the second pass.
+Table survey_table(std::string_view text, std::optional<compare::ElementType> type);
+
+}  // namespace repro::dumps::text
