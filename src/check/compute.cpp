@@ -9,6 +9,8 @@
 #include "repro/gemm.hpp"
 #include "repro/reduce.hpp"
 #include "src/dumps/safetensors.hpp"
+#include "src/dumps/safetensors_format.hpp"
+#include "src/dumps/safetensors_writer.hpp"
 
 namespace repro::check {
 namespace {
@@ -35,14 +37,14 @@ class Job {
         context_(support::make_context(request.device, request.threads)) {}
 
   [[nodiscard]] const Context& context() const { return context_; }
-  [[nodiscard]] bool has(const std::string& name) const { return file_.tensors().contains(name); }
+  [[nodiscard]] bool has(const std::string& name) const { return file_.has(name); }
 
   PlacedTensor load(const std::string& name) {
-    const dumps::TensorInfo& info = file_.info(name);
-    const std::optional<DType> dtype = info.library_dtype();
+    const compare::TensorInfo& info = file_.info(name);
+    const std::optional<DType> dtype = library_dtype(info.type);
     if (!dtype) {
-      throw std::runtime_error(
-          fmt::format("{} is {}, but repro's types are BF16, F16, F32 and F64", name, info.dtype));
+      throw std::runtime_error(fmt::format("{} is {}, but repro's types are BF16, F16, F32 and F64", name,
+                                           dumps::safetensors::file_type(info.type).name));
     }
     return {*dtype, info.shape, support::Buffer(request_.device, file_.read(name))};
   }
@@ -70,9 +72,11 @@ class Job {
     const support::Buffer& buffer = out.buffer;
     std::vector<std::byte> copy(request_.device == support::Device::cpu ? 0 : buffer.size());
     buffer.read(copy);
-    dumps::write_safetensors(
-        request_.output,
-        {{"out", out.dtype, out.shape, {copy.empty() ? buffer.data() : copy.data(), buffer.size()}}});
+    dumps::write_safetensors(request_.output,
+                             {{"out",
+                               compare::element_type_of(out.dtype),
+                               out.shape,
+                               {copy.empty() ? buffer.data() : copy.data(), buffer.size()}}});
     // Standard output may be the file.
     fmt::print(stderr, "wrote out ({} {}) to {}: {}, on {}\n", fmt::join(out.shape, "x"), name(out.dtype),
                request_.output.string(), method, context_.description());

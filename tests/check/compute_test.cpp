@@ -6,6 +6,7 @@
 #include "reference/ordered_model.hpp"
 #include "reference/ordered_tree.hpp"
 #include "src/dumps/safetensors.hpp"
+#include "src/dumps/safetensors_writer.hpp"
 #include "tests/support/device_testing.hpp"
 #include "tests/support/files.hpp"
 
@@ -41,7 +42,7 @@ class Compute : public OnEachDevice<DeviceTest> {
         const std::uint64_t bits = random.next();
         std::memcpy(&tensor.bytes[i * size], &bits, size);
       }
-      entries.push_back({tensor.name, tensor.dtype, tensor.shape, tensor.bytes});
+      entries.push_back({tensor.name, compare::element_type_of(tensor.dtype), tensor.shape, tensor.bytes});
     }
     dumps::write_safetensors(input, entries);
   }
@@ -75,7 +76,7 @@ class Compute : public OnEachDevice<DeviceTest> {
 
   void expect_output(const Stored& expected) {
     dumps::SafetensorsFile file(output);
-    EXPECT_EQ(file.info("out").library_dtype(), expected.dtype);
+    EXPECT_EQ(library_dtype(file.info("out").type), expected.dtype);
     EXPECT_EQ(file.info("out").shape, expected.shape);
     EXPECT_TRUE(file.read("out") == expected.bytes);
   }

@@ -5,6 +5,8 @@
 
 #include <random>
 
+#include "src/dumps/safetensors_writer.hpp"
+#include "src/dumps/sizes.hpp"
 #include "tests/support/files.hpp"
 
 namespace repro::tests {
@@ -41,7 +43,8 @@ class Safetensors : public ::testing::Test {
 };
 
 TEST_F(Safetensors, AreWrittenAsTheFormatSays) {
-  dumps::write_safetensors(path, {{"o\"ut", DType::bf16, {1, 2}, std::as_bytes(std::span("wxyz", 4))}});
+  dumps::write_safetensors(
+      path, {{"o\"ut", compare::ElementType::bf16, {1, 2}, std::as_bytes(std::span("wxyz", 4))}});
   EXPECT_EQ(read_text(path),
             contents(R"({"o\"ut":{"data_offsets":[0,4],"dtype":"BF16","shape":[1,2]}}   )", "wxyz"));
 }
@@ -55,8 +58,8 @@ TEST_F(Safetensors, MayHaveMetadataScalarsEmptyTensorsAndNoAlignment) {
   EXPECT_EQ(file.tensors().size(), 4U);
   EXPECT_THAT(file.read("a"), ::testing::ElementsAre(std::byte{'4'}, std::byte{'5'}));
   EXPECT_TRUE(file.read("e").empty());
-  EXPECT_EQ(file.info("a").library_dtype(), DType::f16);
-  EXPECT_EQ(file.info("s").library_dtype(), std::nullopt);
+  EXPECT_EQ(file.info("a").type, compare::ElementType::f16);
+  EXPECT_EQ(file.info("s").type, compare::ElementType::boolean);
 }
 
 TEST_F(Safetensors, AreRefusedWithTheCause) {
@@ -91,8 +94,8 @@ TEST_F(Safetensors, WithAnyByteChangedOpenOrNameTheFile) {
     text[engine() % text.size()] = static_cast<char>(engine());
     try {
       auto file = open(text);
-      for (const auto& [name, info] : file.tensors()) {
-        EXPECT_EQ(file.read(name).size(), info.end - info.begin);
+      for (const auto& info : file.tensors()) {
+        EXPECT_EQ(file.read(info.name).size(), dumps::checked_bytes(info));
       }
     } catch (const std::runtime_error& error) {
       EXPECT_THAT(error.what(), HasSubstr(path));

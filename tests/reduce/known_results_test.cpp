@@ -13,8 +13,8 @@ namespace {
 // A tensor's exact values. A vector is one row.
 struct Table {
   Table(dumps::SafetensorsFile& file, const std::string& name) : bytes(file.read(name)) {
-    const dumps::TensorInfo& info = file.info(name);
-    view = row_major(bytes.data(), *info.library_dtype(), info.shape.size() > 1 ? info.shape[0] : 1,
+    const compare::TensorInfo& info = file.info(name);
+    view = row_major(bytes.data(), *library_dtype(info.type), info.shape.size() > 1 ? info.shape[0] : 1,
                      info.shape.back());
   }
 

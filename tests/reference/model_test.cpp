@@ -14,9 +14,9 @@ namespace {
 
 // A recorded tensor, as rows of exact values. A vector has one value in each row.
 std::vector<std::vector<double>> read_rows(dumps::SafetensorsFile& file, const std::string& key) {
-  const dumps::TensorInfo& info = file.info(key);
+  const compare::TensorInfo& info = file.info(key);
   const std::vector<std::byte> bytes = file.read(key);
-  const ConstMatrixView view = row_major(bytes.data(), info.library_dtype().value_or(DType::f32),
+  const ConstMatrixView view = row_major(bytes.data(), library_dtype(info.type).value_or(DType::f32),
                                          info.shape.at(0), info.shape.size() > 1 ? info.shape[1] : 1);
   std::vector<std::vector<double>> rows(view.rows);
   for (std::int64_t row = 0; row < view.rows; ++row) rows[row] = reference::row_values(view, row);
@@ -30,7 +30,8 @@ TEST(Model, GivesEveryResultRecordedFromWgmmaAndMmaSync) {
   if (!path) GTEST_SKIP() << "REPRO_TEST_DATA is not set";
   dumps::SafetensorsFile file(*path);
   int results = 0;
-  for (const auto& [key, info] : file.tensors()) {
+  for (const compare::TensorInfo& info : file.tensors()) {
+    const std::string& key = info.name;
     const bool is_bf16 = key.starts_with("bf16.");
     if ((!is_bf16 && !key.starts_with("f16.")) || (!key.ends_with(".wgmma") && !key.ends_with(".mma_sync"))) {
       continue;

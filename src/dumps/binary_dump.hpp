@@ -1,0 +1,52 @@
+// What all binary formats come down to: a list of tensors, and where and how each is stored.
+#pragma once
+
+#include <bit>
+#include <functional>
+
+#include "src/dumps/dump.hpp"
+#include "src/dumps/strided.hpp"
+
+namespace repro::dumps {
+
+static_assert(std::endian::native == std::endian::little, "dumps are read on little-endian machines only");
+
+// These bound the memory that a file's description can take.
+inline constexpr std::size_t kMaxTensors = 250'000;
+inline constexpr std::size_t kMaxAxes = 64;
+inline constexpr std::size_t kMaxNameBytesInAll = 32 << 20;
+
+struct Placement {
+  std::uint64_t offset = 0;  // in bytes
+  Strides strides = {};      // none for row-major order
+  bool big_endian = false;
+  std::size_t member = 0;  // of an archive
+};
+
+enum class Access : std::uint8_t { forward, any_order };
+
+class BinaryDump : public Dump {
+ public:
+  // `format` is a literal, as `naming_file` takes it.
+  BinaryDump(const InputFile& file, std::string_view format);
+
+  [[nodiscard]] std::unique_ptr<compare::ElementStream> read(std::size_t tensor) const override;
+
+  // The caller has checked that the elements lie within their file or member.
+  void add(compare::TensorInfo tensor, Placement placement);
+  // Each text is kept once, and only the first few.
+  void note(const std::string& text);
+  // Throws if two tensors have one name, as one of them would go unseen.
+  void require_distinct_names() const;
+
+  // Opens the file itself, unless an archive replaces it.
+  std::function<std::unique_ptr<ByteSource>(std::size_t member, Access)> open_member;
+
+ private:
+  std::filesystem::path path_;
+  std::string_view format_;
+  std::vector<Placement> placements_;
+  std::size_t name_bytes_ = 0;
+};
+
+}  // namespace repro::dumps

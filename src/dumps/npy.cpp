@@ -1,0 +1,209 @@
+#include "src/dumps/npy.hpp"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstring>
+#include <utility>
+
+#include "src/dumps/faults.hpp"
+#include "src/dumps/quoting.hpp"
+#include "src/dumps/sizes.hpp"
+
+namespace repro::dumps {
+namespace {
+
+using compare::ElementType;
+
+// NumPy's own default.
+constexpr std::uint32_t kMaxHeaderBytes = 10'000;
+
+struct Header {
+  std::string descr;
+  bool fortran_order = false;
+  compare::Shape shape;
+  std::uint64_t data_start = 0;
+};
+
+// The header is a Python literal: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
+class HeaderParser {
+ public:
+  explicit HeaderParser(std::string_view text) : rest_(text) {}
+
+  Header parse() {
+    std::optional<std::string> descr;
+    std::optional<bool> fortran_order;
+    std::optional<compare::Shape> shape;
+    expect("{");
+    list_until("}", [&] {
+      const std::string key = string();
+      expect(":");
+      if (key == "descr" && !descr) {
+        if (accept("[")) refuse("it holds records; save each field as an array of its own");
+        descr = string();
+      } else if (key == "fortran_order" && !fortran_order) {
+        fortran_order = accept("True");
+        if (!*fortran_order) expect("False");
+      } else if (key == "shape" && !shape) {
+        shape.emplace();
+        expect("(");
+        list_until(")", [&] { shape->push_back(size()); });
+      } else {
+        reject("its header has the unknown or repeated key {}", in_quotes(key));
+      }
+    });
+    skip_spaces();
+    if (!rest_.empty()) fail("nothing more");
+    if (!descr || !fortran_order || !shape) reject("its header lacks descr, fortran_order or shape");
+    return {*descr, *fortran_order, *shape};
+  }
+
+ private:
+  [[noreturn]] void fail(std::string_view expected) const {
+    reject("its header should have {} at {}", expected, in_quotes(rest_.substr(0, 24)));
+  }
+
+  void skip_spaces() { rest_.remove_prefix(std::min(rest_.find_first_not_of(" \t\r\n"), rest_.size())); }
+
+  bool accept(std::string_view token) {
+    skip_spaces();
+    if (!rest_.starts_with(token)) return false;
+    rest_.remove_prefix(token.size());
+    return true;
+  }
+
+  void expect(std::string_view token) {
+    if (!accept(token)) fail(in_quotes(token));
+  }
+
+  template <class Item>
+  void list_until(std::string_view end, const Item& item) {
+    while (!accept(end)) {
+      item();
+      if (!accept(",")) return expect(end);
+    }
+  }
+
+  std::string string() {
+    for (const std::string_view quote : {"'", "\""}) {
+      if (!accept(quote)) continue;
+      std::string text(rest_.substr(0, rest_.find(quote)));
+      rest_.remove_prefix(text.size());
+      expect(quote);
+      return text;
+    }
+    fail("a string");
+  }
+
+  std::int64_t size() {
+    skip_spaces();
+    std::int64_t value = 0;
+    const auto [end, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), value);
+    if (error != std::errc() || value < 0) fail("a size from 0 to 2^63 - 1");
+    rest_.remove_prefix(end - rest_.data());
+    accept("L");  // from Python 2
+    return value;
+  }
+
+  std::string_view rest_;
+};
+
+Header read_header(ByteSource& source, std::uint64_t size) {
+  std::uint64_t position = 0;
+  const auto take = [&](std::size_t count) {
+    if (count > size - position) reject("it ends within its header, after {} bytes", size);
+    position += count;
+    return source.read_string(position - count, count);
+  };
+  if (const std::string magic = take(kNpyMagic.size()); magic != kNpyMagic) {
+    reject("it starts with {}, not with NumPy's mark", in_quotes(magic));
+  }
+  const std::string version = take(2);
+  const auto major = static_cast<std::uint8_t>(version[0]);
+  const auto minor = static_cast<std::uint8_t>(version[1]);
+  if (major < 1 || major > 3 || minor != 0) {
+    refuse("its npy version is {}.{}, but only 1.0, 2.0 and 3.0 are known", major, minor);
+  }
+  const std::string length_field = take(major == 1 ? 2 : 4);
+  std::uint32_t length = 0;
+  std::memcpy(&length, length_field.data(), length_field.size());
+  if (length > kMaxHeaderBytes)
+    refuse("it claims a header of {} bytes (the limit is {})", length, kMaxHeaderBytes);
+  Header header = HeaderParser(take(length)).parse();
+  header.data_start = position;
+  return header;
+}
+
+// The descr without its byte order: "f4".
+std::string_view type_code(std::string_view descr) {
+  return descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
+}
+
+// The types that NumPy lacks, as ml_dtypes saves them, leave only their size in the file.
+ElementType unnamed_type(std::string_view code, const ReadOptions& options, BinaryDump& dump) {
+  if (options.type && code == fmt::format("V{}", size_of(*options.type))) return *options.type;
+  if (code == "V2") {
+    dump.note("2-byte elements of no stated type are read as bf16; --dtype names another");
+    return ElementType::bf16;
+  }
+  if (code == "V1") {
+    dump.note("1-byte elements of no stated type are read as u8; --dtype names another, such as e4m3");
+    return ElementType::u8;
+  }
+  refuse("its elements, {}, have no stated type; name one of that size with --dtype", in_quotes(code));
+}
+
+ElementType element_type(const std::string& descr, const ReadOptions& options, BinaryDump& dump) {
+  using enum ElementType;
+  using Spelling = std::pair<std::string_view, ElementType>;
+  // clang-format off
+  static constexpr auto kTypes = std::to_array<Spelling>({
+      {"b1", boolean}, {"i1", i8}, {"i2", i16}, {"i4", i32}, {"i8", i64},
+      {"u1", u8}, {"u2", u16}, {"u4", u32}, {"u8", u64},
+      {"f1", e5m2}, {"f2", f16}, {"f4", f32}, {"f8", f64}, {"f16", long_double},
+      {"c8", c64}, {"c16", c128}, {"c32", long_double},
+  });
+  // clang-format on
+  const std::string_view code = type_code(descr);
+  if (code.starts_with('V')) return unnamed_type(code, options, dump);
+  if (code.starts_with('O')) refuse("it holds pickled Python objects; save an array of numbers");
+  const auto* found = std::ranges::find(kTypes, code, &Spelling::first);
+  if (found == kTypes.end()) refuse("its type, {}, is no known type of number", in_quotes(descr));
+  if (found->second == long_double) {
+    dump.note("long doubles are compared in all 16 bytes, of which x86 leaves 6 as arbitrary padding");
+  }
+  return found->second;
+}
+
+void add_array(const Header& header, std::uint64_t size, std::string name, std::size_t member,
+               const ReadOptions& options, BinaryDump& dump) {
+  compare::TensorInfo tensor{std::move(name), element_type(header.descr, options, dump), header.shape};
+  const bool is_split = type_code(header.descr) == "c32";
+  if (is_split) {
+    tensor.shape.push_back(2);
+    dump.note("complex long doubles are read as pairs, along one more axis");
+  }
+  if (checked_bytes(tensor) != size - header.data_start) {
+    reject("it is {} of shape [{}], which does not fit its {} bytes of data", compare::name(tensor.type),
+           fmt::join(tensor.shape, ", "), size - header.data_start);
+  }
+  Placement placement{
+      .offset = header.data_start, .big_endian = header.descr.starts_with('>'), .member = member};
+  if (header.fortran_order) {
+    std::int64_t step = is_split ? 2 : 1;
+    for (const std::int64_t length : header.shape)
+      placement.strides.push_back(std::exchange(step, step * length));
+    if (is_split) placement.strides.push_back(1);
+  }
+  dump.add(std::move(tensor), std::move(placement));
+}
+
+}  // namespace
+
+void read_npy(const InputFile& file, const ReadOptions& options, BinaryDump& dump) {
+  add_array(read_header(*file.open(), file.size()), file.size(), "", 0, options, dump);
+}
+
+}  // namespace repro::dumps
