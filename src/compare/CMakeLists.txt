@@ -1,2 +1,4 @@
-add_library(repro_compare STATIC element_type.cpp)
+add_library(repro_compare STATIC block_scan.cpp describe.cpp difference.cpp element_type.cpp judgement.cpp locate.cpp
+                                 numbers.cpp slice.cpp)
+repro_skip_optimising(describe.cpp judgement.cpp)
 target_link_libraries(repro_compare PUBLIC repro PRIVATE fmt::fmt-header-only)
