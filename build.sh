@@ -60,7 +60,8 @@ build() {
 }
 
 main() {
-  local packages=(g++ cmake ninja-build libcli11-dev libfmt-dev nlohmann-json3-dev libxxhash-dev libopenblas0-pthread)
+  local packages=(g++ cmake ninja-build libcli11-dev libfmt-dev nlohmann-json3-dev libxxhash-dev libopenblas0-pthread
+    libminizip-dev zlib1g-dev)
   case ${1:-} in
     demo)
       install_packages "${packages[@]}"

@@ -91,6 +91,14 @@ class StoredElements : public compare::ElementStream {
 
 }  // namespace
 
+void require_tensor_count(std::size_t count) {
+  if (count > kMaxTensors) refuse("it has more than {} tensors, which is the limit", kMaxTensors);
+}
+
+void require_axis_count(std::size_t count) {
+  if (count > kMaxAxes) refuse("a tensor has more than {} axes, which is the limit", kMaxAxes);
+}
+
 BinaryDump::BinaryDump(const InputFile& file, std::string_view format)
     : open_member([file](std::size_t /*member*/, Access /*access*/) { return file.open(); }),
       path_(file.path()),
@@ -106,8 +114,8 @@ std::unique_ptr<compare::ElementStream> BinaryDump::read(std::size_t tensor) con
 }
 
 void BinaryDump::add(compare::TensorInfo tensor, Placement placement) {
-  if (tensors.size() == kMaxTensors) refuse("it has more than {} tensors, which is the limit", kMaxTensors);
-  if (tensor.shape.size() > kMaxAxes) refuse("a tensor has more than {} axes, which is the limit", kMaxAxes);
+  require_tensor_count(tensors.size() + 1);
+  require_axis_count(tensor.shape.size());
   name_bytes_ += tensor.name.size();
   if (name_bytes_ > kMaxNameBytesInAll) {
     refuse("its tensors' names pass the limit of {} bytes in all", kMaxNameBytesInAll);

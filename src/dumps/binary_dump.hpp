@@ -16,6 +16,9 @@ inline constexpr std::size_t kMaxTensors = 250'000;
 inline constexpr std::size_t kMaxAxes = 64;
 inline constexpr std::size_t kMaxNameBytesInAll = 32 << 20;
 
+void require_tensor_count(std::size_t count);
+void require_axis_count(std::size_t count);
+
 struct Placement {
   std::uint64_t offset = 0;  // in bytes
   Strides strides = {};      // none for row-major order

@@ -9,21 +9,29 @@
 
 #include "src/dumps/faults.hpp"
 #include "src/dumps/npy.hpp"
+#include "src/dumps/quoting.hpp"
 #include "src/dumps/safetensors.hpp"
 #include "src/dumps/safetensors_format.hpp"
 #include "src/dumps/sizes.hpp"
 #include "src/dumps/text.hpp"
+#include "src/dumps/torch.hpp"
 
 namespace repro::dumps {
 namespace {
 
-using namespace std::string_view_literals;
+enum class Format : std::uint8_t { safetensors, npy, npz, torch, zip, legacy_torch, raw, text };
 
-enum class Format : std::uint8_t { safetensors, npy, npz, torch, raw, text };
-
-// In the order of Format, as `naming_file` takes them.
-constexpr auto kFormatNames =
-    std::to_array<std::string_view>({kSafetensorsFormat, "an npy", "an npz", "a PyTorch", "a raw", "a text"});
+// As `naming_file` takes it.
+std::string_view name_of(Format format) {
+  switch (format) {
+    case Format::safetensors: return kSafetensorsFormat;
+    case Format::npy: return "an npy";
+    case Format::npz: return "an npz";
+    case Format::torch: return "a PyTorch";
+    case Format::zip: return "an npz or PyTorch";
+    default: return "a dump";
+  }
+}
 
 std::optional<Format> format_by_name(const std::filesystem::path& path) {
   using enum Format;
@@ -47,6 +55,9 @@ std::string start_of(const InputFile& file) {
 
 std::optional<Format> format_by_mark(std::string_view start) {
   if (start.starts_with(kNpyMagic)) return Format::npy;
+  if (has_zip_mark(start)) return Format::zip;
+  // The pickle's protocol comes first, and from protocol 4 on a frame's length.
+  if (start.starts_with('\x80') && start.find(kLegacyTorchMark) <= 11) return Format::legacy_torch;
   // safetensors has no mark, but a small length and then a JSON object serve as one.
   std::uint64_t length = 0;
   if (start.size() > sizeof length && start.substr(sizeof length).starts_with("{\"")) {
@@ -58,8 +69,22 @@ std::optional<Format> format_by_mark(std::string_view start) {
 
 Format choose_format(const InputFile& file, const ReadOptions& options) {
   const std::string start = start_of(file);
-  if (const auto marked = format_by_mark(start)) return *marked;
-  if (const auto named = format_by_name(file.path())) return *named;
+  const std::optional<Format> marked = format_by_mark(start);
+  const std::optional<Format> named = format_by_name(file.path());
+  if (marked == Format::legacy_torch) {
+    refuse(
+        "it is in the format of PyTorch before 1.6; load it and save it again, without "
+        "_use_new_zipfile_serialization=False");
+  }
+  if (named == Format::npz || named == Format::torch) {
+    if (marked == Format::zip) return *named;
+    if (!marked) {
+      refuse("{} file is a zip archive, but this one {}", name_of(*named),
+             start.empty() ? "is empty" : "starts with " + in_quotes(start.substr(0, 16)));
+    }
+  }
+  if (marked) return *marked;
+  if (named) return *named;
   // Such as a program's output. With a type it is raw, unless it is plainly lines of text.
   const auto is_plain = [](unsigned char byte) { return std::isprint(byte) != 0 || std::isspace(byte) != 0; };
   const bool is_text =
@@ -99,16 +124,27 @@ bool looks_like_dump(const std::filesystem::path& path, const ReadOptions& optio
 
 std::unique_ptr<Dump> open_dump(const std::filesystem::path& path, const ReadOptions& options) {
   const InputFile file = naming_file(path, "a dump", [&] { return InputFile(path); });
-  const Format format = naming_file(path, "a dump", [&] { return choose_format(file, options); });
+  Format format = naming_file(path, "a dump", [&] { return choose_format(file, options); });
   if (format == Format::text) return open_text(path, options);
-  const std::string_view format_name = kFormatNames.at(static_cast<std::size_t>(format));
-  auto dump = std::make_unique<BinaryDump>(file, format_name);
-  naming_file(path, format_name, [&] {
-    switch (format) {
-      case Format::safetensors: return read_safetensors(file, *dump);
-      case Format::npy: return read_npy(file, options, *dump);
-      case Format::raw: return read_raw(file, options, *dump);
-      default: refuse("zip archives are not supported");
+
+  std::shared_ptr<ZipArchive> archive;
+  if (format == Format::npz || format == Format::torch || format == Format::zip) {
+    archive = naming_file(path, name_of(format), [&] { return std::make_shared<ZipArchive>(file); });
+    format = is_torch_archive(*archive) ? Format::torch : Format::npz;
+  }
+  auto dump = std::make_unique<BinaryDump>(file, name_of(format));
+  naming_file(path, name_of(format), [&] {
+    if (format == Format::safetensors) read_safetensors(file, *dump);
+    if (format == Format::npy) read_npy(file, options, *dump);
+    if (format == Format::raw) read_raw(file, options, *dump);
+    if (format == Format::npz) read_npz(*archive, options, *dump);
+    if (format == Format::torch) read_torch(*archive, *dump);
+    if (archive) {
+      dump->require_distinct_names();
+      dump->order_is_recorded = true;
+      dump->open_member = [archive](std::size_t member, Access access) {
+        return archive->open(member, access);
+      };
     }
   });
   return dump;

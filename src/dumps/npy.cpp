@@ -206,4 +206,36 @@ void read_npy(const InputFile& file, const ReadOptions& options, BinaryDump& dum
   add_array(read_header(*file.open(), file.size()), file.size(), "", 0, options, dump);
 }
 
+void read_npz(const ZipArchive& archive, const ReadOptions& options, BinaryDump& dump) {
+  constexpr std::string_view kSuffix = ".npy";
+  const std::vector<ZipMember>& members = archive.members();
+  const auto is_array = [&](const ZipMember& member) { return member.name.ends_with(kSuffix); };
+  if (!members.empty() && std::ranges::none_of(members, is_array)) {
+    refuse("it is a zip archive with neither NumPy's .npy members nor PyTorch's data.pkl");
+  }
+  for (std::size_t index = 0; index < members.size(); ++index) {
+    const ZipMember& member = members[index];
+    const auto pass_over = [&](std::string_view reason) {
+      dump.note(fmt::format("passed over member {}, which {}", in_quotes(member.name), reason));
+    };
+    if (!is_array(member)) {
+      if (!member.name.ends_with('/')) pass_over("is no array");
+      continue;
+    }
+    try {
+      const Header header = read_header(*archive.open(index, Access::forward), member.size);
+      if (type_code(header.descr).find_first_of("SU") == 0) {
+        pass_over("holds strings");
+      } else {
+        add_array(header, member.size, member.name.substr(0, member.name.size() - kSuffix.size()), index,
+                  options, dump);
+      }
+    } catch (const Damage& error) {
+      reject("in member {}, {}", in_quotes(member.name), error.what());
+    } catch (const std::runtime_error& error) {
+      refuse("in member {}, {}", in_quotes(member.name), error.what());
+    }
+  }
+}
+
 }  // namespace repro::dumps

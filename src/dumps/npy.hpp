@@ -1,12 +1,13 @@
 // NumPy's files: one array, or a zip archive of them.
 #pragma once
 
-#include "src/dumps/binary_dump.hpp"
+#include "src/dumps/zip_archive.hpp"
 
 namespace repro::dumps {
 
 inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
 void read_npy(const InputFile& file, const ReadOptions& options, BinaryDump& dump);
+void read_npz(const ZipArchive& archive, const ReadOptions& options, BinaryDump& dump);
 
 }  // namespace repro::dumps

@@ -88,7 +88,7 @@ class HeaderParser : public Json::json_sax_t {
   bool end_array() override { return --depth_ >= 0; }
   bool number_unsigned(std::uint64_t value) override {
     if (depth_ != 3 || list() == nullptr || !*list() || value > INT64_MAX) return other_value();
-    if ((*list())->size() == kMaxAxes) refuse("a tensor has more than {} axes, which is the limit", kMaxAxes);
+    require_axis_count((*list())->size() + 1);
     (*list())->push_back(static_cast<std::int64_t>(value));
     return true;
   }
@@ -132,8 +132,7 @@ class HeaderParser : public Json::json_sax_t {
 
   void end_entry() {
     if (is_object && name_ != kMetadata) {
-      if (entries.size() == kMaxTensors)
-        refuse("it has more than {} tensors, which is the limit", kMaxTensors);
+      require_tensor_count(entries.size() + 1);
       entries.push_back(checked_entry(name_, fields_));
     }
     fields_ = {};
