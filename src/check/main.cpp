@@ -1,4 +1,5 @@
 #include "src/check/compute.hpp"
+#include "src/check/diff.hpp"
 #include "src/check/selftest.hpp"
 #include "src/support/command_line.hpp"
 
@@ -66,24 +67,27 @@ void add_compute(CLI::App& app, ComputeRequest& request) {
 int run(CLI::App& app, int count, char** arguments) {
   app.set_version_flag("--version", "repro-check " REPRO_VERSION);
 
+  int exit_status = 0;
+  add_diff_command(app, exit_status);
+
   ComputeRequest request;
   add_compute(app, request);
 
   std::optional<support::Device> only;
-  bool passed = true;
   CLI::App& test = *app.add_subcommand("selftest", "Check that this machine gives the promised bits");
   support::add_device(test, only, "Test this device alone. Default: the CPU, and the GPU if there is one");
-  test.callback([&] { passed = selftest(only); });
+  test.callback([&] { exit_status = selftest(only) ? 0 : support::kExitDifferent; });
 
   support::require_subcommand(app);
   app.parse(count, arguments);
-  return passed ? 0 : support::kExitDifferent;
+  return exit_status;
 }
 
 }  // namespace
 }  // namespace repro::check
 
 int main(int count, char** arguments) {
-  return repro::support::run_program("repro-check", "Checks and replays repro's bit-reproducible arithmetic.",
+  return repro::support::run_program("repro-check",
+                                     "Compares runs bit for bit, and replays repro's arithmetic.",
                                      [&](CLI::App& app) { return repro::check::run(app, count, arguments); });
 }

@@ -1,0 +1,258 @@
+#include "src/check/diff.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "src/check/matching.hpp"
+#include "src/check/progress.hpp"
+#include "src/compare/describe.hpp"
+#include "src/compare/slice.hpp"
+#include "src/compare/streams.hpp"
+
+namespace repro::check {
+namespace {
+
+using compare::count_text;
+using compare::printable;
+
+std::vector<RunSummary> summarize_runs(const std::vector<LabelledPath>& runs,
+                                       const std::vector<std::string>& slices) {
+  if (slices.size() > 1 && slices.size() != runs.size()) {
+    throw std::runtime_error(fmt::format(
+        "--slice is given {} times for {} runs: give it once, or once for each", slices.size(), runs.size()));
+  }
+  std::vector<RunSummary> summaries(runs.size());
+  for (std::size_t run = 0; run < runs.size(); ++run) {
+    summaries[run].label = runs[run].label;
+    summaries[run].path = runs[run].path.string();
+    if (!slices.empty()) summaries[run].slice = slices[run % slices.size()];
+  }
+  return summaries;
+}
+
+// The runs' slices. A tensor that they do not fit is compared whole if it has one shape in all runs, as a
+// loss or a position embedding does at any batch size.
+class Slicer {
+ public:
+  explicit Slicer(const std::vector<RunSummary>& runs) : runs_(runs) {
+    for (const RunSummary& run : runs) {
+      slices_.push_back(run.slice.empty() ? compare::Slice() : compare::parse_slice(run.slice));
+    }
+  }
+
+  // Why the slices do not fit. Empty if they do.
+  [[nodiscard]] std::string misfit(const Match& match) const {
+    for (std::size_t run = 0; run < runs_.size(); ++run) {
+      try {
+        if (match.in_runs[run] != nullptr)
+          compare::sliced_shape(match.in_runs[run]->info.shape, slices_[run]);
+      } catch (const std::runtime_error& error) {
+        return printable(fmt::format("the slice {} does not fit {}{}: {}", runs_[run].slice,
+                                     match.name.empty() ? "" : fmt::format("\"{}\" in ", match.name),
+                                     runs_[run].path, error.what()));
+      }
+    }
+    return "";
+  }
+
+  // Throws unless the slices fit some tensor, and all the others can be compared whole.
+  void check(const std::vector<Match>& matches, std::vector<std::string>& notes) const {
+    std::vector<const Match*> whole;
+    for (const Match& match : matches) {
+      if (misfit(match).empty()) continue;
+      whole.push_back(&match);
+      if (!has_one_shape(match) || whole.size() == matches.size()) throw std::runtime_error(misfit(match));
+    }
+    if (whole.empty()) return;
+    notes.push_back(fmt::format("the slice does not fit {}, compared whole instead; the first is \"{}\"",
+                                count_text(whole.size(), "tensor"), whole[0]->name));
+  }
+
+  [[nodiscard]] std::vector<compare::Slice> slices_for(const Match& match) const {
+    return misfit(match).empty() ? slices_ : std::vector<compare::Slice>(slices_.size());
+  }
+
+ private:
+  static bool has_one_shape(const Match& match) {
+    std::vector<compare::Shape> shapes;
+    for (const StoredTensor* tensor : match.in_runs) {
+      if (tensor != nullptr) shapes.push_back(tensor->info.shape);
+    }
+    return std::ranges::count(shapes, shapes[0]) == std::ssize(shapes);
+  }
+
+  const std::vector<RunSummary>& runs_;
+  std::vector<compare::Slice> slices_;
+};
+
+// One tensor in all the runs.
+class TensorComparison {
+ public:
+  TensorComparison(const Match& match, std::vector<compare::Slice> slices, std::vector<TensorSet>& sets,
+                   Progress& progress)
+      : match_(match), slices_(std::move(slices)), sets_(sets), progress_(progress) {}
+
+  // Equal bits are found first, since that is faster than measuring and stops at the first difference.
+  TensorResult run(const compare::CompareOptions& options) {
+    TensorResult result;
+    for (std::size_t run = 0; run < sets_.size(); ++run) {
+      if (match_.in_runs[run] == nullptr) {
+        result.missing_from.push_back(run);
+        continue;
+      }
+      const auto group =
+          std::ranges::find_if(result.groups, [&](const auto& runs) { return same(runs[0], run); });
+      (group == result.groups.end() ? result.groups.emplace_back() : *group).push_back(run);
+    }
+    const std::size_t first = result.groups[0][0];
+    result.info = info(first);
+    for (const std::vector<std::size_t>& group : std::span(result.groups).subspan(1)) {
+      result.differences.push_back(
+          {first, group[0],
+           compare_tensors(result.info, *read(first), info(group[0]), *read(group[0]), options)});
+      const compare::Difference& difference = result.differences.back().difference;
+      result.agreement = std::max(result.agreement, !difference.same_layout() ? Agreement::layout_differs
+                                                    : difference.passes()     ? Agreement::within_tolerance
+                                                                              : Agreement::values_differ);
+    }
+    if (!result.missing_from.empty()) result.agreement = Agreement::missing;
+    if (result.missing_from.size() + 1 == sets_.size()) compare::drain(*read(first));
+    return result;
+  }
+
+ private:
+  [[nodiscard]] compare::TensorInfo info(std::size_t run) const {
+    const compare::TensorInfo& stored = match_.in_runs[run]->info;
+    return {match_.name, stored.type, compare::sliced_shape(stored.shape, slices_[run])};
+  }
+
+  std::unique_ptr<compare::ElementStream> read(std::size_t run) {
+    const StoredTensor& stored = *match_.in_runs[run];
+    return compare::slice_stream(progress_.watch(sets_[run].read(stored)), stored.info, slices_[run]);
+  }
+
+  bool same(std::size_t a, std::size_t b) {
+    return info(a).type == info(b).type && info(a).shape == info(b).shape &&
+           compare::same_bytes(*read(a), *read(b));
+  }
+
+  const Match& match_;
+  std::vector<compare::Slice> slices_;
+  std::vector<TensorSet>& sets_;
+  Progress& progress_;
+};
+
+bool holds_logits(const Match& match, const DiffOptions& options, const std::filesystem::path& first_path) {
+  const std::string name = match.name.empty() ? first_path.filename().string() : match.name;
+  if (options.logits.empty()) return matches_any({"*[Ll]ogit*", "*lm_head", "*lm_head.out*"}, name);
+  return matches_any(options.logits, name) || matches_any(options.logits, name.substr(name.find(':') + 1));
+}
+
+RunGroups groups_in_every_tensor(const DiffResult& result) {
+  // For each run, its group in each tensor, counting from 1.
+  std::vector<std::vector<std::size_t>> signatures(result.runs.size());
+  for (const TensorResult& tensor : result.tensors) {
+    for (auto& signature : signatures) signature.push_back(0);
+    for (std::size_t group = 0; group < tensor.groups.size(); ++group) {
+      for (const std::size_t run : tensor.groups[group]) signatures[run].back() = group + 1;
+    }
+  }
+  RunGroups groups;
+  for (std::size_t run = 0; run < signatures.size(); ++run) {
+    const auto group =
+        std::ranges::find(groups, signatures[run], [&](const auto& runs) { return signatures[runs[0]]; });
+    (group == groups.end() ? groups.emplace_back() : *group).push_back(run);
+  }
+  return groups;
+}
+
+[[noreturn]] void reject_empty(const std::vector<LabelledPath>& runs, const std::vector<TensorSet>& sets) {
+  std::string message = fmt::format("nothing to compare: no tensor in {} or {}", runs[0].path.string(),
+                                    runs.size() > 2 ? "the other runs" : runs[1].path.string());
+  if (sets[0].filtered_out > 0) {
+    message += " passes --only and --ignore, whose patterns must match whole names, as in '*attn*'";
+  } else if (!sets[0].skipped_files.empty()) {
+    message += fmt::format("; skipped {}, such as {} (raw binary needs --dtype)",
+                           count_text(sets[0].skipped_files.size(), "file"), sets[0].skipped_files[0]);
+  }
+  throw std::runtime_error(printable(message));
+}
+
+void add_notes(const std::vector<Match>& matches, const std::vector<TensorSet>& sets, DiffResult& result) {
+  const auto renamed = std::ranges::find_if(matches, &Match::names_differ);
+  if (renamed != matches.end()) {
+    result.notes.push_back(
+        fmt::format("lone tensors were matched whatever their names, as \"{}\"{}", renamed->name,
+                    std::ranges::count_if(matches, &Match::names_differ) > 1 ? " and others" : ""));
+  }
+  if (const std::size_t left_out =
+          std::ranges::max_element(sets, {}, &TensorSet::filtered_out)->filtered_out) {
+    result.notes.push_back("the name filters left out " + count_text(left_out, "tensor"));
+  }
+  if (result.has_text) result.notes.emplace_back("a match in text proves only the printed digits");
+
+  const TensorResult* failure = result.first_failure();
+  if (failure == nullptr || failure->differences.empty()) return;
+  const compare::TensorInfo& a = failure->differences[0].difference.a;
+  const compare::TensorInfo& b = failure->differences[0].difference.b;
+  if (result.runs[0].slice.empty() && a.shape.size() > 1 && b.shape.size() > 1 && a.shape[0] != b.shape[0] &&
+      std::ranges::equal(std::span(a.shape).subspan(1), std::span(b.shape).subspan(1))) {
+    result.notes.emplace_back("to compare batches of two sizes, pick a row of each run: --slice 0 --slice 5");
+  }
+  if (result.has_text && a.type != b.type &&
+      (a.type == compare::ElementType::f64 || b.type == compare::ElementType::f64)) {
+    result.notes.push_back(fmt::format("text is read as f64 unless you give its type: --dtype {}",
+                                       name(a.type == compare::ElementType::f64 ? b.type : a.type)));
+  }
+}
+
+}  // namespace
+
+std::size_t DiffResult::count(Agreement agreement) const {
+  return std::ranges::count(tensors, agreement, &TensorResult::agreement);
+}
+
+const TensorResult* DiffResult::first_failure() const {
+  const auto found = std::ranges::find(tensors, false, &TensorResult::passes);
+  return found == tensors.end() ? nullptr : &*found;
+}
+
+DiffResult diff_runs(const std::vector<LabelledPath>& runs, const DiffOptions& options) {
+  if (runs.size() < 2) throw std::runtime_error("a comparison needs two runs or more");
+  DiffResult result;
+  result.tolerance = options.tolerance;
+  result.runs = summarize_runs(runs, options.slices);
+  const Slicer slicer(result.runs);
+
+  std::vector<TensorSet> sets;
+  for (std::size_t run = 0; run < runs.size(); ++run) {
+    const TensorSet& set = sets.emplace_back(runs[run].path, options.read, options.filter);
+    result.runs[run].tensors = set.tensors.size();
+    result.runs[run].notes = set.notes;
+    result.runs[run].skipped_files = set.skipped_files;
+    result.order_is_recorded |= set.order_is_recorded;
+    result.has_text |= set.has_text;
+  }
+  const std::vector<Match> matches = match_tensors(sets);
+  if (matches.empty()) reject_empty(runs, sets);
+  slicer.check(matches, result.notes);
+
+  Progress progress(matches.size());
+  std::size_t maps = 0;
+  result.tensors.reserve(matches.size());
+  for (const Match& match : matches) {
+    progress.begin_tensor();
+    result.tensors.push_back(TensorComparison(match, slicer.slices_for(match), sets, progress)
+                                 .run({options.tolerance, holds_logits(match, options, runs[0].path)}));
+    for (RunDifference& pair : result.tensors.back().differences) {
+      if (++maps > DiffResult::kMaxMaps) pair.difference.map = {};
+    }
+  }
+  result.groups = groups_in_every_tensor(result);
+  add_notes(matches, sets, result);
+  return result;
+}
+
+}  // namespace repro::check

@@ -1,0 +1,81 @@
+#include "src/check/matching.hpp"
+
+#include <algorithm>
+#include <list>
+#include <numeric>
+#include <unordered_map>
+
+namespace repro::check {
+namespace {
+
+using Aliases = std::unordered_map<const StoredTensor*, std::string>;
+
+struct Candidate {
+  const StoredTensor* tensor;
+  bool alone;  // and not merely all that a filter left
+};
+
+// Gives one name to these tensors, one from each run. Those that filters picked must have it already.
+void join_lone(const std::vector<Candidate>& candidates, Aliases& aliases) {
+  const auto claim = [](const Candidate& candidate) {
+    return std::pair(!candidate.alone, candidate.tensor->info.name != candidate.tensor->file_key);
+  };
+  const std::string& name = std::ranges::max(candidates, {}, claim).tensor->info.name;
+  const auto accepts = [&name](const Candidate& other) {
+    return other.alone || other.tensor->info.name == name;
+  };
+  if (!std::ranges::all_of(candidates, accepts)) return;
+  for (const Candidate& candidate : candidates) {
+    if (candidate.tensor->info.name != name) aliases[candidate.tensor] = name;
+  }
+}
+
+// A tensor is lone if it is the only one in its run, or in its file where folders have files of one name.
+Aliases alias_lone_tensors(const std::vector<TensorSet>& runs) {
+  Aliases aliases;
+  if (std::ranges::all_of(runs, [](const TensorSet& run) { return run.tensors.size() == 1; })) {
+    std::vector<Candidate> candidates;
+    candidates.reserve(runs.size());
+    for (const TensorSet& run : runs) candidates.push_back({run.tensors.data(), run.filtered_out == 0});
+    join_lone(candidates, aliases);
+    if (!aliases.empty()) return aliases;
+  }
+  std::unordered_map<std::string_view, std::vector<Candidate>> files;
+  for (const TensorSet& run : runs) {
+    for (const StoredTensor& tensor : run.tensors) {
+      if (!tensor.file_key.empty()) files[tensor.file_key].push_back({&tensor, tensor.alone_in_file});
+    }
+  }
+  for (const auto& file : files) join_lone(file.second, aliases);
+  return aliases;
+}
+
+}  // namespace
+
+std::vector<Match> match_tensors(const std::vector<TensorSet>& runs) {
+  const Aliases aliases = alias_lone_tensors(runs);
+  std::vector<std::size_t> run_order(runs.size());
+  std::iota(run_order.begin(), run_order.end(), 0);
+  std::ranges::stable_partition(run_order, [&runs](std::size_t run) { return runs[run].order_is_recorded; });
+
+  std::list<Match> matches;
+  std::unordered_map<std::string_view, std::list<Match>::iterator> by_name;
+  for (const std::size_t run : run_order) {
+    auto next = matches.begin();
+    for (const StoredTensor& tensor : runs[run].tensors) {
+      const auto alias = aliases.find(&tensor);
+      const std::string& name = alias == aliases.end() ? tensor.info.name : alias->second;
+      const auto [entry, is_new] = by_name.try_emplace(name);
+      if (is_new) entry->second = matches.insert(next, {name, std::vector<const StoredTensor*>(runs.size())});
+      Match& match = *entry->second;
+      if (match.in_runs[run] != nullptr)
+        throw std::runtime_error("two tensors of one run would take the same name");
+      match.in_runs[run] = &tensor;
+      match.names_differ |= alias != aliases.end();
+      next = std::next(entry->second);
+    }
+  }
+  return {std::make_move_iterator(matches.begin()), std::make_move_iterator(matches.end())};
+}
+
+}  // namespace repro::check

@@ -1,0 +1,289 @@
+#include <fmt/color.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+
+#include "src/check/reports.hpp"
+#include "src/compare/describe.hpp"
+
+namespace repro::check {
+namespace {
+
+using compare::Cause;
+using compare::count_text;
+using compare::printable;
+
+// Unless all is asked for:
+constexpr std::size_t kMostInFull = 5;
+constexpr std::size_t kMostTableRows = 16;
+constexpr std::size_t kMostListed = 5;
+
+std::string shown_name(const TensorResult& tensor) {
+  return tensor.info.name.empty() ? "(unnamed)" : printable(tensor.info.name);
+}
+
+std::string elements_text(const DiffResult& result) {
+  std::uint64_t total = 0;
+  for (const TensorResult& tensor : result.tensors) {
+    std::uint64_t elements = 1;
+    for (const std::int64_t size : tensor.info.shape) elements *= size;
+    total += elements;
+  }
+  return count_text(total, "element");
+}
+
+bool changes_argmax(const TensorResult& tensor) {
+  return std::ranges::any_of(tensor.differences, [](const RunDifference& pair) {
+    return pair.difference.argmax && pair.difference.argmax->rows > 0;
+  });
+}
+
+class TextReport {
+ public:
+  TextReport(const DiffResult& result, const TextStyle& style) : result_(result), style_(style) {
+    // If all pass, those that needed the tolerance are of interest.
+    const bool failed = result.first_failure() != nullptr;
+    for (const TensorResult& tensor : result.tensors) {
+      if (failed ? !tensor.passes() : tensor.agreement != Agreement::identical) differing_.push_back(&tensor);
+    }
+    line("{}",
+         paint(verdict_line(result), fmt::emphasis::bold | fmt::fg(failed ? fmt::terminal_color::red
+                                                                          : fmt::terminal_color::green)));
+    add_causes();
+    add_runs();
+    if (!differing_.empty()) add_tensors();
+    add_notes();
+  }
+
+  std::string text;
+
+ private:
+  template <class... Arguments>
+  void line(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
+    text += fmt::format(format, std::forward<Arguments>(arguments)...) + '\n';
+  }
+
+  [[nodiscard]] std::string paint(const std::string& words, fmt::text_style style) const {
+    return style_.colour ? fmt::format(style, "{}", words) : words;
+  }
+
+  [[nodiscard]] std::size_t limit(std::size_t count, std::size_t most) const {
+    return style_.list_all ? count : std::min(count, most);
+  }
+
+  [[nodiscard]] std::string label(std::size_t run) const { return printable(result_.runs[run].label); }
+
+  [[nodiscard]] std::string labels(const std::vector<std::size_t>& runs, const char* separator) const {
+    std::string joined;
+    for (const std::size_t run : runs) joined += (joined.empty() ? "" : separator) + label(run);
+    return joined;
+  }
+
+  [[nodiscard]] std::string groups_text(const RunGroups& groups) const {
+    std::string joined;
+    for (const auto& group : groups) joined += (joined.empty() ? "" : "  |  ") + labels(group, " = ");
+    return joined;
+  }
+
+  void add_causes() {
+    std::map<Cause, std::size_t> counts;
+    for (const TensorResult* tensor : differing_) ++counts[cause_of(*tensor)];
+    counts.erase(Cause::none);
+    std::vector<std::string> parts;
+    parts.reserve(counts.size());
+    for (const auto& [cause, count] : counts) {
+      parts.push_back(fmt::format("{} in {}", phrase(cause), count_text(count, "tensor")));
+    }
+    if (!parts.empty() && result_.tensors.size() > 1) line("It looks like {}.", fmt::join(parts, ", and "));
+  }
+
+  void add_runs() {
+    std::size_t width = 0;
+    for (std::size_t run = 0; run < result_.runs.size(); ++run) width = std::max(width, label(run).size());
+    for (std::size_t run = 0; run < result_.runs.size(); ++run) {
+      const RunSummary& summary = result_.runs[run];
+      line("  {:<{}}  {}  ({}{})", label(run), width, printable(summary.path),
+           count_text(summary.tensors, "tensor"), summary.slice.empty() ? "" : ", slice " + summary.slice);
+    }
+    if (result_.runs.size() == 2 || result_.groups.size() == 1) return;
+    if (result_.groups.size() == result_.runs.size()) {
+      line("No two runs have the same bits throughout.");
+    } else {
+      line("Runs that agree bit for bit: {}", groups_text(result_.groups));
+    }
+  }
+
+  void add_tensors() {
+    const auto first_where = [this](const auto& predicate) {
+      const auto found =
+          std::ranges::find_if(differing_, [&](const auto* tensor) { return predicate(*tensor); });
+      return found == differing_.end() ? nullptr : *found;
+    };
+    const TensorResult* fault =
+        first_where([](const auto& tensor) { return cause_of(tensor) == Cause::fault; });
+    const TensorResult* logits = first_where(changes_argmax);
+    if (logits == nullptr) {
+      logits = first_where([](const auto& tensor) {
+        return !tensor.differences.empty() && tensor.differences[0].difference.argmax.has_value();
+      });
+    }
+
+    const bool all_in_full = limit(differing_.size(), kMostInFull) == differing_.size();
+    for (const TensorResult* tensor : differing_) {
+      if (tensor == differing_[0]) {
+        add_tensor("First difference", *tensor);
+      } else if (tensor == fault) {
+        add_tensor("First likely fault", *tensor);
+      } else if (tensor == logits) {
+        add_tensor("Logits", *tensor);
+      } else if (all_in_full) {
+        add_tensor("Also", *tensor);
+      }
+    }
+    if (!all_in_full) add_table(fault);
+  }
+
+  void add_tensor(const char* heading, const TensorResult& tensor) {
+    const std::string place =
+        result_.tensors.size() == 1
+            ? ""
+            : fmt::format("  (tensor {} of {}{})", count_text(&tensor - result_.tensors.data() + 1),
+                          count_text(result_.tensors.size()),
+                          &tensor != differing_[0]    ? ""
+                          : result_.order_is_recorded ? " in recorded order"
+                                                      : " in natural order");
+    line("\n{}: {}  {}{}", heading, paint(shown_name(tensor), fmt::emphasis::bold), describe(tensor.info),
+         place);
+    if (!tensor.missing_from.empty()) line("  missing from {}", labels(tensor.missing_from, ", "));
+    const bool many_runs = result_.runs.size() > 2;
+    if (many_runs) line("  runs    {}", groups_text(tensor.groups));
+    const std::size_t in_full = limit(tensor.differences.size(), 2);
+    for (std::size_t i = 0; i < tensor.differences.size(); ++i) {
+      const auto& [a, b, difference] = tensor.differences[i];
+      text += many_runs ? fmt::format("  {} against {}: ", label(a), label(b)) : "  ";
+      text += i < in_full ? describe(difference, label(a), label(b)) : summarize(difference) + '\n';
+    }
+  }
+
+  // A long table is thinned evenly, so that it still shows how the gap grows from layer to layer.
+  void add_table(const TensorResult* fault) {
+    const std::size_t rows = limit(differing_.size(), kMostTableRows);
+    std::vector<const TensorResult*> shown;
+    std::size_t width = std::string_view("tensor").size();
+    const std::size_t last = differing_.size() - 1;
+    for (std::size_t i = 0, row = 0; i <= last; ++i) {
+      const bool on_step = i == row * last / (rows - 1);
+      if (on_step) ++row;
+      if (!on_step && differing_[i] != fault) continue;
+      shown.push_back(differing_[i]);
+      width = std::clamp<std::size_t>(shown_name(*differing_[i]).size(), width, 60);
+    }
+    line("\n{}:", shown.size() == differing_.size()
+                      ? "All that differ"
+                      : fmt::format("{} of the {} that differ, evenly spaced (--all shows each in full)",
+                                    shown.size(), count_text(differing_.size())));
+    line("  {:<{}}  {:>11}  {:>9}  {:>9}  {:>11}  {}", "tensor", width, "elements", "rows", "worst gap",
+         "gap / scale", "looks like");
+    for (const TensorResult* tensor : shown)
+      line("  {:<{}}  {}", shown_name(*tensor), width, table_cells(*tensor));
+  }
+
+  [[nodiscard]] std::string table_cells(const TensorResult& tensor) const {
+    if (!tensor.missing_from.empty()) return "missing from " + labels(tensor.missing_from, ", ");
+    const compare::Difference& worst =
+        std::ranges::max_element(tensor.differences, {}, [](const auto& pair) {
+          return std::pair(judge(pair.difference).cause, pair.difference.relative_gap());
+        })->difference;
+    if (!worst.compared_as) return summarize(worst);
+    const Cause cause = judge(worst).cause;
+    return fmt::format(
+        "{:>11}  {:>9}  {:>9.1e}  {:>11.1e}  {}{}", count_text(worst.differing),
+        count_text(worst.differing_rows), worst.max_gap, worst.relative_gap(),
+        paint(std::string(name(cause)),
+              cause == Cause::fault ? fmt::fg(fmt::terminal_color::red) : fmt::text_style()),
+        worst.same_layout() ? "" : fmt::format("; {} against {}", name(worst.a.type), name(worst.b.type)));
+  }
+
+  void add_notes() {
+    std::vector<std::string> notes = result_.notes;
+    // A note that several runs give is shown once.
+    std::vector<std::string> order;
+    std::map<std::string, std::vector<std::size_t>> givers;
+    for (std::size_t run = 0; run < result_.runs.size(); ++run) {
+      for (const std::string& note : notes_of(result_.runs[run])) {
+        if (givers[note].empty()) order.push_back(note);
+        givers[note].push_back(run);
+      }
+    }
+    for (const std::string& note : order) notes.push_back(labels(givers[note], ", ") + ": " + note);
+    if (!notes.empty()) text += '\n';
+    for (const std::string& note : notes) line("Note: {}", printable(note));
+  }
+
+  [[nodiscard]] std::vector<std::string> notes_of(const RunSummary& run) const {
+    const auto listed = std::span(run.notes).first(limit(run.notes.size(), kMostListed));
+    std::vector<std::string> notes(listed.begin(), listed.end());
+    if (listed.size() < run.notes.size()) {
+      notes.push_back(count_text(run.notes.size() - listed.size(), "more note") + " (--all shows each)");
+    }
+    const std::span skipped(run.skipped_files);
+    if (!skipped.empty()) {
+      const auto named = skipped.first(limit(skipped.size(), kMostListed));
+      notes.push_back(fmt::format("skipped {} of no known format: {}{}", count_text(skipped.size(), "file"),
+                                  fmt::join(named, ", "), named.size() < skipped.size() ? ", ..." : ""));
+    }
+    return notes;
+  }
+
+  const DiffResult& result_;
+  TextStyle style_;
+  std::vector<const TensorResult*> differing_;
+};
+
+}  // namespace
+
+Cause cause_of(const TensorResult& tensor) {
+  Cause gravest = Cause::none;
+  for (const RunDifference& pair : tensor.differences) {
+    if (pair.difference.compared_as) gravest = std::max(gravest, judge(pair.difference).cause);
+  }
+  return gravest;
+}
+
+std::string verdict_line(const DiffResult& result) {
+  const std::string tensors = count_text(result.tensors.size(), "tensor");
+  const std::size_t tolerated = result.count(Agreement::within_tolerance);
+  const std::size_t passing = result.count(Agreement::identical) + tolerated;
+  const std::size_t failing = result.tensors.size() - passing;
+  if (failing == 0 && result.tolerance.given()) {
+    return fmt::format("WITHIN TOLERANCE ({}): {}, {}; the bits differ in {}", describe(result.tolerance),
+                       tensors, elements_text(result),
+                       tolerated == 0 ? "none" : count_text(tolerated, "tensor"));
+  }
+  if (failing == 0) {
+    return fmt::format("IDENTICAL: {}, {}, {}", tensors, elements_text(result),
+                       result.has_text ? "as far as the text shows" : "bit for bit");
+  }
+
+  std::vector<std::string> kinds;
+  for (const auto& [agreement, words] : {std::pair(Agreement::values_differ, "in values"),
+                                         std::pair(Agreement::layout_differs, "in shape or type"),
+                                         std::pair(Agreement::missing, "missing from a run")}) {
+    if (const std::size_t count = result.count(agreement)) kinds.push_back(count_text(count) + ' ' + words);
+  }
+  std::string verdict = fmt::format("DIFFERENT: {} of {} {}", count_text(failing), tensors,
+                                    failing == 1 ? "differs" : "differ");
+  if (result.count(Agreement::values_differ) < failing)
+    verdict += fmt::format(" ({})", fmt::join(kinds, ", "));
+  if (passing == 0) return verdict;
+  return fmt::format("{}; {} {} {}", verdict, count_text(passing), passing == 1 ? "is" : "are",
+                     result.tolerance.given() ? "within " + describe(result.tolerance) : "identical");
+}
+
+std::string text_report(const DiffResult& result, const TextStyle& style) {
+  return TextReport(result, style).text;
+}
+
+}  // namespace repro::check
