@@ -28,7 +28,9 @@ add_executable(
   support/device_testing.cpp
   support/files.cpp
   support/gemm_testing.cpp
-  support/reduction_cases.cpp)
+  support/reduction_cases.cpp
+  testing/invariance_test.cpp
+  testing/tensors_test.cpp)
 if(REPRO_CUDA)
   target_sources(repro-tests PRIVATE gemm/gpu_runtime_test.cpp reduce/device_headers_test.cpp reduce/gpu_runtime_test.cpp
                                      reduce/user_kernels.cu)
@@ -37,7 +39,7 @@ if(REPRO_CUDA)
 endif()
 # The tests' own code takes longer to optimise than to run.
 target_compile_options(repro-tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
-target_link_libraries(repro-tests PRIVATE repro_dumps repro_reference GTest::gmock_main nlohmann_json::nlohmann_json)
+target_link_libraries(repro-tests PRIVATE repro_dumps repro_models repro_testing GTest::gmock_main nlohmann_json::nlohmann_json)
 add_dependencies(repro-tests repro-check repro-bench)
 gtest_discover_tests(repro-tests NO_PRETTY_VALUES)
 

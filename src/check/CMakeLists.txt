@@ -5,4 +5,3 @@ target_sources(repro-check PRIVATE diff.cpp diff_command.cpp json_report.cpp mat
 repro_skip_optimising(diff_command.cpp json_report.cpp text_report.cpp)
 target_link_libraries(repro-check PRIVATE repro_dumps CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(repro-check PRIVATE REPRO_VERSION="${PROJECT_VERSION}")
-install(TARGETS repro-check)

@@ -17,4 +17,9 @@ void copy_with_gpu(void* target, const void* source, std::size_t bytes) {
   check_cuda(cudaStreamSynchronize(nullptr));
 }
 
+void wait_for_gpu() {
+  check_cuda(cudaGetLastError());
+  check_cuda(cudaDeviceSynchronize());
+}
+
 }  // namespace repro::support

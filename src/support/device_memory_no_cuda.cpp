@@ -11,5 +11,6 @@ namespace {
 void* allocate_on_gpu(std::size_t /*bytes*/) { refuse(); }
 void free_on_gpu(void* /*data*/) {}
 void copy_with_gpu(void* /*target*/, const void* /*source*/, std::size_t /*bytes*/) { refuse(); }
+void wait_for_gpu() { refuse(); }
 
 }  // namespace repro::support

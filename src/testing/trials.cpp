@@ -1,0 +1,240 @@
+#include "src/testing/trials.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <map>
+#include <optional>
+
+#include "kernels/arith/formats.hpp"
+#include "src/compare/describe.hpp"
+#include "src/support/device_memory.hpp"
+#include "src/support/random_values.hpp"
+#include "src/testing/guarded_matrix.hpp"
+
+namespace repro::detail {
+namespace {
+
+using Bytes = std::vector<std::byte>;
+using Batch = std::vector<HostTensor>;
+using core::concatenate;
+
+// In every type, a NaN and a large finite number.
+constexpr std::uint64_t kNanBits = ~std::uint64_t{0};
+constexpr std::uint64_t kLargeBits = 0x7B7B7B7B7B7B7B7B;
+
+// A signalling NaN, which no arithmetic gives. An output that holds it was not written.
+std::uint64_t unwritten_bits(DType dtype) {
+  constexpr std::array<std::uint64_t, 4> kByType{0x7DA5, 0x7FA5, 0x7FA5A5A5, 0x7FF5A5A5A5A5A5A5};
+  return kByType.at(static_cast<std::size_t>(dtype));
+}
+
+std::uint64_t magnitude_bits(const std::byte* element, DType dtype) {
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, element, size_of(dtype));
+  return bits & (kNanBits >> (65 - 8 * size_of(dtype)));
+}
+
+bool only_nans(const Bytes& elements, DType dtype) {
+  const std::uint64_t infinity = support::bits_of(INFINITY, dtype);
+  for (std::size_t at = 0; at < elements.size(); at += size_of(dtype)) {
+    if (magnitude_bits(&elements[at], dtype) <= infinity) return false;
+  }
+  return true;
+}
+
+// Inputs that change nearly any function's result, yet keep their signs and do not grow. Rotating alone would
+// leave a sum as it is, and halving alone an argmax.
+HostTensor rotated_and_halved(const ConstMatrixView& view) {
+  const HostTensor original(view);
+  Bytes bytes(original.bytes().begin(), original.bytes().end());
+  const int size = size_of(view.dtype);
+  for (auto row = bytes.begin(); row != bytes.end(); row += view.cols * size) {
+    std::rotate(row, row + size, row + view.cols * size);
+  }
+  const std::uint64_t infinity = support::bits_of(INFINITY, view.dtype);
+  const std::uint64_t binade = std::uint64_t{1} << arith::fraction_bits(view.dtype);
+  for (std::size_t at = 0; at < bytes.size(); at += size) {
+    const std::uint64_t magnitude = magnitude_bits(&bytes[at], view.dtype);
+    if (magnitude < 2 * binade || magnitude >= infinity) continue;
+    std::uint64_t bits = 0;
+    std::memcpy(&bits, &bytes[at], size);
+    bits -= binade;
+    std::memcpy(&bytes[at], &bits, size);
+  }
+  return {bytes.data(), original.type(), original.shape()};
+}
+
+Bytes gather_rows(const HostTensor& matrix, std::span<const std::int64_t> rows) {
+  const std::size_t row_bytes = matrix.bytes().size() / matrix.shape()[0];
+  Bytes bytes(rows.size() * row_bytes, std::byte{0xFF});
+  for (std::size_t i = 0; i < rows.size(); ++i) {
+    if (rows[i] != kNanRow)
+      std::memcpy(&bytes[i * row_bytes], &matrix.bytes()[rows[i] * row_bytes], row_bytes);
+  }
+  return bytes;
+}
+
+// Keeps the first failure. Once there is one, the function is not called again.
+class Runner {
+ public:
+  Runner(const FunctionUnderTest& subject, const Trial& baseline)
+      : subject_(subject),
+        baseline_(baseline),
+        batch_(subject.batch.begin(), subject.batch.end()),
+        shared_(subject.shared.begin(), subject.shared.end()) {
+    for (const ConstMatrixView& input : subject.batch) second_batch_.push_back(rotated_and_halved(input));
+    for (std::size_t i = 0; i < baseline.rows.size(); ++i) baseline_position_.emplace(baseline.rows[i], i);
+  }
+
+  void run_baseline() {
+    second_expected_ = outputs(baseline_, second_batch_, unwritten_bits(subject_.output_type));
+    expected_ = outputs(baseline_, batch_, unwritten_bits(subject_.output_type));
+    const Bytes again = outputs(baseline_, batch_, kLargeBits);
+    require_equal(
+        again, expected_,
+        "Two calls with the same inputs give different bits. The function is not repeatable, or reads its "
+        "output, or returns an earlier call's result:");
+    if (failure_) return;
+    if (only_nans(expected_, subject_.output_type)) {
+      failure_ = "Every output is a NaN, which would hide any difference.\n";
+    } else if (expected_ == second_expected_) {
+      failure_ =
+          "The output did not change when the inputs did. It is stale, or does not depend on the batch.\n";
+    }
+  }
+
+  // A result left over from an earlier call cannot be right for both sets of inputs.
+  void run(const Trial& trial) {
+    const Bytes second = outputs(trial, second_batch_, unwritten_bits(subject_.output_type));
+    const Bytes first = outputs(trial, batch_, unwritten_bits(subject_.output_type));
+    if (failure_) return;
+    const std::string heading =
+        concatenate("The bits ", trial.description, " (actual) differ from those ", baseline_.description);
+    require_equal(first, rearranged(expected_, trial, first), heading + " (expected):");
+    require_equal(second, rearranged(second_expected_, trial, second),
+                  heading + " (expected), with the inputs rotated and halved:");
+  }
+
+  [[nodiscard]] const std::optional<std::string>& failure() const { return failure_; }
+  [[nodiscard]] std::int64_t calls() const { return calls_; }
+
+ private:
+  Bytes outputs(const Trial& trial, const Batch& batch, std::uint64_t output_filler) {
+    if (failure_) return {};
+    const auto device = subject_.memory == Memory::cuda ? support::Device::cuda : support::Device::cpu;
+    std::vector<GuardedMatrix> placed;
+    const auto place = [&](DType dtype, std::int64_t rows, std::int64_t cols, std::uint64_t filler) {
+      const std::size_t offset_bytes = trial.offsets_bytes.empty() ? 0 : trial.offsets_bytes[placed.size()];
+      return placed.emplace_back(device, dtype, rows, cols, offset_bytes, filler).view();
+    };
+    Operands operands;
+    for (const ConstMatrixView& input : subject_.batch) {
+      operands.batch.push_back(place(input.dtype, trial.batch_size, input.cols, kNanBits));
+    }
+    for (std::size_t i = 0; i < shared_.size(); ++i) {
+      const ConstMatrixView& input = subject_.shared[i];
+      operands.shared.push_back(place(input.dtype, input.rows, input.cols, kNanBits));
+      placed.back().write(shared_[i].bytes());
+    }
+
+    Bytes results;
+    for (std::size_t first = 0; first < trial.rows.size() && !failure_; first += trial.batch_size) {
+      const auto rows = std::span(trial.rows).subspan(first, trial.batch_size);
+      for (std::size_t i = 0; i < batch.size(); ++i) placed[i].write(gather_rows(batch[i], rows));
+      operands.output = place(subject_.output_type, trial.batch_size, subject_.output_cols, output_filler);
+      subject_.function(operands);
+      if (subject_.memory == Memory::cuda) support::wait_for_gpu();
+      ++calls_;
+      const GuardedMatrix::Contents output = placed.back().read();
+      placed.pop_back();
+      inspect(trial, output, output_filler);
+      results.insert(results.end(), output.elements.begin(), output.elements.end());
+    }
+    return results;
+  }
+
+  void inspect(const Trial& trial, const GuardedMatrix::Contents& output, std::uint64_t filler) {
+    const std::int64_t cols = subject_.output_cols;
+    if (!output.margins_are_intact) {
+      failure_ = concatenate("The function wrote outside its output ", trial.description, ".\n");
+    } else if (filler == unwritten_bits(subject_.output_type) && !output.still_filler.empty()) {
+      const std::int64_t first = output.still_filler.front();
+      failure_ = concatenate("The function left ", compare::count_text(output.still_filler.size()), " of ",
+                             compare::count_text(trial.batch_size * cols, "output"), " unwritten ",
+                             trial.description, ". The first is [", first / cols, ", ", first % cols, "].\n");
+    }
+  }
+
+  [[nodiscard]] std::size_t output_row_bytes() const {
+    return subject_.output_cols * size_of(subject_.output_type);
+  }
+
+  // The baseline's rows in the trial's order. For a row of NaNs, whatever came is right.
+  [[nodiscard]] Bytes rearranged(const Bytes& baseline, const Trial& trial, const Bytes& actual) const {
+    const std::size_t row_bytes = output_row_bytes();
+    Bytes expected = actual;
+    for (std::size_t i = 0; i < trial.rows.size(); ++i) {
+      if (trial.rows[i] == kNanRow) continue;
+      std::memcpy(&expected[i * row_bytes], &baseline[baseline_position_.at(trial.rows[i]) * row_bytes],
+                  row_bytes);
+    }
+    return expected;
+  }
+
+  void require_equal(const Bytes& actual, const Bytes& expected, const std::string& heading) {
+    if (failure_ || actual == expected) return;
+    const auto rows = static_cast<std::int64_t>(actual.size() / output_row_bytes());
+    const auto tensor = [&](const Bytes& bytes) {
+      return HostTensor(bytes.data(), name(subject_.output_type), {rows, subject_.output_cols});
+    };
+    failure_ = concatenate(heading, '\n', check_bits(tensor(actual), tensor(expected)));
+  }
+
+  const FunctionUnderTest& subject_;
+  const Trial& baseline_;
+  Batch batch_;
+  Batch second_batch_;
+  std::vector<HostTensor> shared_;
+  std::map<std::int64_t, std::size_t> baseline_position_;
+  Bytes expected_;
+  Bytes second_expected_;
+  std::int64_t calls_ = 0;
+  std::optional<std::string> failure_;
+};
+
+}  // namespace
+
+void check_subject(const core::ViewChecks& checks, const FunctionUnderTest& subject) {
+  if (!subject.function) checks.refuse("there is no function");
+  if (subject.batch.empty()) checks.refuse("the batch has no input");
+  const std::int64_t rows = subject.batch.front().rows;
+  for (const ConstMatrixView& input : subject.batch) {
+    const core::NamedView named("an input of the batch", input);
+    checks.check_layout(named);
+    checks.check_pointer(named);
+    if (named.empty()) checks.refuse(named.name, " is ", named.shape(), ", so there is nothing to try");
+    if (input.rows != rows) checks.refuse("the batch has inputs of ", rows, " and ", input.rows, " rows");
+  }
+  for (const ConstMatrixView& input : subject.shared) {
+    checks.check_layout({"a shared input", input});
+    checks.check_pointer({"a shared input", input});
+  }
+  if (subject.output_cols < 1) checks.refuse("output_cols is ", subject.output_cols, " but must be positive");
+  checks.check_layout(
+      {"the output", ConstMatrixView{nullptr, subject.output_type, rows, subject.output_cols}});
+}
+
+CheckResult run_trials(const FunctionUnderTest& subject, const Trials& trials) {
+  Runner runner(subject, trials.baseline);
+  runner.run_baseline();
+  for (std::int64_t index = 0; index < trials.count && !runner.failure(); ++index) {
+    runner.run(trials.trial(index));
+  }
+  if (runner.failure()) return {false, *runner.failure()};
+  return {true, concatenate("The bits are the same ", trials.description, ", in ",
+                            compare::count_text(runner.calls(), "call"), ".\n")};
+}
+
+}  // namespace repro::detail
