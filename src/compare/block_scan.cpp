@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "src/compare/number_formats.hpp"
+#include "src/compare/numbers.hpp"
 
 namespace repro::compare {
 namespace {
@@ -36,23 +37,64 @@ BitsOf<Real> magnitude_bits(Real value) {
   return std::bit_cast<BitsOf<Real>>(value) & std::numeric_limits<BitsOf<Real>>::max();
 }
 
-template <class Format, class Real>
-struct Pair {
-  using Word = typename Format::Word;
+std::size_t parts_of(ElementType type) { return is_complex(type) ? 2 : 1; }
 
-  Pair(const Block& block, std::size_t index)
-      : a(load<Word>(block.a, index)), b(load<Word>(block.b, index)) {}
+// A block's numbers in one form, so that the other loops are compiled twice and not once for each format.
+template <class Real>
+struct Decoded {
+  Decoded(ElementType type, const std::byte* words, std::size_t elements) : count(elements * parts_of(type)) {
+    visit_format(type, [&]<class Format>(Format) {
+      if constexpr (NumberFormat<Format>) {
+        if constexpr (sizeof(typename Format::Real) <= sizeof(Real)) vectorised([&] { decode<Format>(words, count); });
+      }
+    });
+  }
 
-  Word a;
-  Word b;
-  Real a_value = Format::value(a);
-  Real b_value = Format::value(b);
-  BitsOf<Real> a_size = magnitude_bits(a_value);
-  BitsOf<Real> b_size = magnitude_bits(b_value);
-  BitsOf<Real> larger = a_size > b_size ? a_size : b_size;
-  Word steps = steps_between<Format>(a, b);
-  Real gap = Format::kIsInteger ? static_cast<Real>(steps) : std::abs(a_value - b_value);
+  template <class Format>
+  void decode(const std::byte* __restrict words, std::size_t numbers) {
+    for (std::size_t i = 0; i < numbers; ++i) {
+      const auto word = load<typename Format::Word>(words, i);
+      values[i] = Format::value(word);
+      ranks[i] = Format::rank(word);  // NOLINT(bugprone-signed-char-misuse): ranks are signed
+    }
+  }
+
+  alignas(64) std::array<Real, 2 * kBlockElements> values;
+  std::array<BitsOf<Real>, 2 * kBlockElements> ranks;
+  std::size_t count;
 };
+
+// Doubles cannot hold all 64-bit integers, so those take their gaps from their ranks.
+template <class Number, bool kWideInteger = false>
+struct Pair {
+  using Real = Number;
+  using Bits = BitsOf<Real>;
+
+  Pair(const Decoded<Real>& a_side, const Decoded<Real>& b_side, std::size_t i)
+      : a(a_side.values[i]), b(b_side.values[i]), steps(steps_between(a_side.ranks[i], b_side.ranks[i])) {}
+
+  [[nodiscard]] Real gap() const {
+    if constexpr (kWideInteger) return wide_integer_to_double(steps);
+    return std::abs(a - b);
+  }
+
+  Real a;
+  Real b;
+  std::make_unsigned_t<Bits> steps;
+  Bits changed = std::bit_cast<Bits>(a) ^ std::bit_cast<Bits>(b);
+  Bits a_is_nan = magnitude_bits(a) > kInfinity<Real>;
+  Bits b_is_nan = magnitude_bits(b) > kInfinity<Real>;
+  Bits larger = std::max(magnitude_bits(a), magnitude_bits(b));
+};
+
+// Calls `visitor` with the identity of the Pair that suits a type of numbers.
+template <class Visitor>
+auto visit_pair(ElementType type, const Visitor& visitor) {
+  using enum ElementType;
+  if (type == i64 || type == u64) return visitor(std::type_identity<Pair<double, true>>{});
+  if (type == i32 || type == u32 || type == f64 || type == c128) return visitor(std::type_identity<Pair<double>>{});
+  return visitor(std::type_identity<Pair<float>>{});
+}
 
 // Scaled by a power of two, so that the squares that matter neither overflow nor vanish.
 template <class Real>
@@ -71,36 +113,35 @@ long double sum_of_squares(const Real* values, std::size_t count, Real greatest)
   return static_cast<long double>(sum) / scale / scale;
 }
 
-template <class Format, class Real>
-SpecialCounts count_specials(Block block) {
+template <class Real>
+SpecialCounts count_specials(const Decoded<Real>& a, const Decoded<Real>& b) {
   using Bits = BitsOf<Real>;
   Bits nan_in_a = 0, nan_in_b = 0, nan_bits = 0, infinities = 0, signed_zeros = 0;
-  for (std::size_t i = 0; i < block.elements; ++i) {
-    const Pair<Format, Real> pair(block, i);
-    const Bits differs = pair.a != pair.b;
-    const Bits a_is_nan = pair.a_size > kInfinity<Real>;
-    const Bits b_is_nan = pair.b_size > kInfinity<Real>;
-    nan_in_a += a_is_nan & ~b_is_nan;
-    nan_in_b += b_is_nan & ~a_is_nan;
-    nan_bits += differs & a_is_nan & b_is_nan;
+  for (std::size_t i = 0; i < a.count; ++i) {
+    const Pair<Real> pair(a, b, i);
+    const Bits differs = Bits{pair.changed != 0} | Bits{pair.steps != 0};  // widening may quieten a NaN
+    nan_in_a += pair.a_is_nan & ~pair.b_is_nan;
+    nan_in_b += pair.b_is_nan & ~pair.a_is_nan;
+    nan_bits += differs & pair.a_is_nan & pair.b_is_nan;
     infinities += differs & Bits{pair.larger == kInfinity<Real>};
     signed_zeros += differs & Bits{pair.larger == 0};
   }
   return {nan_in_a, nan_in_b, nan_bits, infinities, signed_zeros};
 }
 
-template <class Format, class Real>
-BlockMeasures measure_as(Block block, double gap_to_beat) {
+template <class Pair, class Real = typename Pair::Real>
+BlockMeasures measure_decoded(const Decoded<Real>& a, const Decoded<Real>& b, double gap_to_beat) {
   using Bits = BitsOf<Real>;
   using Unsigned = std::make_unsigned_t<Bits>;
-  std::array<Real, 2 * kBlockElements> gaps;
-  std::array<Real, 2 * kBlockElements> sizes;
+  const std::size_t count = a.count;
+  alignas(64) std::array<Real, 2 * kBlockElements> gaps;
+  alignas(64) std::array<Real, 2 * kBlockElements> sizes;
   Bits numbers = 0, max_gap = 0, max_size = 0, zero_signs = 0;
   Unsigned max_steps = 0, used_in_a = 0, used_in_b = 0;
-  for (std::size_t i = 0; i < block.elements; ++i) {
-    const Pair<Format, Real> pair(block, i);
-    const Bits finite = -Bits{pair.larger < kInfinity<Real>};
-    const Bits gap = std::min(std::bit_cast<Bits>(pair.gap) & finite, kInfinity<Real> - 1);
+  for (std::size_t i = 0; i < count; ++i) {
+    const Pair pair(a, b, i);
+    const Bits finite = (pair.larger - kInfinity<Real>) >> (8 * sizeof(Bits) - 1);
+    const Bits gap = std::min(std::bit_cast<Bits>(pair.gap()) & finite, kInfinity<Real> - 1);
     const Bits size = pair.larger & finite;
     gaps[i] = std::bit_cast<Real>(gap);
     sizes[i] = std::bit_cast<Real>(size);
@@ -108,43 +149,57 @@ BlockMeasures measure_as(Block block, double gap_to_beat) {
     max_gap = std::max(max_gap, gap);
     max_size = std::max(max_size, size);
     max_steps = std::max<Unsigned>(max_steps, pair.steps & finite);
-    used_in_a |= pair.a & finite;
-    used_in_b |= pair.b & finite;
-    zero_signs |= (pair.a ^ pair.b) & -Bits{pair.larger == 0};
-  }
-  if constexpr (std::is_same_v<Real, float> && !Format::kIsInteger) {
-    const bool overflowed = max_gap == kInfinity<Real> - 1;
-    if (overflowed) return measure_as<Format, double>(block, gap_to_beat);
+    used_in_a |= std::bit_cast<Bits>(pair.a) & finite;
+    used_in_b |= std::bit_cast<Bits>(pair.b) & finite;
+    zero_signs |= pair.changed & -Bits{pair.larger == 0};
   }
 
+  constexpr int kShortfall = std::numeric_limits<double>::digits - std::numeric_limits<Real>::digits;
   const auto widest = std::bit_cast<Real>(max_gap);
-  const bool has_specials = zero_signs != 0 || static_cast<std::size_t>(numbers) != block.elements;
-  const Real* worst =
-      widest > gap_to_beat ? std::find(gaps.data(), gaps.data() + block.elements, widest) : gaps.data();
+  const bool has_specials = zero_signs != 0 || static_cast<std::size_t>(numbers) != count;
+  const Real* worst = widest > gap_to_beat ? std::find(gaps.data(), gaps.data() + count, widest) : gaps.data();
   return {.numbers = numbers,
           .max_gap = widest,
           .worst = static_cast<std::size_t>(worst - gaps.data()),
           .max_ulps = max_steps,
-          .gap_squares = sum_of_squares(gaps.data(), block.elements, widest),
-          .value_squares = sum_of_squares(sizes.data(), block.elements, std::bit_cast<Real>(max_size)),
-          .bits_used_in_a = used_in_a,
-          .bits_used_in_b = used_in_b,
-          .specials = has_specials ? count_specials<Format, Real>(block) : SpecialCounts{}};
+          .gap_squares = sum_of_squares(gaps.data(), count, widest),
+          .value_squares = sum_of_squares(sizes.data(), count, std::bit_cast<Real>(max_size)),
+          .bits_used_in_a = std::uint64_t{used_in_a} << kShortfall,
+          .bits_used_in_b = std::uint64_t{used_in_b} << kShortfall,
+          .specials = has_specials ? count_specials(a, b) : SpecialCounts{}};
 }
 
-template <class Format>
-void mark_beyond_as(Block block, const Tolerance& tolerance, std::uint8_t* __restrict marks) {
-  using Word = typename Format::Word;
+template <class Pair, class Real = typename Pair::Real>
+void mark_decoded(const Decoded<Real>& a, const Decoded<Real>& b, const Tolerance& tolerance, std::uint8_t* __restrict marks) {
+  using Bits = BitsOf<Real>;
+  using Steps = std::make_unsigned_t<Bits>;
   const auto most_steps =
-      static_cast<Word>(std::min<std::uint64_t>(tolerance.ulp.value_or(0), std::numeric_limits<Word>::max()));
+      static_cast<Steps>(std::min<std::uint64_t>(tolerance.ulp.value_or(0), std::numeric_limits<Steps>::max()));
   const double atol = tolerance.atol.value_or(0);
   const double rtol = tolerance.rtol.value_or(0);
-  for (std::size_t i = 0; i < block.elements; ++i) {
-    const Pair<Format, double> pair(block, i);
-    const int close = int{pair.steps <= most_steps} | int{pair.gap <= atol + rtol * std::abs(pair.b_value)};
-    const int both_nan = int{pair.a_size > kInfinity<double>} & int{pair.b_size > kInfinity<double>};
-    marks[i] = (int{pair.a == pair.b} | both_nan | (close & int{pair.larger < kInfinity<double>})) ^ 1;
+  for (std::size_t i = 0, count = a.count; i < count; ++i) {
+    const Pair pair(a, b, i);
+    const double gap = std::is_same_v<Real, double> ? pair.gap() : std::abs(double{pair.a} - pair.b);
+    const Bits close = Bits{pair.steps <= most_steps} | Bits{gap <= atol + rtol * std::abs(pair.b)};
+    const Bits equal = Bits{pair.changed == 0} & Bits{pair.steps == 0};
+    marks[i] = (equal | (pair.a_is_nan & pair.b_is_nan) | (close & Bits{pair.larger < kInfinity<Real>})) ^ 1;
   }
+}
+
+template <class Real>
+Peak find_decoded_peak(Decoded<Real>& side) {
+  using Bits = BitsOf<Real>;
+  Bits greatest = std::numeric_limits<Bits>::min();
+  for (std::size_t i = 0, count = side.count; i < count; ++i) {
+    const Bits nan = -Bits{magnitude_bits(side.values[i]) > kInfinity<Real>};
+    side.ranks[i] = (side.ranks[i] & ~nan) | (std::numeric_limits<Bits>::max() & nan);
+    greatest = std::max(greatest, side.ranks[i]);
+  }
+  auto first = static_cast<std::uint32_t>(side.count);
+  for (std::uint32_t i = 0, count = first; i < count; ++i) {
+    first = std::min(first, i | -std::uint32_t{side.ranks[i] != greatest});
+  }
+  return {greatest, first};
 }
 
 template <class Word>
@@ -164,10 +219,6 @@ std::int64_t count_marks(Marks& marks, std::size_t elements, std::size_t parts) 
   return count;
 }
 
-std::size_t parts_of(ElementType type) { return is_complex(type) ? 2 : 1; }
-
-Block in_parts(const Block& block, std::size_t parts) { return {block.a, block.b, block.elements * parts}; }
-
 }  // namespace
 
 std::int64_t mark_differing(ElementType type, const Block& block, Marks& marks) {
@@ -178,57 +229,42 @@ std::int64_t mark_differing(ElementType type, const Block& block, Marks& marks) 
       case 1: mark_unequal_words<std::uint8_t>(block, marks.data()); break;
       case 2: mark_unequal_words<std::uint16_t>(block, marks.data()); break;
       case 4: mark_unequal_words<std::uint32_t>(block, marks.data()); break;
-      default: mark_unequal_words<std::uint64_t>(in_parts(block, parts), marks.data());
+      default: mark_unequal_words<std::uint64_t>({block.a, block.b, block.elements * parts}, marks.data());
     }
     return count_marks(marks, block.elements, parts);
   });
 }
 
 std::int64_t mark_beyond(ElementType type, const Block& block, const Tolerance& tolerance, Marks& marks) {
-  return visit_format(type, [&]<class Format>(Format) {
-    if constexpr (NumberFormat<Format>) {
-      return vectorised([&] {
-        mark_beyond_as<Format>(in_parts(block, parts_of(type)), tolerance, marks.data());
-        return count_marks(marks, block.elements, parts_of(type));
-      });
-    }
-    return mark_differing(type, block, marks);
+  if (kind_of(type) == NumberKind::bits_alone) return mark_differing(type, block, marks);
+  return visit_pair(type, [&]<class Pair>(std::type_identity<Pair>) {
+    const Decoded<typename Pair::Real> a(type, block.a, block.elements);
+    const Decoded<typename Pair::Real> b(type, block.b, block.elements);
+    return vectorised([&] {
+      mark_decoded<Pair>(a, b, tolerance, marks.data());
+      return count_marks(marks, block.elements, parts_of(type));
+    });
   });
 }
 
 BlockMeasures measure(ElementType type, const Block& block, double gap_to_beat) {
-  BlockMeasures measures = visit_format(type, [&]<class Format>(Format) {
-    if constexpr (NumberFormat<Format>) {
-      return vectorised([&] {
-        return measure_as<Format, typename Format::Real>(in_parts(block, parts_of(type)), gap_to_beat);
-      });
-    }
-    return BlockMeasures{};
-  });
+  if (kind_of(type) == NumberKind::bits_alone) return {};
+  const auto measure_with = [&]<class Pair>(std::type_identity<Pair>) {
+    const Decoded<typename Pair::Real> a(type, block.a, block.elements);
+    const Decoded<typename Pair::Real> b(type, block.b, block.elements);
+    return vectorised([&] { return measure_decoded<Pair>(a, b, gap_to_beat); });
+  };
+  BlockMeasures measures = visit_pair(type, measure_with);
+  const bool overflowed = measures.max_gap == std::numeric_limits<float>::max();
+  if (overflowed) measures = measure_with(std::type_identity<Pair<double>>{});
   measures.worst /= parts_of(type);
   return measures;
 }
 
 Peak find_peak(ElementType type, const std::byte* elements, std::size_t count) {
-  return visit_format(type, [&]<class Format>(Format) {
-    if constexpr (NumberFormat<Format>) {
-      using Real = typename Format::Real;
-      const auto rank_at = [elements](std::size_t index) -> BitsOf<Real> {
-        const auto word = load<typename Format::Word>(elements, index);
-        const bool is_nan = magnitude_bits(Format::value(word)) > kInfinity<Real>;
-        return is_nan ? std::numeric_limits<BitsOf<Real>>::max() : Format::rank(word);
-      };
-      return vectorised([&] {
-        auto greatest = rank_at(0);
-        for (std::size_t i = 0; i < count; ++i) greatest = std::max(greatest, rank_at(i));
-        auto first = static_cast<std::uint32_t>(count);
-        for (std::uint32_t i = 0; i < static_cast<std::uint32_t>(count); ++i) {
-          first = std::min(first, i | -std::uint32_t{rank_at(i) != greatest});
-        }
-        return Peak{greatest, first};
-      });
-    }
-    return Peak{};
+  return visit_pair(type, [&]<class Pair>(std::type_identity<Pair>) {
+    Decoded<typename Pair::Real> side(type, elements, count);
+    return vectorised([&] { return find_decoded_peak(side); });
   });
 }
 

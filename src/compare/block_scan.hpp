@@ -24,7 +24,7 @@ struct BlockMeasures {
   std::uint64_t max_ulps = 0;
   long double gap_squares = 0;
   long double value_squares = 0;
-  std::uint64_t bits_used_in_a = 0;  // the OR of the words
+  std::uint64_t bits_used_in_a = 0;  // the OR of the significands, aligned as in a double
   std::uint64_t bits_used_in_b = 0;
   SpecialCounts specials;
 };

@@ -1,7 +1,5 @@
 #include "src/compare/difference.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <bit>
 #include <cfenv>
@@ -80,7 +78,7 @@ std::optional<ElementType> common_type(ElementType a, ElementType b) {
 // numbers, and a handful of any numbers, say nothing.
 ElementType precision_shown(ElementType type, std::uint64_t bits_used, std::int64_t numbers) {
   constexpr std::int64_t kFewestNumbers = 8;
-  const int bits = significand_bits(type) - std::countr_zero(bits_used);
+  const int bits = significand_bits(ElementType::f64) - std::countr_zero(bits_used);
   for (const ElementType narrower : {ElementType::bf16, ElementType::f16, ElementType::f32}) {
     if (numbers >= kFewestNumbers && bits == significand_bits(narrower)) return narrower;
   }
@@ -204,8 +202,7 @@ Difference compare_tensors(const TensorInfo& a, ElementStream& a_elements, const
         {a_reader.available(), b_reader.available(), static_cast<std::size_t>(result.elements - start)});
     if (most == 0) break;
     if (fewest == 0) {
-      throw std::runtime_error(
-          fmt::format("the data of tensor \"{}\" does not fit {}", printable(a.name), describe(a)));
+      throw std::runtime_error("the data of tensor \"" + printable(a.name) + "\" does not fit " + describe(a));
     }
     const std::size_t count = std::min(fewest, kBlockElements);
     tally.add(start, {a_reader.take(count), b_reader.take(count), count});

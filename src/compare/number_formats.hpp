@@ -4,6 +4,7 @@
 // integer that rises by one from each number to the next.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -26,13 +27,26 @@ Word load(const std::byte* words, std::size_t index) {
   return word;
 }
 
+// The same as a cast, for which AVX2 has no instruction: each half is planted in a double's significand.
+template <class Integer>
+double wide_integer_to_double(Integer integer) {
+  constexpr std::uint64_t kBias = std::is_signed_v<Integer> ? kTopBit<std::uint64_t> : 0;
+  const std::uint64_t biased = static_cast<std::uint64_t>(integer) ^ kBias;
+  const auto high = std::bit_cast<double>(std::bit_cast<std::uint64_t>(0x1p84) | biased >> 32);
+  const auto low = std::bit_cast<double>(std::bit_cast<std::uint64_t>(0x1p52) | (biased & UINT32_MAX));
+  return (high - (0x1p84 + 0x1p52 + static_cast<double>(kBias))) + low;
+}
+
 template <class Integer>
 struct IntegerFormat {
   using Word = std::make_unsigned_t<Integer>;
   using Real = std::conditional_t<sizeof(Word) <= 2, float, double>;
   static constexpr bool kIsInteger = true;
 
-  static Real value(Word word) { return static_cast<Real>(static_cast<Integer>(word)); }
+  static Real value(Word word) {
+    if constexpr (sizeof(Word) == 8) return wide_integer_to_double(static_cast<Integer>(word));
+    return static_cast<Real>(static_cast<Integer>(word));
+  }
   static auto rank(Word word) {
     return static_cast<std::make_signed_t<Word>>(std::is_signed_v<Integer> ? word : word ^ kTopBit<Word>);
   }
@@ -48,7 +62,8 @@ struct SignAndMagnitude {
   static auto rank(Word word) {
     using Signed = std::make_signed_t<Word>;
     const auto magnitude = static_cast<Signed>(word & (kTopBit<Word> - 1));
-    return static_cast<Signed>(static_cast<Signed>(word) < 0 ? -magnitude : magnitude);
+    const auto negative = static_cast<Signed>(static_cast<Signed>(word) >> (8 * sizeof word - 1));
+    return static_cast<Signed>((magnitude ^ negative) - negative);
   }
 };
 
@@ -134,13 +149,10 @@ auto visit_format(ElementType type, const Visitor& visitor) {
 template <class Format>
 concept NumberFormat = !std::is_same_v<Format, NoFormat>;
 
-template <class Format>
-typename Format::Word steps_between(typename Format::Word a, typename Format::Word b) {
-  using Word = typename Format::Word;
-  const auto a_rank = Format::rank(a);
-  const auto b_rank = Format::rank(b);
-  return static_cast<Word>(a_rank > b_rank ? a_rank : b_rank) -
-         static_cast<Word>(a_rank > b_rank ? b_rank : a_rank);
+template <class Rank>
+std::make_unsigned_t<Rank> steps_between(Rank a, Rank b) {
+  using Steps = std::make_unsigned_t<Rank>;
+  return static_cast<Steps>(std::max(a, b)) - static_cast<Steps>(std::min(a, b));
 }
 
 }  // namespace repro::compare
