@@ -9,6 +9,7 @@
 #include <stdexcept>
 #include <unordered_set>
 
+#include "src/check/read_ahead.hpp"
 #include "src/compare/describe.hpp"
 
 namespace repro::check {
@@ -187,7 +188,7 @@ std::unique_ptr<compare::ElementStream> TensorSet::read(const StoredTensor& tens
         dump->tensors[index].shape != tensor.info.shape) {
       throw std::runtime_error(files_[tensor.file].string() + " changed while it was being read");
     }
-    return std::make_unique<OwningStream>(dump, index);
+    return read_ahead(std::make_unique<OwningStream>(dump, index), tensor.info);
   });
 }
 

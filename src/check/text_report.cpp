@@ -96,7 +96,7 @@ class TextReport {
     for (const auto& [cause, count] : counts) {
       parts.push_back(fmt::format("{} in {}", phrase(cause), count_text(count, "tensor")));
     }
-    if (!parts.empty() && result_.tensors.size() > 1) line("It looks like {}.", fmt::join(parts, ", and "));
+    if (!parts.empty() && result_.tensors.size() > 1) line("It looks like {}.", fmt::join(parts, "; "));
   }
 
   void add_runs() {
@@ -121,8 +121,10 @@ class TextReport {
           std::ranges::find_if(differing_, [&](const auto* tensor) { return predicate(*tensor); });
       return found == differing_.end() ? nullptr : *found;
     };
+    // Where noise gives way to something graver.
     const TensorResult* fault =
-        first_where([](const auto& tensor) { return cause_of(tensor) == Cause::fault; });
+        *std::ranges::max_element(differing_, {}, [](const auto* tensor) { return cause_of(*tensor); });
+    if (cause_of(*fault) <= Cause::noise) fault = nullptr;
     const TensorResult* logits = first_where(changes_argmax);
     if (logits == nullptr) {
       logits = first_where([](const auto& tensor) {
@@ -135,7 +137,7 @@ class TextReport {
       if (tensor == differing_[0]) {
         add_tensor("First difference", *tensor);
       } else if (tensor == fault) {
-        add_tensor("First likely fault", *tensor);
+        add_tensor(cause_of(*fault) == Cause::fault ? "First likely fault" : "First beyond noise", *tensor);
       } else if (tensor == logits) {
         add_tensor("Logits", *tensor);
       } else if (all_in_full) {

@@ -1,40 +1,18 @@
-// Maxima are taken on the bits of magnitudes and sums in fixed lanes, so the compiler can vectorise them
-// without licence to reorder, and every CPU gives the same figures.
+// Maxima are taken on the bits of magnitudes, because the compiler vectorises those of integers.
 #include "src/compare/block_scan.hpp"
 
 #include <algorithm>
 
 #include "src/compare/number_formats.hpp"
 #include "src/compare/numbers.hpp"
+#include "src/compare/vector_loops.hpp"
 
 namespace repro::compare {
 namespace {
 
-#ifdef __x86_64__
-template <class Loops>
-[[gnu::target("avx2"), gnu::flatten]] auto with_avx2(const Loops& loops) {
-  return loops();
-}
-#endif
-
-template <class Loops>
-auto vectorised(const Loops& loops) {
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("avx2")) return with_avx2(loops);
-#endif
-  return loops();
-}
-
 template <class Real>
-using BitsOf = std::conditional_t<sizeof(Real) == 4, std::int32_t, std::int64_t>;
-
-template <class Real>
-constexpr auto kInfinity = std::bit_cast<BitsOf<Real>>(std::numeric_limits<Real>::infinity());
-
-// Magnitudes keep their order as integers, with the NaNs above infinity.
-template <class Real>
-BitsOf<Real> magnitude_bits(Real value) {
-  return std::bit_cast<BitsOf<Real>>(value) & std::numeric_limits<BitsOf<Real>>::max();
+std::uint64_t aligned_as_double(std::uint64_t significand) {
+  return significand << (std::numeric_limits<double>::digits - std::numeric_limits<Real>::digits);
 }
 
 std::size_t parts_of(ElementType type) { return is_complex(type) ? 2 : 1; }
@@ -45,7 +23,8 @@ struct Decoded {
   Decoded(ElementType type, const std::byte* words, std::size_t elements) : count(elements * parts_of(type)) {
     visit_format(type, [&]<class Format>(Format) {
       if constexpr (NumberFormat<Format>) {
-        if constexpr (sizeof(typename Format::Real) <= sizeof(Real)) vectorised([&] { decode<Format>(words, count); });
+        if constexpr (sizeof(typename Format::Real) <= sizeof(Real))
+          vectorised([&] { decode<Format>(words, count); });
       }
     });
   }
@@ -92,7 +71,8 @@ template <class Visitor>
 auto visit_pair(ElementType type, const Visitor& visitor) {
   using enum ElementType;
   if (type == i64 || type == u64) return visitor(std::type_identity<Pair<double, true>>{});
-  if (type == i32 || type == u32 || type == f64 || type == c128) return visitor(std::type_identity<Pair<double>>{});
+  if (type == i32 || type == u32 || type == f64 || type == c128)
+    return visitor(std::type_identity<Pair<double>>{});
   return visitor(std::type_identity<Pair<float>>{});
 }
 
@@ -102,14 +82,9 @@ long double sum_of_squares(const Real* values, std::size_t count, Real greatest)
   if (greatest == 0) return 0;
   constexpr int kMaxExponent = std::numeric_limits<Real>::max_exponent - 2;
   const Real scale = std::ldexp(Real{1}, -std::clamp(std::ilogb(greatest), -kMaxExponent, kMaxExponent));
-  constexpr std::size_t kLanes = 128 / sizeof(Real);
-  std::array<Real, kLanes> lanes{};
-  for (; count >= kLanes; count -= kLanes, values += kLanes) {
-    for (std::size_t i = 0; i < kLanes; ++i) lanes[i] += (values[i] * scale) * (values[i] * scale);
-  }
   Real sum = 0;
+#pragma omp simd reduction(+ : sum)
   for (std::size_t i = 0; i < count; ++i) sum += (values[i] * scale) * (values[i] * scale);
-  for (const Real lane : lanes) sum += lane;
   return static_cast<long double>(sum) / scale / scale;
 }
 
@@ -154,27 +129,80 @@ BlockMeasures measure_decoded(const Decoded<Real>& a, const Decoded<Real>& b, do
     zero_signs |= pair.changed & -Bits{pair.larger == 0};
   }
 
-  constexpr int kShortfall = std::numeric_limits<double>::digits - std::numeric_limits<Real>::digits;
   const auto widest = std::bit_cast<Real>(max_gap);
   const bool has_specials = zero_signs != 0 || static_cast<std::size_t>(numbers) != count;
-  const Real* worst = widest > gap_to_beat ? std::find(gaps.data(), gaps.data() + count, widest) : gaps.data();
+  const auto is_worst = [&](std::size_t i) { return gaps[i] == widest; };
   return {.numbers = numbers,
           .max_gap = widest,
-          .worst = static_cast<std::size_t>(worst - gaps.data()),
+          .worst = widest > gap_to_beat ? first_where(count, is_worst) : 0,
           .max_ulps = max_steps,
           .gap_squares = sum_of_squares(gaps.data(), count, widest),
           .value_squares = sum_of_squares(sizes.data(), count, std::bit_cast<Real>(max_size)),
-          .bits_used_in_a = std::uint64_t{used_in_a} << kShortfall,
-          .bits_used_in_b = std::uint64_t{used_in_b} << kShortfall,
+          .bits_used_in_a = aligned_as_double<Real>(used_in_a),
+          .bits_used_in_b = aligned_as_double<Real>(used_in_b),
           .specials = has_specials ? count_specials(a, b) : SpecialCounts{}};
 }
 
+// Twice as fast, for the blocks that nearly all are. It gives up on NaNs, infinities, zeros of two signs, and
+// numbers whose squares would need scaling.
+template <class Format, class Real = typename Format::Real>
+std::optional<BlockMeasures> measure_ordinary(Block block, double gap_to_beat) {
+  using Bits = BitsOf<Real>;
+  using Unsigned = std::make_unsigned_t<Bits>;
+  using Word = typename Format::Word;
+  Bits max_gap = 0, max_size = 0, used_in_a = 0, used_in_b = 0, zero_signs = 0;
+  Unsigned max_steps = 0;
+  Real gap_squares = 0, value_squares = 0;
+  const auto gap_at = [block](std::size_t i) {
+    return Format::value(load<Word>(block.a, i)) - Format::value(load<Word>(block.b, i));
+  };
+  // bf16 is the top half of an f32, so it takes its steps there too.
+  constexpr int kPadding = 8 * (sizeof(Real) - sizeof(Word));
+#pragma omp simd reduction(+ : gap_squares, value_squares) reduction(max : max_gap, max_size, max_steps) \
+    reduction(| : used_in_a, used_in_b, zero_signs)
+  for (std::size_t i = 0; i < block.elements; ++i) {
+    const Real a = Format::value(load<Word>(block.a, i));
+    const Real b = Format::value(load<Word>(block.b, i));
+    const Bits changed = std::bit_cast<Bits>(a) ^ std::bit_cast<Bits>(b);
+    const Bits opposite = changed >> (8 * sizeof(Bits) - 1);
+    const Bits larger = greater(magnitude_bits(a), magnitude_bits(b));
+    const Bits smaller = larger ^ magnitude_bits(a) ^ magnitude_bits(b);
+    max_steps = greater(max_steps, static_cast<Unsigned>(larger) - ((smaller ^ opposite) - opposite));
+    max_gap = greater(max_gap, magnitude_bits(a - b));
+    max_size = greater(max_size, larger);
+    gap_squares += (a - b) * (a - b);
+    value_squares += std::bit_cast<Real>(larger) * std::bit_cast<Real>(larger);
+    used_in_a |= std::bit_cast<Bits>(a);
+    used_in_b |= std::bit_cast<Bits>(b);
+    zero_signs |= changed & -Bits{larger == 0};
+  }
+  const auto is_moderate = [](Bits magnitude) {
+    constexpr Real kLimit = sizeof(Real) == 4 ? 0x1p48 : 0x1p480;
+    return magnitude == 0 || (magnitude > magnitude_bits(1 / kLimit) && magnitude < magnitude_bits(kLimit));
+  };
+  if (zero_signs != 0 || !is_moderate(max_size) || !is_moderate(max_gap)) return std::nullopt;
+
+  BlockMeasures measures{.numbers = static_cast<std::int64_t>(block.elements),
+                         .max_gap = std::bit_cast<Real>(max_gap),
+                         .max_ulps = max_steps >> kPadding,
+                         .gap_squares = gap_squares,
+                         .value_squares = value_squares,
+                         .bits_used_in_a = aligned_as_double<Real>(used_in_a),
+                         .bits_used_in_b = aligned_as_double<Real>(used_in_b)};
+  if (measures.max_gap > gap_to_beat) {
+    measures.worst =
+        first_where(block.elements, [&](std::size_t i) { return magnitude_bits(gap_at(i)) == max_gap; });
+  }
+  return measures;
+}
+
 template <class Pair, class Real = typename Pair::Real>
-void mark_decoded(const Decoded<Real>& a, const Decoded<Real>& b, const Tolerance& tolerance, std::uint8_t* __restrict marks) {
+void mark_decoded(const Decoded<Real>& a, const Decoded<Real>& b, const Tolerance& tolerance,
+                  std::uint8_t* __restrict marks) {
   using Bits = BitsOf<Real>;
   using Steps = std::make_unsigned_t<Bits>;
-  const auto most_steps =
-      static_cast<Steps>(std::min<std::uint64_t>(tolerance.ulp.value_or(0), std::numeric_limits<Steps>::max()));
+  const auto most_steps = static_cast<Steps>(
+      std::min<std::uint64_t>(tolerance.ulp.value_or(0), std::numeric_limits<Steps>::max()));
   const double atol = tolerance.atol.value_or(0);
   const double rtol = tolerance.rtol.value_or(0);
   for (std::size_t i = 0, count = a.count; i < count; ++i) {
@@ -195,11 +223,7 @@ Peak find_decoded_peak(Decoded<Real>& side) {
     side.ranks[i] = (side.ranks[i] & ~nan) | (std::numeric_limits<Bits>::max() & nan);
     greatest = std::max(greatest, side.ranks[i]);
   }
-  auto first = static_cast<std::uint32_t>(side.count);
-  for (std::uint32_t i = 0, count = first; i < count; ++i) {
-    first = std::min(first, i | -std::uint32_t{side.ranks[i] != greatest});
-  }
-  return {greatest, first};
+  return {greatest, first_where(side.count, [&](std::size_t i) { return side.ranks[i] == greatest; })};
 }
 
 template <class Word>
@@ -248,6 +272,15 @@ std::int64_t mark_beyond(ElementType type, const Block& block, const Tolerance& 
 }
 
 BlockMeasures measure(ElementType type, const Block& block, double gap_to_beat) {
+  const std::optional<BlockMeasures> ordinary = vectorised([&]() -> std::optional<BlockMeasures> {
+    switch (type) {
+      case ElementType::bf16: return measure_ordinary<BFloat16Format>(block, gap_to_beat);
+      case ElementType::f32: return measure_ordinary<NativeFormat<std::uint32_t, float>>(block, gap_to_beat);
+      case ElementType::f64: return measure_ordinary<NativeFormat<std::uint64_t, double>>(block, gap_to_beat);
+      default: return std::nullopt;
+    }
+  });
+  if (ordinary) return *ordinary;
   if (kind_of(type) == NumberKind::bits_alone) return {};
   const auto measure_with = [&]<class Pair>(std::type_identity<Pair>) {
     const Decoded<typename Pair::Real> a(type, block.a, block.elements);

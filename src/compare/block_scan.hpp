@@ -26,7 +26,7 @@ struct BlockMeasures {
   long double value_squares = 0;
   std::uint64_t bits_used_in_a = 0;  // the OR of the significands, aligned as in a double
   std::uint64_t bits_used_in_b = 0;
-  SpecialCounts specials;
+  SpecialCounts specials = {};
 };
 
 // The first greatest element. As in NumPy, a NaN is greater than any number.

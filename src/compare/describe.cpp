@@ -21,7 +21,7 @@ std::string row_text(std::int64_t row, const Shape& shape) {
 }
 
 std::string rows_text(const Difference& difference) {
-  constexpr std::size_t kMostRanges = 6;
+  constexpr std::size_t kMostRanges = 4;
   std::vector<std::string> ranges;
   std::int64_t unlisted = difference.differing_rows;
   for (const auto [first, last] : difference.row_ranges) {
@@ -47,6 +47,7 @@ class Findings {
       : difference_(difference), type_(*difference.compared_as), a_label_(a_label), b_label_(b_label) {
     if (difference.rows > 1 && difference.differing_rows < difference.rows)
       add("rows", rows_text(difference));
+    add_columns();
     const bool first_is_worst = difference.worst && difference.worst->index == difference.first->index;
     add_pair("first", difference.first, first_is_worst && difference.differing > 1 ? ", also the worst" : "");
     if (!first_is_worst) add_pair("worst", difference.worst, "");
@@ -82,6 +83,21 @@ class Findings {
     }
     add(topic, fmt::format("{}  {}  {}{}{}", index_text(pair->index, difference_.a.shape),
                            side(a_label_, pair->a), side(b_label_, pair->b), distance, remark));
+  }
+
+  // A faulty tile shows as a narrow band of the map.
+  void add_columns() {
+    const DifferenceMap& map = difference_.map;
+    std::int64_t first = map.columns;
+    std::int64_t end = 0;
+    for (std::int64_t cell = 0; cell < std::ssize(map.counts); ++cell) {
+      if (map.counts[cell] == 0) continue;
+      first = std::min(first, cell % map.columns);
+      end = std::max(end, cell % map.columns + 1);
+    }
+    if (difference_.differing == 1 || end == 0 || (end - first) * 2 > map.columns) return;
+    add("columns", fmt::format("all within {} to {}", first * map.columns_per_cell,
+                               std::min(difference_.columns, end * map.columns_per_cell) - 1));
   }
 
   void add_specials() {

@@ -202,7 +202,8 @@ Difference compare_tensors(const TensorInfo& a, ElementStream& a_elements, const
         {a_reader.available(), b_reader.available(), static_cast<std::size_t>(result.elements - start)});
     if (most == 0) break;
     if (fewest == 0) {
-      throw std::runtime_error("the data of tensor \"" + printable(a.name) + "\" does not fit " + describe(a));
+      throw std::runtime_error("the data of tensor \"" + printable(a.name) + "\" does not fit " +
+                               describe(a));
     }
     const std::size_t count = std::min(fewest, kBlockElements);
     tally.add(start, {a_reader.take(count), b_reader.take(count), count});

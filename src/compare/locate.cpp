@@ -4,6 +4,8 @@
 #include <cstring>
 #include <numeric>
 
+#include "src/compare/vector_loops.hpp"
+
 namespace repro::compare {
 namespace {
 
@@ -69,8 +71,9 @@ void MapBuilder::add(std::int64_t start, std::span<const std::uint8_t> marks) {
       ++additions_;
       const std::int64_t offset = start % std::ssize(tallies_);
       count = std::min({count, std::ssize(tallies_) - offset, (band + 1) * band_elements - start});
-      std::uint16_t* tallies = &tallies_[offset];
-      for (std::int64_t i = 0; i < count; ++i) tallies[i] += marks[i];
+      vectorised([tallies = &tallies_[offset], added = marks.first(count)] {
+        std::transform(added.begin(), added.end(), tallies, tallies, std::plus());
+      });
     }
     start += count;
     marks = marks.subspan(count);

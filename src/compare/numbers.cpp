@@ -49,7 +49,8 @@ std::optional<Gap> gap_between(ElementType type, const ElementPair& pair) {
     const std::uint64_t ulps = visit_format(type, [&]<class Format>(Format) -> std::uint64_t {
       if constexpr (NumberFormat<Format>) {
         using Word = typename Format::Word;
-        return steps_between(Format::rank(load<Word>(pair.a.data(), part)), Format::rank(load<Word>(pair.b.data(), part)));
+        return steps_between(Format::rank(load<Word>(pair.a.data(), part)),
+                             Format::rank(load<Word>(pair.b.data(), part)));
       }
       return 0;
     });
