@@ -10,6 +10,7 @@ add_executable(
   core/footprint_test.cpp
   core/plan_test.cpp
   dumps/safetensors_test.cpp
+  dumps/text_test.cpp
   gemm/cpu_tuning_test.cpp
   gemm/errors_test.cpp
   gemm/gpu_plans_test.cpp

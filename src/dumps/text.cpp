@@ -95,7 +95,8 @@ class TextDump final : public Dump {
  public:
   TextDump(const std::filesystem::path& path, const ReadOptions& options) : path_(path), file_(path) {
     if (options.type && !text::can_round_to(*options.type)) {
-      throw text::BadTable(fmt::format("text cannot be read as {}", name(*options.type)));
+      throw std::runtime_error(
+          fmt::format("{}: text cannot be read as {}", path.string(), name(*options.type)));
     }
     table_ = text::survey_table(file_.text(), options.type);
     if (options.shape) reshape(table_, *options.shape);
@@ -120,8 +121,8 @@ class TextDump final : public Dump {
 std::unique_ptr<Dump> open_text(const std::filesystem::path& path, const ReadOptions& options) {
   try {
     return std::make_unique<TextDump>(path, options);
-  } catch (const text::BadTable& fault) {
-    throw std::runtime_error(fmt::format("{}: {}", path.string(), fault.what()));
+  } catch (const BadTable& fault) {
+    throw BadTable(fmt::format("{}: {}", path.string(), fault.what()));
   }
 }
 

@@ -1,9 +1,16 @@
 // CSV and other tables of printed numbers.
 #pragma once
 
+#include <stdexcept>
+
 #include "src/dumps/dump.hpp"
 
 namespace repro::dumps {
+
+// The text is no table of numbers, or can be read in two ways. The message is "PATH: cause".
+struct BadTable : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
 
 std::unique_ptr<Dump> open_text(const std::filesystem::path& path, const ReadOptions& options);
 
@@ -11,6 +18,8 @@ std::unique_ptr<Dump> open_text(const std::filesystem::path& path, const ReadOpt
 struct TextWords {
   std::string labels;   // columns of words, and an index that does not just count the rows
   std::string remarks;  // titles, the header and comments
+
+  bool operator==(const TextWords&) const = default;
 };
 
 // Both are empty for the other formats.

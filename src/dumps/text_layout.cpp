@@ -6,6 +6,7 @@
 #include <map>
 #include <span>
 
+#include "src/dumps/text.hpp"
 #include "src/dumps/text_number.hpp"
 #include "src/dumps/text_records.hpp"
 

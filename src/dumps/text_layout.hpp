@@ -2,9 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
-#include <stdexcept>
-#include <string>
 #include <string_view>
 #include <vector>
 
@@ -31,11 +28,7 @@ struct Layout {
   [[nodiscard]] bool is_label(std::size_t column) const { return column < labels.size() && labels[column]; }
 };
 
-// The text is no table of numbers, or can be read in two ways. The message names the line.
-struct BadTable : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
+// Throws BadTable.
 Layout find_layout(std::string_view text);
 
 }  // namespace repro::dumps::text
