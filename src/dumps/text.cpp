@@ -15,6 +15,8 @@
 namespace repro::dumps {
 namespace {
 
+constexpr std::size_t kPieceElements = 1 << 14;
+
 class MappedText {
  public:
   explicit MappedText(const std::filesystem::path& path) : size_(std::filesystem::file_size(path)) {
@@ -40,7 +42,7 @@ class TextStream final : public compare::ElementStream {
   TextStream(const std::filesystem::path& path, const text::Table& table)
       : path_(path),
         table_(table),
-        records_(table.layout.body, table.layout.separator, table.layout.first_line),
+        records_(table.layout.body_records()),
         element_bytes_(size_of(table.info.type)),
         piece_(std::min(kPieceElements, table.layout.body.size()) * element_bytes_) {}
 
@@ -65,14 +67,34 @@ class TextStream final : public compare::ElementStream {
   }
 
  private:
-  static constexpr std::size_t kPieceElements = 1 << 14;
-
   const std::filesystem::path& path_;
   const text::Table& table_;
   text::Records records_;
   std::size_t column_ = 0;
   std::size_t element_bytes_;
   std::vector<std::byte> piece_;
+};
+
+class LabelStream final : public compare::ElementStream {
+ public:
+  explicit LabelStream(const text::Layout& layout) : layout_(layout), records_(layout.body_records()) {}
+
+  std::span<const std::byte> next() override {
+    piece_.clear();
+    while (piece_.size() < kPieceElements && records_.next_row()) {
+      text::WordHash hash;
+      for (std::size_t column = 0; const auto field = records_.next_field(); ++column) {
+        if (layout_.is_label(column)) hash.add(*field);
+      }
+      piece_.push_back(hash.low_bits());
+    }
+    return std::as_bytes(std::span(piece_));
+  }
+
+ private:
+  const text::Layout& layout_;
+  text::Records records_;
+  std::vector<std::uint64_t> piece_;
 };
 
 // Text keeps no more than two dimensions, and cannot tell a column from a vector.
@@ -101,11 +123,13 @@ class TextDump final : public Dump {
     table_ = text::survey_table(file_.text(), options.type);
     if (options.shape) reshape(table_, *options.shape);
     tensors = {table_.info};
+    if (!table_.words.labels.empty()) tensors.push_back({"labels", compare::ElementType::u64, {table_.rows}});
     notes = table_.notes;
     is_text = true;
   }
 
-  [[nodiscard]] std::unique_ptr<compare::ElementStream> read(std::size_t /*tensor*/) const override {
+  [[nodiscard]] std::unique_ptr<compare::ElementStream> read(std::size_t tensor) const override {
+    if (tensor > 0) return std::make_unique<LabelStream>(table_.layout);
     return std::make_unique<TextStream>(path_, table_);
   }
   [[nodiscard]] const TextWords& words() const { return table_.words; }

@@ -12,6 +12,7 @@ struct BadTable : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// The numbers are a nameless tensor. Columns of words add a second, "labels", with a hash for each row.
 std::unique_ptr<Dump> open_text(const std::filesystem::path& path, const ReadOptions& options);
 
 // Hashes of what a table holds besides its numbers. Each is empty if there is none.

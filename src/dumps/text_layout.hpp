@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "src/dumps/text_records.hpp"
+
 namespace repro::dumps::text {
 
 struct Layout {
@@ -26,6 +28,11 @@ struct Layout {
   std::vector<bool> labels;
 
   [[nodiscard]] bool is_label(std::size_t column) const { return column < labels.size() && labels[column]; }
+  [[nodiscard]] Records body_records() const {
+    Records records(body, separator, first_line);
+    records.labels_come_first = is_label(0);
+    return records;
+  }
 };
 
 // Throws BadTable.

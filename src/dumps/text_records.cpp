@@ -52,7 +52,8 @@ bool Records::next_row() {
     from_row_ = rest_;
     skip_padding();
     if (rest_.empty()) break;
-    const bool is_comment = rest_.front() == '#' && !starts_with_spreadsheet_error(rest_);
+    const bool is_comment =
+        rest_.starts_with(labels_come_first ? "# " : "#") && !starts_with_spreadsheet_error(rest_);
     if (!is_comment && !is_line_end(rest_.front())) {
       row_line_ = line_;
       in_row_ = true;

@@ -27,6 +27,8 @@ class Records {
   [[nodiscard]] std::int64_t line() const { return row_line_; }
   [[nodiscard]] std::string_view from_row() const { return from_row_; }
 
+  // If so, only "# " begins a comment.
+  bool labels_come_first = false;
   // Hears of each comment, and of each blank line as empty text.
   std::function<void(std::int64_t line, std::string_view text)> on_skipped;
 

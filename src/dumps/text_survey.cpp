@@ -9,7 +9,6 @@
 
 #include "src/dumps/text_number.hpp"
 #include "src/dumps/text_records.hpp"
-#include "src/support/hash.hpp"
 
 namespace repro::dumps::text {
 namespace {
@@ -36,20 +35,6 @@ struct Sighting {
   }
 };
 
-class WordHash {
- public:
-  void add(std::string_view word) {
-    hash_.add(std::as_bytes(std::span(word)));
-    hash_.add(std::as_bytes(std::span("")));  // its terminator
-    empty_ = false;
-  }
-  [[nodiscard]] std::string hex() const { return empty_ ? "" : hash_.hex(); }
-
- private:
-  support::Hash hash_;
-  bool empty_ = true;
-};
-
 class Survey {
  public:
   Survey(std::string_view text, std::optional<ElementType> type) : type_(type) {
@@ -63,6 +48,7 @@ class Survey {
     if (rows_ == 0 || !numbers_) throw BadTable("it holds no numbers");
     const auto columns = static_cast<std::int64_t>(numbers_ + missing_.count) / rows_;
     table_.info.shape = columns == 1 ? compare::Shape{rows_} : compare::Shape{rows_, columns};
+    table_.rows = rows_;
     table_.decimal_mark = choose_decimal_mark();
     table_.info.type = type_ ? *type_ : choose_type();
     table_.words = {label_hash_.hex(), remark_hash_.hex()};
@@ -76,12 +62,10 @@ class Survey {
     table_.notes.push_back(fmt::format(format, std::forward<Arguments>(arguments)...));
   }
 
-  [[nodiscard]] Records body() const { return {layout_.body, layout_.separator, layout_.first_line}; }
-
   // Whether `test(row, field)` holds all down some columns. Most tables fail it at once.
   template <class Test>
   bool columns_hold(std::size_t first, std::size_t end, const Test& test) const {
-    Records records = body();
+    Records records = layout_.body_records();
     for (std::int64_t row = 0; records.next_row(); ++row) {
       for (std::size_t column = 0; column < end; ++column) {
         const std::optional<std::string_view> field = records.next_field();
@@ -113,7 +97,7 @@ class Survey {
            layout_.first_line, excerpt(layout_.body));
       return;
     }
-    Records records = body();
+    Records records = layout_.body_records();
     records.next_row();
     records.next_row();
     layout_.header_line = std::exchange(layout_.first_line, records.line());
@@ -163,13 +147,11 @@ class Survey {
   }
 
   void read_body() {
-    Records records = body();
+    Records records = layout_.body_records();
     Sighting blank;
     records.on_skipped = [&](std::int64_t line, std::string_view text) {
       skip(line, text);
       if (text.empty()) blank.add(line);
-      // It may be a row whose label begins with '#'.
-      if (layout_.is_label(0) && !text.empty() && !text.starts_with("# ")) label_hash_.add(text);
     };
     for (; records.next_row(); ++rows_) {
       inner_blanks_ = blank;
@@ -279,7 +261,11 @@ class Survey {
     for (std::size_t column = 0; column < layout_.labels.size(); ++column) {
       if (layout_.labels[column]) labels.push_back(column + 1);
     }
-    if (!labels.empty()) note("read as labels, not numbers: column {}", fmt::join(labels, ", "));
+    if (labels.empty()) return;
+    note(
+        "labels, not numbers, are in column {}. Each row's are hashed into the tensor \"labels\", which "
+        "--ignore labels leaves out",
+        fmt::join(labels, ", "));
   }
 
   std::optional<ElementType> type_;

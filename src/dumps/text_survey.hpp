@@ -4,14 +4,31 @@
 #include "src/compare/tensor.hpp"
 #include "src/dumps/text.hpp"
 #include "src/dumps/text_layout.hpp"
+#include "src/support/hash.hpp"
 
 namespace repro::dumps::text {
+
+class WordHash {
+ public:
+  void add(std::string_view word) {
+    hash_.add(std::as_bytes(std::span(word)));
+    hash_.add(std::as_bytes(std::span("")));  // A zero byte ends it.
+    empty_ = false;
+  }
+  [[nodiscard]] std::string hex() const { return empty_ ? "" : hash_.hex(); }
+  [[nodiscard]] std::uint64_t low_bits() const { return hash_.low_bits(); }
+
+ private:
+  support::Hash hash_;
+  bool empty_ = true;
+};
 
 struct Table {
   Layout layout;  // whose body now holds data alone
   // The columns that are read, but for the labels among them.
   std::size_t first_column = 0;
   std::size_t end_column = 0;
+  std::int64_t rows = 0;
   char decimal_mark = '.';
   compare::TensorInfo info;
   TextWords words;

@@ -16,6 +16,8 @@ void Hash::add(std::span<const std::byte> bytes) {
   XXH3_128bits_update(&state_->xxh3, bytes.data(), bytes.size());
 }
 
+std::uint64_t Hash::low_bits() const { return XXH3_128bits_digest(&state_->xxh3).low64; }
+
 std::string Hash::hex() const {
   const XXH128_hash_t hash = XXH3_128bits_digest(&state_->xxh3);
   return fmt::format("{:016x}{:016x}", hash.high64, hash.low64);

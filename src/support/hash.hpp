@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
@@ -16,6 +17,7 @@ class Hash {
   void add(std::span<const std::byte> bytes);
   // 32 digits, as xxh128sum prints them.
   [[nodiscard]] std::string hex() const;
+  [[nodiscard]] std::uint64_t low_bits() const;
 
  private:
   struct State;

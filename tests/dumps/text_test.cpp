@@ -84,9 +84,10 @@ TEST(TextDump, EveryWayOfSavingReadsAsTheCleanFile) {
       {",0,1\n0,1.5,-2.25\n1,0.03,4000.5\n", "skipped as an index"},
       {"\"a\" \"b\"\n\"1\" 1.5 -2.25\n\"2\" 0.03 4000.5\n", "skipped as an index"},
       {"     0      1\n0  1.50   -2.25\n1  0.03 4000.50\n", "skipped as an index"},
-      {",a,b\n7,1.5,-2.25\n3,0.03,4000.5\n", "labels, not numbers: column 1"},
-      {"layer,0,1\nhead 10 of 12,1.5,-2.25\nhead 11 of 12,0.03,4000.5\n", "labels, not numbers: column 1"},
-      {"1.5,cat,-2.25\n0.03,dog,4000.5\n", "labels, not numbers: column 2"},
+      {",a,b\n7,1.5,-2.25\n3,0.03,4000.5\n", "labels, not numbers, are in column 1"},
+      {"layer,0,1\nhead 10 of 12,1.5,-2.25\nhead 11 of 12,0.03,4000.5\n",
+       "labels, not numbers, are in column 1"},
+      {"1.5,cat,-2.25\n0.03,dog,4000.5\n", "labels, not numbers, are in column 2"},
   };
   for (const auto& [text, note] : forms) expect_table(text, {2, 2}, {1.5, -2.25, 0.03, 4000.5}, note);
   EXPECT_EQ(read_table(forms[0].first).notes, "");
