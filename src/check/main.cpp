@@ -1,5 +1,7 @@
 #include "src/check/compute.hpp"
 #include "src/check/diff.hpp"
+#include "src/check/record.hpp"
+#include "src/check/run.hpp"
 #include "src/check/selftest.hpp"
 #include "src/support/command_line.hpp"
 
@@ -69,6 +71,9 @@ int run(CLI::App& app, int count, char** arguments) {
 
   int exit_status = 0;
   add_diff_command(app, exit_status);
+  add_run_command(app, exit_status);
+  add_record_command(app);
+  add_verify_command(app, exit_status);
 
   ComputeRequest request;
   add_compute(app, request);
