@@ -1,15 +1,39 @@
 # Installs BUILD into a new prefix, and uses it as a user would.
+# The work is outside the source tree, and is kept if a step fails.
+execute_process(COMMAND mktemp -d -t repro-package-XXXXXX OUTPUT_VARIABLE WORK OUTPUT_STRIP_TRAILING_WHITESPACE
+                COMMAND_ERROR_IS_FATAL ANY)
 set(prefix ${WORK}/prefix)
-file(REMOVE_RECURSE ${WORK})
 macro(run)
   execute_process(COMMAND ${ARGN} COMMAND_ERROR_IS_FATAL ANY)
 endmacro()
 
+function(expect_failure pattern)
+  execute_process(COMMAND ${ARGN} RESULT_VARIABLE status OUTPUT_VARIABLE output ERROR_VARIABLE output)
+  string(REGEX REPLACE "[ \n]+" " " words "${output}")
+  if(status EQUAL 0 OR NOT words MATCHES "${pattern}")
+    message(FATAL_ERROR "Expected a failure with \"${pattern}\", but the status is ${status} after:\n${output}")
+  endif()
+endfunction()
+
 run(${CMAKE_COMMAND} --install ${BUILD} --prefix ${prefix})
-run(${CMAKE_COMMAND} -S ${CMAKE_CURRENT_LIST_DIR} -B ${WORK}/build -G ${GENERATOR} -DCMAKE_PREFIX_PATH=${prefix}
-    -DCMAKE_CXX_COMPILER=${COMPILER} "-DCMAKE_CXX_FLAGS=${FLAGS}" -DCUDAToolkit_ROOT=${CUDA_ROOT})
-run(${CMAKE_COMMAND} --build ${WORK}/build)
-run(${WORK}/build/consumer)
+set(configure ${CMAKE_COMMAND} -G ${GENERATOR} -DCMAKE_PREFIX_PATH=${prefix} -DCMAKE_CXX_COMPILER=${COMPILER}
+              "-DCMAKE_CXX_FLAGS=${FLAGS}" -DCUDAToolkit_ROOT=${CUDA_ROOT} --no-warn-unused-cli)
+
+file(COPY ${SOURCE}/docs/example DESTINATION ${WORK})
+run(${configure} -S ${WORK}/example -B ${WORK}/build)
+run(${CMAKE_COMMAND} --build ${WORK}/build --parallel 2)
+run(${CMAKE_CTEST_COMMAND} --test-dir ${WORK}/build --output-on-failure --no-tests=error)
+
+set(probe ${configure} -S ${CMAKE_CURRENT_LIST_DIR}/probe -B ${WORK}/probe -DDUMPS=${WORK}/build)
+set(test_probe ${CMAKE_CTEST_COMMAND} --test-dir ${WORK}/probe --output-on-failure --no-tests=error -R)
+run(${probe} -DCOMPONENT=testing -DREPRO_MPFR_LIBRARY=OFF)
+run(${test_probe} verbatim)
+expect_failure("layer\\.1" ${test_probe} different)
+expect_failure("\"reference\" is missing: MPFR or GMP was not found" ${probe} -DCOMPONENT=reference)
+expect_failure("the components are testing and reference" ${probe} -DCOMPONENT=tests)
+expect_failure("needs repro-check" ${probe} -DSOURCE=${SOURCE} -DREPRO_CUDA=OFF -DCMAKE_CUDA_COMPILER=OFF)
+run(${probe} -DREPRO_PROGRAMS=ON)
+
 run(${prefix}/bin/repro-check selftest --device cpu)
 run(${prefix}/bin/repro-bench --version)
 
@@ -18,3 +42,4 @@ file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${prefix}/bin/repro-check ${prefix}/bi
 if(needed)
   message(FATAL_ERROR "The programs need more than the C library: ${needed}")
 endif()
+file(REMOVE_RECURSE ${WORK})

@@ -1,3 +1,0 @@
-float small_layer();
-
-int main() { return small_layer() == 15 ? 0 : 1; }

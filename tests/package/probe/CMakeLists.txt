@@ -1,0 +1,11 @@
+# Takes repro from the package with COMPONENT, or from SOURCE as a subproject. Nothing is compiled.
+cmake_minimum_required(VERSION 3.22)
+project(probe LANGUAGES CXX)
+if(SOURCE)
+  add_subdirectory(${SOURCE} repro)
+else()
+  find_package(repro REQUIRED COMPONENTS ${COMPONENT})
+endif()
+enable_testing()
+repro_add_test(verbatim run -n 2 -- sh -c [[test "$#:$1:$2:$3" = '3:a;b::CONFIGURATIONS' && echo same]] sh "a;b" "" CONFIGURATIONS)
+repro_add_test(different diff ${DUMPS}/alone ${DUMPS}/batched)
