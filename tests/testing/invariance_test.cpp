@@ -26,8 +26,8 @@ std::vector<CheckResult> all_checks(const FunctionUnderTest& subject) {
 
 template <class Void>
 BasicMatrixView<Void> some_rows(BasicMatrixView<Void> view, std::int64_t first, std::int64_t count) {
-  view.data =
-      static_cast<char*>(const_cast<void*>(view.data)) + first * view.row_stride * size_of(view.dtype);
+  using Byte = std::conditional_t<std::is_const_v<Void>, const char, char>;
+  view.data = static_cast<Byte*>(view.data) + first * view.row_stride * size_of(view.dtype);
   view.rows = count;
   return view;
 }
@@ -161,7 +161,8 @@ TEST_F(RowSums, APlainLoopPasses) { EXPECT_THAT(all_checks(subject(add_rows)), :
 TEST_F(RowSums, PeelingUntilAlignedFails) {
   const auto peeling = [](const float* x, std::int64_t rows, float* y) {
     for (std::int64_t row = 0; row < rows; ++row, x += kCols) {
-      const float* aligned = x + (-reinterpret_cast<std::uintptr_t>(x) % 32) / sizeof(float);
+      const float* aligned = x;
+      while (reinterpret_cast<std::uintptr_t>(aligned) % 32 != 0) ++aligned;
       y[row] = std::accumulate(x, aligned, 0.0F) + std::accumulate(aligned, x + kCols, 0.0F);
     }
   };
