@@ -153,29 +153,42 @@ std::size_t find_first_data(const std::vector<Row>& rows, const Layout& layout) 
     const bool is_title = row.has(Kind::word) && &row == &rows.front();
     return row.width == layout.width && !row.has(Kind::number) && could_be_data(row, layout) && !is_title;
   };
+  const std::size_t first_numbers = first;
   while (first > 0 && is_all_missing(rows[first - 1])) --first;
-  return first;
+  // A spreadsheet pads a title with empty cells, and empty rows below it are only spacing.
+  const bool below_title =
+      first > 0 && rows[first - 1].fields.back().empty() && rows[first - 1].count(Kind::word) == 1;
+  return below_title ? first_numbers : first;
+}
+
+// Names may be whole numbers, such as years, but are mostly words.
+bool may_be_damaged_data(const Row& row, const Layout& layout) {
+  if (counts_columns(row, 1) || !has_outside_labels(row, Kind::number, layout)) return false;
+  const auto is_real = [](std::string_view field) { return Number(field, '.').spelling() == Spelling::real; };
+  return row.count(Kind::number) >= row.count(Kind::word) || std::ranges::any_of(row.fields, is_real);
 }
 
 void read_header(std::span<const Row> above, Layout& layout) {
-  if (above.empty()) return;
-  const Row& row = above.back();
-  const bool one_short = row.width + 1 == layout.width;
-  if (row.width != layout.width && !one_short) return;
-  const bool unnamed_first = row.fields[0].empty() || row.fields[0] == "Unnamed: 0";
-  const bool is_mixed = row.has(Kind::number) && !counts_columns(row, one_short ? 0 : 1) && !unnamed_first;
-  if (is_mixed && one_short) return;
-  if (is_mixed && row.count(Kind::number) >= row.count(Kind::word) &&
-      has_outside_labels(row, Kind::number, layout)) {
+  if (above.empty() || !(above.back().has(Kind::word) || above.back().has(Kind::number))) return;
+  const Row* row = &above.back();
+  // R quotes the names, and a printed DataFrame indents them. Neither names its index.
+  const bool one_short =
+      row->width + 1 == layout.width && (row->text.starts_with('"') || row->text.starts_with(' '));
+  if (row->width != layout.width && !one_short) return;
+  if (!one_short && may_be_damaged_data(*row, layout)) {
     throw BadTable(
         fmt::format("line {}, {}, has words and numbers, so it may be a header or a damaged row. If "
                     "it is no data, begin it with #",
-                    row.line, excerpt(row.text)));
+                    row->line, excerpt(row->text)));
   }
-  layout.header_line = row.line;
-  layout.has_index = layout.width > 1 && (unnamed_first || one_short);
-  layout.names = row.fields;
-  if (one_short) layout.names.insert(layout.names.begin(), "");
+  // Units, or more levels of names, may follow the names.
+  while (row != &above.front() && layout.width > 1 && row[-1].width == layout.width &&
+         !row[-1].fields.back().empty())
+    --row;
+  layout.header_line = row->line;
+  layout.names = row->fields;
+  if (row->width < layout.width) layout.names.insert(layout.names.begin(), "");
+  layout.has_index = layout.width > 1 && (layout.names[0].empty() || layout.names[0] == "Unnamed: 0");
 }
 
 }  // namespace

@@ -31,6 +31,7 @@ struct Layout {
   [[nodiscard]] Records body_records() const {
     Records records(body, separator, first_line);
     records.labels_come_first = is_label(0);
+    records.rows_are_named = has_index || is_label(0);
     return records;
   }
 };

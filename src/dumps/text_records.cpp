@@ -54,7 +54,12 @@ bool Records::next_row() {
     if (rest_.empty()) break;
     const bool is_comment =
         rest_.starts_with(labels_come_first ? "# " : "#") && !starts_with_spreadsheet_error(rest_);
-    if (!is_comment && !is_line_end(rest_.front())) {
+    if (rows_are_named) {
+      const auto* filled = std::ranges::find_if(
+          rest_, [this](char letter) { return letter != separator_ && !is_blank(letter); });
+      if (filled == rest_.end() || is_line_end(*filled)) rest_ = {filled, rest_.end()};
+    }
+    if (!is_comment && !ends_row(0)) {
       row_line_ = line_;
       in_row_ = true;
       return true;

@@ -29,6 +29,8 @@ class Records {
 
   // If so, only "# " begins a comment.
   bool labels_come_first = false;
+  // If so, a line of separators alone counts as blank.
+  bool rows_are_named = false;
   // Hears of each comment, and of each blank line as empty text.
   std::function<void(std::int64_t line, std::string_view text)> on_skipped;
 

@@ -46,7 +46,7 @@ class Survey {
     read_preamble();
     read_body();
     if (rows_ == 0 || !numbers_) throw BadTable("it holds no numbers");
-    const auto columns = static_cast<std::int64_t>(numbers_ + missing_.count) / rows_;
+    const std::int64_t columns = (numbers_ + missing_.count) / rows_;
     table_.info.shape = columns == 1 ? compare::Shape{rows_} : compare::Shape{rows_, columns};
     table_.rows = rows_;
     table_.decimal_mark = choose_decimal_mark();
@@ -84,7 +84,10 @@ class Survey {
   }
 
   [[nodiscard]] bool index_counts_from(std::int64_t start) const {
-    return columns_hold(0, 1, [start](auto row, auto field) { return field == std::to_string(start + row); });
+    return columns_hold(0, 1, [start](auto row, auto field) {
+      const Number number(field, '.');
+      return number.is_number() && number.value() == static_cast<double>(start + row);
+    });
   }
 
   // pandas prints no float as an integer, so its default names stand out.
@@ -148,15 +151,12 @@ class Survey {
 
   void read_body() {
     Records records = layout_.body_records();
-    Sighting blank;
-    records.on_skipped = [&](std::int64_t line, std::string_view text) {
+
+    records.on_skipped = [this](std::int64_t line, std::string_view text) {
       skip(line, text);
-      if (text.empty()) blank.add(line);
+      if (text.empty()) blanks_.add(line);
     };
-    for (; records.next_row(); ++rows_) {
-      inner_blanks_ = blank;
-      read_row(records);
-    }
+    for (; records.next_row(); ++rows_) read_row(records);
   }
 
   void read_row(Records& records) {
@@ -249,7 +249,7 @@ class Survey {
   void note_what_was_met() {
     if (titles_) note("skipped as titles: {}", titles_.all());
     if (comments_) note("skipped as comments: {}", comments_.all());
-    if (inner_blanks_) note("skipped as blank, not read as NaN: {}", inner_blanks_.all());
+    if (blanks_) note("skipped as blank, not read as NaN: {}", blanks_.all());
     if (empty_rows_)
       note("read as rows of NaN, as pandas writes them; delete them if they are just empty: {}",
            empty_rows_.all());
@@ -276,7 +276,7 @@ class Survey {
   std::int64_t rows_ = 0;
   std::int64_t numbers_ = 0;
   bool beyond_i64_ = false;
-  Sighting titles_, comments_, inner_blanks_, empty_rows_;
+  Sighting titles_, comments_, blanks_, empty_rows_;
   Sighting missing_, truths_, complex_, fractions_, long_integers_;
   // Numbers that prove their decimal mark, such as 0.5, and those that leave it open, such as 1.234.
   Sighting points_, commas_, open_points_, open_commas_;

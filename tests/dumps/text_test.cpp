@@ -78,6 +78,8 @@ TEST(TextDump, EveryWayOfSavingReadsAsTheCleanFile) {
       {"# a b\n1.5 -2.25 # first\n# between\n0.03 4000.5\n# end", "\"# a b\" on line 1 and 3 more"},
       {"\"a, \"\"b\"\"\",\"two\nlines\"\n1.5,-2.25\n0.03,4000.5\n", "is a header"},
       {"Run 3 of 10,\n,\na,b\n1.5,-2.25\n0.03,4000.5\n", "titles: \"Run 3 of 10,\" on line 1"},
+      {"Report,\n,\n1.5,-2.25\n0.03,4000.5\n", "titles"},
+      {",a,b\n-,m,s\n0.0,1.5,-2.25\n,,\n1.0,0.03,4000.5\n,,", "skipped as an index"},
       {"Losses of run 3\n1.5 -2.25\n0.03 4000.5\n", "titles"},
       {"sep=;\n1.5;-2.25\n0.03;4000.5\n", "sep=;"},
       {"0,1\n1.5,-2.25\n0.03,4000.5\n", "line 1, \"0,1\", is a header"},
@@ -95,6 +97,7 @@ TEST(TextDump, EveryWayOfSavingReadsAsTheCleanFile) {
 
 TEST(TextDump, KeepsWhatMayBeData) {
   expect_table("0,1\n2,3\n", {2, 2}, {0, 1, 2, 3}, "is read as data");
+  expect_table("Losses\n0,0.5\n1,0.25\n", {2, 2}, {0, 0.5, 1, 0.25});
   expect_table("step,loss\n0,0.5\n1,0.25\n", {2, 2}, {0, 0.5, 1, 0.25});
   expect_table("a,b\n,\n1.5,NA\n,\n", {3, 2}, {NAN, NAN, 1.5, NAN, NAN, NAN}, "rows of NaN");
   expect_table("a,b\n1.5,\n2.5,\n", {2, 2}, {1.5, NAN, 2.5, NAN});
@@ -113,6 +116,7 @@ TEST(TextDump, FaultsAndAmbiguitiesNameTheirLine) {
       {"a,b\n", "hold no row of numbers"},
       {"1,2\n3,oops\n5,6\n", "line 2, column 2: \"oops\" is not a number"},
       {"1,oops\n3,4\n5,6\n", "line 1, \"1,oops\", has words and numbers"},
+      {"1.5E 01,2.5E 06,3.5\n4,5,6\n7,8,9\n", "has words and numbers"},
       {"1.5,2,3\n4,5,6\n7,8", "line 3, \"7,8\", has 2 field(s), but line 1 has 3"},
       {"1.5\n2.5\ndone\x1b[2J\n", "\"done\\x1b[2J\" is not a number"},
       {"1.5;2\n3,5;4\n", "\"1.5\" on line 1 has a decimal point, but \"3,5\" on line 2"},
