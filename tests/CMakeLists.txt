@@ -7,6 +7,7 @@ add_executable(
   arith/formats_test.cpp
   bench/record_test.cpp
   check/compute_test.cpp
+  check/run_and_record_test.cpp
   core/footprint_test.cpp
   core/plan_test.cpp
   dumps/safetensors_test.cpp
