@@ -22,7 +22,7 @@ using Values = std::span<const Value>;
 constexpr std::string_view kPickleName = "data.pkl";
 constexpr int kMaxDepth = 64;
 // A pickle can refer to a value many times, so a small one can stand for a huge tree.
-constexpr std::uint64_t kMaxVisits = 4'000'000;
+constexpr std::uint64_t kMaxVisits = 1'000'000;
 constexpr std::size_t kMaxNameBytes = 1024;
 // Expanded and shared tensors are larger than their storage. Beyond this, they may grow only as deflate
 // could.

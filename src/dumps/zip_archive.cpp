@@ -4,6 +4,8 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <array>
+#include <cstring>
 
 #include "src/dumps/faults.hpp"
 #include "src/dumps/quoting.hpp"
@@ -14,35 +16,65 @@ namespace {
 constexpr std::string_view kMemberMark = "PK\3\4";
 constexpr std::string_view kEntryMark = "PK\1\2";
 constexpr std::string_view kEndMark = "PK\5\6";
+constexpr std::uint64_t kMemberHeaderBytes = 30;
 constexpr std::uint64_t kEntryBytes = 46;
 constexpr std::uint64_t kEndBytes = 22;
 // PyTorch adds a few records of its own.
 constexpr std::uint64_t kMaxMembers = kMaxTensors + 100;
 
-ZipMember current_member(unzFile zip, const unz_file_info64& entry) {
-  std::string name(entry.size_filename, '\0');
-  unzGetCurrentFileInfo64(zip, nullptr, name.data(), name.size(), nullptr, 0, nullptr, 0);
-  if ((entry.flag & 1) != 0) refuse("member {} is encrypted", in_quotes(name));
-  if (entry.compression_method != 0 && entry.compression_method != Z_DEFLATED) {
+template <class Number>
+std::uint64_t field_at(std::string_view bytes, std::size_t offset) {
+  Number number = 0;
+  if (offset + sizeof number > bytes.size()) reject("an entry of its zip directory is cut short");
+  std::memcpy(&number, bytes.data() + offset, sizeof number);
+  return number;
+}
+
+// An entry's size, stored size and header offset. Debian 12's minizip ignores their zip64 forms on 64-bit
+// machines, and so misreads archives of more than 2 GB.
+std::array<std::uint64_t, 3> wide_fields(std::string_view entry, std::string_view extra) {
+  constexpr std::uint64_t kZip64Tag = 1;
+  while (extra.size() >= 4 && field_at<std::uint16_t>(extra, 0) != kZip64Tag) {
+    extra.remove_prefix(std::min(extra.size(), 4 + field_at<std::uint16_t>(extra, 2)));
+  }
+  std::array fields = {field_at<std::uint32_t>(entry, 24), field_at<std::uint32_t>(entry, 20),
+                       field_at<std::uint32_t>(entry, 42)};
+  std::size_t used = 0;
+  for (std::uint64_t& field : fields) {
+    if (field == UINT32_MAX && !extra.empty()) field = field_at<std::uint64_t>(extra, 4 + 8 * used++);
+  }
+  return fields;
+}
+
+// `entry` is the bytes that minizip described as `info`.
+ZipMember locate_member(const unz_file_info64& info, std::string_view entry, ByteSource& file,
+                        std::uint64_t file_bytes) {
+  std::string name(entry.substr(kEntryBytes, info.size_filename));
+  if ((info.flag & 1) != 0) refuse("member {} is encrypted", in_quotes(name));
+  if (info.compression_method != 0 && info.compression_method != Z_DEFLATED) {
     refuse("member {} is compressed by method {}; only deflate is read", in_quotes(name),
-           entry.compression_method);
+           info.compression_method);
   }
-  if (unzOpenCurrentFile2(zip, nullptr, nullptr, /*raw=*/1) != UNZ_OK) {
-    reject("member {} does not match its entry in the zip directory", in_quotes(name));
+  const auto [size, stored_size, start] =
+      wide_fields(entry, entry.substr(kEntryBytes + name.size(), info.size_file_extra));
+  const std::uint64_t header_bytes = kMemberHeaderBytes + name.size();
+  const std::string header = start <= file_bytes - header_bytes ? file.read_string(start, header_bytes) : "";
+  if (!header.starts_with(kMemberMark) || !header.ends_with(name)) {
+    reject("member {} is not where the zip directory says", in_quotes(name));
   }
-  const std::uint64_t offset = unzGetCurrentFileZStreamPos64(zip);
-  unzCloseCurrentFile(zip);
+  const std::uint64_t offset = start + header_bytes + field_at<std::uint16_t>(header, 28);
   return {std::move(name),
           offset,
-          entry.compressed_size,
-          entry.uncompressed_size,
-          static_cast<std::uint32_t>(entry.crc),
-          entry.compression_method == Z_DEFLATED};
+          stored_size,
+          size,
+          static_cast<std::uint32_t>(info.crc),
+          info.compression_method == Z_DEFLATED};
 }
 
 std::vector<ZipMember> list_members(const InputFile& file) {
+  const std::unique_ptr<ByteSource> source = file.open();
   // minizip does not open an empty archive.
-  if (file.size() == kEndBytes && file.open()->read_string(0, kEndMark.size()) == kEndMark) return {};
+  if (file.size() == kEndBytes && source->read_string(0, kEndMark.size()) == kEndMark) return {};
   const auto close = [](unzFile opened) { unzClose(opened); };
   const std::unique_ptr<void, decltype(close)> zip(unzOpen64(file.path().c_str()));
   unz_global_info64 directory{};
@@ -64,13 +96,15 @@ std::vector<ZipMember> list_members(const InputFile& file) {
     name_bytes += entry.size_filename;
     if (name_bytes > kMaxNameBytesInAll)
       refuse("its members' names pass the limit of {} bytes in all", kMaxNameBytesInAll);
-    entries_end = unzGetOffset64(zip.get()) + kEntryBytes + entry.size_filename + entry.size_file_extra +
-                  entry.size_file_comment;
-    members.push_back(current_member(zip.get(), entry));
+    const std::uint64_t entry_start = unzGetOffset64(zip.get());
+    entries_end =
+        entry_start + kEntryBytes + entry.size_filename + entry.size_file_extra + entry.size_file_comment;
+    if (entries_end > file.size() - kEndBytes) reject("entry {} of its zip directory is too long", i + 1);
+    members.push_back(locate_member(entry, source->read_string(entry_start, entries_end - entry_start),
+                                    *source, file.size()));
   }
   // A count that is too low would hide tensors.
-  if (members.empty() || entries_end > file.size() - kEndBytes ||
-      file.open()->read_string(entries_end, kEntryMark.size()) == kEntryMark) {
+  if (members.empty() || source->read_string(entries_end, kEntryMark.size()) == kEntryMark) {
     reject("its zip directory does not have the {} entries that it claims", members.size());
   }
   return members;
