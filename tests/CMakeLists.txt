@@ -10,6 +10,7 @@ add_executable(
   check/run_and_record_test.cpp
   core/footprint_test.cpp
   core/plan_test.cpp
+  dumps/binary_test.cpp
   dumps/safetensors_test.cpp
   dumps/text_test.cpp
   gemm/cpu_tuning_test.cpp
@@ -43,6 +44,7 @@ endif()
 target_compile_options(repro-tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 target_link_libraries(repro-tests PRIVATE repro_dumps repro_models repro_testing GTest::gmock_main nlohmann_json::nlohmann_json)
 add_dependencies(repro-tests repro-check repro-bench)
+file(COPY dumps/samples/ DESTINATION ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/dump-samples)
 gtest_discover_tests(repro-tests NO_PRETTY_VALUES)
 
 add_test(NAME Package.InstallsAndIsFound

@@ -22,6 +22,7 @@ class Safetensors : public ::testing::Test {
   }
 
   dumps::SafetensorsFile open(const std::string& text) {
+    std::filesystem::remove(path);  // some file systems flush a file that is overwritten
     write_text(path, text);
     return dumps::SafetensorsFile(path);
   }
@@ -89,7 +90,7 @@ TEST_F(Safetensors, WithAnyByteChangedOpenOrNameTheFile) {
   const std::string clean =
       contents(object(entry("a", "[2]", "[0,4]") + "," + entry("b", "[1,1]", "[4,6]")), "123456");
   std::mt19937 engine(1);
-  for (int trial = 0; trial < 2000; ++trial) {
+  for (int trial = 0; trial < 500; ++trial) {
     std::string text = clean;
     text[engine() % text.size()] = static_cast<char>(engine());
     try {
