@@ -7,7 +7,9 @@ add_executable(
   arith/formats_test.cpp
   bench/record_test.cpp
   check/compute_test.cpp
+  check/diff_test.cpp
   check/run_and_record_test.cpp
+  compare/difference_test.cpp
   core/footprint_test.cpp
   core/plan_test.cpp
   dumps/binary_test.cpp
