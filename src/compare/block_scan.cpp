@@ -104,7 +104,7 @@ SpecialCounts count_specials(const Decoded<Real>& a, const Decoded<Real>& b) {
   return {nan_in_a, nan_in_b, nan_bits, infinities, signed_zeros};
 }
 
-template <class Pair, class Real = typename Pair::Real>
+template <class Pair, class Real = Pair::Real>
 BlockMeasures measure_decoded(const Decoded<Real>& a, const Decoded<Real>& b, double gap_to_beat) {
   using Bits = BitsOf<Real>;
   using Unsigned = std::make_unsigned_t<Bits>;
@@ -145,11 +145,11 @@ BlockMeasures measure_decoded(const Decoded<Real>& a, const Decoded<Real>& b, do
 
 // Twice as fast, for the blocks that nearly all are. It gives up on NaNs, infinities, zeros of two signs, and
 // numbers whose squares would need scaling.
-template <class Format, class Real = typename Format::Real>
+template <class Format, class Real = Format::Real>
 std::optional<BlockMeasures> measure_ordinary(Block block, double gap_to_beat) {
   using Bits = BitsOf<Real>;
   using Unsigned = std::make_unsigned_t<Bits>;
-  using Word = typename Format::Word;
+  using Word = Format::Word;
   Bits max_gap = 0, max_size = 0, used_in_a = 0, used_in_b = 0, zero_signs = 0;
   Unsigned max_steps = 0;
   Real gap_squares = 0, value_squares = 0;
@@ -196,7 +196,7 @@ std::optional<BlockMeasures> measure_ordinary(Block block, double gap_to_beat) {
   return measures;
 }
 
-template <class Pair, class Real = typename Pair::Real>
+template <class Pair, class Real = Pair::Real>
 void mark_decoded(const Decoded<Real>& a, const Decoded<Real>& b, const Tolerance& tolerance,
                   std::uint8_t* __restrict marks) {
   using Bits = BitsOf<Real>;

@@ -48,7 +48,7 @@ std::optional<Gap> gap_between(ElementType type, const ElementPair& pair) {
     if (!std::isfinite(a) || !std::isfinite(b)) continue;
     const std::uint64_t ulps = visit_format(type, [&]<class Format>(Format) -> std::uint64_t {
       if constexpr (NumberFormat<Format>) {
-        using Word = typename Format::Word;
+        using Word = Format::Word;
         return steps_between(Format::rank(load<Word>(pair.a.data(), part)),
                              Format::rank(load<Word>(pair.b.data(), part)));
       }
