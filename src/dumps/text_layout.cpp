@@ -145,8 +145,10 @@ std::size_t find_first_data(const std::vector<Row>& rows, const Layout& layout) 
     if (&row == &rows.back()) return true;
     const bool indexed = row.kinds[0] != Kind::number && (&row + 1)->kinds[0] != Kind::missing;
     const bool one_short = row.width + 1 == layout.width && layout.separator == kBlanks;
-    return !(indexed && counts_columns(row, 1) && (row.fields[0].empty() || row.width > 2)) &&
-           !(one_short && counts_columns(row, 0));
+    const bool is_default_header =
+        (indexed && counts_columns(row, 1) && (row.fields[0].empty() || row.width > 2)) ||
+        (one_short && counts_columns(row, 0));
+    return !is_default_header;
   });
   auto first = static_cast<std::size_t>(found - rows.begin());
   const auto is_all_missing = [&](const Row& row) {

@@ -103,7 +103,7 @@ TEST(TextDump, KeepsWhatMayBeData) {
   expect_table("a,b\n1.5,\n2.5,\n", {2, 2}, {1.5, NAN, 2.5, NAN});
   expect_table(",a,b\n0,,\n1,2.5,3.5\n", {2, 2}, {NAN, NAN, 2.5, 3.5});
   expect_table("#N/A,1.5\n2.5,-NaN\n", {2, 2}, {NAN, 1.5, 2.5, -NAN});
-  expect_table("x\n\"\"\nINF\n-Infinity\n-0.0\n5e-324\n", {5}, {NAN, INFINITY, -INFINITY, -0.0, 5e-324});
+  expect_table("x\n\"\"\nINF\n-Infinity\n-0.0\n5e-324\n", {5}, {NAN, HUGE_VAL, -HUGE_VAL, -0.0, 5e-324});
   expect_table("True,FALSE\n", {1, 2}, {1, 0}, "read as 1 and 0");
   expect_table("1,5\n2,25\n", {2, 2}, {1, 5, 2, 25}, "two integers");
   expect_table("1,5\n2,05\n", {2}, {1.5, 2.05}, "commas mark decimals");
