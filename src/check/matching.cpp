@@ -56,7 +56,8 @@ std::vector<Match> match_tensors(const std::vector<TensorSet>& runs) {
   const Aliases aliases = alias_lone_tensors(runs);
   std::vector<std::size_t> run_order(runs.size());
   std::iota(run_order.begin(), run_order.end(), 0);
-  std::ranges::stable_partition(run_order, [&runs](std::size_t run) { return runs[run].order_is_recorded; });
+  std::ranges::sort(run_order, {},
+                    [&runs](std::size_t run) { return std::pair(!runs[run].order_is_recorded, run); });
 
   std::list<Match> matches;
   std::unordered_map<std::string_view, std::list<Match>::iterator> by_name;
