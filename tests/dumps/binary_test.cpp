@@ -106,7 +106,7 @@ class BinaryDumps : public ::testing::Test {
 
   TemporaryFolder folder;
   dumps::ReadOptions options;
-  std::mt19937 engine{1};
+  std::mt19937 engine{1};  // NOLINT(bugprone-random-generator-seed)
 };
 
 TEST_F(BinaryDumps, HoldWhatNumPyAndPyTorchSayTheyWrote) {

@@ -53,8 +53,8 @@ def write_numpy():
         with (FOLDER / f"version{version}.npy").open("wb") as file:
             np.lib.format.write_array(file, values, (version, 0))
         expect(f"version{version}.npy", {"": values})
-    codes = "? i1 <i2 >i4 >i8 u1 >u2 <u4 <u8 >f2 <f4 >f8 <c8 >c8 >c16 <f16".split()
-    arrays = {f"array {code}": array(code, 2, 3).T for code in codes}
+    codes = "? i1 <i2 >i4 >i8 u1 >u2 <u4 <u8 >f2 <f4 >f8 <c8 >c8 >c16 <f16"
+    arrays = {f"array {code}": array(code, 2, 3).T for code in codes.split()}
     arrays |= {"bf16": array(ml_dtypes.bfloat16, 3), "e5m2": array(ml_dtypes.float8_e5m2, 3)}
     arrays |= {"scalar": array("f8"), "empty": array("f4", 0, 3), "größe/1": array("f4", 2, 2)}
     for file, save in (("stored.npz", np.savez), ("deflated.npz", np.savez_compressed)):

@@ -13,7 +13,7 @@ def main(folder: Path) -> None:
     seeds = [(text, ".csv") for text in TEXTS]
     for path in sorted((Path(__file__).parent.parent / "dumps" / "samples").iterdir()):
         seeds.append((path.read_bytes(), path.suffix if path.suffix in EXTENSIONS else ""))
-        if zipfile.is_zipfile(path):
+        if zipfile.is_zipfile(path) and path.name != "no-crc.pt":
             with zipfile.ZipFile(path) as archive:
                 for name in archive.namelist():
                     if name.endswith((".pkl", ".npy")):
