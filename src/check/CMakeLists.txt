@@ -2,6 +2,8 @@ add_executable(repro-check main.cpp compute.cpp selftest.cpp)
 repro_skip_optimising(main.cpp compute.cpp selftest.cpp)
 target_sources(repro-check PRIVATE diff.cpp diff_command.cpp json_report.cpp matching.cpp progress.cpp read_ahead.cpp
                                    tensor_set.cpp text_report.cpp)
+target_sources(repro-check PRIVATE html_figures.cpp html_report.cpp)
+repro_skip_optimising(html_figures.cpp html_report.cpp)
 repro_skip_optimising(diff_command.cpp json_report.cpp text_report.cpp)
 target_link_libraries(repro-check PRIVATE repro_dumps CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(repro-check PRIVATE REPRO_VERSION="${PROJECT_VERSION}")

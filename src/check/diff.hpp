@@ -18,6 +18,7 @@ struct DiffOptions {
   std::vector<std::string> logits;  // patterns; if empty, names that hold "logit" or "lm_head"
   bool json = false;
   bool list_all = false;
+  std::optional<std::filesystem::path> html;
 };
 
 struct LabelledPath {
@@ -83,7 +84,10 @@ void add_diff_command(CLI::App& app, int& exit_status);
 // its progress if standard error is a terminal.
 DiffResult diff_runs(const std::vector<LabelledPath>& runs, const DiffOptions& options);
 
-// Prints the text or JSON report, and returns the exit status: 0 or 1.
+// If the options ask for the page.
+void write_html(const DiffResult& result, const DiffOptions& options);
+
+// Writes the page, prints the text or JSON report, and returns the exit status: 0 or 1.
 int emit_reports(const DiffResult& result, const DiffOptions& options);
 
 // The reports' first line, with no newline: "DIFFERENT: 3 of 80 tensors differ; 77 are identical".

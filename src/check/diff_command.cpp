@@ -3,10 +3,12 @@
 #include <charconv>
 #include <cmath>
 
+#include "src/check/html_report.hpp"
 #include "src/check/progress.hpp"
 #include "src/check/reports.hpp"
 #include "src/compare/describe.hpp"
 #include "src/support/command_line.hpp"
+#include "src/support/output_file.hpp"
 
 namespace repro::check {
 namespace {
@@ -84,6 +86,11 @@ void add_diff_options(CLI::App& command, DiffOptions& options) {
                  "Tensors whose argmax to follow. Default: those named like logits or lm_head");
   command.add_flag("--all", options.list_all, "Describe every tensor that differs in full");
   command.add_flag("--json", options.json, "Print the report as JSON");
+  command
+      .add_option_function<std::string>(
+          "--html", [&options](const std::string& path) { options.html = path; },
+          "Also write the report to this page, with maps and a plot by layer")
+      ->type_name("FILE");
 }
 
 void add_diff_command(CLI::App& app, int& exit_status) {
@@ -109,7 +116,24 @@ void add_diff_command(CLI::App& app, int& exit_status) {
   });
 }
 
+void write_html(const DiffResult& result, const DiffOptions& options) {
+  if (!options.html) return;
+  // As in `diff --html a.npy b.npy c.npy`, where the page's name was left out.
+  if (dumps::looks_like_dump(*options.html, {})) {
+    throw std::runtime_error(
+        fmt::format("--html would write the page to {}, which is named like a dump", options.html->string()));
+  }
+  for (const RunSummary& run : result.runs) {
+    std::error_code ignored;
+    if (!std::filesystem::equivalent(run.path, *options.html, ignored)) continue;
+    throw std::runtime_error(fmt::format("--html would replace the input {}", run.path));
+  }
+  const std::string page = html_report(result);
+  support::write_file(*options.html, {std::as_bytes(std::span(page))});
+}
+
 int emit_reports(const DiffResult& result, const DiffOptions& options) {
+  write_html(result, options);
   const char* no_colour = std::getenv("NO_COLOR");
   const bool colour = is_terminal(STDOUT_FILENO) && (no_colour == nullptr || *no_colour == '\0');
   const std::string report =

@@ -110,6 +110,7 @@ int report_bytes(const std::vector<LabelledPath>& outputs, const DiffOptions& op
       "Compared as bytes{}: {}",
       asks_for_numbers(options) ? ", so no tolerance, slice, filter or type applies" : "", reason));
   if (options.json) return emit_reports(result, options);
+  write_html(result, options);
 
   if (same) {
     fmt::print("IDENTICAL: {} runs wrote the same {}\n", outputs.size(),

@@ -204,5 +204,30 @@ TEST_F(Diff, ReadsALargeTensorAheadInOrder) {
   EXPECT_THAT(report(1, with_slice(":,0")), HasSubstr("[4000]  A 235 (0xeb)  B 236 (0xec)"));
 }
 
+TEST_F(Diff, WritesAPageThatMapsDifferencesAndKeepsNamesAsText) {
+  const std::string name = "</title><script>alert('x')</script>&";
+  const std::string a = save("a", {{"1", {1}}, {name, {1, 2, 3, 4, 5, 6}, {2, 3}}});
+  const std::string b = save("<b>", {{"1", {1}}, {name, {1, 2, 3, 4, 5, 60}, {2, 3}}});
+  report(1, {a, b, "--html", folder / "page.html"});
+  const std::string page = read_text(folder / "page.html");
+  EXPECT_THAT(page, AllOf(HasSubstr("DIFFERENT: 1 of 2 tensors"), HasSubstr("Growth by layer"),
+                          HasSubstr("&#60;script&#62;"), HasSubstr("&#60;b&#62;.safetensors"),
+                          Not(HasSubstr("<script")), Not(HasSubstr("src="))));
+  EXPECT_THAT(page, HasSubstr(R"(d="M2 1h1v1H2z")")) << "the map should have one cell, at row 1 and column 2";
+
+  report(0, {a, a, "--html", folder / "page.html"});
+  EXPECT_THAT(read_text(folder / "page.html"), AllOf(HasSubstr("IDENTICAL"), Not(HasSubstr("<svg"))));
+}
+
+TEST_F(Diff, NeverWritesThePageOverADump) {
+  const std::string a = save("a", {{"x", {1}}});
+  const std::string raw = write("raw", bytes_of({1}));
+  const std::string before = read_text(a);
+  EXPECT_THAT(report(2, {"--html", a, raw, raw, "--dtype", "f32"}), HasSubstr("named like a dump"));
+  EXPECT_THAT(report(2, {raw, raw, "--dtype", "f32", "--html", raw}), HasSubstr("would replace the input"));
+  EXPECT_EQ(read_text(a), before);
+  EXPECT_EQ(read_text(raw), bytes_of({1}));
+}
+
 }  // namespace
 }  // namespace repro::tests
