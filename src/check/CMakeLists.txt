@@ -1,11 +1,6 @@
-add_executable(repro-check main.cpp compute.cpp selftest.cpp)
-repro_skip_optimising(main.cpp compute.cpp selftest.cpp)
-target_sources(repro-check PRIVATE diff.cpp diff_command.cpp json_report.cpp matching.cpp progress.cpp read_ahead.cpp
-                                   tensor_set.cpp text_report.cpp)
-target_sources(repro-check PRIVATE html_figures.cpp html_report.cpp)
-repro_skip_optimising(html_figures.cpp html_report.cpp)
-repro_skip_optimising(diff_command.cpp json_report.cpp text_report.cpp)
+set(glue compute.cpp diff_command.cpp html_figures.cpp html_report.cpp json_report.cpp machine.cpp main.cpp manifest.cpp
+         process.cpp record.cpp run.cpp run_outputs.cpp selftest.cpp text_report.cpp)
+repro_skip_optimising(${glue})
+add_executable(repro-check ${glue} diff.cpp matching.cpp progress.cpp read_ahead.cpp run_report.cpp tensor_set.cpp)
 target_link_libraries(repro-check PRIVATE repro_dumps CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(repro-check PRIVATE REPRO_VERSION="${PROJECT_VERSION}")
-target_sources(repro-check PRIVATE machine.cpp manifest.cpp process.cpp record.cpp run.cpp run_outputs.cpp run_report.cpp)
-repro_skip_optimising(machine.cpp manifest.cpp process.cpp record.cpp run.cpp run_outputs.cpp)

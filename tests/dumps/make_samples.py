@@ -1,6 +1,7 @@
 """Writes samples/ with NumPy, ml_dtypes, safetensors and PyTorch, and what each file holds by their account.
 
-expected.tsv has a line for each tensor (file, name, type, shape, row-major little-endian bytes in hex), or for
+expected.tsv has a line for each tensor (file, name, type, shape, row-major little-endian bytes in hex), or
+for
 a file that must be refused (file, "!", part of the message).
 """
 
@@ -87,9 +88,9 @@ def write_torch():
     save(
         "types.pt",
         tensors_of(
-            "bool uint8 int8 int16 int32 int64 uint16 uint32 uint64 float16 bfloat16 float32 float64 complex32 "
-            "complex64 complex128 float8_e4m3fn float8_e5m2 float8_e4m3fnuz float8_e5m2fnuz float8_e8m0fnu "
-            "float4_e2m1fn_x2"
+            "bool uint8 int8 int16 int32 int64 uint16 uint32 uint64 float16 bfloat16 float32 float64 "
+            "complex32 complex64 complex128 float8_e4m3fn float8_e5m2 float8_e4m3fnuz float8_e5m2fnuz "
+            "float8_e8m0fnu float4_e2m1fn_x2"
         ),
     )
     views = {"row": x[1], "whole": x, "permuted": x.permute(2, 0, 1), "steps": x[1:, ::2, 1::3]}
