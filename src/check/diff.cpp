@@ -201,6 +201,9 @@ void add_notes(const std::vector<Match>& matches, const std::vector<TensorSet>& 
       std::ranges::equal(std::span(a.shape).subspan(1), std::span(b.shape).subspan(1))) {
     result.notes.emplace_back("to compare batches of two sizes, pick a row of each run: --slice 0 --slice 5");
   }
+  if (result.has_text && a.shape != b.shape) {
+    result.notes.emplace_back("text has one axis or two unless you give its shape, as in --shape 4,1");
+  }
   if (result.has_text && a.type != b.type &&
       (a.type == compare::ElementType::f64 || b.type == compare::ElementType::f64)) {
     result.notes.push_back(fmt::format("text is read as f64 unless you give its type: --dtype {}",

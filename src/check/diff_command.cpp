@@ -1,4 +1,5 @@
 #include <unistd.h>
+#include <fstream>
 
 #include <charconv>
 #include <cmath>
@@ -119,14 +120,13 @@ void add_diff_command(CLI::App& app, int& exit_status) {
 void write_html(const DiffResult& result, const DiffOptions& options) {
   if (!options.html) return;
   // As in `diff --html a.npy b.npy c.npy`, where the page's name was left out.
-  if (dumps::looks_like_dump(*options.html, {})) {
-    throw std::runtime_error(
-        fmt::format("--html would write the page to {}, which is named like a dump", options.html->string()));
-  }
-  for (const RunSummary& run : result.runs) {
-    std::error_code ignored;
-    if (!std::filesystem::equivalent(run.path, *options.html, ignored)) continue;
-    throw std::runtime_error(fmt::format("--html would replace the input {}", run.path));
+  if (std::filesystem::is_regular_file(*options.html)) {
+    std::string start(5, '\0');
+    const bool has_content = std::ifstream(*options.html).read(start.data(), std::ssize(start)).gcount() > 0;
+    if (has_content && start != "<!DOC") {
+      throw std::runtime_error(
+          fmt::format("--html would replace {}, which is not a page", options.html->string()));
+    }
   }
   const std::string page = html_report(result);
   support::write_file(*options.html, {std::as_bytes(std::span(page))});

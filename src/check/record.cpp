@@ -92,14 +92,15 @@ struct Findings {
   }
 };
 
-// The manifest keeps no file's extension, so these patterns see names alone.
-bool is_wanted(const Match& match, const NameFilter& filter) {
-  const auto is_matched = [&name = match.name](const std::vector<std::string>& patterns) {
-    const std::size_t colon = name.find(':');
-    return matches_any(patterns, name) || matches_any(patterns, name.substr(colon + 1)) ||
-           matches_any(patterns, name.substr(0, colon));
-  };
-  return (filter.only.empty() || is_matched(filter.only)) && !is_matched(filter.ignore);
+bool is_wanted(const Match& match, NameFilter filter) {
+  if (match.in_runs[0] != nullptr) return selects(filter, *match.in_runs[0]);
+  // The manifest keeps no file's extension, so a missing tensor is wanted if its file may have had the one
+  // asked for.
+  StoredTensor missing = *match.in_runs[1];
+  missing.file_path = missing.file_key;
+  for (const std::string& pattern : std::vector(filter.only))
+    filter.only.push_back(fs::path(pattern).replace_extension());
+  return selects(filter, missing);
 }
 
 Findings compare_with(const Manifest& manifest, const TensorSet& set, const NameFilter& filter) {

@@ -32,9 +32,10 @@ std::vector<fs::path> files_at(const fs::path& path) {
 }
 
 // File times advance in ticks, and a quick run could write within the tick of the run before.
-void wait_for_tick_after(std::int64_t changed_ns) {
-  const std::chrono::nanoseconds tick = changed_ns % kSecondNs == 0 ? 2000ms : 20ms;
-  const auto age = std::chrono::system_clock::now().time_since_epoch() - std::chrono::nanoseconds(changed_ns);
+void wait_for_tick_after(std::int64_t modified_ns) {
+  const std::chrono::nanoseconds tick = modified_ns % kSecondNs == 0 ? 2000ms : 20ms;
+  const auto age =
+      std::chrono::system_clock::now().time_since_epoch() - std::chrono::nanoseconds(modified_ns);
   std::this_thread::sleep_for(std::min(tick, tick - age));
 }
 
@@ -64,7 +65,7 @@ void KeptOutputs::discard() const { fs::remove_all(root_); }
 WatchedOutput::WatchedOutput(fs::path path, std::vector<std::string> ignored)
     : path_(std::move(path)), ignored_(std::move(ignored)), before_(stamp_files()) {
   std::int64_t newest_ns = 0;
-  for (const auto& [file, stamp] : before_) newest_ns = std::max(newest_ns, stamp.changed_ns);
+  for (const auto& [file, stamp] : before_) newest_ns = std::max(newest_ns, stamp.modified_ns);
   wait_for_tick_after(newest_ns);
 }
 
@@ -75,7 +76,7 @@ WatchedOutput::Stamps WatchedOutput::stamp_files() const {
     struct stat status = {};
     if (stat(file.c_str(), &status) != 0)
       throw std::system_error(errno, std::generic_category(), shown(file));
-    stamps[file] = {status.st_ino, status.st_ctim.tv_sec * kSecondNs + status.st_ctim.tv_nsec};
+    stamps[file] = {status.st_ino, status.st_mtim.tv_sec * kSecondNs + status.st_mtim.tv_nsec};
   }
   return stamps;
 }

@@ -35,10 +35,10 @@ class WatchedOutput {
   [[nodiscard]] std::filesystem::path copy_into(const std::filesystem::path& folder) const;
 
  private:
-  // Any write changes it, even one that then restores the modification time, as `cp -p` does.
+  // Not the time of the last change, which chmod or a new link would move without a write.
   struct Stamp {
     std::uint64_t inode;
-    std::int64_t changed_ns;
+    std::int64_t modified_ns;
     bool operator==(const Stamp&) const = default;
   };
   using Stamps = std::map<std::filesystem::path, Stamp>;

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <fstream>
 #include <iterator>
+#include <set>
+#include <utility>
 
 #include "src/compare/describe.hpp"
 #include "src/dumps/text.hpp"
@@ -122,12 +124,51 @@ int report_bytes(const std::vector<LabelledPath>& outputs, const DiffOptions& op
   return same ? 0 : 1;
 }
 
+// Whether the files agree in what diff passes over: all of a file that is no dump, and a table's remarks.
+bool rest_agrees(const std::vector<LabelledPath>& files, const dumps::ReadOptions& read) {
+  const fs::path& first = files.front().path;
+  if (!dumps::looks_like_dump(first, read)) {
+    return std::ranges::all_of(files, [&](const LabelledPath& file) {
+      return fs::file_size(file.path) == fs::file_size(first) &&
+             std::cmp_equal(first_difference(first, file.path).offset, fs::file_size(first));
+    });
+  }
+  const auto remarks = [&](const LabelledPath& file) {
+    return dumps::words_of(*dumps::open_dump(file.path, read)).remarks;
+  };
+  return std::ranges::count(files, remarks(files.front()), remarks) == std::ssize(files);
+}
+
+int report_folders(const std::vector<LabelledPath>& outputs, const DiffOptions& options) {
+  DiffResult result = diff_runs(outputs, options);
+  if (result.first_failure() != nullptr || !options.filter.only.empty()) return emit_reports(result, options);
+  std::set<fs::path> names;
+  for (const LabelledPath& output : outputs) {
+    for (const auto& entry : fs::recursive_directory_iterator(output.path)) {
+      if (entry.is_regular_file()) names.insert(entry.path().lexically_relative(output.path));
+    }
+  }
+  for (const fs::path& name : names) {
+    std::vector<LabelledPath> files = outputs;
+    for (LabelledPath& file : files) {
+      if (fs::exists(file.path /= name)) continue;
+      throw std::runtime_error(printable(fmt::format("{} did not write {}", file.label, name.string())));
+    }
+    if (rest_agrees(files, options.read)) continue;
+    return report_bytes(
+        files, options,
+        fmt::format("{} differs, though the tensors agree; --ignore leaves it out", name.string()));
+  }
+  for (RunSummary& run : result.runs) run.skipped_files.clear();
+  return emit_reports(result, options);
+}
+
 }  // namespace
 
 int report_outputs(const std::vector<LabelledPath>& outputs, const DiffOptions& options) {
   std::vector<dumps::TextWords> words;
   for (const auto& [label, path] : outputs) {
-    if (fs::is_directory(path)) return emit_reports(diff_runs(outputs, options), options);
+    if (fs::is_directory(path)) return report_folders(outputs, options);
     try {
       words.push_back(dumps::words_of(*dumps::open_dump(path, options.read)));
     } catch (const dumps::BadTable& fault) {

@@ -98,14 +98,6 @@ std::vector<std::size_t> order_of(const dumps::Dump& dump) {
   return order;
 }
 
-bool selects(const NameFilter& filter, const std::array<std::string, 3>& names) {
-  const auto matched_by = [&names](const std::vector<std::string>& patterns) {
-    return std::ranges::any_of(
-        names, [&](const auto& name) { return !name.empty() && matches_any(patterns, name); });
-  };
-  return names[0].empty() || ((filter.only.empty() || matched_by(filter.only)) && !matched_by(filter.ignore));
-}
-
 // A note that many files give is kept once.
 class NoteCollector {
  public:
@@ -137,6 +129,18 @@ class NoteCollector {
 
 }  // namespace
 
+bool selects(const NameFilter& filter, const StoredTensor& tensor) {
+  const std::string& name = tensor.info.name;
+  const std::array names{
+      name, name.substr(std::min(tensor.file_key.empty() ? 0 : tensor.file_key.size() + 1, name.size())),
+      tensor.file_path};
+  const auto matched_by = [&names](const std::vector<std::string>& patterns) {
+    return std::ranges::any_of(
+        names, [&](const auto& each) { return !each.empty() && matches_any(patterns, each); });
+  };
+  return name.empty() || ((filter.only.empty() || matched_by(filter.only)) && !matched_by(filter.ignore));
+}
+
 TensorSet::TensorSet(const fs::path& path, const dumps::ReadOptions& options, const NameFilter& filter)
     : options_(options) {
   with_printable_errors([&] {
@@ -149,11 +153,11 @@ TensorSet::TensorSet(const fs::path& path, const dumps::ReadOptions& options, co
       const std::shared_ptr<dumps::Dump> dump = open(files_.size() - 1);
       const std::size_t tensors_before = tensors.size();
       for (const std::size_t index : order_of(*dump)) {
-        StoredTensor tensor{dump->tensors[index], file.key, dump->tensors.size() == 1, files_.size() - 1,
-                            index};
+        StoredTensor tensor{dump->tensors[index], file.key, dump->tensors.size() == 1,
+                            files_.size() - 1,    index,    file.path};
         const std::string& own_name = dump->tensors[index].name;
         if (is_folder) tensor.info.name = own_name.empty() ? file.key : file.key + ':' + own_name;
-        if (!selects(filter, {tensor.info.name, own_name, file.path})) {
+        if (!selects(filter, tensor)) {
           ++filtered_out;
         } else if (names.insert(tensor.info.name).second) {
           tensors.push_back(std::move(tensor));

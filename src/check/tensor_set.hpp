@@ -21,7 +21,10 @@ struct StoredTensor {
   bool alone_in_file = false;
   std::size_t file = 0;
   std::size_t index_in_file = 0;
+  std::string file_path = {};  // within the folder; a manifest does not keep it
 };
+
+bool selects(const NameFilter& filter, const StoredTensor& tensor);
 
 // Reads every header when it is made, and keeps one file open at a time. Errors are std::runtime_error.
 class TensorSet {

@@ -208,7 +208,8 @@ void mark_decoded(const Decoded<Real>& a, const Decoded<Real>& b, const Toleranc
   for (std::size_t i = 0, count = a.count; i < count; ++i) {
     const Pair pair(a, b, i);
     const double gap = std::is_same_v<Real, double> ? pair.gap() : std::abs(double{pair.a} - pair.b);
-    const Bits close = Bits{pair.steps <= most_steps} | Bits{gap <= atol + rtol * std::abs(pair.b)};
+    const Bits close =
+        Bits{pair.steps <= most_steps} | (Bits{gap <= atol + rtol * std::abs(pair.b)} & Bits{gap < INFINITY});
     const Bits equal = Bits{pair.changed == 0} & Bits{pair.steps == 0};
     marks[i] = (equal | (pair.a_is_nan & pair.b_is_nan) | (close & Bits{pair.larger < kInfinity<Real>})) ^ 1;
   }

@@ -219,12 +219,16 @@ TEST_F(Diff, WritesAPageThatMapsDifferencesAndKeepsNamesAsText) {
   EXPECT_THAT(read_text(folder / "page.html"), AllOf(HasSubstr("IDENTICAL"), Not(HasSubstr("<svg"))));
 }
 
+TEST_F(Diff, AGapThatOverflowsIsBeyondAnyTolerance) {
+  report(1, {write("a.txt", "1.7e308\n"), write("b.txt", "-1.7e308\n"), "--rtol", "1.5"});
+}
+
 TEST_F(Diff, NeverWritesThePageOverADump) {
   const std::string a = save("a", {{"x", {1}}});
   const std::string raw = write("raw", bytes_of({1}));
   const std::string before = read_text(a);
-  EXPECT_THAT(report(2, {"--html", a, raw, raw, "--dtype", "f32"}), HasSubstr("named like a dump"));
-  EXPECT_THAT(report(2, {raw, raw, "--dtype", "f32", "--html", raw}), HasSubstr("would replace the input"));
+  EXPECT_THAT(report(2, {"--html", a, raw, raw, "--dtype", "f32"}), HasSubstr("is not a page"));
+  EXPECT_THAT(report(2, {raw, raw, "--dtype", "f32", "--html", raw}), HasSubstr("is not a page"));
   EXPECT_EQ(read_text(a), before);
   EXPECT_EQ(read_text(raw), bytes_of({1}));
 }

@@ -96,7 +96,7 @@ TEST_F(Rerun, NeverPassesAStaleOutputNorTouchesIt) {
   expect(run({"--output", out / "once.csv"}, "[ -e $0/once.csv ] || echo 1 > $0/once.csv"), 2,
          {"run 2", "stale"});
   expect(run({"--output", out}, "echo 1 > $0/once.csv"), 2, {"old.csv, which is stale"});
-  expect(run({"--output", out, "--ignore", "old.csv"}, "cp -p $0/old.csv $0/once.csv"), 0);
+  expect(run({"--output", out, "--ignore", "old.csv"}, "cp $0/old.csv $0/once.csv"), 0);
   EXPECT_EQ(read_text(out / "old.csv"), "7\n");
 }
 
@@ -105,6 +105,37 @@ TEST_F(Rerun, KeepsEachRunsFolderWhenTheyDiffer) {
          1, {"deep/y", "is kept in"});
   EXPECT_EQ(read_text(kept() / "run-2/deep/y.csv"), "2\n");
   EXPECT_EQ(read_text(out / "1/deep/y.csv"), "1\n");
+}
+
+TEST_F(Rerun, ComparesAllThatAFolderHolds) {
+  const Words flags{"--vary", "X=1,2", "--output", out};
+  const std::string steady = "echo 1.5 > $0/y.csv; ";
+  expect(run(flags, steady + "echo same > $0/result.json"), 0);
+  expect(run(flags, steady + "echo $X > $0/result.json"), 1, {"result.json differs"});
+  expect(run(flags, "echo same > $0/result.json; printf '# checksum x%s\\n1.5\\n' $X > $0/y.csv"), 1,
+         {"y.csv differs"});
+  expect(run({"--vary", "X=1,2", "--output", out, "--ignore", "*.json"}, steady + "echo $X > $0/result.json"),
+         0);
+}
+
+TEST_F(Rerun, NewPermissionsDoNotMakeAnOutputFresh) {
+  write_text(out / "y.csv", "1.5\n");
+  expect(run({"--output", out / "y.csv"}, "chmod 600 $0/y.csv"), 2, {"stale"});
+}
+
+using VerifyFilters = InFolder;
+
+TEST_F(VerifyFilters, SelectByFileNameAsDiffsDo) {
+  write_text(out / "h.csv", "1.5\n");
+  write_text(out / "z.txt", "2.5\n");
+  const std::string manifest = folder / "golden.json";
+  expect(run_program("repro-check", {"record", out, "-o", manifest}), 0);
+  const Words both{"verify", manifest, out, "--only", "*.csv", "--only", "z"};
+  write_text(out / "h.csv", "3.5\n");
+  expect(run_program("repro-check", both), 1, {"1 changed"});
+  expect(run_program("repro-check", {"verify", manifest, out, "--ignore", "h.csv"}), 0);
+  fs::remove(out / "h.csv");
+  expect(run_program("repro-check", both), 1, {"1 missing"});
 }
 
 TEST_F(Rerun, RefusesBadUsageBeforeAnyRun) {
