@@ -151,7 +151,8 @@ int report_folders(const std::vector<LabelledPath>& outputs, const DiffOptions& 
   for (const fs::path& name : names) {
     std::vector<LabelledPath> files = outputs;
     for (LabelledPath& file : files) {
-      if (fs::exists(file.path /= name)) continue;
+      file.path /= name;
+      if (fs::exists(file.path)) continue;
       throw std::runtime_error(printable(fmt::format("{} did not write {}", file.label, name.string())));
     }
     if (rest_agrees(files, options.read)) continue;
