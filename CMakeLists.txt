@@ -11,6 +11,7 @@ endif()
 option(REPRO_CUDA "Build the GPU kernels" ${found_cuda})
 option(REPRO_PROGRAMS "Build repro-check, repro-bench and repro::testing" ${PROJECT_IS_TOP_LEVEL})
 option(REPRO_TESTS "Build the tests" OFF)
+set(REPRO_GPUS "80;90;100" CACHE STRING "The GPU generations to build the portable kernels for")
 option(REPRO_WERROR "Treat compiler warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)

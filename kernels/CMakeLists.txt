@@ -13,7 +13,8 @@ if(REPRO_CUDA)
   # Each kernel names its own GPUs.
   set_target_properties(repro_cuda PROPERTIES CUDA_ARCHITECTURES OFF)
   set_source_files_properties(cuda/ordered_gemm_sm90.cu PROPERTIES COMPILE_OPTIONS -gencode=arch=compute_90a,code=sm_90a)
+  list(TRANSFORM REPRO_GPUS REPLACE ".+" "-gencode=arch=compute_\\0,code=sm_\\0" OUTPUT_VARIABLE gencodes)
   set_source_files_properties(
     cuda/ordered_gemm_sm80.cu cuda/combine.cu cuda/ordered_reduce.cu cuda/exact_reduce.cu
-    PROPERTIES COMPILE_OPTIONS "-gencode=arch=compute_80,code=sm_80;-gencode=arch=compute_90,code=sm_90;-gencode=arch=compute_100,code=sm_100")
+    PROPERTIES COMPILE_OPTIONS "${gencodes}")
 endif()
