@@ -2,9 +2,11 @@
 #pragma once
 
 #include "kernels/arith/enclosure.hpp"
+#include "kernels/arith/formats.hpp"
 #include "kernels/arith/square_root.hpp"
-#include "kernels/problem.hpp"
+#include "kernels/strided_matrix.hpp"
 #include "repro/detail/fixed_point.hpp"
+#include "repro/options.hpp"
 
 namespace repro {
 

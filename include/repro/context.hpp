@@ -53,7 +53,7 @@ class Context {
   Context& operator=(const Context&) = delete;
   ~Context();
 
-  /// The arithmetic that inputs of this type get when a call names none.
+  /// The arithmetic that inputs of this type get when a call names none. f32 with a 16-bit type gets f32's.
   [[nodiscard]] Arithmetic default_arithmetic(DType input) const;
 
   /// The device, for people: "NVIDIA H200 (sm_90, 132 SMs)" or "CPU (avx2, 8 threads)".

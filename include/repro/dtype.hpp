@@ -7,13 +7,18 @@
 
 #include "repro/detail/host_device.hpp"
 
-// CUDA's 16-bit types, declared so that pointers to them make views without a CUDA header.
-struct __half;         // NOLINT(bugprone-reserved-identifier,readability-identifier-naming)
-struct __nv_bfloat16;  // NOLINT(bugprone-reserved-identifier,readability-identifier-naming)
+// CUDA's small types, declared so that pointers to them make views without a CUDA header.
+// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+struct __half;
+struct __nv_bfloat16;
+struct __nv_fp8_e4m3;
+struct __nv_fp8_e5m2;
+// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
 
 namespace repro {
 
-enum class DType : std::uint8_t { f16, bf16, f32, f64 };
+/// Every operation takes the first four. The 8-bit floats and the integers are for matrix products.
+enum class DType : std::uint8_t { f16, bf16, f32, f64, e4m3, e5m2, i8, i32 };
 
 /// The storage of an IEEE binary16 number. It has no arithmetic.
 struct Float16 {
@@ -25,12 +30,22 @@ struct BFloat16 {
   std::uint16_t bits;
 };
 
+/// The storage of an 8-bit float with no infinity, whose greatest value is 448. It has no arithmetic.
+struct Float8E4M3 {
+  std::uint8_t bits;
+};
+
+/// The storage of an 8-bit float that is the upper half of a binary16. It has no arithmetic.
+struct Float8E5M2 {
+  std::uint8_t bits;
+};
+
 /// Bytes in one element.
 REPRO_HOST_DEVICE constexpr int size_of(DType dtype) {
-  return dtype == DType::f64 ? 8 : dtype == DType::f32 ? 4 : 2;
+  return 0x41118422 >> 4 * (static_cast<int>(dtype) & 7) & 15;  // a digit for each type, from the right
 }
 
-/// "f16", "bf16", "f32" or "f64".
+/// The enumerator's name, such as "bf16".
 std::string_view name(DType dtype);
 
 /// The DType of the C++ type T.
@@ -43,6 +58,14 @@ REPRO_HOST_DEVICE constexpr DType dtype_of() {
     return DType::bf16;
   } else if constexpr (std::is_same_v<Element, double>) {
     return DType::f64;
+  } else if constexpr (std::is_same_v<Element, Float8E4M3> || std::is_same_v<Element, __nv_fp8_e4m3>) {
+    return DType::e4m3;
+  } else if constexpr (std::is_same_v<Element, Float8E5M2> || std::is_same_v<Element, __nv_fp8_e5m2>) {
+    return DType::e5m2;
+  } else if constexpr (std::is_same_v<Element, std::int8_t>) {
+    return DType::i8;
+  } else if constexpr (std::is_same_v<Element, std::int32_t>) {
+    return DType::i32;
   } else {
     static_assert(std::is_same_v<Element, float>,
                   "not an element type of repro: fill in the view's fields instead");

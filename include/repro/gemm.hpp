@@ -11,8 +11,8 @@ namespace repro {
 
 /// c = alpha * a * b + beta * c + bias, where a is M x K, b is K x N and c is M x N.
 ///
-/// a and b are both bf16 or both f16; c has their type or f32. The bits of c(i, j) depend only on row i of a,
-/// column j of b, the old c(i, j) and `options`: not on M, N, the layout, the device or the run.
+/// docs/gemm.md lists the types. The bits of c(i, j) depend only on row i of a, column j of b, their scales,
+/// the old c(i, j) and `options`: not on M, N, the layout, the form of the call, the device or the run.
 ///
 /// On a GPU the call neither allocates nor synchronises, so it can be captured in a CUDA graph.
 /// Throws `Error` with c untouched if the arguments do not fit together, c overlaps an input or itself, the
@@ -20,11 +20,36 @@ namespace repro {
 void gemm(const Context& context, const ConstMatrixView& a, const ConstMatrixView& b, const MatrixView& c,
           const GemmOptions& options = {});
 
+/// One product for each matrix of c. The counts of a and b must divide c's: with fewer, each matrix serves
+/// that many products in a row, as a key head serves its query heads.
+///
+/// A GPU cannot check what an array of pointers holds. Each must be aligned to its element, and no matrix of
+/// c may overlap another or an input.
+void gemm(const Context& context, const ConstMatrixBatch& a, const ConstMatrixBatch& b, const MatrixBatch& c,
+          const GemmOptions& options = {});
+
+/// One product for each matrix of b, as in a mixture of experts. Matrix g takes the rows of a and c from
+/// `group_ends[g - 1]`, or 0, up to `group_ends[g]`. A group may be empty. Later rows of c are left alone.
+///
+/// `group_ends` is i32, in the context's kind of memory, so a graph may be replayed with other groups. A CPU
+/// refuses ends that decrease or pass M. A GPU cannot, and moves them to the nearest value that does neither.
+void gemm(const Context& context, const ConstMatrixView& a, const ConstMatrixBatch& b, const MatrixView& c,
+          const ConstVectorView& group_ends, const GemmOptions& options = {});
+
+/// Row t of `out` is the sum over slots s of weights(t, s) * row rows(t, s) of `outputs`: from +0, by one f32
+/// fused multiply-add for each slot in ascending order, and rounded once at the end.
+///
+/// `rows` is i32; a slot whose row lies outside `outputs`, such as -1, is skipped. The others may each be
+/// bf16, f16 or f32. It is queued, and fails, as `gemm` is and does, and needs no scratch.
+void combine_experts(const Context& context, const ConstMatrixView& outputs, const ConstMatrixView& rows,
+                     const ConstMatrixView& weights, const MatrixView& out);
+
 /// y = alpha * a * x + beta * y + bias, where a is M x K, x has K elements, and y and the bias have M.
 ///
-/// Ordered, it is `gemm` of the one row x by a transposed, with the same types, bits and scratch.
-/// Exact, the whole expression is rounded once: a and x share any type, y and the bias may each have any, and
-/// `arithmetic` and `split_k` change nothing. It is queued, and fails, as `gemm` is and does.
+/// Ordered, it is `gemm` of the one row x by a transposed, with the same types, bits and scratch; `scale_a`
+/// is a's and `scale_b` x's. Exact, the whole expression is rounded once: a and x share a type from f16 to
+/// f64, y and the bias may each have any of those, and `arithmetic` and `split_k` change nothing. It is
+/// queued, and fails, as `gemm` is and does.
 void gemv(const Context& context, const ConstMatrixView& a, const ConstVectorView& x, const VectorView& y,
           const GemmOptions& options = {});
 
@@ -33,9 +58,15 @@ struct ScratchSize {
   std::size_t preferred_bytes = 0;  ///< With this much, it runs at its fastest.
 };
 
-/// The scratch that `gemm` wants for these arguments: none on a CPU, and none with `split_k` 1.
-/// The views' `data` may be null, which counts as aligned.
+/// The scratch that `gemm` wants for these arguments. A CPU wants none. A GPU wants some for `split_k` above
+/// 1, and to pack 8-bit or tf32 operands whose lines are not contiguous and 16-byte aligned. The views'
+/// `data` may be null, which counts as aligned.
 ScratchSize gemm_scratch_size(const Context& context, const ConstMatrixView& a, const ConstMatrixView& b,
                               const ConstMatrixView& c, const GemmOptions& options = {});
+ScratchSize gemm_scratch_size(const Context& context, const ConstMatrixBatch& a, const ConstMatrixBatch& b,
+                              const ConstMatrixBatch& c, const GemmOptions& options = {});
+ScratchSize gemm_scratch_size(const Context& context, const ConstMatrixView& a, const ConstMatrixBatch& b,
+                              const ConstMatrixView& c, const ConstVectorView& group_ends,
+                              const GemmOptions& options = {});
 
 }  // namespace repro

@@ -19,12 +19,31 @@ std::string_view name(Mode mode);
 
 /// How a chain adds its products.
 enum class Arithmetic : std::uint8_t {
-  hopper,  ///< The tensor cores of sm_90 and sm_100. Any CPU replays it.
-  ampere,  ///< The tensor cores of sm_80 to sm_89. Any CPU replays it.
+  hopper,   ///< The tensor cores of sm_90, and of sm_100 except for 8-bit floats. Any CPU replays it.
+  ampere,   ///< The tensor cores of sm_80 to sm_89. Any CPU replays it.
+  ieee,     ///< One fused multiply-add for each product, on every CPU and GPU.
+  integer,  ///< The exact sum of i8 products, on every CPU and GPU.
 };
 
-/// "hopper" or "ampere".
+/// The enumerator's name.
 std::string_view name(Arithmetic arithmetic);
+
+/// What one scale factor covers. An operand's lines are a's rows, or b's columns: each has K elements.
+enum class Scaling : std::uint8_t {
+  tensor,         ///< everything: the factors are 1 x 1
+  row,            ///< a line: they are lines x 1
+  block_1x128,    ///< 128 k of a line: they are lines x ceil(K / 128)
+  block_128x128,  ///< 128 k of 128 lines: they are ceil(lines / 128) x ceil(K / 128)
+};
+
+/// The factors that an 8-bit operand's values stand multiplied by. i8 takes `tensor` and `row`.
+struct Scale {
+  Scaling kind = Scaling::tensor;
+  /// f32, in the context's kind of memory.
+  ConstMatrixView factors;
+  /// Elements between the factors of one of the operand's matrices and those of the next.
+  std::int64_t batch_stride = 0;
+};
 
 struct ReduceOptions {
   Mode mode = Mode::ordered;
@@ -33,16 +52,23 @@ struct ReduceOptions {
 struct GemmOptions {
   Mode mode = Mode::ordered;
   /// Unset, it is `Context::default_arithmetic`. Naming it pins the bits: a device that lacks it refuses.
+  /// With f32 inputs, `hopper` and `ampere` mean tf32.
   std::optional<Arithmetic> arithmetic = std::nullopt;
   /// A power of two. K is cut into this many leaves, whose sums are added in a fixed tree.
   std::int64_t split_k = 1;
-  /// Ordered mode rounds it to the accumulator's type (f32 for 16-bit inputs); exact mode takes it as it is.
+  /// Ordered mode rounds it to the accumulator's type (f32, or f64 for f64); exact mode takes it as it is.
   /// If it is then zero, A and B are not read.
   double alpha = 1;
   /// Taken like alpha. If it is then zero, C is not read.
   double beta = 0;
-  /// N values, added to every row. Of the input type or f32; in exact mode, of any type.
+  /// N values, added to every row. Of an input's type, the output's or the accumulator's; in exact mode, of
+  /// any float type.
   std::optional<ConstVectorView> bias = std::nullopt;
+  /// Elements between the bias of one product of a batch, or of one group, and that of the next.
+  std::int64_t bias_batch_stride = 0;
+  /// For 8-bit inputs. One that is unset counts as 1.
+  std::optional<Scale> scale_a = std::nullopt;
+  std::optional<Scale> scale_b = std::nullopt;
 };
 
 }  // namespace repro

@@ -37,6 +37,30 @@ struct BasicMatrixView {
 using MatrixView = BasicMatrixView<void>;
 using ConstMatrixView = BasicMatrixView<const void>;
 
+/// `count` matrices that differ from `first` only in their addresses.
+template <class Void>
+struct BasicMatrixBatch {
+  std::int64_t count = 0;
+  BasicMatrixView<Void> first;
+  /// Matrix i is at `first.data + i * stride`.
+  std::int64_t stride = 0;
+  /// If this is set, matrix i is at `pointers[i]` instead. The array is in the context's kind of memory.
+  Void* const* pointers = nullptr;
+
+  /// The same memory, with each matrix's rows and columns exchanged.
+  [[nodiscard]] constexpr BasicMatrixBatch transposed() const {
+    return {count, first.transposed(), stride, pointers};
+  }
+
+  template <std::same_as<const void> ConstVoid>
+  constexpr operator BasicMatrixBatch<ConstVoid>() const {
+    return {count, first, stride, pointers};
+  }
+};
+
+using MatrixBatch = BasicMatrixBatch<void>;
+using ConstMatrixBatch = BasicMatrixBatch<const void>;
+
 /// Element i is at `data + i * stride`.
 template <class Void>
 struct BasicVectorView {
@@ -98,6 +122,13 @@ constexpr MatrixViewOf<T> col_major(T* data, std::int64_t rows, std::int64_t col
 template <class T>
 constexpr MatrixViewOf<T> col_major(T* data, std::int64_t rows, std::int64_t cols) {
   return col_major(data, rows, cols, rows);
+}
+
+/// `count` matrices like `first`, whose starts are `stride` elements apart.
+template <class Void>
+constexpr BasicMatrixBatch<Void> strided_batch(const BasicMatrixView<Void>& first, std::int64_t count,
+                                               std::int64_t stride) {
+  return {count, first, stride};
 }
 
 /// A vector whose elements are `stride` apart.

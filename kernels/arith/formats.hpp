@@ -39,6 +39,15 @@ REPRO_HOST_DEVICE float widen(std::uint16_t bits, DType dtype) {
 #endif
 }
 
+// Of e4m3, e5m2 or i8.
+REPRO_HOST_DEVICE float widen_byte(std::uint8_t bits, DType dtype) {
+  if (dtype == DType::i8) return static_cast<std::int8_t>(bits);
+  if (dtype == DType::e5m2) return widen(static_cast<std::uint16_t>(bits << 8), DType::f16);
+  // In f16's fields, an e4m3 is 2^8 times smaller.
+  const int magnitude = (bits & 0x7F) == 0x7F ? 0x7FFF : (bits & 0x7F) << 7;
+  return 256 * widen(static_cast<std::uint16_t>((bits & 0x80) << 8 | magnitude), DType::f16);
+}
+
 // Rounds to nearest even into f16 or bf16.
 REPRO_HOST_DEVICE std::uint16_t narrow(float value, DType dtype) {
 #ifdef __CUDA_ARCH__
@@ -66,8 +75,10 @@ REPRO_HOST_DEVICE std::uint64_t round_to_bits(double value, DType dtype) {
 #endif
 }
 
+// Of any type that f32 holds exactly.
 REPRO_HOST_DEVICE float load_element(const void* data, DType dtype, std::int64_t index) {
   if (dtype == DType::f32) return static_cast<const float*>(data)[index];
+  if (dtype > DType::f64) return widen_byte(static_cast<const std::uint8_t*>(data)[index], dtype);
   return widen(static_cast<const std::uint16_t*>(data)[index], dtype);
 }
 
@@ -82,6 +93,15 @@ REPRO_HOST_DEVICE void store_bits(void* data, DType dtype, std::int64_t index, s
   if (dtype == DType::f64) return store(bits);
   if (dtype == DType::f32) return store(static_cast<std::uint32_t>(bits));
   store(static_cast<std::uint16_t>(bits));
+}
+
+// f64 operations pass a NaN's bits on, on every device.
+REPRO_HOST_DEVICE double with_plain_nan(double value) {
+#ifdef __CUDA_ARCH__
+  return value != value ? __longlong_as_double(INT64_MAX) : value;
+#else
+  return value != value ? std::bit_cast<double>(INT64_MAX) : value;
+#endif
 }
 
 // `value` comes from an arithmetic operation, so on the GPU a NaN already has the contract's bits.

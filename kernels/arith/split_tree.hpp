@@ -8,8 +8,13 @@
 
 namespace repro::arith {
 
-// A leaf is a whole number of these: 32 bytes of 16-bit inputs.
-inline constexpr std::int64_t kLeafUnit = 16;
+// 8-bit floats restart their chain after this many k, and a block scale covers as many.
+inline constexpr int kPartDepth = 128;
+
+// A leaf is a whole number of these. `element_bytes` is of the narrower input.
+REPRO_HOST_DEVICE constexpr int leaf_unit(int element_bytes) {
+  return element_bytes == 1 ? kPartDepth : 32 / element_bytes;
+}
 
 // Only the leaves that hold products are counted. The rest are +0 and no sum is -0, so they change nothing.
 struct Leaves {
@@ -19,9 +24,9 @@ struct Leaves {
   bool operator==(const Leaves&) const = default;
 };
 
-constexpr Leaves cut_leaves(std::int64_t k, std::int64_t split_k) {
+constexpr Leaves cut_leaves(std::int64_t k, std::int64_t split_k, int element_bytes) {
   if (k == 0) return {};
-  const std::int64_t length = round_up((k - 1) / split_k + 1, kLeafUnit);
+  const std::int64_t length = round_up<std::int64_t>((k - 1) / split_k + 1, leaf_unit(element_bytes));
   return {length, ceil_div(k, length)};
 }
 

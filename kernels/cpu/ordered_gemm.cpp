@@ -83,7 +83,7 @@ class TileWorker {
     }
     for (int row = 0; row < rows_; ++row) {
       const float* sums = sums_.data() + static_cast<std::ptrdiff_t>(row) * tiling_.cols;
-      for (int col = 0; col < cols_; ++col) out.finish(row_ + row, col_ + col, sums[col]);
+      for (int col = 0; col < cols_; ++col) problem_.finish(row_ + row, col_ + col, sums[col]);
     }
   }
 
@@ -98,9 +98,9 @@ class TileWorker {
       const Panel b{values_.data() + b_offset, pairs_.data() + b_offset / 2, cols_, padded_depth};
       pack(problem_.a, row_, k, depth, a);
       pack(problem_.b, col_, k, depth, b);
-      target_.decode(a, problem_.input);
-      target_.decode(b, problem_.input);
-      target_.advance_chains(a, b, {sums_.data(), tiling_.cols}, problem_.input, problem_.arithmetic);
+      target_.decode(a, problem_.a.dtype);
+      target_.decode(b, problem_.a.dtype);
+      target_.advance_chains(a, b, {sums_.data(), tiling_.cols}, problem_.a.dtype, problem_.arithmetic);
     }
   }
 

@@ -35,8 +35,8 @@ void pack(const Operand& operand, std::int64_t first_row, std::int64_t first_k, 
   std::uint32_t* line = panel.pairs;
   for (int strip = 0; strip < panel.rows; strip += kStripRows) {
     const int rows = std::min(panel.rows - strip, kStripRows);
-    const std::uint16_t* first =
-        operand.data + (first_row + strip) * operand.row_stride + first_k * operand.k_stride;
+    const std::uint16_t* first = static_cast<const std::uint16_t*>(operand.data) +
+                                 (first_row + strip) * operand.row_stride + first_k * operand.k_stride;
     pack_strip(first, operand.row_stride, operand.k_stride, rows, depth / 2, line);
     for (int k = 0; k < panel.depth; k += 2, line += kStripRows) {
       if (k + 1 >= depth) {

@@ -26,7 +26,7 @@ inline Layout layout_of(const Operand& operand) {
 
 // The copy engine cannot read c, and at the end of a row it writes the whole last piece.
 inline bool takes_bulk_stores(const Output& out) {
-  return out.c.dtype != DType::f32 && !out.epilogue.reads_c() && out.bias.row_stride == 0 &&
+  return size_of(out.c.dtype) == 2 && !out.epilogue.reads_c() && out.bias.row_stride == 0 &&
          out.cols % kPieceElements == 0 && has_aligned_lines(out.c.data, out.c.col_stride, out.c.row_stride);
 }
 

@@ -8,6 +8,8 @@
 #include "kernels/cpu/target.hpp"
 #include "kernels/cuda/reduce_plan.hpp"
 #include "repro/gemm.hpp"
+#include "src/core/experts_call.hpp"
+#include "src/core/gemm_call.hpp"
 #include "src/core/plan.hpp"
 #include "src/core/reduce_call.hpp"
 
@@ -33,13 +35,14 @@ class Backend {
   virtual ~Backend() = default;
 
   [[nodiscard]] virtual std::string description() const = 0;
-  [[nodiscard]] virtual Arithmetic default_arithmetic() const = 0;
-  [[nodiscard]] virtual bool offers(Arithmetic arithmetic) const = 0;
+  // Of its tensor cores, or the one that it replays by default.
+  [[nodiscard]] virtual Arithmetic tensor_core_arithmetic() const = 0;
   // Null for a CPU.
   [[nodiscard]] virtual const Gpu* gpu() const = 0;
 
-  // The problem is valid, and has at least one output.
-  virtual void gemm(const GemmProblem& problem) = 0;
+  // A call is valid, and has at least one output.
+  virtual void gemm(const GemmCall& call) = 0;
+  virtual void combine_experts(const ExpertsCall& call) = 0;
   virtual void reduce(const ReduceCall& call) = 0;
   // The reduction has one row, which is not empty.
   virtual ExactSum exact_sum(const ReduceCall& call) = 0;

@@ -2,7 +2,7 @@
 
 #include "src/core/backend.hpp"
 #include "src/core/fail.hpp"
-#include "src/core/validate.hpp"
+#include "src/core/gemm_types.hpp"
 
 namespace repro {
 
@@ -23,8 +23,7 @@ Context& Context::operator=(Context&&) noexcept = default;
 Context::~Context() = default;
 
 Arithmetic Context::default_arithmetic(DType input) const {
-  core::check_input_type(input);
-  return core::Backend::of(*this).default_arithmetic();
+  return core::default_arithmetic(input, input, core::Backend::of(*this).tensor_core_arithmetic());
 }
 
 std::string Context::description() const { return core::Backend::of(*this).description(); }

@@ -2,6 +2,7 @@
 #include <mutex>
 #include <system_error>
 
+#include "kernels/cpu/combine_experts.hpp"
 #include "kernels/cpu/ordered_gemm.hpp"
 #include "kernels/cpu/reduce.hpp"
 #include "kernels/cpu/targets.hpp"
@@ -21,12 +22,16 @@ class CpuBackend final : public Backend {
     return concatenate("CPU (", target().name, ", ", pool_.threads(),
                        pool_.threads() == 1 ? " thread)" : " threads)");
   }
-  [[nodiscard]] Arithmetic default_arithmetic() const override { return Arithmetic::hopper; }
-  [[nodiscard]] bool offers(Arithmetic /*arithmetic*/) const override { return true; }
+  [[nodiscard]] Arithmetic tensor_core_arithmetic() const override { return Arithmetic::hopper; }
   [[nodiscard]] const Gpu* gpu() const override { return nullptr; }
 
-  void gemm(const GemmProblem& problem) override {
-    take_turn("gemm", [&] { cpu::ordered_gemm(problem, target(), pool_); });
+  void gemm(const GemmCall& call) override {
+    call.check_arrays_on_host();
+    take_turn("gemm", [&] { cpu::ordered_gemm(call.problem(), target(), pool_); });
+  }
+
+  void combine_experts(const ExpertsCall& call) override {
+    take_turn("combine_experts", [&] { cpu::combine_experts(call.problem, pool_); });
   }
 
   void reduce(const ReduceCall& call) override {

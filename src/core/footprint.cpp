@@ -1,9 +1,9 @@
 #include "src/core/footprint.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <numeric>
-#include <utility>
 
 namespace repro::core {
 namespace {
@@ -16,30 +16,38 @@ struct Axis {
 // An axis of one element has no stride to speak of.
 Axis axis(std::int64_t count, std::int64_t stride) { return {count, count > 1 ? stride : 0}; }
 
+std::array<Axis, 3> nearest_first(const ConstMatrixView& view, std::int64_t count,
+                                  std::int64_t batch_stride) {
+  std::array axes{axis(count, batch_stride), axis(view.cols, view.col_stride),
+                  axis(view.rows, view.row_stride)};
+  std::ranges::sort(axes, {}, [](const Axis& each) { return std::abs(each.stride); });
+  return axes;
+}
+
 }  // namespace
 
-Footprint::Footprint(const ConstMatrixView& view) : begin_(reinterpret_cast<std::intptr_t>(view.data)) {
-  if (view.rows == 0 || view.cols == 0) return;
-  if (view.rows == 1 && view.col_stride == 1) {
+Footprint::Footprint(const ConstMatrixView& view, std::int64_t count, std::int64_t batch_stride)
+    : begin_(reinterpret_cast<std::intptr_t>(view.data)) {
+  if (view.rows == 0 || view.cols == 0 || count == 0) return;
+  const int element_bytes = size_of(view.dtype);
+  if (view.rows == 1 && view.col_stride == 1 && count == 1) {
     // The same as below, in the time that a short sum can spare.
-    *this = Footprint(view.data, view.cols * size_of(view.dtype));
+    *this = Footprint(view.data, view.cols * element_bytes);
     return;
   }
-  Axis near = axis(view.cols, view.col_stride);
-  Axis far = axis(view.rows, view.row_stride);
-  const int element_bytes = size_of(view.dtype);
-  for (Axis* each : {&near, &far}) {
-    begin_ += std::min<std::int64_t>(each->stride, 0) * (each->count - 1) * element_bytes;
-    each->stride = std::abs(each->stride) * element_bytes;
-  }
-  if (near.stride > far.stride) std::swap(near, far);
-  run_bytes_ = (near.count - 1) * near.stride + element_bytes;
-  if (far.stride > run_bytes_) {
-    pitch_ = far.stride;
-    runs_ = far.count;
-  } else {
-    run_bytes_ += (far.count - 1) * far.stride;
+  run_bytes_ = element_bytes;
+  runs_ = 1;
+  for (const Axis& each : nearest_first(view, count, batch_stride)) {
+    begin_ += std::min<std::int64_t>(each.stride, 0) * (each.count - 1) * element_bytes;
+    run_bytes_ += (runs_ - 1) * pitch_;
     runs_ = 1;
+    const std::int64_t step_bytes = std::abs(each.stride) * element_bytes;
+    if (step_bytes > run_bytes_) {
+      pitch_ = step_bytes;
+      runs_ = each.count;
+    } else {
+      run_bytes_ += (each.count - 1) * step_bytes;
+    }
   }
 }
 
@@ -77,17 +85,14 @@ bool overlaps_itself(const ConstMatrixView& view) {
   return across / common < view.rows && down / common < view.cols;
 }
 
-bool touches(const GemmProblem& problem, const Footprint& bytes) {
-  const Output& out = problem.out;
-  const Operand& a = problem.a;
-  const Operand& b = problem.b;
-  const std::initializer_list<ConstMatrixView> views = {
-      {a.data, problem.input, out.rows, problem.k, a.row_stride, a.k_stride},
-      {b.data, problem.input, out.cols, problem.k, b.row_stride, b.k_stride},
-      {out.c.data, out.c.dtype, out.rows, out.cols, out.c.row_stride, out.c.col_stride},
-      {out.bias.data, out.bias.dtype, out.epilogue.has_bias ? 1 : 0, out.cols, 0, out.bias.col_stride}};
-  return std::ranges::any_of(views,
-                             [&](const ConstMatrixView& view) { return Footprint(view).overlaps(bytes); });
+bool may_overlap_each_other(const ConstMatrixView& first, std::int64_t count, std::int64_t batch_stride) {
+  if (count <= 1 || first.rows == 0 || first.cols == 0) return false;
+  std::int64_t span = 1;
+  for (const Axis& each : nearest_first(first, count, batch_stride)) {
+    if (each.count > 1 && std::abs(each.stride) < span) return true;
+    span += (each.count - 1) * std::abs(each.stride);
+  }
+  return false;
 }
 
 }  // namespace repro::core

@@ -4,17 +4,16 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/problem.hpp"
 #include "repro/view.hpp"
 
 namespace repro::core {
 
-// Evenly spaced runs of bytes. Column ranges of one buffer are told apart; elements that interleave within a
-// row or column count as overlapping.
+// Evenly spaced runs of bytes, one for each step of the greatest stride. Column ranges of one buffer are told
+// apart; elements that interleave within a run count as overlapping.
 class Footprint {
  public:
   // The view must have passed validation's limits.
-  explicit Footprint(const ConstMatrixView& view);
+  explicit Footprint(const ConstMatrixView& view, std::int64_t count = 1, std::int64_t batch_stride = 0);
   Footprint(const void* data, std::size_t bytes);
 
   [[nodiscard]] bool overlaps(const Footprint& other) const;
@@ -32,7 +31,7 @@ class Footprint {
 // Whether two of the view's elements share an address.
 bool overlaps_itself(const ConstMatrixView& view);
 
-// Whether the problem reads or writes any of these bytes.
-bool touches(const GemmProblem& problem, const Footprint& bytes);
+// False if the matrices of a batch lie apart as those of any slice of a dense array do.
+bool may_overlap_each_other(const ConstMatrixView& first, std::int64_t count, std::int64_t batch_stride);
 
 }  // namespace repro::core

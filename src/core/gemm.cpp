@@ -2,42 +2,67 @@
 
 #include "kernels/cpu/float_environment.hpp"
 #include "src/core/backend.hpp"
-#include "src/core/fail.hpp"
-#include "src/core/validate.hpp"
+#include "src/core/gemm_types.hpp"
 
 namespace repro {
 namespace {
 
-GemmProblem problem_for(const core::Backend& backend, const core::GemmArguments& arguments) {
-  const GemmProblem problem = core::make_problem(arguments, backend.default_arithmetic());
-  if (!backend.offers(problem.arithmetic)) {
-    core::fail(Status::unsupported, "gemm: ", backend.description(), " has the ",
-               name(backend.default_arithmetic()), " arithmetic, not ", name(problem.arithmetic),
-               "; a CPU context has both");
-  }
-  return problem;
+core::GemmCall call_for(const core::Backend& backend, const core::GemmArguments& arguments,
+                        const GemmOptions& options) {
+  const core::GemmCall call(arguments, options, backend.tensor_core_arithmetic());
+  if (backend.gpu() != nullptr) core::check_gpu_offers(*backend.gpu(), call.problem());
+  return call;
+}
+
+void run_gemm(const Context& context, const core::GemmArguments& arguments, const GemmOptions& options) {
+  const cpu::DefaultFloatEnvironment environment;
+  core::Backend& backend = core::Backend::of(context);
+  const core::GemmCall call = call_for(backend, arguments, options);
+  if (call.is_empty()) return;
+  call.check_memory();
+  backend.gemm(call);
+}
+
+ScratchSize scratch_for(const Context& context, const core::GemmArguments& arguments,
+                        const GemmOptions& options) {
+  const cpu::DefaultFloatEnvironment environment;
+  const core::Backend& backend = core::Backend::of(context);
+  const core::GemmCall call = call_for(backend, arguments, options);
+  if (backend.gpu() == nullptr || call.problem().k == 0) return {};
+  return core::scratch_size(core::shape_of(call.problem()), *backend.gpu());
 }
 
 }  // namespace
 
 void gemm(const Context& context, const ConstMatrixView& a, const ConstMatrixView& b, const MatrixView& c,
           const GemmOptions& options) {
-  const cpu::DefaultFloatEnvironment environment;
-  core::Backend& backend = core::Backend::of(context);
-  const core::GemmArguments arguments{a, b, c, options};
-  const GemmProblem problem = problem_for(backend, arguments);
-  if (c.rows == 0 || c.cols == 0) return;
-  core::check_memory(arguments, problem);
-  backend.gemm(problem);
+  run_gemm(context, {a, b, c}, options);
+}
+
+void gemm(const Context& context, const ConstMatrixBatch& a, const ConstMatrixBatch& b, const MatrixBatch& c,
+          const GemmOptions& options) {
+  run_gemm(context, {a, b, c}, options);
+}
+
+void gemm(const Context& context, const ConstMatrixView& a, const ConstMatrixBatch& b, const MatrixView& c,
+          const ConstVectorView& group_ends, const GemmOptions& options) {
+  run_gemm(context, {a, b, c, group_ends}, options);
 }
 
 ScratchSize gemm_scratch_size(const Context& context, const ConstMatrixView& a, const ConstMatrixView& b,
                               const ConstMatrixView& c, const GemmOptions& options) {
-  const cpu::DefaultFloatEnvironment environment;
-  const core::Backend& backend = core::Backend::of(context);
-  const GemmProblem problem = problem_for(backend, {a, b, c, options});
-  if (backend.gpu() == nullptr || problem.k == 0) return {};
-  return core::scratch_size(core::shape_of(problem), *backend.gpu());
+  return scratch_for(context, {a, b, c}, options);
+}
+
+ScratchSize gemm_scratch_size(const Context& context, const ConstMatrixBatch& a, const ConstMatrixBatch& b,
+                              const ConstMatrixBatch& c, const GemmOptions& options) {
+  return scratch_for(context, {a, b, c}, options);
+}
+
+ScratchSize gemm_scratch_size(const Context& context, const ConstMatrixView& a, const ConstMatrixBatch& b,
+                              const ConstMatrixView& c, const ConstVectorView& group_ends,
+                              const GemmOptions& options) {
+  return scratch_for(context, {a, b, c, group_ends}, options);
 }
 
 }  // namespace repro

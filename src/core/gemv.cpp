@@ -6,32 +6,32 @@ namespace repro {
 
 void gemv(const Context& context, const ConstMatrixView& a, const ConstVectorView& x, const VectorView& y,
           const GemmOptions& options) {
-  const core::NamedView matrix{"a", a};
-  const core::NamedView vector{"x", x};
-  core::ReduceCall rows("gemv", Terms::products, matrix, vector);
-  const core::ViewChecks& checks = rows.checks;
+  const core::ViewChecks checks{"gemv", options.mode == Mode::exact ? DType::f64 : DType::i32};
   checks.check_options(options);
-  const auto one_for_each_row = [&](const char* name, const ConstVectorView& values) {
+  const core::NamedView matrix{"a", a};
+  checks.check_layout(matrix);
+  const auto with_size = [&](const char* name, const ConstVectorView& values, std::int64_t size) {
     const core::NamedView named{name, values};
     checks.check_layout(named);
-    if (values.size != a.rows)
-      checks.refuse("a is ", matrix.shape(), " but ", name, " has ", values.size, " elements");
-    return named;
+    if (values.size == size) return named;
+    checks.refuse("a is ", matrix.shape(), " but ", name, " has ", values.size, " elements");
   };
-  const core::NamedView out = one_for_each_row("y", y);
-  const core::NamedView bias = options.bias ? one_for_each_row("the bias", *options.bias) : core::NamedView{};
+  const core::NamedView vector = with_size("x", x, a.cols);
+  const core::NamedView out = with_size("y", y, a.rows);
+  const core::NamedView bias =
+      options.bias ? with_size("the bias", *options.bias, a.rows) : core::NamedView{};
 
   if (options.mode == Mode::exact) {
+    if (options.scale_a || options.scale_b) checks.refuse("exact mode takes no scales");
+    core::ReduceCall rows("gemv", Terms::products, matrix, vector);
     rows.problem.out.alpha = options.alpha;
     rows.problem.out.beta = options.beta;
     return rows.run(context, Mode::exact, out, bias);
   }
-  if (size_of(a.dtype) != 2) {
-    core::fail(Status::unsupported, "gemv: ordered mode takes bf16 or f16, not ", name(a.dtype),
-               "; exact mode takes every type");
-  }
+  GemmOptions turned = options;
+  std::swap(turned.scale_a, turned.scale_b);
   try {
-    gemm(context, vector.view, a.transposed(), {y.data, y.dtype, 1, y.size, 0, y.stride}, options);
+    gemm(context, vector.view, a.transposed(), {y.data, y.dtype, 1, y.size, 0, y.stride}, turned);
   } catch (const Error& error) {
     core::fail(error.status(), "gemv, as gemm(a = x, b = a transposed, c = y): ", error.what());
   }

@@ -2,8 +2,6 @@
 
 #include <bit>
 
-#include "src/core/footprint.hpp"
-
 namespace repro::core {
 namespace {
 
@@ -24,6 +22,10 @@ std::string describe_size(const NamedView& named) {
 
 std::string describe_layout(const NamedView& named) {
   const ConstMatrixView& view = named.view;
+  if (named.count != 1) {
+    return concatenate(describe_size(named), " with strides ", named.batch_stride, ", ", view.row_stride,
+                       " and ", view.col_stride);
+  }
   return named.is_vector
              ? concatenate(describe_size(named), " with stride ", view.col_stride)
              : concatenate(describe_size(named), " with strides ", view.row_stride, " and ", view.col_stride);
@@ -32,7 +34,8 @@ std::string describe_layout(const NamedView& named) {
 }  // namespace
 
 std::string NamedView::shape() const {
-  return is_vector ? concatenate(view.cols) : concatenate(view.rows, "x", view.cols);
+  return (count != 1 ? concatenate(count, "x") : "") +
+         (is_vector ? concatenate(view.cols) : concatenate(view.rows, "x", view.cols));
 }
 
 void ViewChecks::check_mode(Mode mode) const {
@@ -41,7 +44,7 @@ void ViewChecks::check_mode(Mode mode) const {
 
 void ViewChecks::check_options(const GemmOptions& options) const {
   check_mode(options.mode);
-  if (options.arithmetic > Arithmetic::ampere) {
+  if (options.arithmetic > Arithmetic::integer) {
     refuse("there is no arithmetic ", static_cast<int>(*options.arithmetic));
   }
   if (options.split_k < 1 || !std::has_single_bit(static_cast<std::uint64_t>(options.split_k))) {
@@ -51,12 +54,19 @@ void ViewChecks::check_options(const GemmOptions& options) const {
 
 void ViewChecks::check_unusual_layout(const NamedView& named) const {
   const ConstMatrixView& view = named.view;
-  if (view.dtype > DType::f64)
+  if (view.dtype > DType::i32) {
     refuse(named.name, " has type ", static_cast<int>(view.dtype), ", which does not exist");
-  if (view.rows < 0 || view.cols < 0) refuse(describe_size(named), ", but sizes cannot be negative");
+  }
+  if (view.dtype > last_type) {
+    fail(Status::unsupported, operation, ": ", named.name, " is ", name(view.dtype),
+         ", but must be f16, bf16, f32 or f64");
+  }
+  if (view.rows < 0 || view.cols < 0 || named.count < 0)
+    refuse(describe_size(named), ", but sizes cannot be negative");
   if (named.empty()) return;
   if (!within_limit(view.rows, view.cols) || !within_limit(view.rows - 1, view.row_stride) ||
-      !within_limit(view.cols - 1, view.col_stride)) {
+      !within_limit(view.cols - 1, view.col_stride) || !within_limit(named.count, view.rows * view.cols) ||
+      !within_limit(named.count - 1, named.batch_stride)) {
     refuse(describe_layout(named), ", which spans more than 2^", kMaxElementsLog2, " elements");
   }
 }
@@ -64,6 +74,10 @@ void ViewChecks::check_unusual_layout(const NamedView& named) const {
 void ViewChecks::check_output_layout(const NamedView& named) const {
   check_layout(named);
   if (overlaps_itself(named.view)) refuse(describe_layout(named), ", so its elements overlap");
+  if (may_overlap_each_other(named.view, named.count, named.batch_stride)) {
+    refuse(describe_layout(named),
+           ", so its matrices may overlap: each stride must step over all smaller ones");
+  }
 }
 
 void ViewChecks::check_same_type(const NamedView& left, const NamedView& right) const {
@@ -83,11 +97,11 @@ void ViewChecks::check_pointer(const NamedView& named) const {
 
 void ViewChecks::check_memory(const NamedView& output, std::span<const NamedView> inputs) const {
   check_pointer(output);
-  const Footprint written(output.view);
+  const Footprint written = output.footprint();
   for (const NamedView& input : inputs) {
     if (input.empty()) continue;
     check_pointer(input);
-    if (written.overlaps(Footprint(input.view))) {
+    if (written.overlaps(input.footprint())) {
       refuse(output.name, " (", output.shape(), " at ", output.view.data, ") overlaps ", input.name, " (",
              input.shape(), " at ", input.view.data, ")");
     }

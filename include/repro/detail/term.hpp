@@ -61,6 +61,7 @@ REPRO_HOST_DEVICE Specials infinity_of(bool negative) { return negative ? kMinus
 
 template <DType kType>
 REPRO_HOST_DEVICE Term<fraction_bits(kType) + 1> decode(Unsigned<8 * size_of(kType)> bits) {
+  static_assert(kType <= DType::f64, "sums take f16, bf16, f32 and f64");
   constexpr int kFraction = fraction_bits(kType);
   constexpr int kTopField = 2 * overflow_exponent(kType) - 1;
   constexpr decltype(bits) kLeadingOne = decltype(bits){1} << kFraction;

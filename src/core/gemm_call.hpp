@@ -1,0 +1,65 @@
+// From a caller's arguments, in any of `gemm`'s forms, to a problem that kernels can trust.
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "kernels/problem.hpp"
+#include "src/core/view_checks.hpp"
+
+namespace repro::core {
+
+struct GemmArguments {
+  GemmArguments(const ConstMatrixView& left, const ConstMatrixView& right, const ConstMatrixView& result)
+      : a{1, left}, b{1, right}, c{1, result} {}
+  GemmArguments(const ConstMatrixBatch& left, const ConstMatrixBatch& right, const ConstMatrixBatch& result)
+      : a(left), b(right), c(result) {}
+  GemmArguments(const ConstMatrixView& left, const ConstMatrixBatch& right, const ConstMatrixView& result,
+                const ConstVectorView& ends)
+      : a{1, left}, b(right), c{1, result}, group_ends(ends) {}
+
+  ConstMatrixBatch a;
+  ConstMatrixBatch b;
+  ConstMatrixBatch c;
+  std::optional<ConstVectorView> group_ends;
+};
+
+class GemmCall {
+ public:
+  static constexpr ViewChecks kChecks{"gemm", DType::i32};
+
+  // Checks all but the pointers. `tensor_cores` is the device's own arithmetic.
+  GemmCall(const GemmArguments& arguments, const GemmOptions& options, Arithmetic tensor_cores);
+
+  // Its output pointers are c's, made writable again.
+  [[nodiscard]] const GemmProblem& problem() const { return problem_; }
+  [[nodiscard]] bool is_empty() const {
+    return problem_.out.rows == 0 || problem_.out.cols == 0 || problem_.products == 0;
+  }
+
+  // All the memory that the problem reads and writes, as far as the host can know it: of a batch by pointers,
+  // only the array.
+  [[nodiscard]] std::span<const NamedView> inputs() const { return inputs_; }
+  [[nodiscard]] const NamedView& output() const { return output_; }
+
+  // That those are not null, aligned, and clear of c.
+  void check_memory() const { kChecks.check_memory(output_, inputs_); }
+
+  // The pointers and the groups' ends, where the host can read them.
+  void check_arrays_on_host() const;
+
+ private:
+  enum Input : std::uint8_t { kA, kB, kBias, kScaleA, kScaleB, kGroupEnds, kPointersOfC, kInputs };
+
+  void take_products();
+  Operand take_operand(Input input, const char* name, const ConstMatrixBatch& rows_by_k);
+  Scales take_scales(Input input, const char* name, const Scale& scale, const ConstMatrixBatch& rows_by_k);
+  void take_output(const GemmOptions& options);
+
+  GemmArguments arguments_;
+  GemmProblem problem_;
+  std::array<NamedView, kInputs> inputs_;
+  NamedView output_;
+};
+
+}  // namespace repro::core

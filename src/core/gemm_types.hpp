@@ -1,0 +1,19 @@
+// Which types, arithmetics and scales go together in a GEMM, and on which GPUs (docs/gemm.md).
+#pragma once
+
+#include <string>
+
+#include "kernels/problem.hpp"
+#include "src/core/gpu.hpp"
+
+namespace repro::core {
+
+// `tensor_cores` is the device's own arithmetic.
+Arithmetic default_arithmetic(DType a, DType b, Arithmetic tensor_cores);
+
+// Throws if the combination is not offered, and names the nearest that is.
+Family family_of(DType a, DType b, DType c, Arithmetic arithmetic, const GemmOptions& options);
+
+void check_gpu_offers(const Gpu& gpu, const GemmProblem& problem);
+
+}  // namespace repro::core
