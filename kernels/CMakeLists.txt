@@ -7,14 +7,15 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 if(REPRO_CUDA)
-  add_library(repro_cuda OBJECT cuda/ordered_gemm_sm90.cu cuda/ordered_gemm_sm80.cu cuda/exact_reduce.cu
-                                cuda/ordered_reduce.cu cuda/combine.cu cuda/launch.cpp cuda/driver.cpp cuda/sm90_params.cpp)
+  set(hopper_kernels cuda/sm90_half.cu cuda/sm90_fp8.cu cuda/sm90_int8.cu cuda/sm90_tf32.cu)
+  set(portable_kernels cuda/ordered_gemm_sm80.cu cuda/exact_reduce.cu cuda/ordered_reduce.cu cuda/combine.cu
+                       cuda/combine_experts.cu cuda/pack.cu)
+  add_library(repro_cuda OBJECT ${hopper_kernels} ${portable_kernels} cuda/launch.cpp cuda/driver.cpp
+                                cuda/sm90_launch.cpp cuda/sm90_params.cpp)
   target_link_libraries(repro_cuda PRIVATE CUDA::cudart_static)
   # Each kernel names its own GPUs.
   set_target_properties(repro_cuda PROPERTIES CUDA_ARCHITECTURES OFF)
-  set_source_files_properties(cuda/ordered_gemm_sm90.cu PROPERTIES COMPILE_OPTIONS -gencode=arch=compute_90a,code=sm_90a)
+  set_source_files_properties(${hopper_kernels} PROPERTIES COMPILE_OPTIONS -gencode=arch=compute_90a,code=sm_90a)
   list(TRANSFORM REPRO_GPUS REPLACE ".+" "-gencode=arch=compute_\\0,code=sm_\\0" OUTPUT_VARIABLE gencodes)
-  set_source_files_properties(
-    cuda/ordered_gemm_sm80.cu cuda/combine.cu cuda/ordered_reduce.cu cuda/exact_reduce.cu
-    PROPERTIES COMPILE_OPTIONS "${gencodes}")
+  set_source_files_properties(${portable_kernels} PROPERTIES COMPILE_OPTIONS "${gencodes}")
 endif()

@@ -1,6 +1,4 @@
-// The top of the split tree, and the epilogue, for sums that several blocks left in scratch.
-#include <algorithm>
-
+// The top of the split tree, and the epilogue, for sums that several blocks left in scratch, or for none.
 #include "kernels/cuda/launch.hpp"
 #include "kernels/cuda/ptx/grid.cuh"
 
@@ -8,19 +6,18 @@ namespace repro::cuda {
 namespace {
 
 constexpr int kThreads = 256;
-constexpr int kMaxBlocks = 1 << 16;
 
 struct CombineParams {
-  const float* sums;
+  const void* sums;
   int parts;
-  Output out;
+  GemmProblem problem;
 };
 
 // The tree over kLeaves parts. Those past `count` are +0.
-template <int kLeaves>
-__device__ __forceinline__ float subtree(const float* first, std::int64_t stride, int count) {
+template <int kLeaves, class Real>
+__device__ __forceinline__ Real subtree(const Real* first, std::int64_t stride, int count) {
   if constexpr (kLeaves == 1) {
-    return count > 0 ? *first : 0.0F;
+    return count > 0 ? *first : 0;
   } else {
     constexpr int kHalf = kLeaves / 2;
     if (kLeaves > 8 && count <= kHalf) return subtree<kHalf>(first, stride, count);
@@ -29,36 +26,74 @@ __device__ __forceinline__ float subtree(const float* first, std::int64_t stride
   }
 }
 
+template <class Real>
 __global__ void __launch_bounds__(kThreads) combine_parts(const __grid_constant__ CombineParams params) {
-  const std::int64_t outputs = params.out.rows * params.out.cols;
+  const Output& out = params.problem.out;
+  const std::int64_t outputs = out.rows * out.cols;
   std::int64_t index = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
-  std::int64_t row = index / params.out.cols;
-  // The kernel that makes the parts has already waited for whatever came before the call.
-  if (params.parts > 0) ptx::let_next_grid_start();
-  ptx::wait_for_earlier_grid();
+  std::int64_t row = index / out.cols;
+  ptx::follow_earlier_grid(true);
   while (index < outputs) {
-    params.out.finish(row, index - row * params.out.cols,
-                      subtree<kMaxParts>(params.sums + index, outputs, params.parts));
+    params.problem.finish(
+        row, index - row * out.cols,
+        subtree<kMaxParts>(static_cast<const Real*>(params.sums) + index, outputs, params.parts));
     index += std::int64_t{gridDim.x} * kThreads;
-    if (index < outputs) row = index / params.out.cols;
+    if (index < outputs) row = index / out.cols;
   }
+}
+
+// Each layer of blocks takes some of the products.
+__global__ void __launch_bounds__(kThreads) finish_zeros(const __grid_constant__ GemmProblem problem) {
+  ptx::wait_for_earlier_grid();
+  const Groups& groups = problem.groups;
+  const std::int64_t cols = problem.out.cols;
+  std::int64_t begin = 0;
+  std::int64_t end = groups.exist() ? 0 : problem.out.rows;
+  for (std::int64_t product = blockIdx.y, group = 0; product < problem.products; product += gridDim.y) {
+    for (; groups.exist() && group <= product; ++group) {
+      begin = end;
+      end = groups.end_of(group, begin, problem.out.rows);
+    }
+    const GemmProblem one = problem.at(product);
+    for (std::int64_t index = begin * cols + std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
+         index < end * cols; index += std::int64_t{gridDim.x} * kThreads) {
+      if (problem.family == Family::f64) {
+        one.finish(index / cols, index % cols, 0.0);
+      } else {
+        one.finish(index / cols, index % cols, 0.0F);
+      }
+    }
+  }
+}
+
+const void* combine_kernel(Family family) {
+  return reinterpret_cast<const void*>(family == Family::f64 ? combine_parts<double> : combine_parts<float>);
 }
 
 }  // namespace
 
 cudaError_t prepare_combine(bool& waits_for_earlier_grid) {
   cudaFuncAttributes attributes{};
-  const cudaError_t status = cudaFuncGetAttributes(&attributes, combine_parts);
+  const cudaError_t status = cudaFuncGetAttributes(&attributes, finish_zeros);
   waits_for_earlier_grid = attributes.ptxVersion >= 90;
-  return status;
+  return status != cudaSuccess ? status
+                               : load_kernels({combine_kernel(Family::f32), combine_kernel(Family::f64)});
 }
 
-cudaError_t launch_combine(const float* sums, int parts, const Output& out, const Queue& queue) {
-  CombineParams params{sums, parts, out};
-  const auto blocks =
-      std::min<std::int64_t>(arith::ceil_div<std::int64_t>(out.rows * out.cols, kThreads), kMaxBlocks);
-  return launch_kernel(reinterpret_cast<const void*>(combine_parts), &params,
-                       {static_cast<int>(blocks), kThreads}, queue);
+cudaError_t launch_combine(const void* sums, int parts, const GemmProblem& problem, const Queue& queue) {
+  const CombineParams params{sums, parts, problem};
+  return launch_kernel(combine_kernel(problem.family), &params,
+                       striding_over(problem.out.rows * problem.out.cols, kThreads), queue);
+}
+
+cudaError_t launch_epilogue(const GemmProblem& problem, const Queue& queue) {
+  constexpr std::int64_t kMaxLayers = 1024;
+  const std::int64_t layers = problem.products < kMaxLayers ? problem.products : kMaxLayers;
+  const std::int64_t outputs = problem.out.rows * problem.out.cols;
+  LaunchShape shape =
+      striding_over(problem.groups.exist() ? arith::ceil_div(outputs, layers) : outputs, kThreads);
+  shape.layers = static_cast<int>(layers);
+  return launch_kernel(reinterpret_cast<const void*>(finish_zeros), &problem, shape, queue);
 }
 
 }  // namespace repro::cuda

@@ -8,10 +8,10 @@
 
 namespace repro::cuda {
 
-enum class Kernel : std::uint8_t { wgmma, mma_sync };
+enum class Kernel : std::uint8_t { wgmma, portable };
 
 struct GemmPlan {
-  Kernel kernel = Kernel::mma_sync;
+  Kernel kernel = Kernel::portable;
   int tile = 0;       // in the kernel's table
   bool swap = false;  // b gives the tile's rows and a its columns
   int rows = 0;       // wgmma may load fewer than it multiplies, so that narrow problems fill the GPU
@@ -35,25 +35,30 @@ struct GemmPlan {
 
   [[nodiscard]] int cluster_size() const { return cluster_down * cluster_across; }
 
+  [[nodiscard]] Family family() const {
+    return kernel == Kernel::wgmma ? kWgmmaTiles[tile].family : kPortableTiles[tile].family;
+  }
+
   // Scratch holds the waiting levels of each block, and then the parts' sums.
   [[nodiscard]] std::size_t spill_bytes() const {
     const int held_rows = kernel == Kernel::wgmma ? kWgmmaTiles[tile].max_rows() : rows;
-    return sizeof(float) * held_rows * width * spilled_levels * blocks;
+    return std::size_t{1} * sum_bytes(family()) * held_rows * width * spilled_levels * blocks;
   }
   [[nodiscard]] std::size_t scratch_bytes(std::int64_t outputs) const {
-    return spill_bytes() + (parts > 1 ? sizeof(float) * parts * outputs : 0);
+    return spill_bytes() + (parts > 1 ? sum_bytes(family()) * outputs * parts : 0);
   }
 };
 
 inline int wgmma_shared_bytes(const GemmPlan& plan) {
   const WgmmaTile& tile = kWgmmaTiles[plan.tile];
-  return plan.stages * tile.stage_bytes(plan.rows) + tile.warps() * plan.staging_bytes +
-         kMaxStages * kStageBarrierBytes;
+  return plan.stages * (tile.stage_bytes(plan.rows) + tile.scale_bytes()) +
+         tile.warps() * plan.staging_bytes + kMaxStages * kStageBarrierBytes;
 }
 
 // For an output that `takes_bulk_stores`.
 inline bool tile_takes_bulk_stores(const GemmPlan& plan) {
-  return plan.kernel == Kernel::wgmma && plan.rows % kFragmentRows == 0 && plan.width > kMaxDirectWidth;
+  return plan.kernel == Kernel::wgmma && plan.parts == 1 && plan.rows % kFragmentRows == 0 &&
+         plan.width > kMaxDirectWidth;
 }
 
 }  // namespace repro::cuda

@@ -1,10 +1,26 @@
 #include "kernels/cuda/launch.hpp"
 
+#include <algorithm>
 #include <array>
 
 namespace repro::cuda {
 
-cudaError_t launch_kernel(const void* kernel, void* parameter, const LaunchShape& shape, const Queue& queue) {
+LaunchShape striding_over(std::int64_t items, int threads) {
+  constexpr std::int64_t kMaxBlocks = 1 << 16;
+  return {static_cast<int>(std::min(arith::ceil_div<std::int64_t>(items, threads), kMaxBlocks)), threads};
+}
+
+cudaError_t load_kernels(std::initializer_list<const void*> kernels) {
+  for (const void* kernel : kernels) {
+    cudaFuncAttributes attributes{};
+    const cudaError_t status = cudaFuncGetAttributes(&attributes, kernel);
+    if (status != cudaSuccess) return status;
+  }
+  return cudaSuccess;
+}
+
+cudaError_t launch_kernel(const void* kernel, const void* parameter, const LaunchShape& shape,
+                          const Queue& queue) {
   std::array<cudaLaunchAttribute, 2> attributes{};
   unsigned count = 0;
   if (queue.overlap) {
@@ -21,20 +37,24 @@ cudaError_t launch_kernel(const void* kernel, void* parameter, const LaunchShape
                                   queue.stream,
                                   attributes.data(),
                                   count};
-  return cudaLaunchKernelExC(&config, kernel, &parameter);
+  return cudaLaunchKernelExC(&config, kernel, const_cast<void**>(&parameter));
 }
 
 cudaError_t launch_gemm(const GemmProblem& problem, const GemmPlan& plan, void* scratch, const Queue& queue) {
   const auto launch = plan.kernel == Kernel::wgmma ? launch_sm90 : launch_sm80;
-  const auto turned = [&](const GemmProblem& upright) { return plan.swap ? upright.swapped() : upright; };
-  if (plan.parts == 1) return launch({turned(problem), 0, scratch}, plan, queue);
+  const auto run = [&](const GemmProblem& upright) {
+    return launch(plan.swap ? upright.swapped() : upright, plan, scratch, queue);
+  };
+  if (plan.parts == 1) return run(problem);
 
-  auto* sums = reinterpret_cast<float*>(static_cast<std::byte*>(scratch) + plan.spill_bytes());
+  void* sums = moved_by(scratch, static_cast<std::int64_t>(plan.spill_bytes()));
+  const DType dtype = problem.family == Family::f64 ? DType::f64 : DType::f32;
   GemmProblem partial = problem;
-  partial.out = {problem.out.rows, problem.out.cols, {sums, DType::f32, problem.out.cols, 1}, {}, {}};
-  const cudaError_t status =
-      launch({turned(partial), problem.out.rows * problem.out.cols, scratch}, plan, queue);
-  return status != cudaSuccess ? status : launch_combine(sums, plan.parts, problem.out, queue);
+  partial.out = {problem.out.rows, problem.out.cols, {sums, dtype, problem.out.cols, 1}, {}, {}};
+  partial.out.batch.stride_bytes = problem.out.rows * problem.out.cols * size_of(dtype);
+  if (!problem.block_scales) partial.a.scales = partial.b.scales = {};
+  const cudaError_t status = run(partial);
+  return status != cudaSuccess ? status : launch_combine(sums, plan.parts, problem, queue);
 }
 
 }  // namespace repro::cuda

@@ -3,7 +3,10 @@
 
 #include <cuda_runtime_api.h>
 
+#include <initializer_list>
+
 #include "kernels/cuda/gemm_plan.hpp"
+#include "kernels/experts_problem.hpp"
 #include "kernels/problem.hpp"
 
 namespace repro::cuda {
@@ -14,28 +17,34 @@ struct Queue {
   bool overlap = false;
 };
 
-// What both GEMM kernels get: the problem as the plan turned it, writing either c or its parts' sums.
-struct KernelArguments {
-  GemmProblem problem;
-  std::int64_t part_stride = 0;  // elements between the outputs of two parts
-  void* spill = nullptr;
-};
-
 // These load the kernels onto the current device, so that no later call has to.
 cudaError_t prepare_sm90(int shared_bytes_per_block);
-cudaError_t prepare_sm80();
+cudaError_t prepare_sm80(int shared_bytes_per_block);
+cudaError_t prepare_pack();
+cudaError_t prepare_experts();
 cudaError_t prepare_combine(bool& waits_for_earlier_grid);
 
 // Clusters of `size` blocks that the current device runs at once, with one block to an SM.
 cudaError_t count_resident_clusters(int size, int shared_bytes_per_block, int& clusters);
 
-cudaError_t launch_sm90(const KernelArguments& arguments, const GemmPlan& plan, const Queue& queue);
-cudaError_t launch_sm80(const KernelArguments& arguments, const GemmPlan& plan, const Queue& queue);
+// These get the problem as the plan turned it. The sums of part p go where those of product p would.
+cudaError_t launch_sm90(const GemmProblem& problem, const GemmPlan& plan, void* spill, const Queue& queue);
+cudaError_t launch_sm80(const GemmProblem& problem, const GemmPlan& plan, void* spill, const Queue& queue);
 
-// Finishes the tree over `parts` dense row-major matrices of sums. With none, every sum is +0.
-cudaError_t launch_combine(const float* sums, int parts, const Output& out, const Queue& queue);
+// Finishes the tree of one product, over `parts` dense row-major matrices of sums.
+cudaError_t launch_combine(const void* sums, int parts, const GemmProblem& problem, const Queue& queue);
 
-// Queues a whole GEMM with k > 0. `scratch` is 16-byte aligned and as large as the plan needs.
+// For a problem with no k, whose sums are all +0.
+cudaError_t launch_epilogue(const GemmProblem& problem, const Queue& queue);
+
+// Copies `matrices` of `rows` by `k` elements to a k-major operand, whose lines are a multiple of 32 bytes.
+cudaError_t launch_pack(const Operand& source, const Operand& target, std::int64_t matrices,
+                        std::int64_t rows, std::int64_t k, const Queue& queue);
+
+cudaError_t launch_experts(const ExpertsProblem& problem, const Queue& queue);
+
+// Queues a whole GEMM with k > 0 and no operand that needs packing. `scratch` is 16-byte aligned and as large
+// as the plan needs.
 cudaError_t launch_gemm(const GemmProblem& problem, const GemmPlan& plan, void* scratch, const Queue& queue);
 
 struct LaunchShape {
@@ -46,7 +55,14 @@ struct LaunchShape {
   int layers = 1;  // of blocks, along y
 };
 
+// For a kernel whose threads stride through `items`.
+LaunchShape striding_over(std::int64_t items, int threads);
+
+// Loads kernels that have no dynamic shared memory.
+cudaError_t load_kernels(std::initializer_list<const void*> kernels);
+
 // Launches a kernel that has one parameter.
-cudaError_t launch_kernel(const void* kernel, void* parameter, const LaunchShape& shape, const Queue& queue);
+cudaError_t launch_kernel(const void* kernel, const void* parameter, const LaunchShape& shape,
+                          const Queue& queue);
 
 }  // namespace repro::cuda

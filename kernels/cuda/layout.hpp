@@ -10,24 +10,51 @@ namespace repro::cuda {
 // Aligned lines run along k, or across the rows. Anything else is scattered.
 enum class Layout : std::uint8_t { k_major, mn_major, scattered };
 
-inline constexpr int kPieceElements = 8;
+inline constexpr int kPieceBytes = 16;
 
-inline bool has_aligned_lines(const void* data, std::int64_t unit_stride, std::int64_t line_stride) {
-  constexpr std::int64_t kMaxLineStride = std::int64_t{1} << 39;  // TMA's strides end at 2^40 bytes
-  return reinterpret_cast<std::uintptr_t>(data) % 16 == 0 && unit_stride == 1 && line_stride > 0 &&
-         line_stride % kPieceElements == 0 && line_stride < kMaxLineStride;
+inline bool is_aligned_stride(std::int64_t bytes) {
+  constexpr std::int64_t kLimit = std::int64_t{1} << 40;  // of TMA's strides
+  return bytes > 0 && bytes % kPieceBytes == 0 && bytes < kLimit;
 }
 
-inline Layout layout_of(const Operand& operand) {
-  if (has_aligned_lines(operand.data, operand.k_stride, operand.row_stride)) return Layout::k_major;
-  if (has_aligned_lines(operand.data, operand.row_stride, operand.k_stride)) return Layout::mn_major;
+inline bool has_aligned_lines(DType dtype, std::int64_t unit_stride, std::int64_t line_stride) {
+  return unit_stride == 1 && is_aligned_stride(line_stride * size_of(dtype));
+}
+
+inline bool has_aligned_starts(const void* first, const BatchLayout& batch) {
+  return batch.pointers == nullptr && reinterpret_cast<std::uintptr_t>(first) % kPieceBytes == 0 &&
+         (batch.stride_bytes == 0 || is_aligned_stride(batch.stride_bytes));
+}
+
+// Of a matrix that starts on a piece.
+inline Layout layout_of_lines(const Operand& operand) {
+  if (has_aligned_lines(operand.dtype, operand.k_stride, operand.row_stride)) return Layout::k_major;
+  if (has_aligned_lines(operand.dtype, operand.row_stride, operand.k_stride)) return Layout::mn_major;
   return Layout::scattered;
 }
 
+// `operand` is the problem's a or b.
+inline Layout layout_of(const GemmProblem& problem, const Operand& operand) {
+  if (!has_aligned_starts(operand.data, operand.batch)) return Layout::scattered;
+  const Layout layout = layout_of_lines(operand);
+  // A group may start at any row.
+  const bool in_groups = problem.groups.exist() && problem.groups.of_cols == (&operand == &problem.b);
+  return layout == Layout::mn_major && in_groups ? Layout::scattered : layout;
+}
+
+// Tensor cores transpose only 16-bit elements, so their other inputs must be k-major.
+inline bool needs_packing(const GemmProblem& problem, const Operand& operand) {
+  const bool transposes = problem.family == Family::half || problem.family >= Family::f32;
+  return !transposes && layout_of(problem, operand) != Layout::k_major;
+}
+
 // The copy engine cannot read c, and at the end of a row it writes the whole last piece.
-inline bool takes_bulk_stores(const Output& out) {
-  return size_of(out.c.dtype) == 2 && !out.epilogue.reads_c() && out.bias.row_stride == 0 &&
-         out.cols % kPieceElements == 0 && has_aligned_lines(out.c.data, out.c.col_stride, out.c.row_stride);
+inline bool takes_bulk_stores(const GemmProblem& problem) {
+  const Output& out = problem.out;
+  return !out.epilogue.reads_c() && out.bias.row_stride == 0 &&
+         !(problem.groups.exist() && problem.groups.of_cols) &&
+         out.cols * size_of(out.c.dtype) % kPieceBytes == 0 && has_aligned_starts(out.c.data, out.batch) &&
+         has_aligned_lines(out.c.dtype, out.c.col_stride, out.c.row_stride);
 }
 
 }  // namespace repro::cuda

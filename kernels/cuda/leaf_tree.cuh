@@ -18,19 +18,19 @@ struct TreeMemory {
 };
 
 // The lowest levels are used most, and stay in registers.
-template <int kSums, int kRegisterLevels, int kWarps>
+template <class Real, int kSums, int kRegisterLevels, int kWarps>
 class LeafTree {
  public:
   __device__ __forceinline__ explicit LeafTree(const TreeMemory& memory) : memory_(memory) {}
 
   // Takes the sums of leaf `index`. After the last leaf they are the root's.
-  __device__ __forceinline__ void add_leaf(float (&sums)[kSums], std::int64_t index, std::int64_t leaves) {
+  __device__ __forceinline__ void add_leaf(Real (&sums)[kSums], std::int64_t index, std::int64_t leaves) {
     const arith::TreeStep step = arith::tree_step(index, leaves);
     const auto park = static_cast<std::uint32_t>(step.park_level);
     const auto add = static_cast<std::uint32_t>(step.add_levels);
     if (kRegisterLevels > 0 && park == 1) {
 #pragma unroll
-      for (int i = 0; i < kSums; ++i) waiting_[0][i] = ptx::pinned_add(0, sums[i]);
+      for (int i = 0; i < kSums; ++i) waiting_[0][i] = ptx::pinned_add(Real{0}, sums[i]);
     }
 #pragma unroll
     for (int level = 0; level < kRegisterLevels; ++level) {
@@ -48,43 +48,49 @@ class LeafTree {
     }
     if ((step.add_levels | step.park_level) >> kRegisterLevels == 0) return;
     for (std::uint64_t levels = step.add_levels >> kRegisterLevels; levels != 0; levels &= levels - 1) {
-      const float4* source = lowest_of(levels);
+      const Vector* source = lowest_of(levels);
 #pragma unroll
-      for (int i = 0; i < kSums; i += 4) {
-        const float4 left = source[i / 4 * 32];
-        sums[i] = left.x + sums[i];
-        sums[i + 1] = left.y + sums[i + 1];
-        sums[i + 2] = left.z + sums[i + 2];
-        sums[i + 3] = left.w + sums[i + 3];
+      for (int i = 0; i < kSums; i += kVector) {
+        const Vector left = source[i / kVector * 32];
+#pragma unroll
+        for (int j = 0; j < kVector; ++j) sums[i + j] = left.sums[j] + sums[i + j];
       }
     }
     if (step.park_level >> kRegisterLevels != 0) {
-      float4* target = lowest_of(step.park_level >> kRegisterLevels);
+      Vector* target = lowest_of(step.park_level >> kRegisterLevels);
 #pragma unroll
-      for (int i = 0; i < kSums; i += 4) {
-        target[i / 4 * 32] = {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]};
+      for (int i = 0; i < kSums; i += kVector) {
+        Vector parked;
+#pragma unroll
+        for (int j = 0; j < kVector; ++j) parked.sums[j] = sums[i + j];
+        target[i / kVector * 32] = parked;
       }
     }
   }
 
  private:
   static constexpr int kArrays = kRegisterLevels > 0 ? kRegisterLevels : 1;
-  static constexpr int kLevelVectors = kSums / 4 * 32;
+  static constexpr int kVector = 16 / sizeof(Real);
+  static constexpr int kLevelVectors = kSums / kVector * 32;
+
+  struct alignas(16) Vector {
+    Real sums[kVector];
+  };
 
   // This lane's first vector of a level in memory.
-  [[nodiscard]] __device__ __forceinline__ float4* lowest_of(std::uint64_t levels) const {
+  [[nodiscard]] __device__ __forceinline__ Vector* lowest_of(std::uint64_t levels) const {
     const int level = __ffsll(static_cast<std::int64_t>(levels)) - 1;
     const unsigned lane = threadIdx.x % 32;
     if (level < memory_.staged_levels) {
-      return static_cast<float4*>(memory_.staging) + level * kLevelVectors + lane;
+      return static_cast<Vector*>(memory_.staging) + level * kLevelVectors + lane;
     }
     const std::size_t warp = blockIdx.x * kWarps + threadIdx.x / 32;
-    return static_cast<float4*>(memory_.scratch) +
+    return static_cast<Vector*>(memory_.scratch) +
            (warp * memory_.spilled_levels + level - memory_.staged_levels) * kLevelVectors + lane;
   }
 
   TreeMemory memory_;
-  float waiting_[kArrays][kSums] = {};
+  Real waiting_[kArrays][kSums] = {};
 };
 
 }  // namespace repro::cuda

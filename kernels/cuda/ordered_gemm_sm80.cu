@@ -1,12 +1,12 @@
-// Ordered GEMM by mma.sync: for sm_80 to sm_100, and for operands that TMA cannot take. The instruction runs
-// the GPU's own arithmetic: one hopper block, or two ampere blocks in ascending k.
+// The portable ordered GEMM, for sm_80 and later: the ieee arithmetic, and the tensor cores' where wgmma is
+// missing or TMA cannot take the operands. All threads load, and all multiply.
 #include <utility>
 
+#include "kernels/cuda/fragment_scales.cuh"
 #include "kernels/cuda/launch.hpp"
 #include "kernels/cuda/leaf_tree.cuh"
 #include "kernels/cuda/schedule.hpp"
-#include "kernels/cuda/sm80_operand.cuh"
-#include "kernels/cuda/store_fragments.cuh"
+#include "kernels/cuda/sm80_products.cuh"
 
 namespace repro::cuda {
 namespace {
@@ -15,33 +15,32 @@ struct Sm80Params {
   OperandLines a;
   OperandLines b;
   Schedule<std::int64_t> schedule;
+  Groups groups;
   Output out;
-  std::int64_t part_stride;
   void* spill;
   int spilled_levels;
+  bool scales_after_tree;
 };
 
-template <DType kInput, MmaTile kTile>
+template <DType kInput, PortableTile kTile>
 class TileChains {
  public:
-  using StageA = OperandStage<kTile.rows(), kTile.depth, kTile.threads()>;
-  using StageB = OperandStage<kTile.width(), kTile.depth, kTile.threads()>;
+  using Sum = SumOf<kTile.family>;
   static constexpr int kSums = kTile.row_blocks * kTile.warp_width / 2;
-  static constexpr int kStageBytes = kTile.stage_bytes();
 
-  __device__ __forceinline__ TileChains(const Sm80Params& params, std::byte* shared, std::int64_t row,
-                                        std::int64_t col)
-      : a_(params.a, row, params.out.rows), b_(params.b, col, params.out.cols), shared_(shared) {}
+  __device__ __forceinline__ TileChains(const Sm80Params& params, std::byte* shared,
+                                        const Work<std::int64_t>& work)
+      : a_(params.a, work.product, work.row, work.row_end),
+        b_(params.b, work.product, work.col, work.col_end),
+        shared_(shared) {}
 
-  static __device__ __forceinline__ int warp_row() {
-    return static_cast<int>(threadIdx.x / 32 % kTile.warps_down) * kTile.row_blocks * kFragmentRows;
-  }
-  static __device__ __forceinline__ int warp_col() {
-    return static_cast<int>(threadIdx.x / 32 / kTile.warps_down) * kTile.warp_width;
+  static __device__ __forceinline__ WarpPlace warp_place() {
+    return {static_cast<int>(threadIdx.x / 32 % kTile.warps_down) * kTile.row_blocks * kFragmentRows,
+            static_cast<int>(threadIdx.x / 32 / kTile.warps_down) * kTile.warp_width};
   }
 
   // Starts the sums from +0 and takes them from `first_k` to `end_k`. Fetches run all but one stage ahead.
-  __device__ __forceinline__ void run_leaf(float (&sums)[kSums], std::int64_t first_k, std::int64_t end_k) {
+  __device__ __forceinline__ void run_leaf(Sum (&sums)[kSums], std::int64_t first_k, std::int64_t end_k) {
     constexpr int kLead = (kTile.stages - 1) * kTile.depth;
 #pragma unroll
     for (int i = 0; i < kSums; ++i) sums[i] = 0;
@@ -50,7 +49,12 @@ class TileChains {
     for (std::int64_t k = first_k - kLead; k < end_k; k += kTile.depth) {
       std::byte* target = shared_ + slot * kStageBytes;
       slot = slot + 1 == kTile.stages ? 0 : slot + 1;
+      std::byte* stage = shared_ + slot * kStageBytes;
       ptx::wait_for_copies<kTile.stages - 2>();
+      if (k >= first_k) {
+        a_.complete(stage);
+        b_.complete(stage + StageA::kBytes);
+      }
       __syncthreads();
       const bool fetches = k + kLead < end_k;
       if (fetches) {
@@ -58,39 +62,25 @@ class TileChains {
         b_.start_fetch(target + StageA::kBytes, k + kLead, end_k);
       }
       ptx::commit_copies();
-      if (k >= first_k) multiply(sums, shared_ + slot * kStageBytes);
+      if (k >= first_k) TileProducts::multiply(sums, a_, b_, stage, stage + StageA::kBytes, warp_place());
       if (fetches) {
         a_.finish_fetch(target);
         b_.finish_fetch(target + StageA::kBytes);
       }
     }
-    // Hopper never gives -0, but no recording shows that of the other generations.
+    TileProducts::to_fragments(sums);
+    if constexpr (kTile.family != Family::int8) {
+      // A leaf is never -0.
 #pragma unroll
-    for (int i = 0; i < kSums; ++i) sums[i] = ptx::pinned_add(0, sums[i]);
+      for (int i = 0; i < kSums; ++i) sums[i] = ptx::pinned_add(Sum{0}, sums[i]);
+    }
   }
 
  private:
-  __device__ __forceinline__ void multiply(float (&sums)[kSums], const std::byte* stage) const {
-#pragma unroll
-    for (int k = 0; k < kTile.depth; k += 16) {
-      std::uint32_t a[kTile.row_blocks][4];
-#pragma unroll
-      for (int block = 0; block < kTile.row_blocks; ++block) {
-        a_.read(a[block], stage, warp_row() + block * kFragmentRows, k);
-      }
-#pragma unroll
-      for (int col = 0; col < kTile.warp_width; col += 16) {
-        std::uint32_t b[4];
-        b_.read(b, stage + StageA::kBytes, warp_col() + col, k);
-#pragma unroll
-        for (int block = 0; block < kTile.row_blocks; ++block) {
-          float* piece = sums + (block * kTile.warp_width + col) / 2;
-          ptx::mma<kInput>(piece, a[block], b[0], b[2]);
-          ptx::mma<kInput>(piece + 4, a[block], b[1], b[3]);
-        }
-      }
-    }
-  }
+  using TileProducts = Products<kTile, kInput>;
+  using StageA = typename TileProducts::template Stage<kTile.rows()>;
+  using StageB = typename TileProducts::template Stage<kTile.width()>;
+  static constexpr int kStageBytes = kTile.stage_bytes();
 
   StageA a_;
   StageB b_;
@@ -98,70 +88,96 @@ class TileChains {
 };
 
 template <std::size_t kIndex>
-constexpr MmaTile kTileAt = kMmaTiles[kIndex];
+constexpr PortableTile kPortableTileAt = kPortableTiles[kIndex];
 
 template <DType kInput, std::size_t kIndex>
-__global__ void __launch_bounds__(kTileAt<kIndex>.threads(), kTileAt<kIndex>.blocks_per_sm)
+__global__ void __launch_bounds__(kPortableTileAt<kIndex>.threads(), kPortableTileAt<kIndex>.blocks_per_sm)
     ordered_gemm_sm80(const __grid_constant__ Sm80Params params) {
-  constexpr MmaTile kTile = kTileAt<kIndex>;
+  constexpr PortableTile kTile = kPortableTileAt<kIndex>;
   using Chains = TileChains<kInput, kTile>;
+  using Real = RealOf<kTile.family>;
   extern __shared__ __align__(128) std::byte shared[];
   const auto& schedule = params.schedule;
   ptx::wait_for_earlier_grid();
 
-  for (std::uint32_t index = blockIdx.x; index < schedule.total(); index += gridDim.x) {
-    const Work work = schedule.work(index);
-    const std::int64_t row = std::int64_t{work.down} * kTile.rows();
-    const std::int64_t col = std::int64_t{work.across} * kTile.width();
+  GroupCursor cursor;
+  Work<std::int64_t> work{};
+  for (std::uint32_t index = blockIdx.x; schedule.find(index, params.groups, cursor, work);
+       index += gridDim.x) {
     const std::int64_t first_leaf = schedule.first_leaf(work.part);
     const std::int64_t leaves = schedule.first_leaf(work.part + 1) - first_leaf;
-    Chains chains(params, shared, row, col);
-    LeafTree<Chains::kSums, kTile.register_levels, kTile.threads() / 32> tree(
+    Chains chains(params, shared, work);
+    LeafTree<Real, Chains::kSums, kTile.register_levels, kTile.threads() / 32> tree(
         {nullptr, 0, params.spill, params.spilled_levels});
-    float sums[Chains::kSums];
+    Real values[Chains::kSums];
     std::int64_t leaf = 0;
     do {
+      typename Chains::Sum sums[Chains::kSums];
       chains.run_leaf(sums, schedule.first_k(first_leaf + leaf), schedule.first_k(first_leaf + leaf + 1));
-      tree.add_leaf(sums, leaf, leaves);
+      to_reals(sums, values, params.out.c.dtype);
+      if (kTile.family != Family::int8) tree.add_leaf(values, leaf, leaves);
     } while (++leaf < leaves);
 
+    const WarpPlace warp = Chains::warp_place();
+    const FragmentPlace place{
+        work.row + warp.row, work.col + warp.col, kFragmentRows, work.row, work.row_end, work.col,
+        work.col_end};
+    if constexpr (kTile.family == Family::int8) {
+      if (params.scales_after_tree) {
+        FragmentScales<kTile.row_blocks, kTile.warp_width> scales;
+        scales.load(params.a.scales_of(work.product), params.b.scales_of(work.product), place);
+        scales.apply(values);
+      }
+    }
     // The stages are free now, and serve as staging.
     __syncthreads();
-    store_fragments<kTile.row_blocks, kTile.warp_width>(
-        sums, reinterpret_cast<float*>(shared + threadIdx.x / 32 * kMinStagingBytes), params.out,
-        work.part * params.part_stride,
-        {row + Chains::warp_row(), col + Chains::warp_col(), kFragmentRows, row, params.out.rows, col});
+    store_fragments<kTile.family, kTile.row_blocks, kTile.warp_width>(
+        values, reinterpret_cast<Real*>(shared) + threadIdx.x / 32 * kFragmentRows * kStagedColumns,
+        params.out.at(work.product + work.part), place);
   }
 }
 
-const void* kernel_for(DType input, int tile) {
+// Only the two 16-bit types need a kernel each.
+template <std::size_t kIndex>
+const void* portable_kernel_at(DType input) {
+  constexpr Family kFamily = kPortableTiles[kIndex].family;
+  if constexpr (kFamily == Family::half) {
+    return reinterpret_cast<const void*>(input == DType::bf16 ? ordered_gemm_sm80<DType::bf16, kIndex>
+                                                              : ordered_gemm_sm80<DType::f16, kIndex>);
+  } else {
+    return reinterpret_cast<const void*>(ordered_gemm_sm80 < kFamily == Family::int8 ? DType::i8 : DType::f32,
+                                         kIndex >);
+  }
+}
+
+const void* portable_kernel_for(DType input, int tile) {
   static const auto kernels = []<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
-    return std::array{
-        std::pair{&ordered_gemm_sm80<DType::bf16, kIndex>, &ordered_gemm_sm80<DType::f16, kIndex>}...};
-  }(std::make_index_sequence<kMmaTiles.size()>());
-  return reinterpret_cast<const void*>(input == DType::bf16 ? kernels[tile].first : kernels[tile].second);
+    return std::array{&portable_kernel_at<kIndex>...};
+  }(std::make_index_sequence<kPortableTiles.size()>());
+  return kernels[tile](input);
 }
 
 }  // namespace
 
-cudaError_t prepare_sm80() {
-  for (int tile = 0; tile < std::ssize(kMmaTiles); ++tile) {
+cudaError_t prepare_sm80(int shared_bytes_per_block) {
+  for (int tile = 0; tile < std::ssize(kPortableTiles); ++tile) {
+    const int bytes = kPortableTiles[tile].shared_bytes();
+    if (bytes > shared_bytes_per_block) continue;
     for (const DType input : {DType::bf16, DType::f16}) {
-      const cudaError_t status =
-          cudaFuncSetAttribute(kernel_for(input, tile), cudaFuncAttributeMaxDynamicSharedMemorySize,
-                               kMmaTiles[tile].shared_bytes());
+      const cudaError_t status = cudaFuncSetAttribute(portable_kernel_for(input, tile),
+                                                      cudaFuncAttributeMaxDynamicSharedMemorySize, bytes);
       if (status != cudaSuccess) return status;
     }
   }
   return cudaSuccess;
 }
 
-cudaError_t launch_sm80(const KernelArguments& arguments, const GemmPlan& plan, const Queue& queue) {
-  const GemmProblem& problem = arguments.problem;
-  const MmaTile& tile = kMmaTiles[plan.tile];
-  Sm80Params params{OperandLines(problem.a), OperandLines(problem.b), {problem, plan},    problem.out,
-                    arguments.part_stride,   arguments.spill,         plan.spilled_levels};
-  return launch_kernel(kernel_for(problem.input, plan.tile), &params,
+cudaError_t launch_sm80(const GemmProblem& problem, const GemmPlan& plan, void* spill, const Queue& queue) {
+  const PortableTile& tile = kPortableTiles[plan.tile];
+  const Sm80Params params{
+      {problem, problem.a}, {problem, problem.b},       {problem, plan}, problem.groups, problem.out, spill,
+      plan.spilled_levels,  problem.scales_after_tree()};
+  return launch_kernel(portable_kernel_for(problem.a.dtype, plan.tile), &params,
                        {plan.blocks, tile.threads(), tile.shared_bytes()}, queue);
 }
 

@@ -29,12 +29,11 @@ class Loader {
   __device__ __forceinline__ void run(BlockWork block) {
     ptx::wait_for_earlier_grid();
     ptx::let_next_grid_start();
-    for (std::uint32_t index = place_.cluster;;) {
-      load_part(tile_.first_loaded(is_a_ ? block.row : block.col), block.first_k / kSlabDepth,
-                arith::ceil_div<unsigned>(block.end_k, kSlabDepth));
-      index += place_.clusters;
-      if (index >= params_.schedule.total()) break;
-      block = BlockWork(params_, place_, index);
+    for (; block.exists; block.advance(params_, place_)) {
+      const PartRange range(params_, block.part);
+      matrix_ = static_cast<int>(tile_.repeat.quotient(block.product));
+      load_part(tile_.first_loaded(is_a_ ? block.row : block.col), range.first_k / kSlabDepth,
+                arith::ceil_div<unsigned>(range.end_k, kSlabDepth));
     }
     // Other blocks still signal this one's barriers, so it must outlive their last read.
     if (place_.size > 1 && is_a_) {
@@ -43,10 +42,16 @@ class Loader {
   }
 
  private:
+  static constexpr int kSlabDepth = kTile.slab_depth();
+
+  [[nodiscard]] __device__ __forceinline__ bool is_k_major() const {
+    return kTile.family != Family::half || tile_.chunk == 0;
+  }
+
   // A k-major tile is slab after slab, and an mn-major one is chunk after chunk.
   __device__ __forceinline__ void load_part(int row, int slab, int end_slab) {
     const int last_whole_stage = min(end_slab, tile_.slab_limit) - kTile.slabs;
-    if (tile_.chunk == 0) {
+    if (is_k_major()) {
 #pragma unroll 1
       for (; slab <= last_whole_stage; slab += kTile.slabs) {
         fill_stage(kTile.slabs, [&] {
@@ -65,7 +70,7 @@ class Loader {
     fill_stage(end_slab - slab, [&] {
 #pragma unroll 1
       for (int i = 0; slab + i < end_slab; ++i) {
-        if (tile_.chunk == 0) {
+        if (is_k_major()) {
           copy(maps_.slab, {(slab + i) * kSlabDepth, row, 0}, i * slab_bytes_);
         } else {
           copy_chunks(maps_.slab, row, slab + i, i * tile_.chunk * kSlabLineBytes);
@@ -95,6 +100,7 @@ class Loader {
 
   __device__ __forceinline__ void copy(const CUtensorMap& map, ptx::Coordinates at, int offset) const {
     const ptx::SharedAddress target = pipeline_.base() + pipeline_.stage_offset() + offset_ + offset;
+    at.matrix = matrix_;
     if (tile_.sharers == 1) {
       ptx::load_box(target, map, at, pipeline_.full(), l2_policy_);
     } else {
@@ -113,6 +119,7 @@ class Loader {
   int turn_;  // stages until this block loads
   std::uint16_t ranks_;
   std::uint64_t l2_policy_;
+  int matrix_ = 0;
 };
 
 // DRAM would idle between two kernels, so the warps that multiply start to fetch the block's first lines into
@@ -125,17 +132,19 @@ __device__ __forceinline__ void prefetch_first_lines(const Sm90Params& params, c
   if ((prefetch.of_a ? block.col : block.row) != 0) return;
   const int first_row = prefetch.of_a ? block.row : block.col;
   const int rows = min(prefetch.of_a ? params.tiles[0].rows : kTile.width, prefetch.rows - first_row);
-  const int depth = min(prefetch.depth, block.end_k - block.first_k);
+  const PartRange range(params, block.part);
+  const int depth = min(prefetch.depth, range.end_k - range.first_k);
   const bool k_major = prefetch.k_major;
-  const std::uint16_t* corner = prefetch.data + (k_major ? first_row : block.first_k) * prefetch.line_stride +
-                                (k_major ? block.first_k : first_row);
+  constexpr int kBytes = element_bytes(kTile.family);
+  const std::byte* corner = prefetch.data + (k_major ? first_row : range.first_k) * prefetch.line_bytes +
+                            std::int64_t{k_major ? range.first_k : first_row} * kBytes;
 #pragma unroll 1
   for (int line = static_cast<int>(threadIdx.x / 4); line < (k_major ? rows : depth);
        line += 8 * kTile.warps()) {
 #pragma unroll 1
-    for (int i = static_cast<int>(threadIdx.x % 4) * kSlabDepth; i < (k_major ? depth : rows);
-         i += 4 * kSlabDepth) {
-      ptx::prefetch_line_to_l2(corner + line * prefetch.line_stride + i);
+    for (int i = static_cast<int>(threadIdx.x % 4) * kSlabLineBytes; i < (k_major ? depth : rows) * kBytes;
+         i += 4 * kSlabLineBytes) {
+      ptx::prefetch_line_to_l2(corner + line * prefetch.line_bytes + i);
     }
   }
 }

@@ -9,96 +9,143 @@
 namespace repro::cuda {
 namespace {
 
-// In 16-bit elements, innermost first.
-struct Tensor {
-  const void* data;
-  std::array<std::int64_t, 3> sizes;
-  std::array<std::int64_t, 2> strides;
-  std::array<int, 3> box;
+struct Dimension {
+  std::int64_t size;
+  std::int64_t stride_bytes;
+  int box = 1;
 };
 
-bool encode(CUtensorMap& map, const Tensor& tensor) {
-  std::array<cuuint64_t, 3> sizes{};
-  std::array<cuuint32_t, 3> box{};
-  for (int i = 0; i < 3; ++i) {
-    sizes[i] = tensor.sizes[i];
-    box[i] = tensor.box[i];
+constexpr Dimension kUnusedDimension{1, kPieceBytes};
+
+// Innermost first. The first stride is the size of an element.
+bool encode(CUtensorMap& map, const void* data, std::initializer_list<Dimension> dimensions) {
+  std::array<cuuint64_t, 4> sizes{};
+  std::array<cuuint64_t, 4> stride_bytes{};
+  std::array<cuuint32_t, 4> box{};
+  cuuint32_t rank = 0;
+  for (const Dimension& dimension : dimensions) {
+    sizes[rank] = dimension.size;
+    stride_bytes[rank] = dimension.stride_bytes;
+    box[rank++] = dimension.box;
   }
-  const std::array stride_bytes{static_cast<cuuint64_t>(2 * tensor.strides[0]),
-                                static_cast<cuuint64_t>(2 * tensor.strides[1])};
-  const std::array<cuuint32_t, 3> element_strides{1, 1, 1};
-  const CUtensorMapSwizzle swizzle = box[0] == 64   ? CU_TENSOR_MAP_SWIZZLE_128B
-                                     : box[0] == 32 ? CU_TENSOR_MAP_SWIZZLE_64B
-                                                    : CU_TENSOR_MAP_SWIZZLE_32B;
-  return driver().encode_tensor_map(
-             &map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 3, const_cast<void*>(tensor.data), sizes.data(),
-             stride_bytes.data(), box.data(), element_strides.data(), CU_TENSOR_MAP_INTERLEAVE_NONE, swizzle,
-             CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
+  const std::array<cuuint32_t, 4> element_strides{1, 1, 1, 1};
+  const CUtensorMapDataType type = stride_bytes[0] == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
+                                   : stride_bytes[0] == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
+                                                          : CU_TENSOR_MAP_DATA_TYPE_UINT32;
+  const cuuint64_t line_bytes = box[0] * stride_bytes[0];
+  const CUtensorMapSwizzle swizzle = line_bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
+                                     : line_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
+                                                        : CU_TENSOR_MAP_SWIZZLE_32B;
+  return driver().encode_tensor_map(&map, type, rank, const_cast<void*>(data), sizes.data(), &stride_bytes[1],
+                                    box.data(), element_strides.data(), CU_TENSOR_MAP_INTERLEAVE_NONE,
+                                    swizzle, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+                                    CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
+}
+
+Dimension matrices_of(const BatchLayout& batch, std::int64_t count) {
+  return batch.stride_bytes == 0 ? kUnusedDimension : Dimension{count, batch.stride_bytes};
+}
+
+Divisor repeat_of(const GemmProblem& problem, const Operand& operand) {
+  return Divisor(std::min(operand.repeat, problem.products));
 }
 
 // Completes a tile that has its rows.
-bool describe_operand(const Operand& operand, std::int64_t rows, std::int64_t k, int slabs, OperandTile& tile,
+bool describe_operand(const GemmProblem& problem, bool is_b, const WgmmaTile& shape, OperandTile& tile,
                       OperandMaps& maps) {
-  tile.last_start = std::max(static_cast<int>(rows) - tile.rows, 0);
+  const Operand& operand = is_b ? problem.b : problem.a;
+  const std::int64_t rows = is_b ? problem.out.cols : problem.out.rows;
+  const int bytes = size_of(operand.dtype);
+  const int slab_depth = shape.slab_depth();
+  const Dimension matrices = matrices_of(operand.batch, arith::ceil_div(problem.products, operand.repeat));
+  if (matrices.size > 1) tile.repeat = repeat_of(problem, operand);
+  const bool in_groups = problem.groups.exist() && problem.groups.of_cols == is_b;
+  tile.last_start = in_groups ? INT_MAX : std::max(static_cast<int>(rows) - tile.rows, 0);
   tile.loaded_rows = std::min(static_cast<int>(rows), tile.rows);
   tile.slab_limit = INT_MAX;
-  if (layout_of(operand) == Layout::mn_major) {
+  if (layout_of(problem, operand) == Layout::mn_major) {
     tile.chunk = chunk_of(tile.rows);
-    tile.last_start = arith::round_up(tile.last_start, kPieceElements);  // A box starts on a piece.
+    tile.last_start = arith::round_up(tile.last_start, kPieceBytes / bytes);  // A box starts on a piece.
     tile.loaded_rows = arith::round_up<int>(tile.loaded_rows, tile.chunk);
-    const auto boxes_of = [&](int depth) {
-      return Tensor{operand.data, {rows, k, 1}, {operand.k_stride, kPieceElements}, {tile.chunk, depth, 1}};
+    const auto encode_boxes = [&](CUtensorMap& map, int depth) {
+      return encode(map, operand.data,
+                    {{rows, bytes, tile.chunk},
+                     {problem.k, operand.k_stride * bytes, depth},
+                     kUnusedDimension,
+                     matrices});
     };
-    return encode(maps.stage, boxes_of(slabs * kSlabDepth)) &&
-           (slabs == 1 || encode(maps.slab, boxes_of(kSlabDepth)));
+    return encode_boxes(maps.stage, shape.slabs * slab_depth) &&
+           (shape.slabs == 1 || encode_boxes(maps.slab, slab_depth));
   }
-  const Tensor flat{
-      operand.data, {k, rows, 1}, {operand.row_stride, kPieceElements}, {kSlabDepth, tile.loaded_rows, 1}};
-  if (slabs == 1) return encode(maps.stage, flat);
+  const Dimension lines{rows, operand.row_stride * bytes, tile.loaded_rows};
+  if (!encode(shape.slabs == 1 ? maps.stage : maps.slab, operand.data,
+              {{problem.k, bytes, slab_depth}, lines, kUnusedDimension, matrices})) {
+    return false;
+  }
+  if (shape.slabs == 1) return true;
   // With slabs as a third dimension one copy fills a stage, but the map cannot end within a slab.
-  tile.slab_limit = static_cast<int>(k / kSlabDepth);
-  const Tensor by_slabs{operand.data,
-                        {kSlabDepth, rows, std::max(tile.slab_limit, 1)},
-                        {operand.row_stride, kSlabDepth},
-                        {kSlabDepth, tile.loaded_rows, slabs}};
-  return encode(maps.stage, by_slabs) && encode(maps.slab, flat);
+  tile.slab_limit = static_cast<int>(problem.k / slab_depth);
+  return encode(maps.stage, operand.data,
+                {{slab_depth, bytes, slab_depth},
+                 lines,
+                 {std::max(tile.slab_limit, 1), kSlabLineBytes, shape.slabs},
+                 matrices});
 }
 
-Prefetch prefetch_for(const GemmProblem& problem) {
+// See BulkTarget.
+bool describe_output(const GemmProblem& problem, int width, CUtensorMap& map) {
+  const Output& out = problem.out;
+  const int bytes = size_of(out.c.dtype);
+  const Dimension cols{out.cols, bytes, bulk_chunk(width, bytes)};
+  const std::int64_t row_bytes = out.c.row_stride * bytes;
+  if (!problem.groups.exist()) {
+    return encode(map, out.c.data,
+                  {cols, {out.rows, row_bytes, kFragmentRows}, matrices_of(out.batch, problem.products)});
+  }
+  return encode(map, moved_by(out.c.data, -kFragmentRows * row_bytes),
+                {cols, {kFragmentRows, row_bytes, kFragmentRows}, {out.rows + 1, row_bytes}});
+}
+
+Prefetch prefetch_for(const GemmProblem& problem, int slab_depth) {
   // What DRAM delivers in the gap between two kernels. More only delays the first stages.
   constexpr std::int64_t kBytes = 3 << 20;
   const std::int64_t rows = std::max(problem.out.rows, problem.out.cols);
-  const std::int64_t slabs = std::clamp<std::int64_t>(kBytes / kSlabLineBytes / rows, 2, 16);
-  const bool of_a = problem.out.rows > problem.out.cols;
+  const std::int64_t slabs =
+      problem.products > 1 ? 0 : std::clamp<std::int64_t>(kBytes / kSlabLineBytes / rows, 2, 16);
+  const bool of_a = problem.groups.exist() ? problem.groups.of_cols : problem.out.rows > problem.out.cols;
   const Operand& operand = of_a ? problem.a : problem.b;
-  const bool k_major = layout_of(operand) == Layout::k_major;
-  return {operand.data,
-          k_major ? operand.row_stride : operand.k_stride,
-          static_cast<int>(rows),
-          static_cast<int>(slabs * kSlabDepth),
+  const bool k_major = layout_of(problem, operand) == Layout::k_major;
+  return {static_cast<const std::byte*>(operand.data),
+          (k_major ? operand.row_stride : operand.k_stride) * size_of(operand.dtype),
+          static_cast<int>(of_a ? problem.out.rows : problem.out.cols),
+          static_cast<int>(slabs * slab_depth),
           of_a,
           k_major};
 }
 
+// If all who read the larger operand's rows do so at about one time, L2 is better spent on the other operand.
+bool streams(const GemmProblem& problem, const Operand& larger) {
+  const std::int64_t rows = &larger == &problem.a ? problem.out.cols : problem.out.rows;
+  return (problem.groups.exist() ? rows / problem.products : rows * larger.repeat) <= 1024;
+}
+
 }  // namespace
 
-cudaError_t make_sm90_params(const KernelArguments& arguments, const GemmPlan& plan, Sm90Params& params) {
-  const GemmProblem& problem = arguments.problem;
-  const Output& out = problem.out;
-  const int slabs = kWgmmaTiles[plan.tile].slabs;
+cudaError_t make_sm90_params(const GemmProblem& problem, const GemmPlan& plan, void* spill,
+                             Sm90Params& params) {
+  const WgmmaTile& tile = kWgmmaTiles[plan.tile];
   const auto narrow = [](int value) { return static_cast<std::uint8_t>(value); };
   // Ranks run down the cluster first.
   const int column_ranks = (1 << plan.cluster_down) - 1;
   const int row_ranks = ((1 << plan.cluster_size()) - 1) / column_ranks;
   params.schedule = {problem, plan};
-  params.prefetch = prefetch_for(problem);
+  params.prefetch = prefetch_for(problem, tile.slab_depth());
   params.tiles[0] = {
       .rows = plan.rows, .sharers = narrow(plan.cluster_across), .sharer_ranks = narrow(row_ranks)};
   params.tiles[1] = {
       .rows = plan.width, .sharers = narrow(plan.cluster_down), .sharer_ranks = narrow(column_ranks)};
-  // If all who read the larger operand's rows do so at about one time, L2 is better spent on the other
-  // operand.
-  params.tiles[params.prefetch.of_a ? 0 : 1].evict_first = std::min(out.rows, out.cols) <= 1024;
+  const bool a_is_larger = params.prefetch.of_a;
+  params.tiles[a_is_larger ? 0 : 1].evict_first = streams(problem, a_is_larger ? problem.a : problem.b);
   params.cluster_down = plan.cluster_down;
   params.cluster_across = plan.cluster_across;
   params.cluster_down_log2 = std::countr_zero(params.cluster_down);
@@ -108,18 +155,20 @@ cudaError_t make_sm90_params(const KernelArguments& arguments, const GemmPlan& p
   params.round_bytes = static_cast<int>(std::bit_floor<unsigned>(plan.staging_bytes));
   params.staged_levels = plan.staged_levels;
   params.spilled_levels = plan.spilled_levels;
-  params.input = problem.input;
-  params.bulk_stores = takes_bulk_stores(out) && tile_takes_bulk_stores(plan);
-  params.out = out;
-  params.part_stride = arguments.part_stride;
-  params.spill = arguments.spill;
-  const bool encoded =
-      describe_operand(problem.a, out.rows, problem.k, slabs, params.tiles[0], params.maps[0]) &&
-      describe_operand(problem.b, out.cols, problem.k, slabs, params.tiles[1], params.maps[1]) &&
-      (!params.bulk_stores || encode(params.c_map, {out.c.data,
-                                                    {out.cols, out.rows, 1},
-                                                    {out.c.row_stride, kPieceElements},
-                                                    {chunk_of(plan.width), kFragmentRows, 1}}));
+  params.inputs[0] = problem.a.dtype;
+  params.inputs[1] = problem.b.dtype;
+  params.bulk_stores = takes_bulk_stores(problem) && tile_takes_bulk_stores(plan);
+  params.block_scales = problem.block_scales;
+  params.scales_after_tree = problem.scales_after_tree();
+  params.waits_early = problem.groups.exist() || problem.out.batch.pointers != nullptr;
+  params.out = problem.out;
+  params.spill = spill;
+  params.groups = problem.groups;
+  params.scales[0] = {problem.a.scales, repeat_of(problem, problem.a)};
+  params.scales[1] = {problem.b.scales, repeat_of(problem, problem.b)};
+  const bool encoded = describe_operand(problem, false, tile, params.tiles[0], params.maps[0]) &&
+                       describe_operand(problem, true, tile, params.tiles[1], params.maps[1]) &&
+                       (!params.bulk_stores || describe_output(problem, plan.width, params.c_map));
   return encoded ? cudaSuccess : cudaErrorInvalidValue;
 }
 

@@ -15,7 +15,8 @@ struct OperandMaps {
 };
 
 // The copy engine takes several times as long over a line outside the matrix as over one inside. So a matrix
-// smaller than the tile loads only its own rows, and a tile at the edge moves back to overlap its neighbour.
+// smaller than the tile loads only its own rows, and a tile at the edge moves back to overlap its neighbour,
+// unless that may belong to another group.
 struct OperandTile {
   int rows = 0;
   int loaded_rows = 0;
@@ -25,6 +26,7 @@ struct OperandTile {
   std::uint8_t sharers = 1;       // blocks of a cluster that need the same tile
   std::uint8_t sharer_ranks = 1;  // a bit for each of those of the cluster's first block
   bool evict_first = false;
+  Divisor repeat = {};  // zero if the map has one matrix
 
   [[nodiscard]] REPRO_HOST_DEVICE int first_loaded(int first_own_row) const {
     return first_own_row < last_start ? first_own_row : last_start;
@@ -33,12 +35,21 @@ struct OperandTile {
 
 // The operand with more rows, which is the likelier to come from DRAM.
 struct Prefetch {
-  const std::uint16_t* data;
-  std::int64_t line_stride;
+  const std::byte* data;
+  std::int64_t line_bytes;
   int rows;
   int depth;
   bool of_a;
   bool k_major;
+};
+
+struct OperandScales {
+  Scales scales;
+  Divisor repeat;
+
+  [[nodiscard]] REPRO_HOST_DEVICE Scales of(std::uint32_t product) const {
+    return scales.from(repeat.quotient(product));
+  }
 };
 
 // What a block needs for its first load comes first, in few lines of the constant cache.
@@ -54,16 +65,25 @@ struct Sm90Params {
   int round_bytes;  // of the staging, which bulk stores use at a time
   int staged_levels;
   int spilled_levels;
-  DType input;
+  DType inputs[2];
   bool bulk_stores;
+  bool block_scales;
+  bool scales_after_tree;
+  bool waits_early;  // for the earlier grid: the schedule or the epilogue starts by reading memory
   Prefetch prefetch;
   Output out;
-  std::int64_t part_stride;
   void* spill;
+  Groups groups;
+  OperandScales scales[2];
   OperandMaps maps[2];
   CUtensorMap c_map;
 };
 
-cudaError_t make_sm90_params(const KernelArguments& arguments, const GemmPlan& plan, Sm90Params& params);
+cudaError_t make_sm90_params(const GemmProblem& problem, const GemmPlan& plan, void* spill,
+                             Sm90Params& params);
+
+// The kernel for one of the family's tiles. Each family is compiled in a file of its own.
+template <Family kFamily>
+const void* sm90_kernel(int tile);
 
 }  // namespace repro::cuda

@@ -6,9 +6,9 @@
 
 namespace repro::cuda {
 
-// Shared memory holds the stages (a's tile, then b's), each warp's staging, and the barriers. wgmma reads 64
-// rows even where fewer were loaded: the staging keeps those reads in bounds, and their sums are never
-// stored.
+// Shared memory holds the stages (a's tile, then b's), each warp's staging, the barriers, and the stages'
+// block scales. wgmma reads 64 rows even where fewer were loaded: the staging keeps those reads in bounds,
+// and their sums are never stored.
 template <WgmmaTile kTile>
 class Pipeline {
  public:
@@ -18,14 +18,14 @@ class Pipeline {
         stage_bytes_(kTile.stage_bytes(params.tiles[0].rows)),
         barriers_(base + stages_ * stage_bytes_ + kTile.warps() * params.staging_bytes) {}
 
-  // A stage is full when both loaders' bytes have come, and empty when every warp of the cluster has read its
-  // own copy. One thread of each warp that multiplies calls this: a warp can only set up one barrier at a
-  // time.
-  __device__ __forceinline__ void init_barriers(int warp, int cluster_size) const {
+  // A stage is full when both loaders' bytes and any scales have come, and empty when every warp of the
+  // cluster has read its own copy. One thread of each warp that multiplies calls this: a warp can only set up
+  // one barrier at a time.
+  __device__ __forceinline__ void init_barriers(int warp, int cluster_size, bool block_scales) const {
 #pragma unroll
     for (int first = 0; first < kMaxStages; first += kTile.warps()) {
       if (first >= stages_) break;
-      ptx::init_barrier(barriers_ + kStageBarrierBytes * (first + warp), 2);
+      ptx::init_barrier(barriers_ + kStageBarrierBytes * (first + warp), block_scales ? 2 + 32 : 2);
       ptx::init_barrier(barriers_ + kStageBarrierBytes * (first + warp) + 8, kTile.warps() * cluster_size);
     }
     ptx::publish_barriers();
@@ -33,6 +33,10 @@ class Pipeline {
 
   [[nodiscard]] __device__ __forceinline__ int staging_offset() const { return stages_ * stage_bytes_; }
   [[nodiscard]] __device__ __forceinline__ int stage_offset() const { return stage_ * stage_bytes_; }
+  [[nodiscard]] __device__ __forceinline__ int scales_offset() const {
+    return static_cast<int>(barriers_ - base_) + kMaxStages * kStageBarrierBytes +
+           stage_ * kTile.scale_bytes();
+  }
   [[nodiscard]] __device__ __forceinline__ ptx::SharedAddress base() const { return base_; }
   [[nodiscard]] __device__ __forceinline__ ptx::SharedAddress full() const {
     return barriers_ + kStageBarrierBytes * stage_;
@@ -75,16 +79,9 @@ struct ClusterPlace {
   std::uint32_t clusters;
 };
 
-// One block's share of a cluster's work.
-struct BlockWork {
-  __device__ __forceinline__ BlockWork(const Sm90Params& params, const ClusterPlace& place,
-                                       std::uint32_t index)
-      : BlockWork(params, place, params.schedule.work(index)) {}
-
-  __device__ __forceinline__ BlockWork(const Sm90Params& params, const ClusterPlace& place, const Work& work)
-      : row(static_cast<int>(work.down * params.cluster_down + place.down) * params.tiles[0].rows),
-        col(static_cast<int>(work.across * params.cluster_across + place.across) * params.tiles[1].rows),
-        part(work.part) {
+// The range of k in a block's work.
+struct PartRange {
+  __device__ __forceinline__ PartRange(const Sm90Params& params, std::uint32_t part) {
     const std::uint32_t first_leaf = params.schedule.first_leaf(part);
     const std::uint32_t end_leaf = params.schedule.first_leaf(part + 1);
     leaves = static_cast<int>(end_leaf - first_leaf);
@@ -92,12 +89,46 @@ struct BlockWork {
     end_k = static_cast<int>(params.schedule.first_k(end_leaf));
   }
 
-  int row;
-  int col;
-  std::uint32_t part;
   int leaves;
   int first_k;
   int end_k;
+};
+
+// A block's share of its cluster's work, one tile after another.
+class BlockWork {
+ public:
+  __device__ __forceinline__ BlockWork(const Sm90Params& params, const ClusterPlace& place)
+      : index_(place.cluster) {
+    find(params, place);
+  }
+
+  __device__ __forceinline__ void advance(const Sm90Params& params, const ClusterPlace& place) {
+    index_ += place.clusters;
+    find(params, place);
+  }
+
+  bool exists = false;
+  int row = 0;
+  int col = 0;
+  int row_end = 0;  // of the product
+  int col_end = 0;
+  std::uint32_t product = 0;
+  std::uint32_t part = 0;
+
+ private:
+  __device__ __forceinline__ void find(const Sm90Params& params, const ClusterPlace& place) {
+    Work<std::uint32_t> work{};
+    exists = params.schedule.find(index_, params.groups, cursor_, work);
+    row = static_cast<int>(work.row) + place.down * params.tiles[0].rows;
+    col = static_cast<int>(work.col) + place.across * params.tiles[1].rows;
+    row_end = static_cast<int>(work.row_end);
+    col_end = static_cast<int>(work.col_end);
+    product = work.product;
+    part = work.part;
+  }
+
+  std::uint32_t index_;
+  GroupCursor cursor_;
 };
 
 }  // namespace repro::cuda

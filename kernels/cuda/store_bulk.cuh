@@ -11,24 +11,39 @@ struct BulkStaging {
   int round_bytes;  // a power of two
 };
 
+// The map has boxes of 16 rows by `bulk_chunk` columns.
+struct BulkTarget {
+  const CUtensorMap& map;
+  int matrix;
+  // A group may end at any row. Its map has 16 rows in each matrix, and the next matrix starts one row down,
+  // so that a box can be placed to lose its last rows.
+  bool grouped;
+
+  [[nodiscard]] __device__ __forceinline__ ptx::Coordinates box_at(int row, int col, int row_end) const {
+    const int rows = min(row_end - row, kFragmentRows);
+    return {col, grouped ? kFragmentRows - rows : row, grouped ? row + rows : matrix};
+  }
+};
+
 // Returns once the copy engine has read what this warp gave it to store.
 __device__ __forceinline__ void wait_for_staging() {
   ptx::wait_for_store_reads();
   __syncwarp();
 }
 
-// For outputs that `takes_bulk_stores`. `map` has boxes of 16 rows by `chunk_of(kWidth)` columns. Where tiles
-// overlap, both store the same bits.
+// For outputs that `takes_bulk_stores`; f32 stands for i32 too. Where tiles overlap, both store the same
+// bits.
 template <DType kOutput, int kBlocks, int kWidth>
 __device__ __forceinline__ void store_bulk(float (&sums)[kBlocks * kWidth / 2], const BulkStaging& staging,
-                                           const CUtensorMap& map, const FragmentPlace& place) {
-  constexpr int kChunk = chunk_of(kWidth);
-  constexpr int kLineBytes = kChunk * 2;
+                                           const BulkTarget& target, const FragmentPlace& place) {
+  constexpr int kChunk = bulk_chunk(kWidth, size_of(kOutput));
+  constexpr int kLineBytes = kChunk * size_of(kOutput);
   constexpr int kBoxBytes = kFragmentRows * kLineBytes;
   constexpr auto kPack = kOutput == DType::bf16 ? ptx::pack_bf16 : ptx::pack_f16;
   const int lane = static_cast<int>(threadIdx.x % 32);
-  const int line = lane % 16 * kLineBytes;
-  const int swizzled = (line + lane / 16 * 16) ^ (line / 128 % (kLineBytes / 16) * 16);
+  const int line = (kOutput == DType::f32 ? lane / 4 : lane % 16) * kLineBytes;
+  const int in_line = kOutput == DType::f32 ? lane % 4 * 8 : lane / 16 * 16;
+  const int swizzled = (line + in_line) ^ (line / 128 % (kLineBytes / 16) * 16);
 
   // A round fills the staging, and sends it with one fence.
   constexpr int kBoxesAcross = kWidth / kChunk;
@@ -40,8 +55,17 @@ __device__ __forceinline__ void store_bulk(float (&sums)[kBlocks * kWidth / 2], 
 #pragma unroll
     for (int col = 0; col < kChunk; col += 16) {
       const float* s = sums + (box * kChunk + col) / 2;
-      ptx::store_matrices(staging.start + slot * kBoxBytes + (swizzled ^ (col * 2)),
-                          {kPack(s[0], s[1]), kPack(s[2], s[3]), kPack(s[4], s[5]), kPack(s[6], s[7])});
+      const auto at = [&](int offset) {
+        return staging.start + slot * kBoxBytes + (swizzled ^ (offset * size_of(kOutput)));
+      };
+      if constexpr (kOutput == DType::f32) {
+#pragma unroll
+        for (int i = 0; i < 4; ++i)
+          ptx::store_pair(at(col + i / 2 * 8) + i % 2 * 8 * kLineBytes, s[2 * i], s[2 * i + 1]);
+      } else {
+        ptx::store_matrices(at(col),
+                            {kPack(s[0], s[1]), kPack(s[2], s[3]), kPack(s[4], s[5]), kPack(s[6], s[7])});
+      }
     }
     if (slot != round_boxes - 1 && box != kBlocks * kBoxesAcross - 1) continue;
     ptx::publish_to_copy_engine();
@@ -53,7 +77,8 @@ __device__ __forceinline__ void store_bulk(float (&sums)[kBlocks * kWidth / 2], 
             static_cast<int>(place.row) + (kBlocks > 1 ? sent / kBoxesAcross * place.block_rows : 0);
         const int col = static_cast<int>(place.col) + (kBlocks > 1 ? sent % kBoxesAcross : sent) * kChunk;
         if (row < place.row_end) {
-          ptx::store_box(map, {col, row, 0}, staging.start + (sent - (box - slot)) * kBoxBytes);
+          ptx::store_box(target.map, target.box_at(row, col, static_cast<int>(place.row_end)),
+                         staging.start + (sent - (box - slot)) * kBoxBytes);
         }
       }
       ptx::commit_stores();
@@ -62,34 +87,27 @@ __device__ __forceinline__ void store_bulk(float (&sums)[kBlocks * kWidth / 2], 
 }
 
 // Applies an epilogue that does not read c, in place. The bias runs along the fragments' rows.
-template <int kBlocks, int kWidth>
+template <Family kFamily, int kBlocks, int kWidth>
 __device__ __forceinline__ void apply_epilogue(float (&sums)[kBlocks * kWidth / 2], const Output& out,
                                                const FragmentPlace& place) {
   if (!out.epilogue.has_bias) {
-    const arith::Epilogue scale{out.epilogue.alpha, 0, false};
+    const arith::Epilogue<float> scale{out.epilogue.alpha, 0, false};
     // Multiplying by one could only change a NaN's bits, which rounding to 16 bits sets anyway.
-    if (scale.alpha == 1) return;
+    if (scale.alpha == 1 && out.c.dtype != DType::f32) return;
 #pragma unroll
     for (int i = 0; i < kBlocks * kWidth / 2; ++i) sums[i] = scale(sums[i], 0, 0);
     return;
   }
   constexpr int kLoads = arith::ceil_div(kWidth, 32);
-  const arith::Epilogue scale_and_bias{out.epilogue.alpha, 0, true};
+  const arith::Epilogue<float> scale_and_bias{out.epilogue.alpha, 0, true};
   const int lane = static_cast<int>(threadIdx.x % 32);
   const std::int64_t col = place.col + lane;
   float bias[kLoads] = {};
   // A warp with no rows reads nothing: it may not have waited for the earlier grid yet.
-  const Span steps{0, place.row < place.row_end ? static_cast<int>((out.cols - col + 31) / 32) : 0};
-  load_along(bias, out.bias, LineWalk{0, col, 0, 32, steps});
-#pragma unroll
-  for (int i = 0; i < kWidth / 4; ++i) {
-    const float offset = __shfl_sync(~0U, bias[i / 8], i / 2 % 4 * 8 + lane % 4 * 2 + i % 2);
-#pragma unroll
-    for (int half = 0; half < 2 * kBlocks; ++half) {
-      float& sum = sums[half / 2 * kWidth / 2 + i / 2 * 4 + half % 2 * 2 + i % 2];
-      sum = scale_and_bias(sum, 0, offset);
-    }
-  }
+  const Span steps{0, place.row < place.row_end ? static_cast<int>((place.col_end - col + 31) / 32) : 0};
+  load_along<kFamily>(bias, out.bias, LineWalk{0, col, 0, 32, steps});
+  visit_with_columns<kBlocks, kWidth>(
+      sums, bias, [&](float& sum, int /*row*/, float offset) { sum = scale_and_bias(sum, 0, offset); });
 }
 
 }  // namespace repro::cuda

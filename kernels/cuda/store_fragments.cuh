@@ -19,6 +19,7 @@ struct FragmentPlace {
   std::int64_t row_begin;
   std::int64_t row_end;
   std::int64_t col_begin;
+  std::int64_t col_end;
 };
 
 struct Span {
@@ -58,13 +59,37 @@ struct FragmentWalk {
   }
 };
 
+// A warp holds a value for each column: lane l has those of columns l, l + 32 and so on. This calls
+// `visit(sum, row, value)` for each of the lane's sums. Its rows count from 0, two for each fragment.
+template <int kBlocks, int kWidth>
+__device__ __forceinline__ void visit_with_columns(float (&sums)[kBlocks * kWidth / 2], const float* values,
+                                                   const auto& visit) {
+  const int lane = static_cast<int>(threadIdx.x % 32);
+#pragma unroll
+  for (int i = 0; i < kWidth / 4; ++i) {
+    const float value = __shfl_sync(~0U, values[i / 8], i / 2 % 4 * 8 + lane % 4 * 2 + i % 2);
+#pragma unroll
+    for (int row = 0; row < 2 * kBlocks; ++row) {
+      visit(sums[row / 2 * kWidth / 2 + i / 2 * 4 + row % 2 * 2 + i % 2], row, value);
+    }
+  }
+}
+
 // All loads are issued before any is used.
-template <int kCount>
-__device__ __forceinline__ void load_along(float (&values)[kCount], const auto& matrix, const auto& walk) {
-  if (matrix.dtype == DType::f32) {
+template <Family kFamily, class Real, int kCount>
+__device__ __forceinline__ void load_along(Real (&values)[kCount], const auto& matrix, const auto& walk) {
+  if (kFamily == Family::f64 || matrix.dtype == DType::f32) {
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      values[i] = walk.wanted(i) ? static_cast<const float*>(matrix.data)[walk.index(matrix, i)] : 0;
+      values[i] = walk.wanted(i) ? static_cast<const Real*>(matrix.data)[walk.index(matrix, i)] : 0;
+    }
+    return;
+  }
+  if (element_bytes(kFamily) == 1 && matrix.dtype > DType::f64) {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      const auto* bytes = static_cast<const std::uint8_t*>(matrix.data);
+      values[i] = arith::widen_byte(walk.wanted(i) ? bytes[walk.index(matrix, i)] : 0, matrix.dtype);
     }
     return;
   }
@@ -77,32 +102,39 @@ __device__ __forceinline__ void load_along(float (&values)[kCount], const auto& 
   for (int i = 0; i < kCount; ++i) values[i] = arith::widen(bits[i], matrix.dtype);
 }
 
-// `Output::finish` for several sums at once.
-template <int kCount>
-__device__ __forceinline__ void finish_along(const float (&sums)[kCount], const Output& out,
-                                             std::int64_t part_offset, const auto& walk) {
-  float values[kCount];
-  if (out.epilogue.reads_c() || out.epilogue.has_bias) {
-    float old[kCount] = {};
-    float bias[kCount] = {};
-    if (out.epilogue.reads_c()) load_along(old, out.c, walk);
-    if (out.epilogue.has_bias) load_along(bias, out.bias, walk);
+// `Output::finish` for several sums at once. Those for an i32 c hold its bits.
+template <Family kFamily, class Real, int kCount>
+__device__ __forceinline__ void finish_along(const Real (&sums)[kCount], const Output& out,
+                                             const auto& walk) {
+  const arith::Epilogue<Real>& epilogue = out.epilogue_in<Real>();
+  Real values[kCount];
+  if (epilogue.reads_c() || epilogue.has_bias) {
+    Real old[kCount] = {};
+    Real bias[kCount] = {};
+    if (epilogue.reads_c()) load_along<kFamily == Family::f64 ? kFamily : Family::f32>(old, out.c, walk);
+    if (epilogue.has_bias) load_along<kFamily>(bias, out.bias, walk);
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) values[i] = out.epilogue(sums[i], old[i], bias[i]);
+    for (int i = 0; i < kCount; ++i) values[i] = epilogue(sums[i], old[i], bias[i]);
   } else {
+    const bool raw = kFamily == Family::int8 && out.c.dtype == DType::i32;
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) values[i] = arith::Epilogue{out.epilogue.alpha}(sums[i], 0, 0);
+    for (int i = 0; i < kCount; ++i)
+      values[i] = raw ? sums[i] : arith::Epilogue<Real>{epilogue.alpha}(sums[i], 0, 0);
   }
 
-  if (out.c.dtype == DType::f32) {
-    float* c = static_cast<float*>(out.c.data) + part_offset;
+  if (kFamily == Family::f64 || out.c.dtype >= DType::f32) {
+    auto* c = static_cast<Real*>(out.c.data);
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) ptx::store_if(walk.wanted(i), c + walk.index(out.c, i), values[i]);
+    for (int i = 0; i < kCount; ++i) {
+      if constexpr (kFamily == Family::f64) values[i] = arith::with_plain_nan(values[i]);
+      ptx::store_if(walk.wanted(i), c + walk.index(out.c, i), values[i]);
+    }
   } else {
     auto* c = static_cast<std::uint16_t*>(out.c.data);
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      ptx::store_if(walk.wanted(i), c + walk.index(out.c, i), arith::narrow(values[i], out.c.dtype));
+      ptx::store_if(walk.wanted(i), c + walk.index(out.c, i),
+                    arith::narrow(static_cast<float>(values[i]), out.c.dtype));
     }
   }
 }
@@ -117,9 +149,9 @@ __device__ __forceinline__ int staged_index(int row, int col) {
 }
 
 // Finishes these rows and columns of the staged sums. Neighbouring lanes take neighbouring elements of c.
-__device__ __forceinline__ void finish_staged(const float* staging, const Output& out,
-                                              std::int64_t part_offset, std::int64_t row, std::int64_t col,
-                                              Span rows, Span cols) {
+template <Family kFamily>
+__device__ __forceinline__ void finish_staged(const RealOf<kFamily>* staging, const Output& out,
+                                              std::int64_t row, std::int64_t col, Span rows, Span cols) {
   constexpr int kBatch = 8;
   const int lane = static_cast<int>(threadIdx.x % 32);
   const bool lanes_go_down = llabs(out.c.row_stride) < llabs(out.c.col_stride);
@@ -133,10 +165,10 @@ __device__ __forceinline__ void finish_staged(const float* staging, const Output
   const auto step = [&](int i) { return lanes_go_down ? staged_index(0, 2 * i) : staged_index(i, 0); };
 #pragma unroll 1
   for (int first = staged_index(first_row, first_col); walk.steps.end > 0; first ^= step(kBatch)) {
-    float sums[kBatch];
+    RealOf<kFamily> sums[kBatch];
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) sums[i] = staging[first ^ step(i)];
-    finish_along(sums, out, part_offset, walk);
+    finish_along<kFamily>(sums, out, walk);
     walk.row += kBatch * walk.row_step;
     walk.col += kBatch * walk.col_step;
     walk.steps = walk.steps.minus(kBatch);
@@ -145,21 +177,21 @@ __device__ __forceinline__ void finish_staged(const float* staging, const Output
 
 // A few sums go straight from the registers, which is soonest. More pass through `staging`, to fill whole
 // sectors.
-template <int kBlocks, int kWidth>
-__device__ __forceinline__ void store_fragments(const float (&sums)[kBlocks * kWidth / 2], float* staging,
-                                                const Output& out, std::int64_t part_offset,
-                                                const FragmentPlace& place) {
+template <Family kFamily, int kBlocks, int kWidth, class Real>
+__device__ __forceinline__ void store_fragments(const Real (&sums)[kBlocks * kWidth / 2], Real* staging,
+                                                const Output& out, const FragmentPlace& place) {
+  using Pair = std::conditional_t<kFamily == Family::f64, double2, float2>;
   const int lane = static_cast<int>(threadIdx.x % 32);
   // From the first fragment's corner.
   const Span own_rows{static_cast<int>(place.row_begin - place.row),
                       static_cast<int>(min(place.row_end - place.row, std::int64_t{1 << 16}))};
   const Span own_cols{static_cast<int>(place.col_begin - place.col),
-                      static_cast<int>(min(out.cols - place.col, std::int64_t{kWidth}))};
+                      static_cast<int>(min(place.col_end - place.col, std::int64_t{kWidth}))};
   if constexpr (kBlocks == 1 && kWidth <= kMaxDirectWidth) {
     const int row = lane / 4;
     const int col = lane % 4 * 2;
-    finish_along(sums, out, part_offset,
-                 FragmentWalk{place.row + row, place.col + col, own_rows.minus(row), own_cols.minus(col)});
+    finish_along<kFamily>(
+        sums, out, FragmentWalk{place.row + row, place.col + col, own_rows.minus(row), own_cols.minus(col)});
   } else {
     constexpr int kChunks = arith::ceil_div(kWidth, kStagedColumns);
     // Not unrolled: one copy of the epilogue serves every chunk.
@@ -176,10 +208,10 @@ __device__ __forceinline__ void store_fragments(const float (&sums)[kBlocks * kW
         if (i / (kWidth / 2) * kChunks + sum_col / kStagedColumns != piece) continue;
         const int index =
             staged_index(lane / 4, lane % 4 * 2) ^ staged_index(i % 4 * 4, sum_col % kStagedColumns);
-        *reinterpret_cast<float2*>(staging + index) = make_float2(sums[i], sums[i + 1]);
+        *reinterpret_cast<Pair*>(staging + index) = {sums[i], sums[i + 1]};
       }
       __syncwarp();
-      finish_staged(staging, out, part_offset, place.row + row, place.col + col, rows, cols);
+      finish_staged<kFamily>(staging, out, place.row + row, place.col + col, rows, cols);
       __syncwarp();
     }
   }

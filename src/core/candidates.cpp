@@ -31,12 +31,14 @@ void visit_parts(const GemmShape& shape, GemmPlan plan, int slots, int register_
     plan.leaves_per_part = std::int64_t{1} << levels;
     const std::int64_t parts = ceil_div(shape.leaves.count, plan.leaves_per_part);
     // Parts are for filling the GPU.
-    if (parts > cuda::kMaxParts || (parts > 1 && tiles * parts > slots)) return;
+    if (parts > cuda::kMaxParts || (parts > 1 && (tiles * parts > slots || !shape.one_dense_product))) return;
     plan.parts = static_cast<int>(parts);
     plan.spilled_levels = std::max(levels - register_levels, 0);
-    // No more blocks than finish in the same number of rounds.
+    // No more blocks than finish in the same number of rounds. Groups may make more tiles than expected.
     const std::int64_t work = tiles * parts;
-    plan.blocks = static_cast<int>(ceil_div(work, ceil_div<std::int64_t>(work, slots))) * plan.cluster_size();
+    const std::int64_t clusters = shape.grouped ? std::min<std::int64_t>(2 * work, slots)
+                                                : ceil_div(work, ceil_div<std::int64_t>(work, slots));
+    plan.blocks = static_cast<int>(clusters) * plan.cluster_size();
     visit(plan);
   }
 }
@@ -48,14 +50,15 @@ void visit_memory(const GemmShape& shape, GemmPlan plan, int bytes, const PlanVi
   const std::int64_t rounds =
       ceil_div<std::int64_t>(count_tiles(shape, plan) * plan.parts, plan.blocks / plan.cluster_size());
   const auto useful_stages = static_cast<int>(std::clamp<std::int64_t>(
-      rounds * ceil_div<std::int64_t>(part_depth(shape, plan), tile.slabs * cuda::kSlabDepth), kMinStages,
+      rounds * ceil_div<std::int64_t>(part_depth(shape, plan), tile.slabs * tile.slab_depth()), kMinStages,
       cuda::kMaxStages));
-  const int output_bytes = 2 * tile.warp_sums();
+  const int output_bytes = shape.output_bytes * tile.warp_sums();
   for (; plan.staged_levels <= 1 && plan.spilled_levels >= 0; ++plan.staged_levels, --plan.spilled_levels) {
     plan.staging_bytes = std::max(cuda::kMinStagingBytes, plan.staged_levels * 4 * tile.warp_sums());
     plan.stages = 0;
-    plan.stages =
-        std::min((bytes - cuda::wgmma_shared_bytes(plan)) / tile.stage_bytes(plan.rows), useful_stages);
+    plan.stages = std::min(
+        (bytes - cuda::wgmma_shared_bytes(plan)) / (tile.stage_bytes(plan.rows) + tile.scale_bytes()),
+        useful_stages);
     if (plan.stages < kMinStages) return;
     while (plan.staging_bytes < output_bytes &&
            cuda::wgmma_shared_bytes(plan) + tile.warps() * plan.staging_bytes <= bytes) {
@@ -84,7 +87,7 @@ void visit_clusters(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, const
 
 // An mn-major tile is made of chunks, each one box of at most 256 k.
 bool can_load(Layout layout, int rows, const WgmmaTile& tile) {
-  return layout == Layout::k_major || (rows % 16 == 0 && tile.slabs * cuda::kSlabDepth <= 256);
+  return layout == Layout::k_major || (rows % 16 == 0 && tile.slabs * tile.slab_depth() <= 256);
 }
 
 void visit_rows(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, const PlanVisitor& visit,
@@ -112,6 +115,7 @@ void visit_wgmma_tiles(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, co
                        const TileFilter& wanted) {
   for (plan.tile = static_cast<int>(cuda::kWgmmaTiles.size()) - 1; plan.tile >= 0; --plan.tile) {
     const WgmmaTile& tile = cuda::kWgmmaTiles[plan.tile];
+    if (tile.family != shape.family) continue;
     plan.width = tile.width;
     const bool half_idle = (tile.width > 16 && tile.width >= 2 * shape.n) ||
                            (tile.warpgroups > 1 && tile.max_rows() >= 2 * shape.m);
@@ -119,9 +123,10 @@ void visit_wgmma_tiles(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, co
   }
 }
 
-void visit_mma_tiles(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, const PlanVisitor& visit) {
-  for (plan.tile = 0; plan.tile < std::ssize(cuda::kMmaTiles); ++plan.tile) {
-    const cuda::MmaTile& tile = cuda::kMmaTiles[plan.tile];
+void visit_portable_tiles(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, const PlanVisitor& visit) {
+  for (plan.tile = 0; plan.tile < std::ssize(cuda::kPortableTiles); ++plan.tile) {
+    const cuda::PortableTile& tile = cuda::kPortableTiles[plan.tile];
+    if (tile.family != shape.family) continue;
     plan.rows = tile.rows();
     plan.width = tile.width();
     const int fitting = gpu.shared_bytes_per_sm / (tile.shared_bytes() + kReservedSharedBytes);
@@ -138,7 +143,7 @@ void for_each_candidate(const GemmShape& shape, const Gpu& gpu, cuda::Kernel ker
     if (kernel == cuda::Kernel::wgmma) {
       visit_wgmma_tiles(turned, gpu, {.kernel = kernel, .swap = swap}, visit, wanted);
     } else {
-      visit_mma_tiles(turned, gpu, {.kernel = kernel, .swap = swap}, visit);
+      visit_portable_tiles(turned, gpu, {.kernel = kernel, .swap = swap}, visit);
     }
   }
 }

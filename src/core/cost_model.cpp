@@ -20,7 +20,7 @@ double ceil_ratio(std::int64_t count, std::int64_t divisor) {
   return static_cast<double>(arith::ceil_div(count, divisor));
 }
 
-// For 16 k. wgmma takes a cycle for two columns, and at least one for each 128 bytes that it reads.
+// For one step. wgmma takes a cycle for two columns, and at least one for each 128 bytes that it reads.
 double step_cycles(const WgmmaTile& tile) {
   return tile.warpgroups * tile.row_blocks * std::max(tile.width / 2.0, (64 + tile.width) / 4.0);
 }
@@ -29,7 +29,9 @@ double step_cycles(const WgmmaTile& tile) {
 double dram_ns(const GemmShape& shape, const Gpu& gpu, const Costs& costs) {
   const auto m = static_cast<double>(shape.m);
   const auto n = static_cast<double>(shape.n);
-  return (2 * (m + n) * static_cast<double>(shape.k) + m * n * shape.output_bytes * costs.written_byte) /
+  return static_cast<double>(shape.products) *
+         (shape.input_bytes() * (m + n) * static_cast<double>(shape.k) +
+          m * n * shape.output_bytes * costs.written_byte) /
          gpu.dram_bytes_per_ns;
 }
 
@@ -49,7 +51,7 @@ class Estimate {
         rounds_(std::ceil(work_ / plan.blocks)),
         blocks_per_sm_(ceil_ratio(plan.blocks, usable_sms())),
         leaves_(static_cast<double>(std::min(plan.leaves_per_part, shape.leaves.count))),
-        steps_(ceil_ratio(part_depth(shape, plan), 16)) {}
+        steps_(static_cast<double>(shape.steps(part_depth(shape, plan)))) {}
 
   [[nodiscard]] double wgmma() const {
     const WgmmaTile& tile = cuda::kWgmmaTiles[plan_.tile];
@@ -67,10 +69,30 @@ class Estimate {
     const double step =
         plan_.rows * plan_.width * costs_.mma_step_sum + (rows_ + width_) * costs_.mma_step_row;
     const double tile = steps_ * (costs_.mma_step + blocks_per_sm_ * step) + leaves_ * costs_.mma_leaf +
-                        tree(plan_.rows, cuda::kMmaTiles[plan_.tile].register_levels) +
+                        tree(plan_.rows, cuda::kPortableTiles[plan_.tile].register_levels) +
                         store_tile(plan_.rows);
     return costs_.launch + soft_max(rounds_ * tile, dram_ns(shape_, gpu_, costs_) * costs_.dram_byte_time) +
            combine();
+  }
+
+  [[nodiscard]] double ieee() const {
+    const cuda::PortableTile& tile = cuda::kPortableTiles[plan_.tile];
+    const double warps = tile.warps_down * tile.warps_across;
+    // What one thread does for each k.
+    const double products = tile.row_blocks * tile.warp_width / 2.0;
+    const double operands = 2 * tile.row_blocks + tile.warp_width / 4.0;
+    const bool f64 = tile.family == Family::f64;
+    const double issue = f64 ? products * costs_.f64_product + operands * costs_.f64_operand
+                             : products * costs_.fma_product + operands * costs_.fma_operand;
+    const double one_k = std::max(std::ceil(blocks_per_sm_ * warps / 4) * issue,
+                                  blocks_per_sm_ * warps * operands * costs_.shared_operand) +
+                         (costs_.ieee_k + costs_.ieee_stage / tile.depth) / blocks_per_sm_;
+    const double one_tile = static_cast<double>(part_depth(shape_, plan_)) * one_k +
+                            leaves_ * costs_.mma_leaf + tree(plan_.rows, tile.register_levels) +
+                            store_tile(plan_.rows);
+    const double from_l2 =
+        work_ / gpu_.sms * steps_ * cuda::kStepBytes * (rows_ + width_) * costs_.ieee_l2_byte_at_one_sm;
+    return costs_.launch + soft_max(rounds_ * one_tile, from_l2, dram_ns(shape_, gpu_, costs_)) + combine();
   }
 
  private:
@@ -85,12 +107,13 @@ class Estimate {
                                   double stages) const {
     const bool k_major = layout == cuda::Layout::k_major;
     const auto rows = static_cast<double>(std::min<std::int64_t>(all_rows, tile_rows));
-    const int line_length = k_major ? cuda::kSlabDepth : cuda::chunk_of(tile_rows);
+    const int line_length = k_major ? 64 : cuda::chunk_of(tile_rows);  // in pairs of bytes
     const double boxes = k_major ? 1 : std::ceil(rows / line_length);
     const double bytes = 32 * steps_ * rows;
     const double extra_lines = 64.0 / line_length - 1;
     // Whether a dense operand's lines cross those of L2.
-    const double straddles = (k_major ? shape_.k : all_rows) % cuda::kSlabDepth != 0 ? 1 : 0;
+    const double straddles =
+        (k_major ? shape_.k : all_rows) * shape_.input_bytes() % cuda::kSlabLineBytes != 0 ? 1 : 0;
     const double line_ns = costs_.line_requested + straddles * costs_.straddled_line;
     const double turns = std::ceil(stages * rounds_ / sharers) / (stages * rounds_);
     return {bytes * (1 + extra_lines * costs_.short_line_delivery),
@@ -112,13 +135,22 @@ class Estimate {
   [[nodiscard]] double multiplying(const WgmmaTile& tile, double stages, double store) const {
     const double products = steps_ * step_cycles(tile) * costs_.tensor_cycle;
     const double pauses = (tile.warpgroups == 1 ? stages * costs_.stage_of_one_warpgroup : 0) +
-                          ragged_steps(4 * tile.slabs) * costs_.ragged_step +
+                          adding_parts(tile, stages) + ragged_steps(4 * tile.slabs) * costs_.ragged_step +
                           tree(tile.max_rows(), tile.register_levels);
-    const double unstaged_bytes = std::max(2 * rows_ * width_ - tile.warps() * plan_.staging_bytes, 0.0);
+    const double unstaged_bytes =
+        std::max(shape_.output_bytes * rows_ * width_ - tile.warps() * plan_.staging_bytes, 0.0);
     const double between_tiles =
         (store * costs_.exposed_store + unstaged_bytes * costs_.unstaged_byte) / blocks_per_sm_ +
         costs_.next_tile;
     return rounds_ * std::max(sharing() * products, products + pauses) + (rounds_ - 1) * between_tiles;
+  }
+
+  // 8-bit floats drain the tensor cores after each stage. A second warpgroup fills most of that time.
+  [[nodiscard]] double adding_parts(const WgmmaTile& tile, double stages) const {
+    if (tile.family != Family::fp8) return 0;
+    const double sums = tile.slabs * tile.width * (shape_.block_scales ? 1 + costs_.scaled_part : 1);
+    return stages * tile.row_blocks * (costs_.part + sums * costs_.part_sum) *
+           (tile.warpgroups > 1 ? costs_.exposed_part : 1);
   }
 
   [[nodiscard]] double loading(const Loads& loads) const {
@@ -155,11 +187,13 @@ class Estimate {
 
   // Each round reads again the rows and columns that its tiles cover, as far as L2 has lost them.
   [[nodiscard]] double reread_bytes() const {
-    const auto k = static_cast<double>(shape_.k);
+    if (shape_.products > 1) return 0;
+    const auto line_bytes = static_cast<double>(shape_.k * shape_.input_bytes());
     const double band_rows = std::min<double>(m_, cuda::kBandHeight * plan_.cluster_down * plan_.rows);
-    const double round_bytes = 2 * k * (band_rows + std::min(n_, plan_.blocks * rows_ * width_ / band_rows));
+    const double round_bytes =
+        line_bytes * (band_rows + std::min(n_, plan_.blocks * rows_ * width_ / band_rows));
     const double lost = round_bytes / (round_bytes + costs_.l2_capacity_bytes);
-    return lost * std::max(rounds_ * round_bytes - 2 * k * (m_ + n_), 0.0);
+    return lost * std::max(rounds_ * round_bytes - line_bytes * (m_ + n_), 0.0);
   }
 
   // A block sets up in the shadow of the earlier kernel if both fit the GPU at once.
@@ -172,7 +206,7 @@ class Estimate {
   // Steps outside whole stages are issued one by one.
   [[nodiscard]] double ragged_steps(int stage_steps) const {
     if (leaves_ == 1) return static_cast<double>(static_cast<std::int64_t>(steps_) % stage_steps);
-    const std::int64_t leaf_steps = shape_.leaves.length / 16;
+    const std::int64_t leaf_steps = shape_.steps(shape_.leaves.length);
     if (leaf_steps % stage_steps == 0) return 0;
     return std::min(steps_, leaves_ * stage_steps / (leaf_steps % (stage_steps / 2) == 0 ? 2 : 1));
   }
@@ -189,8 +223,8 @@ class Estimate {
 
   [[nodiscard]] double store_tile(int held_rows) const {
     const double sums = rows_ * width_;
-    if (shape_.bulk_stores && plan_.parts == 1 && cuda::tile_takes_bulk_stores(plan_)) {
-      const double boxes = sums / (cuda::kFragmentRows * cuda::chunk_of(plan_.width));
+    if (shape_.bulk_stores && cuda::tile_takes_bulk_stores(plan_)) {
+      const double boxes = sums / (cuda::kFragmentRows * cuda::bulk_chunk(plan_.width, shape_.output_bytes));
       const bool straddles = (shape_.n | plan_.width) % 64 != 0;
       return costs_.bulk_store + boxes * costs_.bulk_store_box +
              (straddles ? sums * costs_.straddled_store_sum : 0);
@@ -233,7 +267,7 @@ class Estimate {
   double rounds_;  // of a block
   double blocks_per_sm_;
   double leaves_;  // of a part
-  double steps_;   // of 16 k, in a part
+  double steps_;   // in a part
 };
 
 }  // namespace
@@ -241,14 +275,15 @@ class Estimate {
 double estimated_ns(const GemmShape& shape, const Gpu& gpu, const GemmPlan& plan, const Costs& costs) {
   const GemmShape turned = plan.swap ? shape.swapped() : shape;
   const Estimate estimate(turned, gpu, plan, costs);
-  return plan.kernel == cuda::Kernel::wgmma ? estimate.wgmma() : estimate.mma_sync();
+  if (plan.kernel == cuda::Kernel::wgmma) return estimate.wgmma();
+  return cuda::is_ieee(shape.family) ? estimate.ieee() : estimate.mma_sync();
 }
 
 double least_ns_with_tile(const GemmShape& shape, const Gpu& gpu, const GemmPlan& plan) {
   const Costs& costs = kFittedCosts;
   const GemmShape turned = plan.swap ? shape.swapped() : shape;
   const auto tiles = static_cast<double>(count_tiles(turned, plan));
-  const double steps = ceil_ratio(shape.k, 16);
+  const auto steps = static_cast<double>(shape.steps(shape.k));
   const auto step_bytes = static_cast<double>(
       32 * (std::min<std::int64_t>(plan.rows, turned.m) + std::min<std::int64_t>(plan.width, turned.n)));
   // Parts can share a tile's steps out evenly.

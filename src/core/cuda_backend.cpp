@@ -6,7 +6,7 @@
 #include "src/core/backend.hpp"
 #include "src/core/cuda_scopes.hpp"
 #include "src/core/fail.hpp"
-#include "src/core/footprint.hpp"
+#include "src/core/packing.hpp"
 #include "src/core/reduce_planner.hpp"
 
 namespace repro::core {
@@ -92,25 +92,46 @@ class CudaBackend final : public Backend {
   [[nodiscard]] std::string description() const override {
     return concatenate(gpu_.name, " (sm_", gpu_.capability, ", ", gpu_.sms, " SMs)");
   }
-  [[nodiscard]] Arithmetic default_arithmetic() const override { return arithmetic_; }
-  [[nodiscard]] bool offers(Arithmetic arithmetic) const override { return arithmetic == arithmetic_; }
+  [[nodiscard]] Arithmetic tensor_core_arithmetic() const override { return arithmetic_; }
   [[nodiscard]] const Gpu* gpu() const override { return &gpu_; }
 
-  void gemm(const GemmProblem& problem) override {
+  void gemm(const GemmCall& call) override {
     // Two threads' kernels must not interleave on the stream, since they share the scratch.
     const std::lock_guard lock(mutex_);
     const CurrentContext current(context_);
-    check_reachable("gemm", "c", problem.out.c.data);
-    if (problem.out.epilogue.has_bias) check_reachable("gemm", "the bias", problem.out.bias.data);
-    if (problem.k == 0) return check(cuda::launch_combine(nullptr, 0, problem.out, queue()), "queue gemm");
-
-    check_reachable("gemm", "a", problem.a.data);
-    check_reachable("gemm", "b", problem.b.data);
+    const GemmProblem& problem = call.problem();
+    const auto check_views = [&](std::size_t scratch_bytes) {
+      check_memory(GemmCall::kChecks, call.inputs(), call.output(), scratch_bytes);
+    };
+    if (problem.k == 0) {
+      check_views(0);
+      return check(cuda::launch_epilogue(problem, queue()), "queue gemm");
+    }
     const GemmShape shape = shape_of(problem);
+    const Packing packing(problem);
     const cuda::GemmPlan& plan =
-        tuning.plan ? *tuning.plan : plans_.find_or_choose(shape, gpu_, scratch_.bytes);
-    check_scratch(problem, plan.scratch_bytes(shape.m * shape.n));
-    check(cuda::launch_gemm(problem, plan, scratch_.data, queue()), "queue gemm");
+        tuning.plan ? *tuning.plan
+                    : plans_.find_or_choose(shape, gpu_, packing.share_for_plan(scratch_.bytes));
+    const std::size_t plan_bytes = plan.scratch_bytes(shape.m * shape.n);
+    check_views(packing.least_scratch_beside(plan_bytes));
+    if (!packing.is_needed())
+      return check(cuda::launch_gemm(problem, plan, scratch_.data, queue()), "queue gemm");
+    packing.for_each_window(
+        scratch_, plan_bytes,
+        [&](const Packing::Copy& copy) {
+          check(cuda::launch_pack(copy.source, copy.target, copy.matrices, copy.rows, problem.k, queue()),
+                "queue gemm");
+        },
+        [&](const GemmProblem& packed) {
+          check(cuda::launch_gemm(packed, plan, scratch_.data, queue()), "queue gemm");
+        });
+  }
+
+  void combine_experts(const ExpertsCall& call) override {
+    const std::lock_guard lock(mutex_);
+    const CurrentContext current(context_);
+    check_memory(ExpertsCall::kChecks, call.inputs, call.output, 0);
+    check(cuda::launch_experts(call.problem, queue()), "queue combine_experts");
   }
 
   void reduce(const ReduceCall& call) override {
@@ -123,7 +144,7 @@ class CudaBackend final : public Backend {
       fail(Status::unsupported, call.checks.operation, ": ", problem.rows,
            " results are too many for one call on a GPU");
     }
-    check_memory(call, plan.scratch_bytes(problem));
+    check_memory(call.checks, call.inputs, call.output, plan.scratch_bytes(problem));
     check(problem.mode == Mode::ordered
               ? cuda::launch_ordered_reduce(problem, plan, scratch_.data, queue())
               : cuda::launch_exact_reduce(problem, plan, scratch_.data, tuning.recomputed, queue()),
@@ -139,7 +160,7 @@ class CudaBackend final : public Backend {
       fail(Status::unsupported, call.checks.operation,
            ": it waits for the stream, so it cannot be captured in a graph");
     }
-    check_memory(call, sizeof(cuda::SharedRow));
+    check_memory(call.checks, call.inputs, call.output, sizeof(cuda::SharedRow));
     ExactSum sum{};
     const int blocks = integer_blocks_per_row(call.problem, gpu_.sms);
     check(cuda::fetch_exact_sum(call.problem, blocks, scratch_.data, stream_, sum), "add to an accumulator");
@@ -153,9 +174,11 @@ class CudaBackend final : public Backend {
     check(cuda::prepare_ordered_reduce(), "load the kernels");
     check(cuda::prepare_exact_reduce(), "load the kernels");
     check(cuda::prepare_combine(can_overlap_), "load the kernels");
-    check(cuda::prepare_sm80(), "load the kernels");
-    if (!gpu_.has_wgmma()) return;
+    check(cuda::prepare_pack(), "load the kernels");
+    check(cuda::prepare_experts(), "load the kernels");
     const int shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device_);
+    check(cuda::prepare_sm80(shared_bytes), "load the kernels");
+    if (!gpu_.has_wgmma()) return;
     check(cuda::prepare_sm90(shared_bytes), "load the kernels");
     for (int i = 0; i < std::ssize(gpu_.resident_clusters); ++i) {
       check(cuda::count_resident_clusters(1 << i, shared_bytes, gpu_.resident_clusters[i]), "count clusters");
@@ -182,32 +205,22 @@ class CudaBackend final : public Backend {
     scratch_ = {std::align(kScratchAlignment, 1, scratch.data, space), usable_bytes};
   }
 
-  void check_scratch_size(const char* operation, std::size_t bytes) const {
-    if (bytes <= scratch_.bytes) return;
-    fail(Status::scratch_too_small, operation, ": the call needs ", bytes + kScratchAlignment,
-         " bytes of scratch but the context has ", given_scratch_bytes_);
-  }
-
-  void check_memory(const ReduceCall& call, std::size_t scratch_bytes) const {
-    const char* operation = call.checks.operation;
-    check_scratch_size(operation, scratch_bytes);
+  void check_memory(const ViewChecks& checks, std::span<const NamedView> inputs, const NamedView& output,
+                    std::size_t scratch_bytes) const {
+    if (scratch_bytes > scratch_.bytes) {
+      fail(Status::scratch_too_small, checks.operation, ": the call needs ",
+           scratch_bytes + kScratchAlignment, " bytes of scratch but the context has ", given_scratch_bytes_);
+    }
     const auto check_view = [&](const NamedView& named) {
       if (named.empty()) return;
-      check_reachable(operation, named.name, named.view.data);
+      check_reachable(checks.operation, named.name, named.view.data);
       if (scratch_bytes > 0 && !own_scratch_ &&
-          Footprint(named.view).overlaps(Footprint(scratch_.data, scratch_.bytes))) {
-        call.checks.refuse("the context's scratch overlaps ", named.name);
+          named.footprint().overlaps(Footprint(scratch_.data, scratch_.bytes))) {
+        checks.refuse("the context's scratch overlaps ", named.name);
       }
     };
-    std::ranges::for_each(call.inputs, check_view);
-    check_view(call.output);
-  }
-
-  void check_scratch(const GemmProblem& problem, std::size_t bytes) const {
-    check_scratch_size("gemm", bytes);
-    if (bytes > 0 && !own_scratch_ && touches(problem, Footprint(scratch_.data, scratch_.bytes))) {
-      fail(Status::invalid_argument, "gemm: the context's scratch overlaps a, b, c or the bias");
-    }
+    check_view(output);
+    std::ranges::for_each(inputs, check_view);
   }
 
   // A kernel that met such a pointer would ruin the process's whole CUDA context.

@@ -3,6 +3,7 @@
 #include "kernels/cpu/float_environment.hpp"
 #include "src/core/backend.hpp"
 #include "src/core/gemm_types.hpp"
+#include "src/core/packing.hpp"
 
 namespace repro {
 namespace {
@@ -29,7 +30,7 @@ ScratchSize scratch_for(const Context& context, const core::GemmArguments& argum
   const core::Backend& backend = core::Backend::of(context);
   const core::GemmCall call = call_for(backend, arguments, options);
   if (backend.gpu() == nullptr || call.problem().k == 0) return {};
-  return core::scratch_size(core::shape_of(call.problem()), *backend.gpu());
+  return core::scratch_size(call.problem(), *backend.gpu());
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 
 #include "kernels/cuda/gemm_plan.hpp"
 #include "kernels/cuda/layout.hpp"
@@ -19,30 +20,63 @@ struct GemmShape {
   bool bulk_stores = false;
   bool bulk_stores_if_swapped = false;
 
+  Family family = Family::half;
+  bool block_scales = false;
+  bool one_dense_product = true;  // whose parts a second kernel can add
+  // Of a grouped problem, these are the groups that can have rows, and m is what most of them stay below.
+  std::int64_t products = 1;
+  bool grouped = false;
+
   bool operator==(const GemmShape&) const = default;
 
   [[nodiscard]] GemmShape swapped() const {
-    return {n, m, k, leaves, b, a, output_bytes, bulk_stores_if_swapped, bulk_stores};
+    GemmShape turned = *this;
+    std::swap(turned.m, turned.n);
+    std::swap(turned.a, turned.b);
+    std::swap(turned.bulk_stores, turned.bulk_stores_if_swapped);
+    return turned;
+  }
+
+  [[nodiscard]] int input_bytes() const { return cuda::element_bytes(family); }
+  // The tensor-core instructions for this many k.
+  [[nodiscard]] std::int64_t steps(std::int64_t depth) const {
+    return arith::ceil_div<std::int64_t>(depth * input_bytes(), cuda::kStepBytes);
   }
 };
 
+// As it is once its operands are packed.
 inline GemmShape shape_of(const GemmProblem& problem) {
   const Output& out = problem.out;
-  return {out.rows,
-          out.cols,
-          problem.k,
-          problem.leaves,
-          cuda::layout_of(problem.a),
-          cuda::layout_of(problem.b),
-          size_of(out.c.dtype),
-          cuda::takes_bulk_stores(out),
-          cuda::takes_bulk_stores(out.transposed())};
+  const auto layout = [&](const Operand& operand) {
+    return cuda::needs_packing(problem, operand) ? cuda::Layout::k_major : cuda::layout_of(problem, operand);
+  };
+  GemmShape shape{out.rows,
+                  out.cols,
+                  problem.k,
+                  problem.leaves,
+                  layout(problem.a),
+                  layout(problem.b),
+                  size_of(out.c.dtype),
+                  cuda::takes_bulk_stores(problem),
+                  cuda::takes_bulk_stores(problem.swapped()),
+                  problem.family,
+                  problem.block_scales,
+                  problem.products == 1 && !problem.groups.exist() && out.batch.pointers == nullptr,
+                  problem.products,
+                  problem.groups.exist()};
+  if (shape.grouped) {
+    // A router spreads rows about as chance does.
+    shape.products = std::min(problem.products, out.rows);
+    const double mean = static_cast<double>(out.rows) / static_cast<double>(problem.products);
+    shape.m = std::min(out.rows, static_cast<std::int64_t>(std::ceil(mean + 2 * std::sqrt(mean))));
+  }
+  return shape;
 }
 
 // For a shape turned as the plan has it. A cluster's tiles count as one.
 inline std::int64_t count_tiles(const GemmShape& shape, const cuda::GemmPlan& plan) {
   return arith::ceil_div(shape.m, std::int64_t{plan.rows} * plan.cluster_down) *
-         arith::ceil_div(shape.n, std::int64_t{plan.width} * plan.cluster_across);
+         arith::ceil_div(shape.n, std::int64_t{plan.width} * plan.cluster_across) * shape.products;
 }
 
 // The k of one part. The last may have fewer.

@@ -11,9 +11,11 @@ namespace repro::core {
 cuda::Kernel kernel_for(const GemmShape& shape, const Gpu& gpu) {
   // TMA's coordinates are int32, and a tile may reach past the matrix.
   constexpr std::int64_t kMaxTmaSize = (std::int64_t{1} << 31) - (1 << 16);
-  const bool tma_can_load = shape.a != cuda::Layout::scattered && shape.b != cuda::Layout::scattered &&
-                            std::max({shape.m, shape.n, shape.k}) <= kMaxTmaSize;
-  return gpu.has_wgmma() && tma_can_load ? cuda::Kernel::wgmma : cuda::Kernel::mma_sync;
+  const bool tma_can_load =
+      shape.a != cuda::Layout::scattered && shape.b != cuda::Layout::scattered &&
+      std::max({shape.grouped ? shape.m * shape.products : shape.m, shape.n, shape.k}) <= kMaxTmaSize;
+  return gpu.has_wgmma() && tma_can_load && !cuda::is_ieee(shape.family) ? cuda::Kernel::wgmma
+                                                                         : cuda::Kernel::portable;
 }
 
 cuda::GemmPlan choose_plan(const GemmShape& shape, const Gpu& gpu, std::size_t scratch_bytes) {
@@ -41,20 +43,15 @@ cuda::GemmPlan choose_plan(const GemmShape& shape, const Gpu& gpu, std::size_t s
   return best;
 }
 
-ScratchSize scratch_size(const GemmShape& shape, const Gpu& gpu) {
-  const auto wanted_given = [&](std::size_t available) {
-    const std::size_t bytes = choose_plan(shape, gpu, available).scratch_bytes(shape.m * shape.n);
-    return bytes == 0 ? 0 : bytes + kScratchAlignment;
-  };
-  return {wanted_given(0), wanted_given(std::numeric_limits<std::size_t>::max())};
-}
-
 std::string describe(const cuda::GemmPlan& plan) {
-  std::string text =
-      concatenate(plan.kernel == cuda::Kernel::wgmma ? "wgmma " : "mma.sync ", plan.rows, "x", plan.width);
+  const char* instruction = plan.kernel == cuda::Kernel::wgmma ? "wgmma "
+                            : plan.family() == Family::f32     ? "fma "
+                                                               : "mma.sync ";
+  std::string text = concatenate(instruction, plan.rows, "x", plan.width);
+  if (plan.kernel != cuda::Kernel::wgmma) text += concatenate(" #", plan.tile);
   if (plan.kernel == cuda::Kernel::wgmma) {
-    text +=
-        concatenate("x", cuda::kWgmmaTiles[plan.tile].slabs * cuda::kSlabDepth, ", ", plan.stages, " stages");
+    text += concatenate("x", cuda::kWgmmaTiles[plan.tile].slabs * cuda::kWgmmaTiles[plan.tile].slab_depth(),
+                        ", ", plan.stages, " stages");
   }
   if (plan.swap) text += ", swapped";
   if (plan.cluster_size() > 1) text += concatenate(", cluster ", plan.cluster_down, "x", plan.cluster_across);
@@ -66,13 +63,15 @@ std::string describe(const cuda::GemmPlan& plan) {
 const cuda::GemmPlan& PlanCache::find_or_choose(const GemmShape& shape, const Gpu& gpu,
                                                 std::size_t scratch_bytes) {
   std::uint64_t hash = 0;
-  for (const std::int64_t value : {shape.leaves.length, shape.k, shape.n, shape.m}) {
+  for (const std::int64_t value : {shape.leaves.length, shape.k, shape.n, shape.m, shape.products,
+                                   static_cast<std::int64_t>(shape.family)}) {
     hash = (hash + value) * 0x9E3779B97F4A7C15;
   }
   auto& set = sets_[hash >> (64 - kSetBits)];
-  const auto* found = std::ranges::find(set, shape, &Entry::shape);
+  const auto* found = std::ranges::find_if(
+      set, [&](const Entry& entry) { return entry.shape == shape && entry.scratch_bytes == scratch_bytes; });
   if (found != set.end()) return found->plan;
-  const Entry entry{shape, choose_plan(shape, gpu, scratch_bytes)};
+  const Entry entry{shape, scratch_bytes, choose_plan(shape, gpu, scratch_bytes)};
   std::shift_right(set.begin(), set.end(), 1);
   set.front() = entry;
   return set.front().plan;

@@ -29,20 +29,16 @@ using TileFilter = std::function<bool(const cuda::GemmPlan&)>;
 void for_each_candidate(const GemmShape& shape, const Gpu& gpu, cuda::Kernel kernel, const PlanVisitor& visit,
                         const TileFilter& wanted = {});
 
-// wgmma where the GPU has it and TMA can take the operands.
+// wgmma where the GPU has it, the arithmetic is its own, and TMA can take the operands.
 cuda::Kernel kernel_for(const GemmShape& shape, const Gpu& gpu);
 
 // The candidate with the least estimated time among those that fit the scratch. If none fits, the one that
 // needs the least.
 cuda::GemmPlan choose_plan(const GemmShape& shape, const Gpu& gpu, std::size_t scratch_bytes);
 
-// Includes room to align the scratch.
-ScratchSize scratch_size(const GemmShape& shape, const Gpu& gpu);
-
 std::string describe(const cuda::GemmPlan& plan);
 
-// Weighing the candidates takes longer than a launch, and engines repeat their shapes. For one GPU and
-// scratch.
+// Weighing the candidates takes longer than a launch, and engines repeat their shapes. For one GPU.
 class PlanCache {
  public:
   const cuda::GemmPlan& find_or_choose(const GemmShape& shape, const Gpu& gpu, std::size_t scratch_bytes);
@@ -52,6 +48,7 @@ class PlanCache {
   static constexpr int kWays = 4;
   struct Entry {
     GemmShape shape;
+    std::size_t scratch_bytes;
     cuda::GemmPlan plan;
   };
   std::array<std::array<Entry, kWays>, 1 << kSetBits> sets_{};

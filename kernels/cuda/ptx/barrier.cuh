@@ -38,6 +38,11 @@ __device__ __forceinline__ void arrive_expecting(SharedAddress barrier, int byte
                : "memory");
 }
 
+// Arrives once this thread's earlier `copy_async`s have landed.
+__device__ __forceinline__ void arrive_after_copies(SharedAddress barrier) {
+  asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
+}
+
 // The same place in another block of the cluster.
 __device__ __forceinline__ SharedAddress address_in_block(SharedAddress address, int rank) {
   SharedAddress mapped = 0;

@@ -1,5 +1,5 @@
-// Floating-point instructions. They round to nearest even, keep subnormals, and give NaN with every bit but
-// the sign.
+// Floating-point instructions. They round to nearest even, keep subnormals, and below f64 give NaN with
+// every bit but the sign.
 #pragma once
 
 #include <cstdint>
@@ -29,6 +29,12 @@ __device__ __forceinline__ std::uint32_t pack_bf16(float low, float high) {
 __device__ __forceinline__ float pinned_add(float left, float right) {
   float sum = 0;
   asm volatile("add.rn.f32 %0, %1, %2;" : "=f"(sum) : "f"(left), "f"(right));
+  return sum;
+}
+
+__device__ __forceinline__ double pinned_add(double left, double right) {
+  double sum = 0;
+  asm volatile("add.rn.f64 %0, %1, %2;" : "=d"(sum) : "d"(left), "d"(right));
   return sum;
 }
 

@@ -1,23 +1,10 @@
-// mma.sync and the copies that feed it, for sm_80 and later.
+// mma.sync and the loads that feed it, for sm_80 and later.
 #pragma once
 
 #include "kernels/cuda/ptx/grid.cuh"
 #include "repro/dtype.hpp"
 
 namespace repro::ptx {
-
-// Copies `bytes` (0 to 16) and fills the rest of the 16 with zeros.
-__device__ __forceinline__ void copy_async_16(SharedAddress target, const void* source, int bytes) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source), "r"(bytes)
-               : "memory");
-}
-
-__device__ __forceinline__ void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
-
-template <int kPending>
-__device__ __forceinline__ void wait_for_copies() {
-  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
-}
 
 // Reads four 8 x 8 matrices of 16-bit elements. Lane l gives the address of row l % 8 of matrix l / 8.
 __device__ __forceinline__ void load_matrices(std::uint32_t (&pairs)[4], SharedAddress row, bool transpose) {
@@ -30,23 +17,34 @@ __device__ __forceinline__ void load_matrices(std::uint32_t (&pairs)[4], SharedA
       : "memory");
 }
 
-#define REPRO_MMA(TYPE)                                                               \
-  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." TYPE "." TYPE                 \
-               ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
-               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
+#define REPRO_MMA(KIND, SUM)                                                                               \
+  asm volatile("mma.sync.aligned." KIND " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+               : SUM(sums[0]), SUM(sums[1]), SUM(sums[2]), SUM(sums[3])                                    \
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b_low_k), "r"(b_high_k))
 
-// Takes 16 x 8 sums through 16 k.
-template <DType kInput>
-__device__ __forceinline__ void mma(float* sums, const std::uint32_t (&a)[4], std::uint32_t b_low_k,
+// Takes 16 x 8 sums through 32 bytes of k. f32 stands for tf32.
+template <DType kInput, class Sum>
+__device__ __forceinline__ void mma(Sum* sums, const std::uint32_t (&a)[4], std::uint32_t b_low_k,
                                     std::uint32_t b_high_k) {
   if constexpr (kInput == DType::bf16) {
-    REPRO_MMA("bf16");
+    REPRO_MMA("m16n8k16.row.col.f32.bf16.bf16.f32", "+f");
+  } else if constexpr (kInput == DType::f16) {
+    REPRO_MMA("m16n8k16.row.col.f32.f16.f16.f32", "+f");
+  } else if constexpr (kInput == DType::f32) {
+    REPRO_MMA("m16n8k8.row.col.f32.tf32.tf32.f32", "+f");
   } else {
-    REPRO_MMA("f16");
+    REPRO_MMA("m16n8k32.row.col.s32.s8.s8.s32", "+r");
   }
 }
 
 #undef REPRO_MMA
+
+// Takes 16 x 8 sums through 8 k, on sm_90 or later.
+__device__ __forceinline__ void mma_f64(double* sums, const double (&a)[4], const double (&b)[2]) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, "
+      "%1, %2, %3};"
+      : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
+      : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b[0]), "d"(b[1]));
+}
 
 }  // namespace repro::ptx

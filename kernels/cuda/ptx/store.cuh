@@ -12,6 +12,13 @@ __device__ __forceinline__ void store_if(bool wanted, float* target, float value
       : "memory");
 }
 
+__device__ __forceinline__ void store_if(bool wanted, double* target, double value) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.f64 [%1], %2; }" ::"r"(static_cast<int>(wanted)),
+      "l"(target), "d"(value)
+      : "memory");
+}
+
 __device__ __forceinline__ void store_if(bool wanted, std::uint16_t* target, std::uint16_t value) {
   asm volatile(
       "{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.b16 [%1], %2; }" ::"r"(static_cast<int>(wanted)),

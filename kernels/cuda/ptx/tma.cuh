@@ -1,4 +1,4 @@
-// Bulk tensor copies. Every tensor map of ours has three dimensions.
+// Bulk tensor copies. Our loads have four dimensions, and our stores three.
 #pragma once
 
 #include <cuda.h>
@@ -9,6 +9,7 @@ namespace repro::ptx {
 
 struct Coordinates {
   int x, y, z;
+  int matrix = 0;
 };
 
 __device__ __forceinline__ void prefetch_tensor_map(const CUtensorMap& map) {
@@ -28,9 +29,9 @@ __device__ __forceinline__ std::uint64_t l2_policy(bool evict_first) {
 __device__ __forceinline__ void load_box(SharedAddress target, const CUtensorMap& map, Coordinates at,
                                          SharedAddress barrier, std::uint64_t policy) {
   asm volatile(
-      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
-      " [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(target),
-      "l"(&map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(barrier), "l"(policy)
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
+      " [%0], [%1, {%2, %3, %4, %5}], [%6], %7;" ::"r"(target),
+      "l"(&map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(at.matrix), "r"(barrier), "l"(policy)
       : "memory");
 }
 
@@ -39,9 +40,9 @@ __device__ __forceinline__ void multicast_box(SharedAddress target, const CUtens
                                               SharedAddress barrier, std::uint16_t blocks,
                                               std::uint64_t policy) {
   asm volatile(
-      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
-      ".L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6, %7;" ::"r"(target),
-      "l"(&map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(barrier), "h"(blocks), "l"(policy)
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster"
+      ".L2::cache_hint [%0], [%1, {%2, %3, %4, %5}], [%6], %7, %8;" ::"r"(target),
+      "l"(&map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(at.matrix), "r"(barrier), "h"(blocks), "l"(policy)
       : "memory");
 }
 
@@ -72,6 +73,10 @@ __device__ __forceinline__ void store_matrices(SharedAddress row, const std::uin
   asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row), "r"(pairs[0]),
                "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
                : "memory");
+}
+
+__device__ __forceinline__ void store_pair(SharedAddress target, float first, float second) {
+  asm volatile("st.shared.v2.f32 [%0], {%1, %2};" ::"r"(target), "f"(first), "f"(second) : "memory");
 }
 
 }  // namespace repro::ptx

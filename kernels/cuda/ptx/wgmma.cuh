@@ -1,4 +1,5 @@
-// wgmma, for sm_90a: a warpgroup takes 64 x kWidth sums through 16 k, with both operands in shared memory.
+// wgmma, for sm_90a: a warpgroup takes 64 x kWidth sums through 32 bytes of k, with both operands in shared
+// memory.
 #pragma once
 
 #include "kernels/cuda/ptx/grid.cuh"
@@ -45,6 +46,20 @@ __device__ __forceinline__ void pin_registers(float (&sums)[kCount]) {
   for (int i = 0; i < kCount; ++i) asm volatile("" : "+f"(sums[i])::"memory");
 }
 
+template <int kCount>
+__device__ __forceinline__ void pin_registers(std::int32_t (&sums)[kCount]) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) asm volatile("" : "+r"(sums[i])::"memory");
+}
+
+struct WgmmaKind {
+  DType a;  // f32 stands for tf32
+  DType b;
+  bool a_k_major = true;  // only 16-bit operands may be otherwise
+  bool b_k_major = true;
+  bool accumulates = true;  // else the sums start from +0; only for 8-bit floats
+};
+
 template <int kWidth>
 struct Wgmma;
 
@@ -68,26 +83,44 @@ struct Wgmma;
 #define REPRO_SUMS_240(F) REPRO_SUMS_224(F) F(112, 113, 114, 115) F(116, 117, 118, 119)
 #define REPRO_SUMS_256(F) REPRO_SUMS_240(F) F(120, 121, 122, 123) F(124, 125, 126, 127)
 #define REPRO_SUM_NAMES(p, q, r, s) ", %" #p ", %" #q ", %" #r ", %" #s
-#define REPRO_SUM_OPERANDS(p, q, r, s) , "+f"(sums[p]), "+f"(sums[q]), "+f"(sums[r]), "+f"(sums[s])
+#define REPRO_FLOATS(p, q, r, s) , "+f"(sums[p]), "+f"(sums[q]), "+f"(sums[r]), "+f"(sums[s])
+#define REPRO_INTEGERS(p, q, r, s) , "+r"(sums[p]), "+r"(sums[q]), "+r"(sums[r]), "+r"(sums[s])
 
-#define REPRO_WGMMA_ASM(WIDTH, TYPE, A, B, TRANSPOSE_A, TRANSPOSE_B)                                          \
-  asm volatile("wgmma.mma_async.sync.aligned.m64n" #WIDTH "k16.f32." TYPE "." TYPE                            \
-               " {%0, %1, %2, %3" REPRO_SUMS_##WIDTH(REPRO_SUM_NAMES) "}, %" #A ", %" #B ", 1, 1, 1, %"       \
-               #TRANSPOSE_A ", %" #TRANSPOSE_B ";"                                                            \
-               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                                   \
-                 REPRO_SUMS_##WIDTH(REPRO_SUM_OPERANDS)                                                       \
-               : "l"(a.bits()), "l"(b.bits()), "n"(kKMajorA ? 0 : 1), "n"(kKMajorB ? 0 : 1))
+#define REPRO_WGMMA_ASM(WIDTH, A, B, TYPES, FLAGS, SUM, SUMS, ...)                                            \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #WIDTH TYPES                                               \
+               " {%0, %1, %2, %3" REPRO_SUMS_##WIDTH(REPRO_SUM_NAMES) "}, %" #A ", %" #B ", " FLAGS ";"       \
+               : SUM(sums[0]), SUM(sums[1]), SUM(sums[2]), SUM(sums[3]) REPRO_SUMS_##WIDTH(SUMS)              \
+               : "l"(a.bits()), "l"(b.bits()), __VA_ARGS__)
+#define REPRO_WGMMA_HALF(TYPES, WIDTH, A, B, X, Y)                                                            \
+  REPRO_WGMMA_ASM(WIDTH, A, B, "k16.f32." TYPES, "1, 1, 1, %" #X ", %" #Y, "+f", REPRO_FLOATS,                \
+                  "n"(kKind.a_k_major ? 0 : 1), "n"(kKind.b_k_major ? 0 : 1))
+#define REPRO_WGMMA_FLOAT(TYPES, WIDTH, A, B, X, Y)                                                           \
+  REPRO_WGMMA_ASM(WIDTH, A, B, TYPES, "%" #X ", 1, 1", "+f", REPRO_FLOATS, "n"(kKind.accumulates ? 1 : 0))
+#define REPRO_WGMMA_INTEGER(WIDTH, A, B, X, Y)                                                                \
+  REPRO_WGMMA_ASM(WIDTH, A, B, "k32.s32.s8.s8", "%" #X, "+r", REPRO_INTEGERS, "n"(1))
 
 // The arguments after WIDTH are the numbers of the four operands that follow the sums.
 #define REPRO_WGMMA(WIDTH, ...)                                                                               \
   template <>                                                                                                 \
   struct Wgmma<WIDTH> {                                                                                       \
-    template <DType kInput, bool kKMajorA, bool kKMajorB>                                                     \
-    static __device__ __forceinline__ void run(float* sums, MatrixDescriptor a, MatrixDescriptor b) {         \
-      if constexpr (kInput == DType::bf16) {                                                                  \
-        REPRO_WGMMA_ASM(WIDTH, "bf16", __VA_ARGS__);                                                          \
+    template <WgmmaKind kKind, class Sum>                                                                     \
+    static __device__ __forceinline__ void run(Sum* sums, MatrixDescriptor a, MatrixDescriptor b) {           \
+      if constexpr (kKind.a == DType::bf16) {                                                                 \
+        REPRO_WGMMA_HALF("bf16.bf16", WIDTH, __VA_ARGS__);                                                    \
+      } else if constexpr (kKind.a == DType::f16) {                                                           \
+        REPRO_WGMMA_HALF("f16.f16", WIDTH, __VA_ARGS__);                                                      \
+      } else if constexpr (kKind.a == DType::f32) {                                                           \
+        REPRO_WGMMA_FLOAT("k8.f32.tf32.tf32", WIDTH, __VA_ARGS__);                                            \
+      } else if constexpr (kKind.a == DType::i8) {                                                            \
+        REPRO_WGMMA_INTEGER(WIDTH, __VA_ARGS__);                                                              \
+      } else if constexpr (kKind.a == DType::e4m3 && kKind.b == DType::e4m3) {                                \
+        REPRO_WGMMA_FLOAT("k32.f32.e4m3.e4m3", WIDTH, __VA_ARGS__);                                           \
+      } else if constexpr (kKind.a == DType::e4m3) {                                                          \
+        REPRO_WGMMA_FLOAT("k32.f32.e4m3.e5m2", WIDTH, __VA_ARGS__);                                           \
+      } else if constexpr (kKind.b == DType::e4m3) {                                                          \
+        REPRO_WGMMA_FLOAT("k32.f32.e5m2.e4m3", WIDTH, __VA_ARGS__);                                           \
       } else {                                                                                                \
-        REPRO_WGMMA_ASM(WIDTH, "f16", __VA_ARGS__);                                                           \
+        REPRO_WGMMA_FLOAT("k32.f32.e5m2.e5m2", WIDTH, __VA_ARGS__);                                           \
       }                                                                                                       \
     }                                                                                                         \
   };
@@ -99,15 +132,11 @@ REPRO_WGMMA(48, 24, 25, 26, 27)
 REPRO_WGMMA(64, 32, 33, 34, 35)
 REPRO_WGMMA(80, 40, 41, 42, 43)
 REPRO_WGMMA(96, 48, 49, 50, 51)
-REPRO_WGMMA(112, 56, 57, 58, 59)
 REPRO_WGMMA(128, 64, 65, 66, 67)
 REPRO_WGMMA(144, 72, 73, 74, 75)
 REPRO_WGMMA(160, 80, 81, 82, 83)
-REPRO_WGMMA(176, 88, 89, 90, 91)
 REPRO_WGMMA(192, 96, 97, 98, 99)
-REPRO_WGMMA(208, 104, 105, 106, 107)
 REPRO_WGMMA(224, 112, 113, 114, 115)
-REPRO_WGMMA(240, 120, 121, 122, 123)
 REPRO_WGMMA(256, 128, 129, 130, 131)
 // clang-format on
 

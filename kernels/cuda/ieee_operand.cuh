@@ -1,0 +1,127 @@
+// One operand's way from global memory to a stage of k-major f32 or f64, for any type, strides and alignment.
+#pragma once
+
+#include "kernels/cuda/operand_lines.hpp"
+#include "kernels/cuda/ptx/copy.cuh"
+#include "kernels/cuda/tiles.hpp"
+
+namespace repro::cuda {
+
+// Rows past the matrix's end are not written: their sums are never stored.
+template <Family kFamily, int kRows, int kDepth, int kThreads>
+class IeeeStage {
+ public:
+  using Real = RealOf<kFamily>;
+  static constexpr int kPitchBytes = kDepth * sizeof(Real) + line_padding_bytes(kFamily);
+  static constexpr int kBytes = padded_bytes(kFamily, kRows, kDepth);
+
+  __device__ __forceinline__ IeeeStage(const OperandLines& lines, std::uint32_t product,
+                                       std::int64_t first_row, std::int64_t row_end)
+      : lines_(lines),
+        tile_(moved_by(lines.matrix_of(product), first_row * lines.operand.row_stride * source_bytes())),
+        rows_(static_cast<int>(min(row_end - first_row, std::int64_t{kRows}))),
+        by_pieces_(lines.k_major && lines.is_aligned_at(tile_)) {}
+
+  // Starts to fetch k to `end_k`, or kDepth of them; zeros fill the rest.
+  __device__ __forceinline__ void start_fetch(std::byte* stage, std::int64_t k, std::int64_t end_k) const {
+    const auto depth = static_cast<int>(min(end_k - k, std::int64_t{kDepth}));
+    if (by_pieces_ && !is_narrow()) {
+      fetch_pieces<sizeof(Real), kPieces>(stage, k, depth);
+    } else if (by_pieces_) {
+      fetch_pieces<sizeof(Real) / 2, 1>(stage, k, depth);
+    } else if (lines_.k_major) {
+      fetch_elements<kDepth, kRows, true>(stage, k, depth);
+    } else {
+      fetch_elements<kRows, kDepth, false>(stage, k, depth);
+    }
+  }
+
+  __device__ __forceinline__ void finish_fetch(std::byte* /*stage*/) const {}
+
+  // Every thread calls this once its copies have landed. Pieces of 16-bit elements are widened where they
+  // lie.
+  __device__ __forceinline__ void complete(std::byte* stage) const {
+    if (!by_pieces_ || !is_narrow()) return;
+    const auto widen_as = [&](DType dtype) {
+#pragma unroll 4
+      for (int piece = 0; piece < kPieces; ++piece) {
+        if (first_line() + piece * kLineStep >= rows_) break;
+        std::byte* target = piece_in(stage, piece);
+        const ushort4 bits = *reinterpret_cast<const ushort4*>(target);
+        *reinterpret_cast<float4*>(target) = {arith::widen(bits.x, dtype), arith::widen(bits.y, dtype),
+                                              arith::widen(bits.z, dtype), arith::widen(bits.w, dtype)};
+      }
+    };
+    lines_.operand.dtype == DType::bf16 ? widen_as(DType::bf16) : widen_as(DType::f16);
+  }
+
+ private:
+  static constexpr int kPiece = kPieceBytes / sizeof(Real);
+  static constexpr int kLineStep = kThreads * kPiece / kDepth;
+  static constexpr int kPieces = arith::ceil_div(kRows, kLineStep);  // for each thread
+  static_assert(kThreads * kPiece % kDepth == 0);
+
+  [[nodiscard]] __device__ __forceinline__ bool is_narrow() const {
+    return kFamily == Family::f32 && lines_.operand.dtype != DType::f32;
+  }
+  [[nodiscard]] __device__ __forceinline__ int source_bytes() const { return is_narrow() ? 2 : sizeof(Real); }
+
+  static __device__ __forceinline__ int first_line() {
+    return static_cast<int>(threadIdx.x / (kDepth / kPiece));
+  }
+  static __device__ __forceinline__ int first_element() {
+    return static_cast<int>(threadIdx.x * kPiece % kDepth);
+  }
+  static __device__ __forceinline__ std::byte* piece_in(std::byte* stage, int piece) {
+    return stage + (first_line() + piece * kLineStep) * kPitchBytes + first_element() * sizeof(Real);
+  }
+
+  template <int kSourceBytes, int kUnroll>
+  __device__ __forceinline__ void fetch_pieces(std::byte* stage, std::int64_t k, int depth) const {
+    const int bytes = kSourceBytes * max(0, min(depth - first_element(), kPiece));
+    const std::int64_t line_bytes = lines_.line_stride * kSourceBytes;
+    const void* source =
+        moved_by(tile_, first_line() * line_bytes + (bytes > 0 ? k + first_element() : 0) * kSourceBytes);
+#pragma unroll kUnroll
+    for (int piece = 0; piece < kPieces; ++piece, source = moved_by(source, kLineStep * line_bytes)) {
+      if (first_line() + piece * kLineStep < rows_) {
+        ptx::copy_async<kPiece * kSourceBytes>(ptx::shared_address(piece_in(stage, piece)), source, bytes);
+      }
+    }
+  }
+
+  // Neighbouring threads take neighbouring elements of a line in memory.
+  template <int kLength, int kLines, bool kKMajor>
+  __device__ __forceinline__ void fetch_elements(std::byte* stage, std::int64_t k, int depth) const {
+    constexpr int kAlong = kLength < kThreads ? kLength : kThreads;
+    constexpr int kStep = kThreads / kAlong;
+    const std::int64_t line_bytes = lines_.line_stride * source_bytes();
+    const auto first = static_cast<int>(threadIdx.x / kAlong);
+#pragma unroll 1
+    for (auto element = static_cast<int>(threadIdx.x % kAlong); element < (kKMajor ? kLength : rows_);
+         element += kAlong) {
+      const std::int64_t index = k * lines_.operand.k_stride + element * lines_.element_stride;
+      const void* source = moved_by(tile_, index * source_bytes() + first * line_bytes);
+#pragma unroll 4
+      for (int line = first; line < (kKMajor ? rows_ : kLines);
+           line += kStep, source = moved_by(source, kStep * line_bytes)) {
+        const int column = kKMajor ? element : line;
+        auto* target = reinterpret_cast<Real*>(stage + (kKMajor ? line : element) * kPitchBytes) + column;
+        if (column >= depth) {
+          *target = 0;
+        } else if (is_narrow()) {
+          *target = arith::widen(*static_cast<const std::uint16_t*>(source), lines_.operand.dtype);
+        } else {
+          ptx::copy_async<sizeof(Real)>(ptx::shared_address(target), source);
+        }
+      }
+    }
+  }
+
+  const OperandLines& lines_;
+  const void* tile_;
+  int rows_;
+  bool by_pieces_;
+};
+
+}  // namespace repro::cuda

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "kernels/cuda/divisor.hpp"
+#include "kernels/cuda/layout.hpp"
+
+namespace repro::cuda {
+
+// An operand as lines in memory: its rows if k is the nearer stride, else its columns.
+struct OperandLines {
+  OperandLines(const GemmProblem& problem, const Operand& source)
+      : operand(source),
+        repeat(std::min(source.repeat, problem.products)),
+        aligned(layout_of_lines(source) != Layout::scattered),
+        k_major(aligned ? layout_of_lines(source) == Layout::k_major
+                        : std::llabs(source.k_stride) <= std::llabs(source.row_stride)),
+        line_stride(k_major ? source.row_stride : source.k_stride),
+        element_stride(k_major ? source.k_stride : source.row_stride) {}
+
+  [[nodiscard]] REPRO_HOST_DEVICE const void* matrix_of(std::uint32_t product) const {
+    return operand.batch.address(operand.data, repeat.quotient(product));
+  }
+  [[nodiscard]] REPRO_HOST_DEVICE Scales scales_of(std::uint32_t product) const {
+    return operand.scales.from(repeat.quotient(product));
+  }
+  // Whether a tile that starts here can move in whole pieces.
+  [[nodiscard]] REPRO_HOST_DEVICE bool is_aligned_at(const void* tile) const {
+    return aligned && reinterpret_cast<std::uintptr_t>(tile) % kPieceBytes == 0;
+  }
+
+  Operand operand;
+  Divisor repeat;
+  bool aligned;  // if the matrix's start is
+  bool k_major;
+  std::int64_t line_stride;
+  std::int64_t element_stride;
+};
+
+}  // namespace repro::cuda

@@ -1,0 +1,188 @@
+// Ordered GEMM on Hopper's tensor cores. Two threads load tiles by TMA; one or two warpgroups run the chains
+// by wgmma, add the leaves and store. Blocks stay resident and take tiles in turn.
+#pragma once
+
+#include <utility>
+
+#include "kernels/cuda/fragment_scales.cuh"
+#include "kernels/cuda/leaf_tree.cuh"
+#include "kernels/cuda/sm90_fp8_chain.cuh"
+#include "kernels/cuda/sm90_loader.cuh"
+#include "kernels/cuda/store_bulk.cuh"
+
+namespace repro::cuda {
+
+// One of the warps that multiply.
+template <WgmmaTile kTile>
+class Multiplier {
+ public:
+  __device__ __forceinline__ Multiplier(const Sm90Params& params, const ClusterPlace& place,
+                                        Pipeline<kTile> pipeline, int warp, std::byte* shared)
+      : params_(params),
+        place_(place),
+        chains_({params, pipeline, warp / 4, place.size}, shared),
+        first_row_(warp / 4 * kTile.row_blocks * 64 + warp % 4 * kFragmentRows),
+        staging_(shared + pipeline.staging_offset() + warp * params.staging_bytes) {}
+
+  // It stores only after a stage has arrived, and so after the loaders' wait for the earlier grid.
+  __device__ __forceinline__ void run() {
+    BlockWork block(params_, place_);
+    // A small tile first goes through the motions with no k and no rows, while its first stage is on the way.
+    // That brings the epilogue's code and parameters into the caches, and saves 0.1 us.
+    for (bool rehearsal = kTile.warpgroups == 1; block.exists; rehearsal = false) {
+      FragmentScales<kBlocks, kTile.width> scales;
+      if (is_scaled() && !rehearsal) {
+        ptx::wait_for_earlier_grid();
+        scales.load(params_.scales[0].of(block.product), params_.scales[1].of(block.product),
+                    place_of(block, false));
+      }
+      const PartRange range(params_, block.part);
+      Sum sums[kSums];
+      chains_.begin_part(rehearsal ? 0 : range.first_k, block.col);
+      run_part(sums, rehearsal ? 0 : range.end_k - range.first_k, rehearsal ? 1 : range.leaves);
+      if (block.row < block.row_end && block.col < block.col_end) {
+        float values[kSums];
+        to_reals(sums, values, params_.out.c.dtype);
+        if (is_scaled()) scales.apply(values);
+        store(values, static_cast<int>(block.product + block.part), place_of(block, rehearsal));
+      }
+      if (!rehearsal) block.advance(params_, place_);
+    }
+    if (params_.bulk_stores) ptx::wait_for_store_reads();
+  }
+
+ private:
+  static constexpr Family kFamily = kTile.family;
+  static constexpr int kBlocks = kTile.row_blocks;
+  using TileChains = std::conditional_t<kFamily == Family::fp8, Fp8Chains<kTile>, Chains<kTile>>;
+  using Sum = SumOf<kFamily>;
+  static constexpr int kSums = StageConsumer<kTile>::kSums;
+
+  [[nodiscard]] __device__ __forceinline__ bool is_scaled() const {
+    return element_bytes(kFamily) == 1 && params_.scales_after_tree;
+  }
+
+  [[nodiscard]] __device__ __forceinline__ FragmentPlace place_of(const BlockWork& block,
+                                                                  bool rehearsal) const {
+    return {.row = params_.tiles[0].first_loaded(block.row) + first_row_,
+            .col = params_.tiles[1].first_loaded(block.col),
+            .block_rows = 64,
+            .row_begin = block.row,
+            .row_end = rehearsal ? 0 : min(block.row + params_.tiles[0].rows, block.row_end),
+            .col_begin = block.col,
+            .col_end = block.col_end};
+  }
+
+  __device__ __forceinline__ void run_part(Sum (&sums)[kSums], int depth, int leaves) {
+    int steps_left = arith::ceil_div(depth, kTile.step_depth());
+    if constexpr (kFamily == Family::int8) {
+      chains_.run_leaf(sums, steps_left);
+    } else {
+      LeafTree<float, kSums, kTile.register_levels, kTile.warps()> tree(
+          {staging_, params_.staged_levels, params_.spill, params_.spilled_levels});
+      const auto leaf_steps = static_cast<int>(params_.schedule.leaf_length() / kTile.step_depth());
+      int leaf = 0;
+      do {
+        chains_.run_leaf(sums, min(leaf_steps, steps_left));
+        steps_left -= leaf_steps;
+        if (leaves == 1) break;
+        // The tree shares the staging with the last tile's stores.
+        if (leaf == 0) wait_for_staging();
+        tree.add_leaf(sums, leaf, leaves);
+      } while (++leaf < leaves);
+    }
+    chains_.end_part();
+    __syncwarp();
+  }
+
+  __device__ __forceinline__ void store(float (&sums)[kSums], int matrix, const FragmentPlace& place) const {
+    const Output out = params_.out.at(matrix);
+    if constexpr (kTile.width > kMaxDirectWidth) {
+      if (params_.bulk_stores) {
+        apply_epilogue<kFamily, kBlocks, kTile.width>(sums, out, place);
+        const BulkStaging staging{ptx::shared_address(staging_), params_.round_bytes};
+        const BulkTarget target{params_.c_map, matrix, params_.groups.exist()};
+        if (out.c.dtype == DType::bf16) {
+          store_bulk<DType::bf16, kBlocks, kTile.width>(sums, staging, target, place);
+        } else if (out.c.dtype == DType::f16) {
+          store_bulk<DType::f16, kBlocks, kTile.width>(sums, staging, target, place);
+        } else {
+          store_bulk<DType::f32, kBlocks, kTile.width>(sums, staging, target, place);
+        }
+        return;
+      }
+    }
+    store_fragments<kFamily, kBlocks, kTile.width>(sums, reinterpret_cast<float*>(staging_), out, place);
+  }
+
+  const Sm90Params& params_;
+  const ClusterPlace& place_;
+  TileChains chains_;
+  int first_row_;  // within the tile
+  std::byte* staging_;
+};
+
+// nvcc cannot launch a kernel whose template argument is a struct, so it gets the tile's index.
+template <std::size_t kIndex>
+constexpr WgmmaTile kWgmmaTileAt = kWgmmaTiles[kIndex];
+
+template <std::size_t kIndex>
+__global__ void __launch_bounds__(kWgmmaTileAt<kIndex>.threads(), kWgmmaTileAt<kIndex>.max_blocks_per_sm())
+    ordered_gemm_sm90(const __grid_constant__ Sm90Params params) {
+  constexpr WgmmaTile kTile = kWgmmaTileAt<kIndex>;
+  extern __shared__ __align__(1024) std::byte shared[];
+  const ClusterPlace place(params);
+  const Pipeline<kTile> pipeline(ptx::shared_address(shared), params);
+  const bool block_scales = kTile.family == Family::fp8 && params.block_scales;
+  // The shuffle tells the compiler that this is the same in every lane.
+  const int warp = __shfl_sync(~0U, static_cast<int>(threadIdx.x / 32), 0);
+
+  const int operand = warp - kTile.warps();  // that this warp loads, if it is 0 or 1; 2 stands for the scales
+
+  if (operand < 0) {
+    if (ptx::elect_one()) pipeline.init_barriers(warp, place.size, block_scales);
+  } else if (operand < 2 && ptx::elect_one()) {
+    ptx::prefetch_tensor_map(params.maps[operand].stage);
+    if (kTile.slabs > 1) ptx::prefetch_tensor_map(params.maps[operand].slab);
+  }
+  if (place.size > 1) ptx::arrive_at_cluster();
+  if (params.waits_early) ptx::wait_for_earlier_grid();
+  const BlockWork first(params, place);
+  if (operand < 0 && first.exists) prefetch_first_lines<kTile>(params, first);
+  if (place.size > 1) {
+    ptx::wait_for_cluster();
+  } else {
+    __syncthreads();
+  }
+
+  if (operand >= 0) {
+    if constexpr (kTile.warpgroups > 1) ptx::shrink_registers<kTile.loader_registers()>();
+    if (operand < 2 && ptx::elect_one()) Loader<kTile>(params, place, pipeline, operand).run(first);
+    if constexpr (kTile.family == Family::fp8) {
+      if (operand == 2 && block_scales) ScaleLoader<kTile>(params, place, pipeline).run();
+    }
+  } else {
+    if constexpr (kTile.warpgroups > 1) ptx::grow_registers<(504 - kTile.loader_registers()) / 2>();
+    if (params.bulk_stores && warp == 0 && ptx::elect_one()) ptx::prefetch_tensor_map(params.c_map);
+    Multiplier<kTile>(params, place, pipeline, warp, shared).run();
+  }
+}
+
+template <Family kFamily, std::size_t kIndex>
+const void* sm90_kernel_if_of() {
+  if constexpr (kWgmmaTiles[kIndex].family == kFamily) {
+    return reinterpret_cast<const void*>(ordered_gemm_sm90<kIndex>);
+  } else {
+    return nullptr;
+  }
+}
+
+template <Family kFamily>
+const void* sm90_kernel(int tile) {
+  static const auto kernels = []<std::size_t... kIndex>(std::index_sequence<kIndex...>) {
+    return std::array{sm90_kernel_if_of<kFamily, kIndex>()...};
+  }(std::make_index_sequence<kWgmmaTiles.size()>());
+  return kernels[tile];
+}
+
+}  // namespace repro::cuda

@@ -1,0 +1,48 @@
+// Operands that a GPU's tensor cores cannot read are copied to the scratch, after the plan's own bytes. If
+// they do not fit, the problem is cut into windows that do.
+#pragma once
+
+#include <functional>
+
+#include "src/core/plan.hpp"
+
+namespace repro::core {
+
+// The problem must outlive it.
+class Packing {
+ public:
+  struct Copy {
+    Operand source;
+    Operand target;
+    std::int64_t matrices;
+    std::int64_t rows;
+  };
+
+  explicit Packing(const GemmProblem& problem);
+
+  [[nodiscard]] bool is_needed() const { return of_a_ || of_b_; }
+
+  [[nodiscard]] std::size_t share_for_plan(std::size_t scratch_bytes) const;
+  [[nodiscard]] std::size_t least_scratch_beside(std::size_t plan_bytes) const;
+  // With this much there is one window, and the plan's share is at least `plan_bytes`.
+  [[nodiscard]] std::size_t best_scratch_beside(std::size_t plan_bytes) const;
+
+  // Asks for each window's copies, and then for its product. The scratch is aligned, and at least the least.
+  void for_each_window(const Scratch& scratch, std::size_t plan_bytes,
+                       const std::function<void(const Copy&)>& copy,
+                       const std::function<void(const GemmProblem&)>& multiply) const;
+
+ private:
+  [[nodiscard]] std::size_t bytes_for(std::int64_t products, std::int64_t rows, std::int64_t cols) const;
+  [[nodiscard]] Window largest_window(std::size_t bytes) const;
+
+  const GemmProblem& problem_;
+  bool of_a_;
+  bool of_b_;
+  std::int64_t line_bytes_;
+};
+
+// Includes room to align the scratch.
+ScratchSize scratch_size(const GemmProblem& problem, const Gpu& gpu);
+
+}  // namespace repro::core
