@@ -1,15 +1,43 @@
 #include "kernels/cpu/combine_experts.hpp"
 
 #include <algorithm>
+#include <array>
+
+#include "kernels/cpu/matrix_line.hpp"
 
 namespace repro::cpu {
+namespace {
 
-void combine_experts(const ExpertsProblem& problem, ThreadPool& pool) {
-  constexpr int kColumns = 64;
-  pool.run(problem.tokens, [&](std::int64_t token, int /*thread*/) {
-    for (std::int64_t col = 0; col < problem.width; col += kColumns) {
-      const auto count = static_cast<int>(std::min<std::int64_t>(problem.width - col, kColumns));
-      problem.combine<kColumns>(token, col, 1, count);
+constexpr int kCombinedColumns = 4096;           // their sums stay in L1
+constexpr std::int64_t kTermsPerTask = 1 << 17;  // fewer are not worth waking a thread for
+
+// ExpertsProblem::combine for many columns, a slot at a time.
+void combine_columns(const ExpertsProblem& problem, const Target& target, std::int64_t token,
+                     std::int64_t col) {
+  const auto count = static_cast<int>(std::min<std::int64_t>(problem.width - col, kCombinedColumns));
+  alignas(64) std::array<float, kCombinedColumns> sums;
+  std::fill_n(sums.data(), arith::round_up(count, kStripRows), 0.0F);
+  for (std::int64_t slot = 0; slot < problem.slots; ++slot) {
+    const std::int64_t row =
+        static_cast<const std::int32_t*>(problem.rows.data)[problem.rows.index(token, slot)];
+    if (row < 0 || row >= problem.output_rows) continue;
+    const StridedMatrix<const void>& weights = problem.weights;
+    target.f32.add_multiple(arith::load_element(weights.data, weights.dtype, weights.index(token, slot)),
+                            line_of<const void>(problem.outputs, row, col, count), sums.data());
+  }
+  target.f32.store(sums.data(), line_of<void>(problem.out, token, col, count));
+}
+
+}  // namespace
+
+void combine_experts(const ExpertsProblem& problem, const Target& target, ThreadPool& pool) {
+  const std::int64_t tokens_per_task =
+      std::max<std::int64_t>(kTermsPerTask / problem.width / (problem.slots + 1), 1);
+  pool.run(arith::ceil_div(problem.tokens, tokens_per_task), [&](std::int64_t task, int /*thread*/) {
+    const std::int64_t end = std::min((task + 1) * tokens_per_task, problem.tokens);
+    for (std::int64_t token = task * tokens_per_task; token < end; ++token) {
+      for (std::int64_t col = 0; col < problem.width; col += kCombinedColumns)
+        combine_columns(problem, target, token, col);
     }
   });
 }

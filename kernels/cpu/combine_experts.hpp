@@ -1,10 +1,11 @@
 #pragma once
 
+#include "kernels/cpu/target.hpp"
 #include "kernels/cpu/thread_pool.hpp"
 #include "kernels/experts_problem.hpp"
 
 namespace repro::cpu {
 
-void combine_experts(const ExpertsProblem& problem, ThreadPool& pool);
+void combine_experts(const ExpertsProblem& problem, const Target& target, ThreadPool& pool);
 
 }  // namespace repro::cpu

@@ -1,20 +1,10 @@
-#include <array>
-
-#include "kernels/arith/tensor_core_block.hpp"
-#include "kernels/cpu/panel.hpp"
+#include "kernels/cpu/slab.hpp"
 
 namespace repro::cpu {
 
-float general_block(const float* a, const float* b, float c, DType input, Arithmetic arithmetic) {
-  const arith::BlockRule rule = arith::block_rule(arithmetic);
-  const auto length = static_cast<std::size_t>(rule.length);
-  std::array<float, arith::kMaxBlockLength> row{};
-  std::array<float, arith::kMaxBlockLength> column{};
-  for (std::size_t k = 0; k < length; ++k) {
-    row[k] = a[k * kStripRows];
-    column[k] = b[k * kStripRows];
-  }
-  return arith::tensor_core_block(rule, input, {row.data(), length}, {column.data(), length}, c);
+// Out of line, so that it is compiled for any CPU.
+float general_block(const float* a, const float* b, float c, const arith::TensorCore& core) {
+  return arith::tensor_core_block(core, a, b, kStripRows, c);
 }
 
 }  // namespace repro::cpu

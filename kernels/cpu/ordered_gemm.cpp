@@ -1,149 +1,204 @@
+// The way from operands to outputs that every arithmetic shares: slabs, parts, leaves, tree and epilogue.
 #include "kernels/cpu/ordered_gemm.hpp"
 
 #include <algorithm>
 #include <bit>
 #include <memory>
-#include <vector>
+#include <type_traits>
 
-#include "kernels/arith/tensor_core_block.hpp"
-#include "kernels/cpu/pack.hpp"
+#include "kernels/cpu/matrix_line.hpp"
+#include "kernels/cpu/tiling.hpp"
 
 namespace repro::cpu {
 namespace {
 
-// A strip of b then stays in L1, and the panels and sums in L2.
-constexpr int kPanelDepth = 128;
-constexpr int kMaxTileSide = 256;
+// i8 products go through f32 chains, which are exact while they stay within 2^24.
+constexpr int kExactIntegerDepth = (1 << 24) / (128 * 128);
 
-struct Tiling {
-  int rows;
-  int cols;
-  std::int64_t down;
-  std::int64_t across;
-};
+bool runs_in_parts(Family family) { return family == Family::fp8 || family == Family::int8; }
 
-// Large tiles spread the cost of packing; there must still be several for each thread.
-Tiling choose_tiling(const Output& out, int threads) {
-  const auto side = [](std::int64_t size) {
-    return static_cast<int>(
-        arith::round_up<std::int64_t>(std::min<std::int64_t>(size, kMaxTileSide), kStripRows));
-  };
-  Tiling tiling{side(out.rows), side(out.cols), 0, 0};
-  while (true) {
-    tiling.down = arith::ceil_div<std::int64_t>(out.rows, tiling.rows);
-    tiling.across = arith::ceil_div<std::int64_t>(out.cols, tiling.cols);
-    int& longer = tiling.rows >= tiling.cols ? tiling.rows : tiling.cols;
-    if (threads == 1 || tiling.down * tiling.across >= std::int64_t{4} * threads || longer == kStripRows) {
-      return tiling;
-    }
-    longer = side(longer / 2);
-  }
+// The k that a kernel takes at once, in a tile of this many rows.
+int slab_depth(Family family, int rows) {
+  if (is_replay(family)) return arith::kPartDepth;
+  if (rows > kThinRows) return kIeeeDepth;
+  return family == Family::int8 ? kExactIntegerDepth : kThinDepth;
 }
 
-// Uninitialised, and aligned to a cache line.
-template <class T>
-class AlignedArray {
- public:
-  explicit AlignedArray(std::size_t count)
-      : data_(static_cast<T*>(::operator new(count * sizeof(T), kAlignment))) {}
-  [[nodiscard]] T* data() const { return data_.get(); }
+// One thread's memory, counted in sums. Each piece is a whole number of cache lines.
+struct WorkerMemory {
+  WorkerMemory(const GemmProblem& problem, const Tiling& tiling) {
+    const int rows = arith::round_up(tiling.rows(), kStripRows);
+    const int cols = arith::round_up(tiling.cols(), kStripRows);
+    const bool replay = is_replay(problem.family);
+    // An odd number of cache lines of f32 spreads a tile's rows over the sets of L1.
+    stride = cols + kStripRows / 2;
+    tile = static_cast<std::size_t>(replay ? rows : tiling.rows()) * stride;
+    tiles = 1 + arith::tree_levels(problem.leaves.count) + (runs_in_parts(problem.family) ? 1 : 0);
+    const int block = std::min(cols * kIeeeDepth, kIeeeBlockBytes / (problem.family == Family::f64 ? 8 : 4));
+    panels = replay ? (rows + cols) * arith::kPartDepth * 3 / 2
+                    : std::max(rows * kIeeePitch + block, kThinRows * kThinDepth);
+  }
 
- private:
-  static constexpr std::align_val_t kAlignment{64};
-  struct Delete {
-    void operator()(T* data) const { ::operator delete(data, kAlignment); }
-  };
-  std::unique_ptr<T, Delete> data_;
+  [[nodiscard]] std::size_t size() const { return tile * tiles + panels; }
+
+  int stride;
+  std::size_t tile;
+  int tiles;  // the leaf in hand, each level of the tree, and the part in hand
+  int panels;
 };
 
-// One thread's memory, and its way through a tile.
+// Computes one tile. Sum is float, double or, for int8, std::int32_t.
+template <class Sum>
 class TileWorker {
+  using Real = std::conditional_t<std::is_same_v<Sum, double>, double, float>;
+
  public:
-  TileWorker(const GemmProblem& problem, const Target& target, const Tiling& tiling)
-      : problem_(problem),
+  TileWorker(const GemmProblem& tile, const Target& target, const WorkerMemory& memory, void* start)
+      : tile_(tile),
         target_(target),
-        tiling_(tiling),
-        tile_size_(static_cast<std::size_t>(tiling.rows) * tiling.cols),
-        values_(static_cast<std::size_t>(tiling.rows + tiling.cols) * kPanelDepth),
-        pairs_(static_cast<std::size_t>(tiling.rows + tiling.cols) * kPanelDepth / 2),
-        sums_(tile_size_ * (1 + arith::tree_levels(problem.leaves.count))) {}
+        memory_(memory),
+        rows_(static_cast<int>(tile.out.rows)),
+        cols_(static_cast<int>(tile.out.cols)),
+        used_(std::min(memory.tile, static_cast<std::size_t>(arith::round_up(rows_, 4)) * memory.stride)),
+        sums_(static_cast<Sum*>(start)),
+        part_(static_cast<Real*>(start) + memory.tile * (memory.tiles - 1)),
+        panels_(part_ + memory.tile) {}
 
-  void run(std::int64_t tile) {
-    const Output& out = problem_.out;
-    row_ = tile % tiling_.down * tiling_.rows;
-    col_ = tile / tiling_.down * tiling_.cols;
-    rows_ = static_cast<int>(std::min<std::int64_t>(tiling_.rows, out.rows - row_));
-    cols_ = static_cast<int>(std::min<std::int64_t>(tiling_.cols, out.cols - col_));
-
-    const arith::Leaves& leaves = problem_.leaves;
+  void run() {
+    const arith::Leaves& leaves = tile_.leaves;
     if (leaves.count == 0) run_leaf(0, 0);
     for (std::int64_t leaf = 0; leaf < leaves.count; ++leaf) {
-      run_leaf(leaf * leaves.length, std::min((leaf + 1) * leaves.length, problem_.k));
+      run_leaf(leaf * leaves.length, std::min((leaf + 1) * leaves.length, tile_.k));
       add_to_tree(arith::tree_step(leaf, leaves.count));
     }
-    for (int row = 0; row < rows_; ++row) {
-      const float* sums = sums_.data() + static_cast<std::ptrdiff_t>(row) * tiling_.cols;
-      for (int col = 0; col < cols_; ++col) problem_.finish(row_ + row, col_ + col, sums[col]);
-    }
+    for (int row = 0; row < rows_; ++row) finish(row);
   }
 
  private:
   void run_leaf(std::int64_t first_k, std::int64_t end_k) {
-    std::fill_n(sums_.data(), tile_size_, 0.0F);
-    const std::ptrdiff_t b_offset = static_cast<std::ptrdiff_t>(tiling_.rows) * kPanelDepth;
-    for (std::int64_t k = first_k; k < end_k; k += kPanelDepth) {
-      const auto depth = static_cast<int>(std::min<std::int64_t>(end_k - k, kPanelDepth));
-      const int padded_depth = arith::round_up(depth, arith::kMaxBlockLength);
-      const Panel a{values_.data(), pairs_.data(), rows_, padded_depth};
-      const Panel b{values_.data() + b_offset, pairs_.data() + b_offset / 2, cols_, padded_depth};
-      pack(problem_.a, row_, k, depth, a);
-      pack(problem_.b, col_, k, depth, b);
-      target_.decode(a, problem_.a.dtype);
-      target_.decode(b, problem_.a.dtype);
-      target_.advance_chains(a, b, {sums_.data(), tiling_.cols}, problem_.a.dtype, problem_.arithmetic);
+    std::fill_n(sums_, used_, Sum{});
+    const int step = slab_depth(tile_.family, rows_);
+    for (std::int64_t k = first_k; k < end_k; k += step) {
+      const auto depth = static_cast<int>(std::min<std::int64_t>(end_k - k, step));
+      if (runs_in_parts(tile_.family)) {
+        std::fill_n(part_, used_, Real{});
+        advance(k, depth, part_);
+        add_part(k / arith::kPartDepth);
+      } else if constexpr (std::is_same_v<Sum, Real>) {
+        advance(k, depth, sums_);
+      }
+    }
+  }
+
+  void advance(std::int64_t k, int depth, Real* chains) const {
+    const auto slab = [&](const Operand& operand, int rows) {
+      const int size = size_of(operand.dtype);
+      return Slab{static_cast<const char*>(operand.data) + k * operand.k_stride * size,
+                  operand.dtype,
+                  operand.row_stride * size,
+                  operand.k_stride * size,
+                  rows,
+                  depth};
+    };
+    const Slab a = slab(tile_.a, rows_);
+    const Slab b = slab(tile_.b, cols_);
+    if constexpr (std::is_same_v<Sum, float>) {
+      if (is_replay(tile_.family)) {
+        return target_.replay(a, b, {chains, memory_.stride}, panels_,
+                              arith::tensor_core(a.dtype, b.dtype, tile_.arithmetic));
+      }
+    }
+    target_.ieee<Real>().advance(a, b, {chains, memory_.stride}, panels_);
+  }
+
+  void add_part([[maybe_unused]] std::int64_t part) {
+    if constexpr (std::is_same_v<Sum, float>) {
+      if (tile_.block_scales) return add_scaled_part(part);
+    }
+    for (std::size_t i = 0; i < used_; ++i) sums_[i] += static_cast<Sum>(part_[i]);
+  }
+
+  void add_scaled_part(std::int64_t part) {
+    for (int row = 0; row < rows_; ++row) {
+      const float scale_a = tile_.a.scales.at(row, part);
+      for (int col = 0, i = row * memory_.stride; col < cols_; ++col, ++i) {
+        sums_[i] = arith::add_part(sums_[i], part_[i], scale_a, tile_.b.scales.at(col, part));
+      }
     }
   }
 
   void add_to_tree(const arith::TreeStep& step) {
-    float* sums = sums_.data();
-    const std::size_t used = static_cast<std::size_t>(rows_) * tiling_.cols;
     const auto lowest_of = [&](std::uint64_t levels) {
-      return sums + tile_size_ * (1 + std::countr_zero(levels));
+      return sums_ + memory_.tile * (1 + std::countr_zero(levels));
     };
     for (std::uint64_t levels = step.add_levels; levels != 0; levels &= levels - 1) {
-      const float* waiting = lowest_of(levels);
-      for (std::size_t i = 0; i < used; ++i) sums[i] = waiting[i] + sums[i];
+      const Sum* waiting = lowest_of(levels);
+      for (std::size_t i = 0; i < used_; ++i) sums_[i] = waiting[i] + sums_[i];
     }
-    if (step.park_level != 0) std::copy_n(sums, used, lowest_of(step.park_level));
+    if (step.park_level != 0) std::copy_n(sums_, used_, lowest_of(step.park_level));
   }
 
-  const GemmProblem& problem_;
+  // GemmProblem::finish for a whole row, a step at a time.
+  void finish(int row) const {
+    const Output& out = tile_.out;
+    const Sum* sums = sums_ + row * memory_.stride;
+    if (out.c.dtype == DType::i32) {
+      for (int col = 0; col < cols_; ++col) tile_.finish(row, col, sums[col]);
+      return;
+    }
+    Real* values = panels_;
+    const arith::Epilogue<Real> epilogue = out.epilogue_in<Real>();
+    // The root is -0 only if every leaf is, so it alone needs turning into +0.
+    const auto root = [&](int col) { return static_cast<Real>(sums[col]) + 0; };
+    if (tile_.scales_after_tree()) {
+      const float scale_a = tile_.a.scales.at(row);
+      for (int col = 0; col < cols_; ++col) {
+        values[col] =
+            epilogue.alpha * arith::scale_sum(static_cast<float>(root(col)), scale_a, tile_.b.scales.at(col));
+      }
+    } else {
+      for (int col = 0; col < cols_; ++col) values[col] = epilogue.alpha * root(col);
+    }
+    const IeeeKernels<Real>& kernels = target_.ieee<Real>();
+    if (epilogue.reads_c())
+      kernels.add_multiple(epilogue.beta, line_of<const void>(out.c, row, 0, cols_), values);
+    if (epilogue.has_bias) kernels.add_multiple(1, line_of<const void>(out.bias, row, 0, cols_), values);
+    kernels.store(values, line_of<void>(out.c, row, 0, cols_));
+  }
+
+  const GemmProblem& tile_;
   const Target& target_;
-  Tiling tiling_;
-  std::size_t tile_size_;
-  AlignedArray<float> values_;
-  AlignedArray<std::uint32_t> pairs_;
-  AlignedArray<float> sums_;  // the leaf in hand, then each level of the tree
-  std::int64_t row_ = 0;
-  std::int64_t col_ = 0;
-  int rows_ = 0;
-  int cols_ = 0;
+  const WorkerMemory& memory_;
+  int rows_;
+  int cols_;
+  std::size_t used_;  // of each tile of sums; a replay works on four rows at once
+  Sum* sums_;
+  Real* part_;
+  Real* panels_;
 };
+
+template <class Sum>
+void run_tiles(const GemmProblem& problem, const Target& target, ThreadPool& pool) {
+  const Tiling tiling(problem, pool.threads());
+  const WorkerMemory memory(problem, tiling);
+  const auto threads = static_cast<std::size_t>(std::min<std::int64_t>(tiling.tiles(), pool.threads()));
+
+  constexpr std::align_val_t kCacheLine{64};
+  const auto release = [](void* start) { ::operator delete(start, kCacheLine); };
+  const std::unique_ptr<void, decltype(release)> all(
+      ::operator new(threads * memory.size() * sizeof(Sum), kCacheLine));
+  pool.run(tiling.tiles(), [&](std::int64_t tile, int thread) {
+    TileWorker<Sum>(tiling.tile(tile), target, memory, static_cast<Sum*>(all.get()) + thread * memory.size())
+        .run();
+  });
+}
 
 }  // namespace
 
 void ordered_gemm(const GemmProblem& problem, const Target& target, ThreadPool& pool) {
-  // Columns fill the lanes, so a thin output goes sideways.
-  const bool thin = problem.out.cols < kStripRows && problem.out.cols < problem.out.rows;
-  const GemmProblem turned = thin ? problem.swapped() : problem;
-  const Tiling tiling = choose_tiling(turned.out, pool.threads());
-  const std::int64_t tiles = tiling.down * tiling.across;
-
-  std::vector<TileWorker> workers;
-  const auto threads = static_cast<std::size_t>(std::min<std::int64_t>(tiles, pool.threads()));
-  workers.reserve(threads);
-  while (workers.size() < threads) workers.emplace_back(turned, target, tiling);
-  pool.run(tiles, [&](std::int64_t tile, int thread) { workers[thread].run(tile); });
+  if (problem.family == Family::f64) return run_tiles<double>(problem, target, pool);
+  if (problem.family == Family::int8) return run_tiles<std::int32_t>(problem, target, pool);
+  run_tiles<float>(problem, target, pool);
 }
 
 }  // namespace repro::cpu

@@ -6,7 +6,7 @@
 
 namespace repro::cpu {
 
-// Replays a tensor core's bits. If memory runs out it throws std::bad_alloc, before it writes anything.
+// If memory runs out it throws std::bad_alloc, before it writes anything.
 void ordered_gemm(const GemmProblem& problem, const Target& target, ThreadPool& pool);
 
 }  // namespace repro::cpu

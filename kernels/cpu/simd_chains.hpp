@@ -1,22 +1,19 @@
 // Tensor-core blocks in SIMD, one output to a lane.
 //
-// f32 holds a product of 16-bit numbers exactly, and converting it to int32 truncates, so a term costs two
-// multiplications, a conversion and an addition. Lanes near the ends of f32's or int32's range are redone by
-// the general rule.
-//
-// Each target's source file includes this with its own compiler flags. Everything here is a member of a
-// template over that file's private Isa, and calls no shared inline function at run time: the linker could
-// otherwise give one target's instructions to another.
+// f32 holds a product of 8-bit, 16-bit or tf32 numbers exactly, and converting it to int32 truncates, so a
+// term costs two multiplications, a conversion and an addition. Lanes near the ends of f32's or int32's range
+// are redone by the general rule.
 #pragma once
 
 #include "kernels/arith/tensor_core_block.hpp"
-#include "kernels/cpu/panel.hpp"
+#include "kernels/cpu/simd_slabs.hpp"
 
 namespace repro::cpu {
 
-// Isa gives the vector types Floats, Ints, Words (unsigned) and Shorts, `any` of a mask, and `abs`.
+// Isa also gives Shorts, `any` of a mask, and `abs`.
 template <class Isa>
 class SimdChains {
+  using Slabs = SimdSlabs<Isa, float>;
   using Floats = typename Isa::Floats;
   using Ints = typename Isa::Ints;
   using Words = typename Isa::Words;
@@ -40,14 +37,7 @@ class SimdChains {
 
   template <class Vector>
   static Vector load(const void* source) {
-    Vector vector;
-    __builtin_memcpy(&vector, source, sizeof vector);
-    return vector;
-  }
-
-  template <class Vector>
-  static void store(void* target, Vector vector) {
-    __builtin_memcpy(target, &vector, sizeof vector);
+    return Slabs::template load<Vector>(source);
   }
 
   template <class To, class From>
@@ -60,38 +50,47 @@ class SimdChains {
     return left > right ? left : right;
   }
 
-  // `bits` holds one element in the low half of each lane. Returns its exponent.
-  template <DType kInput>
-  static Words decode_lanes(Ints bits, float* values) {
-    constexpr int kFractionBits = arith::fraction_bits(kInput);
-    constexpr int kBias = 1 - arith::min_exponent(kInput);
-    const Ints magnitude = bits & 0x7FFF;
-    const Ints field = magnitude >> kFractionBits;
-    const Ints special = field == 2 * kBias + 1;
-    Ints widened = magnitude << (arith::kF32FractionBits - kFractionBits);
-    if constexpr (kInput == DType::f16) {
-      const Ints subnormal = as<Ints>(__builtin_convertvector(magnitude, Floats) * 0x1p-24F);
-      widened = field == 0 ? subnormal : widened + ((arith::kF32Bias - kBias) << arith::kF32FractionBits);
-      widened |= special & static_cast<int>(arith::kF32Infinity);
-    }
-    store(values, as<Words>(widened) | as<Words>(bits & 0x8000) << 16);
-    const Ints exponent = special ? Ints{} + kSpecialExponent : max(field, Ints{} + 1) - kBias;
-    return as<Words>(magnitude == 0 ? Ints{} + kZeroExponent : exponent);
+  // A slab as strips. Rows are innermost, so that they fill a vector's lanes.
+  struct Panel {
+    float* values;         // [strip][k][row]
+    std::uint32_t* pairs;  // [strip][k / 2][row]: the exponents of two neighbours in k
+    int depth;
+  };
+
+  // Masks the values, and returns their exponents.
+  static Words decode_lanes(float* values, const arith::FactorRule& rule) {
+    const Words bits = load<Words>(values) & rule.mask;
+    Slabs::store(values, bits);
+    const auto magnitude = as<Ints>(bits & ~arith::kF32Sign);
+    const Ints exponent =
+        max((magnitude >> arith::kF32FractionBits) - arith::kF32Bias, Ints{} + rule.least_exponent);
+    return as<Words>(magnitude == 0               ? Ints{} + kZeroExponent
+                     : exponent > arith::kF32Bias ? Ints{} + kSpecialExponent
+                                                  : exponent);
   }
 
-  template <DType kInput>
-  static void decode_as(const Panel& panel) {
-    const int lines = (panel.rows + kStripRows - 1) / kStripRows * panel.depth / 2;
-    std::uint32_t* pairs = panel.pairs;
-    float* values = panel.values;
-    for (int line = 0; line < lines; ++line, pairs += kStripRows, values += 2 * kStripRows) {
-      for (int row = 0; row < kStripRows; row += kLanes) {
-        const auto bits = load<Ints>(pairs + row);
-        const Words low = decode_lanes<kInput>(bits, values + row);
-        const Words high = decode_lanes<kInput>(bits >> 16, values + kStripRows + row);
-        store(pairs + row, (low & 0xFFFF) | high << 16);
+  // Fills a panel for tiles of `tile_rows`, and moves `memory` past it.
+  static Panel make_panel(const Slab& slab, int tile_rows, int depth, arith::FactorRule rule,
+                          float*& memory) {
+    const int rows = Slabs::round_up(slab.rows, tile_rows > kLanes ? tile_rows : kLanes);
+    const int size = Slabs::round_up(rows, kStripRows) * depth;
+    const Panel panel{memory, reinterpret_cast<std::uint32_t*>(memory + size), depth};
+    memory += size + size / 2;
+    Slabs::pack(slab, rows, {panel.values, kStripRows, depth});
+    Ints lanes{};
+    for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = lane;
+    for (int row = 0; row < rows; row += kLanes) {
+      // Rows of padding get the exponent 0: that of a zero would leave the fast path.
+      const auto wanted = as<Words>(lanes + row < slab.rows);
+      const int strip = row / kStripRows * kStripRows * depth;
+      float* values = panel.values + strip + row % kStripRows;
+      std::uint32_t* pairs = panel.pairs + strip / 2 + row % kStripRows;
+      for (int k = 0; k < depth; k += 2, values += 2 * kStripRows, pairs += kStripRows) {
+        const Words low = decode_lanes(values, rule);
+        Slabs::store(pairs, ((low & 0xFFFF) | decode_lanes(values + kStripRows, rule) << 16) & wanted);
       }
     }
+    return panel;
   }
 
   // A tile's rows of one panel, at the block in hand.
@@ -109,8 +108,7 @@ class SimdChains {
   using Tile = Vector[kRows][kVectors];
 
   // The greatest exponent among each lane's products. Two k go at once, in 16 bits each.
-  template <int kLength>
-  static void product_exponents(Cursor a, Cursor b, Tile<Ints>& exponents) {
+  static void product_exponents(Cursor a, Cursor b, int length, Tile<Ints>& exponents) {
     const auto sum = [&](std::ptrdiff_t pair, int row, int vector) {
       return as<Shorts>(Words{} + a.pairs[pair * kStripRows + row]) +
              load<Shorts>(b.pairs + pair * kStripRows + vector * kLanes);
@@ -122,7 +120,7 @@ class SimdChains {
     }
     // Unrolled, GCC would load everything first and spill it.
 #pragma GCC unroll 1
-    for (int pair = 1; pair < kLength / 2; ++pair) {
+    for (int pair = 1; pair < length / 2; ++pair) {
 #pragma GCC unroll 8
       for (int i = 0; i < kRows * kVectors; ++i) {
         Shorts& best = greatest[i / kVectors][i % kVectors];
@@ -140,15 +138,14 @@ class SimdChains {
 
   // Returns whether a lane is in doubt. If none is, the sums have advanced; else `next` has the lanes that
   // hold.
-  template <Arithmetic kArithmetic>
-  static bool try_block(Cursor a, Cursor b, const Sums& sums, Tile<Floats>& next, Tile<Ints>& doubts) {
-    constexpr arith::BlockRule kRule = arith::block_rule(kArithmetic);
+  static bool try_block(Cursor a, Cursor b, const Sums<float>& sums, const arith::BlockRule& rule,
+                        Tile<Floats>& next, Tile<Ints>& doubts) {
     constexpr int kShift = arith::kF32FractionBits;
     // The bits of 2^n and of 2^-n add up to this.
     constexpr std::uint32_t kTwiceOne = 2U * arith::kF32Bias << kShift;
 
     Tile<Ints> exponents;
-    product_exponents<kRule.length>(a, b, exponents);
+    product_exponents(a, b, rule.length, exponents);
     Tile<Floats> scales;
     Tile<Words> units;
 #pragma GCC unroll 8
@@ -161,11 +158,11 @@ class SimdChains {
       doubts[row][vector] =
           as<Words>(field - (kLeastExponent + arith::kF32Bias)) > kGreatestExponent - kLeastExponent;
       scales[row][vector] =
-          as<Floats>(kTwiceOne + (kRule.fraction_bits << kShift) - (as<Words>(field) << kShift));
+          as<Floats>(kTwiceOne + (rule.fraction_bits << kShift) - (as<Words>(field) << kShift));
       units[row][vector] = to_units(c * scales[row][vector]);
     }
 #pragma GCC unroll 1
-    for (int k = 0; k < kRule.length; ++k) {
+    for (int k = 0; k < rule.length; ++k) {
 #pragma GCC unroll 8
       for (int i = 0; i < kRows * kVectors; ++i) {
         const int row = i / kVectors;
@@ -188,19 +185,18 @@ class SimdChains {
       const Floats truncated = __builtin_convertvector(as<Ints>(magnitude & ~(magnitude >> 24)), Floats);
       const auto signed_unit =
           as<Floats>((kTwiceOne - as<Words>(scales[row][vector])) | (total & arith::kF32Sign));
-      next[row][vector] = truncated * signed_unit;
+      next[row][vector] = as<Floats>(as<Words>(truncated) & rule.sum_mask) * signed_unit;
     }
     return Isa::any(any_doubt);
   }
 
-  template <Arithmetic kArithmetic>
-  [[gnu::noinline]] static void settle_doubts(Cursor a, Cursor b, const Sums& sums, DType input) {
-    constexpr int kLength = arith::block_rule(kArithmetic).length;
+  [[gnu::noinline]] static void settle_doubts(Cursor a, Cursor b, Sums<float> sums,
+                                              const arith::TensorCore& core) {
     Tile<Floats> next;
     Tile<Ints> doubts;
     Tile<Ints> exponents;
-    try_block<kArithmetic>(a, b, sums, next, doubts);
-    product_exponents<kLength>(a, b, exponents);
+    try_block(a, b, sums, core.block, next, doubts);
+    product_exponents(a, b, core.block.length, exponents);
     for (int i = 0; i < kRows * kVectors; ++i) {
       const int row = i / kVectors;
       const int vector = i % kVectors;
@@ -209,50 +205,47 @@ class SimdChains {
       const auto old = load<Floats>(c);
       const Ints is_nan = (as<Words>(old) & ~arith::kF32Sign) > arith::kF32Infinity;
       const Ints unchanged = is_nan | (exponents[row][vector] < kZeroExponent / 2);
-      store(c, doubts[row][vector] ? old : next[row][vector]);
+      Slabs::store(c, doubts[row][vector] ? old : next[row][vector]);
       const Ints redo = doubts[row][vector] & ~unchanged;
       if (!Isa::any(redo)) continue;
       for (int lane = 0; lane < kLanes; ++lane) {
         if (redo[lane] == 0) continue;
-        c[lane] =
-            general_block(a.values + row, b.values + vector * kLanes + lane, c[lane], input, kArithmetic);
+        c[lane] = general_block(a.values + row, b.values + vector * kLanes + lane, c[lane], core);
       }
     }
   }
 
-  template <Arithmetic kArithmetic>
-  [[gnu::flatten]] static void advance_tile(Cursor a, Cursor b, int depth, Sums sums, DType input) {
-    constexpr int kLength = arith::block_rule(kArithmetic).length;
-    for (int k = 0; k < depth; k += kLength) {
+  [[gnu::flatten, gnu::noinline]] static void advance_tile(Cursor a, Cursor b, int depth, Sums<float> sums,
+                                                           const arith::TensorCore& core) {
+    const arith::BlockRule rule = core.block;
+    for (int k = 0; k < depth; k += rule.length) {
       Tile<Floats> next;
       Tile<Ints> doubts;
-      if (try_block<kArithmetic>(a, b, sums, next, doubts)) [[unlikely]] {
-        settle_doubts<kArithmetic>(a, b, sums, input);
+      if (try_block(a, b, sums, rule, next, doubts)) [[unlikely]] {
+        settle_doubts(a, b, sums, core);
       } else {
 #pragma GCC unroll 8
         for (int i = 0; i < kRows * kVectors; ++i) {
-          store(sums.data + i / kVectors * sums.stride + i % kVectors * kLanes,
-                next[i / kVectors][i % kVectors]);
+          Slabs::store(sums.data + i / kVectors * sums.stride + i % kVectors * kLanes,
+                       next[i / kVectors][i % kVectors]);
         }
       }
-      a = {a.values + kLength * kStripRows, a.pairs + kLength / 2 * kStripRows};
-      b = {b.values + kLength * kStripRows, b.pairs + kLength / 2 * kStripRows};
+      a = {a.values + rule.length * kStripRows, a.pairs + rule.length / 2 * kStripRows};
+      b = {b.values + rule.length * kStripRows, b.pairs + rule.length / 2 * kStripRows};
     }
   }
 
  public:
-  static void decode(const Panel& panel, DType input) {
-    input == DType::bf16 ? decode_as<DType::bf16>(panel) : decode_as<DType::f16>(panel);
-  }
-
-  static void advance_chains(const Panel& a, const Panel& b, const Sums& sums, DType input,
-                             Arithmetic arithmetic) {
-    const auto advance = arithmetic == Arithmetic::hopper ? advance_tile<Arithmetic::hopper>
-                                                          : advance_tile<Arithmetic::ampere>;
+  static void advance(const Slab& a, const Slab& b, const Sums<float>& sums, float* panels,
+                      const arith::TensorCore& core) {
+    const int depth =
+        Slabs::round_up(a.depth, core.block.length > kDepthUnit ? core.block.length : kDepthUnit);
+    const Panel a_panel = make_panel(a, kRows, depth, core.a, panels);
+    const Panel b_panel = make_panel(b, kVectors * kLanes, depth, core.b, panels);
     for (int col = 0; col < b.rows; col += kVectors * kLanes) {
       for (int row = 0; row < a.rows; row += kRows) {
-        advance(first_block(a, row), first_block(b, col), a.depth,
-                {sums.data + row * sums.stride + col, sums.stride}, input);
+        advance_tile(first_block(a_panel, row), first_block(b_panel, col), a.depth,
+                     {sums.data + row * sums.stride + col, sums.stride}, core);
       }
     }
   }

@@ -1,5 +1,4 @@
-// Sums of one run of terms, for any vector width. As in simd_chains.hpp, all that runs depends on Isa, so
-// that the linker cannot give one target's instructions to another.
+// Sums of one run of terms, for any vector width. All that runs depends on Isa (simd_target.hpp).
 #pragma once
 
 #include <utility>

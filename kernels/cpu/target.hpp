@@ -1,7 +1,7 @@
 // What each instruction set provides.
 #pragma once
 
-#include "kernels/cpu/panel.hpp"
+#include "kernels/cpu/slab.hpp"
 #include "kernels/reduce_problem.hpp"
 
 namespace repro::cpu {
@@ -21,16 +21,36 @@ struct Run {
 // About 45 good bits, or 90. f64 inputs always get 90.
 enum class Precision : std::uint8_t { one_word, two_words };
 
+// The ieee arithmetic, in f32 or f64. Rows of `sums` are padded to a multiple of kStripRows.
+template <class Real>
+struct IeeeKernels {
+  // Takes every sum through the slabs' k. They are at most kIeeeDepth deep, or kThinDepth if a is thin.
+  void (*advance)(const Slab& a, const Slab& b, const Sums<Real>& sums, Real* panels);
+  // sum = fma(factor, element, sum)
+  void (*add_multiple)(Real factor, const Line<const void>& line, Real* sums);
+  // Rounds to nearest even, and gives a NaN the contract's bits.
+  void (*store)(const Real* sums, const Line<void>& line);
+};
+
 struct Target {
   const char* name;
-  // Turns `pairs` from bits into exponents, and fills `values`.
-  void (*decode)(const Panel& panel, DType input);
-  // Takes every sum through the panels' k.
-  void (*advance_chains)(const Panel& a, const Panel& b, const Sums& sums, DType input,
-                         Arithmetic arithmetic);
+  IeeeKernels<float> f32;
+  IeeeKernels<double> f64;
+  // Takes every sum through the slabs' k, by a tensor core's blocks.
+  void (*replay)(const Slab& a, const Slab& b, const Sums<float>& sums, float* panels,
+                 const arith::TensorCore& core);
   // The root of the ordered tree, widened.
   double (*add_pairwise)(const Run& run);
   arith::Enclosure (*estimate)(const Run& run, Precision precision);
+
+  template <class Real>
+  [[nodiscard]] const IeeeKernels<Real>& ieee() const {
+    if constexpr (sizeof(Real) == 8) {
+      return f64;
+    } else {
+      return f32;
+    }
+  }
 };
 
 extern const Target kPortableTarget;

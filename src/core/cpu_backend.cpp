@@ -31,7 +31,7 @@ class CpuBackend final : public Backend {
   }
 
   void combine_experts(const ExpertsCall& call) override {
-    take_turn("combine_experts", [&] { cpu::combine_experts(call.problem, pool_); });
+    take_turn("combine_experts", [&] { cpu::combine_experts(call.problem, target(), pool_); });
   }
 
   void reduce(const ReduceCall& call) override {
