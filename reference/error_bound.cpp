@@ -17,7 +17,7 @@ double dot_error_bound(Arithmetic arithmetic, DType input, std::span<const doubl
 
   const double block_length = arithmetic == Arithmetic::hopper ? 16 : 8;
   const double block_error = arithmetic == Arithmetic::hopper ? 21 * 0x1p-25 : 11 * 0x1p-24;
-  const double leaf_blocks = static_cast<double>(leaf_length(std::ssize(a), split_k)) / block_length;
+  const double leaf_blocks = static_cast<double>(leaf_length(std::ssize(a), split_k, input)) / block_length;
   return (block_error * leaf_blocks + 0x1p-23 * std::log2(split_k)) * total +
          0x1p-146 * std::ceil(static_cast<double>(a.size()) / block_length);
 }

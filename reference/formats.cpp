@@ -18,9 +18,10 @@ Format format_of(DType dtype) {
     case DType::f16: return {5, 10};
     case DType::bf16: return {8, 7};
     case DType::f32: return {8, 23};
-    case DType::f64: break;
+    case DType::e4m3: return {4, 3};
+    case DType::e5m2: return {5, 2};
+    default: return {11, 52};
   }
-  return {11, 52};
 }
 
 int exponent_in(DType dtype, double nonzero) {
@@ -28,11 +29,15 @@ int exponent_in(DType dtype, double nonzero) {
 }
 
 double value_of(std::uint64_t bits, DType dtype) {
+  if (dtype == DType::i8) return static_cast<std::int8_t>(bits);
+  if (dtype == DType::i32) return static_cast<std::int32_t>(bits);
   const Format format = format_of(dtype);
   const double sign = (bits & format.sign_bit()) != 0 ? -1 : 1;
   const std::uint64_t magnitude = bits & (format.sign_bit() - 1);
-  if (magnitude > format.infinity()) return NAN;
-  if (magnitude == format.infinity()) return sign * INFINITY;
+  if (magnitude == format.sign_bit() - 1) return NAN;
+  if (dtype != DType::e4m3 && magnitude >= format.infinity()) {
+    return magnitude == format.infinity() ? sign * INFINITY : NAN;
+  }
   const int field = static_cast<int>(magnitude >> format.fraction_bits);
   const std::uint64_t significand =
       (magnitude & (format.implicit_bit() - 1)) + (field == 0 ? 0 : format.implicit_bit());
@@ -52,10 +57,14 @@ std::uint64_t round_to(double value, DType dtype) {
   return sign | std::min(magnitude, format.infinity());
 }
 
-double element(const ConstMatrixView& view, std::int64_t row, std::int64_t col) {
+std::uint64_t element_bits(const ConstMatrixView& view, std::int64_t row, std::int64_t col) {
   std::uint64_t bits = 0;
   std::memcpy(&bits, static_cast<const char*>(view.data) + offset_bytes(view, row, col), size_of(view.dtype));
-  return value_of(bits, view.dtype);
+  return bits;
+}
+
+double element(const ConstMatrixView& view, std::int64_t row, std::int64_t col) {
+  return value_of(element_bits(view, row, col), view.dtype);
 }
 
 void set_element(const MatrixView& view, std::int64_t row, std::int64_t col, std::uint64_t bits) {

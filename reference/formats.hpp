@@ -19,6 +19,7 @@ struct Format {
   [[nodiscard]] std::uint64_t infinity() const { return sign_bit() - implicit_bit(); }
 };
 
+// Of a float type. In e4m3, the patterns from `infinity()` on are numbers, but for the last.
 Format format_of(DType dtype);
 
 // A subnormal number has its format's least normal exponent.
@@ -27,9 +28,10 @@ int exponent_in(DType dtype, double nonzero);
 // The exact value of an element's bits.
 double value_of(std::uint64_t bits, DType dtype);
 
-// The bits of `value` rounded to nearest even.
+// The bits of `value` rounded to nearest even, in a type from f16 to f64.
 std::uint64_t round_to(double value, DType dtype);
 
+std::uint64_t element_bits(const ConstMatrixView& view, std::int64_t row, std::int64_t col);
 double element(const ConstMatrixView& view, std::int64_t row, std::int64_t col);
 void set_element(const MatrixView& view, std::int64_t row, std::int64_t col, std::uint64_t bits);
 std::vector<double> row_values(const ConstMatrixView& view, std::int64_t row);

@@ -3,20 +3,35 @@
 
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "repro/options.hpp"
 #include "repro/view.hpp"
 
 namespace repro::reference {
 
-// Takes c through the products of a and b, in blocks.
-float chain(Arithmetic arithmetic, DType input, std::span<const double> a, std::span<const double> b,
+struct Inputs {
+  Inputs(DType both) : a(both), b(both) {}
+  Inputs(DType left, DType right) : a(left), b(right) {}
+
+  DType a;
+  DType b;
+};
+
+// A row's values as this arithmetic sees them: tensor cores drop the low 13 bits of an f32.
+std::vector<double> factors(Arithmetic arithmetic, const ConstMatrixView& view, std::int64_t row);
+
+// Takes c through the products of a and b, in tensor-core blocks. It never restarts.
+float chain(Arithmetic arithmetic, Inputs inputs, std::span<const double> a, std::span<const double> b,
             float c);
 
-std::int64_t leaf_length(std::int64_t k, std::int64_t split_k);
+std::int64_t leaf_length(std::int64_t k, std::int64_t split_k, Inputs inputs);
 
-// `options.arithmetic` defaults to hopper.
+// Computes the rows of c from `first_row` on. `options` must name the arithmetic.
 void ordered_gemm(const ConstMatrixView& a, const ConstMatrixView& b, const MatrixView& c,
-                  const GemmOptions& options);
+                  const GemmOptions& options, std::int64_t first_row = 0);
+
+void combine_experts(const ConstMatrixView& outputs, const ConstMatrixView& rows,
+                     const ConstMatrixView& weights, const MatrixView& out);
 
 }  // namespace repro::reference
