@@ -2,6 +2,7 @@
 
 #include <xxhash.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 #include <utility>
@@ -21,7 +22,8 @@ std::uint64_t fingerprint(std::span<const std::byte> bytes) {
 }
 
 HostMatrix::HostMatrix(DType dtype, std::int64_t rows, std::int64_t cols, Storage storage,
-                       std::int64_t offset) {
+                       std::int64_t offset, Stack stack)
+    : origins_(stack.count), scattered_(stack.stacking == Stacking::scattered) {
   constexpr std::int64_t kMargin = 64;
   const bool by_columns = storage == Storage::columns || storage == Storage::misaligned_columns ||
                           storage == Storage::packed_columns;
@@ -30,29 +32,37 @@ HostMatrix::HostMatrix(DType dtype, std::int64_t rows, std::int64_t cols, Storag
   const std::int64_t step = storage == Storage::strided ? 3 : 1;
   const std::int64_t lines = by_columns ? cols : rows;
   const std::int64_t length = by_columns ? rows : cols;
-  const std::int64_t pitch =
-      packed ? length : arith::round_up<std::int64_t>(length * step + 1, 8) + (misaligned ? 1 : 0);
-  bytes_.assign((2 * kMargin + offset + lines * pitch) * size_of(dtype), std::byte{0xFF});
-  origin_ = kMargin + offset + (misaligned ? 1 : 0);
-  layout_ = {nullptr, dtype, rows, cols, pitch, step};
-  if (by_columns) std::swap(layout_.row_stride, layout_.col_stride);
-  if (storage == Storage::reversed) {
-    origin_ += lines * pitch - 1;
-    layout_.row_stride = -pitch;
-    layout_.col_stride = -1;
+  const std::int64_t aligned = std::max(8, 16 / size_of(dtype));
+  const std::int64_t line =
+      packed ? length : arith::round_up(length * step + 1, aligned) + (misaligned ? 1 : 0);
+  const bool interleaved = stack.stacking == Stacking::interleaved;
+  const std::int64_t pitch = interleaved ? stack.count * line : line;
+  const std::int64_t gap = scattered_ || (stack.count > 1 && !packed) ? aligned : 0;
+  const std::int64_t slot = interleaved ? line : lines * line + gap;
+  const std::int64_t elements = interleaved ? lines * pitch : stack.count * slot;
+  bytes_.assign((2 * kMargin + offset + elements) * size_of(dtype), std::byte{0xFF});
+
+  const std::vector<std::int64_t> shuffled = random_order(scattered_ ? stack.count : 0, stack.count);
+  const bool reversed = storage == Storage::reversed;
+  for (std::int64_t matrix = 0; matrix < stack.count; ++matrix) {
+    const std::int64_t start =
+        scattered_ ? shuffled[matrix] * slot + (matrix % 3 == 1 ? 1 : 0) : matrix * slot;
+    origins_[matrix] = kMargin + offset + (misaligned ? 1 : 0) + (reversed ? elements - 1 - start : start);
   }
+  layout_ = {nullptr, dtype, rows, cols, reversed ? -pitch : pitch, reversed ? -1 : step};
+  if (by_columns) std::swap(layout_.row_stride, layout_.col_stride);
 }
 
 void HostMatrix::fill(Values values, std::uint64_t seed) {
   RandomValues random(values, layout_.dtype, seed);
-  for (std::int64_t row = 0; row < layout_.rows; ++row) {
+  for (std::int64_t row = 0; row < all_rows(); ++row) {
     for (std::int64_t col = 0; col < layout_.cols; ++col) set_bits(row, col, random.next());
   }
 }
 
 void HostMatrix::fill(double value) {
   const std::uint64_t pattern = bits_of(value, layout_.dtype);
-  for (std::int64_t row = 0; row < layout_.rows; ++row) {
+  for (std::int64_t row = 0; row < all_rows(); ++row) {
     for (std::int64_t col = 0; col < layout_.cols; ++col) set_bits(row, col, pattern);
   }
 }
@@ -69,8 +79,8 @@ void HostMatrix::set_bits(std::int64_t row, std::int64_t col, std::uint64_t bits
 
 std::uint64_t HostMatrix::fingerprint() const {
   std::vector<std::uint32_t> words;
-  words.reserve(layout_.rows * layout_.cols);
-  for (std::int64_t row = 0; row < layout_.rows; ++row) {
+  words.reserve(all_rows() * layout_.cols);
+  for (std::int64_t row = 0; row < all_rows(); ++row) {
     for (std::int64_t col = 0; col < layout_.cols; ++col) {
       const std::uint64_t pattern = bits(row, col);
       words.push_back(static_cast<std::uint32_t>(pattern));
@@ -80,14 +90,16 @@ std::uint64_t HostMatrix::fingerprint() const {
   return support::fingerprint(std::as_bytes(std::span(words)));
 }
 
-MatrixView HostMatrix::view_in(std::byte* copy) const {
+MatrixView HostMatrix::view_in(std::byte* copy, std::int64_t matrix) const {
   MatrixView view = layout_;
-  view.data = copy + offset_bytes(0, 0);
+  view.data = copy + (origins_.empty() ? 0 : origins_[matrix]) * size_of(layout_.dtype);
   return view;
 }
 
 std::int64_t HostMatrix::offset_bytes(std::int64_t row, std::int64_t col) const {
-  return (origin_ + row * layout_.row_stride + col * layout_.col_stride) * size_of(layout_.dtype);
+  const std::int64_t matrix = row < layout_.rows ? 0 : row / layout_.rows;
+  row -= matrix * layout_.rows;
+  return (origins_[matrix] + row * layout_.row_stride + col * layout_.col_stride) * size_of(layout_.dtype);
 }
 
 }  // namespace repro::support

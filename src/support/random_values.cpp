@@ -1,5 +1,6 @@
 #include "src/support/random_values.hpp"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cmath>
@@ -8,6 +9,36 @@
 #include "kernels/arith/formats.hpp"
 
 namespace repro::support {
+namespace {
+
+constexpr std::uint64_t kFloat8Nan = 0x7F;
+
+bool is_integer(DType dtype) { return dtype == DType::i8 || dtype == DType::i32; }
+
+int fraction_width(DType dtype) {
+  return dtype == DType::e4m3 ? 3 : dtype == DType::e5m2 ? 2 : arith::fraction_bits(dtype);
+}
+
+int exponent_bias(DType dtype) { return (1 << (8 * size_of(dtype) - fraction_width(dtype) - 2)) - 1; }
+
+std::uint64_t integer_bits(double value, DType dtype) {
+  const std::int64_t half = std::int64_t{1} << (8 * size_of(dtype) - 1);
+  const double nearest = std::isnan(value) ? 0 : std::clamp<double>(std::nearbyint(value), -half, half - 1);
+  return static_cast<std::int64_t>(nearest) & (2 * half - 1);
+}
+
+std::uint64_t float8_bits(double value, DType dtype) {
+  if (std::isnan(value)) return kFloat8Nan;
+  const int width = fraction_width(dtype);
+  const int least = 1 - exponent_bias(dtype);
+  const double magnitude = std::min(std::abs(value), 0x1p20);
+  const int exponent = magnitude == 0 ? least : std::max(std::ilogb(magnitude), least);
+  const auto significand = static_cast<int>(std::nearbyint(std::ldexp(magnitude, width - exponent)));
+  const int overflow = dtype == DType::e4m3 ? kFloat8Nan : 0x7C;
+  return (std::signbit(value) ? 0x80 : 0) | std::min(((exponent - least) << width) + significand, overflow);
+}
+
+}  // namespace
 
 std::string_view name(Values values) {
   constexpr std::array kNames{"normal",      "spread",  "near-two", "sparse",         "tiny",
@@ -18,6 +49,8 @@ std::string_view name(Values values) {
 
 std::uint64_t bits_of(double value, DType dtype) {
   if (dtype == DType::f64) return std::bit_cast<std::uint64_t>(value);
+  if (is_integer(dtype)) return integer_bits(value, dtype);
+  if (size_of(dtype) == 1) return float8_bits(value, dtype);
   const auto single = static_cast<float>(value);
   return dtype == DType::f32 ? std::bit_cast<std::uint32_t>(single) : arith::narrow(single, dtype);
 }
@@ -54,36 +87,78 @@ double RandomValues::scaled_normal(int least_exponent, int greatest_exponent) {
 
 double RandomValues::tiny() {
   if (dtype_ == DType::f16) return scaled_normal(-24, -12);
+  if (dtype_ == DType::e4m3) return scaled_normal(-9, -5);
+  if (dtype_ == DType::e5m2) return scaled_normal(-16, -12);
   const bool subnormal = below(8) == 0;
   if (dtype_ == DType::f64) return subnormal ? scaled_normal(-1074, -1021) : scaled_normal(-538, -510);
   return subnormal ? scaled_normal(-133, -125) : scaled_normal(-76, -62);
 }
 
+double RandomValues::spread() {
+  switch (dtype_) {
+    case DType::e4m3: return scaled_normal(-7, 6);
+    case DType::e5m2: return scaled_normal(-13, 8);
+    case DType::f16: return scaled_normal(-12, 4);
+    case DType::f64: return scaled_normal(-50, 50);
+    default: return scaled_normal(-20, 20);
+  }
+}
+
+double RandomValues::huge() {
+  switch (dtype_) {
+    case DType::e4m3: return scaled_normal(4, 6);
+    case DType::e5m2:
+    case DType::f16: return scaled_normal(3, 7);
+    case DType::f64: return scaled_normal(504, 511);
+    default: return scaled_normal(56, 63);
+  }
+}
+
+std::uint64_t RandomValues::integer() {
+  const int width = 8 * size_of(dtype_);
+  const double end = std::ldexp(1, width - 1);
+  const auto usual = [&] { return normal() * end / 4; };
+  const auto extreme = [&] { return below(2) == 0 ? -end : end; };
+  switch (values_) {
+    case Values::normal:
+    case Values::fine_normal: return bits_of(usual(), dtype_);
+    case Values::spread: return bits_of(scaled_normal(0, width - 2), dtype_);
+    case Values::near_two: return bits_of(end - between(1, 2), dtype_);
+    case Values::sparse: return bits_of(below(8) == 0 ? usual() : 0, dtype_);
+    case Values::special: return bits_of(below(16) == 0 ? extreme() : usual(), dtype_);
+    case Values::tiny:
+    case Values::least: return bits_of(between(-2, 2), dtype_);
+    case Values::huge:
+    case Values::greatest: return bits_of(extreme(), dtype_);
+    default: return any_bits();
+  }
+}
+
 std::uint64_t RandomValues::any_bits() { return engine_() >> (64 - 8 * size_of(dtype_)); }
 
 std::uint64_t RandomValues::with_exponent_field(int least, int greatest) {
-  const int shift = arith::fraction_bits(dtype_);
+  const int shift = fraction_width(dtype_);
+  const std::uint64_t mask = 2 * exponent_bias(dtype_) + 1;
   const std::uint64_t field = between(least, greatest);
-  return (any_bits() & ~bits_of(INFINITY, dtype_)) | field << shift;
+  const std::uint64_t bits = (any_bits() & ~(mask << shift)) | field << shift;
+  return dtype_ == DType::e4m3 && (bits & kFloat8Nan) == kFloat8Nan ? bits - 1 : bits;
 }
 
 std::uint64_t RandomValues::next() {
-  const bool f16 = dtype_ == DType::f16;
-  const bool f64 = dtype_ == DType::f64;
-  const int bias = 1 - arith::min_exponent(dtype_);
+  if (is_integer(dtype_)) return integer();
+  const int bias = exponent_bias(dtype_);
+  const int top_field = dtype_ == DType::e4m3 ? 2 * bias + 1 : 2 * bias;
   double value = 0;
   switch (values_) {
     case Values::fine_normal:
     case Values::normal: value = normal(); break;
-    case Values::spread:
-      value = f16 ? scaled_normal(-12, 4) : f64 ? scaled_normal(-50, 50) : scaled_normal(-20, 20);
+    case Values::spread: value = spread(); break;
+    case Values::near_two:
+      value = 2 - std::ldexp(between(1, 2), dtype_ == DType::f32 ? -7 : -fraction_width(dtype_));
       break;
-    case Values::near_two: value = 2 - between(1, 2) * (f16 ? 0x1p-10 : f64 ? 0x1p-52 : 0x1p-7); break;
     case Values::sparse: value = below(8) == 0 ? normal() : std::copysign(0.0, normal()); break;
     case Values::tiny: value = tiny(); break;
-    case Values::huge:
-      value = f16 ? scaled_normal(3, 7) : f64 ? scaled_normal(504, 511) : scaled_normal(56, 63);
-      break;
+    case Values::huge: value = huge(); break;
     case Values::special: {
       constexpr std::array kSpecials{INFINITY, -INFINITY, NAN, 0.0F, -0.0F, 0.0F};
       const std::uint64_t pick = below(400);
@@ -93,9 +168,9 @@ std::uint64_t RandomValues::next() {
     case Values::any_bits: return any_bits();
     case Values::full_precision: return with_exponent_field(bias - 3, bias + 1);
     case Values::half_range: return with_exponent_field(bias - bias * 7 / 16, bias + bias * 7 / 16);
-    case Values::whole_range: return with_exponent_field(0, 2 * bias);
+    case Values::whole_range: return with_exponent_field(0, top_field);
     case Values::least: return with_exponent_field(0, 1);
-    case Values::greatest: return with_exponent_field(2 * bias - 2, 2 * bias);
+    case Values::greatest: return with_exponent_field(top_field - 2, top_field);
   }
   return bits_of(value, dtype_);
 }

@@ -10,6 +10,7 @@
 
 namespace repro::support {
 
+// An integer type gets the nearest thing: `tiny` is next to zero, and `huge` at the ends of its range.
 enum class Values : std::uint8_t {
   normal,    // close to the standard normal distribution
   spread,    // exponents far apart, so that terms are truncated
@@ -30,7 +31,8 @@ enum class Values : std::uint8_t {
 
 std::string_view name(Values values);
 
-// The bits of `value`, rounded to nearest even. The 16-bit types go by way of f32.
+// The bits of `value`, rounded to nearest even. The 16-bit types go by way of f32. Beyond its range, an e4m3
+// is NaN and an integer is the nearest end.
 std::uint64_t bits_of(double value, DType dtype);
 
 // The numbers from 0 to count - 1, shuffled.
@@ -50,6 +52,9 @@ class RandomValues {
   double normal();
   double scaled_normal(int least_exponent, int greatest_exponent);
   double tiny();
+  double spread();
+  double huge();
+  std::uint64_t integer();
   std::uint64_t any_bits();
   std::uint64_t with_exponent_field(int least, int greatest);
 

@@ -24,7 +24,7 @@ namespace repro::tests {
   const ConstMatrixView view = expected.view();
   std::int64_t count = 0;
   std::string first;
-  for (std::int64_t row = 0; row < view.rows; ++row) {
+  for (std::int64_t row = 0; row < expected.all_rows(); ++row) {
     for (std::int64_t col = 0; col < view.cols; ++col) {
       const std::uint64_t got = actual.bits(row, col);
       const std::uint64_t want = expected.bits(row, col);
@@ -34,7 +34,8 @@ namespace repro::tests {
     }
   }
   if (count == 0) return ::testing::AssertionFailure() << "the padding was written";
-  return ::testing::AssertionFailure() << count << " of " << view.rows * view.cols << " differ; " << first;
+  return ::testing::AssertionFailure()
+         << count << " of " << expected.all_rows() * view.cols << " differ; " << first;
 }
 
 std::optional<std::filesystem::path> test_data(const std::string& name) {

@@ -13,6 +13,7 @@ inline void PrintTo(const SampleSpec& spec, std::ostream* out) { *out << describ
 
 namespace repro::tests {
 
+using support::Form;
 using support::PlacedSample;
 using support::Sample;
 using support::SampleSpec;
@@ -25,20 +26,46 @@ inline constexpr std::array kAllStorages{
     Storage::rows,    Storage::columns, Storage::misaligned_rows, Storage::misaligned_columns,
     Storage::strided, Storage::reversed};
 
-// The result by the plain model in reference/.
-HostMatrix model_result(const Sample& sample, Arithmetic arithmetic);
+inline constexpr std::array kAllForms{Form::dense, Form::strided, Form::interleaved,     Form::pointers,
+                                      Form::mixed, Form::grouped, Form::grouped_pointers};
+
+// Input types that go together, and the arithmetic that a call must name to get this kind of chain.
+struct Pairing {
+  DType a;
+  DType b;
+  std::optional<Arithmetic> arithmetic = std::nullopt;
+
+  // `spec` with these inputs, and the output type that keeps most bits.
+  [[nodiscard]] SampleSpec in(SampleSpec spec) const;
+
+  // What docs/gemm.md offers with them. The widest type comes last.
+  [[nodiscard]] std::vector<DType> outputs() const;
+  [[nodiscard]] std::vector<std::optional<DType>> biases(DType output) const;
+  [[nodiscard]] std::vector<std::optional<Scaling>> scalings() const;
+};
+
+// Those that a device with these tensor cores has, if it has 8-bit floats.
+std::vector<Pairing> all_pairings(Arithmetic tensor_cores);
+
+// The result by the plain model in reference/, in the arithmetic of `pinned(sample.spec, tensor_cores)`.
+HostMatrix model_result(const Sample& sample, Arithmetic tensor_cores);
 
 // The result by the library's CPU path, for sizes that the model would take too long over.
-HostMatrix cpu_result(const Sample& sample, Arithmetic arithmetic);
+HostMatrix cpu_result(const Sample& sample, Arithmetic tensor_cores);
 
-// Every field is drawn, with sizes up to `max_size` and more of them small.
-SampleSpec random_spec(std::uint64_t seed, std::int64_t max_size);
+// Every field is drawn, with sizes up to `max_size` and more of them small. A tf32 spec names `tensor_cores`.
+SampleSpec random_spec(std::uint64_t seed, std::int64_t max_size,
+                       Arithmetic tensor_cores = Arithmetic::hopper);
 
 class GemmTest : public DeviceTest {
  protected:
   [[nodiscard]] HostMatrix run(const Sample& sample) const {
     return PlacedSample(sample, device()).run(context());
   }
+  // False for 8-bit floats on a GPU that is not sm_90.
+  [[nodiscard]] bool offers(const SampleSpec& spec) const;
+  // Those that the device offers.
+  [[nodiscard]] std::vector<Pairing> pairings() const;
   void expect_models_bits(const Sample& sample) const;
   void expect_models_bits(const SampleSpec& spec) const { expect_models_bits(Sample(spec)); }
 };
