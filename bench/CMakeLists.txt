@@ -17,7 +17,10 @@ if(NOT REPRO_CUDA)
 endif()
 target_sources(repro_workloads PRIVATE contest.cpp cublas_peers.cpp gpu_timing.cpp workload.cpp)
 target_sources(repro-bench PRIVATE gpu_bench.cpp gpu_reduce_bench.cpp cub_peer.cu)
-set_target_properties(repro-bench PROPERTIES CUDA_ARCHITECTURES "80-real;90" LINKER_LANGUAGE CXX)
+set_target_properties(repro-bench PROPERTIES CUDA_ARCHITECTURES 90 LINKER_LANGUAGE CXX)
+if(REPRO_GPUS MATCHES "(^|;)8")
+  set_property(TARGET repro-bench APPEND PROPERTY CUDA_ARCHITECTURES 80-real)
+endif()
 # cuBLAS is loaded at run time: from LD_LIBRARY_PATH, this build's toolkit, or the system's folders.
 set_target_properties(repro-bench PROPERTIES BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR} INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR})
 

@@ -9,11 +9,21 @@ find_package(nlohmann_json REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 # Programs take headers and static archives only, so that they run where the build's packages are missing.
+add_library(repro_fmt STATIC support/fmt.cpp)
+get_target_property(fmt_headers fmt::fmt-header-only INTERFACE_INCLUDE_DIRECTORIES)
+target_include_directories(repro_fmt SYSTEM PUBLIC ${fmt_headers})
+# A namespace of its own lets the users of repro::testing link any other fmt.
+target_compile_definitions(repro_fmt PUBLIC "FMT_BEGIN_NAMESPACE=namespace fmt { inline namespace for_repro {"
+                                            "FMT_END_NAMESPACE=}}")
+if(fmt_VERSION VERSION_LESS 9 OR fmt_VERSION VERSION_GREATER_EQUAL 12)
+  target_compile_definitions(repro_fmt PUBLIC FMT_HEADER_ONLY) # fmt.cpp knows the internals of 9 to 11
+endif()
+
 add_library(repro_support STATIC support/buffer.cpp support/golden.cpp support/host_matrix.cpp support/output_file.cpp
                                  support/random_values.cpp support/reduction_sample.cpp support/sample.cpp)
 target_sources(repro_support PRIVATE support/hash.cpp)
 target_sources(repro_support PRIVATE support/device_memory_$<IF:$<BOOL:${REPRO_CUDA}>,cuda,no_cuda>.cpp)
-target_link_libraries(repro_support PUBLIC repro fmt::fmt-header-only)
+target_link_libraries(repro_support PUBLIC repro repro_fmt)
 target_link_options(repro_support INTERFACE -static-libstdc++ -static-libgcc)
 target_include_directories(repro_support SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_compile_definitions(repro_support PRIVATE XXH_INLINE_ALL)

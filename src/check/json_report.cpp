@@ -11,7 +11,7 @@ namespace {
 using Json = nlohmann::ordered_json;
 using compare::Difference;
 
-constexpr int kVersion = 1;
+constexpr int kReportVersion = 1;
 // In the order of Agreement.
 constexpr std::array kAgreements{"identical", "within_tolerance", "values_differ", "layout_differs",
                                  "missing"};
@@ -108,7 +108,7 @@ Json overview(const DiffResult& result) {
   const compare::Tolerance& tolerance = result.tolerance;
   const TensorResult* failure = result.first_failure();
   return {{"format", "repro-check-diff"},
-          {"version", kVersion},
+          {"version", kReportVersion},
           {"verdict", failure != nullptr  ? "different"
                       : tolerance.given() ? "within_tolerance"
                                           : "identical"},

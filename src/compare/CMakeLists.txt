@@ -2,4 +2,4 @@ add_library(repro_compare STATIC block_scan.cpp describe.cpp difference.cpp elem
                                  numbers.cpp slice.cpp)
 set_source_files_properties(block_scan.cpp PROPERTIES COMPILE_OPTIONS -fopenmp-simd) # needs no run-time library
 repro_skip_optimising(describe.cpp judgement.cpp)
-target_link_libraries(repro_compare PUBLIC repro PRIVATE fmt::fmt-header-only)
+target_link_libraries(repro_compare PUBLIC repro PRIVATE repro_fmt)

@@ -18,7 +18,7 @@ namespace {
 using compare::ElementType;
 
 // NumPy's own default.
-constexpr std::uint32_t kMaxHeaderBytes = 10'000;
+constexpr std::uint32_t kMaxDictBytes = 10'000;
 
 struct Header {
   std::string descr;
@@ -28,9 +28,9 @@ struct Header {
 };
 
 // The header is a Python literal: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }
-class HeaderParser {
+class DictParser {
  public:
-  explicit HeaderParser(std::string_view text) : rest_(text) {}
+  explicit DictParser(std::string_view text) : rest_(text) {}
 
   Header parse() {
     std::optional<std::string> descr;
@@ -129,9 +129,9 @@ Header read_header(ByteSource& source, std::uint64_t size) {
   const std::string length_field = take(major == 1 ? 2 : 4);
   std::uint32_t length = 0;
   std::memcpy(&length, length_field.data(), length_field.size());
-  if (length > kMaxHeaderBytes)
-    refuse("it claims a header of {} bytes (the limit is {})", length, kMaxHeaderBytes);
-  Header header = HeaderParser(take(length)).parse();
+  if (length > kMaxDictBytes)
+    refuse("it claims a header of {} bytes (the limit is {})", length, kMaxDictBytes);
+  Header header = DictParser(take(length)).parse();
   header.data_start = position;
   return header;
 }

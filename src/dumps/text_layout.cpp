@@ -17,24 +17,24 @@ constexpr std::size_t kSampledRows = 200;
 constexpr std::size_t kSampledColumns = 1024;
 constexpr std::size_t kSampledBytes = 1 << 20;
 
-enum class Kind : std::uint8_t { missing, number, word };
+enum class FieldKind : std::uint8_t { missing, number, word };
 
 struct Row {
   std::int64_t line = 0;
   std::string_view text;  // to the end of the file
   std::size_t width = 0;
   std::vector<std::string_view> fields = {};
-  std::vector<Kind> kinds = {};
+  std::vector<FieldKind> kinds = {};
   std::int64_t number_bytes = 0;
 
-  [[nodiscard]] std::int64_t count(Kind kind) const { return std::ranges::count(kinds, kind); }
-  [[nodiscard]] bool has(Kind kind) const { return count(kind) > 0; }
+  [[nodiscard]] std::int64_t count(FieldKind kind) const { return std::ranges::count(kinds, kind); }
+  [[nodiscard]] bool has(FieldKind kind) const { return count(kind) > 0; }
 };
 
-Kind kind_of(std::string_view field) {
+FieldKind kind_of(std::string_view field) {
   const Number number(field, '.');
-  if (number.is_word()) return Number(field, ',').is_word() ? Kind::word : Kind::number;
-  return number.is_number() ? Kind::number : Kind::missing;
+  if (number.is_word()) return Number(field, ',').is_word() ? FieldKind::word : FieldKind::number;
+  return number.is_number() ? FieldKind::number : FieldKind::missing;
 }
 
 std::vector<Row> sample_rows(std::string_view text, char separator) {
@@ -47,7 +47,7 @@ std::vector<Row> sample_rows(std::string_view text, char separator) {
       if (++row.width > kSampledColumns) continue;
       row.fields.push_back(*field);
       row.kinds.push_back(kind_of(*field));
-      if (row.kinds.back() == Kind::number) row.number_bytes += std::ssize(*field) + 1;
+      if (row.kinds.back() == FieldKind::number) row.number_bytes += std::ssize(*field) + 1;
     }
     rows.push_back(std::move(row));
   }
@@ -58,8 +58,8 @@ std::vector<Row> sample_rows(std::string_view text, char separator) {
 std::int64_t score(const std::vector<Row>& rows) {
   std::int64_t total = 0;
   for (const Row& row : rows) {
-    if (row.has(Kind::number))
-      total += std::max<std::int64_t>(1, row.number_bytes - 2 * row.count(Kind::word));
+    if (row.has(FieldKind::number))
+      total += std::max<std::int64_t>(1, row.number_bytes - 2 * row.count(FieldKind::word));
   }
   return total;
 }
@@ -68,7 +68,7 @@ std::int64_t score(const std::vector<Row>& rows) {
 bool is_column_of_decimal_commas(const std::vector<Row>& rows) {
   bool padded = false;
   for (const Row& row : rows) {
-    if (!row.has(Kind::number)) continue;
+    if (!row.has(FieldKind::number)) continue;
     if (row.width == 1 && row.fields[0].find('.') == std::string_view::npos) {
       padded |= &row != &rows.back() && &row != &rows.front();  // A whole number has no comma.
       continue;
@@ -97,7 +97,7 @@ std::size_t usual_width(const std::vector<Row>& rows) {
   std::map<std::size_t, int> counts;
   std::size_t usual = 0;
   for (const Row& row : rows) {
-    if (row.has(Kind::number) && ++counts[row.width] >= counts[usual]) usual = row.width;
+    if (row.has(FieldKind::number) && ++counts[row.width] >= counts[usual]) usual = row.width;
   }
   return usual;
 }
@@ -105,11 +105,11 @@ std::size_t usual_width(const std::vector<Row>& rows) {
 std::vector<bool> find_labels(const std::vector<Row>& rows, std::size_t width) {
   std::vector<int> lead_of_words(std::min(width, kSampledColumns));
   for (const Row& row : rows) {
-    if (row.width != width || !row.has(Kind::number)) continue;
+    if (row.width != width || !row.has(FieldKind::number)) continue;
     for (std::size_t column = 0; column < row.kinds.size(); ++column) {
-      lead_of_words[column] += row.kinds[column] == Kind::word     ? 1
-                               : row.kinds[column] == Kind::number ? -1
-                                                                   : 0;
+      lead_of_words[column] += row.kinds[column] == FieldKind::word     ? 1
+                               : row.kinds[column] == FieldKind::number ? -1
+                                                                        : 0;
     }
   }
   std::vector<bool> labels;
@@ -118,7 +118,7 @@ std::vector<bool> find_labels(const std::vector<Row>& rows, std::size_t width) {
   return labels;
 }
 
-bool has_outside_labels(const Row& row, Kind kind, const Layout& layout) {
+bool has_outside_labels(const Row& row, FieldKind kind, const Layout& layout) {
   for (std::size_t column = 0; column < row.kinds.size(); ++column) {
     if (row.kinds[column] == kind && !layout.is_label(column)) return true;
   }
@@ -134,16 +134,16 @@ bool counts_columns(const Row& row, std::size_t first) {
 }
 
 bool could_be_data(const Row& row, const Layout& layout) {
-  if (!row.has(Kind::word)) return true;
-  return row.width == layout.width && !has_outside_labels(row, Kind::word, layout);
+  if (!row.has(FieldKind::word)) return true;
+  return row.width == layout.width && !has_outside_labels(row, FieldKind::word, layout);
 }
 
 // The first row of numbers, or the rows of missing values that lead up to it.
 std::size_t find_first_data(const std::vector<Row>& rows, const Layout& layout) {
   const auto found = std::ranges::find_if(rows, [&](const Row& row) {
-    if (!row.has(Kind::number) || !could_be_data(row, layout)) return false;
+    if (!row.has(FieldKind::number) || !could_be_data(row, layout)) return false;
     if (&row == &rows.back()) return true;
-    const bool indexed = row.kinds[0] != Kind::number && (&row + 1)->kinds[0] != Kind::missing;
+    const bool indexed = row.kinds[0] != FieldKind::number && (&row + 1)->kinds[0] != FieldKind::missing;
     const bool one_short = row.width + 1 == layout.width && layout.separator == kBlanks;
     const bool is_default_header =
         (indexed && counts_columns(row, 1) && (row.fields[0].empty() || row.width > 2)) ||
@@ -152,26 +152,28 @@ std::size_t find_first_data(const std::vector<Row>& rows, const Layout& layout) 
   });
   auto first = static_cast<std::size_t>(found - rows.begin());
   const auto is_all_missing = [&](const Row& row) {
-    const bool is_title = row.has(Kind::word) && &row == &rows.front();
-    return row.width == layout.width && !row.has(Kind::number) && could_be_data(row, layout) && !is_title;
+    const bool is_title = row.has(FieldKind::word) && &row == &rows.front();
+    return row.width == layout.width && !row.has(FieldKind::number) && could_be_data(row, layout) &&
+           !is_title;
   };
   const std::size_t first_numbers = first;
   while (first > 0 && is_all_missing(rows[first - 1])) --first;
   // A spreadsheet pads a title with empty cells, and empty rows below it are only spacing.
   const bool below_title =
-      first > 0 && rows[first - 1].fields.back().empty() && rows[first - 1].count(Kind::word) == 1;
+      first > 0 && rows[first - 1].fields.back().empty() && rows[first - 1].count(FieldKind::word) == 1;
   return below_title ? first_numbers : first;
 }
 
 // Names may be whole numbers, such as years, but are mostly words.
 bool may_be_damaged_data(const Row& row, const Layout& layout) {
-  if (counts_columns(row, 1) || !has_outside_labels(row, Kind::number, layout)) return false;
+  if (counts_columns(row, 1) || !has_outside_labels(row, FieldKind::number, layout)) return false;
   const auto is_real = [](std::string_view field) { return Number(field, '.').spelling() == Spelling::real; };
-  return row.count(Kind::number) >= row.count(Kind::word) || std::ranges::any_of(row.fields, is_real);
+  return row.count(FieldKind::number) >= row.count(FieldKind::word) ||
+         std::ranges::any_of(row.fields, is_real);
 }
 
 void read_header(std::span<const Row> above, Layout& layout) {
-  if (above.empty() || !(above.back().has(Kind::word) || above.back().has(Kind::number))) return;
+  if (above.empty() || !(above.back().has(FieldKind::word) || above.back().has(FieldKind::number))) return;
   const Row* row = &above.back();
   // R quotes the names, and a printed DataFrame indents them. Neither names its index.
   const bool one_short =

@@ -3,11 +3,12 @@ set(borrowed "/(buffer|device_memory_[a-z_]+|output_file|quoting|random_values|s
 add_library(
   repro_testing STATIC
   compare.cpp dump.cpp guarded_matrix.cpp host_tensor.cpp inputs.cpp invariance.cpp trials.cpp
-  $<TARGET_OBJECTS:repro_compare> "$<FILTER:$<TARGET_OBJECTS:repro_support>,INCLUDE,${borrowed}>"
+  $<TARGET_OBJECTS:repro_compare> $<TARGET_OBJECTS:repro_fmt>
+  "$<FILTER:$<TARGET_OBJECTS:repro_support>,INCLUDE,${borrowed}>"
   "$<FILTER:$<TARGET_OBJECTS:repro_dumps>,INCLUDE,${borrowed}>")
 add_dependencies(repro_testing repro_compare repro_support repro_dumps)
 repro_skip_optimising(compare.cpp dump.cpp invariance.cpp)
-target_link_libraries(repro_testing PUBLIC repro PRIVATE $<BUILD_INTERFACE:fmt::fmt-header-only>)
+target_link_libraries(repro_testing PUBLIC repro PRIVATE $<BUILD_INTERFACE:repro_fmt>)
 
 add_library(repro::testing ALIAS repro_testing)
 add_executable(repro::check ALIAS repro-check)

@@ -28,7 +28,7 @@ fs::path sample(const std::string& name) {
 
 using Row = std::vector<std::string>;
 
-std::vector<Row> read_table(const fs::path& path) {
+std::vector<Row> read_tsv(const fs::path& path) {
   std::vector<Row> rows;
   std::ifstream file(path);
   for (std::string line; std::getline(file, line);) {
@@ -111,7 +111,7 @@ class BinaryDumps : public ::testing::Test {
 
 TEST_F(BinaryDumps, HoldWhatNumPyAndPyTorchSayTheyWrote) {
   std::map<std::string, std::vector<Row>> files;
-  for (const Row& row : read_table(sample("expected.tsv"))) {
+  for (const Row& row : read_tsv(sample("expected.tsv"))) {
     const fs::path path = sample(row[0]);
     if (row[1] == "!") {
       expect_refusal([&] { dumps::open_dump(path, {}); }, path, row[2]);
@@ -136,7 +136,7 @@ TEST_F(BinaryDumps, OfTheSharedCasesAgreeDifferOrAreRefused) {
   const auto cases = test_data("cases/dumps");
   if (!cases) GTEST_SKIP() << "REPRO_TEST_DATA is not set";
   int count = 0;
-  for (const Row& row : read_table(*cases / "cases.tsv")) {
+  for (const Row& row : read_tsv(*cases / "cases.tsv")) {
     const auto is_binary = [](const std::string& file) {
       return file.find(".np") != file.npos || file.ends_with(".safetensors");
     };

@@ -14,9 +14,9 @@ namespace repro::tests {
 namespace {
 
 using Bytes = std::vector<std::byte>;
-using Terms = std::vector<double>;
+using Addends = std::vector<double>;
 
-constexpr double kInfinity = INFINITY;
+constexpr double kInf = INFINITY;
 
 // The saved form, written from its definition.
 struct Saved {
@@ -43,7 +43,7 @@ struct Saved {
   }
 };
 
-Bytes saved_dot(const Terms& x, const Terms& y, int doublings = 0) {
+Bytes saved_dot(const Addends& x, const Addends& y, int doublings = 0) {
   return Saved{reference::exact_digits(x, y, doublings)}.bytes();
 }
 
@@ -53,7 +53,7 @@ Bytes saved_dot(const Terms& x, const Terms& y, int doublings = 0) {
          << "they differ from byte " << std::ranges::mismatch(actual, expected).in1 - actual.begin();
 }
 
-Accumulator sum_of(const Terms& terms) {
+Accumulator sum_of(const Addends& terms) {
   Accumulator total;
   for (const double term : terms) total.add(term);
   return total;
@@ -86,8 +86,8 @@ TEST(Accumulator, HoldsTheIntegerOfValuesAndProductsOfAnyTypes) {
         support::RandomValues lefts(values, left, 1);
         support::RandomValues rights(values, right, 2);
         Accumulator total;
-        Terms x;
-        Terms y;
+        Addends x;
+        Addends y;
         for (int i = 0; i < 100; ++i) {
           const std::uint64_t first = lefts.next();
           const std::uint64_t second = rights.next();
@@ -121,9 +121,9 @@ TEST(Accumulator, RoundsTiesAtEveryExponent) {
       const int last_place = std::max(exponent, format.least_exponent()) - format.fraction_bits;
       for (const double nudge : {0.0, 1.0, -1.0}) {
         const double sign = exponent % 3 == 0 ? -1 : 1;
-        const Terms x{sign * std::ldexp(1, exponent), sign * std::ldexp(1, last_place),
-                      std::ldexp(nudge, last_place)};
-        const Terms y{1, exponent % 2 == 0 ? 0.5 : 1.5, std::ldexp(1, -2 - std::abs(exponent) * 7 % 300)};
+        const Addends x{sign * std::ldexp(1, exponent), sign * std::ldexp(1, last_place),
+                        std::ldexp(nudge, last_place)};
+        const Addends y{1, exponent % 2 == 0 ? 0.5 : 1.5, std::ldexp(1, -2 - std::abs(exponent) * 7 % 300)};
         Accumulator total;
         for (std::size_t i = 0; i < x.size(); ++i) total.add_product(x[i], y[i]);
         ASSERT_EQ(rounded_bits(total, output), reference::exact_dot(x, y, output))
@@ -134,7 +134,7 @@ TEST(Accumulator, RoundsTiesAtEveryExponent) {
 }
 
 TEST(Accumulator, IgnoresTheCallersFloatingPointEnvironment) {
-  const Terms terms{0x1p-1074, 0x3p-149, 0x1p-151};
+  const Addends terms{0x1p-1074, 0x3p-149, 0x1p-151};
   in_each_float_environment([&] {
     Accumulator total = sum_of(terms);
     total.add(0x1p-149F);
@@ -146,9 +146,9 @@ TEST(Accumulator, IgnoresTheCallersFloatingPointEnvironment) {
 }
 
 TEST(Accumulator, KeepsInfinitiesAndNans) {
-  for (const auto& [terms, specials] : {std::pair<Terms, std::uint32_t>{{5, kInfinity, -DBL_MAX}, 1},
-                                        {{-kInfinity, 5, -kInfinity}, 2},
-                                        {{kInfinity, 5, -kInfinity}, 3},
+  for (const auto& [terms, specials] : {std::pair<Addends, std::uint32_t>{{5, kInf, -DBL_MAX}, 1},
+                                        {{-kInf, 5, -kInf}, 2},
+                                        {{kInf, 5, -kInf}, 3},
                                         {{5, -NAN}, 3}}) {
     Accumulator merged;
     for (const double term : terms) merged.merge(sum_of({term}));
@@ -161,7 +161,7 @@ TEST(Accumulator, KeepsInfinitiesAndNans) {
     }
   }
   Accumulator product;
-  product.add_product(kInfinity, 0.0);
+  product.add_product(kInf, 0.0);
   EXPECT_EQ(product, sum_of({NAN}));
 }
 
@@ -185,8 +185,8 @@ TEST(Accumulator, KeepsTheLeastProductThroughMergeAndLoad) {
 TEST(Accumulator, CarriesThroughEveryDigitUntilItIsFull) {
   for (const double sign : {1, -1}) {
     // Just under 2^2048, and no digit is zero.
-    const Terms x{sign * DBL_MAX, -sign * 0x1p-1074};
-    const Terms y{DBL_MAX, 0x1p-1074};
+    const Addends x{sign * DBL_MAX, -sign * 0x1p-1074};
+    const Addends y{DBL_MAX, 0x1p-1074};
     Accumulator total;
     for (std::size_t i = 0; i < x.size(); ++i) total.add_product(x[i], y[i]);
     for (int doublings = 1; doublings <= 2170 - 2048; ++doublings) {
@@ -284,8 +284,8 @@ TEST_P(AccumulatedArrays, HoldTheIntegerOfTheirTerms) {
         for (const int length : {0, 1, 77, 4100}) {
           const Storage storage = kReductionStorages[++turn % 7];
           const ReductionSample sample({operation, length, 1, input, DType::f64, values, false, storage});
-          const Terms y =
-              operation == Reduction::dot ? reference::row_values(sample.y.view(), 0) : Terms(length, 1);
+          const Addends y =
+              operation == Reduction::dot ? reference::row_values(sample.y.view(), 0) : Addends(length, 1);
           EXPECT_TRUE(same_bytes(shard(PlacedReduction(sample, device()), operation, 0, length).save(),
                                  saved_dot(reference::row_values(sample.x.view(), 0), y)))
               << describe(sample.spec);

@@ -3,7 +3,8 @@
 
 #include "tests/support/reduce_testing.hpp"
 
-namespace repro::tests {
+// A namespace of its own keeps `using enum` from hiding the functions of those names in other files.
+namespace repro::tests::reduce_errors {
 namespace {
 
 // The arguments of any operation. Those on vectors take the first row of x and the first element of out.
@@ -146,4 +147,4 @@ TEST_P(ReduceErrors, NotForRowSumsIntoASpareColumn) {
 }
 
 }  // namespace
-}  // namespace repro::tests
+}  // namespace repro::tests::reduce_errors
