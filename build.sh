@@ -41,8 +41,12 @@ install_cuda() {
   ln -sf libcudart.so.13 "$root/lib/libcudart.so"
 }
 
-build() {
+# The argument says whether to build the tests, ON or OFF.
+configure() {
   local tests=$1 nvcc options
+  install_packages g++ cmake ninja-build libcli11-dev libfmt-dev nlohmann-json3-dev libxxhash-dev libopenblas0-pthread \
+    libminizip-dev zlib1g-dev
+  [[ $tests == OFF ]] || install_packages libgtest-dev libgmock-dev libmpfr-dev libboost-dev
   nvcc=$(find_nvcc)
   if [[ -z ${REPRO_CUDA:-} ]]; then
     # The tests compile the kernels wherever they can; the demo only where they can run.
@@ -56,20 +60,20 @@ build() {
   [[ -e build/CMakeCache.txt ]] || options+=(-G Ninja)
   # shellcheck disable=SC2086
   cmake -S . -B build "${options[@]}" ${CMAKE_ARGS:-}
+}
+
+build() {
+  configure "$1"
   cmake --build build --parallel "$(nproc)"
 }
 
 main() {
-  local packages=(g++ cmake ninja-build libcli11-dev libfmt-dev nlohmann-json3-dev libxxhash-dev libopenblas0-pthread
-    libminizip-dev zlib1g-dev)
   case ${1:-} in
     demo)
-      install_packages "${packages[@]}"
       build OFF
       build/bin/repro-bench layer "${@:2}"
       ;;
     test)
-      install_packages "${packages[@]}" libgtest-dev libgmock-dev libmpfr-dev libboost-dev
       build ON
       ctest --test-dir build --output-on-failure --parallel 2 "${@:2}"
       ;;
@@ -80,5 +84,5 @@ main() {
   esac
 }
 
-# .ci/lint borrows install_packages.
+# The scripts in .ci borrow these functions.
 [[ ${BASH_SOURCE[0]} != "$0" ]] || main "$@"
