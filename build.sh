@@ -61,7 +61,7 @@ build() {
 
 main() {
   local packages=(g++ cmake ninja-build libcli11-dev libfmt-dev nlohmann-json3-dev libxxhash-dev libopenblas0-pthread
-    libminizip-dev zlib1g-dev)
+    libminizip-dev zlib1g-dev libmpfr-dev)
   case ${1:-} in
     demo)
       install_packages "${packages[@]}"
@@ -69,7 +69,7 @@ main() {
       build/bin/repro-bench layer "${@:2}"
       ;;
     test)
-      install_packages "${packages[@]}" libgtest-dev libgmock-dev libmpfr-dev libboost-dev
+      install_packages "${packages[@]}" libgtest-dev libgmock-dev libboost-dev
       build ON
       ctest --test-dir build --output-on-failure --parallel 2 "${@:2}"
       ;;

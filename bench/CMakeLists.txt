@@ -1,13 +1,14 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-add_library(repro_workloads STATIC fill.cpp shapes.cpp)
+add_library(repro_workloads STATIC fill.cpp openblas.cpp reduce_cases.cpp reduce_workload.cpp shapes.cpp)
 target_link_libraries(repro_workloads PUBLIC repro_support CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
-add_executable(repro-bench main.cpp cpu_bench.cpp cpu_contest.cpp cpu_reduce_bench.cpp reduce_cases.cpp
-                           reduce_workload.cpp report.cpp)
+add_subdirectory(power)
+
+add_executable(repro-bench main.cpp cpu_bench.cpp cpu_contest.cpp cpu_reduce_bench.cpp report.cpp)
 repro_skip_optimising(main.cpp reduce_cases.cpp report.cpp shapes.cpp tune/main.cpp tune/timings.cpp)
-target_link_libraries(repro-bench PRIVATE repro_workloads)
+target_link_libraries(repro-bench PRIVATE repro_power)
 target_compile_definitions(repro-bench PRIVATE REPRO_VERSION="${PROJECT_VERSION}")
 install(TARGETS repro-bench)
 
@@ -16,7 +17,8 @@ if(NOT REPRO_CUDA)
   return()
 endif()
 target_sources(repro_workloads PRIVATE contest.cpp cublas_peers.cpp gpu_timing.cpp workload.cpp)
-target_sources(repro-bench PRIVATE gpu_bench.cpp gpu_reduce_bench.cpp cub_peer.cu)
+target_sources(repro-bench PRIVATE gpu_bench.cpp gpu_reduce_bench.cpp reduce_peers.cpp cub_peer.cu power/gpu_loop.cpp
+                                   power/gpu_rig.cpp power/yardsticks.cu)
 set_target_properties(repro-bench PROPERTIES CUDA_ARCHITECTURES "80-real;90" LINKER_LANGUAGE CXX)
 # cuBLAS is loaded at run time: from LD_LIBRARY_PATH, this build's toolkit, or the system's folders.
 set_target_properties(repro-bench PROPERTIES BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR} INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR})

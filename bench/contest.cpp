@@ -1,7 +1,5 @@
 #include "bench/contest.hpp"
 
-#include <fmt/format.h>
-
 #include "bench/gpu_timing.hpp"
 #include "bench/shared_library.hpp"
 #include "src/core/validate.hpp"
@@ -9,22 +7,20 @@
 namespace repro::bench {
 
 Contest::Contest() : stream_(first_stream()), context_(Context::cuda(stream())) {
-  contenders_.push_back({"repro", [this](const Call& call) {
-                           gemm(context_, call.x, call.w, call.y, {.split_k = call.split_k});
-                         }});
+  contenders_.push_back(
+      {"repro", [this](const Call& call) { gemm(context_, call.x, call.w, call.y, call.options); }});
   try {
     const CublasPeers peers = load_cublas(stream());
     contenders_.insert(contenders_.end(), peers.contenders.begin(), peers.contenders.end());
     cublas_ = peers.version;
   } catch (const MissingPeer& error) {
-    cublas_ = fmt::format("not timed ({})", error.what());
+    cublas_ = error.note();
   }
 }
 
 core::GemmShape Contest::shape_of(const Call& call) const {
-  const GemmOptions options{.split_k = call.split_k};
   return core::shape_of(
-      core::make_problem({call.x, call.w, call.y, options}, backend().default_arithmetic()));
+      core::make_problem({call.x, call.w, call.y, call.options}, backend().default_arithmetic()));
 }
 
 cuda::GemmPlan Contest::chosen_plan(const Call& call) const {

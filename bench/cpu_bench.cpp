@@ -12,17 +12,6 @@
 namespace repro::bench {
 namespace {
 
-void openblas_multiply(const SharedLibrary& library, const Layer& layer, std::int64_t rows, const float* x,
-                       const float* weights, float* y) {
-  using Sgemm =
-      void(int, int, int, int, int, int, float, const float*, int, const float*, int, float, float*, int);
-  const auto n = static_cast<int>(layer.n);
-  const auto k = static_cast<int>(layer.k);
-  library.find<Sgemm>("cblas_sgemm")(
-      kCblasRowMajor, kCblasAsStored, layer.weights_k_by_n ? kCblasAsStored : kCblasTransposed,
-      static_cast<int>(rows), n, k, 1, x, k, weights, layer.weights_k_by_n ? n : k, 0, y, n);
-}
-
 // The same normal values in the input type and in f32.
 struct Values {
   Values(std::int64_t count, DType dtype, std::uint64_t seed) : bits(count), widened(count) {
@@ -43,9 +32,11 @@ void bench_layer(const Layer& layer, const CpuContest& contest, Report& report) 
   support::require_host_memory(6 * elements, layer.name(most_rows));
   const Values x(most_rows * layer.k, layer.input, 1);
   const Values weights(layer.n * layer.k, layer.input, 2);
-  const ConstMatrixView w = layer.weights_k_by_n
-                                ? row_major(weights.bits.data(), layer.input, layer.k, layer.n)
-                                : row_major(weights.bits.data(), layer.input, layer.n, layer.k).transposed();
+  const auto weights_in = [&](const void* data, DType dtype) {
+    return layer.weights_k_by_n ? row_major(data, dtype, layer.k, layer.n)
+                                : row_major(data, dtype, layer.n, layer.k).transposed();
+  };
+  const ConstMatrixView w = weights_in(weights.bits.data(), layer.input);
   std::vector<float> y(most_rows * layer.n);
   const auto first_row = [&](DType dtype) {
     return support::fingerprint(std::as_bytes(std::span(y)).first(layer.n * size_of(dtype)));
@@ -59,10 +50,11 @@ void bench_layer(const Layer& layer, const CpuContest& contest, Report& report) 
     };
     std::vector<CpuContender> contenders{{"repro", ours}};
     if (contest.openblas) {
-      contenders.push_back({"OpenBLAS", [&] {
-                              openblas_multiply(*contest.openblas, layer, m, x.widened.data(),
-                                                weights.widened.data(), y.data());
-                            }});
+      const Call widened{row_major(x.widened.data(), m, layer.k),
+                         weights_in(weights.widened.data(), DType::f32),
+                         row_major(y.data(), m, layer.n),
+                         {}};
+      contenders.push_back({"OpenBLAS", contest.openblas->gemm(widened)});
     }
     Row row{layer.name(m), m, layer.n, layer.k, time_in_turns(contenders)};
     std::ranges::fill(y, 0.0F);

@@ -1,23 +1,17 @@
 #include "bench/cpu_contest.hpp"
 
-#include <fmt/format.h>
-
 #include <thread>
 
 #include "bench/timing.hpp"
-#include "kernels/cpu/thread_pool.hpp"
 
 namespace repro::bench {
 
 CpuContest::CpuContest(int threads, Report& report) : context(Context::cpu({.threads = threads})) {
   report.note("cpu", context.description());
   try {
-    const SharedLibrary library("libopenblas.so.0");
-    library.find<void(int)>("openblas_set_num_threads")(threads > 0 ? threads : cpu::available_cores());
-    report.note("openblas", library.find<char*()>("openblas_get_config")());
-    openblas = library;
+    report.note("openblas", openblas.emplace(threads).configuration());
   } catch (const MissingPeer& error) {
-    report.note("openblas", fmt::format("not timed ({})", error.what()));
+    report.note("openblas", error.note());
   }
 }
 

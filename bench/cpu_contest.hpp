@@ -4,22 +4,18 @@
 #include <functional>
 #include <optional>
 
+#include "bench/openblas.hpp"
 #include "bench/report.hpp"
-#include "bench/shared_library.hpp"
 #include "repro/context.hpp"
 
 namespace repro::bench {
-
-inline constexpr int kCblasRowMajor = 101;
-inline constexpr int kCblasAsStored = 111;
-inline constexpr int kCblasTransposed = 112;
 
 // Our context and OpenBLAS, if it is installed, with as many threads each. The report gets a note on both.
 struct CpuContest {
   CpuContest(int threads, Report& report);
 
   Context context;
-  std::optional<SharedLibrary> openblas;
+  std::optional<OpenBlas> openblas;
 };
 
 struct CpuContender {

@@ -26,13 +26,17 @@ std::span<const std::byte> run_of(const Filling& filling) {
 
 }  // namespace
 
-void fill(support::Buffer& buffer, std::size_t offset, std::size_t bytes, const Filling& filling) {
-  const std::span<const std::byte> run = run_of(filling);
+void repeat_into(support::Buffer& buffer, std::size_t offset, std::size_t bytes,
+                 std::span<const std::byte> run) {
   std::size_t filled = std::min(bytes, run.size());
   buffer.write(run.first(filled), offset);
   for (; filled < bytes; filled *= 2) {
     buffer.write({buffer.data() + offset, std::min(filled, bytes - filled)}, offset + filled);
   }
+}
+
+void fill(support::Buffer& buffer, std::size_t offset, std::size_t bytes, const Filling& filling) {
+  repeat_into(buffer, offset, bytes, run_of(filling));
 }
 
 }  // namespace repro::bench

@@ -14,6 +14,10 @@ struct Filling {
   auto operator<=>(const Filling&) const = default;
 };
 
+// Fills `bytes` of the buffer from `offset` on with copies of `run`, the last of which may be cut short.
+void repeat_into(support::Buffer& buffer, std::size_t offset, std::size_t bytes,
+                 std::span<const std::byte> run);
+
 // Fills `bytes` of the buffer from `offset` on.
 void fill(support::Buffer& buffer, std::size_t offset, std::size_t bytes, const Filling& filling);
 

@@ -1,5 +1,6 @@
 // Takes the place of the GPU benchmarks in a build without CUDA.
 #include "bench/gpu_bench.hpp"
+#include "bench/power/rig.hpp"
 #include "repro/error.hpp"
 
 namespace repro::bench {
@@ -23,5 +24,7 @@ void bench_reductions_on_gpu(const std::vector<ReduceCase>& /*cases*/, const Gpu
 void bench_host_time(const std::vector<Layer>& /*layers*/, Shapes /*shapes*/, Report& /*report*/) {
   refuse();
 }
+
+std::unique_ptr<power::Rig> power::make_gpu_rig(bool /*overlap_launches*/) { refuse(); }
 
 }  // namespace repro::bench

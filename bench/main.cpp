@@ -1,8 +1,14 @@
+#include <unistd.h>
+
+#include <climits>
+#include <cstring>
 #include <optional>
 
 #include "bench/cpu_bench.hpp"
 #include "bench/gpu_bench.hpp"
+#include "bench/power/study.hpp"
 #include "src/support/command_line.hpp"
+#include "src/support/output_file.hpp"
 
 namespace repro::bench {
 namespace {
@@ -18,6 +24,9 @@ struct Request {
   bool no_overlap = false;
   int random_count = 40;
   std::uint64_t seed = 1;
+  power::Choices power;
+  bool list_kernels = false;
+  bool traces = false;
 
   [[nodiscard]] bool uses_gpu() const { return device ? device == Device::cuda : support::has_gpu(); }
   [[nodiscard]] GpuSettings gpu_settings() const { return {.overlap_launches = !no_overlap}; }
@@ -110,23 +119,102 @@ void run_layer(Request request, Report& report) {
   report.end_suite();
 }
 
+// Better to learn now than after the run.
+void check_writable(const std::filesystem::path& path) {
+  namespace fs = std::filesystem;
+  const auto refuse = [&](const char* cause) {
+    throw std::runtime_error(fmt::format("cannot write {}: {}", path.string(), cause));
+  };
+  if (path.empty()) throw std::runtime_error("--json: the file's name is empty");
+  const fs::path folder = fs::absolute(path).parent_path();
+  if (!fs::is_directory(folder)) refuse("its folder does not exist");
+  if (fs::is_directory(path)) refuse("it is a folder");
+  // A link or a device is written through, wherever it lies.
+  if (!fs::is_symlink(path) && !fs::is_other(path) && access(folder.c_str(), W_OK) != 0)
+    refuse(std::strerror(errno));
+}
+
+// Returns whether our bits held.
+bool run_power(const Request& request) {
+  const Device device = request.uses_gpu() ? Device::cuda : Device::cpu;
+  if (request.list_kernels) {
+    for (const power::Kernel& kernel : power::shaped_kernels(request.power, device)) {
+      fmt::print("{:<24}{}\n", kernel.name, kernel.description());
+    }
+    return true;
+  }
+  if (request.json) check_writable(*request.json);
+  const auto rig = device == Device::cuda ? power::make_gpu_rig(!request.no_overlap)
+                                          : power::make_cpu_rig(request.threads);
+  rig->notes["repro"] = REPRO_VERSION;
+  const power::Plan plan = power::make_plan(request.power, device, rig->free_bytes());
+  fmt::print(stderr, "{}; energy: {}\n", rig->notes["device"], rig->notes["energy"]);
+  const power::Results results = power::run_study(plan, *rig, Context::cpu({.threads = request.threads}));
+  fmt::print("{}", power::tables_of(results));
+  std::fflush(stdout);
+  if (request.json) {
+    const std::string record = power::record_of(results, request.traces);
+    support::write_file(*request.json, {std::as_bytes(std::span(record))});
+  }
+  return results.bits_held();
+}
+
+void add_power_options(CLI::App& command, Request& request) {
+  power::Choices& choices = request.power;
+  const auto add_list = [&](const char* flag, std::vector<std::string>& list, const char* help) {
+    return command.add_option(flag, list, help)->delimiter(',');
+  };
+  command.add_flag("--quick", choices.quick, "A few kernels, in under a minute");
+  command.add_flag("--list", request.list_kernels, "Name the kernels, and measure nothing");
+  add_list("--parts", choices.parts, "Run these parts alone")
+      ->check(CLI::IsMember({"kernels", "repeat", "patterns", "limits"}));
+  add_list("--kernels", choices.kernels, "Names or wildcards, such as 'gemm-bf16,dot-*'. Default: all");
+
+  const CLI::Range size(1, 1 << 24);
+  command.add_option("-m,--batch", choices.m, "Rows of a GEMM's output, or of a reduced matrix")->check(size);
+  command.add_option("-n", choices.n, "Columns of a GEMM's output")->check(size);
+  command.add_option("-k", choices.k, "Terms in each of their results")->check(size);
+  command.add_option("--length", choices.length, "Of a reduced vector")->check(CLI::Range(1, INT_MAX));
+
+  std::vector<std::string> patterns;
+  for (const power::Pattern& pattern : power::built_in_patterns()) patterns.push_back(pattern.name);
+  add_list("--sweep", choices.swept, "The kernels to run on each pattern. Default: the first GEMM");
+  add_list("--patterns", choices.patterns, "Besides normal. Default: all")->check(CLI::IsMember(patterns));
+  add_list("--operands", choices.operands, "Those that get each pattern; b is a GEMM's weights")
+      ->check(CLI::IsMember({"a", "b", "both"}));
+  command.add_option("--tensor-a", choices.tensor_a, "Also sweep your own values in a")
+      ->expected(1, 2)
+      ->type_name("FILE [NAME]");
+  command.add_option("--tensor-b", choices.tensor_b, "The same in b")
+      ->expected(1, 2)
+      ->type_name("FILE [NAME]");
+  command.add_option("--dtype", choices.tensor_type, "Their type, where a file does not give it");
+
+  command.add_option("--rounds", choices.rounds, "Turns for each contender. Default: 2 or 3")
+      ->check(CLI::Range(2, 1000));
+  command
+      .add_option("--window", choices.window_seconds, "Seconds measured in each turn. Default: 0.4 or 0.5")
+      ->check(CLI::Range(0.01, 600.0));
+  command.add_flag("--traces", request.traces, "Put every reading of the energy counter in the record")
+      ->needs("--json");
+}
+
 int run(CLI::App& app, int count, char** arguments) {
   app.set_version_flag("--version", "repro-bench " REPRO_VERSION);
   Request request;
   Report report;
+  bool power_bits_held = true;
 
-  const auto add_command = [&](const char* name, const char* help, const std::function<void()>& work) {
+  const auto add_bare_command = [&](const char* name, const char* help) {
     CLI::App* command = app.add_subcommand(name, help);
     command->add_option("--json", request.json, "Also write the results to this file");
     command->add_flag("--no-overlap", request.no_overlap,
                       "Start each of our kernels only when the one before has ended");
-    return command->callback([&request, &report, work] {
-      // Better to learn now than after the run.
-      if (request.json &&
-          !std::filesystem::is_directory(std::filesystem::absolute(*request.json).parent_path())) {
-        throw std::runtime_error(
-            fmt::format("cannot write {}: its folder does not exist", request.json->string()));
-      }
+    return command;
+  };
+  const auto add_command = [&](const char* name, const char* help, const std::function<void()>& work) {
+    return add_bare_command(name, help)->callback([&request, &report, work] {
+      if (request.json) check_writable(*request.json);
       work();
       if (request.json) report.write_json(*request.json);
     });
@@ -174,9 +262,16 @@ int run(CLI::App& app, int count, char** arguments) {
   layer->add_flag_callback(
       "--f16", [&] { request.layer.input = request.layer.output = DType::f16; }, "Instead of bf16");
 
+  CLI::App* price_list =
+      add_bare_command("power", "Throughput, energy, error and bits of every kernel")->callback([&] {
+        power_bits_held = run_power(request);
+      });
+  add_cpu_options(price_list);
+  add_power_options(*price_list, request);
+
   support::require_subcommand(app);
   app.parse(count, arguments);
-  return report.bits_held() ? 0 : support::kExitDifferent;
+  return report.bits_held() && power_bits_held ? 0 : support::kExitDifferent;
 }
 
 }  // namespace

@@ -9,6 +9,11 @@
 
 namespace repro::bench {
 
+inline bool is_matrix_reduction(support::Reduction operation) {
+  using enum support::Reduction;
+  return operation == gemv || operation == row_sums || operation == column_sums;
+}
+
 struct ReduceCase {
   support::Reduction operation;
   DType input;

@@ -14,6 +14,9 @@ struct ReduceArguments {
   ConstMatrixView x;
   ConstVectorView y;
   VectorView out;
+
+  // Whether it is gemv or sums along an axis, however few the rows.
+  [[nodiscard]] bool is_matrix() const { return is_matrix_reduction(operation); }
 };
 
 struct ReducePeer {

@@ -9,7 +9,11 @@
 namespace repro::bench {
 
 class MissingPeer : public std::runtime_error {
+ public:
   using std::runtime_error::runtime_error;
+
+  // What a report says in place of the peer's version.
+  [[nodiscard]] std::string note() const { return std::string("not timed (") + what() + ")"; }
 };
 
 // It stays loaded until the process ends.
@@ -20,10 +24,15 @@ class SharedLibrary {
   }
 
   template <class Function>
+  Function* find_if_present(const char* symbol) const {
+    return reinterpret_cast<Function*>(dlsym(handle_, symbol));
+  }
+
+  template <class Function>
   Function* find(const char* symbol) const {
-    void* address = dlsym(handle_, symbol);
-    if (address == nullptr) throw MissingPeer(dlerror());
-    return reinterpret_cast<Function*>(address);
+    auto* const function = find_if_present<Function>(symbol);
+    if (function == nullptr) throw MissingPeer(dlerror());
+    return function;
   }
 
  private:

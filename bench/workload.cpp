@@ -26,7 +26,8 @@ Call Workload::call(std::int64_t m, int weight) const {
   return {row_major(x_.data(), layer_.input, m, layer_.k),
           layer_.weights_k_by_n ? row_major(w, layer_.input, layer_.k, layer_.n)
                                 : row_major(w, layer_.input, layer_.n, layer_.k).transposed(),
-          row_major(y_.data(), layer_.output, m, layer_.n), layer_.split_k};
+          row_major(y_.data(), layer_.output, m, layer_.n),
+          {.split_k = layer_.split_k}};
 }
 
 void Workload::poison_first_row() {

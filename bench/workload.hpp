@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bench/shapes.hpp"
-#include "repro/view.hpp"
+#include "repro/options.hpp"
 #include "src/support/buffer.hpp"
 
 namespace repro::bench {
@@ -12,7 +12,7 @@ struct Call {
   ConstMatrixView x;
   ConstMatrixView w;
   MatrixView y;
-  std::int64_t split_k;
+  GemmOptions options;
 };
 
 class Workload {

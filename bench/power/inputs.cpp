@@ -1,0 +1,111 @@
+#include "bench/power/inputs.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "bench/fill.hpp"
+#include "kernels/arith/host_device.hpp"
+
+namespace repro::bench::power {
+namespace {
+
+struct Extent {
+  std::int64_t elements;  // of a copy, padded so that the next is aligned
+  bool rotates;
+
+  [[nodiscard]] std::int64_t total(int copies) const { return elements * (rotates ? copies : 1); }
+};
+
+std::array<Extent, 2> extents_of(const Kernel& kernel, const InputPlan& plan) {
+  const auto padded = [](std::int64_t elements) { return arith::round_up<std::int64_t>(elements, 512); };
+  const Shape& shape = kernel.shape;
+  const bool has_b = kernel.reads_b() || kernel.has_rows();
+  return {{{padded(std::max(shape.m, plan.most_rows) * shape.k), !kernel.is_gemm()},
+           {padded(has_b ? shape.n * shape.k : 1), true}}};
+}
+
+int count_copies(const Kernel& kernel, support::Device device, const InputPlan& plan) {
+  if (!plan.rotates) return 1;
+  // Several times the largest cache.
+  const double wanted_bytes = device == support::Device::cuda ? 400e6 : 64e6;
+  const double copy_bytes = kernel.is_gemm()
+                                ? static_cast<double>(kernel.shape.n * kernel.shape.k * size_of(kernel.input))
+                                : kernel.bytes();
+  return static_cast<int>(std::min(std::ceil(wanted_bytes / copy_bytes), 64.0));
+}
+
+bool is_also_widened(const Kernel& kernel, support::Device device) {
+  return device == support::Device::cpu && kernel.is_gemm();
+}
+
+void repeat_to_size(std::vector<std::byte>& run, std::size_t bytes) {
+  const std::size_t period = run.size();
+  run.resize(bytes);
+  for (std::size_t i = period; i < bytes; ++i) run[i] = run[i - period];
+}
+
+}  // namespace
+
+Inputs::Inputs(const Kernel& kernel, support::Device device, const InputPlan& plan)
+    : kernel_(kernel), device_(device), copies_(count_copies(kernel, device, plan)) {
+  const auto [a, b] = extents_of(kernel, plan);
+  // With ones, a peer's gemv gives the sums of rows.
+  const Pattern& for_b = kernel.reads_b() ? *plan.b : pattern_named("ones");
+  std::array runs{plan.a->make_run({kernel.input, kernel.shape.k, a.total(copies_), 1}),
+                  for_b.make_run({kernel.input, kernel.shape.k, b.total(copies_), 2})};
+  const std::size_t longest = std::max(runs[0].size(), runs[1].size());
+  period_ = static_cast<std::int64_t>(longest) / size_of(kernel.input);
+  if (!kernel.has_rows()) {
+    for (auto& run : runs) repeat_to_size(run, longest);
+  }
+  place(plan, kernel.input, runs);
+  if (!is_also_widened(kernel, device)) return;
+  for (auto& run : runs) run = encode(decode(run, kernel.input), DType::f32);
+  place(plan, DType::f32, runs);
+}
+
+void Inputs::place(const InputPlan& plan, DType dtype, const std::array<std::vector<std::byte>, 2>& runs) {
+  const std::array extents = extents_of(kernel_, plan);
+  for (std::size_t side = 0; side < 2; ++side) {
+    support::Buffer buffer(device_, extents[side].total(copies_) * size_of(dtype));
+    repeat_into(buffer, 0, buffer.size(), runs[side]);
+    operands_.push_back({std::move(buffer), extents[side].rotates ? extents[side].elements : 0});
+  }
+}
+
+double Inputs::bytes_needed(const Kernel& kernel, support::Device device, const InputPlan& plan,
+                            int outputs) {
+  const int copies = count_copies(kernel, device, plan);
+  const auto [a, b] = extents_of(kernel, plan);
+  const int widened_bytes = is_also_widened(kernel, device) ? size_of(DType::f32) : 0;
+  const auto output_elements = static_cast<double>(std::max(kernel.shape.m, plan.most_rows) * kernel.shape.n);
+  return static_cast<double>(a.total(copies) + b.total(copies)) * (size_of(kernel.input) + widened_bytes) +
+         outputs * output_elements * std::max(size_of(kernel.output), widened_bytes);
+}
+
+Work Inputs::bind(const Contender& contender, const support::Buffer& out, std::int64_t rows, int copy) const {
+  const DType dtype = contender.needs_f32 ? DType::f32 : kernel_.input;
+  const auto view = [&](std::size_t side, std::int64_t count) {
+    const Operand& operand = operands_.at(side + (contender.needs_f32 ? 2 : 0));
+    return row_major(operand.buffer.data() + copy * operand.copy_elements * size_of(dtype), dtype, count,
+                     kernel_.shape.k);
+  };
+  return contender.bind({view(0, rows), view(1, kernel_.shape.n),
+                         row_major(out.data(), output_type(contender), rows, kernel_.shape.n)});
+}
+
+std::vector<Work> Inputs::bind_all(const Contender& contender, const support::Buffer& out,
+                                   std::int64_t rows) const {
+  std::vector<Work> calls(copies_);
+  for (int copy = 0; copy < copies_; ++copy) calls[copy] = bind(contender, out, rows, copy);
+  return calls;
+}
+
+std::vector<double> Inputs::read_row(Side side, std::int64_t row, std::int64_t count) const {
+  std::vector<std::byte> elements(count * size_of(kernel_.input));
+  operands_[static_cast<std::size_t>(side)].buffer.read(elements,
+                                                        row * kernel_.shape.k * size_of(kernel_.input));
+  return decode(elements, kernel_.input);
+}
+
+}  // namespace repro::bench::power

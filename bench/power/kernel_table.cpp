@@ -1,0 +1,70 @@
+// A kernel joins the tables, the record and the plots through a row here.
+#include <algorithm>
+
+#include "bench/power/kernel.hpp"
+#include "kernels/arith/pairwise_sum.hpp"
+#include "src/core/fail.hpp"
+
+namespace repro::bench::power {
+namespace {
+
+constexpr bool kQuick = true;
+
+// The first row of each type should be large enough to reach its peak rate: the roofline takes it from there.
+std::vector<Kernel> gemm_rows() {
+  using enum DType;
+  const GemmOptions ordered;
+  const Shape cube{8192, 8192, 8192};
+  const Shape cpu_cube{512, 512, 512};
+  return {
+      {"gemm-bf16", ordered, bf16, bf16, cube, cpu_cube, kQuick},
+      {"gemm-bf16-token", ordered, bf16, bf16, {1, 4096, 14336}, {1, 1024, 2048}, kQuick},
+      {"gemm-bf16-tokens", ordered, bf16, bf16, {32, 4096, 14336}, {32, 1024, 2048}, kQuick},
+      {"gemm-bf16-split", GemmOptions{.split_k = 8}, bf16, bf16, {32, 1280, 8192}, {32, 256, 2048}},
+      {"gemm-bf16-to-f32", ordered, bf16, f32, {4096, 4096, 4096}, cpu_cube},
+      // Its rows are misaligned, which takes the mma.sync kernel.
+      {"gemm-bf16-odd", ordered, bf16, bf16, {4096, 4096, 4097}, {512, 512, 513}},
+      {"gemm-f16", ordered, f16, f16, cube, cpu_cube},
+  };
+}
+
+Kernel reduction_row(support::Reduction operation, DType input, Mode mode) {
+  std::string name =
+      core::concatenate(support::name(operation), "-", repro::name(input), "-", repro::name(mode));
+  std::ranges::replace(name, ' ', '-');
+  const bool matrix = is_matrix_reduction(operation);
+  // cuBLAS's gemv gives the input's type too.
+  const DType output = operation == support::Reduction::gemv ? input : arith::tree_dtype(input);
+  const bool quick = name == "sum-f32-ordered" || name == "dot-f32-exact";
+  return {name,
+          Reduce{operation, mode},
+          input,
+          output,
+          matrix ? Shape{8192, 1, 8192} : Shape{1, 1, 1 << 28},
+          matrix ? Shape{2048, 1, 2048} : Shape{1, 1, 1 << 24},
+          quick};
+}
+
+}  // namespace
+
+std::vector<Kernel> kernel_table() {
+  using enum DType;
+  using enum Mode;
+  using enum support::Reduction;
+  std::vector<Kernel> table = gemm_rows();
+  const auto add = [&](support::Reduction operation, std::initializer_list<DType> inputs,
+                       std::initializer_list<Mode> modes) {
+    for (const DType input : inputs) {
+      for (const Mode mode : modes) table.push_back(reduction_row(operation, input, mode));
+    }
+  };
+  add(sum, {f32, f64, bf16}, {ordered, exact});
+  add(dot, {f32, f64, f16}, {ordered, exact});
+  add(asum, {f32}, {ordered, exact});
+  add(row_sums, {f32}, {ordered, exact});
+  add(nrm2, {f32}, {exact});        // both modes give this
+  add(gemv, {f32, bf16}, {exact});  // ordered, it is a GEMM of one row
+  return table;
+}
+
+}  // namespace repro::bench::power

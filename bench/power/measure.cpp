@@ -1,0 +1,155 @@
+#include "bench/power/measure.hpp"
+
+#include <algorithm>
+#include <future>
+#include <thread>
+
+namespace repro::bench::power {
+namespace {
+
+void sleep_seconds(double seconds) { std::this_thread::sleep_for(std::chrono::duration<double>(seconds)); }
+
+// Polls until a step closes the window. It gives up on a counter that is stuck.
+void watch_meter(Meter& meter, const Stopwatch& clock, const Pace& pace, Turn& turn) {
+  constexpr double kPatienceSeconds = 1;
+  // Steps come a little early or late, and one more would lengthen the window by a tenth of a second.
+  constexpr double kSlackSeconds = 0.03;
+  std::vector<Reading>& polls = turn.trace.joules;
+  std::optional<double> opened;
+  while (clock.seconds() < pace.settle_seconds + pace.window_seconds + kPatienceSeconds) {
+    sleep_seconds(meter.poll_seconds());
+    const double asked = clock.seconds();
+    const std::optional<double> joules = meter.joules();
+    if (!joules) continue;
+    polls.push_back({(asked + clock.seconds()) / 2, *joules});
+    const std::vector<Reading> step = steps_of(std::span(polls).last(std::min<std::size_t>(polls.size(), 2)));
+    if (step.empty() || step[0].seconds < pace.settle_seconds) continue;
+    // Just after a step, where the time that this takes cannot hide the next.
+    turn.sensors.push_back(meter.sensors());
+    if (opened && step[0].seconds - *opened >= pace.window_seconds - kSlackSeconds) return;
+    if (!opened) opened = step[0].seconds;
+  }
+}
+
+template <class Value>
+std::optional<double> mean_reading(std::span<const Sensors> readings,
+                                   std::optional<Value> Sensors::* sensor) {
+  double sum = 0;
+  int count = 0;
+  for (const Sensors& reading : readings) {
+    sum += (reading.*sensor).value_or(0);
+    count += (reading.*sensor).has_value() ? 1 : 0;
+  }
+  return count > 0 ? std::optional(sum / count) : std::nullopt;
+}
+
+std::size_t largest_output(const Inputs& inputs, std::span<const Contender> contenders, std::int64_t rows) {
+  std::size_t bytes = 0;
+  for (const Contender& contender : contenders) bytes = std::max(bytes, inputs.output_bytes(contender, rows));
+  return bytes;
+}
+
+std::size_t whose_turn(int round, std::size_t place, std::size_t count) {
+  return round % 2 == 0 ? place : count - 1 - place;
+}
+
+}  // namespace
+
+Turn take_turn(Loop* loop, Meter* meter, const Pace& pace) {
+  Turn turn{};
+  const Stopwatch clock;
+  std::atomic<bool> done = false;
+  // On its own thread, so that a slow reading never keeps work from the device.
+  auto watcher = std::async(std::launch::async, [&] {
+    const std::unique_ptr<std::atomic<bool>, void (*)(std::atomic<bool>*)> set_on_exit(
+        &done, [](std::atomic<bool>* flag) { *flag = true; });
+    if (meter == nullptr) return sleep_seconds(pace.settle_seconds + pace.window_seconds);
+    watch_meter(*meter, clock, pace, turn);
+  });
+  const Sustained sustained = loop != nullptr ? loop->sustain(clock, done) : Sustained{};
+  watcher.get();
+  turn.trace.calls = sustained.calls;
+  turn.ran_dry = sustained.ran_dry;
+  turn.window = window_of(turn.trace, pace.settle_seconds);
+  return turn;
+}
+
+Figures figures_of(std::span<const double> burst_seconds, std::span<const Turn> turns, double billions,
+                   std::optional<double> idle_watts) {
+  using Figure = std::optional<double>;
+  const auto over_turns = [&](const std::function<Figure(const Turn&)>& figure) {
+    std::vector<double> values;
+    for (const Turn& turn : turns) {
+      if (const Figure value = figure(turn)) values.push_back(*value);
+    }
+    return spread_of(values);
+  };
+  const auto over_metered = [&](const std::function<Figure(const Window&)>& figure) {
+    return over_turns(
+        [&](const Turn& turn) { return turn.window.joules ? figure(turn.window) : std::nullopt; });
+  };
+  std::vector<double> burst_rates;
+  for (const double seconds : burst_seconds) burst_rates.push_back(billions / seconds);
+  std::vector<Sensors> all_sensors;
+  for (const Turn& turn : turns)
+    all_sensors.insert(all_sensors.end(), turn.sensors.begin(), turn.sensors.end());
+
+  return {
+      spread_of(burst_rates),
+      over_turns([&](const Turn& turn) { return billions * turn.window.calls_per_second(); }),
+      over_metered(&Window::watts),
+      over_metered(&Window::joules_per_call),
+      over_metered([&](const Window& window) { return billions / window.joules_per_call(); }),
+      over_metered([&](const Window& window) -> Figure {
+        if (!idle_watts || window.watts() <= *idle_watts) return std::nullopt;
+        return billions * window.calls_per_second() / (window.watts() - *idle_watts);
+      }),
+      over_turns([](const Turn& turn) { return mean_reading(turn.sensors, &Sensors::sm_megahertz); }),
+      over_turns([](const Turn& turn) { return mean_reading(turn.sensors, &Sensors::celsius); }),
+      mean_reading(all_sensors, &Sensors::power_capped),
+  };
+}
+
+double billions_in(const Kernel& kernel) {
+  return 1e-9 * (kernel.is_gemm() ? kernel.operations() : kernel.bytes());
+}
+
+std::vector<std::vector<double>> time_bursts(std::span<const std::unique_ptr<Loop>> loops, int count) {
+  std::vector<std::vector<double>> seconds(loops.size());
+  for (int round = 0; round < count; ++round) {
+    for (std::size_t place = 0; place < loops.size(); ++place) {
+      const std::size_t whose = whose_turn(round, place, loops.size());
+      const Stopwatch busy;
+      seconds[whose].push_back(loops[whose]->burst());
+      sleep_seconds(std::min(2 * busy.seconds(), 0.05));
+    }
+  }
+  return seconds;
+}
+
+Loops::Loops(const Rig& rig, const Inputs& inputs, std::span<const Contender> contenders, std::int64_t rows)
+    : out(rig.device(), largest_output(inputs, contenders, rows)) {
+  for (const Contender& contender : contenders)
+    each.push_back(rig.make_loop(inputs.bind_all(contender, out, rows)));
+}
+
+std::vector<Measurement> measure(const Rig& rig, const Inputs& inputs, std::span<const Contender> contenders,
+                                 const Pace& pace, std::optional<double> idle_watts) {
+  constexpr int kBursts = 5;
+  const Loops loops(rig, inputs, contenders, inputs.kernel().shape.m);
+  const auto bursts = time_bursts(loops.each, kBursts);
+  std::vector<Measurement> results(contenders.size());
+  for (int round = 0; round < pace.rounds; ++round) {
+    for (std::size_t place = 0; place < results.size(); ++place) {
+      const std::size_t whose = whose_turn(round, place, results.size());
+      results[whose].turns.push_back(take_turn(loops.each[whose].get(), rig.meter.get(), pace));
+    }
+  }
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    results[i].contender = contenders[i].name;
+    results[i].figures = figures_of(bursts[i], results[i].turns, billions_in(inputs.kernel()), idle_watts);
+  }
+  return results;
+}
+
+}  // namespace repro::bench::power
