@@ -2,25 +2,26 @@
 
 #include "bench/gpu_timing.hpp"
 #include "bench/shared_library.hpp"
-#include "src/core/validate.hpp"
 
 namespace repro::bench {
 
-Contest::Contest() : stream_(first_stream()), context_(Context::cuda(stream())) {
-  contenders_.push_back(
-      {"repro", [this](const Call& call) { gemm(context_, call.x, call.w, call.y, call.options); }});
+Contest::Contest(Peers peers) : stream_(first_stream()), context_(Context::cuda(stream())) {
+  contenders_.push_back({"repro", [this](const Call& call) { call.queue(context_); }});
   try {
-    const CublasPeers peers = load_cublas(stream());
-    contenders_.insert(contenders_.end(), peers.contenders.begin(), peers.contenders.end());
-    cublas_ = peers.version;
+    const CublasPeers loaded = load_cublas(stream());
+    std::ranges::copy(peers == Peers::usual ? loaded.contenders : loaded.ways,
+                      std::back_inserter(contenders_));
+    cublas_ = loaded.version;
   } catch (const MissingPeer& error) {
     cublas_ = error.note();
   }
 }
 
 core::GemmShape Contest::shape_of(const Call& call) const {
-  return core::shape_of(
-      core::make_problem({call.x, call.w, call.y, call.options}, backend().default_arithmetic()));
+  return call.with_arguments([&](const auto&... views) {
+    return core::shape_of(
+        core::GemmCall({views...}, call.options, backend().tensor_core_arithmetic()).problem());
+  });
 }
 
 cuda::GemmPlan Contest::chosen_plan(const Call& call) const {
@@ -29,7 +30,11 @@ cuda::GemmPlan Contest::chosen_plan(const Call& call) const {
 }
 
 support::Graph Contest::capture(const Contender& contender, const Workload& workload, std::int64_t m) const {
-  contender.queue(workload.call(m));  // A peer may load its kernel now.
+  // A peer may load its kernel now, or make its arrays.
+  for (int weight = 0; weight < (workload.call(m).group_ends.empty() ? 1 : workload.weight_count());
+       ++weight) {
+    contender.queue(workload.call(m, weight));
+  }
   return support::capture(stream(), [&] {
     for (int weight = 0; weight < workload.weight_count(); ++weight) {
       contender.queue(workload.call(m, weight));

@@ -9,7 +9,10 @@ namespace repro::bench {
 
 class Contest {
  public:
-  Contest();
+  // The two that `CublasPeers::contenders` has, or all of its ways.
+  enum class Peers : std::uint8_t { usual, every_way };
+
+  explicit Contest(Peers peers = Peers::usual);
 
   [[nodiscard]] cudaStream_t stream() const { return stream_.get(); }
   [[nodiscard]] core::Backend& backend() const { return core::Backend::of(context_); }

@@ -4,6 +4,8 @@
 #include <cublas_v2.h>
 #include <fmt/format.h>
 
+#include <array>
+
 #include "bench/shared_library.hpp"
 #include "repro/dtype.hpp"
 #include "src/support/buffer.hpp"
@@ -21,10 +23,9 @@ inline void check_cublas(const char* function, cublasStatus_t status) {
 }
 
 inline cudaDataType type_of(DType dtype) {
-  return dtype == DType::bf16  ? CUDA_R_16BF
-         : dtype == DType::f16 ? CUDA_R_16F
-         : dtype == DType::f32 ? CUDA_R_32F
-                               : CUDA_R_64F;
+  constexpr std::array kTypes{CUDA_R_16F,     CUDA_R_16BF,    CUDA_R_32F, CUDA_R_64F,
+                              CUDA_R_8F_E4M3, CUDA_R_8F_E5M2, CUDA_R_8I,  CUDA_R_32I};
+  return kTypes.at(static_cast<std::size_t>(dtype));
 }
 
 class CublasHandle {

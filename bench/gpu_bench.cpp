@@ -24,9 +24,13 @@ std::uint64_t first_row_by(const Contender& contender, Workload& workload, std::
   return workload.first_row_fingerprint();
 }
 
-Row time_case(const Contest& contest, const Layer& layer, Workload& workload, std::int64_t m) {
+Row time_case(const Contest& contest, const Layer& layer, Workload& workload, std::int64_t m,
+              bool by_fastest) {
   std::vector<support::Graph> graphs;
+  std::vector<std::string> names;
   for (const Contender& contender : contest.contenders()) {
+    if (!contender.takes(workload.call(m))) continue;
+    names.push_back(contender.name);
     graphs.push_back(contest.capture(contender, workload, m));
   }
   const std::vector<double> times = median_microseconds(graphs, contest.stream(), kReplays);
@@ -38,8 +42,10 @@ Row time_case(const Contest& contest, const Layer& layer, Workload& workload, st
           core::describe(contest.chosen_plan(workload.call(m))),
           first_row_by(contest.contenders().front(), workload, m)};
   for (std::size_t i = 0; i < times.size(); ++i) {
-    row.timings.push_back({contest.contenders()[i].name, times[i] / workload.weight_count()});
+    row.timings.push_back({names[i], times[i] / workload.weight_count()});
   }
+  row.by_fastest = by_fastest;
+  if (by_fastest) std::ranges::sort(row.timings.begin() + 1, row.timings.end(), {}, &Timing::microseconds);
   return row;
 }
 
@@ -48,6 +54,7 @@ DistinctResults count_results(const Contest& contest, const Layer& layer, Worklo
   for (std::int64_t m = 1; m <= std::min(kEveryBatchUpTo, *batch_sizes.rbegin()); ++m) batch_sizes.insert(m);
   DistinctResults results{layer.n, layer.k, batch_sizes.size(), {}};
   for (const Contender& contender : contest.contenders()) {
+    if (!contender.takes(workload.call(1))) continue;
     std::set<std::uint64_t> seen;
     for (const std::int64_t m : batch_sizes) seen.insert(first_row_by(contender, workload, m));
     results.counts.emplace_back(contender.name, seen.size());
@@ -58,14 +65,17 @@ DistinctResults count_results(const Contest& contest, const Layer& layer, Worklo
 }  // namespace
 
 void bench_on_gpu(const std::vector<Layer>& layers, const GpuSettings& settings, Report& report) {
-  const Contest contest;
+  const Contest contest(settings.against_every_way ? Contest::Peers::every_way : Contest::Peers::usual);
   contest.backend().tuning.overlap_launches = settings.overlap_launches;
   note_devices(contest, report);
   if (!settings.overlap_launches) report.note("overlap", "off");
-  for (const Layer& layer : layers) {
+  for (Layer layer : layers) {
+    // A layer's tf32 is that of this GPU.
+    if (layer.arithmetic == Arithmetic::hopper) layer.arithmetic = contest.backend().tensor_core_arithmetic();
     Workload workload(layer, std::ranges::max(layer.batch_sizes));
-    for (const std::int64_t m : layer.batch_sizes) report.add(time_case(contest, layer, workload, m));
-    if (layer.batch_sizes.size() > 1) report.add(count_results(contest, layer, workload));
+    for (const std::int64_t m : layer.batch_sizes)
+      report.add(time_case(contest, layer, workload, m, settings.against_every_way));
+    if (layer.batch_sizes.size() > 1 && !layer.grouped) report.add(count_results(contest, layer, workload));
   }
 }
 

@@ -9,6 +9,7 @@ namespace repro::bench {
 
 struct GpuSettings {
   bool overlap_launches = true;
+  bool against_every_way = false;  // that cuBLAS has: a row's peer is then the fastest
 };
 
 void bench_on_gpu(const std::vector<Layer>& layers, const GpuSettings& settings, Report& report);

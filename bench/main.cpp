@@ -104,6 +104,28 @@ void run_reduce(const Request& request, Report& report) {
   }
 }
 
+void run_types(const Request& request, Report& report) {
+  std::vector<TypeSuite> suites = type_suites();
+  const bool gpu = request.uses_gpu();
+  if (request.suites.empty() && !gpu) report.note("gpu", "none used, so only the CPU is timed");
+  std::erase_if(suites, [&](const TypeSuite& suite) {
+    if (!request.suites.empty()) return std::ranges::count(request.suites, suite.name) == 0;
+    return suite.on_cpu ? request.device == Device::cuda : !gpu;
+  });
+  for (const TypeSuite& suite : suites)
+    request.check_device(suite.name, suite.on_cpu ? Device::cpu : Device::cuda);
+  for (const TypeSuite& suite : suites) {
+    report.begin_suite(suite.name, suite.title);
+    if (suite.on_cpu) {
+      bench_on_cpu(suite.layers, request.threads, report);
+    } else {
+      bench_on_gpu(suite.layers, {.overlap_launches = !request.no_overlap, .against_every_way = true},
+                   report);
+    }
+    report.end_suite();
+  }
+}
+
 void run_layer(Request request, Report& report) {
   const bool gpu = request.uses_gpu();
   Layer& layer = request.layer;
@@ -238,6 +260,15 @@ int run(CLI::App& app, int count, char** arguments) {
     request.layer.split_k = 8;
     run_suite("grid", request, report);
   });
+
+  CLI::App* types = add_command("types", "fp8, int8, f32, f64, tf32, batched and grouped products",
+                                [&] { run_types(request, report); });
+  add_cpu_options(types);
+  std::vector<std::string> type_names;
+  for (const TypeSuite& suite : type_suites()) type_names.push_back(suite.name);
+  types->add_option("--suite", request.suites, "Run these suites alone")
+      ->delimiter(',')
+      ->check(CLI::IsMember(type_names));
 
   CLI::App* reduce =
       add_command("reduce", "Sums, dots, norms and exact gemv", [&] { run_reduce(request, report); });

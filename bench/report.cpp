@@ -29,7 +29,7 @@ struct Summary {
 // One for each peer that every row has.
 std::vector<Summary> summarise(const std::vector<Row>& rows) {
   if (rows.empty()) return {};
-  const bool by_fastest = rows[0].bytes > 0;
+  const bool by_fastest = rows[0].bytes > 0 || rows[0].by_fastest;
   std::size_t contenders = by_fastest ? 2 : rows[0].timings.size();
   for (const Row& row : rows) contenders = std::min(contenders, row.timings.size());
   std::vector<Summary> summaries;
@@ -60,6 +60,17 @@ void print_product(const Row& row, bool with_heading) {
   }
   fmt::print("{}\n",
              row.first_row_fingerprint != 0 ? fmt::format("  {:016x}", row.first_row_fingerprint) : "");
+}
+
+void print_beside_fastest(const Row& row, bool with_heading) {
+  if (with_heading)
+    fmt::print("{:<48}{:>10}{:>16}{:>10}{:>7}\n", "case", "repro us", "fastest peer", "us", "ratio");
+  fmt::print("{:<48}{:>10.2f}", row.name, row.timings[0].microseconds);
+  if (row.timings.size() > 1) {
+    fmt::print("{:>16}{:>10.2f}{:>7.2f}", row.timings[1].contender, row.timings[1].microseconds,
+               ratio(row, 1));
+  }
+  fmt::print("\n");
 }
 
 void print_reduction(const Row& row, bool with_heading) {
@@ -103,7 +114,9 @@ void Report::begin_suite(const std::string& suite, const std::string& title) {
 
 void Report::add(const Row& row) {
   std::vector<Row>& rows = suites_.back().rows;
-  (row.bytes > 0 ? print_reduction : print_product)(row, rows.empty());
+  (row.bytes > 0    ? print_reduction
+   : row.by_fastest ? print_beside_fastest
+                    : print_product)(row, rows.empty());
   rows.push_back(row);
   std::fflush(stdout);
 }

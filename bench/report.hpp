@@ -24,6 +24,7 @@ struct Row {
   std::uint64_t first_row_fingerprint = 0;  // of our result, or zero
   std::int64_t bytes = 0;  // that a reduction reads. Its peers vary by row, and the fastest comes first.
   std::uint64_t recomputed = 0;  // of its results, in one call
+  bool by_fastest = false;       // a product's peers vary and are ordered as a reduction's
 };
 
 // The different results that row 0 got over many batch sizes.

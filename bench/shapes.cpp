@@ -10,6 +10,9 @@ namespace repro::bench {
 std::string Layer::name(std::int64_t m) const {
   std::string text = fmt::format("M={} N={} K={} {}", m, n, k, repro::name(input));
   if (output != input) text += fmt::format(" to {}", repro::name(output));
+  if (arithmetic) text += fmt::format(" {}", repro::name(*arithmetic));
+  if (scaling) text += scaling == Scaling::block_128x128 ? " by blocks" : " by rows";
+  if (products != 1) text += fmt::format(grouped ? " in {} groups" : " x{}", products);
   if (weights_k_by_n) text += " KxN";
   if (split_k != 1) text += fmt::format(" split_k={}", split_k);
   return text;
@@ -45,9 +48,66 @@ std::vector<Layer> random_layers(int count, std::uint64_t seed) {
   return layers;
 }
 
+std::vector<Layer> grid_in(DType input, DType output, std::optional<Scaling> scaling) {
+  std::vector<Layer> layers = grid_layers();
+  for (Layer& layer : layers) {
+    layer.input = input;
+    layer.output = output;
+    layer.scaling = scaling;
+  }
+  return layers;
+}
+
+std::vector<Layer> squares_and_tokens(DType type, std::optional<Arithmetic> arithmetic,
+                                      std::initializer_list<std::int64_t> sides,
+                                      const std::vector<std::int64_t>& tokens) {
+  std::vector<Layer> layers{{4096, 4096, type, type, false, 1, tokens, arithmetic}};
+  for (const std::int64_t side : sides) {
+    layers.push_back({side, side, type, type, false, 1, {side}, arithmetic});
+    layers.back().least_weights = 1;
+  }
+  return layers;
+}
+
 }  // namespace
 
+std::vector<TypeSuite> type_suites() {
+  using enum DType;
+  const auto on_gpu = [](DType type, std::optional<Arithmetic> arithmetic) {
+    return squares_and_tokens(type, arithmetic, {1024, 2048, 4096, 8192}, {1, 32});
+  };
+  const auto on_cpu = [](DType type) { return squares_and_tokens(type, {}, {2048}, {1}); };
+  const Layer scores{.n = 2048, .k = 128, .batch_sizes = {1, 512}, .products = 256, .least_weights = 1};
+  const Layer values{.n = 128,
+                     .k = 2048,
+                     .weights_k_by_n = true,
+                     .batch_sizes = {1, 512},
+                     .products = 256,
+                     .least_weights = 1};
+  const Layer experts{.n = 1536,
+                      .k = 2048,
+                      .batch_sizes = {256, 32768},
+                      .products = 128,
+                      .grouped = true,
+                      .least_weights = 1};
+  return {
+      {"fp8-rows", "e4m3 with row scales, on the grid", grid_in(e4m3, bf16, Scaling::row)},
+      {"fp8-blocks", "e4m3 with block scales, on the grid", grid_in(e4m3, bf16, Scaling::block_128x128)},
+      {"int8", "i8, on the grid", grid_in(i8, i32, {})},
+      {"f32", "f32", on_gpu(f32, {})},
+      {"f64", "f64", on_gpu(f64, {})},
+      {"tf32", "tf32", on_gpu(f32, Arithmetic::hopper)},
+      {"batched", "Attention's two products", {scores, values}},
+      {"grouped", "A mixture of experts", {experts}},
+      {"cpu-f32", "f32 on the CPU", on_cpu(f32), true},
+      {"cpu-f64", "f64 on the CPU", on_cpu(f64), true},
+  };
+}
+
 std::vector<Layer> suite_layers(const std::string& suite, int count, std::uint64_t seed) {
+  for (const TypeSuite& typed : type_suites()) {
+    if (typed.name == suite) return typed.layers;
+  }
   return suite == "grid" ? grid_layers() : suite == "other" ? other_layers() : random_layers(count, seed);
 }
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "repro/dtype.hpp"
+#include "repro/options.hpp"
 
 namespace repro::bench {
 
@@ -17,6 +17,12 @@ struct Layer {
   bool weights_k_by_n = false;  // as GPT-2 stores them; else N x K
   std::int64_t split_k = 1;
   std::vector<std::int64_t> batch_sizes = {1, 8, 16, 32, 64, 128, 512, 4096};
+  std::optional<Arithmetic> arithmetic = std::nullopt;
+  // Of the weights. With `block_128x128`, x has `block_1x128`; else it has the same.
+  std::optional<Scaling> scaling = std::nullopt;
+  std::int64_t products = 1;  // each with its own weights
+  bool grouped = false;       // the M rows are dealt out to the products at random; else each has M
+  int least_weights = 8;      // that calls rotate through
 
   // "M=1 N=4096 K=4096 bf16", and whatever else is unusual.
   [[nodiscard]] std::string name(std::int64_t m) const;
@@ -26,6 +32,17 @@ struct Layer {
 // "other": vocabularies, shards, small models and other layouts.
 // "random": `count` log-uniform shapes, with M from 1 to 8192, and N and K from 128 to 32768 in multiples
 // of 8.
+// Or one of `type_suites`.
 std::vector<Layer> suite_layers(const std::string& suite, int count, std::uint64_t seed);
+
+struct TypeSuite {
+  std::string name;
+  std::string title;
+  std::vector<Layer> layers;
+  bool on_cpu = false;
+};
+
+// What `repro-bench types` times.
+std::vector<TypeSuite> type_suites();
 
 }  // namespace repro::bench

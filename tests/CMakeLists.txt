@@ -18,6 +18,7 @@ add_executable(
   gemm/cpu_tuning_test.cpp
   gemm/errors_test.cpp
   gemm/gpu_plans_test.cpp
+  gemm/packing_test.cpp
   gemm/results_test.cpp
   gemm/traps_test.cpp
   reduce/accumulator_test.cpp

@@ -8,7 +8,7 @@ namespace repro::bench {
 namespace {
 
 struct SweepRequest {
-  std::string suite;
+  std::vector<std::string> suites;
   int count = 40;
   std::uint64_t seed = 1;
   std::int64_t split_k = 1;
@@ -19,7 +19,10 @@ struct SweepRequest {
 };
 
 void sweep(const SweepRequest& request) {
-  std::vector<Layer> layers = suite_layers(request.suite, request.count, request.seed);
+  std::vector<Layer> layers;
+  for (const std::string& suite : request.suites) {
+    std::ranges::copy(suite_layers(suite, request.count, request.seed), std::back_inserter(layers));
+  }
   for (Layer& layer : layers) {
     layer.split_k = request.split_k;
     layer.k += request.odd_k ? 1 : 0;
@@ -50,7 +53,9 @@ int run(CLI::App& app, int count, char** arguments) {
   SweepRequest sweeping;
   CLI::App* command =
       app.add_subcommand("sweep", "Time many plans for each case")->callback([&] { sweep(sweeping); });
-  command->add_option("suite", sweeping.suite)->required()->check(CLI::IsMember({"grid", "other", "random"}));
+  std::vector<std::string> suites{"grid", "other", "random"};
+  for (const TypeSuite& suite : type_suites()) suites.push_back(suite.name);
+  command->add_option("suites", sweeping.suites)->required()->check(CLI::IsMember(suites));
   command->add_option("-o,--output", sweeping.output, "The timings to write")->required();
   command->add_option("--count", sweeping.count, "Random shapes")->check(CLI::PositiveNumber);
   command->add_option("--seed", sweeping.seed);

@@ -25,14 +25,15 @@ class IeeeStage {
   // Starts to fetch k to `end_k`, or kDepth of them; zeros fill the rest.
   __device__ __forceinline__ void start_fetch(std::byte* stage, std::int64_t k, std::int64_t end_k) const {
     const auto depth = static_cast<int>(min(end_k - k, std::int64_t{kDepth}));
+    const unsigned thread = fresh_thread_index();
     if (by_pieces_ && !is_narrow()) {
-      fetch_pieces<sizeof(Real), kPieces>(stage, k, depth);
+      fetch_pieces<sizeof(Real), kPieces>(stage, thread, k, depth);
     } else if (by_pieces_) {
-      fetch_pieces<sizeof(Real) / 2, 1>(stage, k, depth);
+      fetch_pieces<sizeof(Real) / 2, 1>(stage, thread, k, depth);
     } else if (lines_.k_major) {
-      fetch_elements<kDepth, kRows, true>(stage, k, depth);
+      fetch_elements<kDepth, kRows, true>(stage, thread, k, depth);
     } else {
-      fetch_elements<kRows, kDepth, false>(stage, k, depth);
+      fetch_elements<kRows, kDepth, false>(stage, thread, k, depth);
     }
   }
 
@@ -42,11 +43,12 @@ class IeeeStage {
   // lie.
   __device__ __forceinline__ void complete(std::byte* stage) const {
     if (!by_pieces_ || !is_narrow()) return;
+    const unsigned thread = fresh_thread_index();
     const auto widen_as = [&](DType dtype) {
-#pragma unroll 4
+#pragma unroll 2
       for (int piece = 0; piece < kPieces; ++piece) {
-        if (first_line() + piece * kLineStep >= rows_) break;
-        std::byte* target = piece_in(stage, piece);
+        if (first_line(thread) + piece * kLineStep >= rows_) break;
+        std::byte* target = piece_in(stage, thread, piece);
         const ushort4 bits = *reinterpret_cast<const ushort4*>(target);
         *reinterpret_cast<float4*>(target) = {arith::widen(bits.x, dtype), arith::widen(bits.y, dtype),
                                               arith::widen(bits.z, dtype), arith::widen(bits.w, dtype)};
@@ -66,43 +68,54 @@ class IeeeStage {
   }
   [[nodiscard]] __device__ __forceinline__ int source_bytes() const { return is_narrow() ? 2 : sizeof(Real); }
 
-  static __device__ __forceinline__ int first_line() {
-    return static_cast<int>(threadIdx.x / (kDepth / kPiece));
+  // The compiler would otherwise keep every way's addresses in registers that the sums need.
+  static __device__ __forceinline__ unsigned fresh_thread_index() {
+    auto thread = static_cast<int>(threadIdx.x);
+    ptx::compute_now(thread);
+    return thread;
   }
-  static __device__ __forceinline__ int first_element() {
-    return static_cast<int>(threadIdx.x * kPiece % kDepth);
+  static __device__ __forceinline__ int first_line(unsigned thread) {
+    return static_cast<int>(thread / (kDepth / kPiece));
   }
-  static __device__ __forceinline__ std::byte* piece_in(std::byte* stage, int piece) {
-    return stage + (first_line() + piece * kLineStep) * kPitchBytes + first_element() * sizeof(Real);
+  static __device__ __forceinline__ int first_element(unsigned thread) {
+    return static_cast<int>(thread * kPiece % kDepth);
+  }
+  static __device__ __forceinline__ std::byte* piece_in(std::byte* stage, unsigned thread, int piece) {
+    return stage + (first_line(thread) + piece * kLineStep) * kPitchBytes +
+           first_element(thread) * sizeof(Real);
   }
 
   template <int kSourceBytes, int kUnroll>
-  __device__ __forceinline__ void fetch_pieces(std::byte* stage, std::int64_t k, int depth) const {
-    const int bytes = kSourceBytes * max(0, min(depth - first_element(), kPiece));
-    const std::int64_t line_bytes = lines_.line_stride * kSourceBytes;
-    const void* source =
-        moved_by(tile_, first_line() * line_bytes + (bytes > 0 ? k + first_element() : 0) * kSourceBytes);
+  __device__ __forceinline__ void fetch_pieces(std::byte* stage, unsigned thread, std::int64_t k,
+                                               int depth) const {
+    const int bytes = kSourceBytes * max(0, min(depth - first_element(thread), kPiece));
+    std::int64_t line_bytes = lines_.line_stride * kSourceBytes;
+    ptx::compute_now(line_bytes);
+    const void* source = moved_by(
+        tile_, first_line(thread) * line_bytes + (bytes > 0 ? k + first_element(thread) : 0) * kSourceBytes);
 #pragma unroll kUnroll
     for (int piece = 0; piece < kPieces; ++piece, source = moved_by(source, kLineStep * line_bytes)) {
-      if (first_line() + piece * kLineStep < rows_) {
-        ptx::copy_async<kPiece * kSourceBytes>(ptx::shared_address(piece_in(stage, piece)), source, bytes);
+      if (first_line(thread) + piece * kLineStep < rows_) {
+        ptx::copy_async<kPiece * kSourceBytes>(ptx::shared_address(piece_in(stage, thread, piece)), source,
+                                               bytes);
       }
     }
   }
 
   // Neighbouring threads take neighbouring elements of a line in memory.
   template <int kLength, int kLines, bool kKMajor>
-  __device__ __forceinline__ void fetch_elements(std::byte* stage, std::int64_t k, int depth) const {
+  __device__ __forceinline__ void fetch_elements(std::byte* stage, unsigned thread, std::int64_t k,
+                                                 int depth) const {
     constexpr int kAlong = kLength < kThreads ? kLength : kThreads;
     constexpr int kStep = kThreads / kAlong;
     const std::int64_t line_bytes = lines_.line_stride * source_bytes();
-    const auto first = static_cast<int>(threadIdx.x / kAlong);
+    const auto first = static_cast<int>(thread / kAlong);
 #pragma unroll 1
-    for (auto element = static_cast<int>(threadIdx.x % kAlong); element < (kKMajor ? kLength : rows_);
+    for (auto element = static_cast<int>(thread % kAlong); element < (kKMajor ? kLength : rows_);
          element += kAlong) {
       const std::int64_t index = k * lines_.operand.k_stride + element * lines_.element_stride;
       const void* source = moved_by(tile_, index * source_bytes() + first * line_bytes);
-#pragma unroll 4
+#pragma unroll 2
       for (int line = first; line < (kKMajor ? rows_ : kLines);
            line += kStep, source = moved_by(source, kStep * line_bytes)) {
         const int column = kKMajor ? element : line;

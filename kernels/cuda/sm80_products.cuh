@@ -108,11 +108,11 @@ struct FmaProducts {
 
   template <bool kScalars>
   static __device__ __forceinline__ Piece read(const std::byte* address) {
-    if (!kScalars) return *reinterpret_cast<const Piece*>(address);
-    Piece piece;
+    Piece piece = *reinterpret_cast<const Piece*>(address);
 #pragma unroll
-    for (int k = 0; k < kPieceBytes / kBytes; ++k)
-      piece.values[k] = reinterpret_cast<const volatile Real*>(address)[k];
+    for (int k = 0; k < kPieceBytes / kBytes; ++k) {
+      if (kScalars) piece.values[k] = reinterpret_cast<const volatile Real*>(address)[k];
+    }
     return piece;
   }
 };

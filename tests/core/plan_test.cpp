@@ -1,8 +1,6 @@
 // Planning needs no GPU, only a description of one.
 #include "src/core/plan.hpp"
 
-#include <set>
-
 #include "kernels/cuda/schedule.hpp"
 #include "src/core/cost_model.hpp"
 #include "tests/support/gemm_testing.hpp"
@@ -21,7 +19,7 @@ Gpu hopper_slice() { return {"H100 MIG 1g", 90, 16, 233472, 400, {16, 8, 4, 0}};
 Gpu a10() { return {"A10", 86, 72, 102400, 600}; }
 
 GemmShape shape(std::int64_t m, std::int64_t n, std::int64_t k, std::int64_t split_k = 1) {
-  return {.m = m, .n = n, .k = k, .leaves = arith::cut_leaves(k, split_k), .bulk_stores = true};
+  return {.m = m, .n = n, .k = k, .leaves = arith::cut_leaves(k, split_k, 2), .bulk_stores = true};
 }
 
 GemmShape random_shape(std::mt19937_64& engine, int size_bits) {
@@ -31,9 +29,18 @@ GemmShape random_shape(std::mt19937_64& engine, int size_bits) {
   GemmShape drawn = shape(1, 1, size(), 1);
   drawn.m = size();
   drawn.n = size();
-  if (engine() % 2 == 0) drawn.leaves = arith::cut_leaves(drawn.k, std::int64_t{1} << engine() % 20);
-  drawn.a = static_cast<Layout>(engine() % 5 / 2);
-  drawn.b = static_cast<Layout>(engine() % 5 / 2);
+  drawn.family = engine() % 2 == 0 ? Family::half : static_cast<Family>(engine() % 6);
+  const bool splits = drawn.family != Family::int8 && engine() % 2 == 0;
+  drawn.leaves =
+      arith::cut_leaves(drawn.k, splits ? std::int64_t{1} << engine() % 20 : 1, drawn.input_bytes());
+  if (drawn.family == Family::half || cuda::is_ieee(drawn.family)) {
+    drawn.a = static_cast<Layout>(engine() % 5 / 2);
+    drawn.b = static_cast<Layout>(engine() % 5 / 2);
+  }
+  if (engine() % 4 == 0) {
+    drawn.products = 1 + static_cast<std::int64_t>(engine() % 16);
+    drawn.one_dense_product = false;
+  }
   return drawn;
 }
 
@@ -52,10 +59,10 @@ TEST(Plans, UseWgmmaOnlyOnHopperAndWhereTmaCanLoad) {
   Gpu blackwell = h200();
   blackwell.capability = 100;
   EXPECT_EQ(core::choose_plan(shape(64, 64, 64), h200(), 0).kernel, Kernel::wgmma);
-  EXPECT_EQ(core::choose_plan(scattered, h200(), 0).kernel, Kernel::mma_sync);
-  EXPECT_EQ(core::choose_plan(shape(1, 1, std::int64_t{1} << 31), h200(), 0).kernel, Kernel::mma_sync);
-  EXPECT_EQ(core::choose_plan(shape(64, 64, 64), blackwell, 0).kernel, Kernel::mma_sync);
-  EXPECT_EQ(core::choose_plan(shape(64, 64, 64), a10(), 0).kernel, Kernel::mma_sync);
+  EXPECT_EQ(core::choose_plan(scattered, h200(), 0).kernel, Kernel::portable);
+  EXPECT_EQ(core::choose_plan(shape(1, 1, std::int64_t{1} << 31), h200(), 0).kernel, Kernel::portable);
+  EXPECT_EQ(core::choose_plan(shape(64, 64, 64), blackwell, 0).kernel, Kernel::portable);
+  EXPECT_EQ(core::choose_plan(shape(64, 64, 64), a10(), 0).kernel, Kernel::portable);
 }
 
 void expect_runnable(const GemmShape& drawn, const Gpu& gpu, const GemmPlan& plan) {
@@ -64,13 +71,13 @@ void expect_runnable(const GemmShape& drawn, const Gpu& gpu, const GemmPlan& pla
   ASSERT_EQ(plan.parts, arith::ceil_div(drawn.leaves.count, plan.leaves_per_part));
   const bool wgmma = plan.kernel == Kernel::wgmma;
   const int in_registers =
-      wgmma ? cuda::kWgmmaTiles[plan.tile].register_levels : cuda::kMmaTiles[plan.tile].register_levels;
+      wgmma ? cuda::kWgmmaTiles[plan.tile].register_levels : cuda::kPortableTiles[plan.tile].register_levels;
   ASSERT_GE(in_registers + plan.staged_levels + plan.spilled_levels,
             arith::tree_levels(plan.leaves_per_part));
   if (wgmma) {
     ASSERT_LE(cuda::wgmma_shared_bytes(plan), gpu.shared_bytes_per_sm - 1024);
   } else {
-    ASSERT_LE(arith::ceil_div(plan.blocks, gpu.sms) * cuda::kMmaTiles[plan.tile].shared_bytes(),
+    ASSERT_LE(arith::ceil_div(plan.blocks, gpu.sms) * cuda::kPortableTiles[plan.tile].shared_bytes(),
               gpu.shared_bytes_per_sm);
   }
 }
@@ -80,6 +87,7 @@ TEST(Plans, ExistAndFitTheGpuForAnyShape) {
   for (int trial = 0; trial < 600; ++trial) {
     const GemmShape drawn = random_shape(engine, 18);
     for (const Gpu& gpu : {h200(), hopper_slice(), a10()}) {
+      if (drawn.family == Family::fp8 && !gpu.has_wgmma()) continue;
       int count = 0;
       core::for_each_candidate(drawn, gpu, core::kernel_for(drawn, gpu), [&](const GemmPlan& plan) {
         ++count;
@@ -95,13 +103,16 @@ TEST(Plans, FitAnyScratchFromTheMinimum) {
   for (int trial = 0; trial < 400; ++trial) {
     const GemmShape drawn = random_shape(engine, 18);
     for (const Gpu& gpu : {h200(), a10()}) {
-      const ScratchSize size = core::scratch_size(drawn, gpu);
-      ASSERT_LE(size.minimum_bytes, std::min(size.preferred_bytes, core::kDefaultScratchBytes)) << trial;
-      ASSERT_TRUE(drawn.leaves.count > 1 || size.preferred_bytes == 0) << trial;
-      for (const std::size_t bytes : {size.minimum_bytes, (size.minimum_bytes + size.preferred_bytes) / 2}) {
-        const std::size_t usable = bytes - std::min(bytes, core::kScratchAlignment);
-        ASSERT_LE(core::choose_plan(drawn, gpu, usable).scratch_bytes(drawn.m * drawn.n), usable) << trial;
-      }
+      if (drawn.family == Family::fp8 && !gpu.has_wgmma()) continue;
+      const auto bytes_given = [&](std::size_t available) {
+        return core::choose_plan(drawn, gpu, available).scratch_bytes(drawn.m * drawn.n);
+      };
+      const std::size_t least = bytes_given(0);
+      const std::size_t preferred = bytes_given(SIZE_MAX);
+      ASSERT_LE(least, std::min(preferred, core::usable_scratch_bytes(core::kDefaultScratchBytes))) << trial;
+      ASSERT_TRUE(drawn.leaves.count > 1 || preferred == 0) << trial;
+      for (const std::size_t bytes : {least, (least + preferred) / 2})
+        ASSERT_LE(bytes_given(bytes), bytes) << trial;
     }
   }
 }
@@ -142,22 +153,58 @@ TEST(PlanCache, ReturnsWhatWouldBeChosen) {
   }
 }
 
-TEST(Schedule, GivesEachTileAndPartOnce) {
-  for (const std::uint32_t down : {1, 7, 8, 9, 30}) {
-    for (const std::uint32_t across : {1, 2, 13}) {
-      for (const int parts : {1, 3}) {
-        GemmProblem problem;
-        problem.out.rows = std::int64_t{down} * 64 - 5;
-        problem.out.cols = std::int64_t{across} * 16;
-        const cuda::Schedule<std::uint32_t> schedule(
-            problem, {.rows = 32, .width = 16, .parts = parts, .cluster_down = 2});
-        std::set<std::array<std::uint32_t, 3>> seen;
-        for (std::uint32_t index = 0; index < schedule.total(); ++index) {
-          const cuda::Work work = schedule.work(index);
-          ASSERT_TRUE(work.down < down && work.across < across && std::cmp_less(work.part, parts));
-          ASSERT_TRUE(seen.insert({work.down, work.across, work.part}).second);
+// Counts how often each part of each output is covered, by blocks that take the work in turns.
+std::vector<int> coverage(const GemmProblem& problem, const GemmPlan& plan, std::uint32_t blocks) {
+  const cuda::Schedule<std::int64_t> schedule(problem, plan);
+  const Output& out = problem.out;
+  std::vector<int> counts(problem.products * plan.parts * out.rows * out.cols);
+  for (std::uint32_t block = 0; block < blocks; ++block) {
+    cuda::GroupCursor cursor;
+    cuda::Work<std::int64_t> work{};
+    for (std::uint32_t index = block; schedule.find(index, problem.groups, cursor, work); index += blocks) {
+      EXPECT_TRUE(work.row < work.row_end && work.col < work.col_end);
+      for (auto row = work.row; row < std::min(work.row + plan.rows * plan.cluster_down, work.row_end);
+           ++row) {
+        for (auto col = work.col; col < std::min(work.col + plan.width, work.col_end); ++col) {
+          ++counts.at(((work.product * plan.parts + work.part) * out.rows + row) * out.cols + col);
         }
-        EXPECT_EQ(seen.size(), down * across * parts);
+      }
+    }
+  }
+  return counts;
+}
+
+TEST(Schedule, GivesEachTileAndPartOnce) {
+  for (const int down : {1, 7, 8, 9, 30}) {
+    for (const int across : {1, 2, 13}) {
+      for (const auto& [parts, products] : {std::pair{1, 1}, {3, 1}, {1, 5}}) {
+        GemmProblem problem;
+        problem.out.rows = down * 4 - 1;
+        problem.out.cols = across * 3;
+        problem.products = products;
+        EXPECT_THAT(coverage(problem, {.rows = 2, .width = 3, .parts = parts, .cluster_down = 2}, 7),
+                    ::testing::Each(1));
+      }
+    }
+  }
+}
+
+TEST(Schedule, GivesEachRowToItsGroupWhateverTheEndsHold) {
+  const std::array ends{0, 5, 5, 2, 6, 45, -3, 46, 1000, 50};
+  const std::array kept_in_order{0, 0, 5, 5, 5, 6, 45, 45, 46, 60, 60};
+  GemmProblem problem;
+  problem.out.rows = 60;
+  problem.out.cols = 7;
+  problem.products = ends.size();
+  problem.groups = {ends.data(), 1};
+  for (const bool swap : {false, true}) {
+    for (const std::uint32_t blocks : {1, 3, 200}) {
+      const std::vector<int> counts =
+          coverage(swap ? problem.swapped() : problem, {.rows = 2, .width = 3}, blocks);
+      for (int i = 0; i < std::ssize(counts); ++i) {
+        const int group = i / (60 * 7);
+        const int row = swap ? i % 60 : i / 7 % 60;
+        ASSERT_EQ(counts[i], kept_in_order[group] <= row && row < kept_in_order[group + 1] ? 1 : 0) << i;
       }
     }
   }

@@ -1,6 +1,5 @@
 // Every plan of both GPU kernels gives the CPU's bits.
 #include "src/core/backend.hpp"
-#include "src/core/validate.hpp"
 #include "tests/support/gemm_testing.hpp"
 
 namespace repro::tests {
@@ -12,7 +11,9 @@ using cuda::Kernel;
 class GpuPlans : public OnGpu<GemmTest> {
  protected:
   // Runs about `most` of the candidates, evenly spread, on a GPU that seems to have `sms` (if not zero).
-  void expect_cpus_bits(const SampleSpec& spec, std::size_t most, int sms = 0) {
+  void expect_cpus_bits(const SampleSpec& given, std::size_t most, int sms = 0) {
+    if (!offers(given)) return;
+    const SampleSpec spec = pinned(given, arithmetic());
     const Sample sample(spec);
     const HostMatrix expected = cpu_result(sample, arithmetic());
     PlacedSample placed(sample, Device::cuda);
@@ -22,10 +23,11 @@ class GpuPlans : public OnGpu<GemmTest> {
       gpu.sms = sms;
       gpu.resident_clusters = {sms, sms / 2, sms / 4, sms / 8};
     }
-    const core::GemmShape shape = core::shape_of(
-        core::make_problem({placed.a(), placed.b(), placed.c(), placed.options()}, arithmetic()));
-    for (const Kernel kernel : {Kernel::wgmma, Kernel::mma_sync}) {
-      if (kernel == Kernel::wgmma && core::kernel_for(shape, gpu) != kernel) continue;
+    const core::GemmShape shape = placed.with_arguments([&](const auto&... views) {
+      return core::shape_of(core::GemmCall({views...}, placed.options(), arithmetic()).problem());
+    });
+    for (const Kernel kernel : {Kernel::wgmma, Kernel::portable}) {
+      if (kernel == Kernel::wgmma ? core::kernel_for(shape, gpu) != kernel : spec.is_fp8()) continue;
       std::vector<GemmPlan> plans;
       core::for_each_candidate(shape, gpu, kernel, [&](const GemmPlan& plan) { plans.push_back(plan); });
       ASSERT_FALSE(plans.empty()) << describe(spec);
@@ -35,8 +37,8 @@ class GpuPlans : public OnGpu<GemmTest> {
       for (const GemmPlan& plan : plans) {
         if (plan.scratch_bytes(spec.m * spec.n) >= kScratchBytes) continue;
         backend.tuning.plan = plan;
-        const bool bulk = (plan.swap ? shape.swapped() : shape).bulk_stores && plan.parts == 1 &&
-                          cuda::tile_takes_bulk_stores(plan);
+        const bool bulk =
+            (plan.swap ? shape.swapped() : shape).bulk_stores && cuda::tile_takes_bulk_stores(plan);
         bulk_plans += bulk ? 1 : 0;
         bulk_plans_with_staged_tree += bulk ? plan.staged_levels : 0;
         const ::testing::AssertionResult same = same_bits(placed.run(context()), expected);
@@ -51,7 +53,7 @@ class GpuPlans : public OnGpu<GemmTest> {
   int bulk_plans_with_staged_tree = 0;
 
  private:
-  static constexpr std::size_t kScratchBytes = 63 << 20;
+  static constexpr std::size_t kScratchBytes = 60 << 20;
   std::mt19937_64 engine_{1};
 };
 
@@ -123,10 +125,73 @@ TEST_F(GpuPlans, AgreeWithEverySplit) {
   }
 }
 
+TEST_F(GpuPlans, AgreeForEveryPairOfTypes) {
+  for (const Pairing& pairing : pairings()) {
+    for (const Storage storage : {Storage::rows, Storage::columns, Storage::misaligned_rows}) {
+      expect_cpus_bits(pairing.in({.m = 270, .n = 292, .k = 1111, .a = storage}), 150);
+    }
+    for (const DType output : pairing.outputs()) {
+      SampleSpec spec = pairing.in({.m = 300, .n = 296, .k = 200, .values = Values::special});
+      spec.output = output;
+      spec.bias = pairing.biases(output).back();
+      expect_cpus_bits(spec, 60, 4);
+    }
+    for (const int split_k : {2, 16}) {
+      expect_cpus_bits(
+          pairing.in({.m = 20, .n = 70, .k = 3000, .values = Values::spread, .split_k = split_k}), 60);
+      expect_cpus_bits(pairing.in({.m = 270, .n = 292, .k = 2100, .split_k = split_k}), 60, 8);
+    }
+  }
+}
+
+TEST_F(GpuPlans, AgreeForEveryPairOfScales) {
+  for (const Pairing& pairing : {Pairing{DType::e4m3, DType::e4m3}, Pairing{DType::i8, DType::i8}}) {
+    std::uint64_t seed = 0;
+    for (const auto& scale_a : pairing.scalings()) {
+      for (const auto& scale_b : pairing.scalings()) {
+        ++seed;
+        expect_cpus_bits({.m = seed % 3 == 0 ? 24 : 384,
+                          .n = seed % 2 == 0 ? 512 : 424,
+                          .k = 700,
+                          .input = pairing.a,
+                          .output = seed % 4 == 0 ? DType::bf16 : DType::f32,
+                          .split_k = seed % 5 == 0 ? 2 : 1,
+                          .seed = seed,
+                          .scale_a = scale_a,
+                          .scale_b = scale_b},
+                         120, seed % 3 == 1 ? 4 : 0);
+      }
+    }
+  }
+}
+
+TEST_F(GpuPlans, AgreeInEveryForm) {
+  std::uint64_t seed = 0;
+  for (const Pairing& pairing : pairings()) {
+    for (const Form form : kAllForms) {
+      SampleSpec spec = pairing.in({.m = is_grouped(form) ? 900 : 150,
+                                    .n = 264,
+                                    .k = 300,
+                                    .b = ++seed % 2 == 0 ? Storage::rows : Storage::columns,
+                                    .seed = seed,
+                                    .form = form,
+                                    .products = form == Form::dense ? 1 : 6});
+      const std::vector<DType> outputs = pairing.outputs();
+      spec.output = outputs[seed % outputs.size()];
+      if (form != Form::dense && !is_grouped(form)) spec.repeat_b = 1 + static_cast<int>(seed % 3);
+      if (spec.output != DType::i32) {
+        spec.bias = pairing.biases(spec.output).back();
+        spec.scale_a = spec.scale_b = pairing.scalings()[seed % pairing.scalings().size()];
+      }
+      expect_cpus_bits(spec, 50, seed % 2 == 0 ? 0 : 8);
+    }
+  }
+}
+
 // On a few SMs, a block takes many tiles in turn.
 TEST_F(GpuPlans, AgreeForRandomCalls) {
-  for (std::uint64_t seed = 0; seed < 200; ++seed) {
-    expect_cpus_bits(random_spec(seed, 700), 25, seed % 2 == 0 ? 0 : 4);
+  for (std::uint64_t seed = 0; seed < 400; ++seed) {
+    expect_cpus_bits(random_spec(seed, 500, arithmetic()), 20, seed % 2 == 0 ? 0 : 4);
   }
 }
 
@@ -147,7 +212,39 @@ INSTANTIATE_TEST_SUITE_P(
                    .b = Storage::rows},
         SampleSpec{.m = 9, .n = 50, .k = 1100, .input = DType::f16, .split_k = 8, .c = Storage::columns},
         SampleSpec{
-            .m = 70, .n = 50, .k = 300, .split_k = 2, .a = Storage::strided, .b = Storage::misaligned_rows}));
+            .m = 70, .n = 50, .k = 300, .split_k = 2, .a = Storage::strided, .b = Storage::misaligned_rows},
+        SampleSpec{.m = 300, .n = 264, .k = 136, .output = DType::bf16, .form = Form::grouped, .products = 5},
+        SampleSpec{.m = 140,
+                   .n = 150,
+                   .k = 700,
+                   .input = DType::e4m3,
+                   .split_k = 2,
+                   .b = Storage::rows,
+                   .scale_a = Scaling::block_1x128,
+                   .scale_b = Scaling::block_128x128},
+        SampleSpec{.m = 70,
+                   .n = 152,
+                   .k = 300,
+                   .input = DType::i8,
+                   .scale_a = Scaling::row,
+                   .form = Form::pointers,
+                   .products = 3},
+        SampleSpec{.m = 140,
+                   .n = 152,
+                   .k = 100,
+                   .input = DType::f32,
+                   .arithmetic = Arithmetic::hopper,
+                   .form = Form::strided,
+                   .products = 2},
+        SampleSpec{
+            .m = 140, .n = 150, .k = 301, .input = DType::f32, .a = Storage::columns, .input_b = DType::bf16},
+        SampleSpec{.m = 140,
+                   .n = 150,
+                   .k = 301,
+                   .input = DType::f64,
+                   .output = DType::f64,
+                   .split_k = 4,
+                   .b = Storage::rows}));
 
 TEST_P(GpuPlanSample, Agrees) { expect_cpus_bits(GetParam(), 24, GetParam().m > 100 ? 4 : 0); }
 

@@ -12,13 +12,14 @@ namespace {
 using support::check_cuda;
 using GpuRuntime = OnGpu<GemmTest>;
 
-// These take, in turn: one kernel, two kernels with parts, a tree in scratch, and the mma.sync kernel with
-// parts.
+// These take, in turn: one kernel, two kernels with parts, a tree in scratch, the mma.sync kernel with
+// parts, and packing.
 constexpr std::array kSpecs{
     SampleSpec{.m = 300, .n = 1024, .k = 512, .output = DType::bf16},
     SampleSpec{.m = 4, .n = 128, .k = 16384, .split_k = 16},
     SampleSpec{.m = 1100, .n = 1100, .k = 512, .split_k = 32},
     SampleSpec{.m = 4, .n = 128, .k = 4097, .split_k = 16, .a = Storage::misaligned_rows},
+    SampleSpec{.m = 70, .n = 300, .k = 500, .input = DType::i8, .b = Storage::rows},
 };
 
 TEST_F(GpuRuntime, AGraphReplaysWithTheSameBits) {
@@ -39,6 +40,32 @@ TEST_F(GpuRuntime, AGraphReplaysWithTheSameBits) {
       check_cuda(cudaGraphLaunch(graph.get(), stream.get()));
       ASSERT_TRUE(same_bits(placed.read_c(), expected)) << "replay " << replay << " of " << describe(spec);
     }
+  }
+}
+
+TEST_F(GpuRuntime, AGraphFollowsTheGroupsOfEachReplay) {
+  const support::Stream stream = support::make_stream();
+  const Context gpu = Context::cuda(stream.get());
+  Sample sample({.m = 500, .n = 264, .k = 200, .output = DType::bf16, .form = Form::grouped, .products = 4});
+  PlacedSample placed(sample, Device::cuda);
+  const support::Graph graph = support::capture(stream.get(), [&] { placed.call_gemm(gpu); });
+  using Ends = std::array<std::int32_t, 4>;
+  const auto set_ends = [&](const Ends& ends) {
+    for (int group = 0; group < 4; ++group)
+      sample.group_ends.set_bits(0, group, static_cast<std::uint32_t>(ends[group]));
+  };
+  // What the GPU is given, and what that stands for.
+  for (const auto& [given, meant] : {std::pair{Ends{1, 2, 3, 500}, Ends{1, 2, 3, 500}},
+                                     {{0, 0, 0, 0}, {0, 0, 0, 0}},
+                                     {{0, 333, 333, 401}, {0, 333, 333, 401}},
+                                     {{-7, 200, 100, INT32_MAX}, {0, 200, 200, 500}}}) {
+    set_ends(given);
+    placed.reset_group_ends();
+    placed.reset_c();
+    check_cuda(cudaGraphLaunch(graph.get(), stream.get()));
+    set_ends(meant);
+    EXPECT_TRUE(same_bits(placed.read_c(), cpu_result(sample, arithmetic())))
+        << ::testing::PrintToString(given);
   }
 }
 
@@ -145,14 +172,23 @@ TEST_F(GpuRuntime, AContextKeepsItsDeviceAndRestoresTheCallers) {
 
 TEST_F(GpuRuntime, ScratchOfAnySizeFromTheMinimumGivesTheSameBits) {
   bool met_a_minimum = false;
-  for (const SampleSpec& spec : {kSpecs[0], kSpecs[1], kSpecs[2], kSpecs[3],
-                                 SampleSpec{.m = 900, .n = 900, .k = 1024, .split_k = 64}}) {
+  for (const SampleSpec& spec :
+       {kSpecs[0], kSpecs[1], kSpecs[2], kSpecs[3], kSpecs[4],
+        SampleSpec{.m = 9, .n = 20, .k = 500, .input = DType::i8, .form = Form::pointers, .products = 6},
+        SampleSpec{.m = 30,
+                   .n = 10,
+                   .k = 500,
+                   .input = DType::i8,
+                   .a = Storage::columns,
+                   .b = Storage::rows,
+                   .form = Form::grouped,
+                   .products = 4},
+        SampleSpec{.m = 900, .n = 900, .k = 1024, .split_k = 64}}) {
     const Sample sample(spec);
     const HostMatrix expected = cpu_result(sample, arithmetic());
     PlacedSample placed(sample, Device::cuda);
-    const ScratchSize size =
-        gemm_scratch_size(context(), placed.a(), placed.b(), placed.c(), placed.options());
-    EXPECT_EQ(size.preferred_bytes > 0, spec.split_k > 1);
+    const ScratchSize size = placed.scratch_size(context());
+    EXPECT_EQ(size.preferred_bytes > 0, spec.split_k > 1 || spec.input == DType::i8);
     // Misaligned, full of NaN, and between guards.
     constexpr std::size_t kGuard = 1001;
     for (const std::size_t bytes :
