@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <vector>
 
 #include "src/core/gemm_types.hpp"
 
@@ -202,19 +203,26 @@ void GemmCall::check_arrays_on_host() const {
 
   const auto& [a, b, c, ends] = arguments_;
   if (a.pointers == nullptr && b.pointers == nullptr && c.pointers == nullptr) return;
-  // Comparing every pair of matrices would take longer than many products.
+  const auto placed = [](const char* name, ConstMatrixView view, const void* data) {
+    view.data = data;
+    return NamedView{name, view};
+  };
+  // Comparing every pair of matrices would take longer than many products. So each matrix of c is compared
+  // with its own inputs, and with the next matrix of c in memory.
   for (std::int64_t product = 0; product < problem_.products; ++product) {
     const GemmProblem one = problem_.at(product);
-    const auto placed = [](const char* name, ConstMatrixView view, const void* data) {
-      view.data = data;
-      return NamedView{name, view};
-    };
-    std::array<NamedView, kInputs> read = inputs_;
-    if (problem_.k > 0) {
-      read[kA] = placed("a matrix of a", a.first, one.a.data);
-      read[kB] = placed("a matrix of b", b.first, one.b.data);
-    }
-    kChecks.check_memory(placed("a matrix of c", c.first, one.out.c.data), read);
+    const NamedView written = placed("a matrix of c", c.first, one.out.c.data);
+    kChecks.check_memory(written, inputs_);
+    if (problem_.k == 0) continue;
+    kChecks.check_memory(written, std::array{placed("a matrix of a", a.first, one.a.data),
+                                             placed("a matrix of b", b.first, one.b.data)});
+  }
+  if (c.pointers == nullptr) return;
+  std::vector<const void*> ascending(c.pointers, c.pointers + c.count);
+  std::ranges::sort(ascending);
+  for (std::size_t next = 1; next < ascending.size(); ++next) {
+    kChecks.check_memory(placed("a matrix of c", c.first, ascending[next - 1]),
+                         std::array{placed("another", c.first, ascending[next])});
   }
 }
 

@@ -1,5 +1,7 @@
 #include "src/core/gemm_types.hpp"
 
+#include <set>
+
 #include "src/core/fail.hpp"
 
 namespace repro::core {
@@ -67,8 +69,12 @@ void check_output_type(DType a, DType b, DType c) {
 void check_bias_type(DType a, DType b, DType c, DType bias) {
   const DType accumulator = a == DType::f64 ? DType::f64 : DType::f32;
   if (bias == a || bias == b || bias == c || bias == accumulator) return;
-  refuse_types("the bias is ", name(bias), " but must be ", name(a), " as a is, ", name(c), " as c is, or ",
-               name(accumulator));
+  std::string choices;
+  for (const DType offered : std::set{a, b, c}) {
+    if (offered != accumulator) choices += concatenate(name(offered), " or ");
+  }
+  refuse_types("the bias is ", name(bias), " but must be ", choices, name(accumulator), " for ", name(a),
+               " times ", name(b), " into ", name(c));
 }
 
 void check_scale_type(const char* what, const std::optional<Scale>& scale, DType input) {

@@ -22,7 +22,9 @@ void gemv(const Context& context, const ConstMatrixView& a, const ConstVectorVie
       options.bias ? with_size("the bias", *options.bias, a.rows) : core::NamedView{};
 
   if (options.mode == Mode::exact) {
-    if (options.scale_a || options.scale_b) checks.refuse("exact mode takes no scales");
+    if (options.scale_a || options.scale_b) {
+      core::fail(Status::unsupported, "gemv: exact mode takes no scales; the nearest is ordered mode");
+    }
     core::ReduceCall rows("gemv", Terms::products, matrix, vector);
     rows.problem.out.alpha = options.alpha;
     rows.problem.out.beta = options.beta;

@@ -73,6 +73,7 @@ void ViewChecks::check_unusual_layout(const NamedView& named) const {
 
 void ViewChecks::check_output_layout(const NamedView& named) const {
   check_layout(named);
+  if (named.empty()) return;
   if (overlaps_itself(named.view)) refuse(describe_layout(named), ", so its elements overlap");
   if (may_overlap_each_other(named.view, named.count, named.batch_stride)) {
     refuse(describe_layout(named),
