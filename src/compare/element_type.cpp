@@ -17,9 +17,9 @@ struct Traits {
 // In the order of ElementType.
 constexpr auto kTraits = std::to_array<Traits>({
     {"bool", 1, "bool"},
-    {"i8", 1, "int8"},
+    {"i8", 1, "int8", DType::i8},
     {"i16", 2, "int16"},
-    {"i32", 4, "int32"},
+    {"i32", 4, "int32", DType::i32},
     {"i64", 8, "int64"},
     {"u8", 1, "uint8"},
     {"u16", 2, "uint16"},
@@ -29,8 +29,8 @@ constexpr auto kTraits = std::to_array<Traits>({
     {"bf16", 2, "bfloat16", DType::bf16},
     {"f32", 4, "float32", DType::f32},
     {"f64", 8, "float64", DType::f64},
-    {"e4m3", 1, "float8_e4m3fn"},
-    {"e5m2", 1, "float8_e5m2"},
+    {"e4m3", 1, "float8_e4m3fn", DType::e4m3},
+    {"e5m2", 1, "float8_e5m2", DType::e5m2},
     {"e4m3fnuz", 1, "float8_e4m3fnuz"},
     {"e5m2fnuz", 1, "float8_e5m2fnuz"},
     {"e8m0", 1, "float8_e8m0fnu"},

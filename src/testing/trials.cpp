@@ -7,7 +7,6 @@
 #include <map>
 #include <optional>
 
-#include "kernels/arith/formats.hpp"
 #include "src/compare/describe.hpp"
 #include "src/support/device_memory.hpp"
 #include "src/support/random_values.hpp"
@@ -20,7 +19,7 @@ using Bytes = std::vector<std::byte>;
 using Batch = std::vector<HostTensor>;
 using core::concatenate;
 
-// In every type, a NaN and a large finite number.
+// In every float type, a NaN and a large finite number.
 constexpr std::uint64_t kNanBits = ~std::uint64_t{0};
 constexpr std::uint64_t kLargeBits = 0x7B7B7B7B7B7B7B7B;
 
@@ -44,6 +43,20 @@ bool only_nans(const Bytes& elements, DType dtype) {
   return true;
 }
 
+// A float that is not finite, or whose half is subnormal, stays as it is.
+void halve(std::byte* element, DType dtype) {
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, element, size_of(dtype));
+  if (dtype == DType::i8 || dtype == DType::i32) {
+    bits = (dtype == DType::i8 ? static_cast<std::int8_t>(bits) : static_cast<std::int32_t>(bits)) / 2;
+  } else {
+    const std::uint64_t binade = support::bits_of(2, dtype) - support::bits_of(1, dtype);
+    const std::uint64_t magnitude = magnitude_bits(element, dtype);
+    if (magnitude >= 2 * binade && magnitude < support::bits_of(INFINITY, dtype)) bits -= binade;
+  }
+  std::memcpy(element, &bits, size_of(dtype));
+}
+
 // Inputs that change nearly any function's result, yet keep their signs and do not grow. Rotating alone would
 // leave a sum as it is, and halving alone an argmax.
 HostTensor rotated_and_halved(const ConstMatrixView& view) {
@@ -53,16 +66,7 @@ HostTensor rotated_and_halved(const ConstMatrixView& view) {
   for (auto row = bytes.begin(); row != bytes.end(); row += view.cols * size) {
     std::rotate(row, row + size, row + view.cols * size);
   }
-  const std::uint64_t infinity = support::bits_of(INFINITY, view.dtype);
-  const std::uint64_t binade = std::uint64_t{1} << arith::fraction_bits(view.dtype);
-  for (std::size_t at = 0; at < bytes.size(); at += size) {
-    const std::uint64_t magnitude = magnitude_bits(&bytes[at], view.dtype);
-    if (magnitude < 2 * binade || magnitude >= infinity) continue;
-    std::uint64_t bits = 0;
-    std::memcpy(&bits, &bytes[at], size);
-    bits -= binade;
-    std::memcpy(&bytes[at], &bits, size);
-  }
+  for (std::size_t at = 0; at < bytes.size(); at += size) halve(&bytes[at], view.dtype);
   return {bytes.data(), original.type(), original.shape()};
 }
 
@@ -210,15 +214,16 @@ void check_subject(const core::ViewChecks& checks, const FunctionUnderTest& subj
   if (!subject.function) checks.refuse("there is no function");
   if (subject.batch.empty()) checks.refuse("the batch has no input");
   const std::int64_t rows = subject.batch.front().rows;
+  const core::ViewChecks of_any_type{checks.operation, DType::i32};
   for (const ConstMatrixView& input : subject.batch) {
     const core::NamedView named("an input of the batch", input);
-    checks.check_layout(named);
+    of_any_type.check_layout(named);
     checks.check_pointer(named);
     if (named.empty()) checks.refuse(named.name, " is ", named.shape(), ", so there is nothing to try");
     if (input.rows != rows) checks.refuse("the batch has inputs of ", rows, " and ", input.rows, " rows");
   }
   for (const ConstMatrixView& input : subject.shared) {
-    checks.check_layout({"a shared input", input});
+    of_any_type.check_layout({"a shared input", input});
     checks.check_pointer({"a shared input", input});
   }
   if (subject.output_cols < 1) checks.refuse("output_cols is ", subject.output_cols, " but must be positive");

@@ -70,6 +70,23 @@ TEST_P(Checks, PassOnOurGemm) {
   EXPECT_THAT(all_checks(splitting_when([](const Operands&) { return false; })), ::testing::Each(Passes()));
 }
 
+TEST_P(Checks, TakeEightBitInputsButOnlyFloatOutputs) {
+  for (const DType dtype : {DType::i8, DType::e4m3, DType::e5m2}) {
+    if (dtype != DType::i8 && device() == Device::cuda) continue;  // Not every GPU has them.
+    HostMatrix x(dtype, 5, 256, Storage::rows);
+    HostMatrix w(dtype, 256, 4, Storage::columns);
+    x.fill(Values::normal, 1);
+    w.fill(1);  // A rotation alone would then change no sum of integers.
+    FunctionUnderTest product = splitting_when([](const Operands&) { return false; });
+    product.batch = {x.view()};
+    product.shared = {w.view()};
+    EXPECT_THAT(all_checks(product), ::testing::Each(Passes())) << name(dtype);
+    product.output_type = DType::i32;
+    EXPECT_THAT([&] { all_checks(product); },
+                fails_with(Status::unsupported, "the output is i32, but must be"));
+  }
+}
+
 TEST_P(Checks, PassOnOurSumsOfEveryType) {
   for (const DType dtype : {DType::f16, DType::bf16, DType::f32, DType::f64}) {
     for (const Mode mode : {Mode::ordered, Mode::exact}) {

@@ -94,6 +94,17 @@ TEST(Matchers, KeepTheirOwnCopyAndExplainAsDiffDoes) {
   }
 }
 
+TEST(HostTensor, TakesTheTypesThatOnlyProductsHave) {
+  const std::array<Float8E4M3, 2> floats{{{0x38}, {0x7E}}};
+  EXPECT_THAT(floats, BitEq({floats.data(), "e4m3", {2}}));
+  EXPECT_THAT(vector_view(&floats[1], 2, -1), BitEq({floats[1], floats[0]}));
+  EXPECT_THAT(Float8E5M2{0x38}, Not(BitEq(floats[0])));
+  const std::array<std::int32_t, 2> sums{-1, 70000};
+  EXPECT_THAT(vector_view(sums.data(), 2), BitEq(sums));
+  const std::int8_t small = -3;
+  EXPECT_THAT(row_major(&small, 1, 1), BitEq({&small, {1, 1}}));
+}
+
 TEST(HostTensor, RefusesWhatItCannotCopy) {
   const float value = 0;
   EXPECT_THAT([&] { return HostTensor(&value, {2, -1}); }, is_refused("impossible shape"));
@@ -235,6 +246,22 @@ TEST(Inputs, RefuseViewsThatDoNotFit) {
   EXPECT_THAT([&] { fill_order_sensitive(first, vector_view(&x[4], 3), 0); }, is_refused("1x4 but b is 3x1"));
   EXPECT_THAT([&] { fill_order_sensitive(first, vector_view(y.data(), 4), 0); },
               is_refused("f32 but b is f64"));
+}
+
+TEST(PublicReference, AndInputsRefuseTheTypesThatOnlyProductsHave) {
+  for (const DType dtype : {DType::e4m3, DType::e5m2, DType::i8, DType::i32}) {
+    HostMatrix narrow(dtype, 2, 2, Storage::rows);
+    HostMatrix wide(DType::f32, 2, 2, Storage::rows);
+    HostMatrix out = wide;
+    float total = 0;
+    const auto refused =
+        fails_with(Status::unsupported, std::string(name(dtype)) + ", but must be f16, bf16");
+    EXPECT_THAT([&] { reference::sum(first_row(narrow.view()), &total); }, refused);
+    EXPECT_THAT([&] { reference::gemm(wide.view(), narrow.view(), out.view()); }, refused);
+    EXPECT_THAT([&] { reference::gemm(wide.view(), wide.view(), narrow.view()); }, refused);
+    EXPECT_THAT([&] { fill_normal(narrow.view(), 1); }, refused);
+    EXPECT_THAT([&] { fill_order_sensitive(narrow.view(), 1); }, refused);
+  }
 }
 
 TEST(PublicReference, GivesKnownResultsInAnyFloatEnvironment) {

@@ -24,7 +24,8 @@ concept OneOf = (std::is_same_v<std::remove_cv_t<T>, Types> || ...);
 
 // Plain char is left out, so that text is not taken for a tensor.
 template <class T>
-concept Number = OneOf<T, float, double, Float16, BFloat16, __half, __nv_bfloat16> ||
+concept Number = OneOf<T, float, double, Float16, BFloat16, Float8E4M3, Float8E5M2> ||
+                 OneOf<T, __half, __nv_bfloat16, __nv_fp8_e4m3, __nv_fp8_e5m2> ||
                  (std::is_integral_v<T> && !OneOf<T, char>);
 
 template <Number T>
@@ -41,7 +42,8 @@ std::string type_name() {
 }  // namespace detail
 
 /// A copy of numbers in host memory, with their type and shape. The numbers may be float, double, the 16-bit
-/// types of repro or CUDA, integers or bool. Throws `Error` for a null pointer or an impossible shape.
+/// and 8-bit floats of repro or CUDA, integers or bool. Throws `Error` for a null pointer or an impossible
+/// shape.
 class HostTensor {
  public:
   /// One number, which has no axes.
