@@ -11,7 +11,7 @@ find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 # Programs take headers and static archives only, so that they run where the build's packages are missing.
 add_library(repro_support STATIC support/buffer.cpp support/golden.cpp support/host_matrix.cpp support/output_file.cpp
                                  support/random_values.cpp support/reduction_sample.cpp support/sample.cpp)
-target_sources(repro_support PRIVATE support/hash.cpp)
+target_sources(repro_support PRIVATE support/experts_sample.cpp support/hash.cpp)
 target_sources(repro_support PRIVATE support/device_memory_$<IF:$<BOOL:${REPRO_CUDA}>,cuda,no_cuda>.cpp)
 target_link_libraries(repro_support PUBLIC repro fmt::fmt-header-only)
 target_link_options(repro_support INTERFACE -static-libstdc++ -static-libgcc)

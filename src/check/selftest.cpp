@@ -23,16 +23,30 @@ bool report(const std::string& what, std::size_t cases, const std::vector<std::s
   return failures.empty();
 }
 
+// The cases that have this arithmetic, where the device has it.
 bool check_golden(Device device, const Context& context, Arithmetic arithmetic) {
+  const Arithmetic tensor_cores = arithmetic == Arithmetic::ampere ? arithmetic : Arithmetic::hopper;
+  std::size_t cases = 0;
   std::vector<std::string> failures;
-  for (support::GoldenCase golden : support::golden_cases()) {
-    golden.spec.arithmetic = arithmetic;
-    if (fingerprint_on(device, context, Sample(golden.spec)) != golden.fingerprint(arithmetic)) {
+  for (const support::GoldenCase& golden : support::golden_cases()) {
+    const support::SampleSpec spec = pinned(golden.spec, tensor_cores);
+    if (spec.arithmetic != arithmetic || !offers(context, spec)) continue;
+    ++cases;
+    if (fingerprint_on(device, context, Sample(spec)) != golden.fingerprint(tensor_cores)) {
+      failures.push_back(describe(spec));
+    }
+  }
+  return report(fmt::format("golden results of the {} arithmetic", name(arithmetic)), cases, failures);
+}
+
+bool check_golden_combines(Device device, const Context& context) {
+  std::vector<std::string> failures;
+  for (const support::GoldenCombine& golden : support::golden_combines()) {
+    if (support::ExpertsSample(golden.spec).run(context, device).fingerprint() != golden.fingerprint) {
       failures.push_back(describe(golden.spec));
     }
   }
-  return report(fmt::format("golden results of the {} arithmetic", name(arithmetic)),
-                support::golden_cases().size(), failures);
+  return report("golden results of combining experts", support::golden_combines().size(), failures);
 }
 
 bool check_golden_reductions(Device device, const Context& context) {
@@ -51,19 +65,35 @@ bool check_golden_reductions(Device device, const Context& context) {
   return report("golden results of reductions, ordered and exact", cases, failures);
 }
 
+bool check_all_golden(Device device, const Context& context) {
+  bool passed = true;
+  for (const Arithmetic arithmetic : {Arithmetic::hopper, Arithmetic::ampere}) {
+    if (device == Device::cpu || arithmetic == context.default_arithmetic(DType::bf16)) {
+      passed &= check_golden(device, context, arithmetic);
+    }
+  }
+  passed &= check_golden(device, context, Arithmetic::ieee);
+  passed &= check_golden(device, context, Arithmetic::integer);
+  passed &= check_golden_combines(device, context);
+  passed &= check_golden_reductions(device, context);
+  return passed;
+}
+
 // The golden products are small. These reach the tiles that real layers get.
-bool check_batch_sizes(const Context& gpu, const Context& cpu) {
-  Sample sample({.m = 2048, .n = 2048, .k = 512, .arithmetic = gpu.default_arithmetic(DType::bf16)});
+bool check_batch_sizes(const Context& gpu, const Context& cpu, const support::SampleSpec& spec) {
+  const Sample sample(pinned(spec, gpu.default_arithmetic(DType::bf16)));
   const support::HostMatrix expected = support::PlacedSample(sample, Device::cpu).run(cpu);
   support::PlacedSample placed(sample, Device::cuda);
-  const std::vector<std::int64_t> batch_sizes{1, 7, 16, 33, 64, 128, 257, 512, 1000, 2048};
+  const std::vector<std::int64_t> batch_sizes{1, 7, 16, 33, 64, 128, 257, 512, 1000, spec.m};
   std::vector<std::string> failures;
   for (const std::int64_t m : batch_sizes) {
     MatrixView a = placed.a();
     MatrixView c = placed.c();
+    GemmOptions options = placed.options();
     a.rows = c.rows = m;
+    if (options.scale_a) options.scale_a->factors.rows = m;
     placed.reset_c();
-    gemm(gpu, a, placed.b(), c, placed.options());
+    gemm(gpu, a, placed.b(), c, options);
     const support::HostMatrix actual = placed.read_c();
     bool same = true;
     for (std::int64_t row = 0; row < m; ++row) {
@@ -76,7 +106,33 @@ bool check_batch_sizes(const Context& gpu, const Context& cpu) {
     failed.m = m;
     failures.push_back(describe(failed));
   }
-  return report("batch sizes, from 1 to 2048, give the CPU's bits", batch_sizes.size(), failures);
+  return report(fmt::format("batch sizes, from 1 to {}, give the CPU's bits for {} ({})", spec.m,
+                            name(spec.input), name(sample.spec.arithmetic.value_or(Arithmetic::hopper))),
+                batch_sizes.size(), failures);
+}
+
+bool check_layers(const Context& gpu, const Context& cpu) {
+  using enum DType;
+  constexpr auto kFine = support::Values::fine_normal;
+  bool passed = true;
+  for (const support::SampleSpec& spec : std::initializer_list<support::SampleSpec>{
+           {2048, 2048, 512},
+           {.m = 1536, .n = 1536, .k = 128, .input = f32, .values = kFine, .arithmetic = Arithmetic::hopper},
+           {.m = 1536,
+            .n = 1536,
+            .k = 384,
+            .input = e4m3,
+            .scale_a = Scaling::block_1x128,
+            .scale_b = Scaling::block_128x128},
+           {1536, 1536, 384, i8, i32},
+           {1536, 1536, 128, f32, f32, kFine},
+           {1536, 1536, 128, f64, f64}}) {
+    if (offers(gpu, spec))
+      passed &= check_batch_sizes(gpu, cpu, spec);
+    else
+      fmt::print("  skipped: this GPU does not offer {}\n", name(spec.input));
+  }
+  return passed;
 }
 
 }  // namespace
@@ -86,19 +142,15 @@ bool selftest(std::optional<Device> only) {
   bool passed = true;
   if (only != Device::cuda) {
     fmt::print("{}\n", cpu.description());
-    for (const Arithmetic arithmetic : {Arithmetic::hopper, Arithmetic::ampere}) {
-      passed &= check_golden(Device::cpu, cpu, arithmetic);
-    }
-    passed &= check_golden_reductions(Device::cpu, cpu);
+    passed &= check_all_golden(Device::cpu, cpu);
   }
   bool tested_gpu = false;
   try {
     if (only != Device::cpu) {
       const Context gpu = Context::cuda();
       fmt::print("{}\n", gpu.description());
-      passed &= check_golden(Device::cuda, gpu, gpu.default_arithmetic(DType::bf16));
-      passed &= check_golden_reductions(Device::cuda, gpu);
-      passed &= check_batch_sizes(gpu, cpu);
+      passed &= check_all_golden(Device::cuda, gpu);
+      passed &= check_layers(gpu, cpu);
       tested_gpu = true;
     }
   } catch (const Error& error) {

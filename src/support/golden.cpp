@@ -5,7 +5,9 @@
 namespace repro::support {
 
 std::span<const GoldenCase> golden_cases() {
+  using enum Arithmetic;
   using enum DType;
+  using enum Scaling;
   using enum Storage;
   using enum Values;
   // clang-format off
@@ -33,8 +35,102 @@ std::span<const GoldenCase> golden_cases() {
       {{136, 70, 300, f16, f16, normal, 1, 0.125, 0, f16, columns, rows}, 0x19d11bdb8b3ce8cb, 0x02d8e1dd96ff13d1},
       {{67, 35, 301, bf16, f32, normal, 4, 1, 1, bf16, misaligned_rows, misaligned_rows, columns}, 0x3f866ae3c49abe15, 0x1d33025b161d3654},
       {{35, 67, 301, f16, f32, spread, 1, 1, 0, {}, strided, reversed, strided}, 0x7e8a051a892d8077, 0xcfcb865a9f794570},
+      // ieee
+      {{.m = 70, .n = 130, .k = 300, .input = f32, .output = f32, .values = fine_normal},
+       0xac155168b933c2e4},
+      {{.m = 1, .n = 200, .k = 1500, .input = f32, .output = f32, .values = spread, .split_k = 8},
+       0x84b80d44a142a6a0},
+      {{.m = 33, .n = 40, .k = 45, .input = f32, .output = f32, .values = tiny}, 0xce92bcf84c707ed7},
+      {{.m = 33, .n = 40, .k = 45, .input = f32, .output = bf16, .values = special, .alpha = 0.3,
+        .beta = -1.7, .bias = f32, .a = columns, .b = strided}, 0x63c08f23bb4e612c},
+      {{.m = 20, .n = 70, .k = 333, .input = f32, .output = f32, .values = fine_normal, .split_k = 4,
+        .input_b = bf16}, 0xec0f18a5f2a5a7c6},
+      {{.m = 20, .n = 70, .k = 333, .input = f16, .output = f32, .values = fine_normal, .bias = f16,
+        .input_b = f32}, 0x472ddbb699cd8ac6},
+      {{.m = 20, .n = 70, .k = 333, .input = bf16, .output = f32, .values = spread, .split_k = 2,
+        .arithmetic = ieee}, 0xd26415062ee3a3e0},
+      {{.m = 20, .n = 70, .k = 333, .input = f16, .output = f32, .arithmetic = ieee}, 0xdac3655661ff4222},
+      {{.m = 70, .n = 130, .k = 300, .input = f64, .output = f64}, 0xbe13d0beeba66613},
+      {{.m = 1, .n = 200, .k = 1501, .input = f64, .output = f64, .values = spread, .split_k = 16,
+        .alpha = 0.3, .beta = -1.7, .bias = f64}, 0x6d2d7c88743ab18a},
+      {{.m = 33, .n = 40, .k = 45, .input = f64, .output = f64, .values = tiny, .a = misaligned_columns,
+        .b = rows}, 0x9e003db141dc5488},
+      {{.m = 33, .n = 40, .k = 16, .input = f64, .output = f64, .values = any_bits}, 0xf86c9bcf2ee7fcc3},
+      {{.m = 33, .n = 40, .k = 45, .input = f64, .output = f64, .values = special}, 0x901fdfdfa1e2b79c},
+      // tf32
+      {{.m = 70, .n = 130, .k = 200, .input = f32, .output = f32, .values = fine_normal,
+        .arithmetic = hopper}, 0x4c03bf17a2d4583a, 0x2927ca1220e4fb7b},
+      {{.m = 9, .n = 65, .k = 515, .input = f32, .output = f32, .values = spread, .split_k = 8, .a = columns,
+        .b = rows, .arithmetic = hopper}, 0x0a725ffef58faf63, 0xc227fb57a8ca8427},
+      {{.m = 40, .n = 40, .k = 40, .input = f32, .output = f32, .values = tiny, .arithmetic = hopper},
+       0x444ad7f9a065af0c, 0xcfe2b0bc16159252},
+      {{.m = 40, .n = 40, .k = 50, .input = f32, .output = f32, .values = special, .arithmetic = hopper},
+       0x6e7aa8857477e05b, 0x1709986f5f605d93},
+      {{.m = 64, .n = 64, .k = 16, .input = f32, .output = f32, .values = any_bits, .arithmetic = hopper},
+       0x8c9e14669fff7878, 0x850efa46bfe7733b},
+      // i8
+      {{.m = 70, .n = 130, .k = 1000, .input = i8, .output = i32, .values = any_bits}, 0xc97320f5fd9d2875},
+      {{.m = 3, .n = 40, .k = 131071, .input = i8, .output = i32, .values = near_two}, 0x1673fe7f03663c9e},
+      {{.m = 33, .n = 65, .k = 5000, .input = i8, .output = f32, .values = near_two, .scale_a = row,
+        .scale_b = row}, 0x3c1df96937d4fec8},
+      {{.m = 33, .n = 65, .k = 300, .input = i8, .output = bf16, .alpha = 0.3, .beta = -1.7, .bias = f32,
+        .a = columns, .b = misaligned_rows, .scale_a = tensor, .scale_b = row}, 0x676c20c3da465957},
+      // 8-bit floats
+      {{.m = 70, .n = 130, .k = 300, .input = e4m3, .output = f32}, 0xe67ae5829f4388fd},
+      {{.m = 9, .n = 65, .k = 1100, .input = e5m2, .output = f32, .values = spread, .split_k = 4},
+       0x9f67a1c59978fbb5},
+      {{.m = 40, .n = 40, .k = 64, .input = e4m3, .output = f32, .values = tiny, .input_b = e5m2},
+       0xd2f97fd1fd888cf0},
+      {{.m = 40, .n = 40, .k = 50, .input = e5m2, .output = f32, .values = special, .input_b = e4m3},
+       0x9447267ee8f3e153},
+      {{.m = 64, .n = 64, .k = 32, .input = e4m3, .output = f32, .values = any_bits}, 0xe6579710aa9fd65a},
+      {{.m = 20, .n = 70, .k = 300, .input = e4m3, .output = f32, .scale_a = tensor, .scale_b = tensor},
+       0xc38ac97e9c0bbe0d},
+      {{.m = 20, .n = 70, .k = 300, .input = e4m3, .output = bf16, .bias = bf16, .a = columns, .b = rows,
+        .scale_a = row, .scale_b = row}, 0x52ac9f9290519d60},
+      {{.m = 20, .n = 140, .k = 600, .input = e4m3, .output = f32, .scale_a = block_1x128,
+        .scale_b = block_128x128, .scales = packed_columns}, 0x6ef7bce583fed8cc},
+      {{.m = 140, .n = 20, .k = 600, .input = e4m3, .output = f32, .split_k = 2, .scale_a = block_128x128,
+        .scale_b = block_1x128}, 0x15f4c305d3d1f4dc},
+      {{.m = 20, .n = 40, .k = 300, .input = e5m2, .output = f32, .scale_a = row, .scale_b = block_1x128,
+        .scale_values = tiny}, 0x1aadc8556ac1f87d},
+      // batches and groups
+      {{.m = 9, .n = 40, .k = 130, .input = bf16, .output = f32, .bias = f32, .form = Form::strided,
+        .products = 6, .repeat_b = 3}, 0xa6a4876ba0c53984, 0x1af54f5a43089472},
+      {{.m = 9, .n = 40, .k = 64, .input = f16, .output = f32, .b = rows, .form = Form::interleaved, .products = 8,
+        .repeat_b = 4}, 0xa07c9351b5d3d909, 0x0e4544fbd1463608},
+      {{.m = 9, .n = 40, .k = 130, .input = bf16, .output = f32, .split_k = 2, .beta = 1, .form = Form::pointers,
+        .products = 5}, 0xe035e1f27c2f0248, 0x5714c752fd0dcb2d},
+      {{.m = 9, .n = 40, .k = 130, .input = f32, .output = f32, .values = fine_normal, .form = Form::mixed,
+        .products = 4, .repeat_a = 4}, 0x4f80c6cc4190c8d7},
+      {{.m = 9, .n = 40, .k = 130, .input = f64, .output = f64, .form = Form::strided, .products = 3},
+       0x7b9ff5689e279a6e},
+      {{.m = 9, .n = 40, .k = 130, .input = i8, .output = i32, .form = Form::pointers, .products = 3},
+       0x85e00dc81a72257a},
+      {{.m = 9, .n = 40, .k = 300, .input = e4m3, .output = f32, .scale_a = row, .scale_b = tensor,
+        .form = Form::interleaved, .products = 4}, 0x37a26c7099ce6a9f},
+      {{.m = 200, .n = 40, .k = 130, .input = bf16, .output = f32, .bias = bf16, .form = Form::grouped,
+        .products = 9}, 0x74dddff4b7c2bcc3, 0x94a74e9670b3afce},
+      {{.m = 200, .n = 40, .k = 300, .input = e4m3, .output = f32, .scale_a = block_1x128,
+        .scale_b = block_128x128, .form = Form::grouped, .products = 9}, 0x13fe2c51d6cb1f0f},
+      {{.m = 100, .n = 40, .k = 130, .input = f32, .output = f32, .values = fine_normal,
+        .arithmetic = hopper, .form = Form::grouped_pointers, .products = 5},
+       0xf002d253afbf1fde, 0x26ce0263a13bed64},
   });
   // clang-format on
+  return kCases;
+}
+
+std::span<const GoldenCombine> golden_combines() {
+  using enum DType;
+  using enum Storage;
+  using enum Values;
+  static constexpr std::array kCases = std::to_array<GoldenCombine>({
+      {{33, 8, 520, bf16, f32, f32}, 0x0a0fdee6426d019d},
+      {{33, 8, 264, bf16, bf16, bf16, spread}, 0x1782b0f0d2ffa351},
+      {{5, 6, 77, f16, f32, f16, special, misaligned_rows}, 0xd14fbec368fd278f},
+      {{20, 2, 130, f32, f32, f32, tiny, columns}, 0x224ee321284b4825},
+  });
   return kCases;
 }
 

@@ -6,22 +6,31 @@
 #include <utility>
 #include <vector>
 
+#include "src/support/experts_sample.hpp"
 #include "src/support/reduction_sample.hpp"
 #include "src/support/sample.hpp"
 
 namespace repro::support {
 
+// To run one, take `pinned(spec, tensor_cores)`.
 struct GoldenCase {
   SampleSpec spec;
   std::uint64_t hopper;
-  std::uint64_t ampere;
+  std::optional<std::uint64_t> ampere = std::nullopt;  // not where the tensor cores make no difference
 
-  [[nodiscard]] std::uint64_t fingerprint(Arithmetic arithmetic) const {
-    return arithmetic == Arithmetic::hopper ? hopper : ampere;
+  [[nodiscard]] std::uint64_t fingerprint(Arithmetic tensor_cores) const {
+    return tensor_cores == Arithmetic::ampere ? ampere.value_or(hopper) : hopper;
   }
 };
 
 std::span<const GoldenCase> golden_cases();
+
+struct GoldenCombine {
+  ExpertsSpec spec;
+  std::uint64_t fingerprint;
+};
+
+std::span<const GoldenCombine> golden_combines();
 
 struct GoldenReduction {
   ReductionSpec spec;

@@ -77,6 +77,11 @@ SampleSpec pinned(SampleSpec spec, Arithmetic tensor_cores) {
   return spec;
 }
 
+bool offers(const Context& context, const SampleSpec& spec) {
+  const std::string device = context.description();
+  return !spec.is_fp8() || device.starts_with("CPU (") || device.find("(sm_90,") != std::string::npos;
+}
+
 std::string describe(const SampleSpec& spec) {
   std::string text = fmt::format("{}x{}x{} {} to {}, {} values", spec.m, spec.n, spec.k, name(spec.input),
                                  name(spec.output), name(spec.values));

@@ -56,6 +56,9 @@ struct SampleSpec {
 // `ampere` that it names, so one spec describes tf32 for every device.
 SampleSpec pinned(SampleSpec spec, Arithmetic tensor_cores);
 
+// False for 8-bit floats on a GPU that is not sm_90.
+bool offers(const Context& context, const SampleSpec& spec);
+
 std::string describe(const SampleSpec& spec);
 
 struct Sample {

@@ -10,7 +10,8 @@ REPRO_RUN_ON_EACH_DEVICE(GemmResults);
 
 TEST_P(GemmResults, MatchTheGoldenFingerprints) {
   for (const support::GoldenCase& golden : support::golden_cases()) {
-    EXPECT_EQ(run(Sample(golden.spec)).fingerprint(), golden.fingerprint(arithmetic()))
+    if (!offers(golden.spec)) continue;
+    EXPECT_EQ(run(Sample(pinned(golden.spec, arithmetic()))).fingerprint(), golden.fingerprint(arithmetic()))
         << describe(golden.spec);
   }
 }
@@ -83,7 +84,10 @@ TEST_P(GemmResults, HoldForEveryEpilogue) {
 }
 
 TEST_P(GemmResults, HoldForRandomCalls) {
-  for (std::uint64_t seed = 0; seed < 400; ++seed) expect_models_bits(random_spec(seed, 150));
+  for (std::uint64_t seed = 0; seed < 400; ++seed) {
+    const SampleSpec spec = random_spec(seed, 150, arithmetic());
+    if (offers(spec)) expect_models_bits(spec);
+  }
 }
 
 TEST_P(GemmResults, TakeInputsThatRepeatARow) {

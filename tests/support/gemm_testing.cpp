@@ -79,6 +79,12 @@ HostMatrix model_result(const Sample& sample, Arithmetic tensor_cores) {
   return c;
 }
 
+HostMatrix model_result(const ExpertsSample& sample) {
+  HostMatrix out = sample.out;
+  reference::combine_experts(sample.outputs.view(), sample.rows.view(), sample.weights.view(), out.view());
+  return out;
+}
+
 HostMatrix cpu_result(const Sample& sample, Arithmetic tensor_cores) {
   static const Context cpu = Context::cpu();
   const PlacedSample placed(sample, Device::cpu);
@@ -137,11 +143,6 @@ SampleSpec random_spec(std::uint64_t seed, std::int64_t max_size, Arithmetic ten
     if (below(3) == 0) *repeat = std::gcd(spec.products, pick(std::array{2, 3, 12}));
   }
   return spec;
-}
-
-bool GemmTest::offers(const SampleSpec& spec) const {
-  return !spec.is_fp8() || device() == Device::cpu ||
-         context().description().find("(sm_90,") != std::string::npos;
 }
 
 std::vector<Pairing> GemmTest::pairings() const {

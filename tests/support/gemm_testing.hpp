@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "src/support/experts_sample.hpp"
 #include "src/support/sample.hpp"
 #include "tests/support/device_testing.hpp"
 
@@ -13,6 +14,8 @@ inline void PrintTo(const SampleSpec& spec, std::ostream* out) { *out << describ
 
 namespace repro::tests {
 
+using support::ExpertsSample;
+using support::ExpertsSpec;
 using support::Form;
 using support::PlacedSample;
 using support::Sample;
@@ -50,6 +53,8 @@ std::vector<Pairing> all_pairings(Arithmetic tensor_cores);
 // The result by the plain model in reference/, in the arithmetic of `pinned(sample.spec, tensor_cores)`.
 HostMatrix model_result(const Sample& sample, Arithmetic tensor_cores);
 
+HostMatrix model_result(const ExpertsSample& sample);
+
 // The result by the library's CPU path, for sizes that the model would take too long over.
 HostMatrix cpu_result(const Sample& sample, Arithmetic tensor_cores);
 
@@ -62,8 +67,7 @@ class GemmTest : public DeviceTest {
   [[nodiscard]] HostMatrix run(const Sample& sample) const {
     return PlacedSample(sample, device()).run(context());
   }
-  // False for 8-bit floats on a GPU that is not sm_90.
-  [[nodiscard]] bool offers(const SampleSpec& spec) const;
+  [[nodiscard]] bool offers(const SampleSpec& spec) const { return support::offers(context(), spec); }
   // Those that the device offers.
   [[nodiscard]] std::vector<Pairing> pairings() const;
   void expect_models_bits(const Sample& sample) const;

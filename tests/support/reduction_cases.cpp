@@ -6,6 +6,7 @@
 #include "reference/formats.hpp"
 #include "reference/ordered_model.hpp"
 #include "reference/ordered_tree.hpp"
+#include "tests/support/gemm_testing.hpp"
 
 namespace repro::tests {
 namespace {
@@ -40,16 +41,19 @@ std::uint64_t expected_element(const ReductionSample& sample, std::int64_t index
 
 bool is_offered(const ReductionSpec& spec, Mode mode) {
   if (spec.operation != Reduction::gemv || mode == Mode::exact) return true;
-  const auto fits = [&](DType dtype) { return dtype == spec.input || dtype == DType::f32; };
-  return size_of(spec.input) == 2 && fits(spec.output) && fits(spec.bias.value_or(DType::f32));
+  const Pairing pairing{spec.input, spec.input};
+  return std::ranges::count(pairing.outputs(), spec.output) > 0 &&
+         std::ranges::count(pairing.biases(spec.output), spec.bias) > 0;
 }
 
 HostMatrix expected_result(const ReductionSample& sample, Mode mode, Arithmetic arithmetic) {
   const ReductionSpec& spec = sample.spec;
   HostMatrix out = sample.out;
   if (spec.operation == Reduction::gemv && mode == Mode::ordered) {
-    GemmOptions options{
-        .arithmetic = arithmetic, .split_k = spec.split_k, .alpha = spec.alpha, .beta = spec.beta};
+    GemmOptions options{.arithmetic = size_of(spec.input) == 2 ? arithmetic : Arithmetic::ieee,
+                        .split_k = spec.split_k,
+                        .alpha = spec.alpha,
+                        .beta = spec.beta};
     if (spec.bias) options.bias = support::first_row(sample.bias.view());
     reference::ordered_gemm(sample.y.view(), sample.x.view().transposed(), out.view(), options);
     return out;
