@@ -16,9 +16,13 @@ struct ComputeRequest {
   int threads = 0;
   std::optional<DType> output_dtype;
   GemmOptions options;
+  // Unset, a scale's shape decides its kind.
+  std::optional<Scaling> scaling_a;
+  std::optional<Scaling> scaling_b;
 };
 
-// Reads `a` (M x K), `b` (N x K) and perhaps `bias` (N), and writes `out` (M x N).
+// Reads `a` (M x K), `b` (N x K) and perhaps `bias`, `scale_a`, `scale_b` and `group_ends`, and writes `out`
+// (M x N). a and b may be batches.
 void compute_gemm(const ComputeRequest& request);
 
 // Each reads `x` (and `y`, of the same shape) in row-major order, and writes `out`, of shape [1].

@@ -2,6 +2,7 @@
 #include "src/check/diff.hpp"
 #include "src/check/record.hpp"
 #include "src/check/run.hpp"
+#include "src/check/scale_shapes.hpp"
 #include "src/check/selftest.hpp"
 #include "src/support/command_line.hpp"
 
@@ -17,8 +18,11 @@ struct FlagHelp {
 };
 
 constexpr FlagHelp kGemmHelp{
-    "Default: ordered. gemm has no exact mode yet", "Default: the GPU's own, or hopper on the CPU",
-    "Leaves to cut K into, a power of two. Default: 1", "The inputs' type (the default) or f32"};
+    "Default: ordered. gemm has no exact mode yet",
+    "Default: ieee with f32 or f64, integer for i8, else the GPU's own, or hopper on the CPU. "
+    "With f32 inputs, hopper and ampere mean tf32",
+    "Leaves to cut K into, a power of two. Default: 1",
+    "Default: the inputs' type; i32 for plain i8; f32 for other 8-bit or mixed inputs"};
 constexpr FlagHelp kReductionHelp{"Default: ordered", "No effect: every device gives the same bits",
                                   "Must be 1 in ordered mode, and has no effect in exact mode",
                                   "Default: the input's type"};
@@ -31,7 +35,7 @@ struct Operation {
   void (*compute)(const ComputeRequest&);
 };
 
-void add_operation(CLI::App& compute, const Operation& operation, ComputeRequest& request) {
+CLI::App& add_operation(CLI::App& compute, const Operation& operation, ComputeRequest& request) {
   using support::add_choice;
   CLI::App& command = *compute.add_subcommand(operation.name, operation.description);
   command.add_option("input", request.input, fmt::format("A safetensors file with {}", operation.tensors))
@@ -40,24 +44,45 @@ void add_operation(CLI::App& compute, const Operation& operation, ComputeRequest
   add_choice<Mode, Mode>(command, "--mode", request.options.mode,
                          {{"ordered", Mode::ordered}, {"exact", Mode::exact}}, operation.help.mode);
   support::add_device(command, request.device, "Default: cpu");
-  add_choice<std::optional<Arithmetic>, Arithmetic>(
-      command, "--arithmetic", request.options.arithmetic,
-      {{"hopper", Arithmetic::hopper}, {"ampere", Arithmetic::ampere}}, operation.help.arithmetic);
+  add_choice<std::optional<Arithmetic>, Arithmetic>(command, "--arithmetic", request.options.arithmetic,
+                                                    {{"hopper", Arithmetic::hopper},
+                                                     {"ampere", Arithmetic::ampere},
+                                                     {"ieee", Arithmetic::ieee},
+                                                     {"integer", Arithmetic::integer}},
+                                                    operation.help.arithmetic);
   command.add_option("--split-k", request.options.split_k, operation.help.split_k);
-  add_choice<std::optional<DType>, DType>(
-      command, "--out-dtype", request.output_dtype,
-      {{"bf16", DType::bf16}, {"f16", DType::f16}, {"f32", DType::f32}, {"f64", DType::f64}},
-      operation.help.output_dtype);
+  add_choice<std::optional<DType>, DType>(command, "--out-dtype", request.output_dtype,
+                                          {{"bf16", DType::bf16},
+                                           {"f16", DType::f16},
+                                           {"f32", DType::f32},
+                                           {"f64", DType::f64},
+                                           {"i32", DType::i32}},
+                                          operation.help.output_dtype);
   support::add_threads(command, request.threads);
   command.callback([&request, run = operation.compute] { run(request); });
+  return command;
+}
+
+void add_scaling(CLI::App& command, const std::string& operand, std::optional<Scaling>& kind) {
+  std::vector<std::pair<std::string, Scaling>> choices;
+  choices.reserve(kScalingFlags.size());
+  for (const std::string_view flag : kScalingFlags)
+    choices.emplace_back(flag, static_cast<Scaling>(choices.size()));
+  support::add_choice(
+      command, "--scale-" + operand, kind, choices,
+      fmt::format("What one factor of scale_{} covers. Default: what its shape says", operand));
 }
 
 void add_compute(CLI::App& app, ComputeRequest& request) {
   CLI::App& compute = *app.add_subcommand("compute", "Run one operation on the tensors in a file");
-  add_operation(compute,
-                {"gemm", "out (M x N) = a (M x K) times b (N x K) transposed, plus bias (N) if present",
-                 "a, b and perhaps bias", kGemmHelp, compute_gemm},
-                request);
+  CLI::App& gemm =
+      add_operation(compute,
+                    {"gemm", "out (M x N) = a (M x K) times b (N x K) transposed, plus bias (N) if present",
+                     "a and b, which may be batches, and perhaps bias, scale_a, scale_b and group_ends",
+                     kGemmHelp, compute_gemm},
+                    request);
+  add_scaling(gemm, "a", request.scaling_a);
+  add_scaling(gemm, "b", request.scaling_b);
   add_operation(compute, {"sum", "out (1) = the sum of all of x", "x", kReductionHelp, compute_sum}, request);
   add_operation(
       compute,

@@ -5,10 +5,11 @@
 #include "reference/formats.hpp"
 #include "reference/ordered_model.hpp"
 #include "reference/ordered_tree.hpp"
+#include "repro/testing/host_tensor.hpp"
 #include "src/dumps/safetensors.hpp"
 #include "src/dumps/safetensors_writer.hpp"
-#include "tests/support/device_testing.hpp"
 #include "tests/support/files.hpp"
+#include "tests/support/gemm_testing.hpp"
 
 namespace repro::tests {
 namespace {
@@ -20,6 +21,7 @@ struct Stored {
   DType dtype;
   std::vector<std::int64_t> shape;
   std::vector<std::byte> bytes = {};
+  std::optional<compare::ElementType> in_file = std::nullopt;  // a type of the same size that repro lacks
 
   [[nodiscard]] MatrixView view() { return row_major(bytes.data(), dtype, shape.front(), shape.back()); }
   [[nodiscard]] std::vector<double> values() const {
@@ -27,22 +29,35 @@ struct Stored {
   }
 };
 
-class Compute : public OnEachDevice<DeviceTest> {
+// The elements of all the matrices, row by row or column by column.
+Stored stored(const std::string& name, const HostMatrix& matrices, const std::vector<std::int64_t>& shape,
+              bool by_columns = false) {
+  Stored tensor{name, matrices.view().dtype, shape};
+  for (std::int64_t matrix = 0; matrix < matrices.count(); ++matrix) {
+    const HostTensor dense(by_columns ? matrices.view(matrix).transposed() : matrices.view(matrix));
+    tensor.bytes.insert(tensor.bytes.end(), dense.bytes().begin(), dense.bytes().end());
+  }
+  return tensor;
+}
+
+class Compute : public OnEachDevice<GemmTest> {
  protected:
   void write_input(std::vector<Stored> described) {
     tensors = std::move(described);
     std::vector<dumps::Tensor> entries;
     for (Stored& tensor : tensors) {
+      const bool given = !tensor.bytes.empty();
       support::RandomValues random(Values::spread, tensor.dtype, entries.size());
       std::int64_t count = 1;
       for (const std::int64_t size : tensor.shape) count *= size;
       const int size = size_of(tensor.dtype);
       tensor.bytes.resize(count * size);
-      for (std::int64_t i = 0; i < count; ++i) {
+      for (std::int64_t i = 0; i < count && !given; ++i) {
         const std::uint64_t bits = random.next();
         std::memcpy(&tensor.bytes[i * size], &bits, size);
       }
-      entries.push_back({tensor.name, compare::element_type_of(tensor.dtype), tensor.shape, tensor.bytes});
+      entries.push_back({tensor.name, tensor.in_file.value_or(compare::element_type_of(tensor.dtype)),
+                         tensor.shape, tensor.bytes});
     }
     dumps::write_safetensors(input, entries);
   }
@@ -62,6 +77,30 @@ class Compute : public OnEachDevice<DeviceTest> {
     options.arithmetic = options.arithmetic.value_or(arithmetic());
     reference::ordered_gemm(tensors[0].view(), tensors[1].view().transposed(), expected.view(), options);
     expect_output(expected);
+  }
+
+  // Writes a sample, with scales of these shapes. Returns what the program printed.
+  std::string expect_sample(const SampleSpec& spec, const std::vector<std::string>& flags = {},
+                            const std::vector<std::int64_t>& scale_a = {},
+                            const std::vector<std::int64_t>& scale_b = {}) {
+    Sample sample(spec);
+    const auto shape = [](const HostMatrix& stack, std::vector<std::int64_t> sizes) {
+      if (stack.count() > 1) sizes.insert(sizes.begin(), stack.count());
+      return sizes;
+    };
+    std::vector<Stored> all{stored("a", sample.a, shape(sample.a, {spec.m, spec.k})),
+                            stored("b", sample.b, shape(sample.b, {spec.n, spec.k}), true)};
+    if (spec.bias) all.push_back(stored("bias", sample.bias, {sample.bias.view().rows, spec.n}));
+    if (spec.scale_a) all.push_back(stored("scale_a", sample.scale_a, scale_a));
+    if (spec.scale_b) all.push_back(stored("scale_b", sample.scale_b, scale_b));
+    if (is_grouped(spec.form)) all.push_back(stored("group_ends", sample.group_ends, {spec.products}));
+    write_input(all);
+    const Outcome outcome = compute(flags);
+    EXPECT_EQ(outcome.status, 0) << outcome.output;
+    sample.c.fill(0);
+    SCOPED_TRACE(describe(spec));
+    expect_output(stored("out", model_result(sample, arithmetic()), shape(sample.c, {spec.m, spec.n})));
+    return outcome.output;
   }
 
   // Returns what the program printed.
@@ -107,6 +146,98 @@ TEST_P(Compute, WritesTheModelsBits) {
     expect_models_output({"--arithmetic", "ampere", "--out-dtype", "f32"}, DType::f32,
                          {.arithmetic = Arithmetic::ampere});
   }
+}
+
+TEST_P(Compute, MultipliesEveryTypeIntoItsUsualOutput) {
+  for (const Pairing& pairing : pairings()) {
+    SampleSpec spec = pairing.in({.m = 3, .n = 5, .k = 150, .values = Values::fine_normal});
+    if (pairing.a == pairing.b && size_of(pairing.a) == 2) spec.output = pairing.a;
+    if (pairing.a == DType::i8) spec.output = DType::i32;
+    std::vector<std::string> flags;
+    if (spec.arithmetic) flags = {"--arithmetic", std::string(name(*spec.arithmetic))};
+    const Arithmetic used = pinned(spec, arithmetic()).arithmetic.value_or(arithmetic());
+    EXPECT_THAT(expect_sample(spec, flags), HasSubstr(std::string(name(used)) + " arithmetic"));
+  }
+}
+
+TEST_P(Compute, TakesAScalesKindFromItsShape) {
+  using enum Scaling;
+  const auto scaled = [](DType dtype, std::int64_t k, Scaling a, Scaling b) {
+    return SampleSpec{.m = 3, .n = 130, .k = k, .input = dtype, .scale_a = a, .scale_b = b};
+  };
+  const auto no_note = ::testing::Not(HasSubstr("note"));
+  EXPECT_THAT(expect_sample(scaled(DType::i8, 100, row, row), {}, {3, 1}, {130}), no_note);
+  EXPECT_THAT(expect_sample(scaled(DType::i8, 100, tensor, tensor), {}, {}, {1}), no_note);
+  if (!offers({.input = DType::e4m3})) return;
+  EXPECT_THAT(expect_sample(scaled(DType::e4m3, 300, block_1x128, block_128x128), {}, {3, 3}, {2, 3}),
+              ::testing::AllOf(no_note, HasSubstr("1x128 scales for a, 128x128 scales for b")));
+
+  // With one part, a row scale keeps the sign of a zero, and a block scale does not.
+  for (const Scaling kind : {row, block_1x128}) {
+    SampleSpec spec = scaled(DType::e4m3, 2, kind, row);
+    spec.values = Values::sparse;
+    if (kind == row) {
+      EXPECT_THAT(expect_sample(spec, {}, {3, 1}, {130}),
+                  HasSubstr("scale_a is taken as row; its shape also fits --scale-a 1x128"));
+    } else {
+      EXPECT_THAT(expect_sample(spec, {"--scale-a", "1x128"}, {3, 1}, {130}), no_note);
+    }
+  }
+}
+
+TEST_P(Compute, MultipliesBatchesAndGroups) {
+  SampleSpec spec{.m = 9,
+                  .n = 5,
+                  .k = 40,
+                  .input = DType::i8,
+                  .bias = DType::f32,
+                  .scale_a = Scaling::row,
+                  .scale_b = Scaling::tensor,
+                  .form = Form::strided,
+                  .products = 6,
+                  .repeat_b = 2};
+  expect_sample(spec, {}, {6, 9}, {3});
+  spec.repeat_a = 6;
+  spec.per_product = false;
+  spec.repeat_b = 1;
+  expect_sample(spec, {}, {9}, {});
+  spec.repeat_a = 1;
+  spec.per_product = true;
+  spec.form = Form::grouped;
+  spec.scale_b = Scaling::row;
+  EXPECT_THAT(expect_sample(spec, {}, {9, 1}, {6, 5, 1}), HasSubstr("the last 3 of 9 rows are in no group"));
+}
+
+TEST_P(Compute, RefusesScalesBatchesAndGroupsThatDoNotFit) {
+  const Stored a{"a", DType::i8, {4, 3}};
+  const Stored b{"b", DType::i8, {2, 5, 3}};
+  const auto ends = [](std::array<std::int32_t, 2> values) {
+    const auto bytes = std::as_bytes(std::span(values));
+    return Stored{"group_ends", DType::i32, {2}, {bytes.begin(), bytes.end()}};
+  };
+  for (const auto& [tensor, cause] : std::vector<std::pair<Stored, std::string>>{
+           {{"scale_a", DType::f32, {3}},
+            "scale_a has shape [3], but a is 4x3, so it must be one of [] (tensor)"},
+           {{"scale_b", DType::bf16, {5}}, "scale_b is bf16 but must be f32"},
+           {{"bias", DType::f32, {3, 5}}, "bias has 3 rows, but must have 1, or one for each of the 2"},
+           {{"group_ends", DType::i32, {3}}, "must be [M, K], [G, N, K] and [G]"},
+           {{"group_ends", DType::f32, {2}}, "group_ends is F32 but must be I32 or I64"},
+           {ends({3, 2}), "group_ends[1] is 2, but must be from 3 to 4"},
+           {ends({-1, 2}), "group_ends[0] is -1"},
+           {ends({3, 5}), "group_ends[1] is 5"}}) {
+    write_input({a, b, tensor});
+    expect_refusal({}, cause);
+  }
+  const std::array<std::int64_t, 2> wide{3, std::int64_t{1} << 32 | 3};
+  const auto bytes = std::as_bytes(std::span(wide));
+  write_input(
+      {a, b, {"group_ends", DType::f64, {2}, {bytes.begin(), bytes.end()}, compare::ElementType::i64}});
+  expect_refusal({}, "group_ends[1] is 4294967299, but must be from 3 to 4");
+  write_input({a, b});
+  expect_refusal({"--scale-b", "row"}, R"(has no tensor "scale_b")");
+  expect_refusal({"--arithmetic", "ieee"}, "the nearest is integer");
+  write_input({{"a", DType::i8, {3, 4, 3}}, b});
+  expect_refusal({}, "b has 2 matrices, which does not divide c's 3");
 }
 
 TEST_P(Compute, TakesEmptyTensors) {
@@ -209,9 +340,11 @@ TEST_P(Compute, RefusesADotOfTensorsThatDoNotMatch) {
   expect_refusal({}, "x has shape [2, 3] but y has shape [3, 2]");
   write_input({{"x", DType::f32, {6}}, {"y", DType::f64, {6}}});
   expect_refusal({}, "x is f32 but y is f64");
-  const std::string header = R"({"x":{"dtype":"I8","shape":[1],"data_offsets":[0,1]}})";
+  write_input({{"x", DType::i8, {6}}, {"y", DType::i8, {6}}});
+  expect_refusal({}, "x is i8, but must be f16, bf16, f32 or f64");
+  const std::string header = R"({"x":{"dtype":"U8","shape":[1],"data_offsets":[0,1]}})";
   write_text(input, static_cast<char>(header.size()) + std::string(7, '\0') + header + "1");
-  expect_refusal({}, "x is I8, but");
+  expect_refusal({}, "x is U8, but");
 }
 
 TEST(Commands, ThatDoNotExistAreNamedWithTheChoices) {
@@ -229,7 +362,10 @@ TEST(Commands, ThatDoNotExistAreNamedWithTheChoices) {
 TEST(Selftest, PassesAndSaysWhatItTested) {
   const Outcome outcome = run_program("repro-check", {"selftest"});
   EXPECT_EQ(outcome.status, 0);
-  EXPECT_THAT(outcome.output, HasSubstr("golden results of reductions"));
+  for (const char* part :
+       {"of the ieee arithmetic", "of the integer arithmetic", "of combining", "of reductions"}) {
+    EXPECT_THAT(outcome.output, HasSubstr(part));
+  }
   EXPECT_THAT(outcome.output, HasSubstr(support::has_gpu() ? "PASS: this GPU" : "No GPU was tested"));
 }
 
