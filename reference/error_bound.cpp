@@ -4,22 +4,35 @@
 #include <bit>
 #include <cmath>
 
-#include "reference/ordered_model.hpp"
+#include "reference/formats.hpp"
 
 namespace repro::reference {
 
-double dot_error_bound(Arithmetic arithmetic, DType input, std::span<const double> a,
+double dot_error_bound(Arithmetic arithmetic, Inputs inputs, std::span<const double> a,
                        std::span<const double> b, std::int64_t split_k) {
-  const double least_normal = input == DType::f16 ? 0x1p-14 : 0x1p-126;
-  const auto size = [&](double value) { return value == 0 ? 0 : std::max(std::abs(value), least_normal); };
+  const auto length = static_cast<double>(leaf_length(std::ssize(a), split_k, inputs));
+  const auto k = static_cast<double>(a.size());
+  const double levels = std::log2(split_k);
+  const auto size = [&](double value, DType dtype) {
+    if (value == 0 || arithmetic == Arithmetic::ieee) return std::abs(value);
+    return std::max(std::abs(value), std::ldexp(1.0, format_of(dtype).least_exponent()));
+  };
   double total = 0;
-  for (std::size_t k = 0; k < a.size(); ++k) total += size(a[k]) * size(b[k]);
+  for (std::size_t i = 0; i < a.size(); ++i) total += size(a[i], inputs.a) * size(b[i], inputs.b);
 
-  const double block_length = arithmetic == Arithmetic::hopper ? 16 : 8;
-  const double block_error = arithmetic == Arithmetic::hopper ? 21 * 0x1p-25 : 11 * 0x1p-24;
-  const double leaf_blocks = static_cast<double>(leaf_length(std::ssize(a), split_k, input)) / block_length;
-  return (block_error * leaf_blocks + 0x1p-23 * std::log2(split_k)) * total +
-         0x1p-146 * std::ceil(static_cast<double>(a.size()) / block_length);
+  if (arithmetic == Arithmetic::ieee) {
+    const bool f64 = inputs.a == DType::f64;
+    const double growth = (length + levels) * (f64 ? 0x1p-53 : 0x1p-24);
+    return growth / (1 - growth) * total + k * (f64 ? 0x1p-1074 : 0x1p-149);
+  }
+  if (size_of(inputs.a) == 1) return (4 * 34 * 0x1p-13 + 0x1p-23 * (length / 128 + levels)) * total;
+
+  const bool hopper = arithmetic == Arithmetic::hopper;
+  const bool tf32 = inputs.a == DType::f32;
+  const double block_length = (hopper ? 16.0 : 8.0) / (tf32 ? 2 : 1);
+  const double block_error = (block_length + 1) * (hopper ? 0x1p-25 : 0x1p-24) + 0x1p-23;
+  return ((tf32 ? 0x1p-9 : 0) + block_error * length / block_length + 0x1p-23 * levels) * total +
+         0x1p-146 * std::ceil(k / block_length);
 }
 
 double tree_error_bound(DType input, std::span<const double> a, std::span<const double> b) {

@@ -17,9 +17,11 @@ add_executable(
   dumps/text_test.cpp
   gemm/cpu_tuning_test.cpp
   gemm/errors_test.cpp
+  gemm/forms_test.cpp
   gemm/gpu_plans_test.cpp
   gemm/results_test.cpp
   gemm/traps_test.cpp
+  gemm/types_test.cpp
   reduce/accumulator_test.cpp
   reduce/errors_test.cpp
   reduce/gemv_test.cpp

@@ -17,6 +17,20 @@ TEST(Formats, WidenEveryValueExactly) {
   }
 }
 
+TEST(Formats, WidenAndMakeEveryByteExactly) {
+  for (const DType dtype : {DType::e4m3, DType::e5m2, DType::i8}) {
+    for (std::uint32_t bits = 0; bits <= 0xFF; ++bits) {
+      const double value = reference::value_of(bits, dtype);
+      ASSERT_EQ(reference::round_to(arith::widen_byte(bits, dtype), DType::f32),
+                reference::round_to(value, DType::f32))
+          << name(dtype) << " " << bits;
+      ASSERT_EQ(support::bits_of(value, dtype), std::isnan(value) ? 0x7F : bits) << name(dtype);
+    }
+  }
+  EXPECT_EQ(reference::value_of(0x7E, DType::e4m3), 448);
+  EXPECT_EQ(reference::value_of(0x7B, DType::e5m2), 57344);
+}
+
 // Every tie of either type ends in twelve zeros.
 TEST(Formats, RoundEveryTieAndItsNeighbours) {
   for (const DType dtype : kInputTypes) {

@@ -11,6 +11,15 @@ struct Call {
   GemmOptions options;
 };
 
+// The arguments of any form.
+struct Batches {
+  MatrixBatch a;
+  MatrixBatch b;
+  MatrixBatch c;
+  ConstVectorView ends;
+  GemmOptions options;
+};
+
 ConstVectorView& bias_of(Call& call) {
   return call.options.bias.emplace(call.options.bias.value_or(ConstVectorView{}));
 }
@@ -29,6 +38,31 @@ class GemmErrors : public OnEachDevice<GemmTest> {
     EXPECT_TRUE(same_bits(placed.read_c(), sample.c)) << text;
     expect_models_bits(sample);
   }
+
+  // The spec needs no sizes.
+  void expect_refusal(SampleSpec spec, const std::string& text, const std::function<void(Batches&)>& spoil,
+                      Status status = Status::invalid_argument) {
+    spec.m = 4;
+    spec.n = 8;
+    spec.k = 96;
+    const Sample sample(spec);
+    const PlacedSample placed(sample, GetParam());
+    Batches call{placed.a_batch(), placed.b_batch(), placed.c_batch(),
+                 placed.group_ends().value_or(ConstVectorView{}), placed.options()};
+    spoil(call);
+    const auto make_call = [&] {
+      if (is_grouped(spec.form))
+        return gemm(context(), call.a.first, call.b, call.c.first, call.ends, call.options);
+      gemm(context(), call.a, call.b, call.c, call.options);
+    };
+    EXPECT_THAT(make_call, fails_with(status, text));
+    EXPECT_TRUE(same_bits(placed.read_c(), sample.c)) << text;
+  }
+
+  void expect_refusal(const SampleSpec& spec, const std::string& text,
+                      Status status = Status::invalid_argument) {
+    expect_refusal(spec, text, [](Batches&) {}, status);
+  }
 };
 REPRO_RUN_ON_EACH_DEVICE(GemmErrors);
 
@@ -43,15 +77,154 @@ TEST_P(GemmErrors, ForShapes) {
   expect_refusal("spans more than 2^56", [](Call& call) { bias_of(call).stride = INT64_MAX; });
 }
 
-TEST_P(GemmErrors, ForTypes) {
-  expect_refusal("a is f16 but b is bf16", [](Call& call) { call.a.dtype = DType::f16; });
-  expect_refusal(
-      "f32 inputs are not offered", [](Call& call) { call.b.dtype = DType::f32; }, Status::unsupported);
-  expect_refusal("c is f16 but must be bf16", [](Call& call) { call.c.dtype = DType::f16; });
-  expect_refusal("the bias is f16 but must be bf16", [](Call& call) { bias_of(call).dtype = DType::f16; });
-  expect_refusal(
-      "f32 inputs are not offered", [](Call& call) { call.a.dtype = call.b.dtype = DType::f32; },
-      Status::unsupported);
+TEST_P(GemmErrors, ForPairsOfInputs) {
+  using enum DType;
+  for (const auto& [a, b, nearest] : {std::array{f16, bf16, f32},
+                                      {f32, f64, f64},
+                                      {bf16, e4m3, bf16},
+                                      {e5m2, f16, f16},
+                                      {i8, f32, f32},
+                                      {i8, e4m3, bf16},
+                                      {f64, f16, f64}}) {
+    expect_refusal({.input = a, .input_b = b},
+                   "a is " + std::string(name(a)) + " but b is " + std::string(name(b)) +
+                       ", a pair that is not offered; the nearest is both in " + std::string(name(nearest)));
+  }
+  expect_refusal({.input = i32}, "i32 inputs are not offered; the nearest are i8, and f64",
+                 Status::unsupported);
+}
+
+TEST_P(GemmErrors, ForOutputsAndBiases) {
+  using enum DType;
+  expect_refusal({.output = f16}, "c is f16 but must be bf16 or f32 for bf16 times bf16");
+  expect_refusal({.input = f64}, "c is f32 but must be f64");
+  expect_refusal({.input = f32, .output = f64}, "c is f64 but must be f32, bf16 or f16");
+  expect_refusal({.input = e4m3, .output = e4m3}, "c is e4m3 but must be f32, bf16 or f16");
+  expect_refusal({.input = i8, .output = i8}, "c is i8 but must be i32, f32, bf16 or f16");
+  expect_refusal({.bias = f16}, "the bias is f16 but must be bf16 or f32 for bf16 times bf16 into f32");
+  expect_refusal({.input = f64, .output = f64, .bias = f32}, "the bias is f32 but must be f64 for");
+  expect_refusal({.input = i8, .output = f16, .bias = i32}, "the bias is i32 but must be f16 or i8 or f32");
+  for (SampleSpec spec : {SampleSpec{.alpha = 2}, {.beta = 1}, {.bias = i32}, {.scale_b = Scaling::row}}) {
+    spec.input = i8;
+    spec.output = i32;
+    expect_refusal(spec, "not offered for an i32 c; the nearest is an f32 c", Status::unsupported);
+  }
+}
+
+TEST_P(GemmErrors, ForArithmetics) {
+  using enum Arithmetic;
+  using enum DType;
+  for (const auto& [pairing, nearest] : std::vector<std::pair<Pairing, std::string>>{
+           {{bf16, bf16, integer}, "hopper, ampere or ieee"},
+           {{f32, f32, integer}, "ieee, or hopper or ampere for tf32"},
+           {{f32, bf16, hopper}, "ieee"},
+           {{f64, f64, hopper}, "ieee"},
+           {{e4m3, e5m2, ampere}, "hopper"},
+           {{e4m3, e4m3, ieee}, "hopper"},
+           {{i8, i8, ieee}, "integer"}}) {
+    expect_refusal(pairing.in({}),
+                   "arithmetic is not offered for " + std::string(name(pairing.a)) + " times " +
+                       std::string(name(pairing.b)) + "; the nearest is " + nearest,
+                   Status::unsupported);
+  }
+  if (!offers({.input = e4m3}))
+    expect_refusal({.input = e4m3}, "the nearest are bf16 inputs", Status::unsupported);
+}
+
+// The refusals and the table that the other tests walk must agree.
+TEST_P(GemmErrors, ForAllTypesThatAreNotListed) {
+  const auto type = [](int index) { return static_cast<DType>(index % 8); };
+  const std::vector<Pairing> offered = pairings();
+  for (int index = 0; index < 8 * 8 * 8; ++index) {
+    const SampleSpec spec{
+        .m = 2, .n = 2, .k = 2, .input = type(index), .output = type(index / 8), .input_b = type(index / 64)};
+    const bool listed = std::ranges::any_of(offered, [&](const Pairing& each) {
+      return each.a == spec.input && each.b == spec.input_b &&
+             std::ranges::count(each.outputs(), spec.output) > 0;
+    });
+    const auto view = [](DType dtype) { return ConstMatrixView{nullptr, dtype, 2, 2, 2}; };
+    const auto query = [&] {
+      gemm_scratch_size(context(), view(spec.input), view(spec.b_type()), view(spec.output));
+    };
+    if (listed) {
+      EXPECT_NO_THROW(query()) << describe(spec);
+    } else {
+      EXPECT_THAT(query, ::testing::ThrowsMessage<Error>(::testing::ContainsRegex("the nearest|but must be")))
+          << describe(spec);
+    }
+  }
+}
+
+TEST_P(GemmErrors, ForScales) {
+  expect_refusal({.scale_a = Scaling::row}, "scale_a is not offered for bf16 inputs; the nearest is alpha",
+                 Status::unsupported);
+  expect_refusal({.input = DType::i8, .scale_b = Scaling::block_128x128},
+                 "scale_b has block scales, which are not offered for i8; the nearest are row scales",
+                 Status::unsupported);
+  const SampleSpec spec{.input = DType::i8, .scale_a = Scaling::row, .scale_b = Scaling::row};
+  const auto spoil_scale = [&](const std::string& text,
+                               const std::function<void(Scale&, const Batches&)>& spoil) {
+    expect_refusal(spec, text, [&](Batches& call) {
+      Scale scale = call.options.scale_b.value_or(Scale{});
+      spoil(scale, call);
+      call.options.scale_b = scale;
+    });
+  };
+  spoil_scale("scale_b is bf16 but must be f32",
+              [](Scale& scale, auto&) { scale.factors.dtype = DType::bf16; });
+  spoil_scale("scale_b is 1x8, but for 8 lines of K = 96 its kind needs 8x1",
+              [](Scale& scale, auto&) { scale.factors = scale.factors.transposed(); });
+  spoil_scale("its kind needs 1x1", [](Scale& scale, auto&) { scale.kind = Scaling::tensor; });
+  spoil_scale("no scaling 9",
+              [](Scale& scale, auto&) { scale.kind = std::bit_cast<Scaling>(std::uint8_t{9}); });
+  spoil_scale("scale_b is null", [](Scale& scale, auto&) { scale.factors.data = nullptr; });
+  spoil_scale("spans more than 2^56", [](Scale& scale, auto&) { scale.factors.row_stride = INT64_MAX; });
+  spoil_scale("overlaps scale_b", [](Scale& scale, auto& call) { scale.factors.data = call.c.first.data; });
+}
+
+TEST_P(GemmErrors, ForBatches) {
+  const SampleSpec spec{.bias = DType::f32, .form = Form::strided, .products = 6};
+  expect_refusal(spec, "b has 4 matrices, which does not divide c's 6",
+                 [](Batches& call) { call.b.count = 4; });
+  expect_refusal(spec, "a has 0 matrices", [](Batches& call) { call.a.count = 0; });
+  expect_refusal(spec, "a has 6 matrices, which does not divide c's 3",
+                 [](Batches& call) { call.c.count = 3; });
+  expect_refusal(spec, "c is -1x4x8", [](Batches& call) { call.c.count = -1; });
+  expect_refusal(spec, "its matrices may overlap", [](Batches& call) { call.c.stride = 0; });
+  expect_refusal(spec, "its matrices may overlap", [](Batches& call) { call.c.stride = 7; });
+  expect_refusal(spec, "spans more than 2^56", [](Batches& call) { call.a.stride = INT64_MIN; });
+  expect_refusal(spec, "spans more than 2^56",
+                 [](Batches& call) { call.options.bias_batch_stride = INT64_MAX; });
+  // Only the last matrix of a, and the last product's bias, lie in c.
+  expect_refusal(spec, "overlaps a (6x4x96", [](Batches& call) {
+    call.a.first.data = moved(call.c.first.data, -2 * (5 * call.a.stride));
+  });
+  expect_refusal(spec, "overlaps the bias", [](Batches& call) {
+    call.options.bias = {moved(call.c.first.data, -4 * (5 * call.options.bias_batch_stride)), DType::f32, 8};
+  });
+}
+
+TEST_P(GemmErrors, ForGroups) {
+  const SampleSpec spec{.form = Form::grouped, .products = 3};
+  expect_refusal(spec, "group_ends is f32 but must be i32",
+                 [](Batches& call) { call.ends.dtype = DType::f32; });
+  expect_refusal(spec, "group_ends has 2 values but b has 3 matrices",
+                 [](Batches& call) { call.ends.size = 2; });
+  expect_refusal(spec, "group_ends is null", [](Batches& call) { call.ends.data = nullptr; });
+  expect_refusal(spec, "overlaps group_ends", [](Batches& call) { call.ends.data = call.c.first.data; });
+  expect_refusal(spec, "a is 4x96 but b is 3x95x8", [](Batches& call) { call.b.first.rows = 95; });
+}
+
+TEST_P(GemmErrors, ForWhatArraysOfPointersHold) {
+  if (device() == Device::cuda) GTEST_SKIP() << "a GPU cannot check them";
+  const SampleSpec spec{.form = Form::pointers, .products = 3};
+  const auto last = [](const MatrixBatch& batch) -> void*& { return const_cast<void*&>(batch.pointers[2]); };
+  expect_refusal(spec, "a matrix of b is null", [&](Batches& call) { last(call.b) = nullptr; });
+  expect_refusal(spec, "f32 needs a multiple of 4",
+                 [&](Batches& call) { last(call.c) = moved(last(call.c), 2); });
+  expect_refusal(spec, "overlaps a matrix of a", [&](Batches& call) { last(call.a) = last(call.c); });
+  expect_refusal(spec, "overlaps another",
+                 [&](Batches& call) { last(call.c) = moved(call.c.pointers[0], 4); });
 }
 
 TEST_P(GemmErrors, ForOptions) {
@@ -121,6 +294,9 @@ TEST(Contexts, SayWhenThereIsNoGpu) {
 TEST(Contexts, OnACpuDefaultToHopperAndNeedNoScratch) {
   const Context cpu = Context::cpu({.threads = 3});
   EXPECT_EQ(cpu.default_arithmetic(DType::f16), Arithmetic::hopper);
+  EXPECT_EQ(cpu.default_arithmetic(DType::e5m2), Arithmetic::hopper);
+  EXPECT_EQ(cpu.default_arithmetic(DType::f32), Arithmetic::ieee);
+  EXPECT_EQ(cpu.default_arithmetic(DType::i8), Arithmetic::integer);
   EXPECT_THAT(cpu.description(), ::testing::EndsWith("3 threads)"));
   const BFloat16* none = nullptr;
   const ConstMatrixView square = row_major(none, 512, 512);

@@ -61,7 +61,7 @@ TEST_P(ReduceErrors, ForShapes) {
   expect_refusal(row_sums, "axis is -1", [](Call& call) { call.axis = -1; });
   expect_refusal(row_sums, "gives 96 sums, but out has 4", [](Call& call) { call.axis = 0; });
   expect_refusal(row_sums, "gives 4 sums, but out has 0", [](Call& call) { call.out.size = 0; });
-  expect_refusal(gemv, "a has 96 columns but x has 95", [](Call& call) { call.y.size = 95; });
+  expect_refusal(gemv, "a is 4x96 but x has 95", [](Call& call) { call.y.size = 95; });
   expect_refusal(gemv, "a is 4x96 but y has 3", [](Call& call) { call.out.size = 3; });
   expect_refusal(gemv, "a is 4x96 but the bias has 5", [](Call& call) { call.options.bias->size = 5; });
 }
@@ -74,14 +74,32 @@ TEST_P(ReduceErrors, ForTypes) {
   }
   expect_refusal(dot, "x is f32 but y is f16", [](Call& call) { call.y.dtype = DType::f16; });
   expect_refusal(gemv, "a is f32 but x is f16", [](Call& call) { call.y.dtype = DType::f16; });
-  expect_refusal(
-      gemv, "ordered mode takes bf16 or f16, not f32", [](Call& call) { call.options.mode = Mode::ordered; },
-      Status::unsupported);
   expect_refusal(gemv, "is f16 but must be bf16", [](Call& call) {
     call.options.mode = Mode::ordered;
     call.x.dtype = call.y.dtype = DType::bf16;
     call.out.dtype = DType::f16;
   });
+}
+
+TEST_P(ReduceErrors, ForTypesThatOnlyProductsTake) {
+  for (const DType dtype : {DType::e4m3, DType::e5m2, DType::i8, DType::i32}) {
+    const std::string text = "is " + std::string(name(dtype)) + ", but must be f16, bf16, f32 or f64";
+    for (const Reduction operation : kOperations) {
+      expect_refusal(
+          operation, text, [&](Call& call) { call.x.dtype = call.y.dtype = dtype; }, Status::unsupported);
+      expect_refusal(operation, text, [&](Call& call) { call.out.dtype = dtype; }, Status::unsupported);
+    }
+    std::int32_t element = 0;
+    const ConstVectorView values{&element, dtype, 1};
+    Accumulator total;
+    const auto is_refused = fails_with(Status::unsupported, text);
+    EXPECT_THAT([&] { total.add(context(), values); }, is_refused);
+    EXPECT_THAT([&] { total.add_products(context(), values, values); }, is_refused);
+    EXPECT_THAT([&] { total.round({&element, dtype}); }, is_refused);
+  }
+  expect_refusal(
+      gemv, "exact mode takes no scales; the nearest is ordered mode",
+      [](Call& call) { call.options.scale_a = Scale{}; }, Status::unsupported);
 }
 
 TEST_P(ReduceErrors, ForOptions) {

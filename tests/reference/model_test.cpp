@@ -18,9 +18,17 @@ std::vector<std::vector<double>> read_rows(dumps::SafetensorsFile& file, const s
   const std::vector<std::byte> bytes = file.read(key);
   const ConstMatrixView view = row_major(bytes.data(), library_dtype(info.type).value_or(DType::f32),
                                          info.shape.at(0), info.shape.size() > 1 ? info.shape[1] : 1);
+  const bool is_factor = key.ends_with(".a") || key.ends_with(".b");
   std::vector<std::vector<double>> rows(view.rows);
-  for (std::int64_t row = 0; row < view.rows; ++row) rows[row] = reference::row_values(view, row);
+  for (std::int64_t row = 0; row < view.rows; ++row) {
+    rows[row] =
+        is_factor ? reference::factors(Arithmetic::hopper, view, row) : reference::row_values(view, row);
+  }
   return rows;
+}
+
+DType recorded_type(const dumps::SafetensorsFile& file, const std::string& stem) {
+  return library_dtype(file.info(stem + ".a").type).value_or(DType::f64);
 }
 
 std::uint64_t f32_bits(double value) { return reference::round_to(value, DType::f32); }
@@ -30,26 +38,29 @@ TEST(Model, GivesEveryResultRecordedFromWgmmaAndMmaSync) {
   if (!path) GTEST_SKIP() << "REPRO_TEST_DATA is not set";
   dumps::SafetensorsFile file(*path);
   int results = 0;
+  int other_bits_from_mma_sync = 0;
   for (const compare::TensorInfo& info : file.tensors()) {
-    const std::string& key = info.name;
-    const bool is_bf16 = key.starts_with("bf16.");
-    if ((!is_bf16 && !key.starts_with("f16.")) || (!key.ends_with(".wgmma") && !key.ends_with(".mma_sync"))) {
-      continue;
-    }
-    const std::string stem = key.substr(0, key.rfind('.'));
+    if (!info.name.ends_with(".wgmma")) continue;
+    const std::string stem = info.name.substr(0, info.name.rfind('.'));
+    const DType input = recorded_type(file, stem);
     const auto a = read_rows(file, stem + ".a");
     const auto b = read_rows(file, stem + ".b");
     const auto c = read_rows(file, stem + ".c");
-    const auto recorded = read_rows(file, key);
+    const auto wgmma = read_rows(file, info.name);
+    const auto mma_sync = read_rows(file, stem + ".mma_sync");
     for (std::size_t i = 0; i < a.size(); ++i) {
       for (std::size_t j = 0; j < b.size(); ++j, ++results) {
-        const float sum = reference::chain(Arithmetic::hopper, is_bf16 ? DType::bf16 : DType::f16, a[i], b[j],
-                                           static_cast<float>(c[i][j]));
-        ASSERT_EQ(f32_bits(sum), f32_bits(recorded[i][j])) << key << " (" << i << ", " << j << ")";
+        const float sum =
+            reference::chain(Arithmetic::hopper, input, a[i], b[j], static_cast<float>(c[i][j]));
+        ASSERT_EQ(f32_bits(sum), f32_bits(wgmma[i][j])) << stem << " (" << i << ", " << j << ")";
+        if (f32_bits(sum) == f32_bits(mma_sync[i][j])) continue;
+        ASSERT_EQ(size_of(input), 1) << "mma.sync differs in " << stem << " (" << i << ", " << j << ")";
+        ++other_bits_from_mma_sync;
       }
     }
   }
-  EXPECT_EQ(results, 2 * 2 * 11 * 64 * 64);
+  EXPECT_EQ(results, 5 * 11 * 64 * 64);
+  EXPECT_GT(other_bits_from_mma_sync, 0) << "8-bit floats would not need wgmma";
 }
 
 class PublishedRecordings : public ::testing::TestWithParam<std::string> {};
@@ -60,22 +71,30 @@ TEST_P(PublishedRecordings, FitTheirOwnArithmeticAlone) {
   const auto path = test_data("data/public/tensor-core-" + GetParam() + ".safetensors");
   if (!path) GTEST_SKIP() << "REPRO_TEST_DATA is not set";
   dumps::SafetensorsFile file(*path);
-  for (const DType input : kInputTypes) {
-    const std::string stem(name(input));
+  const Arithmetic own = GetParam().starts_with('A') ? Arithmetic::ampere : Arithmetic::hopper;
+  for (const std::string stem : {"f16", "bf16", "tf32", "e4m3", "e5m2"}) {
+    if (GetParam() == "A100" && stem.starts_with('e')) continue;  // It has no 8-bit floats.
+    const DType input = recorded_type(file, stem);
     const auto a = read_rows(file, stem + ".a");
     const auto b = read_rows(file, stem + ".b");
     const auto c = read_rows(file, stem + ".c");
     const auto d = read_rows(file, stem + ".d");
     ASSERT_EQ(d.size(), 1000U);
-    for (const Arithmetic arithmetic : kArithmetics) {
-      int mismatches = 0;
+    const auto mismatches = [&](Arithmetic arithmetic) {
+      int count = 0;
       for (std::size_t i = 0; i < d.size(); ++i) {
         const float sum = reference::chain(arithmetic, input, a[i], b[i], static_cast<float>(c[i][0]));
-        mismatches += f32_bits(sum) != f32_bits(d[i][0]) ? 1 : 0;
+        count += f32_bits(sum) != f32_bits(d[i][0]) ? 1 : 0;
       }
-      const bool is_own = (arithmetic == Arithmetic::ampere) == GetParam().starts_with('A');
-      EXPECT_EQ(mismatches == 0, is_own)
-          << stem << " by " << name(arithmetic) << ": " << mismatches << " differ";
+      return count;
+    };
+    if (size_of(input) == 1) {
+      // Ada's and the B200's differ, which is why only sm_90 is offered them.
+      EXPECT_EQ(mismatches(Arithmetic::hopper) == 0, GetParam().starts_with('H')) << stem;
+      continue;
+    }
+    for (const Arithmetic arithmetic : kArithmetics) {
+      EXPECT_EQ(mismatches(arithmetic) == 0, arithmetic == own) << stem << " by " << name(arithmetic);
     }
   }
 }
@@ -83,24 +102,48 @@ TEST_P(PublishedRecordings, FitTheirOwnArithmeticAlone) {
 TEST(Model, GivesTheGoldenFingerprints) {
   for (const support::GoldenCase& golden : support::golden_cases()) {
     for (const Arithmetic arithmetic : kArithmetics) {
+      if (arithmetic == Arithmetic::ampere && pinned(golden.spec, arithmetic).arithmetic != arithmetic)
+        continue;
       const std::uint64_t fingerprint = model_result(Sample(golden.spec), arithmetic).fingerprint();
       EXPECT_EQ(fingerprint, golden.fingerprint(arithmetic))
           << name(arithmetic) << " gave 0x" << std::hex << fingerprint << " for " << describe(golden.spec);
     }
   }
+  for (const support::GoldenCombine& golden : support::golden_combines()) {
+    const std::uint64_t fingerprint = model_result(ExpertsSample(golden.spec)).fingerprint();
+    EXPECT_EQ(fingerprint, golden.fingerprint)
+        << "0x" << std::hex << fingerprint << " for " << describe(golden.spec);
+  }
+}
+
+// A line of an operand, multiplied exactly by its scales.
+std::vector<double> scaled_line(const ConstMatrixView& lines, const HostMatrix& factors, std::int64_t line) {
+  std::vector<double> values = reference::row_values(lines, line);
+  const ConstMatrixView view = factors.view();
+  for (std::int64_t k = 0; k < lines.cols && view.rows > 0; ++k) {
+    const std::int64_t row = view.rows == lines.rows ? line : view.rows == 1 ? 0 : line / 128;
+    values[k] *= reference::element(view, row, view.cols == 1 ? 0 : k / 128);
+  }
+  return values;
 }
 
 // The worst ratio of error to bound over a sample's outputs.
-double worst_share_of_bound(const Sample& sample, Arithmetic arithmetic) {
-  const HostMatrix result = cpu_result(sample, arithmetic);
+double worst_share_of_bound(const Sample& sample, Arithmetic tensor_cores) {
+  const SampleSpec spec = pinned(sample.spec, tensor_cores);
+  const HostMatrix result = cpu_result(sample, tensor_cores);
   double worst = 0;
-  for (std::int64_t i = 0; i < sample.spec.m; ++i) {
-    const std::vector<double> a = reference::row_values(sample.a.view(), i);
-    for (std::int64_t j = 0; j < sample.spec.n; ++j) {
-      const std::vector<double> b = reference::row_values(sample.b.view().transposed(), j);
-      const double error = reference::dot_error(a, b, reference::value_of(result.bits(i, j), DType::f32));
-      const double share =
-          error / reference::dot_error_bound(arithmetic, sample.spec.input, a, b, sample.spec.split_k);
+  for (std::int64_t i = 0; i < spec.m; ++i) {
+    const std::vector<double> a = scaled_line(sample.a.view(), sample.scale_a, i);
+    for (std::int64_t j = 0; j < spec.n; ++j) {
+      const std::vector<double> b = scaled_line(sample.b.view().transposed(), sample.scale_b, j);
+      const double sum = reference::element(result.view(), i, j);
+      // Of i8, only the sum, the product of the scales, and their product are rounded.
+      const double bound = spec.input == DType::i8
+                               ? 0x1.9p-23 * std::abs(sum)
+                               : reference::dot_error_bound(spec.arithmetic.value_or(tensor_cores),
+                                                            {spec.input, spec.b_type()}, a, b, spec.split_k);
+      const double error = reference::dot_error(a, b, sum);
+      const double share = error == 0 ? 0 : error / bound;
       if (!(share <= worst)) worst = std::isnan(share) ? INFINITY : share;
     }
   }
@@ -108,15 +151,35 @@ double worst_share_of_bound(const Sample& sample, Arithmetic arithmetic) {
 }
 
 TEST(ErrorBound, HoldsAgainstMpfr) {
-  for (const Arithmetic arithmetic : kArithmetics) {
-    for (const DType input : kInputTypes) {
+  for (const Arithmetic tensor_cores : kArithmetics) {
+    for (const Pairing& pairing : all_pairings(tensor_cores)) {
+      if (tensor_cores == Arithmetic::ampere &&
+          pinned(pairing.in({}), tensor_cores).arithmetic != tensor_cores)
+        continue;
       for (const Values values :
-           {Values::normal, Values::spread, Values::near_two, Values::sparse, Values::tiny}) {
+           {Values::fine_normal, Values::spread, Values::near_two, Values::sparse, Values::tiny}) {
         for (const auto& [k, split_k] : {std::pair{7, 1}, {16, 1}, {100, 4}, {3000, 1}, {3000, 64}}) {
-          const Sample sample({.m = 6, .n = 6, .k = k, .input = input, .values = values, .split_k = split_k});
-          EXPECT_LE(worst_share_of_bound(sample, arithmetic), 1)
-              << name(arithmetic) << ", " << describe(sample.spec);
+          const Sample sample(pairing.in({.m = 3, .n = 3, .k = k, .values = values, .split_k = split_k}));
+          EXPECT_LE(worst_share_of_bound(sample, tensor_cores), 1)
+              << name(tensor_cores) << ", " << describe(sample.spec);
         }
+      }
+    }
+  }
+}
+
+// The values are normal numbers before and after scaling, so the bound is that of the scaled values.
+TEST(ErrorBound, HoldsWithScales) {
+  for (const Pairing& pairing : {Pairing{DType::e4m3, DType::e5m2}, Pairing{DType::i8, DType::i8}}) {
+    for (const std::optional<Scaling> scale_a : pairing.scalings()) {
+      for (const std::optional<Scaling> scale_b : pairing.scalings()) {
+        const Sample sample(pairing.in({.m = 2,
+                                        .n = 130,
+                                        .k = 200,
+                                        .values = Values::near_two,
+                                        .scale_a = scale_a,
+                                        .scale_b = scale_b}));
+        EXPECT_LE(worst_share_of_bound(sample, Arithmetic::hopper), 1) << describe(sample.spec);
       }
     }
   }
