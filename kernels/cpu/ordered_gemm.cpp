@@ -95,6 +95,7 @@ class TileWorker {
       const int size = size_of(operand.dtype);
       return Slab{static_cast<const char*>(operand.data) + k * operand.k_stride * size,
                   operand.dtype,
+                  size,
                   operand.row_stride * size,
                   operand.k_stride * size,
                   rows,
@@ -183,12 +184,14 @@ void run_tiles(const GemmProblem& problem, const Target& target, ThreadPool& poo
   const WorkerMemory memory(problem, tiling);
   const auto threads = static_cast<std::size_t>(std::min<std::int64_t>(tiling.tiles(), pool.threads()));
 
-  constexpr std::align_val_t kCacheLine{64};
-  const auto release = [](void* start) { ::operator delete(start, kCacheLine); };
-  const std::unique_ptr<void, decltype(release)> all(
-      ::operator new(threads * memory.size() * sizeof(Sum), kCacheLine));
+  // Not the aligned `new`: glibc maps fresh pages for each large one.
+  const std::size_t bytes = threads * memory.size() * sizeof(Sum);
+  std::size_t room = bytes + kCacheLine;
+  const auto allocation = std::make_unique_for_overwrite<std::byte[]>(room);
+  void* start = allocation.get();
+  std::align(kCacheLine, bytes, start, room);
   pool.run(tiling.tiles(), [&](std::int64_t tile, int thread) {
-    TileWorker<Sum>(tiling.tile(tile), target, memory, static_cast<Sum*>(all.get()) + thread * memory.size())
+    TileWorker<Sum>(tiling.tile(tile), target, memory, static_cast<Sum*>(start) + thread * memory.size())
         .run();
   });
 }

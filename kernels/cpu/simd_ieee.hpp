@@ -33,30 +33,37 @@ class SimdIeee {
  private:
   static void widen_rows(const Slab& a, int depth, Real* target, int pitch) {
     for (int row = 0; row < a.rows; ++row) {
+      // The processor's own prefetch starts too late for runs this short.
+      const int run_bytes = Slabs::min(a.depth, kIeeeDepth) * a.element_bytes;
+      for (int at = 0; at < run_bytes; at += kCacheLine)
+        Slabs::prefetch(a.data, (row + 2) * a.row_stride + at);
       Slabs::widen({a.data + row * a.row_stride, a.dtype, a.k_stride, a.depth}, depth, target + row * pitch);
     }
   }
 
   // Padding adds zero times zero to a chain, which can change only the sign of a zero.
   static void advance_thin(const Slab& a, const Slab& b, const Sums<Real> sums, Real* factors) {
-    const int rows = a.rows;
     const int pitch = Slabs::round_up(a.depth, kDepthUnit);
     widen_rows(a, pitch, factors, pitch);
-    Slabs::with_type(b.dtype, [&]<DType kType>(std::integral_constant<DType, kType>) {
-      if constexpr (kType != DType::e4m3 && kType != DType::e5m2) {
-        Slabs::template for_each_block<kType>(b, b.rows, b.depth, [=](int col, int k, const auto& block) {
+    const auto advance_as = [&]<DType kType>(std::integral_constant<DType, kType>, auto rows) {
+      Slabs::template for_each_block<kType>(b, b.rows, b.depth, [=](int col, int k, const auto& block) {
 #pragma GCC unroll 1
-          for (int row = 0; row < rows; ++row) {
-            Real* place = sums.data + row * sums.stride + col;
-            const Real* factor = factors + row * pitch + k;
-            Vector sum = Slabs::load(place);
+        for (std::ptrdiff_t row = 0; row < rows; ++row) {
+          Real* place = sums.data + row * sums.stride + col;
+          const Real* factor = factors + row * pitch + k;
+          Vector sum = Slabs::load(place);
 #pragma GCC unroll 16
-            for (int i = 0; i < Slabs::template kBlockDepth<kType>; ++i) {
-              sum = Isa::fma(Slabs::broadcast(factor[i]), block[i], sum);
-            }
-            Slabs::store(place, sum);
+          for (int i = 0; i < Slabs::template kBlockDepth<kType>; ++i) {
+            sum = Isa::fma(Slabs::broadcast(factor[i]), block[i], sum);
           }
-        });
+          Slabs::store(place, sum);
+        }
+      });
+    };
+    Slabs::with_type(b.dtype, [&](auto type) {
+      if constexpr (type.value != DType::e4m3 && type.value != DType::e5m2) {
+        if (a.rows == 1) return advance_as(type, arith::Constant<1>{});
+        advance_as(type, a.rows);
       }
     });
   }
@@ -64,8 +71,8 @@ class SimdIeee {
   static void advance_packed(const Slab& a, const Slab& b, const Sums<Real>& sums, Real* panels) {
     const int depth = Slabs::round_up(a.depth, kDepthUnit);
     const int padded_rows = Slabs::round_up(a.rows, kDepthUnit);
-    if (a.row_stride < a.k_stride) {
-      Slabs::pack({a.data, a.dtype, a.k_stride, a.row_stride, a.depth, a.rows}, a.depth,
+    if (a.row_stride == a.element_bytes) {
+      Slabs::pack({a.data, a.dtype, a.element_bytes, a.k_stride, a.row_stride, a.depth, a.rows}, a.depth,
                   {panels, kIeeePitch, padded_rows});
     } else {
       widen_rows(a, a.depth, panels, kIeeePitch);
@@ -73,8 +80,9 @@ class SimdIeee {
     Real* strips = panels + padded_rows * kIeeePitch;
     for (int col = 0; col < b.rows; col += kBlockCols) {
       const int cols = Slabs::min(b.rows - col, kBlockCols);
-      Slabs::pack({b.data + col * b.row_stride, b.dtype, b.row_stride, b.k_stride, cols, b.depth},
-                  Slabs::round_up(cols, kCols), {strips, kCols, depth});
+      Slabs::pack(
+          {b.data + col * b.row_stride, b.dtype, b.element_bytes, b.row_stride, b.k_stride, cols, b.depth},
+          Slabs::round_up(cols, kCols), {strips, kCols, depth});
       for (int row = 0; row < a.rows; row += kRows) {
         advance_rows<kRows>(a.rows - row, panels + row * kIeeePitch, {strips, cols, a.depth, depth * kCols},
                             {sums.data + row * sums.stride + col, sums.stride});
@@ -97,33 +105,47 @@ class SimdIeee {
       if (rows < kTileRows) return advance_rows<kTileRows - 1>(rows, a, block, sums);
     }
     const Real* b = block.strips;
+    constexpr int kNextBytes = kRows * kIeeePitch * sizeof(Real);
+    constexpr int kShare = kNextBytes / (kBlockCols / kCols);
     for (int col = 0; col < block.cols; col += kCols, b += block.strip_size) {
+      // A chain cannot start before its sum arrives, so fetch the next tile's, and a share of the next rows
+      // of a.
+      const int next = col + kCols < block.cols ? col + kCols : kRows * sums.stride;
+      for (int row = 0; row < kTileRows; ++row) {
+        for (int at = 0; at < kCols; at += kCacheLine / sizeof(Real))
+          Slabs::prefetch(sums.data, (next + row * sums.stride + at) * sizeof(Real));
+      }
+      for (int at = 0; at < kShare; at += kCacheLine)
+        Slabs::prefetch(a, kNextBytes + col / kCols * kShare + at);
       advance_tile<kTileRows>(a, b, block.depth, {sums.data + col, sums.stride});
     }
   }
 
   template <int kTileRows>
-  [[gnu::always_inline]] static void advance_tile(const Real* a, const Real* b, int depth, Sums<Real> sums) {
-    Vector tile[kTileRows * kVectors];
-    const auto place = [sums](int i) {
-      return sums.data + i / kVectors * sums.stride + i % kVectors * kLanes;
-    };
-#pragma GCC unroll 32
-    for (int i = 0; i < kTileRows * kVectors; ++i) {
-      tile[i] = Slabs::load(place(i));
-      // A chain cannot start before its sum arrives.
-      __builtin_prefetch(place(i) + kCols);
+  [[gnu::noinline]] static void advance_tile(const Real* a, const Real* b, int depth, Sums<Real> sums) {
+    Vector tile[kTileRows][kVectors];
+    const std::ptrdiff_t stride = sums.stride;
+#pragma GCC unroll 16
+    for (int row = 0; row < kTileRows; ++row) {
+      const Real* place = sums.data + row * stride;
+      tile[row][0] = Slabs::load(place);
+      tile[row][1] = Slabs::load(place + kLanes);
     }
-#pragma GCC unroll 2
-    for (const Real* end = a + depth; a != end; ++a, b += kCols) {
-#pragma GCC unroll 32
-      for (int i = 0; i < kTileRows * kVectors; ++i) {
-        tile[i] = Isa::fma(Slabs::broadcast(a[i / kVectors * kIeeePitch]),
-                           Slabs::load(b + i % kVectors * kLanes), tile[i]);
+#pragma GCC unroll 4
+    for (int k = 0; k < depth; ++k, ++a, b += kCols) {
+#pragma GCC unroll 16
+      for (int row = 0; row < kTileRows; ++row) {
+        const Vector factor = Slabs::broadcast(a[row * kIeeePitch]);
+        tile[row][0] = Isa::fma(factor, Slabs::load(b), tile[row][0]);
+        tile[row][1] = Isa::fma(factor, Slabs::load(b + kLanes), tile[row][1]);
       }
     }
-#pragma GCC unroll 32
-    for (int i = 0; i < kTileRows * kVectors; ++i) Slabs::store(place(i), tile[i]);
+#pragma GCC unroll 16
+    for (int row = 0; row < kTileRows; ++row) {
+      Real* place = sums.data + row * stride;
+      Slabs::store(place, tile[row][0]);
+      Slabs::store(place + kLanes, tile[row][1]);
+    }
   }
 };
 

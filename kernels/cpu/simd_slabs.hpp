@@ -52,6 +52,14 @@ class SimdSlabs {
   // Adding zero would lose the sign of -0.
   [[gnu::always_inline]] static Vector broadcast(Real value) { return value - Vector{}; }
 
+  // The address may lie outside the operand, so it is not computed as a pointer.
+  [[gnu::always_inline]] static void prefetch(const void* base, std::int64_t offset) {
+    constexpr int kIntoL2 = 2;
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::intptr_t>(base) + offset), 0,
+                       kIntoL2);
+  }
+
   static int round_up(int value, int unit) { return (value + unit - 1) / unit * unit; }
   static int min(int left, int right) { return left < right ? left : right; }
 
@@ -96,28 +104,11 @@ class SimdSlabs {
     constexpr int kDepth = kBlockDepth<kType>;
     const int whole_rows =
         slab.row_stride == kSize || slab.k_stride == kSize ? slab.rows / kLanes * kLanes : 0;
-    const int whole_depth = slab.depth / kDepth * kDepth;
+    const int whole_depth = slab.depth / kDepthUnit * kDepthUnit;
     if (slab.row_stride == kSize) {
-      for (int k = 0; k < whole_depth; k += kDepth) {
-        for (int row = 0; row < whole_rows; row += kLanes) {
-          const char* first = slab.data + row * kSize + k * slab.k_stride;
-          if (row * kSize % kCacheLine == 0) prefetch<kDepth>(first, kDepth * slab.k_stride, slab.k_stride);
-          Block<kType> block;
-#pragma GCC unroll 16
-          for (int i = 0; i < kDepth; ++i) block[i] = contiguous<kType>(first + i * slab.k_stride);
-          visit(row, k, block);
-        }
-      }
+      walk_across_rows<kType>(slab, whole_rows, whole_depth, visit);
     } else {
-      for (int row = 0; row < whole_rows; row += kLanes) {
-        for (int k = 0; k < whole_depth; k += kDepth) {
-          const char* first = slab.data + row * slab.row_stride + k * kSize;
-          if (k * kSize % kCacheLine == 0) prefetch<kLanes>(first, kLanes * slab.row_stride, slab.row_stride);
-          Block<kType> block;
-          transposed<kType>(first, slab.row_stride, block);
-          visit(row, k, block);
-        }
-      }
+      walk_along_rows<kType>(slab, whole_rows, whole_depth, visit);
     }
     for (int row = 0; row < rows; row += kLanes) {
       for (int k = row < whole_rows ? whole_depth : 0; k < depth; k += kDepth) {
@@ -156,19 +147,71 @@ class SimdSlabs {
   }
 
  private:
-  static constexpr int kCacheLine = 64;
   static constexpr int kChunkBytes = 16;
   static constexpr int kChunkLanes = kChunkBytes / sizeof(Real);
 
-  // The addresses may lie outside the operand, so they are not computed as pointers.
-  template <int kLines>
-  [[gnu::always_inline]] static void prefetch(const char* first, std::int64_t ahead, std::int64_t stride) {
-    constexpr int kIntoL2 = 2;
+  // kRuns runs of `length` bytes are being read at `place`. Next come those that lie `step` strides further.
+  template <int kRuns>
+  [[gnu::always_inline]] static void prefetch_runs(const char* first, std::int64_t stride, int place,
+                                                   int length, int step) {
+    constexpr int kAheadBytes = 256;
+    if (place % kCacheLine != 0) return;
+    const int bytes = min(kAheadBytes, length);
+    const std::int64_t ahead = place + bytes < length ? bytes : bytes - length + step * stride;
 #pragma GCC unroll 16
-    for (int i = 0; i < kLines; ++i) {
-      const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(first) + ahead + i * stride;
-      __builtin_prefetch(reinterpret_cast<const void*>(address), 0,
-                         kIntoL2);  // NOLINT(performance-no-int-to-ptr)
+    for (int i = 0; i < kRuns; ++i) prefetch(first, ahead + i * stride);
+  }
+
+  // For a slab whose rows are adjacent in memory.
+  template <DType kType, class Visit>
+  [[gnu::always_inline]] static void walk_across_rows(const Slab& slab, int rows, int depth,
+                                                      const Visit& visit) {
+    constexpr int kSize = kBytes<kType>;
+    constexpr int kDepth = kBlockDepth<kType>;
+    for (int k = 0; k < depth; k += kDepth) {
+      for (int row = 0; row < rows; row += kLanes) {
+        const char* first = slab.data + row * kSize + k * slab.k_stride;
+        prefetch_runs<kDepth>(first, slab.k_stride, row * kSize, rows * kSize, kDepth);
+        Block<kType> block;
+#pragma GCC unroll 16
+        for (int i = 0; i < kDepth; ++i) block[i] = contiguous<kType>(first + i * slab.k_stride);
+        visit(row, k, block);
+      }
+    }
+  }
+
+  // For a slab whose k are adjacent in memory. With narrow vectors, one band of rows would wait for its
+  // chains rather than for memory, so two take turns. One of them leads, or rows that lie a multiple of 4 KiB
+  // apart would all want one set of L1.
+  template <DType kType, class Visit>
+  [[gnu::always_inline]] static void walk_along_rows(const Slab& slab, int rows, int depth,
+                                                     const Visit& visit) {
+    constexpr int kSize = kBytes<kType>;
+    constexpr int kBands = sizeof(Vector) < kCacheLine ? 2 : 1;
+    constexpr int kLeadBytes = 17 * kCacheLine;
+    struct Cursor {
+      int row, k;
+    };
+    Cursor now{0, 0};
+    Cursor other{kLanes, 0};
+    const int steps = rows / kLanes * (depth / kDepthUnit);
+    for (int step = 0; step < steps; ++step) {
+      const char* first = slab.data + now.row * slab.row_stride + now.k * kSize;
+#pragma GCC unroll 2
+      for (int k = 0; k < kDepthUnit; k += kBlockDepth<kType>) {
+        if (k * kSize % kCacheLine == 0)
+          prefetch_runs<kLanes>(first + k * kSize, slab.row_stride, (now.k + k) * kSize, depth * kSize,
+                                kBands * kLanes);
+        Block<kType> block;
+        transposed<kType>(first + k * kSize, slab.row_stride, block);
+        visit(now.row, now.k + k, block);
+      }
+      const Cursor next = now.k + kDepthUnit < depth ? Cursor{now.row, now.k + kDepthUnit}
+                                                     : Cursor{now.row + kBands * kLanes, 0};
+      const bool turn =
+          kBands == 2 && other.row < rows && (step >= kLeadBytes / kSize / kDepthUnit || next.row >= rows);
+      now = turn ? other : next;
+      if (turn) other = next;
     }
   }
 

@@ -7,6 +7,8 @@
 
 namespace repro::cpu {
 
+inline constexpr int kCacheLine = 64;
+
 // Packed rows and rows of sums are padded to a multiple of this, the widest tile of any target.
 inline constexpr int kStripRows = 32;
 // A packed depth is a multiple of this.
@@ -26,6 +28,7 @@ inline constexpr int kThinDepth = 4096;
 struct Slab {
   const char* data;
   DType dtype;
+  int element_bytes;
   std::int64_t row_stride;
   std::int64_t k_stride;
   int rows;
