@@ -22,9 +22,10 @@ int fraction_width(DType dtype) {
 int exponent_bias(DType dtype) { return (1 << (8 * size_of(dtype) - fraction_width(dtype) - 2)) - 1; }
 
 std::uint64_t integer_bits(double value, DType dtype) {
-  const std::int64_t half = std::int64_t{1} << (8 * size_of(dtype) - 1);
-  const double nearest = std::isnan(value) ? 0 : std::clamp<double>(std::nearbyint(value), -half, half - 1);
-  return static_cast<std::int64_t>(nearest) & (2 * half - 1);
+  const int width = 8 * size_of(dtype);
+  const double end = std::ldexp(1, width - 1);
+  const double nearest = std::isnan(value) ? 0 : std::clamp(std::nearbyint(value), -end, end - 1);
+  return static_cast<std::int64_t>(nearest) & ((std::int64_t{1} << width) - 1);
 }
 
 std::uint64_t float8_bits(double value, DType dtype) {

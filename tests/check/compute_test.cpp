@@ -30,8 +30,8 @@ struct Stored {
 };
 
 // The elements of all the matrices, row by row or column by column.
-Stored stored(const std::string& name, const HostMatrix& matrices, const std::vector<std::int64_t>& shape,
-              bool by_columns = false) {
+Stored tensor_of(const std::string& name, const HostMatrix& matrices, const std::vector<std::int64_t>& shape,
+                 bool by_columns = false) {
   Stored tensor{name, matrices.view().dtype, shape};
   for (std::int64_t matrix = 0; matrix < matrices.count(); ++matrix) {
     const HostTensor dense(by_columns ? matrices.view(matrix).transposed() : matrices.view(matrix));
@@ -88,18 +88,18 @@ class Compute : public OnEachDevice<GemmTest> {
       if (stack.count() > 1) sizes.insert(sizes.begin(), stack.count());
       return sizes;
     };
-    std::vector<Stored> all{stored("a", sample.a, shape(sample.a, {spec.m, spec.k})),
-                            stored("b", sample.b, shape(sample.b, {spec.n, spec.k}), true)};
-    if (spec.bias) all.push_back(stored("bias", sample.bias, {sample.bias.view().rows, spec.n}));
-    if (spec.scale_a) all.push_back(stored("scale_a", sample.scale_a, scale_a));
-    if (spec.scale_b) all.push_back(stored("scale_b", sample.scale_b, scale_b));
-    if (is_grouped(spec.form)) all.push_back(stored("group_ends", sample.group_ends, {spec.products}));
+    std::vector<Stored> all{tensor_of("a", sample.a, shape(sample.a, {spec.m, spec.k})),
+                            tensor_of("b", sample.b, shape(sample.b, {spec.n, spec.k}), true)};
+    if (spec.bias) all.push_back(tensor_of("bias", sample.bias, {sample.bias.view().rows, spec.n}));
+    if (spec.scale_a) all.push_back(tensor_of("scale_a", sample.scale_a, scale_a));
+    if (spec.scale_b) all.push_back(tensor_of("scale_b", sample.scale_b, scale_b));
+    if (is_grouped(spec.form)) all.push_back(tensor_of("group_ends", sample.group_ends, {spec.products}));
     write_input(all);
     const Outcome outcome = compute(flags);
     EXPECT_EQ(outcome.status, 0) << outcome.output;
     sample.c.fill(0);
     SCOPED_TRACE(describe(spec));
-    expect_output(stored("out", model_result(sample, arithmetic()), shape(sample.c, {spec.m, spec.n})));
+    expect_output(tensor_of("out", model_result(sample, arithmetic()), shape(sample.c, {spec.m, spec.n})));
     return outcome.output;
   }
 
