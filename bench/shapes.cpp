@@ -12,7 +12,7 @@ std::string Layer::name(std::int64_t m) const {
   if (output != input) text += fmt::format(" to {}", repro::name(output));
   if (arithmetic) text += fmt::format(" {}", repro::name(*arithmetic));
   if (scaling) text += scaling == Scaling::block_128x128 ? " by blocks" : " by rows";
-  if (products != 1) text += fmt::format(grouped ? " in {} groups" : " x{}", products);
+  if (products != 1) text += grouped ? fmt::format(" in {} groups", products) : fmt::format(" x{}", products);
   if (weights_k_by_n) text += " KxN";
   if (split_k != 1) text += fmt::format(" split_k={}", split_k);
   return text;

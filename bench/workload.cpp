@@ -1,6 +1,7 @@
 #include "bench/workload.hpp"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "bench/fill.hpp"
@@ -46,7 +47,9 @@ Workload::Workload(const Layer& layer, std::int64_t most_rows)
   fill(x_, {layer.input, 1, values});
   fill(weights_, {layer.input, 2, values});
   if (!layer.scaling) return;
-  fill(x_factors_, {DType::f32, 1, support::Values::full_precision});
+  // Row 0 then has the same factors at every M, although their layout depends on it.
+  constexpr std::array kFactors{0.3F, 1.7F, 0.9F, 2.1F};
+  repeat_into(x_factors_, 0, x_factors_.size(), std::as_bytes(std::span(kFactors)));
   fill(weight_factors_, {DType::f32, 1, support::Values::full_precision});
 }
 

@@ -55,7 +55,8 @@ Tiling::Tiling(const GemmProblem& problem, int threads) : problem_(problem) {
 
 void Tiling::find_groups() {
   const Output& out = problem_.out;
-  for (std::int64_t group = 0, begin = 0; group < problem_.products; ++group) {
+  for (std::int64_t group = 0, begin = problem_.groups.first_begin(out.rows); group < problem_.products;
+       ++group) {
     const std::int64_t end = problem_.groups.end_of(group, begin, out.rows);
     if (end > begin) groups_.push_back({{group, 1, begin, end - begin, 0, out.cols}, 0});
     begin = end;

@@ -9,11 +9,10 @@ namespace repro::cuda {
 
 // Rows past the matrix's end are not written: their sums are never stored.
 template <Family kFamily, int kRows, int kDepth, int kThreads>
-class IeeeStage {
+class IeeeStage : public StageHooks {
  public:
   using Real = RealOf<kFamily>;
   static constexpr int kPitchBytes = kDepth * sizeof(Real) + line_padding_bytes(kFamily);
-  static constexpr int kBytes = padded_bytes(kFamily, kRows, kDepth);
 
   __device__ __forceinline__ IeeeStage(const OperandLines& lines, std::uint32_t product,
                                        std::int64_t first_row, std::int64_t row_end)
@@ -23,13 +22,17 @@ class IeeeStage {
         by_pieces_(lines.k_major && lines.is_aligned_at(tile_)) {}
 
   // Starts to fetch k to `end_k`, or kDepth of them; zeros fill the rest.
-  __device__ __forceinline__ void start_fetch(std::byte* stage, std::int64_t k, std::int64_t end_k) const {
+  __device__ __forceinline__ void start_fetch(std::byte* stage, std::int64_t k, std::int64_t end_k) {
     const auto depth = static_cast<int>(min(end_k - k, std::int64_t{kDepth}));
-    const unsigned thread = fresh_thread_index();
-    if (by_pieces_ && !is_narrow()) {
-      fetch_pieces<sizeof(Real), kPieces>(stage, thread, k, depth);
-    } else if (by_pieces_) {
-      fetch_pieces<sizeof(Real) / 2, 1>(stage, thread, k, depth);
+    const unsigned thread = ptx::fresh_thread_index();
+    if (by_pieces_ && !is_narrow() && depth == kDepth) {
+      source_ = moved_by(
+          tile_, (first_line(thread) * lines_.line_stride + k + first_element(thread)) * sizeof(Real));
+      target_ = static_cast<int>(ptx::shared_address(piece_in(stage, thread, 0)));
+      ptx::compute_now(target_);
+      lines_left_ = rows_ - first_line(thread);
+    } else if (by_pieces_ && is_narrow()) {
+      fetch_narrow_pieces(stage, thread, k, depth);
     } else if (lines_.k_major) {
       fetch_elements<kDepth, kRows, true>(stage, thread, k, depth);
     } else {
@@ -37,13 +40,24 @@ class IeeeStage {
     }
   }
 
-  __device__ __forceinline__ void finish_fetch(std::byte* /*stage*/) const {}
+  // Whole pieces are spread among the products. All at once, they would hold up the reads that feed those.
+  template <int kSteps>
+  __device__ __forceinline__ void continue_fetch(int step) {
+#pragma unroll
+    for (int piece = 0; piece < kPieces; ++piece) {
+      if (piece * kSteps / kPieces != step) continue;
+      if (piece * kLineStep < lines_left_)
+        ptx::copy_async<kPieceBytes>(target_ + piece * kLineStep * kPitchBytes, source_);
+      source_ = moved_by(source_, lines_.line_stride * (kLineStep * sizeof(Real)));
+    }
+  }
 
-  // Every thread calls this once its copies have landed. Pieces of 16-bit elements are widened where they
-  // lie.
+  __device__ __forceinline__ void finish_fetch(std::byte* /*stage*/) { lines_left_ = 0; }
+
+  // Pieces of 16-bit elements are widened where they lie.
   __device__ __forceinline__ void complete(std::byte* stage) const {
     if (!by_pieces_ || !is_narrow()) return;
-    const unsigned thread = fresh_thread_index();
+    const unsigned thread = ptx::fresh_thread_index();
     const auto widen_as = [&](DType dtype) {
 #pragma unroll 2
       for (int piece = 0; piece < kPieces; ++piece) {
@@ -68,12 +82,6 @@ class IeeeStage {
   }
   [[nodiscard]] __device__ __forceinline__ int source_bytes() const { return is_narrow() ? 2 : sizeof(Real); }
 
-  // The compiler would otherwise keep every way's addresses in registers that the sums need.
-  static __device__ __forceinline__ unsigned fresh_thread_index() {
-    auto thread = static_cast<int>(threadIdx.x);
-    ptx::compute_now(thread);
-    return thread;
-  }
   static __device__ __forceinline__ int first_line(unsigned thread) {
     return static_cast<int>(thread / (kDepth / kPiece));
   }
@@ -85,20 +93,17 @@ class IeeeStage {
            first_element(thread) * sizeof(Real);
   }
 
-  template <int kSourceBytes, int kUnroll>
-  __device__ __forceinline__ void fetch_pieces(std::byte* stage, unsigned thread, std::int64_t k,
-                                               int depth) const {
-    const int bytes = kSourceBytes * max(0, min(depth - first_element(thread), kPiece));
-    std::int64_t line_bytes = lines_.line_stride * kSourceBytes;
-    ptx::compute_now(line_bytes);
-    const void* source = moved_by(
-        tile_, first_line(thread) * line_bytes + (bytes > 0 ? k + first_element(thread) : 0) * kSourceBytes);
-#pragma unroll kUnroll
-    for (int piece = 0; piece < kPieces; ++piece, source = moved_by(source, kLineStep * line_bytes)) {
-      if (first_line(thread) + piece * kLineStep < rows_) {
-        ptx::copy_async<kPiece * kSourceBytes>(ptx::shared_address(piece_in(stage, thread, piece)), source,
-                                               bytes);
-      }
+  __device__ __forceinline__ void fetch_narrow_pieces(std::byte* stage, unsigned thread, std::int64_t k,
+                                                      int depth) const {
+    const int bytes = 2 * max(0, min(depth - first_element(thread), kPiece));
+    const auto* source = static_cast<const std::uint16_t*>(tile_) + first_line(thread) * lines_.line_stride +
+                         (bytes > 0 ? k + first_element(thread) : 0);
+    ptx::SharedAddress target = ptx::shared_address(piece_in(stage, thread, 0));
+#pragma unroll 2
+    for (int line = first_line(thread); line < rows_; line += kLineStep) {
+      ptx::copy_async_filled<kPieceBytes / 2>(target, source, bytes);
+      source += kLineStep * lines_.line_stride;
+      target += kLineStep * kPitchBytes;
     }
   }
 
@@ -135,6 +140,10 @@ class IeeeStage {
   const void* tile_;
   int rows_;
   bool by_pieces_;
+  // Of the fetch that is under way.
+  const void* source_ = nullptr;
+  int target_ = 0;
+  int lines_left_ = 0;
 };
 
 }  // namespace repro::cuda

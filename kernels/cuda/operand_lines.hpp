@@ -38,4 +38,15 @@ struct OperandLines {
   std::int64_t element_stride;
 };
 
+// A stage of the portable kernel has `start_fetch`, and replaces those of these that it needs.
+struct StageHooks {
+  // Before each of kSteps shares of the products of an earlier stage.
+  template <int kSteps>
+  REPRO_HOST_DEVICE void continue_fetch(int /*step*/) const {}
+  // After them.
+  REPRO_HOST_DEVICE void finish_fetch(std::byte* /*stage*/) const {}
+  // Once this thread's copies have landed.
+  REPRO_HOST_DEVICE void complete(std::byte* /*stage*/) const {}
+};
+
 }  // namespace repro::cuda

@@ -53,19 +53,24 @@ class TileChains {
       ptx::wait_for_copies<kTile.stages - 2>();
       if (k >= first_k) {
         a_.complete(stage);
-        b_.complete(stage + StageA::kBytes);
+        b_.complete(stage + kBytesOfA);
       }
       __syncthreads();
       const bool fetches = k + kLead < end_k;
       if (fetches) {
         a_.start_fetch(target, k + kLead, end_k);
-        b_.start_fetch(target + StageA::kBytes, k + kLead, end_k);
+        b_.start_fetch(target + kBytesOfA, k + kLead, end_k);
+      }
+      if (k >= first_k) {
+        TileProducts::multiply(sums, a_, b_, stage, stage + kBytesOfA, warp_place());
+      } else {
+        a_.template continue_fetch<1>(0);
+        b_.template continue_fetch<1>(0);
       }
       ptx::commit_copies();
-      if (k >= first_k) TileProducts::multiply(sums, a_, b_, stage, stage + StageA::kBytes, warp_place());
       if (fetches) {
         a_.finish_fetch(target);
-        b_.finish_fetch(target + StageA::kBytes);
+        b_.finish_fetch(target + kBytesOfA);
       }
     }
     TileProducts::to_fragments(sums);
@@ -78,9 +83,10 @@ class TileChains {
 
  private:
   using TileProducts = Products<kTile, kInput>;
-  using StageA = typename TileProducts::template Stage<kTile.rows()>;
-  using StageB = typename TileProducts::template Stage<kTile.width()>;
+  using StageA = typename TileProducts::template Stage<kTile.rows(), true>;
+  using StageB = typename TileProducts::template Stage<kTile.width(), false>;
   static constexpr int kStageBytes = kTile.stage_bytes();
+  static constexpr int kBytesOfA = kTile.operand_bytes(kTile.rows());
 
   StageA a_;
   StageB b_;
@@ -98,7 +104,7 @@ __global__ void __launch_bounds__(kPortableTileAt<kIndex>.threads(), kPortableTi
   using Real = RealOf<kTile.family>;
   extern __shared__ __align__(128) std::byte shared[];
   const auto& schedule = params.schedule;
-  ptx::wait_for_earlier_grid();
+  ptx::follow_earlier_grid(false);
 
   GroupCursor cursor;
   Work<std::int64_t> work{};

@@ -12,11 +12,10 @@ namespace repro::cuda {
 // A stage keeps the lines as they lie in memory, each padded by one piece so that ldmatrix meets no bank
 // twice.
 template <Family kFamily, int kRows, int kDepth, int kThreads>
-class TensorStage {
+class TensorStage : public StageHooks {
  public:
   static constexpr int kElementBytes = element_bytes(kFamily);
   static constexpr int kPiece = kPieceBytes / kElementBytes;  // that a thread moves at once
-  static constexpr int kBytes = padded_bytes(kFamily, kRows, kDepth);
 
   __device__ __forceinline__ TensorStage(const OperandLines& lines, std::uint32_t product,
                                          std::int64_t first_row, std::int64_t row_end)
@@ -43,8 +42,8 @@ class TensorStage {
     for (int piece = 0; piece < kPieces; ++piece, source += line_step_ * lines_.line_stride) {
       const int count = line_ + piece * line_step_ < lines ? elements : 0;
       if (aligned_) {
-        ptx::copy_async<kPieceBytes>(ptx::shared_address(target(stage, piece)), count > 0 ? source : tile_,
-                                     kElementBytes * count);
+        ptx::copy_async_filled<kPieceBytes>(ptx::shared_address(target(stage, piece)),
+                                            count > 0 ? source : tile_, kElementBytes * count);
         continue;
       }
 #pragma unroll
@@ -60,9 +59,6 @@ class TensorStage {
       *reinterpret_cast<uint4*>(target(stage, piece)) = {pair(0), pair(2), pair(4), pair(6)};
     }
   }
-
-  // Every thread calls this once its copies have landed.
-  __device__ __forceinline__ void complete(std::byte* /*stage*/) const {}
 
   // 16 rows by 32 bytes of k, as four matrices of 8 rows: the upper rows and then the lower, of the low k and
   // then the high.

@@ -4,6 +4,7 @@
 
 #include "kernels/cuda/ieee_operand.cuh"
 #include "kernels/cuda/sm80_operand.cuh"
+#include "kernels/cuda/transposed_operand.cuh"
 
 namespace repro::cuda {
 
@@ -16,7 +17,7 @@ struct WarpPlace {
 // mma.sync runs the GPU's own arithmetic: one hopper block, or two ampere blocks in ascending k.
 template <PortableTile kTile, DType kInput>
 struct TensorProducts {
-  template <int kRows>
+  template <int kRows, bool kIsA>
   using Stage = TensorStage<kTile.family, kRows, kTile.depth, kTile.threads()>;
 
   template <class Sum, int kSums>
@@ -47,108 +48,153 @@ struct TensorProducts {
   static __device__ __forceinline__ void to_fragments(auto& /*sums*/) {}
 };
 
-// One fused multiply-add for each product.
+// One fused multiply-add for each product. Shared memory serves a warp's vectors in half the time if each
+// lane shares its address with the lane 1 or 2 away. So lanes hold each other's places in the fragments.
 template <PortableTile kTile>
-struct FmaProducts {
+struct FmaLanes {
   using Real = RealOf<kTile.family>;
-  template <int kRows>
+  static constexpr int kRows = 2 * kTile.row_blocks;
+  static constexpr int kColumns = kTile.warp_width / 4;
+  static constexpr int kPiece = kPieceBytes / sizeof(Real);
+
+  struct alignas(kPieceBytes) Piece {
+    Real values[kPiece];
+  };
+
+  static __device__ __forceinline__ int row() { return static_cast<int>(threadIdx.x / 2 % 8); }
+  static __device__ __forceinline__ int column_pair() {
+    return static_cast<int>(threadIdx.x / 16 % 2 * 2 + threadIdx.x % 2);
+  }
+
+  static __device__ __forceinline__ void add_product(Real* sums, int row, int col, Real a, Real b) {
+    Real& sum = sums[row / 2 * 2 * kColumns + col / 2 * 4 + row % 2 * 2 + col % 2];
+    sum = std::fma(a, b, sum);
+  }
+
+  static __device__ __forceinline__ void to_fragments(Real (&sums)[kRows * kColumns]) {
+    const int lane = static_cast<int>(threadIdx.x % 32);
+#pragma unroll
+    for (Real& sum : sums) sum = __shfl_sync(~0U, sum, lane / 2 % 2 * 16 + lane / 4 * 2 + lane % 2);
+  }
+};
+
+// For thin tiles, whose speed is that of their loads: the stages are as memory has them.
+template <PortableTile kTile>
+struct FmaAlongK : FmaLanes<kTile> {
+  using Lanes = FmaLanes<kTile>;
+  template <int kRows, bool kIsA>
   using Stage = IeeeStage<kTile.family, kRows, kTile.depth, kTile.threads()>;
 
-  template <int kSums>
-  static __device__ __forceinline__ void multiply(Real (&sums)[kSums], const auto& /*a_stage*/,
-                                                  const auto& /*b_stage*/, const std::byte* a_tile,
-                                                  const std::byte* b_tile, WarpPlace warp) {
-    // Shared memory serves a warp's vectors in half the time if each lane shares its address with the lane 1
-    // or 2 away. So lanes hold each other's places in the fragments.
-    const int lane = static_cast<int>(threadIdx.x % 32);
-    const std::byte* a_lines = a_tile + (warp.row + lane / 2 % 8) * kPitchBytes;
-    const std::byte* b_lines = b_tile + (warp.col + lane / 16 * 4 + lane % 2 * 2) * kPitchBytes;
-#pragma unroll kUnroll
-    for (int offset = 0; offset < kTile.depth * kBytes; offset += kPieceBytes) {
-      Piece b[kColumns];
+  static __device__ __forceinline__ void multiply(typename Lanes::Real* sums, auto& a_stage, auto& b_stage,
+                                                  const std::byte* a_tile, const std::byte* b_tile,
+                                                  WarpPlace warp) {
+    using Piece = typename Lanes::Piece;
+    constexpr int kPitch = Stage<kTile.rows(), true>::kPitchBytes / kPieceBytes;
+    constexpr int kSteps = kTile.depth / Lanes::kPiece;
+    const Piece* a_lines = reinterpret_cast<const Piece*>(a_tile) + (warp.row + Lanes::row()) * kPitch;
+    const Piece* b_lines =
+        reinterpret_cast<const Piece*>(b_tile) + (warp.col + 2 * Lanes::column_pair()) * kPitch;
+    // Reads cannot pass a copy, so they are made some steps ahead.
+    constexpr int kAhead = Lanes::kRows * Lanes::kColumns <= 16 ? 2 : 0;
+    Piece a[kSteps][Lanes::kRows];
+    Piece b[kSteps][Lanes::kColumns];
 #pragma unroll
-      for (int col = 0; col < kColumns; ++col)
-        b[col] = read<kScalarColumns>(b_lines + (col / 2 * 8 + col % 2) * kPitchBytes + offset);
+    for (int step = -kAhead; step < kSteps; ++step) {
+      if (const int next = step + kAhead; next < kSteps) {
 #pragma unroll
-      for (int row = 0; row < 2 * kTile.row_blocks; ++row) {
-        const Piece a = read<false>(a_lines + 8 * row * kPitchBytes + offset);
+        for (int row = 0; row < Lanes::kRows; ++row) a[next][row] = a_lines[8 * row * kPitch + next];
 #pragma unroll
-        for (int k = 0; k < kPieceBytes / kBytes; ++k) {
+        for (int col = 0; col < Lanes::kColumns; ++col)
+          b[next][col] = b_lines[(col / 2 * 8 + col % 2) * kPitch + next];
+      }
+      if (step < 0) continue;
+      a_stage.template continue_fetch<kSteps>(step);
+      b_stage.template continue_fetch<kSteps>(step);
 #pragma unroll
-          for (int col = 0; col < kColumns; ++col) {
-            Real& sum = sums[row / 2 * 2 * kColumns + col / 2 * 4 + row % 2 * 2 + col % 2];
-            sum = std::fma(a.values[k], b[col].values[k], sum);
-          }
-        }
+      for (int i = 0; i < Lanes::kPiece * Lanes::kRows * Lanes::kColumns; ++i) {
+        const int col = i % Lanes::kColumns;
+        const int row = i / Lanes::kColumns % Lanes::kRows;
+        const int k = i / Lanes::kColumns / Lanes::kRows;
+        Lanes::add_product(sums, row, col, a[step][row].values[k], b[step][col].values[k]);
       }
     }
   }
+};
 
-  template <int kSums>
-  static __device__ __forceinline__ void to_fragments(Real (&sums)[kSums]) {
-    const int lane = static_cast<int>(threadIdx.x % 32);
+// For large tiles. Vectors along k would put both factors of each product in one bank of registers, which
+// costs a quarter of the speed.
+template <PortableTile kTile>
+struct FmaAcrossRows : FmaLanes<kTile> {
+  using Lanes = FmaLanes<kTile>;
+  template <int kRows, bool kIsA>
+  using Stage = TransposedStage<kRows, kTile.depth, kTile.threads(), kIsA>;
+
+  static __device__ __forceinline__ void multiply(float* sums, auto& /*a_stage*/, auto& /*b_stage*/,
+                                                  const std::byte* a_tile, const std::byte* b_tile,
+                                                  WarpPlace warp) {
+    using Piece = typename Lanes::Piece;
+    constexpr int kPitchOfA = Stage<kTile.rows(), true>::kPitch / 4;
+    constexpr int kPitchOfB = Stage<kTile.width(), false>::kPitch / 4;
+    const Piece* a_lines = reinterpret_cast<const Piece*>(a_tile) + warp.row / 4 + Lanes::row();
+    const Piece* b_lines = reinterpret_cast<const Piece*>(b_tile) + warp.col / 4 + Lanes::column_pair();
+#pragma unroll 16
+    for (int k = 0; k < kTile.depth; ++k) {
+      Piece a[Lanes::kRows / 4];
+      Piece b[Lanes::kColumns / 4];
 #pragma unroll
-    for (int i = 0; i < kSums; ++i)
-      sums[i] = __shfl_sync(~0U, sums[i], lane / 2 % 2 * 16 + lane / 4 * 2 + lane % 2);
-  }
-
- private:
-  static constexpr int kBytes = sizeof(Real);
-  static constexpr int kPitchBytes = Stage<kTile.rows()>::kPitchBytes;
-  static constexpr int kColumns = kTile.warp_width / 4;
-  static constexpr int kLaneSums = 2 * kTile.row_blocks * kColumns;
-  // The loop must stay within the instruction cache.
-  static constexpr int kUnroll = kLaneSums >= 128 ? 2 : kLaneSums >= 64 ? 4 : kLaneSums >= 16 ? 8 : 32;
-  // Vectors along k would put both factors of every product in the same bank of registers.
-  static constexpr bool kScalarColumns = kLaneSums >= 32 && kTile.variant == 0;
-
-  struct alignas(kPieceBytes) Piece {
-    Real values[kPieceBytes / kBytes];
-  };
-
-  template <bool kScalars>
-  static __device__ __forceinline__ Piece read(const std::byte* address) {
-    Piece piece = *reinterpret_cast<const Piece*>(address);
+      for (int i = 0; i < Lanes::kColumns / 4; ++i) b[i] = b_lines[k * kPitchOfB + 4 * i];
 #pragma unroll
-    for (int k = 0; k < kPieceBytes / kBytes; ++k) {
-      if (kScalars) piece.values[k] = reinterpret_cast<const volatile Real*>(address)[k];
+      for (int i = 0; i < Lanes::kRows / 4; ++i) a[i] = a_lines[k * kPitchOfA + 8 * i];
+      // To and fro, so that each product shares a factor with the one before.
+#pragma unroll
+      for (int i = 0; i < Lanes::kRows * Lanes::kColumns; ++i) {
+        const int row = i / Lanes::kColumns;
+        const int col = row % 2 == 0 ? i % Lanes::kColumns : Lanes::kColumns - 1 - i % Lanes::kColumns;
+        Lanes::add_product(sums, row, col, a[row / 4].values[row % 4], b[col / 4].values[col % 4]);
+      }
     }
-    return piece;
   }
 };
 
 // Hopper's f64 tensor cores give the chain of fused multiply-adds.
 template <PortableTile kTile>
 struct F64TensorProducts {
-  template <int kRows>
+  template <int kRows, bool kIsA>
   using Stage = IeeeStage<kTile.family, kRows, kTile.depth, kTile.threads()>;
 
-  template <int kSums>
-  static __device__ __forceinline__ void multiply(double (&sums)[kSums], const auto& /*a_stage*/,
-                                                  const auto& /*b_stage*/, const std::byte* a_tile,
-                                                  const std::byte* b_tile, WarpPlace warp) {
-    constexpr int kPitch = Stage<kTile.rows()>::kPitchBytes / sizeof(double);
+  static __device__ __forceinline__ void multiply(double* sums, auto& a_stage, auto& b_stage,
+                                                  const std::byte* a_tile, const std::byte* b_tile,
+                                                  WarpPlace warp) {
+    constexpr int kPitch = Stage<kTile.rows(), true>::kPitchBytes / sizeof(double);
+    constexpr int kBlocks = kTile.row_blocks;
+    constexpr int kSteps = kTile.depth / 8 * kBlocks;
     const int lane = static_cast<int>(threadIdx.x % 32);
     const double* a_lines =
         reinterpret_cast<const double*>(a_tile) + (warp.row + lane / 4) * kPitch + lane % 4;
     const double* b_lines =
         reinterpret_cast<const double*>(b_tile) + (warp.col + lane / 4) * kPitch + lane % 4;
+    // Reads cannot pass a copy, so they are made a step ahead. A step takes one block of rows through 8 k.
+    double a[kSteps][4];
+    double b[kTile.depth / 8][kTile.warp_width / 8][2];
 #pragma unroll
-    for (int k = 0; k < kTile.depth; k += 8) {
-      double b[kTile.warp_width / 8][2];
-#pragma unroll
-      for (int i = 0; i < kTile.warp_width / 4; ++i)
-        b[i / 2][i % 2] = b_lines[i / 2 * 8 * kPitch + k + i % 2 * 4];
-#pragma unroll
-      for (int block = 0; block < kTile.row_blocks; ++block) {
-        double a[4];
+    for (int step = -1; step < kSteps; ++step) {
+      if (const int next = step + 1; next < kSteps) {
+        const int k = next / kBlocks * 8;
 #pragma unroll
         for (int i = 0; i < 4; ++i)
-          a[i] = a_lines[(block * kFragmentRows + i % 2 * 8) * kPitch + k + i / 2 * 4];
+          a[next][i] = a_lines[(next % kBlocks * kFragmentRows + i % 2 * 8) * kPitch + k + i / 2 * 4];
 #pragma unroll
-        for (int col = 0; col < kTile.warp_width; col += 8) {
-          ptx::mma_f64(sums + (block * kTile.warp_width + col) / 2, a, b[col / 8]);
+        for (int i = 0; i < kTile.warp_width / 4; ++i) {
+          if (next % kBlocks == 0) b[k / 8][i / 2][i % 2] = b_lines[i / 2 * 8 * kPitch + k + i % 2 * 4];
         }
+      }
+      if (step < 0) continue;
+      a_stage.template continue_fetch<kSteps>(step);
+      b_stage.template continue_fetch<kSteps>(step);
+#pragma unroll
+      for (int col = 0; col < kTile.warp_width; col += 8) {
+        ptx::mma_f64(sums + (step % kBlocks * kTile.warp_width + col) / 2, a[step],
+                     b[step / kBlocks][col / 8]);
       }
     }
   }
@@ -164,8 +210,9 @@ inline constexpr bool kHasF64Chain = false;
 #endif
 
 template <PortableTile kTile, DType kInput>
-using Products = std::conditional_t<!is_ieee(kTile.family), TensorProducts<kTile, kInput>,
-                                    std::conditional_t<kTile.family == Family::f64 && kHasF64Chain,
-                                                       F64TensorProducts<kTile>, FmaProducts<kTile>>>;
+using Products = std::conditional_t<
+    !is_ieee(kTile.family), TensorProducts<kTile, kInput>,
+    std::conditional_t<kTile.family == Family::f64 && kHasF64Chain, F64TensorProducts<kTile>,
+                       std::conditional_t<kTile.transposes(), FmaAcrossRows<kTile>, FmaAlongK<kTile>>>>;
 
 }  // namespace repro::cuda

@@ -81,6 +81,15 @@ class StageConsumer {
     if (step != 0) leave_stage();
   }
 
+  __device__ __forceinline__ void skip(int stages) {
+#pragma unroll 1
+    for (; stages > 0; --stages) {
+      pipeline.wait_until_full();
+      __syncwarp();
+      leave_stage();
+    }
+  }
+
   const Sm90Params& params;
   Pipeline<kTile> pipeline;
   int warpgroup;
@@ -111,7 +120,7 @@ class Chains {
     stages_.step = first_k % kTile.slab_depth() / kTile.step_depth();
   }
 
-  __device__ __forceinline__ void end_part() { stages_.end_part(); }
+  __device__ __forceinline__ StageConsumer<kTile>& stages() { return stages_; }
 
   // Starts the sums from +0 and takes them through the next `steps` blocks of k.
   __device__ __forceinline__ void run_leaf(Sum (&sums)[kSums], int steps) {

@@ -19,75 +19,104 @@ class Fp8Chains {
         shared_(shared),
         first_row_(stages.warpgroup * kTile.row_blocks * 64 +
                    static_cast<int>(threadIdx.x / 32 % 4 * kFragmentRows + threadIdx.x % 32 / 4)),
-        first_pair_(static_cast<int>(threadIdx.x % 4)) {
+        first_pair_(static_cast<int>(threadIdx.x % 4)),
+        types_(2 * (stages.params.inputs[0] == DType::e5m2) + (stages.params.inputs[1] == DType::e5m2)) {
     ptx::compute_now(first_row_);
     ptx::compute_now(first_pair_);
+    ptx::compute_now(types_);
   }
 
   __device__ __forceinline__ void begin_part(int /*first_k*/, int col) {
     scales_by_column_ = stages_.params.block_scales && !columns_share_a_scale<kTile>(stages_.params, col);
   }
 
-  __device__ __forceinline__ void end_part() { stages_.end_part(); }
+  __device__ __forceinline__ StageConsumer<kTile>& stages() { return stages_; }
 
   // Leaves are whole slabs. The zeros that fill the last one change nothing.
   __device__ __forceinline__ void run_leaf(float (&sums)[kSums], int steps) {
-#pragma unroll
-    for (int i = 0; i < kSums; ++i) sums[i] = 0;
+    const auto multiply_block = stages_.multiplier();
+    float totals[kSums] = {};
+    bool arrived = false;
 #pragma unroll 1
     for (int slabs = arith::ceil_div(steps, kSlabSteps); slabs > 0;) {
-      stages_.pipeline.wait_until_full();
+      if (!arrived) stages_.pipeline.wait_until_full();
       if (kTile.slabs == 1 || (stages_.step == 0 && slabs >= kTile.slabs)) {
-        run_slabs<kTile.slabs>(sums, 0);
+        arrived = run_slabs<kTile.slabs>(totals, 0, multiply_block);
         slabs -= kTile.slabs;
         stages_.leave_stage();
       } else {
-        run_slabs<1>(sums, stages_.step / kSlabSteps);
+        run_slabs<1>(totals, stages_.step / kSlabSteps, multiply_block);
+        arrived = false;
         --slabs;
         stages_.step += kSlabSteps;
         if (stages_.step == kTile.slabs * kSlabSteps) stages_.leave_stage();
       }
     }
-    if (!stages_.params.block_scales) return;
     // A scaled part may round to -0.
 #pragma unroll
-    for (int i = 0; i < kSums; ++i) sums[i] = ptx::pinned_add(0.0F, sums[i]);
+    for (int i = 0; i < kSums; ++i) sums[i] = ptx::pinned_add(0.0F, totals[i]);
   }
 
  private:
   static constexpr int kBlockSums = kTile.width / 2;
   static constexpr int kSlabScales = kTile.max_rows() + kTile.width;
 
-  // Parts do not depend on each other, so several share one wait.
+  // Parts do not depend on each other, so several share one wait. Returns whether the next stage is full.
   template <int kSlabs>
-  __device__ __forceinline__ void run_slabs(float (&sums)[kSums], int first_slab) {
+  __device__ __forceinline__ bool run_slabs(float (&totals)[kSums], int first_slab,
+                                            const auto& multiply_block) {
     const auto* scales =
         reinterpret_cast<const float*>(shared_ + stages_.pipeline.scales_offset()) + first_slab * kSlabScales;
+    bool next_is_full = false;
 #pragma unroll
     for (int block = 0; block < kTile.row_blocks; ++block) {
+      float parts[kSlabs * kBlockSums];
       float of_rows[kSlabs][2];
       float of_first_column[kSlabs];
+      const auto multiply_as = [&](auto first_kind, auto later_kind) {
+        ptx::pin_registers(parts);
+        ptx::wgmma_fence();
 #pragma unroll
-      for (int slab = 0; slab < kSlabs; ++slab) {
-        const auto scale = [&](int i) {
-          return stages_.params.block_scales ? scales[slab * kSlabScales + i] : 1;
-        };
-        of_rows[slab][0] = scale(first_row_ + 64 * block);
-        of_rows[slab][1] = scale(first_row_ + 64 * block + 8);
-        of_first_column[slab] = scale(kTile.max_rows());
-      }
-      float parts[kSlabs * kBlockSums];
-      multiply(parts, first_slab, block);
+        for (int slab = 0; slab < kSlabs; ++slab) {
+          const auto multiply = [&](auto kind, int step) {
+            multiply_block(kind, parts + slab * kBlockSums, stages_.pipeline.stage_offset(),
+                           (first_slab + slab) * kSlabSteps + step, block);
+          };
+          multiply(first_kind, 0);
+#pragma unroll
+          for (int step = 1; step < kSlabSteps; ++step) multiply(later_kind, step);
+        }
+        ptx::wgmma_commit();
+        // The products hide the time that these take.
+#pragma unroll
+        for (int slab = 0; slab < kSlabs; ++slab) {
+          const auto scale = [&](int i) {
+            return stages_.params.block_scales ? scales[slab * kSlabScales + i] : 1;
+          };
+          of_rows[slab][0] = scale(first_row_ + 64 * block);
+          of_rows[slab][1] = scale(first_row_ + 64 * block + 8);
+          of_first_column[slab] = scale(kTile.max_rows());
+        }
+        if (block == kTile.row_blocks - 1) {
+          Pipeline<kTile> next = stages_.pipeline;
+          next.advance();
+          next_is_full = next.is_full();
+        }
+        ptx::wgmma_wait<0>();
+        ptx::pin_registers(parts);
+      };
+      with_kinds(multiply_as);
+
       const auto add_parts = [&](const auto& scales_of_columns) {
 #pragma unroll
         for (int i = 0; i < kSlabs * kBlockSums; i += 4) {
           const int slab = i / kBlockSums;
           const float2 pair = scales_of_columns(slab, i % kBlockSums);
-          float* totals = sums + block * kBlockSums + i % kBlockSums;
+          float* four = totals + block * kBlockSums + i % kBlockSums;
 #pragma unroll
           for (int j = 0; j < 4; ++j) {
-            totals[j] =
-                arith::add_part(totals[j], parts[i + j], of_rows[slab][j / 2], j % 2 == 0 ? pair.x : pair.y);
+            four[j] =
+                arith::add_part(four[j], parts[i + j], of_rows[slab][j / 2], j % 2 == 0 ? pair.x : pair.y);
           }
         }
       };
@@ -99,49 +128,32 @@ class Fp8Chains {
       }
     }
     __syncwarp();  // One lane releases the scales for all.
+    return next_is_full;
   }
 
-  template <int kCount>
-  __device__ __forceinline__ void multiply(float (&parts)[kCount], int first_slab, int block) const {
-    const bool a_is_e4m3 = stages_.params.inputs[0] == DType::e4m3;
-    const bool b_is_e4m3 = stages_.params.inputs[1] == DType::e4m3;
-    if (a_is_e4m3 && b_is_e4m3) {
-      multiply_as<DType::e4m3, DType::e4m3>(parts, first_slab, block);
-    } else if (a_is_e4m3) {
-      multiply_as<DType::e4m3, DType::e5m2>(parts, first_slab, block);
-    } else if (b_is_e4m3) {
-      multiply_as<DType::e5m2, DType::e4m3>(parts, first_slab, block);
+  // Gives `use` the instructions for a part's first step and for its others.
+  __device__ __forceinline__ void with_kinds(const auto& use) const {
+    if (types_ == 0) {
+      use_kinds<DType::e4m3, DType::e4m3>(use);
+    } else if (types_ == 1) {
+      use_kinds<DType::e4m3, DType::e5m2>(use);
+    } else if (types_ == 2) {
+      use_kinds<DType::e5m2, DType::e4m3>(use);
     } else {
-      multiply_as<DType::e5m2, DType::e5m2>(parts, first_slab, block);
+      use_kinds<DType::e5m2, DType::e5m2>(use);
     }
   }
 
-  template <DType kA, DType kB, int kCount>
-  __device__ __forceinline__ void multiply_as(float (&parts)[kCount], int first_slab, int block) const {
-    const auto multiply_block = stages_.multiplier();
-    const int stage_offset = stages_.pipeline.stage_offset();
-    ptx::pin_registers(parts);
-    ptx::wgmma_fence();
-#pragma unroll
-    for (int slab = 0; slab < kCount / kBlockSums; ++slab) {
-      float* part = parts + slab * kBlockSums;
-      const int first_step = (first_slab + slab) * kSlabSteps;
-      multiply_block(KindTag<ptx::WgmmaKind{kA, kB, true, true, false}>{}, part, stage_offset, first_step,
-                     block);
-#pragma unroll
-      for (int step = 1; step < kSlabSteps; ++step) {
-        multiply_block(KindTag<ptx::WgmmaKind{kA, kB}>{}, part, stage_offset, first_step + step, block);
-      }
-    }
-    ptx::wgmma_commit();
-    ptx::wgmma_wait<0>();
-    ptx::pin_registers(parts);
+  template <DType kA, DType kB>
+  static __device__ __forceinline__ void use_kinds(const auto& use) {
+    use(KindTag<ptx::WgmmaKind{kA, kB, true, true, false}>{}, KindTag<ptx::WgmmaKind{kA, kB}>{});
   }
 
   StageConsumer<kTile> stages_;
   const std::byte* shared_;
   int first_row_;   // of this lane's, within the tile
   int first_pair_;  // of its columns
+  int types_;       // a bit for each operand that is e5m2
   bool scales_by_column_ = false;
 };
 

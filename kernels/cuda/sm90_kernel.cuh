@@ -30,13 +30,20 @@ class Multiplier {
     // A small tile first goes through the motions with no k and no rows, while its first stage is on the way.
     // That brings the epilogue's code and parameters into the caches, and saves 0.1 us.
     for (bool rehearsal = kTile.warpgroups == 1; block.exists; rehearsal = false) {
+      const PartRange range(params_, block.part);
+      // The end of a group may leave a warpgroup with no rows.
+      if (kTile.warpgroups > 1 && block.row + first_row_ / 64 * 64 >= block.row_end &&
+          params_.groups.exist()) {
+        chains_.stages().skip(arith::ceil_div(range.end_k, kTile.slabs * kTile.slab_depth()));
+        block.advance(params_, place_);
+        continue;
+      }
       FragmentScales<kBlocks, kTile.width> scales;
       if (is_scaled() && !rehearsal) {
         ptx::wait_for_earlier_grid();
         scales.load(params_.scales[0].of(block.product), params_.scales[1].of(block.product),
                     place_of(block, false));
       }
-      const PartRange range(params_, block.part);
       Sum sums[kSums];
       chains_.begin_part(rehearsal ? 0 : range.first_k, block.col);
       run_part(sums, rehearsal ? 0 : range.end_k - range.first_k, rehearsal ? 1 : range.leaves);
@@ -91,7 +98,7 @@ class Multiplier {
         tree.add_leaf(sums, leaf, leaves);
       } while (++leaf < leaves);
     }
-    chains_.end_part();
+    chains_.stages().end_part();
     __syncwarp();
   }
 
@@ -137,7 +144,8 @@ __global__ void __launch_bounds__(kWgmmaTileAt<kIndex>.threads(), kWgmmaTileAt<k
   // The shuffle tells the compiler that this is the same in every lane.
   const int warp = __shfl_sync(~0U, static_cast<int>(threadIdx.x / 32), 0);
 
-  const int operand = warp - kTile.warps();  // that this warp loads, if it is 0 or 1; 2 stands for the scales
+  const int operand =
+      warp - kTile.warps();  // that this warp loads, if it is 0 or 1; 2 and 3 stand for their scales
 
   if (operand < 0) {
     if (ptx::elect_one()) pipeline.init_barriers(warp, place.size, block_scales);
@@ -159,7 +167,8 @@ __global__ void __launch_bounds__(kWgmmaTileAt<kIndex>.threads(), kWgmmaTileAt<k
     if constexpr (kTile.warpgroups > 1) ptx::shrink_registers<kTile.loader_registers()>();
     if (operand < 2 && ptx::elect_one()) Loader<kTile>(params, place, pipeline, operand).run(first);
     if constexpr (kTile.family == Family::fp8) {
-      if (operand == 2 && block_scales) ScaleLoader<kTile>(params, place, pipeline).run();
+      if (operand == 2 && block_scales) load_scales<kTile, 0>(params, place, pipeline);
+      if (operand == 3 && block_scales) load_scales<kTile, 1>(params, place, pipeline);
     }
   } else {
     if constexpr (kTile.warpgroups > 1) ptx::grow_registers<(504 - kTile.loader_registers()) / 2>();

@@ -25,7 +25,7 @@ class Pipeline {
 #pragma unroll
     for (int first = 0; first < kMaxStages; first += kTile.warps()) {
       if (first >= stages_) break;
-      ptx::init_barrier(barriers_ + kStageBarrierBytes * (first + warp), block_scales ? 2 + 32 : 2);
+      ptx::init_barrier(barriers_ + kStageBarrierBytes * (first + warp), block_scales ? 2 + 2 * 32 : 2);
       ptx::init_barrier(barriers_ + kStageBarrierBytes * (first + warp) + 8, kTile.warps() * cluster_size);
     }
     ptx::publish_barriers();

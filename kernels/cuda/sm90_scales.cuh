@@ -1,5 +1,5 @@
-// The warp of the wgmma kernel that brings each stage its block scales. Whatever their kinds and strides, a
-// slab gets one for each row and one for each column.
+// The two warps of the wgmma kernel that bring each stage its block scales, one for each operand. Whatever
+// their kinds and strides, a slab gets one for each row and one for each column.
 #pragma once
 
 #include "kernels/cuda/ptx/copy.cuh"
@@ -17,55 +17,48 @@ __device__ __forceinline__ bool columns_share_a_scale(const Sm90Params& params, 
   return scales.row_stride == 0 || first >> scales.row_shift == (first + kTile.width - 1) >> scales.row_shift;
 }
 
-template <WgmmaTile kTile>
-class ScaleLoader {
- public:
-  __device__ __forceinline__ ScaleLoader(const Sm90Params& params, const ClusterPlace& place,
-                                         Pipeline<kTile> pipeline)
-      : params_(params), place_(place), pipeline_(pipeline) {}
-
-  __device__ __forceinline__ void run() {
-    ptx::wait_for_earlier_grid();
-    for (BlockWork block(params_, place_); block.exists; block.advance(params_, place_)) {
-      const int cols = columns_share_a_scale<kTile>(params_, block.col) ? 1 : kTile.width;
-      const PartRange range(params_, block.part);
-      const int end_slab = arith::ceil_div(range.end_k, arith::kPartDepth);
-#pragma unroll 1
-      for (int slab = range.first_k / arith::kPartDepth; slab < end_slab; slab += kTile.slabs) {
-        pipeline_.wait_until_empty();
-        load<0>(block, block.row, block.row_end, params_.tiles[0].rows, slab, end_slab);
-        load<1>(block, block.col, block.col_end, cols, slab, end_slab);
-        ptx::arrive_after_copies(pipeline_.full());
-        pipeline_.advance();
-      }
-    }
-    ptx::commit_copies();
-    ptx::wait_for_copies<0>();
-  }
-
- private:
-  template <int kOperand>
-  __device__ __forceinline__ void load(const BlockWork& block, int own_row, int row_end, int rows, int slab,
-                                       int end_slab) const {
-    const Scales scales = params_.scales[kOperand].of(block.product);
-    const int first_row = params_.tiles[kOperand].first_loaded(own_row);
-    const ptx::SharedAddress target =
-        pipeline_.base() + pipeline_.scales_offset() + 4 * kOperand * kTile.max_rows();
-#pragma unroll 2
-    for (int row = static_cast<int>(threadIdx.x % 32); row < min(rows, row_end - first_row); row += 32) {
-      const float* source = scales.data == nullptr ? &absent_scale : scales.address(first_row + row, slab);
+// It shares a scheduler with two busy warps, so the loop over stages only copies and adds.
+template <WgmmaTile kTile, int kOperand>
+__device__ __forceinline__ void load_scales(const Sm90Params& params, const ClusterPlace& place,
+                                            Pipeline<kTile> pipeline) {
+  constexpr int kShare = arith::ceil_div(kOperand == 0 ? kTile.max_rows() : kTile.width, 32);
+  const int lane = static_cast<int>(threadIdx.x % 32);
+  const OperandTile& tile = params.tiles[kOperand];
+  ptx::wait_for_earlier_grid();
+  for (BlockWork block(params, place); block.exists; block.advance(params, place)) {
+    const PartRange range(params, block.part);
+    const int first_slab = range.first_k / arith::kPartDepth;
+    const Scales scales = params.scales[kOperand].of(block.product);
+    const int first_row = tile.first_loaded(kOperand == 0 ? block.row : block.col);
+    const int wanted = kOperand == 1 && columns_share_a_scale<kTile>(params, block.col) ? 1 : tile.rows;
+    const int rows_left = min(wanted, (kOperand == 0 ? block.row_end : block.col_end) - first_row) - lane;
+    const float* sources[kShare];
 #pragma unroll
-      for (int i = 0; i < kTile.slabs; ++i) {
-        if (slab + i >= end_slab) break;
-        ptx::copy_async<4>(target + 4 * row + i * (kTile.scale_bytes() / kTile.slabs),
-                           source + i * scales.part_stride);
+    for (int i = 0; i < kShare; ++i) {
+      sources[i] =
+          scales.data == nullptr ? &absent_scale : scales.address(first_row + lane + 32 * i, first_slab);
+    }
+#pragma unroll 1
+    for (int slabs = arith::ceil_div(range.end_k, arith::kPartDepth) - first_slab; slabs > 0;
+         slabs -= kTile.slabs) {
+      const ptx::SharedAddress target =
+          pipeline.base() + pipeline.scales_offset() + 4 * (kOperand * kTile.max_rows() + lane);
+      pipeline.wait_until_empty();
+#pragma unroll
+      for (int i = 0; i < kTile.slabs * kShare; ++i) {
+        const int slab = i / kShare;
+        if (slab < slabs && i % kShare * 32 < rows_left) {
+          ptx::copy_async<4>(target + slab * (kTile.scale_bytes() / kTile.slabs) + i % kShare * 32 * 4,
+                             sources[i % kShare]);
+        }
+        sources[i % kShare] += scales.part_stride;
       }
+      ptx::arrive_after_copies(pipeline.full());
+      pipeline.advance();
     }
   }
-
-  const Sm90Params& params_;
-  const ClusterPlace& place_;
-  Pipeline<kTile> pipeline_;
-};
+  ptx::commit_copies();
+  ptx::wait_for_copies<0>();
+}
 
 }  // namespace repro::cuda

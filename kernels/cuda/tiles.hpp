@@ -42,7 +42,7 @@ inline constexpr int kBandHeight = 8;
 inline constexpr int kMaxParts = 64;
 
 struct WgmmaTile {
-  int warpgroups;       // that multiply; two more warps load, and for fp8 a third
+  int warpgroups;       // that multiply; two more warps load, and for fp8 another two
   int row_blocks;       // of 64 rows, for each warpgroup
   int width;            // columns
   int slabs;            // in a stage
@@ -53,7 +53,7 @@ struct WgmmaTile {
   [[nodiscard]] REPRO_HOST_DEVICE constexpr int warps() const { return 4 * warpgroups; }
   // Registers move between whole warpgroups, so a tile that needs the loaders' has a full one.
   [[nodiscard]] REPRO_HOST_DEVICE constexpr int threads() const {
-    return warpgroups > 1 ? 384 : family == Family::fp8 ? 224 : 192;
+    return warpgroups > 1 ? 384 : family == Family::fp8 ? 256 : 192;
   }
   [[nodiscard]] REPRO_HOST_DEVICE constexpr int loader_registers() const {
     const int held_sums = width / 2 * (row_blocks * (1 + register_levels) + (family == Family::fp8 ? 1 : 0));
@@ -108,12 +108,11 @@ REPRO_HOST_DEVICE constexpr int bulk_chunk(int width, int output_bytes) {
   return chunk_of(width * output_bytes / 2) * 2 / output_bytes;
 }
 
-// The portable kernel pads each line of a stage, so that a warp's reads meet no bank twice.
+// How a stage of the portable kernel lies in shared memory. Its lines are padded, so that a warp meets no
+// bank twice.
 REPRO_HOST_DEVICE constexpr int line_padding_bytes(Family family) { return family == Family::f64 ? 32 : 16; }
 
-// Only 16-bit lines may run across the rows.
-REPRO_HOST_DEVICE constexpr int padded_bytes(Family family, int rows, int depth) {
-  const int lines = family == Family::half && depth > rows ? depth : rows;
+REPRO_HOST_DEVICE constexpr int padded_bytes(Family family, int rows, int depth, int lines) {
   return element_bytes(family) * rows * depth + line_padding_bytes(family) * lines;
 }
 
@@ -127,15 +126,23 @@ struct PortableTile {
   int register_levels;
   int blocks_per_sm;  // that the registers allow
   Family family = Family::half;
-  int variant = 0;
 
   [[nodiscard]] REPRO_HOST_DEVICE constexpr int rows() const {
     return kFragmentRows * row_blocks * warps_down;
   }
   [[nodiscard]] REPRO_HOST_DEVICE constexpr int width() const { return warp_width * warps_across; }
   [[nodiscard]] REPRO_HOST_DEVICE constexpr int threads() const { return 32 * warps_down * warps_across; }
+  // Whether a stage's lines run across the rows, whichever way those in memory do.
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr bool transposes() const {
+    return family == Family::f32 && row_blocks * warp_width >= 64;
+  }
+  // 16-bit lines stay as they are in memory.
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int operand_bytes(int tile_rows) const {
+    const bool more_lines_across = family == Family::half && depth > tile_rows;
+    return padded_bytes(family, tile_rows, depth, transposes() || more_lines_across ? depth : tile_rows);
+  }
   [[nodiscard]] REPRO_HOST_DEVICE constexpr int stage_bytes() const {
-    return padded_bytes(family, rows(), depth) + padded_bytes(family, width(), depth);
+    return operand_bytes(rows()) + operand_bytes(width());
   }
   [[nodiscard]] REPRO_HOST_DEVICE constexpr int shared_bytes() const { return stages * stage_bytes(); }
 };
@@ -147,11 +154,11 @@ inline constexpr auto kPortableTiles = std::to_array<PortableTile>({
     {4, 1, 1, 16, 32, 6, 3, 3, Family::tf32}, {4, 2, 2, 64, 16, 4, 0, 1, Family::tf32},
     {4, 1, 1, 16, 128, 6, 0, 3, Family::int8}, {4, 2, 2, 64, 64, 4, 0, 1, Family::int8},
     {2, 1, 1, 8, 128, 4, 3, 2, Family::f32}, {1, 4, 2, 8, 64, 5, 3, 2, Family::f32},
-    {2, 2, 2, 32, 32, 4, 1, 3, Family::f32}, {2, 4, 4, 16, 32, 3, 1, 2, Family::f32},
-    {2, 2, 4, 32, 32, 3, 0, 2, Family::f32}, {1, 4, 8, 32, 32, 3, 0, 2, Family::f32},
-    {1, 4, 8, 32, 32, 3, 0, 2, Family::f32, 1}, {2, 2, 4, 32, 32, 3, 0, 2, Family::f32, 1}, {2, 4, 4, 16, 32, 3, 1, 2, Family::f32, 1},
+    {1, 2, 2, 16, 64, 5, 2, 2, Family::f32}, {2, 2, 2, 32, 16, 4, 1, 3, Family::f32},
+    {1, 2, 4, 32, 16, 4, 0, 4, Family::f32}, {2, 4, 4, 32, 16, 3, 0, 2, Family::f32},
+    {1, 4, 8, 32, 16, 3, 0, 2, Family::f32}, {1, 4, 8, 32, 32, 2, 0, 2, Family::f32},
     {2, 1, 1, 8, 64, 4, 3, 2, Family::f64}, {2, 2, 1, 16, 32, 5, 3, 2, Family::f64},
-    {4, 2, 2, 32, 32, 3, 1, 1, Family::f64}, {2, 2, 4, 32, 16, 3, 0, 2, Family::f64},
+    {2, 2, 2, 32, 16, 4, 1, 2, Family::f64}, {2, 2, 4, 32, 16, 3, 0, 2, Family::f64},
     {2, 4, 4, 32, 32, 3, 0, 1, Family::f64},
 });
 // clang-format on

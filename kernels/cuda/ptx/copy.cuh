@@ -5,9 +5,19 @@
 
 namespace repro::ptx {
 
-// Writes kBytes (4, 8 or 16): the first `bytes` from the source, and then zeros.
+// kBytes is 4, 8 or 16.
 template <int kBytes>
-__device__ __forceinline__ void copy_async(SharedAddress target, const void* source, int bytes = kBytes) {
+__device__ __forceinline__ void copy_async(SharedAddress target, const void* source) {
+  if constexpr (kBytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(target), "l"(source));
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(target), "l"(source), "n"(kBytes));
+  }
+}
+
+// Writes the first `bytes` from the source, and then zeros. That takes a dozen more instructions.
+template <int kBytes>
+__device__ __forceinline__ void copy_async_filled(SharedAddress target, const void* source, int bytes) {
   if constexpr (kBytes == 16) {
     asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source), "r"(bytes)
                  : "memory");

@@ -28,6 +28,13 @@ __device__ __forceinline__ void let_next_grid_start() {
 __device__ __forceinline__ void compute_now(std::int64_t& value) { asm volatile("" : "+l"(value)); }
 __device__ __forceinline__ void compute_now(int& value) { asm volatile("" : "+r"(value)); }
 
+// What is derived from it is computed here, and not kept in registers from before a loop.
+__device__ __forceinline__ unsigned fresh_thread_index() {
+  auto thread = static_cast<int>(threadIdx.x);
+  compute_now(thread);
+  return thread;
+}
+
 // Lets the next kernel start only once all that came before the call has ended. A call's first kernel has
 // seen to that for its later ones.
 __device__ __forceinline__ void follow_earlier_grid(bool is_later_kernel_of_call) {
