@@ -193,7 +193,8 @@ void add_power_options(CLI::App& command, Request& request) {
   command.add_option("--rounds", choices.rounds, "Turns for each contender. Default: 2 or 3")
       ->check(CLI::Range(2, 1000));
   command
-      .add_option("--window", choices.window_seconds, "Seconds measured in each turn. Default: 0.4 or 0.5")
+      .add_option("--window", choices.window_seconds,
+                  "Seconds measured in each turn. Default: 0.4, or 1 at the power limit")
       ->check(CLI::Range(0.01, 600.0));
   command.add_flag("--traces", request.traces, "Put every reading of the energy counter in the record")
       ->needs("--json");

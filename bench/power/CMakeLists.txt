@@ -2,7 +2,7 @@
 set(glue plan.cpp record.cpp study.cpp tables.cpp kernel_table.cpp)
 repro_skip_optimising(${glue})
 add_library(repro_power STATIC ${glue} accuracy.cpp bits.cpp cpu_rig.cpp energy.cpp inputs.cpp kernel.cpp limits.cpp
-                               measure.cpp nvml.cpp patterns.cpp rapl.cpp results.cpp user_tensor.cpp)
+                               measure.cpp nvml.cpp patterns.cpp rapl.cpp results.cpp turn.cpp user_tensor.cpp)
 target_link_libraries(repro_power PUBLIC repro_workloads repro_dumps Threads::Threads)
 
 set(commit_source ${CMAKE_CURRENT_BINARY_DIR}/commit.cpp)

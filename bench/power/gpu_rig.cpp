@@ -109,9 +109,7 @@ class GpuRig final : public Rig {
   }
 
   [[nodiscard]] Work copy(const float* x, float* y, std::int64_t count) const override {
-    return [=, this] {
-      check_cuda(cudaMemcpyAsync(y, x, count * sizeof(float), cudaMemcpyDeviceToDevice, stream()));
-    };
+    return [=, this] { check_cuda(queue_copy(x, y, count, stream())); };
   }
   [[nodiscard]] Work axpy(const float* x, float* y, std::int64_t count) const override {
     return [=, this] { check_cuda(queue_axpy(x, y, count, stream())); };

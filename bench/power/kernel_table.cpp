@@ -19,7 +19,7 @@ std::vector<Kernel> gemm_rows() {
   return {
       {"gemm-bf16", ordered, bf16, bf16, cube, cpu_cube, kQuick},
       {"gemm-bf16-token", ordered, bf16, bf16, {1, 4096, 14336}, {1, 1024, 2048}, kQuick},
-      {"gemm-bf16-tokens", ordered, bf16, bf16, {32, 4096, 14336}, {32, 1024, 2048}, kQuick},
+      {"gemm-bf16-tokens", ordered, bf16, bf16, {32, 4096, 14336}, {32, 1024, 2048}},
       {"gemm-bf16-split", GemmOptions{.split_k = 8}, bf16, bf16, {32, 1280, 8192}, {32, 256, 2048}},
       {"gemm-bf16-to-f32", ordered, bf16, f32, {4096, 4096, 4096}, cpu_cube},
       // Its rows are misaligned, which takes the mma.sync kernel.

@@ -51,7 +51,7 @@ Latency latency_of(const Rig& rig, const std::string& what, const Work& work) {
 
 // The time, and the result.
 std::pair<Spread, std::vector<std::byte>> answer_of(const Kernel& kernel, const Context& context,
-                                                    Device device) {
+                                                    Device device, const Work& wait) {
   const Inputs inputs(kernel, device, {.rotates = false});
   const Contender ours = our_contender(kernel, context);
   std::vector<std::byte> answer(inputs.output_bytes(ours, kernel.shape.m));
@@ -59,8 +59,9 @@ std::pair<Spread, std::vector<std::byte>> answer_of(const Kernel& kernel, const 
   const Work call = inputs.bind(ours, out, kernel.shape.m);
   const Spread time = wall_time_of([&] {
     call();
-    out.read(answer);
+    wait();
   });
+  out.read(answer);
   return {time, answer};
 }
 
@@ -123,8 +124,8 @@ Crossover find_crossover(const Rig& gpu, const Context& cpu, Kernel kernel) {
   Crossover crossover{kernel.name, {}};
   for (std::int64_t size = 8; size <= (kernel.has_rows() ? 1 << 12 : 1 << 24); size *= 2) {
     kernel.shape = {kernel.has_rows() ? size : 1, kernel.is_gemm() ? size : 1, size};
-    const auto [cpu_time, cpu_answer] = answer_of(kernel, cpu, Device::cpu);
-    const auto [gpu_time, gpu_answer] = answer_of(kernel, gpu.context(0), Device::cuda);
+    const auto [cpu_time, cpu_answer] = answer_of(kernel, cpu, Device::cpu, [] {});
+    const auto [gpu_time, gpu_answer] = answer_of(kernel, gpu.context(0), Device::cuda, [&] { gpu.wait(); });
     crossover.races.push_back({size, cpu_time, gpu_time, cpu_answer == gpu_answer});
     if (cpu_time.median > kWellAhead * gpu_time.median) break;
   }

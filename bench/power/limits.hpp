@@ -34,7 +34,7 @@ struct Latency {
 // Of an empty kernel and of our smallest. None on a CPU.
 std::vector<Latency> measure_latency(const Rig& rig);
 
-// The time until the host has the result, with the inputs already in each device's memory.
+// The time until the host knows that the result is complete. Each device works in its own memory.
 struct Race {
   std::int64_t size;  // a vector's length, or a GEMM's m, n and k
   Spread cpu_microseconds;

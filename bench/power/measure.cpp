@@ -1,35 +1,9 @@
 #include "bench/power/measure.hpp"
 
 #include <algorithm>
-#include <future>
-#include <thread>
 
 namespace repro::bench::power {
 namespace {
-
-void sleep_seconds(double seconds) { std::this_thread::sleep_for(std::chrono::duration<double>(seconds)); }
-
-// Polls until a step closes the window. It gives up on a counter that is stuck.
-void watch_meter(Meter& meter, const Stopwatch& clock, const Pace& pace, Turn& turn) {
-  constexpr double kPatienceSeconds = 1;
-  // Steps come a little early or late, and one more would lengthen the window by a tenth of a second.
-  constexpr double kSlackSeconds = 0.03;
-  std::vector<Reading>& polls = turn.trace.joules;
-  std::optional<double> opened;
-  while (clock.seconds() < pace.settle_seconds + pace.window_seconds + kPatienceSeconds) {
-    sleep_seconds(meter.poll_seconds());
-    const double asked = clock.seconds();
-    const std::optional<double> joules = meter.joules();
-    if (!joules) continue;
-    polls.push_back({(asked + clock.seconds()) / 2, *joules});
-    const std::vector<Reading> step = steps_of(std::span(polls).last(std::min<std::size_t>(polls.size(), 2)));
-    if (step.empty() || step[0].seconds < pace.settle_seconds) continue;
-    // Just after a step, where the time that this takes cannot hide the next.
-    turn.sensors.push_back(meter.sensors());
-    if (opened && step[0].seconds - *opened >= pace.window_seconds - kSlackSeconds) return;
-    if (!opened) opened = step[0].seconds;
-  }
-}
 
 template <class Value>
 std::optional<double> mean_reading(std::span<const Sensors> readings,
@@ -54,25 +28,6 @@ std::size_t whose_turn(int round, std::size_t place, std::size_t count) {
 }
 
 }  // namespace
-
-Turn take_turn(Loop* loop, Meter* meter, const Pace& pace) {
-  Turn turn{};
-  const Stopwatch clock;
-  std::atomic<bool> done = false;
-  // On its own thread, so that a slow reading never keeps work from the device.
-  auto watcher = std::async(std::launch::async, [&] {
-    const std::unique_ptr<std::atomic<bool>, void (*)(std::atomic<bool>*)> set_on_exit(
-        &done, [](std::atomic<bool>* flag) { *flag = true; });
-    if (meter == nullptr) return sleep_seconds(pace.settle_seconds + pace.window_seconds);
-    watch_meter(*meter, clock, pace, turn);
-  });
-  const Sustained sustained = loop != nullptr ? loop->sustain(clock, done) : Sustained{};
-  watcher.get();
-  turn.trace.calls = sustained.calls;
-  turn.ran_dry = sustained.ran_dry;
-  turn.window = window_of(turn.trace, pace.settle_seconds);
-  return turn;
-}
 
 Figures figures_of(std::span<const double> burst_seconds, std::span<const Turn> turns, double billions,
                    std::optional<double> idle_watts) {
@@ -133,21 +88,29 @@ Loops::Loops(const Rig& rig, const Inputs& inputs, std::span<const Contender> co
     each.push_back(rig.make_loop(inputs.bind_all(contender, out, rows)));
 }
 
-std::vector<Measurement> measure(const Rig& rig, const Inputs& inputs, std::span<const Contender> contenders,
-                                 const Pace& pace, std::optional<double> idle_watts) {
-  constexpr int kBursts = 5;
-  const Loops loops(rig, inputs, contenders, inputs.kernel().shape.m);
-  const auto bursts = time_bursts(loops.each, kBursts);
+std::optional<Spread> Measurer::measure_idle_watts(const Pace& pace) {
+  std::vector<Turn> turns(pace.rounds);
+  for (Turn& turn : turns) turn = turns_.take(nullptr, pace);
+  const std::optional<Spread> watts = figures_of({}, turns, 0, std::nullopt).watts;
+  if (watts) idle_watts_ = watts->median;
+  return watts;
+}
+
+std::vector<Measurement> Measurer::measure(const Inputs& inputs, std::span<const Contender> contenders,
+                                           const Pace& pace, int bursts) {
+  const Loops loops(rig_, inputs, contenders, inputs.kernel().shape.m);
+  const auto burst_seconds = time_bursts(loops.each, bursts);
   std::vector<Measurement> results(contenders.size());
   for (int round = 0; round < pace.rounds; ++round) {
     for (std::size_t place = 0; place < results.size(); ++place) {
       const std::size_t whose = whose_turn(round, place, results.size());
-      results[whose].turns.push_back(take_turn(loops.each[whose].get(), rig.meter.get(), pace));
+      results[whose].turns.push_back(turns_.take(loops.each[whose].get(), pace));
     }
   }
   for (std::size_t i = 0; i < results.size(); ++i) {
     results[i].contender = contenders[i].name;
-    results[i].figures = figures_of(bursts[i], results[i].turns, billions_in(inputs.kernel()), idle_watts);
+    results[i].figures =
+        figures_of(burst_seconds[i], results[i].turns, billions_in(inputs.kernel()), idle_watts_);
   }
   return results;
 }

@@ -2,26 +2,9 @@
 #pragma once
 
 #include "bench/power/inputs.hpp"
-#include "bench/power/rig.hpp"
+#include "bench/power/turn.hpp"
 
 namespace repro::bench::power {
-
-struct Pace {
-  int rounds = 3;
-  // Each turn runs this long before its window opens, so that the clock has followed the power limit.
-  double settle_seconds = 0.2;
-  double window_seconds = 0.5;
-};
-
-struct Turn {
-  Trace trace;
-  Window window;
-  std::vector<Sensors> sensors;  // at each step within the window
-  bool ran_dry;
-};
-
-// With no loop, the device idles.
-Turn take_turn(Loop* loop, Meter* meter, const Pace& pace);
 
 // Rates count floating-point operations for a GEMM, and bytes for a reduction, in billions. Each is missing
 // if it could not be measured.
@@ -61,8 +44,24 @@ struct Measurement {
   std::vector<Turn> turns;
 };
 
-// The order of turns reverses from round to round, so that a card that warms up favours nobody.
-std::vector<Measurement> measure(const Rig& rig, const Inputs& inputs, std::span<const Contender> contenders,
-                                 const Pace& pace, std::optional<double> idle_watts);
+class Measurer {
+ public:
+  explicit Measurer(const Rig& rig) : rig_(rig), turns_(rig.meter.get()) {}
+
+  // Later figures above idle use the median.
+  std::optional<Spread> measure_idle_watts(const Pace& pace);
+
+  void rest() const { turns_.rest(); }
+
+  // The order of turns reverses from round to round, so that a card that warms up favours nobody. Bursts mean
+  // little unless the device has had a rest.
+  std::vector<Measurement> measure(const Inputs& inputs, std::span<const Contender> contenders,
+                                   const Pace& pace, int bursts);
+
+ private:
+  const Rig& rig_;
+  TurnTaker turns_;
+  std::optional<double> idle_watts_;
+};
 
 }  // namespace repro::bench::power

@@ -27,6 +27,8 @@ class Meter {
   virtual std::optional<double> joules() = 0;
   virtual Sensors sensors() { return {}; }
   [[nodiscard]] virtual double poll_seconds() const = 0;
+
+  std::optional<double> limit_watts;
 };
 
 // Each returns null if energy cannot be read, and says in the note "energy" what it reads, or why it cannot.

@@ -29,6 +29,7 @@ class Nvml final : public Meter {
     }
     require("nvmlDeviceGetHandleByPciBusId_v2", pci_bus_id.c_str(), &device_);
     if (const auto milliwatts = read<unsigned>("nvmlDeviceGetEnforcedPowerLimit")) {
+      limit_watts = *milliwatts / 1000.0;
       notes["power_limit"] = std::to_string(*milliwatts / 1000) + " W";
     }
     NvmlWide millijoules = 0;
@@ -48,8 +49,8 @@ class Nvml final : public Meter {
             reasons ? std::optional((*reasons & kNvmlPowerCapBit) != 0) : std::nullopt};
   }
 
-  // A hundredth of a step.
-  [[nodiscard]] double poll_seconds() const override { return 0.001; }
+  // The reading itself takes about 5 ms on an H100.
+  [[nodiscard]] double poll_seconds() const override { return 0.0002; }
 
  private:
   template <class... Arguments>

@@ -61,14 +61,24 @@ std::optional<Pattern> tensor_for(const Names& given, const Choices& choices, co
   return load_tensor(given[0], name, type);
 }
 
+bool is_swept(const std::string& pattern, const Choices& choices) {
+  if (!choices.patterns.empty()) return has_name(choices.patterns, pattern);
+  return !choices.quick || has_name({"sparse", "zeros"}, pattern);
+}
+
+// Each case takes seconds, so by default only the patterns that models have go in one operand at a time.
+Names operands_for(const std::string& pattern, const Choices& choices) {
+  if (!choices.operands.empty()) return choices.operands;
+  const bool singly =
+      !choices.quick && (!choices.patterns.empty() || has_name({"sparse", "few-bits", "zeros"}, pattern));
+  return singly ? Names{"a", "b", "both"} : Names{"both"};
+}
+
 void add_data_cases(const Choices& choices, const Kernels& swept, Plan& plan) {
   const std::optional<Pattern> file_a = tensor_for(choices.tensor_a, choices, "tensor_a", plan.notes);
   const std::optional<Pattern> file_b = tensor_for(choices.tensor_b, choices, "tensor_b", plan.notes);
   if (file_b && std::ranges::none_of(swept, &Kernel::reads_b))
     refuse_request("--tensor-b: no swept kernel reads b");
-  const Names operands = !choices.operands.empty() ? choices.operands
-                         : choices.quick           ? Names{"both"}
-                                                   : Names{"a", "b", "both"};
   const Pattern& normal = pattern_named("normal");
   for (const Kernel& kernel : swept) {
     const auto add = [&](const Pattern& a, const Pattern& b, const std::string& operand) {
@@ -77,7 +87,8 @@ void add_data_cases(const Choices& choices, const Kernels& swept, Plan& plan) {
     };
     add(normal, normal, kernel.reads_b() ? "both" : "a");
     for (const Pattern& pattern : std::span(built_in_patterns()).subspan(1)) {
-      if (!choices.patterns.empty() && !has_name(choices.patterns, pattern.name)) continue;
+      if (!is_swept(pattern.name, choices)) continue;
+      const Names operands = operands_for(pattern.name, choices);
       for (const std::string operand : {"a", "b", "both"}) {
         if (kernel.reads_b() ? has_name(operands, operand) : operand == "a") add(pattern, pattern, operand);
       }
@@ -142,7 +153,7 @@ Pace pace_for(const Choices& choices, Pace pace) {
     refuse_request("--window is not a number");
   pace.window_seconds = choices.window_seconds.value_or(pace.window_seconds);
   // Longer windows are for cards and coolers that are slower to settle.
-  pace.settle_seconds = 0.4 * pace.window_seconds;
+  pace.settle_seconds = pace.window_seconds / 4;
   return pace;
 }
 
@@ -176,12 +187,12 @@ Plan make_plan(const Choices& choices, support::Device device, double free_bytes
   }
 
   Plan plan;
-  plan.pace = pace_for(choices, choices.quick ? Pace{.rounds = 2, .window_seconds = 0.4} : Pace{});
-  plan.sweep_pace = pace_for(choices, {.rounds = 2, .window_seconds = 0.4});
+  plan.pace = pace_for(choices, choices.quick ? Pace{.rounds = 2} : Pace{});
+  plan.sweep_pace = pace_for(choices, {.rounds = 2});
   const Kernels table = shaped_kernels(choices, device);
   const Kernels chosen = chosen_kernels(choices, table);
   if (has_part("kernels")) plan.kernels = chosen;
-  if (has_part("repeat")) plan.repeated = chosen.front();
+  if (has_part("repeat") && (!choices.quick || !choices.parts.empty())) plan.repeated = chosen.front();
   if (has_part("limits")) add_limits(chosen, device, plan);
 
   Kernels swept;

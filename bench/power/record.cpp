@@ -56,7 +56,9 @@ Tree list_of(const Items& items, const Convert& convert) {
 
 Tree trace_tree(const Turn& turn) {
   const auto pair = [](const Reading& reading) { return Tree{tree_of(reading.seconds, 7), reading.total}; };
-  return {{"joules", list_of(turn.trace.joules, pair)}, {"calls", list_of(turn.trace.calls, pair)}};
+  return {{"settle_seconds", turn.settle_seconds},
+          {"joules", list_of(turn.trace.joules, pair)},
+          {"calls", list_of(turn.trace.calls, pair)}};
 }
 
 Tree kernel_tree(const Kernel& kernel) {

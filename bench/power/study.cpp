@@ -11,7 +11,8 @@ namespace {
 
 class Study {
  public:
-  Study(const Plan& plan, const Rig& rig, const Context& cpu) : plan_(plan), rig_(rig), cpu_(cpu) {
+  Study(const Plan& plan, const Rig& rig, const Context& cpu)
+      : plan_(plan), rig_(rig), cpu_(cpu), measurer_(rig) {
     results_.notes = rig.notes;
     results_.notes.insert(plan.notes.begin(), plan.notes.end());
     results_.notes["commit"] = kCommit;
@@ -22,7 +23,9 @@ class Study {
 
   Results run() {
     std::vector<std::pair<std::string, Work>> steps;
-    if (rig_.meter) steps.emplace_back("idle power", [&] { measure_idle(); });
+    if (rig_.meter)
+      steps.emplace_back("idle power",
+                         [&] { results_.idle_watts = measurer_.measure_idle_watts(plan_.pace); });
     // While the device is still cool.
     if (plan_.limits) steps.emplace_back("bandwidth, peak rates and latency", [&] { measure_limits(); });
     for (const Kernel& kernel : plan_.kernels)
@@ -75,15 +78,6 @@ class Study {
     }
   }
 
-  void measure_idle() {
-    std::vector<double> watts;
-    for (int round = 0; round < plan_.pace.rounds; ++round) {
-      const Window window = take_turn(nullptr, rig_.meter.get(), plan_.pace).window;
-      if (window.joules) watts.push_back(window.watts());
-    }
-    results_.idle_watts = spread_of(watts);
-  }
-
   void measure_limits() {
     results_.bandwidth = measure_bandwidth(rig_);
     for (const Kernel& kernel : plan_.peaks) {
@@ -96,13 +90,13 @@ class Study {
   Comparison compare_on(const Kernel& kernel, const InputPlan& plan, const Pace& pace) {
     const Inputs inputs(kernel, rig_.device(), plan);
     try_peers(inputs);
-    return compare_on(inputs, pace);
+    return compare_on(inputs, pace, /*bursts=*/0);
   }
 
-  Comparison compare_on(const Inputs& inputs, const Pace& pace) {
-    const auto idle = results_.idle_watts ? std::optional(results_.idle_watts->median) : std::nullopt;
+  Comparison compare_on(const Inputs& inputs, const Pace& pace, int bursts) {
     Comparison comparison{inputs.kernel(), {}};
-    for (Measurement& measurement : measure(rig_, inputs, contenders_for(inputs.kernel()), pace, idle)) {
+    for (Measurement& measurement :
+         measurer_.measure(inputs, contenders_for(inputs.kernel()), pace, bursts)) {
       for (const Turn& turn : measurement.turns) {
         if (turn.ran_dry)
           results_.notes["host"] = "too slow at times to keep the GPU busy, so some figures are low";
@@ -119,7 +113,7 @@ class Study {
     const Inputs inputs(kernel, rig_.device(), {.most_rows = batch_sizes.empty() ? 0 : batch_sizes.back()});
     try_peers(inputs);
     const std::vector<Contender> contenders = contenders_for(kernel);
-    // The checks come first, and give the device a rest before its bursts.
+
     const auto exact = has_mpfr() ? std::optional<ExactSamples>(inputs) : std::nullopt;
     std::vector<BitChecks> bits;
     for (std::size_t i = 0; i < contenders.size(); ++i) {
@@ -127,9 +121,10 @@ class Study {
       for (int lane = 0; lane < kLanes; ++lane) by_lane[lane] = contenders_for(kernel, lane)[i];
       bits.push_back(check_bits(rig_, inputs, by_lane));
     }
+    measurer_.rest();
     if (kernel.is_gemm()) add_batch_curve(inputs, contenders, batch_sizes);
 
-    Comparison comparison = compare_on(inputs, plan_.pace);
+    Comparison comparison = compare_on(inputs, plan_.pace, /*bursts=*/5);
     for (std::size_t i = 0; i < contenders.size(); ++i) {
       comparison.entries[i].bits = bits[i];
       if (exact) comparison.entries[i].accuracy = exact->accuracy_of(rig_, contenders[i]);
@@ -172,6 +167,7 @@ class Study {
   const Plan& plan_;
   const Rig& rig_;
   const Context& cpu_;
+  Measurer measurer_;
   Results results_;
   std::set<std::string> layers_with_curves_;
 };

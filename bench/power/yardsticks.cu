@@ -24,6 +24,10 @@ __global__ void atomic_sum(const float* __restrict__ x, std::int64_t count, floa
   if (threadIdx.x % 32 == 0) atomicAdd(out, sum);
 }
 
+__global__ void plain_copy(const float4* __restrict__ x, float4* __restrict__ y, std::int64_t quads) {
+  if (thread_in_grid() < quads) y[thread_in_grid()] = x[thread_in_grid()];
+}
+
 __global__ void half_axpy(const float4* __restrict__ x, float4* __restrict__ y, std::int64_t quads) {
   const std::int64_t i = thread_in_grid();
   if (i >= quads) return;
@@ -37,6 +41,13 @@ __global__ void empty_kernel() {}
 
 int blocks_for_quads(std::int64_t count) { return static_cast<int>(count / 4 / kYardstickThreads + 1); }
 
+cudaError_t queue_on_quads(void (*kernel)(const float4*, float4*, std::int64_t), const float* x, float* y,
+                           std::int64_t count, cudaStream_t stream) {
+  kernel<<<blocks_for_quads(count), kYardstickThreads, 0, stream>>>(reinterpret_cast<const float4*>(x),
+                                                                    reinterpret_cast<float4*>(y), count / 4);
+  return cudaGetLastError();
+}
+
 }  // namespace
 
 cudaError_t queue_atomic_sum(const float* x, std::int64_t count, float* out, cudaStream_t stream) {
@@ -47,10 +58,12 @@ cudaError_t queue_atomic_sum(const float* x, std::int64_t count, float* out, cud
   return cudaGetLastError();
 }
 
+cudaError_t queue_copy(const float* x, float* y, std::int64_t count, cudaStream_t stream) {
+  return queue_on_quads(plain_copy, x, y, count, stream);
+}
+
 cudaError_t queue_axpy(const float* x, float* y, std::int64_t count, cudaStream_t stream) {
-  half_axpy<<<blocks_for_quads(count), kYardstickThreads, 0, stream>>>(
-      reinterpret_cast<const float4*>(x), reinterpret_cast<float4*>(y), count / 4);
-  return cudaGetLastError();
+  return queue_on_quads(half_axpy, x, y, count, stream);
 }
 
 cudaError_t queue_empty_kernel(cudaStream_t stream) {
