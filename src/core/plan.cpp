@@ -7,6 +7,24 @@
 #include "src/core/fail.hpp"
 
 namespace repro::core {
+namespace {
+
+// A small batch only streams its weights. Where whole tiles are enough to keep DRAM busy, smaller ones would
+// multiply idle rows or read the weights twice: on an H100 that costs 8 to 15% more energy, to save 0.7 us.
+bool wastes_energy(const GemmShape& shape, const Gpu& gpu, const cuda::GemmPlan& plan) {
+  constexpr double kSmBytesPerNs = 53;    // of DRAM's nominal rate, that one SM can take up
+  constexpr double kLongStreamNs = 25e3;  // beside which that saving is under 3%
+  const std::int64_t rows = std::max(shape.m, shape.n);
+  const std::int64_t whole_tiles = arith::ceil_div<std::int64_t>(rows, 64);
+  const double weight_bytes = 2 * static_cast<double>(rows) * static_cast<double>(shape.k);
+  // With more blocks than half the SMs, the next kernel could not set up beside them.
+  return std::min(shape.m, shape.n) <= 32 && shape.leaves.count == 1 && 2 * whole_tiles <= gpu.sms &&
+         static_cast<double>(whole_tiles) * kSmBytesPerNs >= gpu.dram_bytes_per_ns &&
+         weight_bytes >= kLongStreamNs * gpu.dram_bytes_per_ns &&
+         count_tiles(plan.swap ? shape.swapped() : shape, plan) > whole_tiles;
+}
+
+}  // namespace
 
 cuda::Kernel kernel_for(const GemmShape& shape, const Gpu& gpu) {
   // TMA's coordinates are int32, and a tile may reach past the matrix.
@@ -30,6 +48,7 @@ cuda::GemmPlan choose_plan(const GemmShape& shape, const Gpu& gpu, std::size_t s
     best_ns = ns;
   };
   const auto could_win = [&](const cuda::GemmPlan& plan) {
+    if (wastes_energy(shape, gpu, plan)) return false;
     return best_missing_bytes > 0 || least_ns_with_tile(shape, gpu, plan) <= best_ns;
   };
   // By reference, so that std::function does not allocate.

@@ -32,8 +32,8 @@ void for_each_candidate(const GemmShape& shape, const Gpu& gpu, cuda::Kernel ker
 // wgmma where the GPU has it and TMA can take the operands.
 cuda::Kernel kernel_for(const GemmShape& shape, const Gpu& gpu);
 
-// The candidate with the least estimated time among those that fit the scratch. If none fits, the one that
-// needs the least.
+// The candidate with the least estimated time among those that fit the scratch, and do not spend much energy
+// on little time. If none fits, the one that needs the least.
 cuda::GemmPlan choose_plan(const GemmShape& shape, const Gpu& gpu, std::size_t scratch_bytes);
 
 // Includes room to align the scratch.

@@ -128,6 +128,25 @@ TEST(Plans, SuitPlainCases) {
   EXPECT_GE(deep.parts, 16) << core::describe(deep);
 }
 
+TEST(Plans, StreamLongWeightsInWholeTilesWhereThoseKeepDramBusy) {
+  Gpu h100 = h200();
+  h100.dram_bytes_per_ns = 3352;
+  for (const std::int64_t batch : {1, 9, 17, 32}) {
+    for (int layouts = 0; layouts < 4; ++layouts) {
+      GemmShape layer = shape(batch, 4200, 11008);
+      layer.a = static_cast<Layout>(layouts % 2);
+      layer.b = static_cast<Layout>(layouts / 2);
+      for (const GemmShape& turned : {layer, layer.swapped()}) {
+        const GemmPlan plan = core::choose_plan(turned, h100, 0);
+        EXPECT_LE(plan.blocks, 68) << core::describe(plan);
+      }
+    }
+  }
+  // Faster memory needs more SMs, and a short stream would notice the slower start.
+  EXPECT_GT(core::choose_plan(shape(1, 4200, 28672), h200(), 0).blocks, 100);
+  EXPECT_GT(core::choose_plan(shape(1, 4200, 4096), h100, 0).blocks, 100);
+}
+
 TEST(Plans, AreRefusedWhereTilesCannotBeCounted) {
   EXPECT_THAT([] { core::choose_plan(shape(1 << 27, 1 << 27, 16), h200(), 0); },
               fails_with(Status::unsupported, "2^31 tiles"));
