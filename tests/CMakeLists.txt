@@ -5,6 +5,7 @@ include(GoogleTest)
 add_executable(
   repro-tests
   arith/formats_test.cpp
+  bench/power_test.cpp
   bench/record_test.cpp
   check/compute_test.cpp
   check/diff_test.cpp
@@ -47,8 +48,12 @@ target_compile_options(repro-tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 foreach(header IN ITEMS algorithm filesystem fstream random fmt/format.h gmock/gmock.h)
   target_precompile_headers(repro-tests PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<${header}$<ANGLE-R>>")
 endforeach()
-target_link_libraries(repro-tests PRIVATE repro_dumps repro_models repro_testing GTest::gmock_main nlohmann_json::nlohmann_json)
-add_dependencies(repro-tests repro-check repro-bench)
+target_link_libraries(repro-tests PRIVATE repro_dumps repro_models repro_power repro_testing GTest::gmock_main
+                                          nlohmann_json::nlohmann_json)
+add_library(fake-nvml MODULE bench/fake_nvml.cpp)
+set_target_properties(fake-nvml PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+add_dependencies(repro-tests repro-check repro-bench fake-nvml)
+file(COPY bench/traces/ DESTINATION ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/counter-traces)
 file(COPY dumps/samples/ DESTINATION ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/dump-samples)
 gtest_discover_tests(repro-tests NO_PRETTY_VALUES)
 

@@ -14,6 +14,8 @@ namespace {
 using support::Reduction;
 
 constexpr std::int64_t kMostSamples = 128;
+// In all samples together: about a second of MPFR's time.
+constexpr std::int64_t kMostSampledTerms = 1 << 22;
 
 struct Products {
   std::vector<double> x;
@@ -60,7 +62,8 @@ ExactSamples::ExactSamples(const Inputs& inputs) : inputs_(inputs) {
   const std::int64_t outputs = inputs.kernel().shape.m * inputs.kernel().shape.n;
   std::mt19937_64 engine(outputs);
   std::set<std::int64_t> indices{0, outputs - 1};
-  while (std::ssize(indices) < std::min(outputs, kMostSamples)) {
+  while (std::ssize(indices) <
+         std::min({outputs, kMostSamples, kMostSampledTerms / inputs.kernel().shape.k})) {
     indices.insert(static_cast<std::int64_t>(engine() % outputs));
   }
   for (const std::int64_t index : indices) samples_.push_back(sample_at(index));

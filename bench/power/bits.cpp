@@ -1,5 +1,6 @@
 #include "bench/power/bits.hpp"
 
+#include <algorithm>
 #include <future>
 #include <latch>
 #include <set>
@@ -59,7 +60,10 @@ void run_at_once(const std::vector<Work>& calls) {
 std::vector<std::int64_t> batch_sizes_for(const Kernel& kernel, support::Device device) {
   if (!kernel.has_rows()) return {};
   std::set<std::int64_t> sizes{3, kernel.shape.m};
-  for (std::int64_t m = 1; m <= (device == support::Device::cuda ? 4096 : 64); m *= 2) sizes.insert(m);
+  constexpr std::int64_t kMostElements = 1 << 28;
+  const std::int64_t largest = std::min<std::int64_t>(
+      device == support::Device::cuda ? 4096 : 64, kMostElements / std::max(kernel.shape.n, kernel.shape.k));
+  for (std::int64_t m = 1; m <= largest; m *= 2) sizes.insert(m);
   return {sizes.begin(), sizes.end()};
 }
 

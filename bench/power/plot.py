@@ -171,7 +171,10 @@ def throughput_by_clock(record: Json) -> Figure:
     )
     types = unique(row["type"] for row in gemms)
     figure = new_figure(
-        record, "Sustained throughput against SM clock, by data type", 8.5, 0.8 + 3.2 * math.ceil(len(types) / 3)
+        record,
+        "Sustained throughput against SM clock, by data type",
+        8.5,
+        0.8 + 3.2 * math.ceil(len(types) / 3),
     )
     patterns = unique(row["pattern"] for row in gemms)
     for dtype, axes in zip(types, panels(figure, len(types), 3), strict=True):
@@ -189,9 +192,13 @@ def throughput_by_clock(record: Json) -> Figure:
         axes.set_xlabel("SM clock, MHz")
         if axes is not figure.axes[0]:
             axes.sharex(figure.axes[0])
-    handles = [key(c["name"], colour) for c, colour in zip(gemms[0]["contenders"], [OURS, PEER], strict=False)]
+    handles = [
+        key(c["name"], colour) for c, colour in zip(gemms[0]["contenders"], [OURS, PEER], strict=False)
+    ]
     handles += [key(pattern, "grey", MARKERS[i % len(MARKERS)]) for i, pattern in enumerate(patterns)]
-    figure.legend(handles=[*handles, key("hollow: not capped", "grey", filled=False)], loc="outside right center")
+    figure.legend(
+        handles=[*handles, key("hollow: not capped", "grey", filled=False)], loc="outside right center"
+    )
     return figure
 
 
@@ -204,10 +211,14 @@ def roofline(record: Json) -> Figure:
     peaks = {peak["type"]: peak["gflops"]["median"] for peak in record["peaks"]}
     left, right = min(intensities) / 2, 2 * max(*intensities, max(peaks.values()) / bandwidth)
     ridge = max(peaks.values()) / bandwidth
-    axes.plot([left, ridge], [left * bandwidth, ridge * bandwidth], "k", label=f"memory, {bandwidth:,.0f} GB/s")
+    axes.plot(
+        [left, ridge], [left * bandwidth, ridge * bandwidth], "k", label=f"memory, {bandwidth:,.0f} GB/s"
+    )
     for i, (dtype, peak) in enumerate(peaks.items()):
         style = {"color": COLOURS[i % len(COLOURS)], "linestyle": "--" if i % 2 else "-"}
-        axes.plot([peak / bandwidth, right], [peak, peak], label=f"{dtype} peak, {peak:,.0f} GFLOP/s", **style)
+        axes.plot(
+            [peak / bandwidth, right], [peak, peak], label=f"{dtype} peak, {peak:,.0f} GFLOP/s", **style
+        )
 
     # A GEMM has its own mark; reductions crowd the slope, and share one for each family.
     def label(row: Json) -> str:
@@ -264,7 +275,9 @@ def error_by_speed(record: Json) -> Figure:
                     edgecolors=kinds[kind],
                 )
         log_axis(axes, "y")
-        handles = [key(kind, colour, filled=kind != "peer") for kind, colour in kinds.items() if kind in shown]
+        handles = [
+            key(kind, colour, filled=kind != "peer") for kind, colour in kinds.items() if kind in shown
+        ]
         handles += [key(name, "grey", MARKERS[i % len(MARKERS)]) for i, name in enumerate(unique(series))]
         if is_gemm:
             log_axis(axes, "x")
@@ -273,7 +286,9 @@ def error_by_speed(record: Json) -> Figure:
             handles.append(axes.axhline(0.5, color="black", linewidth=0.8, label="correctly rounded below"))
             axes.set(title="Reductions", ylabel="worst error in ulps (at least 0.01)")
         axes.set_xlabel(f"sustained {unit}")
-        axes.legend(handles=handles, loc="center left", bbox_to_anchor=(1, 0.5), ncols=math.ceil(len(handles) / 14))
+        axes.legend(
+            handles=handles, loc="center left", bbox_to_anchor=(1, 0.5), ncols=math.ceil(len(handles) / 14)
+        )
     return figure
 
 
