@@ -19,8 +19,7 @@ Json = Any
 
 OURS, PEER, EXACT, ATOMIC = "#0072b2", "#d55e00", "#009e73", "#cc79a7"
 COLOURS = [OURS, PEER, EXACT, ATOMIC, "#e69f00", "#56b4e9", "#000000", "#999999"]
-MARKERS = "osD^vP*X<>"
-OPERANDS = {"a": "in a (activations)", "b": "in b (weights)", "both": "in both"}
+MARKERS: list[Any] = [*"osD^vP*X<>pdhH", (4, 1), (6, 1), (8, 1), (3, 1), (4, 1, 45), (5, 0, 180)]
 STYLE: Any = {
     "text.parse_math": False,  # names come from the user's machine, and may hold dollar signs
     "font.size": 9,
@@ -93,7 +92,8 @@ def speed_by_batch(record: Json) -> Figure:
     curves = require(
         (c for c in record["batch_curves"] if len(c["contenders"]) > 1), "GEMM timed beside a peer"
     )
-    figure = new_figure(record, "Speed by batch size, in bursts", 8, 4.2)
+    columns = math.ceil(len(curves) / 9)
+    figure = new_figure(record, "Speed by batch size, in bursts", 6.5 + 1.5 * columns, 4.2)
     axes = figure.add_subplot()
     peer = curves[0]["contenders"][1]
     for i, curve in enumerate(curves):
@@ -118,44 +118,43 @@ def speed_by_batch(record: Json) -> Figure:
     log_axis(axes, "x", base=2)
     axes.set(xlabel="batch size M", ylabel=f"{peer}'s time over ours (above 1, ours is faster)")
     axes.set_ylim(bottom=0)
-    figure.legend(loc="outside right center", ncols=math.ceil(len(curves) / 9))
+    figure.legend(loc="outside right center", ncols=columns)
     return figure
 
 
-def energy_panel(axes: Axes, cases: list[Json], patterns: list[str]) -> None:
-    """The first case is on normal data."""
-    names = [contender["name"] for contender in cases[0]["contenders"]]
+def case_label(case: Json) -> str:
+    if case["pattern"] == "normal":
+        return "normal"
+    names = {"a": "activations", "b": "weights"} if case["family"] == "gemm" else {}
+    return f"{case['pattern']} in {names.get(case['operand'], case['operand'])}"
+
+
+def energy_panel(axes: Axes, cases: list[Json]) -> None:
+    names = [contender["name"] for contender in cases[-1]["contenders"]]
     height = 0.8 / len(names)
     for i, name in enumerate(names):
-        metered = [case for case in cases if case["contenders"][i]["joules_per_call"]]
-        joules, errors = bars([case["contenders"][i]["joules_per_call"] for case in metered], 1000)
-        places = [patterns.index(case["pattern"]) + (i - (len(names) - 1) / 2) * height for case in metered]
+        spreads = [case["contenders"][i]["joules_per_call"] for case in cases]
+        joules, errors = bars([spread for spread in spreads if spread], 1000)
+        places = [row + (i - (len(names) - 1) / 2) * height for row, spread in enumerate(spreads) if spread]
         drawn = axes.barh(places, joules, height, xerr=errors, color=[OURS, PEER, ATOMIC][i], label=name)
-        axes.bar_label(drawn, [f"{j:.0f}" if j >= 100 else f"{j:.3g}" for j in joules], padding=2, fontsize=7)
-    axes.set_yticks(range(len(patterns)), patterns)
-    axes.set(xlabel="millijoules per call", ylim=(len(patterns) - 0.5, -0.5))
-    axes.margins(x=0.14)
+        axes.bar_label(drawn, [f"{j:.0f}" if j >= 100 else f"{j:.3g}" for j in joules], padding=3, fontsize=7)
+    axes.set_yticks(range(len(cases)), map(case_label, cases))
+    axes.set(title=cases[0]["description"], xlabel="millijoules per call", ylim=(len(cases) - 0.5, -0.5))
+    axes.margins(x=0.08)
     axes.grid(False, axis="y")
+    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
 
 
 def energy_by_pattern(record: Json) -> Figure:
-    kernels = unique(
-        case["kernel"]
-        for case in require(
-            (c for c in record["patterns"] if c["contenders"][0]["joules_per_call"]), "energy of a sweep"
-        )
+    cases = require(
+        (c for c in record["patterns"] if c["contenders"][0]["joules_per_call"]), "energy of a sweep"
     )
-    figure = new_figure(record, "Energy by data pattern: less is better", 9, 0.5 + 3.5 * len(kernels))
-    for kernel, row in zip(kernels, figure.subfigures(len(kernels), 1, squeeze=False).flat, strict=True):
-        normal, *cases = [case for case in record["patterns"] if case["kernel"] == kernel]
-        patterns = unique(case["pattern"] for case in [normal, *cases])
-        operands = [o for o in OPERANDS if any(case["operand"] == o for case in cases or [normal])]
-        row.suptitle(normal["description"], fontsize=9)
-        row_axes = row.subplots(1, len(operands), sharex=True, sharey=True, squeeze=False)[0]
-        for operand, axes in zip(operands, row_axes, strict=True):
-            energy_panel(axes, [normal, *(case for case in cases if case["operand"] == operand)], patterns)
-            axes.set_title(OPERANDS[operand] if normal["family"] == "gemm" else f"in {operand}")
-        row.legend(*row_axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
+    sweeps = [[c for c in cases if c["kernel"] == kernel] for kernel in unique(c["kernel"] for c in cases)]
+    heights = [0.8 + 0.3 * len(sweep) for sweep in sweeps]
+    figure = new_figure(record, "Energy by data pattern: less is better", 7.5, 0.5 + sum(heights))
+    column = figure.subplots(len(sweeps), 1, height_ratios=heights, squeeze=False)
+    for axes, sweep in zip(column.flat, sweeps, strict=True):
+        energy_panel(axes, sweep)
     return figure
 
 
@@ -177,6 +176,8 @@ def throughput_by_clock(record: Json) -> Figure:
         0.8 + 3.2 * math.ceil(len(types) / 3),
     )
     patterns = unique(row["pattern"] for row in gemms)
+    clocks = [row["contenders"][0]["sm_megahertz"]["median"] for row in gemms]
+    span = [0.95 * min(clocks), max(clocks)]
     for dtype, axes in zip(types, panels(figure, len(types), 3), strict=True):
         largest = max((row for row in gemms if row["type"] == dtype), key=lambda row: row["operations"])
         divisor, unit = rate_unit(largest, record)
@@ -190,14 +191,16 @@ def throughput_by_clock(record: Json) -> Figure:
                 axes.plot(*point, marker=marker, color=colour, markerfacecolor=face, alpha=0.8)
         axes.set(title=f"{dtype}, {largest['m']} x {largest['n']} x {largest['k']}", ylabel=unit)
         axes.set_xlabel("SM clock, MHz")
-        if axes is not figure.axes[0]:
-            axes.sharex(figure.axes[0])
+        ours = largest["contenders"][0]
+        slope = ours["sustained_rate"]["median"] / divisor / ours["sm_megahertz"]["median"]
+        (line,) = axes.plot(span, [slope * clock for clock in span], color="grey", linewidth=0.6, zorder=1)
+    line.set_label("ours, if in proportion")
     handles = [
         key(c["name"], colour) for c, colour in zip(gemms[0]["contenders"], [OURS, PEER], strict=False)
     ]
     handles += [key(pattern, "grey", MARKERS[i % len(MARKERS)]) for i, pattern in enumerate(patterns)]
     figure.legend(
-        handles=[*handles, key("hollow: not capped", "grey", filled=False)], loc="outside right center"
+        handles=[*handles, line, key("hollow: not capped", "grey", filled=False)], loc="outside right center"
     )
     return figure
 
@@ -215,7 +218,7 @@ def roofline(record: Json) -> Figure:
         [left, ridge], [left * bandwidth, ridge * bandwidth], "k", label=f"memory, {bandwidth:,.0f} GB/s"
     )
     for i, (dtype, peak) in enumerate(peaks.items()):
-        style = {"color": COLOURS[i % len(COLOURS)], "linestyle": "--" if i % 2 else "-"}
+        style: Any = {"color": COLOURS[i % len(COLOURS)], "linestyle": "--" if i % 2 else "-"}
         axes.plot(
             [peak / bandwidth, right], [peak, peak], label=f"{dtype} peak, {peak:,.0f} GFLOP/s", **style
         )
@@ -231,20 +234,26 @@ def roofline(record: Json) -> Figure:
             row["contenders"][0]["sustained_rate"]["median"] * (1 if row["unit"] == "GFLOP" else x)
             for x, row in marked
         ]
+        shares = sorted(
+            round(100 * rate / min(x * bandwidth, peaks.get(row["type"], math.inf)))
+            for rate, (x, row) in zip(rates, marked, strict=True)
+        )
+        share = " to ".join(unique(map(str, (shares[0], shares[-1]))))
         axes.scatter(
             [x for x, _ in marked],
             rates,
             marker=MARKERS[i % len(MARKERS)],
             facecolors="none",
             edgecolors=COLOURS[i % len(COLOURS)],
-            label=name,
+            label=f"{name}: {share}% of the roof",
             zorder=3,
         )
     log_axis(axes, "x")
     log_axis(axes, "y")
     axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.7g}"))
     axes.set(xlabel="arithmetic intensity, FLOP per byte", ylabel="GFLOP/s", xlim=(left, right))
-    figure.legend(loc="outside right center", ncols=math.ceil((len(labels) + len(peaks)) / 24))
+    figure.set_figheight(max(5, 1.2 + 0.18 * (len(labels) + len(peaks))))
+    figure.legend(loc="outside right center")
     return figure
 
 
@@ -260,7 +269,7 @@ def error_by_speed(record: Json) -> Figure:
         shown = set()
         for name, row in zip(series, group, strict=True):
             for contender in row["contenders"]:
-                # A GEMM's error is mostly its output's rounding, so there the type is the story.
+                # A GEMM's worst ulps only tell which sample cancelled most.
                 error = contender["error"]["relative" if is_gemm else "worst_ulps"]
                 if error is None:
                     continue
@@ -275,6 +284,8 @@ def error_by_speed(record: Json) -> Figure:
                     edgecolors=kinds[kind],
                 )
         log_axis(axes, "y")
+        low, high = map(math.log10, axes.get_ylim())
+        axes.set_ylim(10 ** math.floor(low), 10 ** math.ceil(high))
         handles = [
             key(kind, colour, filled=kind != "peer") for kind, colour in kinds.items() if kind in shown
         ]
@@ -284,6 +295,8 @@ def error_by_speed(record: Json) -> Figure:
             axes.set(title="GEMM", ylabel="relative error of sampled outputs")
         else:
             handles.append(axes.axhline(0.5, color="black", linewidth=0.8, label="correctly rounded below"))
+            left, right = axes.get_xlim()
+            axes.set_xlim(min(left, 0.8 * right), right)  # so that a thousandth does not look like a gulf
             axes.set(title="Reductions", ylabel="worst error in ulps (at least 0.01)")
         axes.set_xlabel(f"sustained {unit}")
         axes.legend(

@@ -12,7 +12,7 @@ struct Pace {
 };
 
 // A GPU limits its mean power over the last second. So after a rest it exceeds the limit for most of a
-// second, and then swings about it, by up to a fifth, with that period. This pace waits out the first and
+// second, and then swings about it, by up to a quarter, with that period. This pace waits out the first and
 // averages the second. `rest_seconds` is the time since the device last worked at its limit.
 Pace pace_at_power_limit(Pace pace, double rest_seconds);
 

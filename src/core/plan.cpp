@@ -10,10 +10,10 @@ namespace repro::core {
 namespace {
 
 // A small batch only streams its weights. Where whole tiles are enough to keep DRAM busy, smaller ones would
-// multiply idle rows or read the weights twice: on an H100 that costs 8 to 15% more energy, to save 0.7 us.
+// multiply idle rows or read the weights twice: on an H100 that costs 8 to 15% more energy, to save 1 us.
 bool wastes_energy(const GemmShape& shape, const Gpu& gpu, const cuda::GemmPlan& plan) {
   constexpr double kSmBytesPerNs = 53;    // of DRAM's nominal rate, that one SM can take up
-  constexpr double kLongStreamNs = 25e3;  // beside which that saving is under 3%
+  constexpr double kLongStreamNs = 25e3;  // beside which that saving is a few percent
   const std::int64_t rows = std::max(shape.m, shape.n);
   const std::int64_t whole_tiles = arith::ceil_div<std::int64_t>(rows, 64);
   const double weight_bytes = 2 * static_cast<double>(rows) * static_cast<double>(shape.k);
