@@ -1,4 +1,5 @@
 # Runs at every build, and touches OUTPUT only when the commit of SOURCE has changed.
+cmake_minimum_required(VERSION 3.22)
 set(commit unknown)
 find_package(Git QUIET)
 # Without this test, a copy inside another project would take that one's commit.
