@@ -16,9 +16,10 @@ bool wastes_energy(const GemmShape& shape, const Gpu& gpu, const cuda::GemmPlan&
   constexpr double kLongStreamNs = 25e3;  // beside which that saving is a few percent
   const std::int64_t rows = std::max(shape.m, shape.n);
   const std::int64_t whole_tiles = arith::ceil_div<std::int64_t>(rows, 64);
-  const double weight_bytes = 2 * static_cast<double>(rows) * static_cast<double>(shape.k);
+  const double weight_bytes = shape.input_bytes() * static_cast<double>(rows) * static_cast<double>(shape.k);
   // With more blocks than half the SMs, the next kernel could not set up beside them.
-  return std::min(shape.m, shape.n) <= 32 && shape.leaves.count == 1 && 2 * whole_tiles <= gpu.sms &&
+  return std::min(shape.m, shape.n) <= 32 && shape.leaves.count == 1 && shape.products == 1 &&
+         2 * whole_tiles <= gpu.sms &&
          static_cast<double>(whole_tiles) * kSmBytesPerNs >= gpu.dram_bytes_per_ns &&
          weight_bytes >= kLongStreamNs * gpu.dram_bytes_per_ns &&
          count_tiles(plan.swap ? shape.swapped() : shape, plan) > whole_tiles;
