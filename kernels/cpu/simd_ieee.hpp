@@ -1,6 +1,7 @@
 // Chains of fused multiply-adds in SIMD, one output to a lane.
 #pragma once
 
+#include "kernels/cpu/simd_lookahead.hpp"
 #include "kernels/cpu/simd_slabs.hpp"
 
 namespace repro::cpu {
@@ -10,6 +11,7 @@ template <class Isa, class Real>
 class SimdIeee {
   using Slabs = SimdSlabs<Isa, Real>;
   using Vector = typename Slabs::Vector;
+  using Strips = typename Slabs::Strips;
 
   static constexpr int kLanes = Slabs::kLanes;
   // A tile is two vectors wide, and its sums take three quarters of the registers.
@@ -30,15 +32,15 @@ class SimdIeee {
   }
 
  private:
-  // Inlined, or GCC finds that it has no effect and drops the calls.
-  [[gnu::always_inline]] static void prefetch_run(const void* base, std::int64_t offset, int bytes) {
-    for (int at = 0; at < bytes; at += kCacheLine) Slabs::prefetch(base, offset + at);
+  // Up to `count` rows from `first` on.
+  static Slab rows_of(Slab slab, int first, int count) {
+    slab.data += first * slab.row_stride;
+    slab.rows = Slabs::min(slab.rows - first, count);
+    return slab;
   }
 
   static void widen_rows(const Slab& a, int depth, Real* target, int pitch) {
     for (int row = 0; row < a.rows; ++row) {
-      // The processor's own prefetch starts too late for runs this short.
-      prefetch_run(a.data, (row + 2) * a.row_stride, Slabs::min(a.depth, kIeeeDepth) * a.element_bytes);
       Slabs::widen({a.data + row * a.row_stride, a.dtype, a.k_stride, a.depth}, depth, target + row * pitch);
     }
   }
@@ -72,42 +74,52 @@ class SimdIeee {
     });
   }
 
-  // All of a is packed row by row, and then each block of b in strips as wide as a tile.
+  // a is packed row by row, and each block of b in strips as wide as a tile.
   static void advance_packed(const Slab& a, const Slab& b, const Sums<Real>& sums, Real* panels) {
     const int padded_rows = Slabs::round_up(a.rows, kDepthUnit);
-    if (a.row_stride == a.element_bytes) {
+    const bool turns_a = a.row_stride == a.element_bytes;
+    if (turns_a) {
       const Slab turned{a.data, a.dtype, a.element_bytes, a.k_stride, a.row_stride, a.depth, a.rows};
       Slabs::pack(turned, turned.rows, {panels, kIeeePitch, padded_rows});
-    } else {
-      widen_rows(a, a.depth, panels, kIeeePitch);
     }
-    const typename Slabs::Strips strips{panels + padded_rows * kIeeePitch, kCols,
-                                        Slabs::round_up(a.depth, kDepthUnit)};
+    const Strips strips{panels + padded_rows * kIeeePitch, kCols, Slabs::round_up(a.depth, kDepthUnit)};
     for (int col = 0; col < b.rows; col += kBlockCols) {
-      Slab block = b;
-      block.data += col * b.row_stride;
-      block.rows = Slabs::min(b.rows - col, kBlockCols);
-      Slabs::pack(block, Slabs::round_up(block.rows, kCols), strips);
-      advance_block(panels, a.rows, strips, block.rows, a.depth, {sums.data + col, sums.stride});
+      const Slab block = rows_of(b, col, kBlockCols);
+      const int across = (block.rows + kCols - 1) / kCols;
+      Slabs::pack(block, across * kCols, strips);
+      // After the last block comes the first of the next slab.
+      const bool last = col + kBlockCols >= b.rows;
+      Lookahead<Isa> next_block(rows_of(b, last ? 0 : col + kBlockCols, kBlockCols),
+                                last ? b.depth * b.k_stride : 0, (a.rows + kRows - 1) / kRows * across);
+      for (int row = 0; row < a.rows; row += kRows) {
+        advance_rows(rows_of(a, row, kRows), col == 0 && !turns_a, panels + row * kIeeePitch, strips, across,
+                     {sums.data + row * sums.stride + col, sums.stride}, next_block);
+      }
     }
   }
 
-  static void advance_block(const Real* a, int rows, const typename Slabs::Strips& b, int cols, int depth,
-                            Sums<Real> sums) {
+  // Takes a row of tiles through a block of b, after packing their rows of a if this is the first.
+  static void advance_rows(const Slab& a, bool packs_a, Real* packed_a, const Strips& b, int across,
+                           Sums<Real> sums, Lookahead<Isa>& next_block) {
     constexpr int kSize = sizeof(Real);
-    constexpr int kBytesOfA = kRows * kIeeePitch * kSize;
-    constexpr int kShareOfA = kBytesOfA / (kBlockCols / kCols);
-    for (int row = 0; row < rows; row += kRows) {
-      const auto advance_one = tile_kernel<kRows>(rows - row);
-      const Real* factors = a + row * kIeeePitch;
-      Real* first = sums.data + row * sums.stride;
-      for (int col = 0; col < cols; col += kCols) {
-        // Fetch the sums that the next tile's chains start from, and a share of the next rows of a.
-        const int next = col + kCols < cols ? col + kCols : kRows * sums.stride;
-        for (int i = 0; i < kRows; ++i) prefetch_run(first, (next + i * sums.stride) * kSize, kCols * kSize);
-        prefetch_run(factors, kBytesOfA + col / kCols * kShareOfA, kShareOfA);
-        advance_one(factors, b.data + col * b.depth, depth, {first + col, sums.stride});
+    constexpr int kPitchBytes = kIeeePitch * kSize;
+    if (packs_a) widen_rows(a, a.depth, packed_a, kIeeePitch);
+    const Slab packed{
+        reinterpret_cast<const char*>(packed_a), a.dtype, kSize, kPitchBytes, kSize, a.rows, a.depth};
+    Lookahead<Isa> next_packed(packed, kRows * kPitchBytes, across);
+    Lookahead<Isa> next_source(a, kRows * a.row_stride, across);
+    const auto advance_one = tile_kernel<kRows>(a.rows);
+    for (int col = 0; col < across * kCols; col += kCols) {
+      WantedLines<Isa> wanted;
+      const int next_tile = col + kCols < across * kCols ? col + kCols : kRows * sums.stride;
+      for (int row = 0; row < a.rows; ++row) {
+        wanted.add_run(reinterpret_cast<std::intptr_t>(sums.data) + (next_tile + row * sums.stride) * kSize,
+                       kCols * kSize);
       }
+      next_packed.take_turn(wanted);
+      if (packs_a) next_source.take_turn(wanted);
+      next_block.take_turn(wanted);
+      advance_one(packed_a, b.data + col * b.depth, a.depth, {sums.data + col, sums.stride}, wanted);
     }
   }
 
@@ -119,8 +131,27 @@ class SimdIeee {
     return &advance_tile<kMostRows>;
   }
 
+  // Those of one k. It moves on to the next.
   template <int kTileRows>
-  [[gnu::noinline]] static void advance_tile(const Real* a, const Real* b, int depth, Sums<Real> sums) {
+  [[gnu::always_inline]] static void add_products(const Real*& a, const Real*& b,
+                                                  Vector (&tile)[kTileRows][2]) {
+#pragma GCC unroll 16
+    for (int row = 0; row < kTileRows; ++row) {
+      const Vector factor = Slabs::broadcast(a[row * kIeeePitch]);
+      tile[row][0] = Isa::fma(factor, Slabs::load(b), tile[row][0]);
+      tile[row][1] = Isa::fma(factor, Slabs::load(b + kLanes), tile[row][1]);
+    }
+    constexpr int kLineBytes = kCols * sizeof(Real);
+    for (int at = 0; at < kLineBytes; at += kCacheLine) {
+      Slabs::template prefetch<1>(reinterpret_cast<std::intptr_t>(b) + 8 * kLineBytes + at);
+    }
+    ++a;
+    b += kCols;
+  }
+
+  template <int kTileRows>
+  [[gnu::noinline]] static void advance_tile(const Real* a, const Real* b, int depth, Sums<Real> sums,
+                                             const WantedLines<Isa>& wanted) {
     Vector tile[kTileRows][2];
     const std::ptrdiff_t stride = sums.stride;
 #pragma GCC unroll 16
@@ -129,15 +160,15 @@ class SimdIeee {
       tile[row][0] = Slabs::load(place);
       tile[row][1] = Slabs::load(place + kLanes);
     }
-#pragma GCC unroll 4
-    for (int k = 0; k < depth; ++k, ++a, b += kCols) {
-#pragma GCC unroll 16
-      for (int row = 0; row < kTileRows; ++row) {
-        const Vector factor = Slabs::broadcast(a[row * kIeeePitch]);
-        tile[row][0] = Isa::fma(factor, Slabs::load(b), tile[row][0]);
-        tile[row][1] = Isa::fma(factor, Slabs::load(b + kLanes), tile[row][1]);
-      }
+    const int prefetches = Slabs::min(wanted.count, depth / 2);
+#pragma GCC unroll 1
+    for (int i = 0; i < prefetches; ++i) {
+      Slabs::prefetch(wanted.lines[i]);
+      add_products(a, b, tile);
+      add_products(a, b, tile);
     }
+#pragma GCC unroll 2
+    for (int k = 2 * prefetches; k < depth; ++k) add_products(a, b, tile);
 #pragma GCC unroll 16
     for (int row = 0; row < kTileRows; ++row) {
       Real* place = sums.data + row * stride;

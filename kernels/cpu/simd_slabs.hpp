@@ -52,12 +52,11 @@ class SimdSlabs {
   // Adding zero would lose the sign of -0.
   [[gnu::always_inline]] static Vector broadcast(Real value) { return value - Vector{}; }
 
-  // The address may lie outside the operand, so it is not computed as a pointer.
-  [[gnu::always_inline]] static void prefetch(const void* base, std::int64_t offset) {
-    constexpr int kIntoL2 = 2;
+  // The address may lie outside any array, so it is not a pointer.
+  template <int kCacheLevel = 2>
+  [[gnu::always_inline]] static void prefetch(std::intptr_t address) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::intptr_t>(base) + offset), 0,
-                       kIntoL2);
+    __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 4 - kCacheLevel);
   }
 
   static int round_up(int value, int unit) { return (value + unit - 1) / unit * unit; }
@@ -159,7 +158,7 @@ class SimdSlabs {
     const int bytes = min(kAheadBytes, length);
     const std::int64_t ahead = place + bytes < length ? bytes : bytes - length + step * stride;
 #pragma GCC unroll 16
-    for (int i = 0; i < kRuns; ++i) prefetch(first, ahead + i * stride);
+    for (int i = 0; i < kRuns; ++i) prefetch(reinterpret_cast<std::intptr_t>(first) + ahead + i * stride);
   }
 
   // For a slab whose rows are adjacent in memory.

@@ -14,7 +14,7 @@ constexpr double kPackedElementCost = 24;
 constexpr double kCostOfStartingRuns = 128 * kPackedElementCost;  // of reads, for each k of a tile
 constexpr double kCostOfWakingThread = 1e6;
 // Threads differ in speed, so the last ends about this many tiles late.
-constexpr double kLateTiles = 0.25;
+constexpr double kLateTiles = 0.1;
 
 // Columns fill the lanes, so a thin output goes sideways. Any other is stored along its rows if it can be.
 bool is_better_swapped(std::int64_t rows, std::int64_t cols, const StridedMatrix<void>& c) {
