@@ -19,10 +19,30 @@ struct Portable {
   static Doubles fma(Doubles x, Doubles y, Doubles addend) {
     return Doubles{std::fma(x[0], y[0], addend[0]), std::fma(x[1], y[1], addend[1])};
   }
+#ifdef FP_FAST_FMAF
   static Floats fma(Floats x, Floats y, Floats addend) {
     const auto at = [&](int lane) { return std::fma(x[lane], y[lane], addend[lane]); };
     return Floats{at(0), at(1), at(2), at(3)};
   }
+#else
+  // std::fma would be a call for each lane. f64 holds the products exactly, and a sum that is rounded to odd
+  // there rounds to f32 as the exact one does.
+  [[gnu::noinline]] static Floats fma(Floats x, Floats y, Floats addend) {
+    using Longs [[gnu::vector_size(16)]] = std::int64_t;
+    const auto pair_from = [&](int lane) {
+      const auto widened = [lane](Floats all) { return Doubles{all[lane], all[lane + 1]}; };
+      const Doubles product = widened(x) * widened(y);
+      const Doubles sum = product + widened(addend);
+      const Doubles added = sum - product;
+      const Doubles error = (product - (sum - added)) + (widened(addend) - added);
+      const auto too_large = reinterpret_cast<Longs>(error * sum < 0);
+      const auto too_small = reinterpret_cast<Longs>(error * sum > 0);
+      return reinterpret_cast<Doubles>((reinterpret_cast<Longs>(sum) + too_large) |
+                                       ((too_large | too_small) & 1));
+    };
+    return __builtin_convertvector(__builtin_shufflevector(pair_from(0), pair_from(2), 0, 1, 2, 3), Floats);
+  }
+#endif
   static auto multiply_add(auto x, auto y, auto addend) { return x * y + addend; }
   static Words widen_u8(const void* data) {
     const auto* bytes = static_cast<const std::uint8_t*>(data);

@@ -83,6 +83,20 @@ TEST_P(CpuTarget, GivesTheModelsBitsAcrossBlocks) {
   }
 }
 
+// The second product is within 2^-60 of half a unit of the first, so rounding by way of f64 would see a tie.
+TEST_P(CpuTarget, RoundsAFusedProductOnce) {
+  Sample sample({.m = 4, .n = 8, .k = 2, .input = DType::f32});
+  for (int i = 0; i < 4; ++i) {
+    sample.a.set(i, 0, 1 + (i + 1) * 0x1p-23);
+    sample.a.set(i, 1, i < 2 ? 1 + 0x1p-23 : 1 + 0x1p-12);
+  }
+  for (int j = 0; j < 8; ++j) {
+    sample.b.set(0, j, j % 2 == 0 ? 1 : -1);
+    sample.b.set(1, j, (j % 4 < 2 ? 0x1p-24 : -0x1p-24) * (j < 4 ? 1 - 0x1p-23 : 1 - 0x1p-12 + 0x1p-24));
+  }
+  expect_models_bits(sample, Arithmetic::hopper);
+}
+
 // In f32, these sums would round after 1024 terms.
 TEST_P(CpuTarget, AddsLargeI8ProductsExactly) {
   for (const std::int64_t m : {1, 5}) {
