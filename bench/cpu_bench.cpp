@@ -4,7 +4,7 @@
 #include <set>
 
 #include "bench/cpu_contest.hpp"
-#include "kernels/arith/formats.hpp"
+#include "bench/fill.hpp"
 #include "repro/gemm.hpp"
 #include "src/support/buffer.hpp"
 #include "src/support/host_matrix.hpp"
@@ -12,54 +12,68 @@
 namespace repro::bench {
 namespace {
 
-// The same normal values in the input type and in f32.
-struct Values {
-  Values(std::int64_t count, DType dtype, std::uint64_t seed) : bits(count), widened(count) {
-    support::RandomValues random(support::Values::normal, dtype, seed);
-    for (std::int64_t i = 0; i < count; ++i) {
-      bits[i] = static_cast<std::uint16_t>(random.next());
-      widened[i] = arith::widen(bits[i], dtype);
-    }
+// A layer's tensors in host memory, with normal values.
+class HostLayer {
+ public:
+  HostLayer(const Layer& layer, DType input, DType output)
+      : layer_(layer),
+        input_(input),
+        output_(output),
+        x_(support::Device::cpu, most_rows() * layer.k * size_of(input)),
+        weights_(support::Device::cpu, layer.n * layer.k * size_of(input)),
+        y_(support::Device::cpu, most_rows() * layer.n * size_of(output)) {
+    fill(x_, {input, 1});
+    fill(weights_, {input, 2});
   }
 
-  std::vector<std::uint16_t> bits;
-  std::vector<float> widened;
+  [[nodiscard]] Call call(std::int64_t m) const {
+    return {row_major(x_.data(), input_, m, layer_.k),
+            layer_.weights_k_by_n ? row_major(weights_.data(), input_, layer_.k, layer_.n)
+                                  : row_major(weights_.data(), input_, layer_.n, layer_.k).transposed(),
+            row_major(y_.data(), output_, m, layer_.n),
+            {.arithmetic = layer_.arithmetic, .split_k = layer_.split_k}};
+  }
+
+  [[nodiscard]] std::span<std::byte> first_row() const {
+    return {y_.data(), static_cast<std::size_t>(layer_.n * size_of(output_))};
+  }
+
+ private:
+  [[nodiscard]] std::int64_t most_rows() const { return std::ranges::max(layer_.batch_sizes); }
+
+  const Layer& layer_;
+  DType input_;
+  DType output_;
+  support::Buffer x_;
+  support::Buffer weights_;
+  support::Buffer y_;
 };
 
 void bench_layer(const Layer& layer, const CpuContest& contest, Report& report) {
   const std::int64_t most_rows = std::ranges::max(layer.batch_sizes);
   const auto elements = static_cast<double>((most_rows + layer.n) * layer.k + most_rows * layer.n);
-  support::require_host_memory(6 * elements, layer.name(most_rows));
-  const Values x(most_rows * layer.k, layer.input, 1);
-  const Values weights(layer.n * layer.k, layer.input, 2);
-  const auto weights_in = [&](const void* data, DType dtype) {
-    return layer.weights_k_by_n ? row_major(data, dtype, layer.k, layer.n)
-                                : row_major(data, dtype, layer.n, layer.k).transposed();
-  };
-  const ConstMatrixView w = weights_in(weights.bits.data(), layer.input);
-  std::vector<float> y(most_rows * layer.n);
-  const auto first_row = [&](DType dtype) {
-    return support::fingerprint(std::as_bytes(std::span(y)).first(layer.n * size_of(dtype)));
-  };
+  support::require_host_memory(8 * elements, layer.name(most_rows));
+  const HostLayer tensors(layer, layer.input, layer.output);
+  // OpenBLAS has no narrower type than f32.
+  const bool same_types = size_of(layer.input) >= 4 && layer.output == layer.input;
+  std::optional<HostLayer> widened;
+  if (contest.openblas && !same_types) widened.emplace(layer, DType::f32, DType::f32);
 
   std::set<std::uint64_t> results;
   for (const std::int64_t m : layer.batch_sizes) {
-    const auto ours = [&] {
-      gemm(contest.context, row_major(x.bits.data(), layer.input, m, layer.k), w,
-           row_major(y.data(), layer.output, m, layer.n), {.split_k = layer.split_k});
-    };
-    std::vector<CpuContender> contenders{{"repro", ours}};
+    const Call ours = tensors.call(m);
+    std::vector<CpuContender> contenders{{"repro", [&] { ours.queue(contest.context); }}};
     if (contest.openblas) {
-      const Call widened{row_major(x.widened.data(), m, layer.k),
-                         weights_in(weights.widened.data(), DType::f32),
-                         row_major(y.data(), m, layer.n),
-                         {}};
-      contenders.push_back({"OpenBLAS", contest.openblas->gemm(widened)});
+      const Call theirs = same_types ? ours : widened->call(m);
+      contenders.push_back({"OpenBLAS", contest.openblas->gemm(theirs)});
+      if (same_types && m == 1) contenders.push_back({"OpenBLAS gemv", contest.openblas->gemv(theirs)});
     }
     Row row{layer.name(m), m, layer.n, layer.k, time_in_turns(contenders)};
-    std::ranges::fill(y, 0.0F);
-    ours();
-    row.first_row_fingerprint = first_row(layer.output);
+    row.by_fastest = same_types;
+    std::ranges::sort(std::span(row.timings).subspan(1), {}, &Timing::microseconds);
+    std::ranges::fill(tensors.first_row(), std::byte{0});
+    ours.queue(contest.context);
+    row.first_row_fingerprint = support::fingerprint(tensors.first_row());
     results.insert(row.first_row_fingerprint);
     report.add(row);
   }
