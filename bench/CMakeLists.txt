@@ -1,7 +1,7 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-add_library(repro_workloads STATIC fill.cpp openblas.cpp reduce_cases.cpp reduce_workload.cpp shapes.cpp)
+add_library(repro_workloads STATIC call.cpp fill.cpp openblas.cpp reduce_cases.cpp reduce_workload.cpp shapes.cpp)
 target_link_libraries(repro_workloads PUBLIC repro_support CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 
 add_subdirectory(power)

@@ -31,7 +31,7 @@ cuda::GemmPlan Contest::chosen_plan(const Call& call) const {
 
 support::Graph Contest::capture(const Contender& contender, const Workload& workload, std::int64_t m) const {
   // A peer may load its kernel now, or make its arrays.
-  for (int weight = 0; weight < (workload.call(m).group_ends.empty() ? 1 : workload.weight_count());
+  for (int weight = 0; weight < (workload.call(m).routing == nullptr ? 1 : workload.weight_count());
        ++weight) {
     contender.queue(workload.call(m, weight));
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bench/cublas_peers.hpp"
+#include "bench/workload.hpp"
 #include "src/core/backend.hpp"
 #include "src/support/cuda_handles.hpp"
 

@@ -38,14 +38,21 @@ struct Compute {
   const void* one = nullptr;
 };
 
-bool is_grouped(const Call& call) { return !call.group_ends.empty(); }
+bool is_grouped(const Call& call) { return call.routing != nullptr; }
+
+bool is_widened(const Call& call) {
+  return size_of(call.w.dtype) == 2 &&
+         (call.x.dtype == DType::f32 || call.options.arithmetic == Arithmetic::ieee);
+}
+
+bool is_for_lt(const Call& call) { return !is_grouped(call) && !is_widened(call); }
 
 // The dense products of the groups that have rows.
 std::vector<Call> calls_of_groups(const Call& call) {
   std::vector<Call> calls;
-  for (std::int64_t group = 0, begin = 0; group < call.products; begin = call.group_ends[group++]) {
+  for (std::int64_t group = 0, begin = 0; group < call.products; begin = call.routing->ends[group++]) {
     Call one{call.x, call.w, call.y, call.options};
-    one.x.rows = one.y.rows = call.group_ends[group] - begin;
+    one.x.rows = one.y.rows = call.routing->ends[group] - begin;
     one.x.data = moved_by(call.x.data, begin * call.x.cols * size_of(call.x.dtype));
     one.w.data = moved_by(call.w.data, group * call.w.rows * call.w.cols * size_of(call.w.dtype));
     one.y.data = moved_by(call.y.data, begin * call.y.cols * size_of(call.y.dtype));
@@ -57,7 +64,7 @@ std::vector<Call> calls_of_groups(const Call& call) {
 // A batch with as many rows in each product as the largest group has.
 Call padded_to_a_batch(const Call& call) {
   Call batch{call.x, call.w, call.y, call.options, call.products};
-  batch.x.rows = batch.y.rows = largest_group(call.group_ends);
+  batch.x.rows = batch.y.rows = call.routing->largest_group();
   return batch;
 }
 
@@ -194,20 +201,20 @@ CublasPeers load_cublas(cudaStream_t stream) {
   const auto cublas = std::make_shared<Cublas>(stream);
   const Contender plain{"cuBLAS", [cublas](const Call& call) { cublas->queue(call); },
                         [](const Call& call) {
-                          return !is_grouped(call) && call.x.dtype != DType::e4m3 &&
+                          return is_for_lt(call) && call.x.dtype != DType::e4m3 &&
                                  call.x.dtype != DType::e5m2;
                         }};
   const auto one_by_one = [cublas](const Call& call) {
     for (const Call& group : calls_of_groups(call)) cublas->queue(group);
   };
-  return {
-      cublas->version(),
-      {plain, {"cuBLASLt", [lt](const Call& call) { lt->queue(call, false); }}},
-      {plain,
-       {"cuBLASLt", [lt](const Call& call) { lt->queue(call, true); }, std::not_fn(is_grouped)},
-       {"cuBLAS looped", one_by_one, is_grouped},
-       {"cuBLAS padded", [cublas](const Call& call) { cublas->queue(padded_to_a_batch(call)); }, is_grouped},
-       {"cuBLAS grouped", [cublas](const Call& call) { cublas->queue_groups(call); }, is_grouped}}};
+  return {cublas->version(),
+          {plain, {"cuBLASLt", [lt](const Call& call) { lt->queue(call, false); }}},
+          {plain,
+           {"cuBLASLt", [lt](const Call& call) { lt->queue(call, true); }, is_for_lt},
+           {"cuBLAS grouped", [cublas](const Call& call) { cublas->queue_groups(call); }, is_grouped},
+           {"cuBLAS looped", one_by_one, is_grouped},
+           {"cuBLAS padded", [cublas](const Call& call) { cublas->queue(padded_to_a_batch(call)); },
+            is_grouped}}};
 }
 
 }  // namespace repro::bench

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "bench/workload.hpp"
+#include "bench/call.hpp"
 
 namespace repro::bench {
 
@@ -20,7 +20,8 @@ struct CublasPeers {
   std::string version;
   // cublasGemmEx with 32 MiB of workspace, then cublasLtMatmul with none, which keeps it from splitting K.
   std::vector<Contender> contenders;
-  // Every way that the two libraries have, with 32 MiB of workspace. Each takes some calls.
+  // Every way that the two libraries have, with 32 MiB of workspace. Each takes some calls; the first
+  // that does is the plainest.
   std::vector<Contender> ways;
 };
 

@@ -3,9 +3,9 @@
 
 #include <functional>
 
+#include "bench/call.hpp"
 #include "bench/reduce_workload.hpp"
 #include "bench/shared_library.hpp"
-#include "bench/workload.hpp"
 
 namespace repro::bench {
 

@@ -9,6 +9,7 @@ namespace repro::bench {
 
 std::string Layer::name(std::int64_t m) const {
   std::string text = fmt::format("M={} N={} K={} {}", m, n, k, repro::name(input));
+  if (weights) text += fmt::format(" x {}", repro::name(*weights));
   if (output != input) text += fmt::format(" to {}", repro::name(output));
   if (arithmetic) text += fmt::format(" {}", repro::name(*arithmetic));
   if (scaling) text += scaling == Scaling::block_128x128 ? " by blocks" : " by rows";
@@ -90,6 +91,10 @@ std::vector<TypeSuite> type_suites() {
                       .products = 128,
                       .grouped = true,
                       .least_weights = 1};
+  const std::vector<std::int64_t> few_and_many{1, 32, 4096};
+  const Layer narrow_weights{
+      .n = 4096, .k = 4096, .input = f32, .output = f32, .batch_sizes = few_and_many, .weights = bf16};
+  const Layer ieee_halves{.n = 4096, .k = 4096, .batch_sizes = few_and_many, .arithmetic = Arithmetic::ieee};
   return {
       {"fp8-rows", "e4m3 with row scales, on the grid", grid_in(e4m3, bf16, Scaling::row)},
       {"fp8-blocks", "e4m3 with block scales, on the grid", grid_in(e4m3, bf16, Scaling::block_128x128)},
@@ -97,6 +102,7 @@ std::vector<TypeSuite> type_suites() {
       {"f32", "f32", on_gpu(f32, {})},
       {"f64", "f64", on_gpu(f64, {})},
       {"tf32", "tf32", on_gpu(f32, Arithmetic::hopper)},
+      {"widened", "16-bit inputs in the ieee arithmetic, which cuBLAS lacks", {narrow_weights, ieee_halves}},
       {"batched", "Attention's two products", {scores, values}},
       {"grouped", "A mixture of experts", {experts}},
       {"cpu-f32", "f32 on the CPU", on_cpu(f32), true},

@@ -18,11 +18,13 @@ struct Layer {
   std::int64_t split_k = 1;
   std::vector<std::int64_t> batch_sizes = {1, 8, 16, 32, 64, 128, 512, 4096};
   std::optional<Arithmetic> arithmetic = std::nullopt;
-  // Of the weights. With `block_128x128`, x has `block_1x128`; else it has the same.
-  std::optional<Scaling> scaling = std::nullopt;
-  std::int64_t products = 1;  // each with its own weights
-  bool grouped = false;       // the M rows are dealt out to the products at random; else each has M
-  int least_weights = 8;      // that calls rotate through
+  std::optional<Scaling> scaling = std::nullopt;  // as ScaleFactors takes it
+  std::int64_t products = 1;                      // each with its own weights
+  bool grouped = false;   // the M rows are dealt out to the products at random; else each has M
+  int least_weights = 8;  // that calls rotate through
+  std::optional<DType> weights = std::nullopt;  // if their type is not `input`
+
+  [[nodiscard]] DType weight_type() const { return weights.value_or(input); }
 
   // "M=1 N=4096 K=4096 bf16", and whatever else is unusual.
   [[nodiscard]] std::string name(std::int64_t m) const;

@@ -2,45 +2,11 @@
 #pragma once
 
 #include <map>
-#include <span>
 
+#include "bench/call.hpp"
 #include "bench/shapes.hpp"
-#include "repro/gemm.hpp"
-#include "src/support/buffer.hpp"
 
 namespace repro::bench {
-
-// y = x times w, where w is K x N whichever way it is stored.
-struct Call {
-  ConstMatrixView x;
-  ConstMatrixView w;
-  MatrixView y;
-  GemmOptions options;
-  std::int64_t products = 1;  // their dense matrices follow one another
-  // If there are groups. x and y then have room for as many rows in each as the largest has.
-  std::span<const std::int32_t> group_ends = {};
-  const std::int32_t* device_group_ends = nullptr;
-
-  // Calls `use` with the arguments that `gemm` takes in this form, between the context and the options.
-  template <class Use>
-  auto with_arguments(const Use& use) const {
-    const auto batch = [&](const auto& first) {
-      return strided_batch(first, products, first.rows * first.cols);
-    };
-    if (!group_ends.empty()) return use(x, batch(w), y, vector_view(device_group_ends, products));
-    return products == 1 ? use(x, w, y) : use(batch(x), batch(w), batch(y));
-  }
-
-  void queue(const Context& context) const {
-    with_arguments([&](const auto&... views) { gemm(context, views..., options); });
-  }
-};
-
-int largest_group(std::span<const std::int32_t> ends);
-
-// The factors for an operand of `rows` by `k`, laid out as cuBLASLt takes them.
-Scale scale_in(const support::Buffer& factors, Scaling kind, std::int64_t rows, std::int64_t k);
-std::size_t scale_bytes(std::int64_t rows, std::int64_t k);
 
 class Workload {
  public:
@@ -54,11 +20,6 @@ class Workload {
   [[nodiscard]] std::uint64_t first_row_fingerprint() const;
 
  private:
-  struct Routing {
-    std::vector<std::int32_t> ends;
-    support::Buffer device_ends;
-  };
-
   static std::map<std::int64_t, Routing> route(const Layer& layer);
   [[nodiscard]] std::int64_t rows_to_hold(std::int64_t most_rows) const;
 
@@ -69,8 +30,7 @@ class Workload {
   support::Buffer x_;
   support::Buffer weights_;
   support::Buffer y_;
-  support::Buffer x_factors_;
-  support::Buffer weight_factors_;
+  std::optional<ScaleFactors> factors_;
 };
 
 }  // namespace repro::bench

@@ -34,12 +34,15 @@ Products products_of(const Inputs& inputs, std::int64_t row, std::int64_t col) {
   const std::int64_t k = kernel.shape.k;
   const std::int64_t period = kernel.has_rows() ? k : std::min(k, inputs.period());
   const std::vector<double> a = inputs.read_row(Side::a, row, period);
-  const std::vector<double> b = kernel.reads_b() ? inputs.read_row(Side::b, col, period) : a;
+  const std::vector<double> b =
+      kernel.reads_b() ? inputs.read_row(Side::b, inputs.row_of_b(row, col), period) : a;
   const bool multiplies = kernel.reads_b() || kernel.is(Reduction::nrm2);
   const bool drops_signs = kernel.is(Reduction::asum);
   Products products;
   for (std::int64_t i = 0; i < period; ++i) {
-    const double factor = multiplies ? b[i] : drops_signs ? std::copysign(1.0, a[i]) : 1;
+    const double factor = multiplies    ? b[i] * inputs.scale_of_term(row, col, i)
+                          : drops_signs ? std::copysign(1.0, a[i])
+                                        : 1;
     const std::int64_t count = (k - i + period - 1) / period;
     const auto times = static_cast<double>(count);
     products.add(a[i], factor * times);
@@ -59,7 +62,7 @@ double ulp_of(double value, DType dtype) {
 bool has_mpfr() { return exact_dot({}, {}).has_value(); }
 
 ExactSamples::ExactSamples(const Inputs& inputs) : inputs_(inputs) {
-  const std::int64_t outputs = inputs.kernel().shape.m * inputs.kernel().shape.n;
+  const std::int64_t outputs = inputs.kernel().all_rows(inputs.kernel().shape.m) * inputs.kernel().shape.n;
   std::mt19937_64 engine(outputs);
   std::set<std::int64_t> indices{0, outputs - 1};
   while (std::ssize(indices) <

@@ -59,11 +59,14 @@ void run_at_once(const std::vector<Work>& calls) {
 
 std::vector<std::int64_t> batch_sizes_for(const Kernel& kernel, support::Device device) {
   if (!kernel.has_rows()) return {};
-  std::set<std::int64_t> sizes{3, kernel.shape.m};
+  // cuBLASLt takes block scales only for a multiple of four rows.
+  const std::int64_t unit = kernel.scaling > Scaling::row ? 4 : 1;
+  std::set<std::int64_t> sizes{3 * unit, kernel.shape.m};
   constexpr std::int64_t kMostElements = 1 << 28;
-  const std::int64_t largest = std::min<std::int64_t>(
-      device == support::Device::cuda ? 4096 : 64, kMostElements / std::max(kernel.shape.n, kernel.shape.k));
-  for (std::int64_t m = 1; m <= largest; m *= 2) sizes.insert(m);
+  const std::int64_t largest =
+      std::min<std::int64_t>(device == support::Device::cuda ? 4096 : 64,
+                             kMostElements / kernel.all_rows(std::max(kernel.shape.n, kernel.shape.k)));
+  for (std::int64_t m = unit; m <= largest; m *= 2) sizes.insert(m);
   return {sizes.begin(), sizes.end()};
 }
 
@@ -98,7 +101,8 @@ BitChecks check_bits(const Rig& rig, const Inputs& inputs, std::span<const Conte
   for (const support::Buffer& each : outs) outcomes.add(each, whole_bytes);
   checks.streams = outcomes.take();
 
-  for (const std::int64_t rows : batch_sizes) run_alone(rows, inputs.output_bytes(contender, 1));
+  for (const std::int64_t rows : batch_sizes)
+    run_alone(rows, inputs.kernel().shape.n * size_of(inputs.output_type(contender)));
   if (!batch_sizes.empty()) checks.batch_sizes = outcomes.take();
   return checks;
 }

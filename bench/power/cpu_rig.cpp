@@ -72,10 +72,11 @@ class CpuRig final : public Rig {
   [[nodiscard]] std::vector<Contender> peers(const Kernel& kernel, int /*lane*/) const override {
     if (!openblas_) return {};
     if (kernel.is_gemm()) {
+      if (kernel.scaling || kernel.products != 1) return {};
       const auto bind = [this, kernel](const Operands& operands) {
         return openblas_->gemm(kernel.gemm_call(operands));
       };
-      return {{.name = "OpenBLAS", .bind = bind, .needs_f32 = true}};
+      return {{.name = "OpenBLAS", .bind = bind, .needs_f32 = size_of(kernel.input) < 4}};
     }
     if (kernel.input != DType::f32 && kernel.input != DType::f64) return {};
     return {{"OpenBLAS", [this, kernel](const Operands& operands) {

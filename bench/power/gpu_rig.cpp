@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 
 #include "bench/cublas_peers.hpp"
@@ -21,7 +22,7 @@ struct GpuLane {
     try {
       const CublasPeers peers = load_cublas(stream.get());
       cublas_reductions = load_cublas_reductions(stream.get()).peer;
-      cublas_gemm = peers.contenders.front();
+      cublas_gemms = peers.ways;
       notes["cublas"] = peers.version;
     } catch (const MissingPeer& error) {
       notes["cublas"] = error.note();
@@ -31,14 +32,22 @@ struct GpuLane {
   support::Stream stream = first_stream();
   Context context = Context::cuda(stream.get());
   ReducePeer cub = cub_peer(stream.get());
-  std::optional<bench::Contender> cublas_gemm;
+  std::vector<bench::Contender> cublas_gemms;
   std::optional<ReducePeer> cublas_reductions;
 };
 
 std::vector<Contender> gemm_peers(const Kernel& kernel, const GpuLane& lane) {
-  if (!lane.cublas_gemm) return {};
-  return {{lane.cublas_gemm->name, [kernel, &lane](const Operands& operands) -> Work {
-             return [&lane, call = kernel.gemm_call(operands)] { lane.cublas_gemm->queue(call); };
+  const Routing routing(support::Device::cpu, 1, 1);
+  const ConstMatrixView input{nullptr, kernel.input};
+  const Call like = kernel.gemm_call({input, input, {}, nullptr, kernel.grouped ? &routing : nullptr});
+  const auto peer = std::ranges::find_if(lane.cublas_gemms, [&](const auto& way) { return way.takes(like); });
+  if (peer == lane.cublas_gemms.end()) return {};
+  return {{peer->name, [kernel, peer](const Operands& operands) -> Work {
+             // It would be given more rows than the output has.
+             if (kernel.scaling > Scaling::row && operands.a.rows % 4 != 0) {
+               throw std::runtime_error("it takes block scales only for a multiple of four rows");
+             }
+             return [peer, call = kernel.gemm_call(operands)] { peer->queue(call); };
            }}};
 }
 

@@ -20,22 +20,23 @@ std::array<Extent, 2> extents_of(const Kernel& kernel, const InputPlan& plan) {
   const auto padded = [](std::int64_t elements) { return arith::round_up<std::int64_t>(elements, 512); };
   const Shape& shape = kernel.shape;
   const bool has_b = kernel.reads_b() || kernel.has_rows();
-  return {{{padded(std::max(shape.m, plan.most_rows) * shape.k), !kernel.is_gemm()},
-           {padded(has_b ? shape.n * shape.k : 1), true}}};
+  return {{{padded(kernel.all_rows(std::max(shape.m, plan.most_rows)) * shape.k), !kernel.is_gemm()},
+           {padded(has_b ? kernel.products * shape.n * shape.k : 1), true}}};
 }
 
 int count_copies(const Kernel& kernel, support::Device device, const InputPlan& plan) {
   if (!plan.rotates) return 1;
   // Several times the largest cache.
   const double wanted_bytes = device == support::Device::cuda ? 400e6 : 64e6;
-  const double copy_bytes = kernel.is_gemm()
-                                ? static_cast<double>(kernel.shape.n * kernel.shape.k * size_of(kernel.input))
-                                : kernel.bytes();
+  const double copy_bytes =
+      kernel.is_gemm()
+          ? static_cast<double>(kernel.products * kernel.shape.n * kernel.shape.k * size_of(kernel.input))
+          : kernel.bytes();
   return static_cast<int>(std::min(std::ceil(wanted_bytes / copy_bytes), 64.0));
 }
 
 bool is_also_widened(const Kernel& kernel, support::Device device) {
-  return device == support::Device::cpu && kernel.is_gemm();
+  return device == support::Device::cpu && kernel.is_gemm() && size_of(kernel.input) < 4;
 }
 
 void repeat_to_size(std::vector<std::byte>& run, std::size_t bytes) {
@@ -58,6 +59,9 @@ Inputs::Inputs(const Kernel& kernel, support::Device device, const InputPlan& pl
   if (!kernel.has_rows()) {
     for (auto& run : runs) repeat_to_size(run, longest);
   }
+  if (kernel.scaling)
+    factors_.emplace(device, *kernel.scaling, std::max(kernel.shape.m, plan.most_rows), kernel.shape.n,
+                     kernel.shape.k);
   place(plan, kernel.input, runs);
   if (!is_also_widened(kernel, device)) return;
   for (auto& run : runs) run = encode(decode(run, kernel.input), DType::f32);
@@ -78,7 +82,8 @@ double Inputs::bytes_needed(const Kernel& kernel, support::Device device, const 
   const int copies = count_copies(kernel, device, plan);
   const auto [a, b] = extents_of(kernel, plan);
   const int widened_bytes = is_also_widened(kernel, device) ? size_of(DType::f32) : 0;
-  const auto output_elements = static_cast<double>(std::max(kernel.shape.m, plan.most_rows) * kernel.shape.n);
+  const auto output_elements =
+      static_cast<double>(kernel.all_rows(std::max(kernel.shape.m, plan.most_rows)) * kernel.shape.n);
   return static_cast<double>(a.total(copies) + b.total(copies)) * (size_of(kernel.input) + widened_bytes) +
          outputs * output_elements * std::max(size_of(kernel.output), widened_bytes);
 }
@@ -91,7 +96,21 @@ Work Inputs::bind(const Contender& contender, const support::Buffer& out, std::i
                      kernel_.shape.k);
   };
   return contender.bind({view(0, rows), view(1, kernel_.shape.n),
-                         row_major(out.data(), output_type(contender), rows, kernel_.shape.n)});
+                         row_major(out.data(), output_type(contender), rows, kernel_.shape.n),
+                         factors_ ? &*factors_ : nullptr, routing_for(rows)});
+}
+
+const Routing* Inputs::routing_for(std::int64_t rows) const {
+  return kernel_.grouped ? &routings_.try_emplace(rows, device_, rows, kernel_.products).first->second
+                         : nullptr;
+}
+
+std::int64_t Inputs::row_of_b(std::int64_t row, std::int64_t col) const {
+  const Routing* routing = routing_for(kernel_.shape.m);
+  const std::int64_t product = routing == nullptr
+                                   ? row / kernel_.shape.m
+                                   : std::ranges::upper_bound(routing->ends, row) - routing->ends.begin();
+  return product * kernel_.shape.n + col;
 }
 
 std::vector<Work> Inputs::bind_all(const Contender& contender, const support::Buffer& out,

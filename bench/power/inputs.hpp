@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <map>
 
 #include "bench/power/kernel.hpp"
 #include "bench/power/patterns.hpp"
@@ -36,7 +37,7 @@ class Inputs {
     return contender.needs_f32 ? DType::f32 : kernel_.output;
   }
   [[nodiscard]] std::size_t output_bytes(const Contender& contender, std::int64_t rows) const {
-    return rows * kernel_.shape.n * size_of(output_type(contender));
+    return kernel_.all_rows(rows) * kernel_.shape.n * size_of(output_type(contender));
   }
 
   // A call on the first `rows` rows of a.
@@ -45,6 +46,12 @@ class Inputs {
   // One for each copy.
   [[nodiscard]] std::vector<Work> bind_all(const Contender& contender, const support::Buffer& out,
                                            std::int64_t rows) const;
+
+  // The row of b that meets this row of a in this column, and the scales of one of their products.
+  [[nodiscard]] std::int64_t row_of_b(std::int64_t row, std::int64_t col) const;
+  [[nodiscard]] double scale_of_term(std::int64_t row, std::int64_t col, std::int64_t k) const {
+    return factors_ ? factors_->of_term(kernel_.shape.m, row, col, k) : 1;
+  }
 
   // Both operands of a reduction of vectors repeat after this many elements.
   [[nodiscard]] std::int64_t period() const { return period_; }
@@ -57,6 +64,7 @@ class Inputs {
     std::int64_t copy_elements;  // zero if all copies share it
   };
 
+  [[nodiscard]] const Routing* routing_for(std::int64_t rows) const;
   void place(const InputPlan& plan, DType dtype, const std::array<std::vector<std::byte>, 2>& runs);
 
   Kernel kernel_;
@@ -64,6 +72,8 @@ class Inputs {
   int copies_;
   std::int64_t period_;
   std::vector<Operand> operands_;  // a and b; for a CPU's GEMM, then both again in f32
+  std::optional<ScaleFactors> factors_;
+  mutable std::map<std::int64_t, Routing> routings_;  // for each batch size so far
 };
 
 }  // namespace repro::bench::power

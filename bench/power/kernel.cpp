@@ -33,22 +33,27 @@ std::string Kernel::description() const {
   if (!is_gemm()) return concatenate(text, ", M=", shape.m, " K=", shape.k);
   const std::int64_t split_k = std::get<GemmOptions>(options).split_k;
   if (split_k != 1) text += concatenate(", split_k=", split_k);
+  if (scaling) text += scaling == Scaling::row ? ", row scales" : ", block scales";
+  if (products != 1) text += concatenate(", ", products, grouped ? " groups" : " products");
   return concatenate(text, ", M=", shape.m, " N=", shape.n, " K=", shape.k);
 }
 
 double Kernel::operations() const {
   const double for_each_term = reads_b() || is(Reduction::nrm2) ? 2 : 1;
-  return for_each_term * static_cast<double>(shape.m * shape.n) * static_cast<double>(shape.k);
+  return for_each_term * static_cast<double>(all_rows(shape.m) * shape.n) * static_cast<double>(shape.k);
 }
 
 double Kernel::bytes() const {
-  const auto lines = static_cast<double>(shape.m + (reads_b() ? shape.n : 0));
+  const auto lines = static_cast<double>(all_rows(shape.m) + (reads_b() ? products * shape.n : 0));
   return lines * static_cast<double>(shape.k * size_of(input)) +
-         static_cast<double>(shape.m * shape.n * size_of(output));
+         static_cast<double>(all_rows(shape.m) * shape.n * size_of(output));
 }
 
 Call Kernel::gemm_call(const Operands& operands) const {
-  return {operands.a, operands.b.transposed(), operands.out, std::get<GemmOptions>(options)};
+  Call call{operands.a, operands.b.transposed(), operands.out, std::get<GemmOptions>(options),
+            products,   operands.routing};
+  if (operands.factors != nullptr) operands.factors->add_to(call);
+  return call;
 }
 
 ReduceArguments Kernel::reduce_arguments(const Operands& operands) const {
@@ -59,9 +64,11 @@ ReduceArguments Kernel::reduce_arguments(const Operands& operands) const {
 Contender our_contender(const Kernel& kernel, const Context& context) {
   return {"repro", [kernel, &context](const Operands& operands) -> Work {
             if (kernel.is_gemm()) {
-              return [&context, call = kernel.gemm_call(operands)] {
-                gemm(context, call.x, call.w, call.y, call.options);
-              };
+              Call call = kernel.gemm_call(operands);
+              // A row's tf32 is that of this device.
+              if (call.options.arithmetic == Arithmetic::hopper)
+                call.options.arithmetic = context.default_arithmetic(DType::bf16);
+              return [&context, call] { call.queue(context); };
             }
             return [&context, arguments = kernel.reduce_arguments(operands), mode = kernel.mode()] {
               call_repro(context, arguments, mode);

@@ -6,8 +6,8 @@
 #include <variant>
 #include <vector>
 
+#include "bench/call.hpp"
 #include "bench/reduce_workload.hpp"
-#include "bench/workload.hpp"
 
 namespace repro::bench::power {
 
@@ -21,11 +21,13 @@ struct Shape {
   auto operator<=>(const Shape&) const = default;
 };
 
-// All three are dense and row-major.
+// All three are dense and row-major. Of several products, they are the first's.
 struct Operands {
   ConstMatrixView a;
   ConstMatrixView b;
   MatrixView out;
+  const ScaleFactors* factors = nullptr;
+  const Routing* routing = nullptr;
 };
 
 struct Reduce {
@@ -43,12 +45,18 @@ struct Kernel {
   bool quick = false;  // whether a quick run has it
   // What plots call its data type, where the input's name is not enough.
   std::string type = std::string(repro::name(input));
+  std::optional<Scaling> scaling = std::nullopt;  // as ScaleFactors takes it
+  std::int64_t products = 1;                      // each with its own b
+  bool grouped = false;                           // the m rows are dealt out to the products; else each has m
 
   [[nodiscard]] bool is_gemm() const { return std::holds_alternative<GemmOptions>(options); }
   [[nodiscard]] bool is(support::Reduction operation) const;
   // Whether m may be above 1, so that it has a batch size.
   [[nodiscard]] bool has_rows() const;
   [[nodiscard]] bool reads_b() const;
+
+  // The rows of a and of the output, in all products together.
+  [[nodiscard]] std::int64_t all_rows(std::int64_t m) const { return grouped ? m : products * m; }
 
   // "gemm", "dot" and so on.
   [[nodiscard]] std::string family() const;

@@ -15,16 +15,48 @@ std::vector<Kernel> gemm_rows() {
   using enum DType;
   const GemmOptions ordered;
   const Shape cube{8192, 8192, 8192};
+  const Shape small_cube{4096, 4096, 4096};
   const Shape cpu_cube{512, 512, 512};
   return {
       {"gemm-bf16", ordered, bf16, bf16, cube, cpu_cube, kQuick},
       {"gemm-bf16-token", ordered, bf16, bf16, {1, 4096, 14336}, {1, 1024, 2048}, kQuick},
       {"gemm-bf16-tokens", ordered, bf16, bf16, {32, 4096, 14336}, {32, 1024, 2048}},
       {"gemm-bf16-split", GemmOptions{.split_k = 8}, bf16, bf16, {32, 1280, 8192}, {32, 256, 2048}},
-      {"gemm-bf16-to-f32", ordered, bf16, f32, {4096, 4096, 4096}, cpu_cube},
-      // Its rows are misaligned, which takes the mma.sync kernel.
+      {"gemm-bf16-to-f32", ordered, bf16, f32, small_cube, cpu_cube},
+      // Its rows are misaligned, which takes the portable kernel.
       {"gemm-bf16-odd", ordered, bf16, bf16, {4096, 4096, 4097}, {512, 512, 513}},
       {"gemm-f16", ordered, f16, f16, cube, cpu_cube},
+      {"gemm-fp8-rows", ordered, e4m3, bf16, cube, cpu_cube, !kQuick, "e4m3", Scaling::row},
+      {"gemm-fp8-blocks", ordered, e4m3, bf16, cube, cpu_cube, !kQuick, "e4m3", Scaling::block_128x128},
+      {"gemm-fp8-tokens",
+       ordered,
+       e4m3,
+       bf16,
+       {32, 4096, 14336},
+       {32, 1024, 2048},
+       !kQuick,
+       "e4m3",
+       Scaling::block_128x128},
+      {"gemm-int8", ordered, i8, i32, cube, cpu_cube},
+      {"gemm-tf32", GemmOptions{.arithmetic = Arithmetic::hopper}, f32, f32, small_cube, cpu_cube, !kQuick,
+       "tf32"},
+      {"gemm-f32", ordered, f32, f32, small_cube, cpu_cube},
+      {"gemm-f64", ordered, f64, f64, small_cube, cpu_cube},
+      {.name = "gemm-batched",
+       .options = ordered,
+       .input = bf16,
+       .output = bf16,
+       .shape = {512, 128, 2048},
+       .cpu_shape = {32, 64, 128},
+       .products = 256},
+      {.name = "gemm-grouped",
+       .options = ordered,
+       .input = bf16,
+       .output = bf16,
+       .shape = {32768, 1536, 2048},
+       .cpu_shape = {1024, 128, 256},
+       .products = 128,
+       .grouped = true},
   };
 }
 

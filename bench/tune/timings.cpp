@@ -13,8 +13,8 @@ namespace repro::core {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gpu, name, capability, sms, shared_bytes_per_sm, dram_bytes_per_ns,
                                    resident_clusters)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(GemmShape, m, n, k, leaves, a, b, output_bytes, bulk_stores,
-                                                bulk_stores_if_swapped, family, block_scales,
-                                                one_dense_product, products, grouped)
+                                                bulk_stores_if_swapped, family, scale_spans,
+                                                one_dense_product, products, grouped, turned_stores)
 }  // namespace repro::core
 
 namespace repro::bench {

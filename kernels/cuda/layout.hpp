@@ -57,4 +57,10 @@ inline bool takes_bulk_stores(const GemmProblem& problem) {
          has_aligned_lines(out.c.dtype, out.c.col_stride, out.c.row_stride);
 }
 
+// Where c's lines run down the tile. The bias would too, which bulk stores do not take.
+inline bool takes_turned_stores(const GemmProblem& problem) {
+  return size_of(problem.out.c.dtype) == 2 && !problem.out.epilogue.has_bias &&
+         takes_bulk_stores(problem.swapped());
+}
+
 }  // namespace repro::cuda

@@ -31,9 +31,7 @@ class Multiplier {
     // That brings the epilogue's code and parameters into the caches, and saves 0.1 us.
     for (bool rehearsal = kTile.warpgroups == 1; block.exists; rehearsal = false) {
       const PartRange range(params_, block.part);
-      // The end of a group may leave a warpgroup with no rows.
-      if (kTile.warpgroups > 1 && block.row + first_row_ / 64 * 64 >= block.row_end &&
-          params_.groups.exist()) {
+      if (is_idle(block)) {
         chains_.stages().skip(arith::ceil_div(range.end_k, kTile.slabs * kTile.slab_depth()));
         block.advance(params_, place_);
         continue;
@@ -67,6 +65,13 @@ class Multiplier {
 
   [[nodiscard]] __device__ __forceinline__ bool is_scaled() const {
     return element_bytes(kFamily) == 1 && params_.scales_after_tree;
+  }
+
+  // The end of a group may leave a warpgroup with no rows.
+  [[nodiscard]] __device__ __forceinline__ bool is_idle(const BlockWork& block) const {
+    return kTile.warpgroups > 1 && params_.groups.exist() &&
+           (params_.tiles[0].first_loaded(block.row) + first_row_ / 64 * 64 >= block.row_end ||
+            block.col >= block.col_end);
   }
 
   [[nodiscard]] __device__ __forceinline__ FragmentPlace place_of(const BlockWork& block,
@@ -109,7 +114,9 @@ class Multiplier {
         apply_epilogue<kFamily, kBlocks, kTile.width>(sums, out, place);
         const BulkStaging staging{ptx::shared_address(staging_), params_.round_bytes};
         const BulkTarget target{params_.c_map, matrix, params_.groups.exist()};
-        if (out.c.dtype == DType::bf16) {
+        if (params_.turned_stores) {
+          store_bulk_turned<kBlocks, kTile.width>(sums, out.c.dtype, staging, target, place);
+        } else if (out.c.dtype == DType::bf16) {
           store_bulk<DType::bf16, kBlocks, kTile.width>(sums, staging, target, place);
         } else if (out.c.dtype == DType::f16) {
           store_bulk<DType::f16, kBlocks, kTile.width>(sums, staging, target, place);

@@ -157,7 +157,8 @@ cudaError_t make_sm90_params(const GemmProblem& problem, const GemmPlan& plan, v
   params.spilled_levels = plan.spilled_levels;
   params.inputs[0] = problem.a.dtype;
   params.inputs[1] = problem.b.dtype;
-  params.bulk_stores = takes_bulk_stores(problem) && tile_takes_bulk_stores(plan);
+  params.turned_stores = takes_turned_stores(problem);
+  params.bulk_stores = tile_takes_bulk_stores(plan) && (params.turned_stores || takes_bulk_stores(problem));
   params.block_scales = problem.block_scales;
   params.scales_after_tree = problem.scales_after_tree();
   params.waits_early = problem.groups.exist() || problem.out.batch.pointers != nullptr;
@@ -168,7 +169,9 @@ cudaError_t make_sm90_params(const GemmProblem& problem, const GemmPlan& plan, v
   params.scales[1] = {problem.b.scales, repeat_of(problem, problem.b)};
   const bool encoded = describe_operand(problem, false, tile, params.tiles[0], params.maps[0]) &&
                        describe_operand(problem, true, tile, params.tiles[1], params.maps[1]) &&
-                       (!params.bulk_stores || describe_output(problem, plan.width, params.c_map));
+                       (!params.bulk_stores ||
+                        describe_output(params.turned_stores ? problem.swapped() : problem,
+                                        params.turned_stores ? kFragmentRows : plan.width, params.c_map));
   return encoded ? cudaSuccess : cudaErrorInvalidValue;
 }
 

@@ -67,6 +67,7 @@ struct Sm90Params {
   int spilled_levels;
   DType inputs[2];
   bool bulk_stores;
+  bool turned_stores;  // a kind of those
   bool block_scales;
   bool scales_after_tree;
   bool waits_early;  // for the earlier grid: the schedule or the epilogue starts by reading memory

@@ -86,7 +86,51 @@ __device__ __forceinline__ void store_bulk(float (&sums)[kBlocks * kWidth / 2], 
   }
 }
 
-// Applies an epilogue that does not read c, in place. The bias runs along the fragments' rows.
+// For a 16-bit output whose lines run down the tile: each 16 x 16 sums are a box, transposed.
+template <int kBlocks, int kWidth>
+__device__ __forceinline__ void store_bulk_turned(float (&sums)[kBlocks * kWidth / 2], DType output,
+                                                  const BulkStaging& staging, const BulkTarget& target,
+                                                  const FragmentPlace& place) {
+  constexpr int kLineBytes = 2 * kFragmentRows;
+  constexpr int kBoxBytes = kFragmentRows * kLineBytes;
+  constexpr int kBoxesAcross = kWidth / kFragmentRows;
+  constexpr int kRoundBoxes = kMinStagingBytes / kBoxBytes;
+  const int lane = static_cast<int>(threadIdx.x % 32);
+  const int swizzled = (lane % 16 * kLineBytes + lane / 16 * 16) ^ (lane / 4 % 2 * 16);
+  std::uint32_t pairs[kBlocks * kWidth / 4];
+  const auto pack_with = [&](auto pack) {
+#pragma unroll
+    for (int i = 0; i < kBlocks * kWidth / 4; ++i) pairs[i] = pack(sums[2 * i], sums[2 * i + 1]);
+  };
+  output == DType::bf16 ? pack_with([](float low, float high) { return ptx::pack_bf16(low, high); })
+                        : pack_with([](float low, float high) { return ptx::pack_f16(low, high); });
+
+#pragma unroll
+  for (int first = 0; first < kBlocks * kBoxesAcross; first += kRoundBoxes) {
+    const int offset = first * kBoxBytes & (staging.round_bytes - 1);
+    if (offset == 0) wait_for_staging();
+    const int boxes = min(kRoundBoxes, kBlocks * kBoxesAcross - first);
+#pragma unroll
+    for (int i = 0; i < boxes; ++i) {
+      const std::uint32_t* p = pairs + 4 * (first + i);
+      ptx::store_matrices_turned(staging.start + offset + i * kBoxBytes + swizzled, {p[0], p[2], p[1], p[3]});
+    }
+    ptx::publish_to_copy_engine();
+    __syncwarp();
+    if (!ptx::elect_one()) continue;
+#pragma unroll 1
+    for (int i = 0; i < boxes; ++i) {
+      const int row = static_cast<int>(place.row) + (first + i) / kBoxesAcross * place.block_rows;
+      const int col = static_cast<int>(place.col) + (first + i) % kBoxesAcross * kFragmentRows;
+      if (row >= place.row_end || col >= place.col_end) continue;
+      ptx::store_box(target.map, target.box_at(col, row, static_cast<int>(place.col_end)),
+                     staging.start + offset + i * kBoxBytes);
+    }
+    ptx::commit_stores();
+  }
+}
+
+// Applies an epilogue that does not read c, in place. A bias runs along the fragments' rows.
 template <Family kFamily, int kBlocks, int kWidth>
 __device__ __forceinline__ void apply_epilogue(float (&sums)[kBlocks * kWidth / 2], const Output& out,
                                                const FragmentPlace& place) {

@@ -148,8 +148,10 @@ class Estimate {
   // 8-bit floats drain the tensor cores after each stage. A second warpgroup fills most of that time.
   [[nodiscard]] double adding_parts(const WgmmaTile& tile, double stages) const {
     if (tile.family != Family::fp8) return 0;
-    const double sums = tile.slabs * tile.width * (shape_.block_scales ? 1 + costs_.scaled_part : 1);
-    return stages * tile.row_blocks * (costs_.part + sums * costs_.part_sum) *
+    const bool by_column = shape_.scale_spans[1] < shape_.n && shape_.scale_spans[1] % tile.width != 0;
+    const double sums = tile.slabs * tile.width * (by_column ? 1 + costs_.scaled_part : 1);
+    return stages * tile.row_blocks *
+           (costs_.part + sums * costs_.part_sum + (by_column ? costs_.scaled_stage : 0)) *
            (tile.warpgroups > 1 ? costs_.exposed_part : 1);
   }
 
@@ -229,6 +231,8 @@ class Estimate {
       return costs_.bulk_store + boxes * costs_.bulk_store_box +
              (straddles ? sums * costs_.straddled_store_sum : 0);
     }
+    if (shape_.turned_stores && cuda::tile_takes_bulk_stores(plan_))
+      return costs_.bulk_store + sums * costs_.turned_store_sum;
     const double one_warp = plan_.width <= cuda::kMaxDirectWidth
                                 ? plan_.width * costs_.direct_store_column
                                 : width_ * (held_rows > 128 ? 2 : 1) * costs_.staged_store_column;

@@ -21,11 +21,13 @@ struct GemmShape {
   bool bulk_stores_if_swapped = false;
 
   Family family = Family::half;
-  bool block_scales = false;
+  // With block scales, the rows of a and of b that one factor covers. Else zeros.
+  std::array<std::int64_t, 2> scale_spans = {};
   bool one_dense_product = true;  // whose parts a second kernel can add
   // Of a grouped problem, these are the groups that can have rows, and m is what most of them stay below.
   std::int64_t products = 1;
   bool grouped = false;
+  bool turned_stores = false;  // whichever way has no bulk stores has these
 
   bool operator==(const GemmShape&) const = default;
 
@@ -33,6 +35,7 @@ struct GemmShape {
     GemmShape turned = *this;
     std::swap(turned.m, turned.n);
     std::swap(turned.a, turned.b);
+    std::swap(turned.scale_spans[0], turned.scale_spans[1]);
     std::swap(turned.bulk_stores, turned.bulk_stores_if_swapped);
     return turned;
   }
@@ -50,6 +53,9 @@ inline GemmShape shape_of(const GemmProblem& problem) {
   const auto layout = [&](const Operand& operand) {
     return cuda::needs_packing(problem, operand) ? cuda::Layout::k_major : cuda::layout_of(problem, operand);
   };
+  const auto span = [&](const Scales& scales) {
+    return problem.block_scales ? std::int64_t{1} << (scales.row_stride == 0 ? 62 : scales.row_shift) : 0;
+  };
   GemmShape shape{out.rows,
                   out.cols,
                   problem.k,
@@ -60,10 +66,11 @@ inline GemmShape shape_of(const GemmProblem& problem) {
                   cuda::takes_bulk_stores(problem),
                   cuda::takes_bulk_stores(problem.swapped()),
                   problem.family,
-                  problem.block_scales,
+                  {span(problem.a.scales), span(problem.b.scales)},
                   problem.products == 1 && !problem.groups.exist() && out.batch.pointers == nullptr,
                   problem.products,
-                  problem.groups.exist()};
+                  problem.groups.exist(),
+                  cuda::takes_turned_stores(problem) || cuda::takes_turned_stores(problem.swapped())};
   if (shape.grouped) {
     // A router spreads rows about as chance does.
     shape.products = std::min(problem.products, out.rows);

@@ -75,6 +75,13 @@ __device__ __forceinline__ void store_matrices(SharedAddress row, const std::uin
                : "memory");
 }
 
+// The same, with each matrix transposed.
+__device__ __forceinline__ void store_matrices_turned(SharedAddress row, const std::uint32_t (&pairs)[4]) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row),
+               "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
+               : "memory");
+}
+
 __device__ __forceinline__ void store_pair(SharedAddress target, float first, float second) {
   asm volatile("st.shared.v2.f32 [%0], {%1, %2};" ::"r"(target), "f"(first), "f"(second) : "memory");
 }
