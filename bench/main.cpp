@@ -118,6 +118,8 @@ void run_types(const Request& request, Report& report) {
     report.begin_suite(suite.name, suite.title);
     if (suite.on_cpu) {
       bench_on_cpu(suite.layers, request.threads, report);
+    } else if (suite.name == "combine") {
+      bench_combine_experts(request.gpu_settings(), report);
     } else {
       bench_on_gpu(suite.layers, {.overlap_launches = !request.no_overlap, .against_every_way = true},
                    report);

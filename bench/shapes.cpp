@@ -77,7 +77,12 @@ std::vector<TypeSuite> type_suites() {
   const auto on_gpu = [](DType type, std::optional<Arithmetic> arithmetic) {
     return squares_and_tokens(type, arithmetic, {1024, 2048, 4096, 8192}, {1, 32});
   };
-  const auto on_cpu = [](DType type) { return squares_and_tokens(type, {}, {2048}, {1}); };
+  const auto on_cpu = [](DType type) {
+    std::vector<Layer> layers = squares_and_tokens(type, {}, {2048}, {1});
+    layers.push_back(layers.front());
+    layers.back().weights_k_by_n = true;
+    return layers;
+  };
   const Layer scores{.n = 2048, .k = 128, .batch_sizes = {1, 512}, .products = 256, .least_weights = 1};
   const Layer values{.n = 128,
                      .k = 2048,
@@ -105,6 +110,7 @@ std::vector<TypeSuite> type_suites() {
       {"widened", "16-bit inputs in the ieee arithmetic, which cuBLAS lacks", {narrow_weights, ieee_halves}},
       {"batched", "Attention's two products", {scores, values}},
       {"grouped", "A mixture of experts", {experts}},
+      {"combine", "The weighted sum of each token's experts", {}},
       {"cpu-f32", "f32 on the CPU", on_cpu(f32), true},
       {"cpu-f64", "f64 on the CPU", on_cpu(f64), true},
   };

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <future>
+#include <numeric>
 #include <random>
 
 namespace repro::bench {
@@ -13,7 +14,7 @@ namespace {
 using core::Costs;
 
 struct Term {
-  const char* name;
+  std::string_view name;
   double Costs::* value;
 };
 
@@ -71,7 +72,8 @@ double loss(const std::vector<TimedCase>& cases, const Costs& costs, double erro
   return total;
 }
 
-Costs search(const std::vector<TimedCase>& cases, Costs best, int trials, double error_weight) {
+Costs search(const std::vector<TimedCase>& cases, Costs best, int trials, double error_weight,
+             const std::vector<std::size_t>& free) {
   std::mt19937_64 engine(1);
   std::normal_distribution<double> normal;
   double least_loss = loss(cases, best, error_weight);
@@ -79,7 +81,7 @@ Costs search(const std::vector<TimedCase>& cases, Costs best, int trials, double
   steps.fill(0.2);
   for (int trial = 0; trial < trials; ++trial) {
     // Terms stand in for one another, so some steps move two.
-    const std::array<std::size_t, 2> moved{engine() % kTerms.size(), engine() % kTerms.size()};
+    const std::array<std::size_t, 2> moved{free[engine() % free.size()], free[engine() % free.size()]};
     Costs tried = best;
     for (int i = 0; i <= trial % 2; ++i) {
       tried.*kTerms[moved[i]].value *= std::exp(steps[moved[i]] * normal(engine));
@@ -96,9 +98,15 @@ Costs search(const std::vector<TimedCase>& cases, Costs best, int trials, double
 
 }  // namespace
 
-Costs fit_costs(const std::vector<TimedCase>& cases, int trials) {
+Costs fit_costs(const std::vector<TimedCase>& cases, int trials, const std::vector<std::string>& only) {
+  std::vector<std::size_t> free(only.empty() ? kTerms.size() : 0);
+  std::iota(free.begin(), free.end(), 0);
+  for (const std::string& name : only) {
+    free.push_back(std::ranges::find(kTerms, name, &Term::name) - kTerms.begin());
+    if (free.back() == kTerms.size()) throw std::runtime_error("there is no term " + name);
+  }
   // The error alone has fewer local minima, so it leads at first.
-  return search(cases, search(cases, core::kFittedCosts, trials / 2, 5), trials / 2, 0.4);
+  return search(cases, search(cases, core::kFittedCosts, trials / 2, 5, free), trials / 2, 0.4, free);
 }
 
 void print_regrets(const std::vector<TimedCase>& cases, const Costs& costs, std::size_t worst_shown) {

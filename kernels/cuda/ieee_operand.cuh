@@ -25,14 +25,12 @@ class IeeeStage : public StageHooks {
   __device__ __forceinline__ void start_fetch(std::byte* stage, std::int64_t k, std::int64_t end_k) {
     const auto depth = static_cast<int>(min(end_k - k, std::int64_t{kDepth}));
     const unsigned thread = ptx::fresh_thread_index();
-    if (by_pieces_ && !is_narrow() && depth == kDepth) {
+    if (by_pieces_ && depth == kDepth) {
       source_ = moved_by(
-          tile_, (first_line(thread) * lines_.line_stride + k + first_element(thread)) * sizeof(Real));
+          tile_, (first_line(thread) * lines_.line_stride + k + first_element(thread)) * source_bytes());
       target_ = static_cast<int>(ptx::shared_address(piece_in(stage, thread, 0)));
       ptx::compute_now(target_);
       lines_left_ = rows_ - first_line(thread);
-    } else if (by_pieces_ && is_narrow()) {
-      fetch_narrow_pieces(stage, thread, k, depth);
     } else if (lines_.k_major) {
       fetch_elements<kDepth, kRows, true>(stage, thread, k, depth);
     } else {
@@ -46,27 +44,35 @@ class IeeeStage : public StageHooks {
 #pragma unroll
     for (int piece = 0; piece < kPieces; ++piece) {
       if (piece * kSteps / kPieces != step) continue;
-      if (piece * kLineStep < lines_left_)
-        ptx::copy_async<kPieceBytes>(target_ + piece * kLineStep * kPitchBytes, source_);
-      source_ = moved_by(source_, lines_.line_stride * (kLineStep * sizeof(Real)));
+      const bool wanted = piece * kLineStep < lines_left_;
+      const int target = target_ + piece * kLineStep * kPitchBytes;
+      ptx::copy_async_if<kPieceBytes>(wanted && !is_narrow(), target, source_);
+      if (kFamily == Family::f32) ptx::copy_async_if<kPieceBytes / 2>(wanted && is_narrow(), target, source_);
+      source_ = moved_by(source_, lines_.line_stride * kLineStep * source_bytes());
     }
   }
 
   __device__ __forceinline__ void finish_fetch(std::byte* /*stage*/) { lines_left_ = 0; }
 
   // Pieces of 16-bit elements are widened where they lie.
-  __device__ __forceinline__ void complete(std::byte* stage) const {
-    if (!by_pieces_ || !is_narrow()) return;
+  __device__ __forceinline__ void complete(std::byte* stage, std::int64_t k, std::int64_t end_k) const {
+    if (!by_pieces_ || !is_narrow() || end_k - k < kDepth) return;
     const unsigned thread = ptx::fresh_thread_index();
-    const auto widen_as = [&](DType dtype) {
-#pragma unroll 2
+    uint2 pairs[kPieces] = {};
+    const auto for_each_piece = [&](const auto& visit) {
+#pragma unroll
       for (int piece = 0; piece < kPieces; ++piece) {
-        if (first_line(thread) + piece * kLineStep >= rows_) break;
-        std::byte* target = piece_in(stage, thread, piece);
-        const ushort4 bits = *reinterpret_cast<const ushort4*>(target);
-        *reinterpret_cast<float4*>(target) = {arith::widen(bits.x, dtype), arith::widen(bits.y, dtype),
-                                              arith::widen(bits.z, dtype), arith::widen(bits.w, dtype)};
+        if (first_line(thread) + piece * kLineStep < rows_)
+          visit(piece_in(stage, thread, piece), pairs[piece]);
       }
+    };
+    for_each_piece(
+        [](const std::byte* piece, uint2& bits) { bits = *reinterpret_cast<const uint2*>(piece); });
+    const auto widen_as = [&](DType dtype) {
+      for_each_piece([dtype](std::byte* piece, uint2 bits) {
+        *reinterpret_cast<float4*>(piece) = {arith::widen(bits.x, dtype), arith::widen(bits.x >> 16, dtype),
+                                             arith::widen(bits.y, dtype), arith::widen(bits.y >> 16, dtype)};
+      });
     };
     lines_.operand.dtype == DType::bf16 ? widen_as(DType::bf16) : widen_as(DType::f16);
   }
@@ -93,20 +99,6 @@ class IeeeStage : public StageHooks {
            first_element(thread) * sizeof(Real);
   }
 
-  __device__ __forceinline__ void fetch_narrow_pieces(std::byte* stage, unsigned thread, std::int64_t k,
-                                                      int depth) const {
-    const int bytes = 2 * max(0, min(depth - first_element(thread), kPiece));
-    const auto* source = static_cast<const std::uint16_t*>(tile_) + first_line(thread) * lines_.line_stride +
-                         (bytes > 0 ? k + first_element(thread) : 0);
-    ptx::SharedAddress target = ptx::shared_address(piece_in(stage, thread, 0));
-#pragma unroll 2
-    for (int line = first_line(thread); line < rows_; line += kLineStep) {
-      ptx::copy_async_filled<kPieceBytes / 2>(target, source, bytes);
-      source += kLineStep * lines_.line_stride;
-      target += kLineStep * kPitchBytes;
-    }
-  }
-
   // Neighbouring threads take neighbouring elements of a line in memory.
   template <int kLength, int kLines, bool kKMajor>
   __device__ __forceinline__ void fetch_elements(std::byte* stage, unsigned thread, std::int64_t k,
@@ -130,7 +122,7 @@ class IeeeStage : public StageHooks {
         } else if (is_narrow()) {
           *target = arith::widen(*static_cast<const std::uint16_t*>(source), lines_.operand.dtype);
         } else {
-          ptx::copy_async<sizeof(Real)>(ptx::shared_address(target), source);
+          ptx::copy_async_if<sizeof(Real)>(true, ptx::shared_address(target), source);
         }
       }
     }

@@ -46,7 +46,7 @@ struct StageHooks {
   // After them.
   REPRO_HOST_DEVICE void finish_fetch(std::byte* /*stage*/) const {}
   // Once this thread's copies have landed.
-  REPRO_HOST_DEVICE void complete(std::byte* /*stage*/) const {}
+  REPRO_HOST_DEVICE void complete(std::byte* /*stage*/, std::int64_t /*k*/, std::int64_t /*end_k*/) const {}
 };
 
 }  // namespace repro::cuda

@@ -7,6 +7,7 @@
 #include "kernels/cuda/leaf_tree.cuh"
 #include "kernels/cuda/schedule.hpp"
 #include "kernels/cuda/sm80_products.cuh"
+#include "kernels/cuda/store_pairs.cuh"
 
 namespace repro::cuda {
 namespace {
@@ -52,8 +53,8 @@ class TileChains {
       std::byte* stage = shared_ + slot * kStageBytes;
       ptx::wait_for_copies<kTile.stages - 2>();
       if (k >= first_k) {
-        a_.complete(stage);
-        b_.complete(stage + kBytesOfA);
+        a_.complete(stage, k, end_k);
+        b_.complete(stage + kBytesOfA, k, end_k);
       }
       __syncthreads();
       const bool fetches = k + kLead < end_k;
@@ -135,11 +136,18 @@ __global__ void __launch_bounds__(kPortableTileAt<kIndex>.threads(), kPortableTi
         scales.apply(values);
       }
     }
+    const Output out = params.out.at(work.product + work.part);
+    if constexpr (is_ieee(kTile.family) && Chains::kSums >= 32) {
+      if (takes_pairs<Real>(out, place)) {
+        store_pairs<kTile.row_blocks, kTile.warp_width>(values, out, place);
+        continue;
+      }
+    }
     // The stages are free now, and serve as staging.
     __syncthreads();
     store_fragments<kTile.family, kTile.row_blocks, kTile.warp_width>(
-        values, reinterpret_cast<Real*>(shared) + threadIdx.x / 32 * kFragmentRows * kStagedColumns,
-        params.out.at(work.product + work.part), place);
+        values, reinterpret_cast<Real*>(shared) + threadIdx.x / 32 * kFragmentRows * kStagedColumns, out,
+        place);
   }
 }
 

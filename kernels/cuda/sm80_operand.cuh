@@ -42,8 +42,8 @@ class TensorStage : public StageHooks {
     for (int piece = 0; piece < kPieces; ++piece, source += line_step_ * lines_.line_stride) {
       const int count = line_ + piece * line_step_ < lines ? elements : 0;
       if (aligned_) {
-        ptx::copy_async_filled<kPieceBytes>(ptx::shared_address(target(stage, piece)),
-                                            count > 0 ? source : tile_, kElementBytes * count);
+        ptx::copy_async_filled(ptx::shared_address(target(stage, piece)), count > 0 ? source : tile_,
+                               kElementBytes * count);
         continue;
       }
 #pragma unroll

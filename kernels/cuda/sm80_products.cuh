@@ -129,7 +129,7 @@ struct FmaAcrossRows : FmaLanes<kTile> {
   template <int kRows, bool kIsA>
   using Stage = TransposedStage<kRows, kTile.depth, kTile.threads(), kIsA>;
 
-  static __device__ __forceinline__ void multiply(float* sums, auto& /*a_stage*/, auto& /*b_stage*/,
+  static __device__ __forceinline__ void multiply(float* sums, auto& a_stage, auto& b_stage,
                                                   const std::byte* a_tile, const std::byte* b_tile,
                                                   WarpPlace warp) {
     using Piece = typename Lanes::Piece;
@@ -137,20 +137,27 @@ struct FmaAcrossRows : FmaLanes<kTile> {
     constexpr int kPitchOfB = Stage<kTile.width(), false>::kPitch / 4;
     const Piece* a_lines = reinterpret_cast<const Piece*>(a_tile) + warp.row / 4 + Lanes::row();
     const Piece* b_lines = reinterpret_cast<const Piece*>(b_tile) + warp.col / 4 + Lanes::column_pair();
-#pragma unroll 16
-    for (int k = 0; k < kTile.depth; ++k) {
-      Piece a[Lanes::kRows / 4];
-      Piece b[Lanes::kColumns / 4];
+    // Reads cannot pass a copy, so they are made a step ahead.
+    Piece a[kTile.depth][Lanes::kRows / 4];
+    Piece b[kTile.depth][Lanes::kColumns / 4];
 #pragma unroll
-      for (int i = 0; i < Lanes::kColumns / 4; ++i) b[i] = b_lines[k * kPitchOfB + 4 * i];
+    for (int k = -1; k < kTile.depth; ++k) {
+      if (const int next = k + 1; next < kTile.depth) {
 #pragma unroll
-      for (int i = 0; i < Lanes::kRows / 4; ++i) a[i] = a_lines[k * kPitchOfA + 8 * i];
+        for (int i = 0; i < Lanes::kColumns / 4; ++i) b[next][i] = b_lines[next * kPitchOfB + 4 * i];
+#pragma unroll
+        for (int i = 0; i < Lanes::kRows / 4; ++i) a[next][i] = a_lines[next * kPitchOfA + 8 * i];
+      }
+      if (k < 0) continue;
+      constexpr int kSteps = kTile.depth / 4;
+      if (k % 2 == 0 && k / 2 < kSteps) a_stage.template continue_fetch<kSteps>(k / 2);
+      if (k % 2 == 0 && k / 2 >= kSteps) b_stage.template continue_fetch<kSteps>(k / 2 - kSteps);
       // To and fro, so that each product shares a factor with the one before.
 #pragma unroll
       for (int i = 0; i < Lanes::kRows * Lanes::kColumns; ++i) {
         const int row = i / Lanes::kColumns;
         const int col = row % 2 == 0 ? i % Lanes::kColumns : Lanes::kColumns - 1 - i % Lanes::kColumns;
-        Lanes::add_product(sums, row, col, a[row / 4].values[row % 4], b[col / 4].values[col % 4]);
+        Lanes::add_product(sums, row, col, a[k][row / 4].values[row % 4], b[k][col / 4].values[col % 4]);
       }
     }
   }

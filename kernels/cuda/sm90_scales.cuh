@@ -47,10 +47,9 @@ __device__ __forceinline__ void load_scales(const Sm90Params& params, const Clus
 #pragma unroll
       for (int i = 0; i < kTile.slabs * kShare; ++i) {
         const int slab = i / kShare;
-        if (slab < slabs && i % kShare * 32 < rows_left) {
-          ptx::copy_async<4>(target + slab * (kTile.scale_bytes() / kTile.slabs) + i % kShare * 32 * 4,
-                             sources[i % kShare]);
-        }
+        ptx::copy_async_if<4>(slab < slabs && i % kShare * 32 < rows_left,
+                              target + slab * (kTile.scale_bytes() / kTile.slabs) + i % kShare * 32 * 4,
+                              sources[i % kShare]);
         sources[i % kShare] += scales.part_stride;
       }
       ptx::arrive_after_copies(pipeline.full());

@@ -22,20 +22,29 @@ class TransposedStage : public StageHooks {
         rows_(static_cast<int>(min(row_end - first_row, std::int64_t{kRows}))) {}
 
   // Starts to fetch k to `end_k`, or kDepth of them; zeros fill the rest.
-  __device__ __forceinline__ void start_fetch(std::byte* stage, std::int64_t k, std::int64_t end_k) const {
+  __device__ __forceinline__ void start_fetch(std::byte* stage, std::int64_t k, std::int64_t end_k) {
     const auto depth = static_cast<int>(min(end_k - k, std::int64_t{kDepth}));
     const Operand& operand = lines_.operand;
     const bool is_plain = operand.dtype == DType::f32 && depth == kDepth;
     if (is_plain && operand.k_stride == 1) {
-      copy_whole<true>(stage, k, 1);
+      under_way_ = copies_for<true>(stage, k);
     } else if (is_plain && !lines_.k_major) {
-      copy_whole<false>(stage, k, operand.k_stride);
+      issue<false, 1>(copies_for<false>(stage, k), 0);
     } else if (lines_.k_major) {
       copy_any<true>(stage, k, depth);
     } else {
       copy_any<false>(stage, k, depth);
     }
   }
+
+  // Copies are spread among the products. All at once, they hold up the reads that feed those, and cost a
+  // tenth of the speed.
+  template <int kSteps>
+  __device__ __forceinline__ void continue_fetch(int step) const {
+    issue<true, kSteps>(under_way_, step);
+  }
+
+  __device__ __forceinline__ void finish_fetch(std::byte* /*stage*/) { under_way_.rows_left = 0; }
 
  private:
   static constexpr int kShare = kRows * kDepth / kThreads;
@@ -67,21 +76,35 @@ class TransposedStage : public StageHooks {
                    : Element{0, i * (kThreads / kRows)};
   }
 
+  // From this thread's first element of a whole stage of f32.
+  struct Copies {
+    const float* source = nullptr;
+    int target = 0;
+    int rows_left = 0;
+  };
+
   template <bool kKMajor>
-  __device__ __forceinline__ void copy_whole(std::byte* stage, std::int64_t k, std::int64_t k_stride) const {
+  [[nodiscard]] __device__ __forceinline__ Copies copies_for(std::byte* stage, std::int64_t k) const {
     const Element first = first_element<kKMajor>();
-    const std::int64_t row_stride = lines_.operand.row_stride;
-    const float* source =
-        static_cast<const float*>(tile_) + row_at(first.place) * row_stride + (k + first.k) * k_stride;
-    auto target = static_cast<int>(ptx::shared_address(stage) + 4 * (first.k * kPitch + first.place));
-    ptx::compute_now(target);
-    const int rows_left = rows_ - row_at(first.place);
+    const Operand& operand = lines_.operand;
+    Copies copies{static_cast<const float*>(tile_) + row_at(first.place) * operand.row_stride +
+                      (k + first.k) * (kKMajor ? 1 : operand.k_stride),
+                  static_cast<int>(ptx::shared_address(stage) + 4 * (first.k * kPitch + first.place)),
+                  rows_ - row_at(first.place)};
+    ptx::compute_now(copies.target);
+    return copies;
+  }
+
+  template <bool kKMajor, int kSteps>
+  __device__ __forceinline__ void issue(const Copies& copies, int step) const {
+    const Operand& operand = lines_.operand;
 #pragma unroll
-    for (int i = 0; i < kShare; ++i) {
-      const Element step = to_element<kKMajor>(i);
-      if (row_at(step.place) >= rows_left) continue;
-      ptx::copy_async<4>(target + 4 * (step.k * kPitch + step.place),
-                         source + row_at(step.place) * row_stride + step.k * k_stride);
+    for (int i = step * kShare / kSteps; i < (step + 1) * kShare / kSteps; ++i) {
+      const Element to = to_element<kKMajor>(i);
+      const float* source =
+          copies.source + row_at(to.place) * operand.row_stride + to.k * (kKMajor ? 1 : operand.k_stride);
+      ptx::copy_async_if<4>(row_at(to.place) < copies.rows_left,
+                            copies.target + 4 * (to.k * kPitch + to.place), source);
     }
   }
 
@@ -121,6 +144,7 @@ class TransposedStage : public StageHooks {
   const OperandLines& lines_;
   const void* tile_;
   int rows_;
+  Copies under_way_;
 };
 
 }  // namespace repro::cuda

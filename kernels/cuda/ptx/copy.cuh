@@ -5,27 +5,24 @@
 
 namespace repro::ptx {
 
-// kBytes is 4, 8 or 16.
+// kBytes is 4, 8 or 16. A branch would keep the compiler from mixing copies with other work.
 template <int kBytes>
-__device__ __forceinline__ void copy_async(SharedAddress target, const void* source) {
+__device__ __forceinline__ void copy_async_if(bool wanted, SharedAddress target, const void* source) {
   if constexpr (kBytes == 16) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(target), "l"(source));
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.cg.shared.global [%0], [%1], 16; }" ::"r"(target),
+        "l"(source), "r"(static_cast<int>(wanted)));
   } else {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2;" ::"r"(target), "l"(source), "n"(kBytes));
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %2, 0; @p cp.async.ca.shared.global [%0], [%1], %3; }" ::"r"(target),
+        "l"(source), "r"(static_cast<int>(wanted)), "n"(kBytes));
   }
 }
 
-// Writes the first `bytes` from the source, and then zeros. That takes a dozen more instructions.
-template <int kBytes>
+// Copies `bytes` (0 to 16), and fills the rest of the 16 with zeros. That takes a dozen more instructions.
 __device__ __forceinline__ void copy_async_filled(SharedAddress target, const void* source, int bytes) {
-  if constexpr (kBytes == 16) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source), "r"(bytes)
-                 : "memory");
-  } else {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(target), "l"(source), "n"(kBytes),
-                 "r"(bytes)
-                 : "memory");
-  }
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(target), "l"(source), "r"(bytes)
+               : "memory");
 }
 
 __device__ __forceinline__ void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
