@@ -52,7 +52,12 @@ class IeeeStage : public StageHooks {
     }
   }
 
-  __device__ __forceinline__ void finish_fetch(std::byte* /*stage*/) { lines_left_ = 0; }
+  __device__ __forceinline__ void stop_fetching() { lines_left_ = kStopped; }
+  [[nodiscard]] __device__ __forceinline__ bool can_repeat() const { return lines_left_ != kStopped; }
+  __device__ __forceinline__ void repeat_fetch(int to_target) {
+    source_ = moved_by(source_, (kDepth - lines_.line_stride * kLineStep * kPieces) * source_bytes());
+    target_ += to_target;
+  }
 
   // Pieces of 16-bit elements are widened where they lie.
   __device__ __forceinline__ void complete(std::byte* stage, std::int64_t k, std::int64_t end_k) const {
@@ -81,6 +86,7 @@ class IeeeStage : public StageHooks {
   static constexpr int kPiece = kPieceBytes / sizeof(Real);
   static constexpr int kLineStep = kThreads * kPiece / kDepth;
   static constexpr int kPieces = arith::ceil_div(kRows, kLineStep);  // for each thread
+  static constexpr int kStopped = -kThreads;
   static_assert(kThreads * kPiece % kDepth == 0);
 
   [[nodiscard]] __device__ __forceinline__ bool is_narrow() const {
@@ -135,7 +141,7 @@ class IeeeStage : public StageHooks {
   // Of the fetch that is under way.
   const void* source_ = nullptr;
   int target_ = 0;
-  int lines_left_ = 0;
+  int lines_left_ = kStopped;
 };
 
 }  // namespace repro::cuda

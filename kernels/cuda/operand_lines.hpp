@@ -45,6 +45,11 @@ struct StageHooks {
   REPRO_HOST_DEVICE void continue_fetch(int /*step*/) const {}
   // After them.
   REPRO_HOST_DEVICE void finish_fetch(std::byte* /*stage*/) const {}
+  // Ends a fetch that `continue_fetch` takes part in.
+  REPRO_HOST_DEVICE void stop_fetching() const {}
+  // Whether `repeat_fetch` can stand in for `start_fetch` of the next whole stage, in fewer instructions.
+  [[nodiscard]] REPRO_HOST_DEVICE bool can_repeat() const { return false; }
+  REPRO_HOST_DEVICE void repeat_fetch(int /*to_target*/) const {}
   // Once this thread's copies have landed.
   REPRO_HOST_DEVICE void complete(std::byte* /*stage*/, std::int64_t /*k*/, std::int64_t /*end_k*/) const {}
 };

@@ -46,6 +46,7 @@ class TileChains {
 #pragma unroll
     for (int i = 0; i < kSums; ++i) sums[i] = 0;
     int slot = 0;
+    std::int64_t repeats_until = INT64_MIN;
 #pragma unroll 1
     for (std::int64_t k = first_k - kLead; k < end_k; k += kTile.depth) {
       std::byte* target = shared_ + slot * kStageBytes;
@@ -58,9 +59,18 @@ class TileChains {
       }
       __syncthreads();
       const bool fetches = k + kLead < end_k;
-      if (fetches) {
-        a_.start_fetch(target, k + kLead, end_k);
-        b_.start_fetch(target + kBytesOfA, k + kLead, end_k);
+      if (is_ieee(kTile.family) && k <= repeats_until) {
+        const int to_target = target == shared_ ? (1 - kTile.stages) * kStageBytes : kStageBytes;
+        a_.repeat_fetch(to_target);
+        b_.repeat_fetch(to_target);
+      } else {
+        a_.stop_fetching();
+        b_.stop_fetching();
+        if (fetches) {
+          a_.start_fetch(target, k + kLead, end_k);
+          b_.start_fetch(target + kBytesOfA, k + kLead, end_k);
+          if (a_.can_repeat() && b_.can_repeat()) repeats_until = end_k - kLead - kTile.depth;
+        }
       }
       if (k >= first_k) {
         TileProducts::multiply(sums, a_, b_, stage, stage + kBytesOfA, warp_place());

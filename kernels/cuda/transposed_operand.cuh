@@ -44,7 +44,12 @@ class TransposedStage : public StageHooks {
     issue<true, kSteps>(under_way_, step);
   }
 
-  __device__ __forceinline__ void finish_fetch(std::byte* /*stage*/) { under_way_.rows_left = 0; }
+  __device__ __forceinline__ void stop_fetching() { under_way_ = {}; }
+  [[nodiscard]] __device__ __forceinline__ bool can_repeat() const { return under_way_.source != nullptr; }
+  __device__ __forceinline__ void repeat_fetch(int to_target) {
+    under_way_.source += kDepth;
+    under_way_.target += to_target;
+  }
 
  private:
   static constexpr int kShare = kRows * kDepth / kThreads;
@@ -112,6 +117,7 @@ class TransposedStage : public StageHooks {
   template <bool kKMajor>
   __device__ __forceinline__ void copy_any(std::byte* stage, std::int64_t k, int depth) const {
     constexpr int kBatch = 8;
+    static_assert(kShare % kBatch == 0);
     const Operand& operand = lines_.operand;
     const Element first = first_element<kKMajor>();
 #pragma unroll 1
