@@ -33,6 +33,8 @@ class GemmCall {
 
   // Its output pointers are c's, made writable again.
   [[nodiscard]] const GemmProblem& problem() const { return problem_; }
+  // An exact problem's family, arithmetic and leaves mean nothing.
+  [[nodiscard]] Mode mode() const { return mode_; }
   [[nodiscard]] bool is_empty() const {
     return problem_.out.rows == 0 || problem_.out.cols == 0 || problem_.products == 0;
   }
@@ -57,6 +59,7 @@ class GemmCall {
   void take_output(const GemmOptions& options);
 
   GemmArguments arguments_;
+  Mode mode_ = Mode::ordered;
   GemmProblem problem_;
   std::array<NamedView, kInputs> inputs_;
   NamedView output_;
