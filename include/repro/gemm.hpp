@@ -14,6 +14,10 @@ namespace repro {
 /// docs/gemm.md lists the types. The bits of c(i, j) depend only on row i of a, column j of b, their scales,
 /// the old c(i, j) and `options`: not on M, N, the layout, the form of the call, the device or the run.
 ///
+/// In exact mode the whole expression is rounded once, so every device gives the same bits. c and the bias
+/// may then have any type from f16 to f64, and scales are refused. Outputs that cancel almost wholly, lie
+/// very near a tie or are not finite take longer.
+///
 /// On a GPU the call neither allocates nor synchronises, so it can be captured in a CUDA graph.
 /// Throws `Error` with c untouched if the arguments do not fit together, c overlaps an input or itself, the
 /// device lacks the arithmetic, or the scratch is too small.
@@ -46,9 +50,8 @@ void combine_experts(const Context& context, const ConstMatrixView& outputs, con
 
 /// y = alpha * a * x + beta * y + bias, where a is M x K, x has K elements, and y and the bias have M.
 ///
-/// Ordered, it is `gemm` of the one row x by a transposed, with the same types, bits and scratch; `scale_a`
-/// is a's and `scale_b` x's. Exact, the whole expression is rounded once: a and x share a type from f16 to
-/// f64, y and the bias may each have any of those, and `arithmetic` and `split_k` change nothing. It is
+/// It is `gemm` of the one row x by a transposed, with the same types, bits and scratch; `scale_a` is a's and
+/// `scale_b` x's. In exact mode it needs no scratch if a and x share a type and none is of 8 bits. It is
 /// queued, and fails, as `gemm` is and does.
 void gemv(const Context& context, const ConstMatrixView& a, const ConstVectorView& x, const VectorView& y,
           const GemmOptions& options = {});
@@ -58,9 +61,9 @@ struct ScratchSize {
   std::size_t preferred_bytes = 0;  ///< With this much, it runs at its fastest.
 };
 
-/// The scratch that `gemm` wants for these arguments. A CPU wants none. A GPU wants some for `split_k` above
-/// 1, and to pack 8-bit or tf32 operands whose lines are not contiguous and 16-byte aligned. The views'
-/// `data` may be null, which counts as aligned.
+/// The scratch that `gemm` wants for these arguments. A CPU wants none. A GPU wants some in exact mode, for
+/// `split_k` above 1, and to pack 8-bit or tf32 operands whose lines are not contiguous and 16-byte aligned.
+/// The views' `data` may be null, which counts as aligned.
 ScratchSize gemm_scratch_size(const Context& context, const ConstMatrixView& a, const ConstMatrixView& b,
                               const ConstMatrixView& c, const GemmOptions& options = {});
 ScratchSize gemm_scratch_size(const Context& context, const ConstMatrixBatch& a, const ConstMatrixBatch& b,

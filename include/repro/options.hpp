@@ -11,7 +11,7 @@ namespace repro {
 
 enum class Mode : std::uint8_t {
   ordered,  ///< One fixed order of operations.
-  exact,    ///< The real-number result, rounded once. Reductions and `gemv` have it.
+  exact,    ///< The real-number result, rounded once.
 };
 
 /// "ordered" or "exact".
@@ -52,7 +52,7 @@ struct ReduceOptions {
 struct GemmOptions {
   Mode mode = Mode::ordered;
   /// Unset, it is `Context::default_arithmetic`. Naming it pins the bits: a device that lacks it refuses.
-  /// With f32 inputs, `hopper` and `ampere` mean tf32.
+  /// With f32 inputs, `hopper` and `ampere` mean tf32. Exact mode does not use it, nor `split_k`.
   std::optional<Arithmetic> arithmetic = std::nullopt;
   /// A power of two. K is cut into this many leaves, whose sums are added in a fixed tree.
   std::int64_t split_k = 1;
@@ -62,11 +62,11 @@ struct GemmOptions {
   /// Taken like alpha. If it is then zero, C is not read.
   double beta = 0;
   /// N values, added to every row. Of an input's type, the output's or the accumulator's; in exact mode, of
-  /// any float type.
+  /// an input's type or any from f16 to f64.
   std::optional<ConstVectorView> bias = std::nullopt;
   /// Elements between the bias of one product of a batch, or of one group, and that of the next.
   std::int64_t bias_batch_stride = 0;
-  /// For 8-bit inputs. One that is unset counts as 1.
+  /// For 8-bit inputs, in ordered mode. One that is unset counts as 1.
   std::optional<Scale> scale_a = std::nullopt;
   std::optional<Scale> scale_b = std::nullopt;
 };

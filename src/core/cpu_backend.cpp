@@ -3,6 +3,7 @@
 #include <system_error>
 
 #include "kernels/cpu/combine_experts.hpp"
+#include "kernels/cpu/exact_gemm.hpp"
 #include "kernels/cpu/ordered_gemm.hpp"
 #include "kernels/cpu/reduce.hpp"
 #include "kernels/cpu/targets.hpp"
@@ -27,7 +28,10 @@ class CpuBackend final : public Backend {
 
   void gemm(const GemmCall& call) override {
     call.check_arrays_on_host();
-    take_turn("gemm", [&] { cpu::ordered_gemm(call.problem(), target(), pool_); });
+    take_turn("gemm", [&] {
+      if (call.mode() == Mode::ordered) return cpu::ordered_gemm(call.problem(), target(), pool_);
+      count_recomputed(cpu::exact_gemm(call.problem(), target(), pool_));
+    });
   }
 
   void combine_experts(const ExpertsCall& call) override {
@@ -35,10 +39,7 @@ class CpuBackend final : public Backend {
   }
 
   void reduce(const ReduceCall& call) override {
-    take_turn(call.checks.operation, [&] {
-      const std::int64_t recomputed = cpu::reduce(call.problem, target(), pool_);
-      if (tuning.recomputed != nullptr) *tuning.recomputed += recomputed;
-    });
+    take_turn(call.checks.operation, [&] { count_recomputed(cpu::reduce(call.problem, target(), pool_)); });
   }
 
   ExactSum exact_sum(const ReduceCall& call) override {
@@ -54,6 +55,10 @@ class CpuBackend final : public Backend {
     } catch (const std::bad_alloc&) {
       fail(Status::out_of_memory, operation, ": no working memory for ", pool_.threads(), " threads");
     }
+  }
+
+  void count_recomputed(std::int64_t results) const {
+    if (tuning.recomputed != nullptr) *tuning.recomputed += results;
   }
 
   [[nodiscard]] const cpu::Target& target() const {

@@ -38,7 +38,8 @@ void check_shapes(const GemmArguments& arguments, const GemmOptions& options) {
   if (options.bias && options.bias->size != c.view.cols) {
     kGemmChecks.refuse("the bias has ", options.bias->size, " values but c is ", c.shape());
   }
-  if (a.view.dtype == DType::i8 && a.view.cols > kMaxIntegerDepth) {
+  const bool sums_in_i32 = options.mode == Mode::ordered || c.view.dtype == DType::i32;
+  if (a.view.dtype == DType::i8 && sums_in_i32 && a.view.cols > kMaxIntegerDepth) {
     fail(Status::unsupported, "gemm: K is ", a.view.cols, ", but a sum of more than ", kMaxIntegerDepth,
          " i8 products could overflow; the nearest is several calls, each on a range of k");
   }
@@ -77,14 +78,20 @@ NamedView in_batch(NamedView named, std::int64_t count, std::int64_t stride) {
 GemmCall::GemmCall(const GemmArguments& arguments, const GemmOptions& options, Arithmetic tensor_cores)
     : arguments_(arguments) {
   kChecks.check_options(options);
-  if (options.mode == Mode::exact) {
-    fail(Status::unsupported, "gemm: exact mode is not offered; gemv and dot have it");
-  }
   check_shapes(arguments, options);
   const DType a = arguments.a.first.dtype;
   const DType b = arguments.b.first.dtype;
-  problem_.arithmetic = options.arithmetic.value_or(default_arithmetic(a, b, tensor_cores));
-  problem_.family = family_of(a, b, arguments.c.first.dtype, problem_.arithmetic, options);
+  const DType c = arguments.c.first.dtype;
+  if (options.mode == Mode::ordered) {
+    problem_.arithmetic = options.arithmetic.value_or(default_arithmetic(a, b, tensor_cores));
+    problem_.family = family_of(a, b, c, problem_.arithmetic, options);
+  } else {
+    check_exact_types(a, b, c, options);
+    // An ordered sum into i32 is exact already. The others take alpha and beta as f64 chains do.
+    mode_ = c == DType::i32 ? Mode::ordered : Mode::exact;
+    problem_.arithmetic = c == DType::i32 ? Arithmetic::integer : Arithmetic::ieee;
+    problem_.family = c == DType::i32 ? Family::int8 : Family::f64;
+  }
 
   take_products();
   take_output(options);
@@ -107,7 +114,7 @@ GemmCall::GemmCall(const GemmArguments& arguments, const GemmOptions& options, A
     problem_.k = arguments.a.first.cols;
   }
   if (problem_.k == 0) inputs_[kA] = inputs_[kB] = {};
-  const std::int64_t split_k = problem_.family == Family::int8 ? 1 : options.split_k;
+  const std::int64_t split_k = problem_.family == Family::int8 || mode_ == Mode::exact ? 1 : options.split_k;
   problem_.leaves = arith::cut_leaves(problem_.k, split_k, std::min(size_of(a), size_of(b)));
 }
 

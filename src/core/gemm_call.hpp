@@ -33,7 +33,8 @@ class GemmCall {
 
   // Its output pointers are c's, made writable again.
   [[nodiscard]] const GemmProblem& problem() const { return problem_; }
-  // An exact problem's family, arithmetic and leaves mean nothing.
+  // Whatever its types, an exact problem has the family, arithmetic and one leaf of f64, which all devices
+  // offer.
   [[nodiscard]] Mode mode() const { return mode_; }
   [[nodiscard]] bool is_empty() const {
     return problem_.out.rows == 0 || problem_.out.cols == 0 || problem_.products == 0;

@@ -66,6 +66,13 @@ void check_output_type(DType a, DType b, DType c) {
   require(c <= DType::f32, "f32, bf16 or f16");
 }
 
+void check_integer_output(DType c, const GemmOptions& options) {
+  const bool has_epilogue = options.alpha != 1 || options.beta != 0 || options.bias;
+  if (c == DType::i32 && (has_epilogue || options.scale_a || options.scale_b)) {
+    not_offered("alpha, beta, a bias and scales are not offered for an i32 c; the nearest is an f32 c");
+  }
+}
+
 void check_bias_type(DType a, DType b, DType c, DType bias) {
   const DType accumulator = a == DType::f64 ? DType::f64 : DType::f32;
   if (bias == a || bias == b || bias == c || bias == accumulator) return;
@@ -104,14 +111,27 @@ Family family_of(DType a, DType b, DType c, Arithmetic arithmetic, const GemmOpt
   check_inputs(a, b);
   const Family family = family_for(a, b, arithmetic);
   check_output_type(a, b, c);
-  const bool has_epilogue = options.alpha != 1 || options.beta != 0 || options.bias;
-  if (c == DType::i32 && (has_epilogue || options.scale_a || options.scale_b)) {
-    not_offered("alpha, beta, a bias and scales are not offered for an i32 c; the nearest is an f32 c");
-  }
+  check_integer_output(c, options);
   if (options.bias) check_bias_type(a, b, c, options.bias->dtype);
   check_scale_type("scale_a", options.scale_a, a);
   check_scale_type("scale_b", options.scale_b, b);
   return family;
+}
+
+void check_exact_types(DType a, DType b, DType c, const GemmOptions& options) {
+  check_inputs(a, b);
+  if (options.scale_a || options.scale_b) {
+    not_offered("exact mode takes no scales; the nearest are alpha, or ordered mode");
+  }
+  if (c > DType::f64 && (a != DType::i8 || c != DType::i32)) {
+    refuse_types("c is ", name(c), " but must be ", a == DType::i8 ? "i32, " : "",
+                 "f64, f32, bf16 or f16 in exact mode");
+  }
+  check_integer_output(c, options);
+  const DType bias = options.bias ? options.bias->dtype : a;
+  if (bias > DType::f64 && bias != a && bias != b) {
+    refuse_types("the bias is ", name(bias), " but must be f64, f32, bf16, f16 or of an input's type");
+  }
 }
 
 void check_gpu_offers(const Gpu& gpu, const GemmProblem& problem) {

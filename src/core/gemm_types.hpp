@@ -14,6 +14,9 @@ Arithmetic default_arithmetic(DType a, DType b, Arithmetic tensor_cores);
 // Throws if the combination is not offered, and names the nearest that is.
 Family family_of(DType a, DType b, DType c, Arithmetic arithmetic, const GemmOptions& options);
 
+// The same for exact mode, which has no families.
+void check_exact_types(DType a, DType b, DType c, const GemmOptions& options);
+
 void check_gpu_offers(const Gpu& gpu, const GemmProblem& problem);
 
 }  // namespace repro::core

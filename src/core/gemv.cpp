@@ -6,7 +6,7 @@ namespace repro {
 
 void gemv(const Context& context, const ConstMatrixView& a, const ConstVectorView& x, const VectorView& y,
           const GemmOptions& options) {
-  const core::ViewChecks checks{"gemv", options.mode == Mode::exact ? DType::f64 : DType::i32};
+  const core::ViewChecks checks{"gemv", DType::i32};
   checks.check_options(options);
   const core::NamedView matrix{"a", a};
   checks.check_layout(matrix);
@@ -21,10 +21,12 @@ void gemv(const Context& context, const ConstMatrixView& a, const ConstVectorVie
   const core::NamedView bias =
       options.bias ? with_size("the bias", *options.bias, a.rows) : core::NamedView{};
 
-  if (options.mode == Mode::exact) {
-    if (options.scale_a || options.scale_b) {
-      core::fail(Status::unsupported, "gemv: exact mode takes no scales; the nearest is ordered mode");
-    }
+  if (options.mode == Mode::exact && (options.scale_a || options.scale_b)) {
+    core::fail(Status::unsupported, "gemv: exact mode takes no scales; the nearest is ordered mode");
+  }
+  const bool has_types_of_a_dot = a.dtype == x.dtype && a.dtype <= DType::f64 && y.dtype <= DType::f64 &&
+                                  (!options.bias || options.bias->dtype <= DType::f64);
+  if (options.mode == Mode::exact && has_types_of_a_dot) {
     core::ReduceCall rows("gemv", Terms::products, matrix, vector);
     rows.problem.out.alpha = options.alpha;
     rows.problem.out.beta = options.beta;
