@@ -1,8 +1,8 @@
 add_library(
   repro STATIC
-  accumulator.cpp accumulator_format.cpp candidates.cpp context.cpp cost_model.cpp cpu_backend.cpp experts.cpp
-  footprint.cpp gemm.cpp gemm_call.cpp gemm_types.cpp gemv.cpp names.cpp packing.cpp plan.cpp reduce.cpp
-  reduce_call.cpp reduce_planner.cpp view_checks.cpp
+  accumulator.cpp accumulator_format.cpp candidates.cpp context.cpp cost_model.cpp cpu_backend.cpp exact_plan.cpp
+  experts.cpp footprint.cpp gemm.cpp gemm_call.cpp gemm_types.cpp gemv.cpp names.cpp packing.cpp plan.cpp reduce.cpp
+  reduce_call.cpp reduce_planner.cpp view_checks.cpp windows.cpp
   $<TARGET_OBJECTS:repro_cpu>)
 add_library(repro::repro ALIAS repro)
 target_include_directories(repro PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
@@ -10,7 +10,7 @@ target_include_directories(repro PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/
 target_compile_features(repro PUBLIC cxx_std_20)
 target_link_libraries(repro PRIVATE Threads::Threads)
 if(REPRO_CUDA)
-  target_sources(repro PRIVATE cuda_backend.cpp $<TARGET_OBJECTS:repro_cuda>)
+  target_sources(repro PRIVATE cuda_backend.cpp cuda_exact_gemm.cpp $<TARGET_OBJECTS:repro_cuda>)
   target_link_libraries(repro PUBLIC CUDA::cudart_static)
   # The kernels are compiled already, so users need not enable CUDA as a language.
   set_target_properties(repro PROPERTIES LINKER_LANGUAGE CXX)

@@ -20,6 +20,7 @@ struct Tuning {
   const cpu::Target* cpu_target = nullptr;
   std::optional<cuda::GemmPlan> plan = std::nullopt;  // one of `candidate_plans` for the calls that follow
   std::optional<cuda::ReducePlan> reduce_plan = std::nullopt;
+  std::optional<int> exact_moduli = std::nullopt;  // of an exact GEMM on a GPU, from 0 to 20
   bool overlap_launches = true;
   // In the context's kind of memory. It counts the exact results that the fast way left in doubt.
   std::uint64_t* recomputed = nullptr;

@@ -2,8 +2,10 @@
 #include <climits>
 #include <mutex>
 
+#include "kernels/cuda/exact_gemm.hpp"
 #include "kernels/cuda/reduce_launch.hpp"
 #include "src/core/backend.hpp"
+#include "src/core/cuda_exact_gemm.hpp"
 #include "src/core/cuda_scopes.hpp"
 #include "src/core/fail.hpp"
 #include "src/core/packing.hpp"
@@ -103,6 +105,12 @@ class CudaBackend final : public Backend {
     const auto check_views = [&](std::size_t scratch_bytes) {
       check_memory(GemmCall::kChecks, call.inputs(), call.output(), scratch_bytes);
     };
+    if (call.mode() == Mode::exact) {
+      const ExactPlan plan = plan_exact_gemm(problem, scratch_.bytes, tuning.exact_moduli);
+      check_views(plan.offsets.end);
+      return check(queue_exact_gemm(problem, plan, {gpu_, plans_, scratch_.data, tuning.recomputed, queue()}),
+                   "queue gemm");
+    }
     if (problem.k == 0) {
       check_views(0);
       return check(cuda::launch_epilogue(problem, queue()), "queue gemm");
@@ -174,6 +182,8 @@ class CudaBackend final : public Backend {
     check(cuda::prepare_ordered_reduce(), "load the kernels");
     check(cuda::prepare_exact_reduce(), "load the kernels");
     check(cuda::prepare_combine(can_overlap_), "load the kernels");
+    check(cuda::prepare_residues(), "load the kernels");
+    check(cuda::prepare_exact_dots(), "load the kernels");
     check(cuda::prepare_pack(), "load the kernels");
     check(cuda::prepare_experts(), "load the kernels");
     const int shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device_);

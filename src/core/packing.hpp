@@ -34,7 +34,6 @@ class Packing {
 
  private:
   [[nodiscard]] std::size_t bytes_for(std::int64_t products, std::int64_t rows, std::int64_t cols) const;
-  [[nodiscard]] Window largest_window(std::size_t bytes) const;
 
   const GemmProblem& problem_;
   bool of_a_;
