@@ -2,10 +2,14 @@
 
 #include "bench/gpu_timing.hpp"
 #include "bench/shared_library.hpp"
+#include "src/core/exact_plan.hpp"
 
 namespace repro::bench {
 
-Contest::Contest(Peers peers) : stream_(first_stream()), context_(Context::cuda(stream())) {
+Contest::Contest(Peers peers, std::size_t scratch_bytes)
+    : stream_(first_stream()),
+      scratch_(support::Device::cuda, scratch_bytes),
+      context_(Context::cuda(stream(), {Scratch{scratch_.data(), scratch_bytes}})) {
   contenders_.push_back({"repro", [this](const Call& call) { call.queue(context_); }});
   try {
     const CublasPeers loaded = load_cublas(stream());
@@ -17,16 +21,21 @@ Contest::Contest(Peers peers) : stream_(first_stream()), context_(Context::cuda(
   }
 }
 
-core::GemmShape Contest::shape_of(const Call& call) const {
+GemmProblem Contest::problem_of(const Call& call) const {
   return call.with_arguments([&](const auto&... views) {
-    return core::shape_of(
-        core::GemmCall({views...}, call.options, backend().tensor_core_arithmetic()).problem());
+    return core::GemmCall({views...}, call.options, backend().tensor_core_arithmetic()).problem();
   });
 }
 
-cuda::GemmPlan Contest::chosen_plan(const Call& call) const {
-  return core::choose_plan(shape_of(call), *backend().gpu(),
-                           core::usable_scratch_bytes(core::kDefaultScratchBytes));
+core::GemmShape Contest::shape_of(const Call& call) const { return core::shape_of(problem_of(call)); }
+
+std::string Contest::describe_plan(const Call& call) const {
+  const std::size_t bytes = core::usable_scratch_bytes(scratch_.size());
+  if (call.options.mode == Mode::ordered)
+    return core::describe(core::choose_plan(shape_of(call), *backend().gpu(), bytes));
+  const core::ExactPlan plan = core::plan_exact_gemm(problem_of(call), bytes);
+  if (plan.moduli == 0) return "dot products";
+  return core::concatenate(plan.moduli, " moduli, panels of ", plan.window.rows, "x", plan.window.cols);
 }
 
 support::Graph Contest::capture(const Contender& contender, const Workload& workload, std::int64_t m) const {

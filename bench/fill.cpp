@@ -1,6 +1,7 @@
 #include "bench/fill.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 #include <map>
 
@@ -16,9 +17,15 @@ std::span<const std::byte> run_of(const Filling& filling) {
   const std::size_t element_bytes = size_of(filling.dtype);
   const std::uint64_t sign = filling.negated ? std::uint64_t{1} << (8 * element_bytes - 1) : 0;
   support::RandomValues random(filling.values, filling.dtype, filling.seed);
+  support::RandomValues wide(filling.values, DType::f64, ~filling.seed);
+  std::mt19937_64 chance(filling.seed);
   run.resize(4'000'037 * element_bytes);
   for (std::size_t at = 0; at < run.size(); at += element_bytes) {
-    const std::uint64_t bits = random.next() ^ sign;
+    const bool is_outlier = filling.outliers && chance() % 100 == 0;
+    const std::uint64_t bits =
+        (is_outlier ? support::bits_of(100 * std::bit_cast<double>(wide.next()), filling.dtype)
+                    : random.next()) ^
+        sign;
     std::memcpy(&run[at], &bits, element_bytes);
   }
   return run;
@@ -37,6 +44,15 @@ void repeat_into(support::Buffer& buffer, std::size_t offset, std::size_t bytes,
 
 void fill(support::Buffer& buffer, std::size_t offset, std::size_t bytes, const Filling& filling) {
   repeat_into(buffer, offset, bytes, run_of(filling));
+}
+
+void fill_halves(support::Buffer& buffer, std::size_t bytes, Filling filling, bool opposite) {
+  for (std::size_t offset = 0; offset + bytes <= buffer.size(); offset += bytes) {
+    filling.negated = false;
+    fill(buffer, offset, bytes / 2, filling);
+    filling.negated = opposite;
+    fill(buffer, offset + bytes / 2, bytes / 2, filling);
+  }
 }
 
 }  // namespace repro::bench

@@ -5,7 +5,9 @@
 
 #include "bench/contest.hpp"
 #include "bench/gpu_timing.hpp"
+#include "bench/recomputed.hpp"
 #include "bench/timing.hpp"
+#include "src/core/exact_plan.hpp"
 
 namespace repro::bench {
 namespace {
@@ -39,10 +41,14 @@ Row time_case(const Contest& contest, const Layer& layer, Workload& workload, st
           layer.n,
           layer.k,
           {},
-          core::describe(contest.chosen_plan(workload.call(m))),
+          contest.describe_plan(workload.call(m)),
           first_row_by(contest.contenders().front(), workload, m)};
   for (std::size_t i = 0; i < times.size(); ++i) {
     row.timings.push_back({names[i], times[i] / workload.weight_count()});
+  }
+  if (layer.mode == Mode::exact) {
+    row.recomputed = count_recomputed(contest.context(), support::Device::cuda,
+                                      [&] { workload.call(m).queue(contest.context()); });
   }
   row.by_fastest = by_fastest;
   if (by_fastest) std::ranges::sort(row.timings.begin() + 1, row.timings.end(), {}, &Timing::microseconds);
@@ -65,7 +71,9 @@ DistinctResults count_results(const Contest& contest, const Layer& layer, Worklo
 }  // namespace
 
 void bench_on_gpu(const std::vector<Layer>& layers, const GpuSettings& settings, Report& report) {
-  const Contest contest(settings.against_every_way ? Contest::Peers::every_way : Contest::Peers::usual);
+  const Contest contest(
+      settings.against_every_way ? Contest::Peers::every_way : Contest::Peers::usual,
+      layers.front().mode == Mode::exact ? core::kMostExactScratchBytes : core::kDefaultScratchBytes);
   contest.backend().tuning.overlap_launches = settings.overlap_launches;
   note_devices(contest, report);
   if (!settings.overlap_launches) report.note("overlap", "off");

@@ -104,8 +104,7 @@ void run_reduce(const Request& request, Report& report) {
   }
 }
 
-void run_types(const Request& request, Report& report) {
-  std::vector<TypeSuite> suites = type_suites();
+void run_types(std::vector<TypeSuite> suites, const Request& request, Report& report) {
   const bool gpu = request.uses_gpu();
   if (request.suites.empty() && !gpu) report.note("gpu", "none used, so only the CPU is timed");
   std::erase_if(suites, [&](const TypeSuite& suite) {
@@ -264,14 +263,19 @@ int run(CLI::App& app, int count, char** arguments) {
     run_suite("grid", request, report);
   });
 
-  CLI::App* types = add_command("types", "fp8, int8, f32, f64, tf32, batched and grouped products",
-                                [&] { run_types(request, report); });
-  add_cpu_options(types);
-  std::vector<std::string> type_names;
-  for (const TypeSuite& suite : type_suites()) type_names.push_back(suite.name);
-  types->add_option("--suite", request.suites, "Run these suites alone")
-      ->delimiter(',')
-      ->check(CLI::IsMember(type_names));
+  const auto add_typed_command = [&](const char* name, const char* help,
+                                     const std::vector<TypeSuite>& suites) {
+    CLI::App* command =
+        add_command(name, help, [&request, &report, suites] { run_types(suites, request, report); });
+    add_cpu_options(command);
+    std::vector<std::string> names(suites.size());
+    std::ranges::transform(suites, names.begin(), &TypeSuite::name);
+    command->add_option("--suite", request.suites, "Run these suites alone")
+        ->delimiter(',')
+        ->check(CLI::IsMember(names));
+  };
+  add_typed_command("types", "fp8, int8, f32, f64, tf32, batched and grouped products", type_suites());
+  add_typed_command("exact-gemm", "Correctly rounded products", exact_gemm_suites());
 
   CLI::App* reduce =
       add_command("reduce", "Sums, dots, norms and exact gemv", [&] { run_reduce(request, report); });

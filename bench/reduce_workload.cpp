@@ -11,16 +11,6 @@ namespace {
 
 using support::Reduction;
 
-// Each half is the other's image, so x's terms cancel in pairs, and so do its products with y.
-void fill_halves(support::Buffer& buffer, std::size_t bytes, Filling filling, bool opposite) {
-  for (std::size_t offset = 0; offset + bytes <= buffer.size(); offset += bytes) {
-    filling.negated = false;
-    fill(buffer, offset, bytes / 2, filling);
-    filling.negated = opposite;
-    fill(buffer, offset + bytes / 2, bytes / 2, filling);
-  }
-}
-
 }  // namespace
 
 void call_repro(const Context& context, const ReduceArguments& arguments, Mode mode) {

@@ -63,14 +63,16 @@ void print_product(const Row& row, bool with_heading) {
 }
 
 void print_beside_fastest(const Row& row, bool with_heading) {
-  if (with_heading)
-    fmt::print("{:<48}{:>10}{:>16}{:>10}{:>7}\n", "case", "repro us", "fastest peer", "us", "ratio");
+  if (with_heading) {
+    fmt::print("{:<48}{:>10}{:>16}{:>10}{:>8}{}\n", "case", "repro us", "fastest peer", "us", "ratio",
+               row.recomputed ? "  recomputed" : "");
+  }
   fmt::print("{:<48}{:>10.2f}", row.name, row.timings[0].microseconds);
   if (row.timings.size() > 1) {
-    fmt::print("{:>16}{:>10.2f}{:>7.2f}", row.timings[1].contender, row.timings[1].microseconds,
+    fmt::print("{:>16}{:>10.2f}{:>8.3f}", row.timings[1].contender, row.timings[1].microseconds,
                ratio(row, 1));
   }
-  fmt::print("\n");
+  fmt::print("{}\n", row.recomputed ? fmt::format("{:>12}", *row.recomputed) : "");
 }
 
 void print_reduction(const Row& row, bool with_heading) {
@@ -80,7 +82,7 @@ void print_reduction(const Row& row, bool with_heading) {
   }
   const double microseconds = row.timings[0].microseconds;
   fmt::print("{:<44}{:>10.2f}{:>8.1f}{:>12}", row.name, microseconds,
-             1e-3 * static_cast<double>(row.bytes) / microseconds, row.recomputed);
+             1e-3 * static_cast<double>(row.bytes) / microseconds, row.recomputed.value_or(0));
   if (row.timings.size() > 1) {
     fmt::print("{:>14}{:>10.2f}{:>7.2f}", row.timings[1].contender, row.timings[1].microseconds,
                ratio(row, 1));
@@ -93,7 +95,8 @@ Json to_json(const std::string& suite, const Row& row) {
   json["peer"] = row.timings.size() > 1 ? Json(row.timings[1].contender) : Json();
   json["ratio"] = row.timings.size() > 1 ? Json(ratio(row, 1)) : Json();
   for (const Timing& timing : row.timings) json["microseconds"][timing.contender] = timing.microseconds;
-  if (row.bytes > 0) json.update({{"bytes", row.bytes}, {"recomputed", row.recomputed}});
+  if (row.bytes > 0) json["bytes"] = row.bytes;
+  if (row.recomputed) json["recomputed"] = *row.recomputed;
   if (!row.plan.empty()) json["plan"] = row.plan;
   if (row.first_row_fingerprint != 0) {
     json["first_row_fingerprint"] = fmt::format("{:016x}", row.first_row_fingerprint);

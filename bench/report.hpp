@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,8 +24,8 @@ struct Row {
   std::string plan = {};
   std::uint64_t first_row_fingerprint = 0;  // of our result, or zero
   std::int64_t bytes = 0;  // that a reduction reads. Its peers vary by row, and the fastest comes first.
-  std::uint64_t recomputed = 0;  // of its results, in one call
-  bool by_fastest = false;       // a product's peers vary and are ordered as a reduction's
+  std::optional<std::uint64_t> recomputed = std::nullopt;  // of its results, in one call
+  bool by_fastest = false;  // a product's peers vary and are ordered as a reduction's
 };
 
 // The different results that row 0 got over many batch sizes.

@@ -14,6 +14,7 @@ std::string Layer::name(std::int64_t m) const {
   if (arithmetic) text += fmt::format(" {}", repro::name(*arithmetic));
   if (scaling) text += scaling == Scaling::block_128x128 ? " by blocks" : " by rows";
   if (products != 1) text += grouped ? fmt::format(" in {} groups", products) : fmt::format(" x{}", products);
+  if (data != Data::normal) text += data == Data::outliers ? " outliers" : " cancelling";
   if (weights_k_by_n) text += " KxN";
   if (split_k != 1) text += fmt::format(" split_k={}", split_k);
   return text;
@@ -113,6 +114,38 @@ std::vector<TypeSuite> type_suites() {
       {"combine", "The weighted sum of each token's experts", {}},
       {"cpu-f32", "f32 on the CPU", on_cpu(f32), true},
       {"cpu-f64", "f64 on the CPU", on_cpu(f64), true},
+  };
+}
+
+std::vector<TypeSuite> exact_gemm_suites() {
+  using enum DType;
+  const auto cube = [](DType type, std::int64_t side, Data data) {
+    return Layer{.n = side,
+                 .k = side,
+                 .input = type,
+                 .output = type,
+                 .batch_sizes = {side},
+                 .least_weights = 1,
+                 .mode = Mode::exact,
+                 .data = data};
+  };
+  const auto cubes = [&](DType type) {
+    return std::vector{cube(type, 4096, Data::normal), cube(type, 4096, Data::outliers),
+                       cube(type, 8192, Data::normal), cube(type, 8192, Data::outliers)};
+  };
+  Layer tokens = cube(f32, 4096, Data::normal);
+  tokens.batch_sizes = {1, 8, 32, 512};
+  return {
+      {"f32", "Exact f32", cubes(f32)},
+      {"f64", "Exact f64", cubes(f64)},
+      {"bf16", "Exact bf16", cubes(bf16)},
+      {"f16", "Exact f16", cubes(f16)},
+      {"small",
+       "Exact f32, small and thin",
+       {cube(f32, 256, Data::normal), cube(f32, 1024, Data::normal), tokens}},
+      {"hard", "Exact f32, every output recomputed", {cube(f32, 1024, Data::cancelling)}},
+      {"cpu-f32", "Exact f32 on the CPU", {cube(f32, 1024, Data::normal)}, true},
+      {"cpu-f64", "Exact f64 on the CPU", {cube(f64, 1024, Data::normal)}, true},
   };
 }
 

@@ -9,6 +9,12 @@
 
 namespace repro::bench {
 
+enum class Data : std::uint8_t {
+  normal,
+  outliers,    // one value in a hundred is a hundred times larger
+  cancelling,  // exponents far apart, and every output exactly zero
+};
+
 struct Layer {
   std::int64_t n = 0;
   std::int64_t k = 0;
@@ -23,6 +29,8 @@ struct Layer {
   bool grouped = false;   // the M rows are dealt out to the products at random; else each has M
   int least_weights = 8;  // that calls rotate through
   std::optional<DType> weights = std::nullopt;  // if their type is not `input`
+  Mode mode = Mode::ordered;
+  Data data = Data::normal;
 
   [[nodiscard]] DType weight_type() const { return weights.value_or(input); }
 
@@ -46,5 +54,7 @@ struct TypeSuite {
 
 // What `repro-bench types` times.
 std::vector<TypeSuite> type_suites();
+// What `repro-bench exact-gemm` times.
+std::vector<TypeSuite> exact_gemm_suites();
 
 }  // namespace repro::bench

@@ -10,6 +10,21 @@ namespace repro::bench {
 
 using support::Device;
 
+namespace {
+
+void fill_operand(support::Buffer& buffer, const Layer& layer, DType dtype, std::uint64_t seed) {
+  if (layer.data == Data::cancelling) {
+    return fill_halves(buffer, layer.k * size_of(dtype), {dtype, seed, support::Values::half_range},
+                       seed == 1);
+  }
+  // Values on a coarse grid would spare an exact GEMM its doubts.
+  const bool fine = dtype == DType::f32 || layer.mode == Mode::exact;
+  fill(buffer, {dtype, seed, fine ? support::Values::fine_normal : support::Values::normal, false,
+                layer.data == Data::outliers});
+}
+
+}  // namespace
+
 Workload::Workload(const Layer& layer, std::int64_t most_rows)
     : layer_(layer),
       routings_(route(layer)),
@@ -20,11 +35,8 @@ Workload::Workload(const Layer& layer, std::int64_t most_rows)
       x_(Device::cuda, rows_to_hold(most_rows) * layer.k * size_of(layer.input)),
       weights_(Device::cuda, weight_count_ * weight_bytes_),
       y_(Device::cuda, rows_to_hold(most_rows) * layer.n * size_of(layer.output)) {
-  const auto values_for = [](DType dtype) {
-    return dtype == DType::f32 ? support::Values::fine_normal : support::Values::normal;
-  };
-  fill(x_, {layer.input, 1, values_for(layer.input)});
-  fill(weights_, {layer.weight_type(), 2, values_for(layer.weight_type())});
+  fill_operand(x_, layer, layer.input, 1);
+  fill_operand(weights_, layer, layer.weight_type(), 2);
   if (layer.scaling) factors_.emplace(Device::cuda, *layer.scaling, most_rows, layer.n, layer.k);
 }
 
@@ -48,7 +60,7 @@ Call Workload::call(std::int64_t m, int weight) const {
             layer_.weights_k_by_n ? row_major(w, layer_.weight_type(), layer_.k, layer_.n)
                                   : row_major(w, layer_.weight_type(), layer_.n, layer_.k).transposed(),
             row_major(y_.data(), layer_.output, m, layer_.n),
-            {.arithmetic = layer_.arithmetic, .split_k = layer_.split_k},
+            {.mode = layer_.mode, .arithmetic = layer_.arithmetic, .split_k = layer_.split_k},
             layer_.products,
             layer_.grouped ? &routings_.at(m) : nullptr};
   if (factors_) factors_->add_to(call);

@@ -5,12 +5,14 @@ include(GoogleTest)
 add_executable(
   repro-tests
   arith/formats_test.cpp
+  arith/residues_test.cpp
   bench/power_test.cpp
   bench/record_test.cpp
   check/compute_test.cpp
   check/diff_test.cpp
   check/run_and_record_test.cpp
   compare/difference_test.cpp
+  core/exact_plan_test.cpp
   core/footprint_test.cpp
   core/plan_test.cpp
   dumps/binary_test.cpp

@@ -8,6 +8,7 @@
 #include "bench/reduce_peers.hpp"
 #include "bench/shared_library.hpp"
 #include "src/core/backend.hpp"
+#include "src/core/exact_plan.hpp"
 #include "src/support/device_memory.hpp"
 
 namespace repro::bench::power {
@@ -30,7 +31,8 @@ struct GpuLane {
   }
 
   support::Stream stream = first_stream();
-  Context context = Context::cuda(stream.get());
+  support::Buffer scratch{support::Device::cuda, core::kMostExactScratchBytes};
+  Context context = Context::cuda(stream.get(), {Scratch{scratch.data(), scratch.size()}});
   ReducePeer cub = cub_peer(stream.get());
   std::vector<bench::Contender> cublas_gemms;
   std::optional<ReducePeer> cublas_reductions;

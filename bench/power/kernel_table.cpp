@@ -14,6 +14,7 @@ constexpr bool kQuick = true;
 std::vector<Kernel> gemm_rows() {
   using enum DType;
   const GemmOptions ordered;
+  const GemmOptions exact{.mode = Mode::exact};
   const Shape cube{8192, 8192, 8192};
   const Shape small_cube{4096, 4096, 4096};
   const Shape cpu_cube{512, 512, 512};
@@ -42,6 +43,9 @@ std::vector<Kernel> gemm_rows() {
        "tf32"},
       {"gemm-f32", ordered, f32, f32, small_cube, cpu_cube},
       {"gemm-f64", ordered, f64, f64, small_cube, cpu_cube},
+      {"gemm-f32-exact", exact, f32, f32, small_cube, cpu_cube},
+      {"gemm-f64-exact", exact, f64, f64, small_cube, cpu_cube},
+      {"gemm-bf16-exact", exact, bf16, bf16, small_cube, cpu_cube},
       {.name = "gemm-batched",
        .options = ordered,
        .input = bf16,

@@ -8,7 +8,7 @@
 namespace repro::cuda {
 namespace {
 
-constexpr int kDotLoads = 8;
+constexpr int kDotLoads = 4;
 constexpr int kDotStep = 32 * kDotLoads;
 
 struct DotParams {
@@ -66,7 +66,8 @@ __device__ __noinline__ void finish_in_integers(const InputRow& a, const InputRo
 
 // Real holds every input.
 template <class Real>
-__global__ void __launch_bounds__(32) exact_dots(const __grid_constant__ DotParams params) {
+__global__ void __launch_bounds__(32, sizeof(Real) == 8 ? 8 : 24)
+    exact_dots(const __grid_constant__ DotParams params) {
   const GemmProblem& problem = params.problem;
   const Doubts& doubts = params.doubts;
   const bool listed = doubts.count != nullptr;

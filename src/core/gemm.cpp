@@ -2,6 +2,7 @@
 
 #include "kernels/cpu/float_environment.hpp"
 #include "src/core/backend.hpp"
+#include "src/core/exact_plan.hpp"
 #include "src/core/gemm_types.hpp"
 #include "src/core/packing.hpp"
 
@@ -30,6 +31,10 @@ ScratchSize scratch_for(const Context& context, const core::GemmArguments& argum
   const core::Backend& backend = core::Backend::of(context);
   const core::GemmCall call = call_for(backend, arguments, options);
   if (backend.gpu() == nullptr || call.problem().k == 0) return {};
+  if (call.mode() == Mode::exact) {
+    const std::size_t bytes = core::plan_exact_gemm(call.problem(), SIZE_MAX).offsets.end;
+    return {0, bytes == 0 ? 0 : bytes + core::kScratchAlignment};
+  }
   return core::scratch_size(call.problem(), *backend.gpu());
 }
 

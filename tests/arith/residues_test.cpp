@@ -1,0 +1,145 @@
+// The residue arithmetic of an exact GEMM, on the CPU, against MPFR.
+#include "kernels/arith/residues.hpp"
+
+#include <gtest/gtest.h>
+
+#include <numeric>
+#include <random>
+
+#include "reference/exact_mpfr.hpp"
+
+namespace repro::tests {
+namespace {
+
+using Doubles = std::vector<double>;
+
+// What the GPU's kernels do for one output, with k cut into chunks.
+template <int kWords>
+arith::Enclosure enclose_by_words(const Doubles& a, const Doubles& b, const arith::ResidueBasis& basis,
+                                  std::size_t chunk) {
+  const auto convert = [&](const Doubles& row, std::vector<arith::RowInteger<kWords>>& integers) {
+    double square = 0;
+    for (const double value : row) square = arith::fma_up(value, value, square);
+    const double norm = arith::root_up(square);
+    const double scale = arith::scale_for(norm, basis.norm_limit);
+    double dropped_square = 0;
+    for (const double value : row) integers.emplace_back(value, scale, dropped_square);
+    return arith::RowScale{1 / scale, norm * scale, arith::root_up(dropped_square)};
+  };
+  std::vector<arith::RowInteger<kWords>> x;
+  std::vector<arith::RowInteger<kWords>> y;
+  const arith::RowScale of_a = convert(a, x);
+  const arith::RowScale of_b = convert(b, y);
+  arith::ResidueSum<kWords> sum;
+  for (const arith::Modulus& modulus : std::span(basis.moduli).first(basis.count)) {
+    const auto residue = [&](const auto& integer) {
+      return static_cast<std::int8_t>(integer.shifted_residue(modulus) ^ 0x80);
+    };
+    for (std::size_t first = 0; first < x.size(); first += chunk) {
+      std::int32_t products = 0;
+      for (std::size_t k = first; k < std::min(first + chunk, x.size()); ++k)
+        products += residue(x[k]) * residue(y[k]);
+      sum.add(products, modulus);
+    }
+  }
+  return sum.enclose(basis, of_a, of_b);
+}
+
+arith::Enclosure enclose_by_residues(const Doubles& a, const Doubles& b, int moduli,
+                                     std::size_t chunk = 1000) {
+  const int words = arith::integer_words(moduli);
+  return (words == 1   ? enclose_by_words<1>
+          : words == 2 ? enclose_by_words<2>
+                       : enclose_by_words<3>)(a, b, arith::ResidueBasis(moduli), chunk);
+}
+
+// The exact dot product less these, rounded once. Its sign is right.
+double dot_less(Doubles a, Doubles b, const Doubles& subtracted) {
+  for (const double value : subtracted) {
+    a.push_back(value);
+    b.push_back(-1);
+  }
+  return std::bit_cast<double>(reference::exact_dot(a, b, DType::f64));
+}
+
+void expect_enclosed(const Doubles& a, const Doubles& b, const arith::Enclosure& bounds) {
+  EXPECT_GE(dot_less(a, b, {bounds.head, bounds.low}), 0);
+  EXPECT_LE(dot_less(a, b, {bounds.head, bounds.high}), 0);
+}
+
+TEST(Residues, HaveCoprimeModuli) {
+  for (int i = 0; i < arith::kMaxModuli; ++i) {
+    for (int j = 0; j < i; ++j) EXPECT_EQ(std::gcd(arith::kModuli.at(i), arith::kModuli.at(j)), 1);
+  }
+}
+
+TEST(Residues, EncloseRandomDotsAsTightlyAsTheModuliAllow) {
+  std::mt19937_64 engine(1);
+  for (int trial = 0; trial < 400; ++trial) {
+    const int moduli = 1 + trial % arith::kMaxModuli;
+    const auto draw = [&](std::size_t length) {
+      const int centre = static_cast<int>(engine() % 400) - 260;
+      Doubles row(length);
+      for (double& value : row) {
+        value = std::ldexp(static_cast<double>(static_cast<std::int64_t>(engine())),
+                           centre - static_cast<int>(engine() % 60));
+      }
+      return row;
+    };
+    const Doubles a = draw(1 + engine() % 200);
+    const Doubles b = draw(a.size());
+    const arith::Enclosure bounds = enclose_by_residues(a, b, moduli, 1 + engine() % 100);
+    expect_enclosed(a, b, bounds);
+    const double norms = std::sqrt(dot_less(a, a, {})) * std::sqrt(dot_less(b, b, {}));
+    const double cut = std::sqrt(static_cast<double>(a.size())) / arith::ResidueBasis(moduli).norm_limit;
+    EXPECT_LE(bounds.high - bounds.low, 8.1 * cut * norms) << trial;
+  }
+}
+
+TEST(Residues, ReachTheLimitOfTheModuliOnBothSides) {
+  for (int moduli = 2; moduli <= arith::kMaxModuli; ++moduli) {
+    const double limit = arith::ResidueBasis(moduli).norm_limit;
+    const Doubles a(4, std::floor(0.49999 * limit));
+    for (const double sign : {1, -1}) {
+      const Doubles b(4, sign * a[0]);
+      const arith::Enclosure bounds = enclose_by_residues(a, b, moduli, 1);
+      expect_enclosed(a, b, bounds);
+      EXPECT_LE(bounds.high - bounds.low, 0x1p-100 * limit * limit) << moduli;
+    }
+  }
+}
+
+// What one row drops points along the other row, so Cauchy and Schwarz's bound is all but reached.
+TEST(Residues, NeedTheWholeOfEachTermOfTheirBound) {
+  for (const int moduli : {5, 8, 12, 20}) {
+    Doubles cut(100, 0.999);
+    cut[0] = std::floor(0.9 * arith::ResidueBasis(moduli).norm_limit);
+    Doubles whole(100, 1);
+    whole[0] = 0;
+    for (const auto& [a, b] : {std::pair{cut, whole}, std::pair{whole, cut}}) {
+      const arith::Enclosure bounds = enclose_by_residues(a, b, moduli);
+      expect_enclosed(a, b, bounds);
+      EXPECT_GT(dot_less(a, b, {bounds.head}), 0.99 * bounds.high) << moduli;
+    }
+  }
+}
+
+TEST(Residues, TakeTheLargestSumsOfTheMostChunks) {
+  const arith::ResidueBasis basis(arith::kMaxModuli);
+  for (const std::int32_t each : {INT32_MAX, INT32_MIN}) {
+    arith::ResidueSum<3> sum;
+    constexpr int kChunks = arith::kMaxResidueSums / arith::kMaxModuli;
+    for (int i = 0; i < kChunks * basis.count; ++i) sum.add(each, basis.moduli[i % basis.count]);
+    EXPECT_EQ(sum.enclose(basis, {1, 0, 0}, {1, 0, 0}).head, static_cast<double>(each) * kChunks);
+  }
+}
+
+TEST(Residues, DecideNothingBeyondTheRangeOfF64) {
+  for (const double value : {1e200, 1e-200, static_cast<double>(INFINITY), static_cast<double>(NAN)}) {
+    std::uint64_t bits = 0;
+    EXPECT_FALSE(enclose_by_residues({value, 0}, {value, 0}, 12).round(DType::f64, bits)) << value;
+  }
+}
+
+}  // namespace
+}  // namespace repro::tests
