@@ -119,6 +119,20 @@ std::uint64_t exact_gemv_element(std::span<const double> row, std::span<const do
   return sum.round(output);
 }
 
+void exact_gemm(const ConstMatrixView& a, const ConstMatrixView& b, const MatrixView& c,
+                const GemmOptions& options, std::int64_t first_row) {
+  const ConstVectorView bias = options.bias.value_or(ConstVectorView{});
+  const ConstMatrixView bias_row{bias.data, bias.dtype, 1, bias.size, 0, bias.stride};
+  for (std::int64_t col = 0; col < c.cols; ++col) {
+    const std::vector<double> column = row_values(b.transposed(), col);
+    Epilogue epilogue{options.alpha, options.beta, 0, options.bias ? element(bias_row, 0, col) : 0};
+    for (std::int64_t row = first_row; row < c.rows; ++row) {
+      if (options.beta != 0) epilogue.old = element(c, row, col);
+      set_element(c, row, col, exact_gemv_element(row_values(a, row), column, epilogue, c.dtype));
+    }
+  }
+}
+
 double dot_error(std::span<const double> a, std::span<const double> b, double sum) {
   ExactSum difference;
   difference.add_products(a, b);

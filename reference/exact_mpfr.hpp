@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <span>
 
-#include "repro/dtype.hpp"
+#include "repro/options.hpp"
 
 namespace repro::reference {
 
@@ -23,6 +23,10 @@ struct Epilogue {
 // alpha * (row . x) + beta * old + bias.
 std::uint64_t exact_gemv_element(std::span<const double> row, std::span<const double> x,
                                  const Epilogue& epilogue, DType output);
+
+// Computes the rows of c from `first_row` on. Of the options, it takes alpha, beta and the bias.
+void exact_gemm(const ConstMatrixView& a, const ConstMatrixView& b, const MatrixView& c,
+                const GemmOptions& options = {}, std::int64_t first_row = 0);
 
 // The distance from `sum` to the exact dot product of finite a and b, rounded up.
 double dot_error(std::span<const double> a, std::span<const double> b, double sum);

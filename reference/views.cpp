@@ -31,12 +31,7 @@ void reduce(const char* operation, std::uint64_t (*exact)(std::span<const double
 
 void multiply(const ConstMatrixView& a, const ConstMatrixView& b, const MatrixView& c) {
   const cpu::DefaultFloatEnvironment environment;
-  for (std::int64_t col = 0; col < c.cols; ++col) {
-    const std::vector<double> column = row_values(b.transposed(), col);
-    for (std::int64_t row = 0; row < c.rows; ++row) {
-      set_element(c, row, col, exact_dot(row_values(a, row), column, c.dtype));
-    }
-  }
+  exact_gemm(a, b, c);
 }
 
 }  // namespace

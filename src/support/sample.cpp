@@ -79,13 +79,15 @@ SampleSpec pinned(SampleSpec spec, Arithmetic tensor_cores) {
 
 bool offers(const Context& context, const SampleSpec& spec) {
   const std::string device = context.description();
-  return !spec.is_fp8() || device.starts_with("CPU (") || device.find("(sm_90,") != std::string::npos;
+  return !spec.is_fp8() || spec.mode == Mode::exact || device.starts_with("CPU (") ||
+         device.find("(sm_90,") != std::string::npos;
 }
 
 std::string describe(const SampleSpec& spec) {
   std::string text = fmt::format("{}x{}x{} {} to {}, {} values", spec.m, spec.n, spec.k, name(spec.input),
                                  name(spec.output), name(spec.values));
   const SampleSpec plain;
+  if (spec.mode != plain.mode) text += fmt::format(", {}", name(spec.mode));
   if (spec.input_b) text += fmt::format(", b in {}", name(*spec.input_b));
   if (spec.arithmetic) text += fmt::format(", {}", name(*spec.arithmetic));
   if (spec.split_k != plain.split_k) text += fmt::format(", split_k {}", spec.split_k);
@@ -147,8 +149,11 @@ std::optional<ConstVectorView> PlacedSample::group_ends() const {
 
 GemmOptions PlacedSample::options() const {
   const SampleSpec& spec = sample_.spec;
-  GemmOptions result{
-      .arithmetic = spec.arithmetic, .split_k = spec.split_k, .alpha = spec.alpha, .beta = spec.beta};
+  GemmOptions result{.mode = spec.mode,
+                     .arithmetic = spec.arithmetic,
+                     .split_k = spec.split_k,
+                     .alpha = spec.alpha,
+                     .beta = spec.beta};
   if (spec.bias) {
     result.bias = first_row(bias_.view());
     result.bias_batch_stride = bias_.view().rows > 1 ? bias_.view().row_stride : 0;

@@ -47,6 +47,7 @@ struct SampleSpec {
   std::int64_t repeat_a = 1;  // in a batch, each matrix of a serves this many products
   std::int64_t repeat_b = 1;
   bool per_product = true;  // else all share one bias, and one matrix of each scale's factors
+  Mode mode = Mode::ordered;
 
   [[nodiscard]] DType b_type() const { return input_b.value_or(input); }
   [[nodiscard]] bool is_fp8() const { return input == DType::e4m3 || input == DType::e5m2; }
@@ -56,7 +57,7 @@ struct SampleSpec {
 // `ampere` that it names, so one spec describes tf32 for every device.
 SampleSpec pinned(SampleSpec spec, Arithmetic tensor_cores);
 
-// False for 8-bit floats on a GPU that is not sm_90.
+// False for ordered 8-bit floats on a GPU that is not sm_90.
 bool offers(const Context& context, const SampleSpec& spec);
 
 std::string describe(const SampleSpec& spec);
@@ -100,6 +101,7 @@ class PlacedSample {
 
   [[nodiscard]] ScratchSize scratch_size(const Context& context) const;
 
+  void reset_a() { a_.reset(); }
   void reset_c() { c_.reset(); }
   // Copies the sample's ends again, after a change.
   void reset_group_ends() { group_ends_.reset(); }

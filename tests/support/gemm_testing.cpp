@@ -4,6 +4,7 @@
 #include <numeric>
 #include <set>
 
+#include "reference/exact_mpfr.hpp"
 #include "reference/ordered_model.hpp"
 
 namespace repro::tests {
@@ -73,7 +74,9 @@ HostMatrix model_result(const Sample& sample, Arithmetic tensor_cores) {
       rows.rows = std::clamp<std::int64_t>(static_cast<std::int32_t>(sample.group_ends.bits(0, product)),
                                            first_row, spec.m);
     }
-    reference::ordered_gemm(sample.a.view(of_a), sample.b.view(of_b), rows, options, first_row);
+    const bool by_mpfr = spec.mode == Mode::exact && spec.output != DType::i32;
+    (by_mpfr ? reference::exact_gemm : reference::ordered_gemm)(sample.a.view(of_a), sample.b.view(of_b),
+                                                                rows, options, first_row);
     if (grouped) first_row = rows.rows;
   }
   return c;
@@ -94,7 +97,7 @@ HostMatrix cpu_result(const Sample& sample, Arithmetic tensor_cores) {
   return placed.read_c();
 }
 
-SampleSpec random_spec(std::uint64_t seed, std::int64_t max_size, Arithmetic tensor_cores) {
+SampleSpec random_spec(std::uint64_t seed, std::int64_t max_size, Arithmetic tensor_cores, Mode mode) {
   std::mt19937_64 engine(seed);
   const auto below = [&](std::int64_t limit) { return static_cast<std::int64_t>(engine() % limit); };
   const auto pick = [&](const auto& choices) { return choices[below(std::ssize(choices))]; };
@@ -128,6 +131,13 @@ SampleSpec random_spec(std::uint64_t seed, std::int64_t max_size, Arithmetic ten
     spec.scales =
         below(2) == 0 ? pick(kAllStorages) : pick(std::array{Storage::packed_rows, Storage::packed_columns});
     if (below(4) == 0) spec.scale_values = pick(kAllValues);
+  }
+  if (mode == Mode::exact) {
+    spec.mode = mode;
+    spec.scale_a = spec.scale_b = std::nullopt;
+    if (below(2) == 0) spec.values = pick(kFiniteValues);
+    if (spec.output != DType::i32 && below(2) == 0) spec.output = pick(kExactOutputs);
+    if (spec.bias && below(2) == 0) spec.bias = pick(kExactOutputs);
   }
   if (below(2) == 0) return spec;
 

@@ -25,6 +25,9 @@ inline constexpr std::array kInputTypes{DType::bf16, DType::f16};
 inline constexpr std::array kArithmetics{Arithmetic::hopper, Arithmetic::ampere};
 inline constexpr std::array kAllValues{Values::normal, Values::spread, Values::near_two, Values::sparse,
                                        Values::tiny,   Values::huge,   Values::special,  Values::any_bits};
+inline constexpr std::array kFiniteValues{Values::full_precision, Values::half_range, Values::whole_range,
+                                          Values::least,          Values::greatest,   Values::fine_normal};
+inline constexpr std::array kExactOutputs{DType::f16, DType::bf16, DType::f32, DType::f64};
 inline constexpr std::array kAllStorages{
     Storage::rows,    Storage::columns, Storage::misaligned_rows, Storage::misaligned_columns,
     Storage::strided, Storage::reversed};
@@ -51,6 +54,7 @@ struct Pairing {
 std::vector<Pairing> all_pairings(Arithmetic tensor_cores);
 
 // The result by the plain model in reference/, in the arithmetic of `pinned(sample.spec, tensor_cores)`.
+// In exact mode it is MPFR's.
 HostMatrix model_result(const Sample& sample, Arithmetic tensor_cores);
 
 HostMatrix model_result(const ExpertsSample& sample);
@@ -60,7 +64,7 @@ HostMatrix cpu_result(const Sample& sample, Arithmetic tensor_cores);
 
 // Every field is drawn, with sizes up to `max_size` and more of them small. A tf32 spec names `tensor_cores`.
 SampleSpec random_spec(std::uint64_t seed, std::int64_t max_size,
-                       Arithmetic tensor_cores = Arithmetic::hopper);
+                       Arithmetic tensor_cores = Arithmetic::hopper, Mode mode = Mode::ordered);
 
 class GemmTest : public DeviceTest {
  protected:

@@ -1,0 +1,112 @@
+// Exact GEMM at full size, in graphs, and with any scratch.
+#include <cstring>
+
+#include "reference/exact_mpfr.hpp"
+#include "src/support/cuda_handles.hpp"
+#include "tests/support/exact_gemm_testing.hpp"
+
+namespace repro::tests {
+namespace {
+
+using ExactGemmOnGpu = OnGpu<ExactGemmTest>;
+
+// Drawing every element would take seconds, so each row is a window into one long line. 1% are outliers.
+HostMatrix windowed_matrix(DType dtype, std::int64_t size, std::uint64_t seed) {
+  constexpr std::int64_t kStarts = 200'000;
+  HostMatrix line(dtype, 1, kStarts + size, Storage::rows);
+  line.fill(Values::fine_normal, seed);
+  for (std::int64_t i = 0; i < kStarts / 2; i += 100) line.set(0, i, 100 * value_at(line, 0, i));
+  HostMatrix matrix(dtype, size, size, Storage::packed_rows);
+  const std::vector<std::int64_t> starts = support::random_order(kStarts, seed);
+  for (std::int64_t row = 0; row < size; ++row) {
+    std::memcpy(static_cast<std::byte*>(matrix.view().data) + row * size * size_of(dtype),
+                static_cast<std::byte*>(line.view().data) + starts[row] * size_of(dtype),
+                size * size_of(dtype));
+  }
+  return matrix;
+}
+
+TEST_F(ExactGemmOnGpu, SampledOutputsAtFullSizeAreMpfrs) {
+  constexpr std::int64_t kSize = 4096;
+  for (const DType type : {DType::bf16, DType::f32, DType::f64}) {
+    Sample sample(exact_spec({type, type}, type, {.m = kSize, .n = kSize}));
+    sample.spec.k = kSize;
+    sample.a = windowed_matrix(type, kSize, 1);
+    sample.b = windowed_matrix(type, kSize, 2);
+    sample.b.transpose();
+    const HostMatrix c = PlacedSample(sample, Device::cuda).run(context());
+    std::mt19937_64 engine(3);
+    for (int draw = 0; draw < 600; ++draw) {
+      const auto row = static_cast<std::int64_t>(draw < 4 ? draw / 2 * (kSize - 1) : engine() % kSize);
+      const auto col = static_cast<std::int64_t>(draw < 4 ? draw % 2 * (kSize - 1) : engine() % kSize);
+      ASSERT_EQ(c.bits(row, col),
+                reference::exact_dot(reference::row_values(sample.a.view(), row),
+                                     reference::row_values(sample.b.view().transposed(), col), type))
+          << name(type) << " at " << row << ", " << col;
+    }
+  }
+}
+
+// Accepted outputs, recomputed ones with an epilogue, a batch, and groups.
+std::vector<SampleSpec> exact_runtime_specs() {
+  using enum DType;
+  return {exact_spec({f32, f32}, f32, {.m = 300, .n = 520, .k = 260, .values = Values::fine_normal}),
+          exact_spec({f64, f64}, f64,
+                     {.m = 140, .n = 270, .k = 70, .values = Values::spread, .beta = 0.3, .bias = f64}),
+          exact_spec({bf16, bf16}, f32, {.m = 70, .n = 90, .k = 130, .form = Form::pointers, .products = 5}),
+          exact_spec({f16, f16}, f16, {.m = 300, .n = 70, .k = 130, .form = Form::grouped, .products = 5})};
+}
+
+// The scales and the outputs in doubt differ between replays, so nothing may be left from the one before.
+TEST_F(ExactGemmOnGpu, AGraphReplaysWithNewInputs) {
+  const support::Stream stream = support::make_stream();
+  const Context gpu = Context::cuda(stream.get());
+  for (const SampleSpec& spec : exact_runtime_specs()) {
+    std::array samples{Sample(spec), Sample(spec)};
+    samples[1].a.fill(Values::half_range, 9);
+    const std::array expected{cpu_result(samples[0], arithmetic()), cpu_result(samples[1], arithmetic())};
+    Sample current(spec);
+    PlacedSample placed(current, Device::cuda);
+    in_each_exact_way(gpu, [&] {
+      placed.reset_c();
+      const support::Graph graph = support::capture(stream.get(), [&] { placed.call_gemm(gpu); });
+      EXPECT_TRUE(same_bits(placed.read_c(), current.c)) << "capturing ran the call";
+      for (int replay = 0; replay < 6; ++replay) {
+        current.a = samples[replay % 2].a;
+        placed.reset_a();
+        placed.reset_c();
+        support::check_cuda(cudaGraphLaunch(graph.get(), stream.get()));
+        ASSERT_TRUE(same_bits(placed.read_c(), expected[replay % 2]))
+            << "replay " << replay << " of " << describe(spec);
+      }
+    });
+  }
+}
+
+TEST_F(ExactGemmOnGpu, ScratchOfAnySizeFromTheMinimumGivesTheSameBits) {
+  for (const SampleSpec& spec : exact_runtime_specs()) {
+    const Sample sample(spec);
+    const HostMatrix expected = cpu_result(sample, arithmetic());
+    PlacedSample placed(sample, Device::cuda);
+    const ScratchSize size = placed.scratch_size(context());
+    // A way that is forced may use scratch where the usual one wants none.
+    const std::size_t spare = std::max<std::size_t>(size.preferred_bytes - size.minimum_bytes, 4 << 20);
+    for (const std::size_t extra : {std::size_t{0}, spare / 64, spare / 16, spare / 3, spare}) {
+      // Misaligned, full of NaN, and between guards.
+      constexpr std::size_t kGuard = 1001;
+      const std::size_t bytes = size.minimum_bytes + extra;
+      std::vector<std::byte> memory(bytes + 2 * kGuard, std::byte{0xFF});
+      const Buffer scratch(Device::cuda, memory);
+      const Context gpu = Context::cuda(nullptr, {Scratch{scratch.data() + kGuard, bytes}});
+      in_each_exact_way(gpu, [&] {
+        EXPECT_TRUE(same_bits(placed.run(gpu), expected)) << bytes << " bytes for " << describe(spec);
+      });
+      scratch.read(memory);
+      memory.erase(memory.begin() + kGuard, memory.end() - kGuard);
+      EXPECT_EQ(std::ranges::count(memory, std::byte{0xFF}), 2 * kGuard) << bytes << " bytes";
+    }
+  }
+}
+
+}  // namespace
+}  // namespace repro::tests
