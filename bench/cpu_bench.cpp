@@ -22,8 +22,10 @@ class HostLayer {
         x_(support::Device::cpu, most_rows() * layer.k * size_of(input)),
         weights_(support::Device::cpu, layer.n * layer.k * size_of(input)),
         y_(support::Device::cpu, most_rows() * layer.n * size_of(output)) {
-    fill(x_, {input, 1});
-    fill(weights_, {input, 2});
+    // An exact call is faster on short significands.
+    const auto values = layer.mode == Mode::exact ? support::Values::fine_normal : support::Values::normal;
+    fill(x_, {input, 1, values});
+    fill(weights_, {input, 2, values});
   }
 
   [[nodiscard]] Call call(std::int64_t m) const {
@@ -31,7 +33,7 @@ class HostLayer {
             layer_.weights_k_by_n ? row_major(weights_.data(), input_, layer_.k, layer_.n)
                                   : row_major(weights_.data(), input_, layer_.n, layer_.k).transposed(),
             row_major(y_.data(), output_, m, layer_.n),
-            {.arithmetic = layer_.arithmetic, .split_k = layer_.split_k}};
+            {.mode = layer_.mode, .arithmetic = layer_.arithmetic, .split_k = layer_.split_k}};
   }
 
   [[nodiscard]] std::span<std::byte> first_row() const {

@@ -16,6 +16,7 @@ std::string Layer::name(std::int64_t m) const {
   if (products != 1) text += grouped ? fmt::format(" in {} groups", products) : fmt::format(" x{}", products);
   if (weights_k_by_n) text += " KxN";
   if (split_k != 1) text += fmt::format(" split_k={}", split_k);
+  if (mode == Mode::exact) text += " exact";
   return text;
 }
 

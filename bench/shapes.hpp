@@ -23,6 +23,7 @@ struct Layer {
   bool grouped = false;   // the M rows are dealt out to the products at random; else each has M
   int least_weights = 8;  // that calls rotate through
   std::optional<DType> weights = std::nullopt;  // if their type is not `input`
+  Mode mode = Mode::ordered;
 
   [[nodiscard]] DType weight_type() const { return weights.value_or(input); }
 

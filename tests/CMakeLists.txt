@@ -16,6 +16,7 @@ add_executable(
   dumps/binary_test.cpp
   dumps/safetensors_test.cpp
   dumps/text_test.cpp
+  gemm/cpu_exact_test.cpp
   gemm/cpu_tuning_test.cpp
   gemm/errors_test.cpp
   gemm/exact_bound_test.cpp

@@ -2,6 +2,7 @@
 
 #include "kernels/batch.hpp"
 #include "kernels/cpu/slab.hpp"
+#include "kernels/problem.hpp"
 #include "kernels/strided_matrix.hpp"
 
 namespace repro::cpu {
@@ -12,6 +13,18 @@ Line<Void> line_of(const StridedMatrix<MatrixVoid>& matrix, std::int64_t row, st
   const int size = size_of(matrix.dtype);
   return {moved_by(matrix.data, matrix.index(row, col) * size), matrix.dtype, matrix.col_stride * size,
           count};
+}
+
+// The first `rows` rows, from `k` on.
+inline Slab slab_of(const Operand& operand, int rows, std::int64_t k, int depth) {
+  const int size = size_of(operand.dtype);
+  return {static_cast<const char*>(operand.data) + k * operand.k_stride * size,
+          operand.dtype,
+          size,
+          operand.row_stride * size,
+          operand.k_stride * size,
+          rows,
+          depth};
 }
 
 }  // namespace repro::cpu

@@ -3,10 +3,10 @@
 
 #include <algorithm>
 #include <bit>
-#include <memory>
 #include <type_traits>
 
 #include "kernels/cpu/matrix_line.hpp"
+#include "kernels/cpu/thread_memory.hpp"
 #include "kernels/cpu/tiling.hpp"
 
 namespace repro::cpu {
@@ -30,13 +30,11 @@ struct WorkerMemory {
     const int rows = arith::round_up(tiling.rows(), kStripRows);
     const int cols = arith::round_up(tiling.cols(), kStripRows);
     const bool replay = is_replay(problem.family);
-    // An odd number of cache lines of f32 spreads a tile's rows over the sets of L1.
-    stride = cols + kStripRows / 2;
-    tile = static_cast<std::size_t>(replay ? rows : tiling.rows()) * stride;
+    stride = tiling.sums_stride();
+    tile = replay ? static_cast<std::size_t>(rows) * stride : tiling.sums();
     tiles = 1 + arith::tree_levels(problem.leaves.count) + (runs_in_parts(problem.family) ? 1 : 0);
-    const int block = std::min(cols * kIeeeDepth, kIeeeBlockBytes / (problem.family == Family::f64 ? 8 : 4));
     panels = replay ? (rows + cols) * arith::kPartDepth * 3 / 2
-                    : std::max(rows * kIeeePitch + block, kThinRows * kThinDepth);
+                    : tiling.ieee_panels(problem.family == Family::f64 ? 8 : 4);
   }
 
   [[nodiscard]] std::size_t size() const { return tile * tiles + panels; }
@@ -91,18 +89,8 @@ class TileWorker {
   }
 
   void advance(std::int64_t k, int depth, Real* chains) const {
-    const auto slab = [&](const Operand& operand, int rows) {
-      const int size = size_of(operand.dtype);
-      return Slab{static_cast<const char*>(operand.data) + k * operand.k_stride * size,
-                  operand.dtype,
-                  size,
-                  operand.row_stride * size,
-                  operand.k_stride * size,
-                  rows,
-                  depth};
-    };
-    const Slab a = slab(tile_.a, rows_);
-    const Slab b = slab(tile_.b, cols_);
+    const Slab a = slab_of(tile_.a, rows_, k, depth);
+    const Slab b = slab_of(tile_.b, cols_, k, depth);
     if constexpr (std::is_same_v<Sum, float>) {
       if (is_replay(tile_.family)) {
         return target_.replay(a, b, {chains, memory_.stride}, panels_,
@@ -182,17 +170,9 @@ template <class Sum>
 void run_tiles(const GemmProblem& problem, const Target& target, ThreadPool& pool) {
   const Tiling tiling(problem, pool.threads());
   const WorkerMemory memory(problem, tiling);
-  const auto threads = static_cast<std::size_t>(std::min<std::int64_t>(tiling.tiles(), pool.threads()));
-
-  // Not the aligned `new`: glibc maps fresh pages for each large one.
-  const std::size_t bytes = threads * memory.size() * sizeof(Sum);
-  std::size_t room = bytes + kCacheLine;
-  const auto allocation = std::make_unique_for_overwrite<std::byte[]>(room);
-  void* start = allocation.get();
-  std::align(kCacheLine, bytes, start, room);
+  const ThreadMemory threads(pool, tiling.tiles(), memory.size() * sizeof(Sum));
   pool.run(tiling.tiles(), [&](std::int64_t tile, int thread) {
-    TileWorker<Sum>(tiling.tile(tile), target, memory, static_cast<Sum*>(start) + thread * memory.size())
-        .run();
+    TileWorker<Sum>(tiling.tile(tile), target, memory, threads.of(thread)).run();
   });
 }
 

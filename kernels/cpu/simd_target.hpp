@@ -4,6 +4,7 @@
 #pragma once
 
 #include "kernels/cpu/simd_chains.hpp"
+#include "kernels/cpu/simd_exact.hpp"
 #include "kernels/cpu/simd_ieee.hpp"
 #include "kernels/cpu/simd_reduce.hpp"
 
@@ -21,7 +22,8 @@ consteval Target make_target(const char* name) noexcept {
           ieee_kernels<Isa, double>(),
           SimdChains<Isa>::advance,
           SimdReduce<Isa>::add_pairwise,
-          SimdReduce<Isa>::estimate};
+          SimdReduce<Isa>::estimate,
+          {SimdExact<Isa>::lay_out, SimdExact<Isa>::widen, SimdExact<Isa>::split, SimdExact<Isa>::decide}};
 }
 
 }  // namespace repro::cpu

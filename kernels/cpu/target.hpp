@@ -1,6 +1,7 @@
 // What each instruction set provides.
 #pragma once
 
+#include "kernels/cpu/exact_kernels.hpp"
 #include "kernels/cpu/slab.hpp"
 #include "kernels/reduce_problem.hpp"
 
@@ -42,6 +43,7 @@ struct Target {
   // The root of the ordered tree, widened.
   double (*add_pairwise)(const Run& run);
   arith::Enclosure (*estimate)(const Run& run, Precision precision);
+  ExactKernels exact;
 
   template <class Real>
   [[nodiscard]] const IeeeKernels<Real>& ieee() const {

@@ -24,7 +24,7 @@ bool is_better_swapped(std::int64_t rows, std::int64_t cols, const StridedMatrix
 
 }  // namespace
 
-Tiling::Tiling(const GemmProblem& problem, int threads) : problem_(problem) {
+Tiling::Tiling(const GemmProblem& problem, int threads, int max_side) : problem_(problem) {
   std::int64_t rows = problem.out.rows;
   std::int64_t cols = problem.out.cols;
   std::int64_t products = problem.products;
@@ -45,12 +45,20 @@ Tiling::Tiling(const GemmProblem& problem, int threads) : problem_(problem) {
       std::swap(group.window.rows, group.window.cols);
     }
   }
-  choose_sides(rows, cols, products, threads);
+  choose_sides(rows, cols, products, threads, max_side);
   if (groups_.empty()) tiles_ = products * tiles_in({0, 1, 0, rows, 0, cols});
   for (Group& group : groups_) {
     group.first_tile = tiles_;
     tiles_ += tiles_in(group.window);
   }
+}
+
+// An odd number of cache lines of f32 spreads a tile's rows over the sets of L1.
+int Tiling::sums_stride() const { return arith::round_up(cols_, kStripRows) + kStripRows / 2; }
+
+int Tiling::ieee_panels(int sum_bytes) const {
+  const int block = std::min(arith::round_up(cols_, kStripRows) * kIeeeDepth, kIeeeBlockBytes / sum_bytes);
+  return std::max(arith::round_up(rows_, kStripRows) * kIeeePitch + block, kThinRows * kThinDepth);
 }
 
 void Tiling::find_groups() {
@@ -64,7 +72,8 @@ void Tiling::find_groups() {
 }
 
 // Large tiles spread the cost of packing, and small ones keep every thread busy.
-void Tiling::choose_sides(std::int64_t rows, std::int64_t cols, std::int64_t products, int threads) {
+void Tiling::choose_sides(std::int64_t rows, std::int64_t cols, std::int64_t products, int threads,
+                          std::int64_t limit) {
   const bool replay = is_replay(problem_.family);
   const auto cost_per_k = [&](std::int64_t tile_rows, std::int64_t tile_cols) {
     return static_cast<double>(tile_rows) * static_cast<double>(tile_cols) *
@@ -78,8 +87,8 @@ void Tiling::choose_sides(std::int64_t rows, std::int64_t cols, std::int64_t pro
   // Sums that L2 cannot hold pay off only in long chains.
   const bool short_chains =
       replay || problem_.family == Family::int8 || problem_.leaves.length <= 2 * kIeeeDepth;
-  const std::int64_t max_side = short_chains ? 256 : 1024;
-  const std::int64_t max_cols = rows <= kThinRows && !replay ? 4096 : max_side;
+  const std::int64_t max_side = std::min<std::int64_t>(short_chains ? 256 : 1024, limit);
+  const std::int64_t max_cols = rows <= kThinRows && !replay ? std::min<std::int64_t>(4096, limit) : max_side;
   const std::int64_t row_unit = replay ? kStripRows : 12;  // a multiple of each target's tile
   const std::int64_t least_down = arith::ceil_div(rows, max_side);
   const std::int64_t least_across = arith::ceil_div(cols, max_cols);
@@ -89,7 +98,8 @@ void Tiling::choose_sides(std::int64_t rows, std::int64_t cols, std::int64_t pro
   double least_time = std::numeric_limits<double>::infinity();
   for (std::int64_t down = least_down; down * least_across <= most_tiles; ++down) {
     for (std::int64_t across = least_across; down * across <= most_tiles; ++across) {
-      const std::int64_t tile_rows = std::min(rows, arith::round_up(arith::ceil_div(rows, down), row_unit));
+      const std::int64_t tile_rows =
+          std::min({rows, limit, arith::round_up(arith::ceil_div(rows, down), row_unit)});
       const std::int64_t tile_cols =
           std::min(cols, arith::round_up<std::int64_t>(arith::ceil_div(cols, across), kStripRows));
       const std::int64_t tiles =

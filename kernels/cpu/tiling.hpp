@@ -1,6 +1,7 @@
 // How a GEMM's outputs are divided into tasks for threads.
 #pragma once
 
+#include <climits>
 #include <vector>
 
 #include "kernels/problem.hpp"
@@ -11,11 +12,18 @@ constexpr bool is_replay(Family family) { return family <= Family::fp8; }
 
 class Tiling {
  public:
-  Tiling(const GemmProblem& problem, int threads);
+  // `max_side` is a multiple of kStripRows.
+  Tiling(const GemmProblem& problem, int threads, int max_side = INT_MAX);
 
   // Of the largest tile.
   [[nodiscard]] int rows() const { return rows_; }
   [[nodiscard]] int cols() const { return cols_; }
+
+  // The memory for such a tile, counted in sums: a row of them, all of them, and the panels of an ieee
+  // kernel.
+  [[nodiscard]] int sums_stride() const;
+  [[nodiscard]] std::size_t sums() const { return static_cast<std::size_t>(rows_) * sums_stride(); }
+  [[nodiscard]] int ieee_panels(int sum_bytes) const;
 
   [[nodiscard]] std::int64_t tiles() const { return tiles_; }
   // As a problem of one product.
@@ -28,7 +36,8 @@ class Tiling {
   };
 
   void find_groups();
-  void choose_sides(std::int64_t rows, std::int64_t cols, std::int64_t products, int threads);
+  void choose_sides(std::int64_t rows, std::int64_t cols, std::int64_t products, int threads,
+                    std::int64_t limit);
   [[nodiscard]] std::int64_t tiles_in(const Window& window) const;
 
   GemmProblem problem_;        // swapped, if that is faster

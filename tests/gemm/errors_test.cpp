@@ -233,11 +233,29 @@ TEST_P(GemmErrors, ForOptions) {
     expect_refusal("split_k is " + std::to_string(split_k),
                    [&](Call& call) { call.options.split_k = split_k; });
   }
-  expect_refusal(
-      "exact mode is not offered", [](Call& call) { call.options.mode = Mode::exact; }, Status::unsupported);
   expect_refusal("no mode 9", [](Call& call) { call.options.mode = std::bit_cast<Mode>(std::uint8_t{9}); });
   expect_refusal("no arithmetic 9",
                  [](Call& call) { call.options.arithmetic = std::bit_cast<Arithmetic>(std::uint8_t{9}); });
+}
+
+TEST_P(GemmErrors, InExactMode) {
+  const SampleSpec spec{.bias = DType::f32, .form = Form::strided, .products = 2, .mode = Mode::exact};
+  expect_refusal(spec, "a is bf16 but b is f16", [](Batches& call) { call.b.first.dtype = DType::f16; });
+  expect_refusal(spec, "c is i32 but must be f64, f32, bf16 or f16",
+                 [](Batches& call) { call.c.first.dtype = DType::i32; });
+  expect_refusal(spec, "the bias is e4m3 but must be",
+                 [](Batches& call) { call.options.bias->dtype = DType::e4m3; });
+  expect_refusal(spec, "split_k is 3", [](Batches& call) { call.options.split_k = 3; });
+  expect_refusal(
+      spec, "exact mode takes no scales", [](Batches& call) { call.options.scale_b.emplace(); },
+      Status::unsupported);
+  expect_refusal(
+      spec, "not offered for an i32 c",
+      [](Batches& call) {
+        call.a.first.dtype = call.b.first.dtype = DType::i8;
+        call.c.first.dtype = DType::i32;
+      },
+      Status::unsupported);
 }
 
 TEST_P(GemmErrors, ForPointers) {
