@@ -17,6 +17,7 @@ std::string Layer::name(std::int64_t m) const {
   if (data != Data::normal) text += data == Data::outliers ? " outliers" : " cancelling";
   if (weights_k_by_n) text += " KxN";
   if (split_k != 1) text += fmt::format(" split_k={}", split_k);
+  if (mode == Mode::exact) text += " exact";
   return text;
 }
 

@@ -40,14 +40,15 @@ struct BatchLayout {
 
 // In a grouped GEMM, each product has its own range of the rows of one a and one c.
 struct Groups {
-  const std::int32_t* ends = nullptr;
+  const std::int32_t* ends = nullptr;  // may be null in a query of the scratch's size
   std::int64_t stride = 0;
+  bool are_given = false;
   // Not zero in a window of the call's problem.
   std::int64_t first_group = 0;
   std::int64_t first_row = 0;
   bool of_cols = false;  // the problem is swapped
 
-  [[nodiscard]] REPRO_HOST_DEVICE bool exist() const { return ends != nullptr; }
+  [[nodiscard]] REPRO_HOST_DEVICE bool exist() const { return are_given; }
 
   // Whatever `ends` holds, the groups stay in order and within the `rows`.
   [[nodiscard]] REPRO_HOST_DEVICE std::int64_t end_of(std::int64_t group, std::int64_t begin,
@@ -56,7 +57,12 @@ struct Groups {
     return end < begin ? begin : end > rows ? rows : end;
   }
   [[nodiscard]] REPRO_HOST_DEVICE std::int64_t first_begin(std::int64_t rows) const {
-    return first_group == 0 ? 0 : end_of(-1, 0, rows);
+    std::int64_t begin = 0;
+#ifdef __CUDA_ARCH__
+#pragma unroll 1
+#endif
+    for (std::int64_t group = -first_group; group < 0; ++group) begin = end_of(group, begin, rows);
+    return begin;
   }
 };
 

@@ -27,8 +27,8 @@ void gemm(const Context& context, const ConstMatrixView& a, const ConstMatrixVie
 /// One product for each matrix of c. The counts of a and b must divide c's: with fewer, each matrix serves
 /// that many products in a row, as a key head serves its query heads.
 ///
-/// A GPU cannot check what an array of pointers holds. Each must be aligned to its element, and no matrix of
-/// c may overlap another or an input.
+/// A GPU cannot check what an array of pointers holds. Each must point to a matrix, aligned to its element,
+/// and no matrix of c may overlap another or an input.
 void gemm(const Context& context, const ConstMatrixBatch& a, const ConstMatrixBatch& b, const MatrixBatch& c,
           const GemmOptions& options = {});
 
@@ -62,8 +62,9 @@ struct ScratchSize {
 };
 
 /// The scratch that `gemm` wants for these arguments. A CPU wants none. A GPU wants some in exact mode, for
-/// `split_k` above 1, and to pack 8-bit or tf32 operands whose lines are not contiguous and 16-byte aligned.
-/// The views' `data` may be null, which counts as aligned.
+/// `split_k` above 1, and to pack 8-bit or tf32 operands that come by pointers, or whose lines are not
+/// contiguous and 16-byte aligned. The views' `data` may be null, which counts as aligned; `pointers` may
+/// not.
 ScratchSize gemm_scratch_size(const Context& context, const ConstMatrixView& a, const ConstMatrixView& b,
                               const ConstMatrixView& c, const GemmOptions& options = {});
 ScratchSize gemm_scratch_size(const Context& context, const ConstMatrixBatch& a, const ConstMatrixBatch& b,

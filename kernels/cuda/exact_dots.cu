@@ -110,9 +110,7 @@ cudaError_t prepare_exact_dots() { return load_kernels({dots_kernel(DType::f32),
 cudaError_t launch_exact_dots(const GemmProblem& problem, const Doubts& doubts, std::uint64_t* recomputed,
                               int sms, const Queue& queue) {
   constexpr std::int64_t kBlocksPerSm = 64;
-  DotParams params{problem, doubts, recomputed};
-  // With no k, not even their arrays of pointers are read.
-  if (problem.k == 0) params.problem.a.batch = params.problem.b.batch = {};
+  const DotParams params{problem, doubts, recomputed};
   const std::int64_t blocks = std::min(output_lines(problem) * problem.out.cols, kBlocksPerSm * sms);
   return launch_kernel(dots_kernel(problem.a.dtype), &params, {static_cast<int>(blocks), 32}, queue);
 }

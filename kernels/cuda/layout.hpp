@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "kernels/problem.hpp"
+#include "kernels/cuda/tiles.hpp"
 
 namespace repro::cuda {
 
@@ -44,7 +44,7 @@ inline Layout layout_of(const GemmProblem& problem, const Operand& operand) {
 
 // Tensor cores transpose only 16-bit elements, so their other inputs must be k-major.
 inline bool needs_packing(const GemmProblem& problem, const Operand& operand) {
-  const bool transposes = problem.family == Family::half || problem.family >= Family::f32;
+  const bool transposes = problem.family == Family::half || is_ieee(problem.family);
   return !transposes && layout_of(problem, operand) != Layout::k_major;
 }
 

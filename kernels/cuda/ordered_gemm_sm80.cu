@@ -169,8 +169,8 @@ const void* portable_kernel_at(DType input) {
     return reinterpret_cast<const void*>(input == DType::bf16 ? ordered_gemm_sm80<DType::bf16, kIndex>
                                                               : ordered_gemm_sm80<DType::f16, kIndex>);
   } else {
-    return reinterpret_cast<const void*>(ordered_gemm_sm80 < kFamily == Family::int8 ? DType::i8 : DType::f32,
-                                         kIndex >);
+    constexpr DType kInput = kFamily == Family::int8 ? DType::i8 : DType::f32;
+    return reinterpret_cast<const void*>(ordered_gemm_sm80<kInput, kIndex>);
   }
 }
 

@@ -151,8 +151,8 @@ __global__ void __launch_bounds__(kWgmmaTileAt<kIndex>.threads(), kWgmmaTileAt<k
   // The shuffle tells the compiler that this is the same in every lane.
   const int warp = __shfl_sync(~0U, static_cast<int>(threadIdx.x / 32), 0);
 
-  const int operand =
-      warp - kTile.warps();  // that this warp loads, if it is 0 or 1; 2 and 3 stand for their scales
+  // That this warp loads, if it is 0 or 1. 2 and 3 stand for their scales.
+  const int operand = warp - kTile.warps();
 
   if (operand < 0) {
     if (ptx::elect_one()) pipeline.init_barriers(warp, place.size, block_scales);

@@ -109,6 +109,7 @@ __device__ __forceinline__ void store_bulk_turned(float (&sums)[kBlocks * kWidth
   for (int first = 0; first < kBlocks * kBoxesAcross; first += kRoundBoxes) {
     const int offset = first * kBoxBytes & (staging.round_bytes - 1);
     if (offset == 0) wait_for_staging();
+    __syncwarp();
     const int boxes = min(kRoundBoxes, kBlocks * kBoxesAcross - first);
 #pragma unroll
     for (int i = 0; i < boxes; ++i) {

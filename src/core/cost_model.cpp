@@ -55,7 +55,7 @@ class Estimate {
 
   [[nodiscard]] double wgmma() const {
     const WgmmaTile& tile = cuda::kWgmmaTiles[plan_.tile];
-    const double stages = std::ceil(steps_ / (4 * tile.slabs));
+    const double stages = std::ceil(steps_ / (cuda::kSlabSteps * tile.slabs));
     const double stage_bytes = (rows_ + width_) * cuda::kSlabLineBytes * tile.slabs;
     const Loads loads = both_operands(stages);
     const double store = store_tile(tile.max_rows());
@@ -109,7 +109,7 @@ class Estimate {
     const auto rows = static_cast<double>(std::min<std::int64_t>(all_rows, tile_rows));
     const int line_length = k_major ? 64 : cuda::chunk_of(tile_rows);  // in pairs of bytes
     const double boxes = k_major ? 1 : std::ceil(rows / line_length);
-    const double bytes = 32 * steps_ * rows;
+    const double bytes = cuda::kStepBytes * steps_ * rows;
     const double extra_lines = 64.0 / line_length - 1;
     // Whether a dense operand's lines cross those of L2.
     const double straddles =
@@ -135,7 +135,8 @@ class Estimate {
   [[nodiscard]] double multiplying(const WgmmaTile& tile, double stages, double store) const {
     const double products = steps_ * step_cycles(tile) * costs_.tensor_cycle;
     const double pauses = (tile.warpgroups == 1 ? stages * costs_.stage_of_one_warpgroup : 0) +
-                          adding_parts(tile, stages) + ragged_steps(4 * tile.slabs) * costs_.ragged_step +
+                          adding_parts(tile, stages) +
+                          ragged_steps(cuda::kSlabSteps * tile.slabs) * costs_.ragged_step +
                           tree(tile.max_rows(), tile.register_levels);
     const double unstaged_bytes =
         std::max(shape_.output_bytes * rows_ * width_ - tile.warps() * plan_.staging_bytes, 0.0);
@@ -288,8 +289,9 @@ double least_ns_with_tile(const GemmShape& shape, const Gpu& gpu, const GemmPlan
   const GemmShape turned = plan.swap ? shape.swapped() : shape;
   const auto tiles = static_cast<double>(count_tiles(turned, plan));
   const auto steps = static_cast<double>(shape.steps(shape.k));
-  const auto step_bytes = static_cast<double>(
-      32 * (std::min<std::int64_t>(plan.rows, turned.m) + std::min<std::int64_t>(plan.width, turned.n)));
+  const auto step_bytes =
+      static_cast<double>(cuda::kStepBytes * (std::min<std::int64_t>(plan.rows, turned.m) +
+                                              std::min<std::int64_t>(plan.width, turned.n)));
   // Parts can share a tile's steps out evenly.
   const double rounds = shape.leaves.count == 1 ? std::ceil(tiles / gpu.sms) : tiles / gpu.sms;
   const double one_sm = rounds * steps *

@@ -39,9 +39,15 @@ Footprint::Footprint(const ConstMatrixView& view, std::int64_t count, std::int64
   runs_ = 1;
   for (const Axis& each : nearest_first(view, count, batch_stride)) {
     begin_ += std::min<std::int64_t>(each.stride, 0) * (each.count - 1) * element_bytes;
-    run_bytes_ += (runs_ - 1) * pitch_;
-    runs_ = 1;
     const std::int64_t step_bytes = std::abs(each.stride) * element_bytes;
+    if (runs_ > 1 && slices_ == 1 && step_bytes > slice_bytes()) {
+      slice_pitch_ = step_bytes;
+      slices_ = each.count;
+      continue;
+    }
+    // What lies within a step merges into one run.
+    run_bytes_ = end() - begin_;
+    runs_ = slices_ = 1;
     if (step_bytes > run_bytes_) {
       pitch_ = step_bytes;
       runs_ = each.count;
@@ -57,19 +63,26 @@ Footprint::Footprint(const void* data, std::size_t bytes)
       runs_(bytes > 0 ? 1 : 0) {}
 
 bool Footprint::meets(std::int64_t begin, std::int64_t end) const {
-  const std::int64_t past_first_run = begin - (begin_ + run_bytes_);
-  const std::int64_t next_run = past_first_run < 0 ? 0 : past_first_run / pitch_ + 1;
-  return next_run < runs_ && begin_ + next_run * pitch_ < end;
+  // The first of some evenly spaced pieces that ends after `begin`.
+  const auto next = [begin](std::int64_t first_end, std::int64_t pitch) {
+    return begin < first_end ? 0 : (begin - first_end) / pitch + 1;
+  };
+  const std::int64_t slice = next(begin_ + slice_bytes(), slice_pitch_);
+  if (slice >= slices_) return false;
+  const std::int64_t start = begin_ + slice * slice_pitch_;
+  return start + next(start + run_bytes_, pitch_) * pitch_ < end;
 }
 
 bool Footprint::overlaps(const Footprint& other) const {
   if (runs_ == 0 || other.runs_ == 0 || end() <= other.begin_ || other.end() <= begin_) return false;
-  const bool fewer = runs_ <= other.runs_;
+  const bool fewer = runs_ * slices_ <= other.runs_ * other.slices_;
   const Footprint& walked = fewer ? *this : other;
   const Footprint& tested = fewer ? other : *this;
-  for (std::int64_t run = 0; run < walked.runs_; ++run) {
-    const std::int64_t begin = walked.begin_ + run * walked.pitch_;
-    if (tested.meets(begin, begin + walked.run_bytes_)) return true;
+  for (std::int64_t slice = 0; slice < walked.slices_; ++slice) {
+    for (std::int64_t run = 0; run < walked.runs_; ++run) {
+      const std::int64_t begin = walked.begin_ + slice * walked.slice_pitch_ + run * walked.pitch_;
+      if (tested.meets(begin, begin + walked.run_bytes_)) return true;
+    }
   }
   return false;
 }

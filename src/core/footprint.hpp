@@ -8,8 +8,8 @@
 
 namespace repro::core {
 
-// Evenly spaced runs of bytes, one for each step of the greatest stride. Column ranges of one buffer are told
-// apart; elements that interleave within a run count as overlapping.
+// Runs of bytes, evenly spaced in each of some evenly spaced slices. Column ranges of one buffer are told
+// apart; elements that interleave within a row or column count as overlapping.
 class Footprint {
  public:
   // The view must have passed validation's limits.
@@ -19,13 +19,16 @@ class Footprint {
   [[nodiscard]] bool overlaps(const Footprint& other) const;
 
  private:
-  [[nodiscard]] std::int64_t end() const { return begin_ + (runs_ - 1) * pitch_ + run_bytes_; }
+  [[nodiscard]] std::int64_t slice_bytes() const { return (runs_ - 1) * pitch_ + run_bytes_; }
+  [[nodiscard]] std::int64_t end() const { return begin_ + (slices_ - 1) * slice_pitch_ + slice_bytes(); }
   [[nodiscard]] bool meets(std::int64_t begin, std::int64_t end) const;
 
   std::int64_t begin_ = 0;
   std::int64_t run_bytes_ = 0;
   std::int64_t pitch_ = 1;
   std::int64_t runs_ = 0;
+  std::int64_t slice_pitch_ = 1;
+  std::int64_t slices_ = 1;
 };
 
 // Whether two of the view's elements share an address.

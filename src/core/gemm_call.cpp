@@ -83,7 +83,7 @@ GemmCall::GemmCall(const GemmArguments& arguments, const GemmOptions& options, A
   const DType b = arguments.b.first.dtype;
   const DType c = arguments.c.first.dtype;
   if (options.mode == Mode::ordered) {
-    problem_.arithmetic = options.arithmetic.value_or(default_arithmetic(a, b, tensor_cores));
+    problem_.arithmetic = options.arithmetic ? *options.arithmetic : default_arithmetic(a, b, tensor_cores);
     problem_.family = family_of(a, b, c, problem_.arithmetic, options);
   } else {
     check_exact_types(a, b, c, options);
@@ -113,7 +113,10 @@ GemmCall::GemmCall(const GemmArguments& arguments, const GemmOptions& options, A
   } else if (!is_empty()) {
     problem_.k = arguments.a.first.cols;
   }
-  if (problem_.k == 0) inputs_[kA] = inputs_[kB] = {};
+  if (problem_.k == 0) {
+    inputs_[kA] = inputs_[kB] = {};
+    problem_.a.batch = problem_.b.batch = {};
+  }
   const std::int64_t split_k = problem_.family == Family::int8 || mode_ == Mode::exact ? 1 : options.split_k;
   problem_.leaves = arith::cut_leaves(problem_.k, split_k, std::min(size_of(a), size_of(b)));
 }
@@ -128,7 +131,7 @@ void GemmCall::take_products() {
       kChecks.refuse("group_ends has ", ends->size, " values but b has ", b.count, " matrices");
     }
     problem_.products = b.count;
-    problem_.groups = {static_cast<const std::int32_t*>(ends->data), ends->stride};
+    problem_.groups = {static_cast<const std::int32_t*>(ends->data), ends->stride, true};
     return;
   }
   problem_.products = c.count;

@@ -20,12 +20,12 @@ Packing::Packing(const GemmProblem& problem)
 
 std::size_t Packing::share_for_plan(std::size_t scratch_bytes) const {
   if (!is_needed()) return scratch_bytes;
-  const std::size_t spare = scratch_bytes - std::min(scratch_bytes, bytes_for(1, 1, 1));
+  const std::size_t spare = scratch_bytes - std::min(scratch_bytes, least_bytes());
   return spare / 2 / kScratchAlignment * kScratchAlignment;
 }
 
 std::size_t Packing::least_scratch_beside(std::size_t plan_bytes) const {
-  return is_needed() ? after_plan(plan_bytes) + bytes_for(1, 1, 1) : plan_bytes;
+  return is_needed() ? after_plan(plan_bytes) + least_bytes() : plan_bytes;
 }
 
 std::size_t Packing::best_scratch_beside(std::size_t plan_bytes) const {
@@ -36,6 +36,13 @@ std::size_t Packing::best_scratch_beside(std::size_t plan_bytes) const {
 std::size_t Packing::bytes_for(std::int64_t products, std::int64_t rows, std::int64_t cols) const {
   return line_bytes_ * ((of_a_ ? matrices_for(problem_.a, products) * rows : 0) +
                         (of_b_ ? matrices_for(problem_.b, products) * cols : 0));
+}
+
+// Smaller panels would mean millions of launches.
+std::size_t Packing::least_bytes() const {
+  constexpr std::int64_t kLongPanelBytes = 8 << 20;
+  const std::int64_t lines = std::clamp<std::int64_t>(kLongPanelBytes / line_bytes_, 1, 128);
+  return bytes_for(1, std::min(problem_.out.rows, lines), std::min(problem_.out.cols, lines));
 }
 
 void Packing::for_each_window(const Scratch& scratch, std::size_t plan_bytes,

@@ -34,6 +34,7 @@ class Packing {
 
  private:
   [[nodiscard]] std::size_t bytes_for(std::int64_t products, std::int64_t rows, std::int64_t cols) const;
+  [[nodiscard]] std::size_t least_bytes() const;
 
   const GemmProblem& problem_;
   bool of_a_;

@@ -57,8 +57,8 @@ cuda::GemmPlan choose_plan(const GemmShape& shape, const Gpu& gpu, std::size_t s
   // By reference, so that std::function does not allocate.
   for_each_candidate(shape, gpu, kernel_for(shape, gpu), std::ref(weigh), std::ref(could_win));
   if (best.blocks == 0) {
-    fail(Status::unsupported, "gemm: c is ", shape.m, "x", shape.n,
-         ", which makes more than 2^31 tiles on a GPU");
+    fail(Status::unsupported, "gemm: c is ", shape.m, "x", shape.n, " and K is ", shape.k,
+         ", but a GPU takes at most 2^31 tiles, and with 8-bit floats sizes below 2^31");
   }
   return best;
 }

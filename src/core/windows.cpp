@@ -50,12 +50,16 @@ bool HeldRows::move_to(const Operand& operand, std::int64_t product, std::int64_
 void for_each_window(const GemmProblem& problem, const Window& size,
                      const std::function<void(const Window&)>& visit) {
   const Output& out = problem.out;
-  for (std::int64_t product = 0; product < problem.products; product += size.products) {
-    for (std::int64_t row = 0; row < out.rows; row += size.rows) {
-      for (std::int64_t col = 0; col < out.cols; col += size.cols) {
-        visit({product, std::min(size.products, problem.products - product), row,
-               std::min(size.rows, out.rows - row), col, std::min(size.cols, out.cols - col)});
-      }
+  const std::int64_t stacks = arith::ceil_div(problem.products, size.products);
+  const std::int64_t bands = arith::ceil_div(out.rows, size.rows);
+  // Rows of a that all products share are then copied once.
+  const bool by_bands = !has_many_matrices(problem.a);
+  for (std::int64_t i = 0; i < stacks * bands; ++i) {
+    const std::int64_t product = (by_bands ? i % stacks : i / bands) * size.products;
+    const std::int64_t row = (by_bands ? i / stacks : i % bands) * size.rows;
+    for (std::int64_t col = 0; col < out.cols; col += size.cols) {
+      visit({product, std::min(size.products, problem.products - product), row,
+             std::min(size.rows, out.rows - row), col, std::min(size.cols, out.cols - col)});
     }
   }
 }

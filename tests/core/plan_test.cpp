@@ -215,7 +215,7 @@ TEST(Schedule, GivesEachRowToItsGroupWhateverTheEndsHold) {
   problem.out.rows = 60;
   problem.out.cols = 7;
   problem.products = ends.size();
-  problem.groups = {ends.data(), 1};
+  problem.groups = {ends.data(), 1, true};
   for (const bool swap : {false, true}) {
     for (const std::uint32_t blocks : {1, 3, 200}) {
       const std::vector<int> counts =

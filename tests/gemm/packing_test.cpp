@@ -32,7 +32,7 @@ TEST(Packing, GivesTheSameBitsInAnyScratchFromTheLeast) {
   cpu::ThreadPool pool(1);
   int cut_calls = 0;
   for (std::uint64_t seed = 0; seed < 400; ++seed) {
-    const Sample sample(random_spec(seed, 40));
+    const Sample sample(random_spec(seed, seed % 4 == 0 ? 300 : 40));
     PlacedSample placed(sample, Device::cpu);
     const core::GemmCall call = placed.with_arguments([&](const auto&... views) {
       return core::GemmCall({views...}, placed.options(), Arithmetic::hopper);
@@ -64,6 +64,60 @@ TEST(Packing, GivesTheSameBitsInAnyScratchFromTheLeast) {
     }
   }
   EXPECT_GT(cut_calls, 50);
+}
+
+TEST(Packing, CopiesSharedRowsOnceAndKeepsGroupsInOrder) {
+  Sample sample({.m = 600,
+                 .n = 20,
+                 .k = 40,
+                 .input = DType::i8,
+                 .a = Storage::columns,
+                 .b = Storage::rows,
+                 .form = Form::grouped,
+                 .products = 3});
+  const std::array ends{400, 20, 450};
+  for (int group = 0; group < 3; ++group) sample.group_ends.set_bits(0, group, ends.at(group));
+  const PlacedSample placed(sample, Device::cpu);
+  const core::GemmCall call({placed.a(), placed.b_batch(), placed.c(), *placed.group_ends()}, {},
+                            Arithmetic::hopper);
+  const core::Packing packing(call.problem());
+  std::vector<Float8E4M3> scratch(packing.least_scratch_beside(0));
+  std::int64_t rows_of_a = 0;
+  std::array<std::int64_t, 3> group_rows{};
+  packing.for_each_window(
+      {scratch.data(), scratch.size()}, 0,
+      [&](const core::Packing::Copy& copy) {
+        rows_of_a += copy.target.data == scratch.data() ? copy.rows : 0;
+      },
+      [&](const GemmProblem& part) {
+        const std::int64_t begin = part.groups.first_begin(part.out.rows);
+        group_rows.at(part.groups.first_group) += part.groups.end_of(0, begin, part.out.rows) - begin;
+      });
+  EXPECT_EQ(rows_of_a, 600);
+  EXPECT_THAT(group_rows, ::testing::ElementsAre(400, 0, 50));
+}
+
+TEST(GroupedCalls, HaveTheSameShapeWithNullPointers) {
+  const Sample sample({.m = 8, .n = 20, .k = 40, .form = Form::grouped, .products = 3});
+  const PlacedSample placed(sample, Device::cpu);
+  const auto shape_with = [&](const ConstVectorView& ends) {
+    return core::shape_of(
+        core::GemmCall({placed.a(), placed.b_batch(), placed.c(), ends}, {}, Arithmetic::hopper).problem());
+  };
+  EXPECT_TRUE(shape_with({nullptr, DType::i32, 3}) == shape_with(*placed.group_ends()));
+}
+
+TEST(BatchedCalls, ReadNoPointersWhenAlphaIsZeroAndTakeColumnRangesOfOneBuffer) {
+  const Context cpu = Context::cpu({.threads = 1});
+  std::vector<float> memory(128, 1);
+  const MatrixBatch left = strided_batch(row_major(memory.data(), 4, 4, 8), 2, 64);
+  const MatrixBatch right = strided_batch(row_major(memory.data() + 4, 4, 4, 8), 2, 64);
+  gemm(cpu, left, left, right);
+  EXPECT_EQ(std::ranges::count(memory, 4.0F), 32);
+  const void* const* none = nullptr;
+  const ConstMatrixBatch unreadable{2, left.first, 0, std::bit_cast<decltype(none)>(std::uintptr_t{8})};
+  gemm(cpu, unreadable, unreadable, right, {.alpha = 0});
+  EXPECT_EQ(std::ranges::count(memory, 0.0F), 32);
 }
 
 }  // namespace

@@ -11,7 +11,8 @@ __device__ __forceinline__ SharedAddress shared_address(const void* pointer) {
   return static_cast<SharedAddress>(__cvta_generic_to_shared(pointer));
 }
 
-// Returns once the stream's earlier kernel has finished. No global read or write may come before it.
+// Returns once the stream's earlier kernel has finished. Only a prefetch into L2 may touch global memory
+// before it.
 __device__ __forceinline__ void wait_for_earlier_grid() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
