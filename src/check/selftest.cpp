@@ -39,6 +39,16 @@ bool check_golden(Device device, const Context& context, Arithmetic arithmetic) 
   return report(fmt::format("golden results of the {} arithmetic", name(arithmetic)), cases, failures);
 }
 
+bool check_golden_exact(Device device, const Context& context) {
+  std::vector<std::string> failures;
+  for (const support::GoldenExactCase& golden : support::golden_exact_cases()) {
+    if (fingerprint_on(device, context, Sample(golden.spec)) != golden.fingerprint) {
+      failures.push_back(describe(golden.spec));
+    }
+  }
+  return report("golden results of exact GEMM", support::golden_exact_cases().size(), failures);
+}
+
 bool check_golden_combines(Device device, const Context& context) {
   std::vector<std::string> failures;
   for (const support::GoldenCombine& golden : support::golden_combines()) {
@@ -74,6 +84,7 @@ bool check_all_golden(Device device, const Context& context) {
   }
   passed &= check_golden(device, context, Arithmetic::ieee);
   passed &= check_golden(device, context, Arithmetic::integer);
+  passed &= check_golden_exact(device, context);
   passed &= check_golden_combines(device, context);
   passed &= check_golden_reductions(device, context);
   return passed;
@@ -106,8 +117,10 @@ bool check_batch_sizes(const Context& gpu, const Context& cpu, const support::Sa
     failed.m = m;
     failures.push_back(describe(failed));
   }
+  const std::string_view method =
+      spec.mode == Mode::exact ? name(spec.mode) : name(sample.spec.arithmetic.value_or(Arithmetic::hopper));
   return report(fmt::format("batch sizes, from 1 to {}, give the CPU's bits for {} ({})", spec.m,
-                            name(spec.input), name(sample.spec.arithmetic.value_or(Arithmetic::hopper))),
+                            name(spec.input), method),
                 batch_sizes.size(), failures);
 }
 
@@ -126,7 +139,8 @@ bool check_layers(const Context& gpu, const Context& cpu) {
             .scale_b = Scaling::block_128x128},
            {1536, 1536, 384, i8, i32},
            {1536, 1536, 128, f32, f32, kFine},
-           {1536, 1536, 128, f64, f64}}) {
+           {1536, 1536, 128, f64, f64},
+           {.m = 1024, .n = 1024, .k = 512, .input = f32, .values = kFine, .mode = Mode::exact}}) {
     if (offers(gpu, spec))
       passed &= check_batch_sizes(gpu, cpu, spec);
     else

@@ -121,6 +121,40 @@ std::span<const GoldenCase> golden_cases() {
   return kCases;
 }
 
+std::span<const GoldenExactCase> golden_exact_cases() {
+  using enum DType;
+  using enum Storage;
+  using enum Values;
+  constexpr auto kExact = [](SampleSpec spec) {
+    spec.mode = Mode::exact;
+    return spec;
+  };
+  // clang-format off
+  static constexpr std::array kCases = std::to_array<GoldenExactCase>({
+      {kExact({136, 130, 200, f32, f32, fine_normal}), 0x78cd44769b19c2b8},
+      {kExact({70, 130, 200, f64, f64}), 0x36d42e17555c8e96},
+      {kExact({130, 70, 200, bf16, bf16}), 0x4cd81b249ac7f8a1},
+      {kExact({17, 130, 300, f16, f32}), 0x8f0c5ed2a9f47e0c},
+      {kExact({1, 70, 1500, f32, f64, spread}), 0x58b0c5e366d3f216},
+      {kExact({2, 3, 140'001, bf16, f32, near_two}), 0x6fa063b8a9ef0542},
+      {kExact({33, 40, 45, f64, f64, half_range}), 0x98e21ab130d17bf8},
+      {kExact({33, 40, 45, f64, f64, tiny}), 0xcdf5be84240e655a},
+      {kExact({33, 40, 45, f32, f32, huge}), 0x728d91870cfe568b},
+      {kExact({33, 40, 45, f16, f16, special}), 0x694839667b4e6b44},
+      {kExact({33, 40, 70, bf16, f32, sparse, 1, -1}), 0xc66a8af83be2700b},
+      {kExact({33, 40, 70, f64, bf16, full_precision, 1, 0.3, -1.7, f32, columns, rows}), 0x7455f3c3cd6e21ce},
+      {kExact({33, 40, 70, f32, f32, half_range, 1, 1e-3, 1, f64, strided, reversed, columns}), 0x3ff2209fb4690325},
+      {kExact({.m = 20, .n = 40, .k = 130, .input = f32, .values = fine_normal, .input_b = bf16}), 0x8522751cd53c0a97},
+      {kExact({.m = 20, .n = 40, .k = 300, .input = e4m3, .values = spread, .input_b = e5m2}), 0x9293030c5ea34efa},
+      {kExact({.m = 20, .n = 40, .k = 300, .input = i8, .alpha = 0.3, .bias = f16}), 0x74f79048ddd75808},
+      {kExact({.m = 9, .n = 40, .k = 70, .input = f64, .output = f64, .form = Form::mixed, .products = 4,
+               .repeat_a = 2}), 0x8be8acaf9b5ff2c6},
+      {kExact({.m = 100, .n = 40, .k = 70, .bias = bf16, .form = Form::grouped, .products = 5}), 0xc41d6a0df94dbe77},
+  });
+  // clang-format on
+  return kCases;
+}
+
 std::span<const GoldenCombine> golden_combines() {
   using enum DType;
   using enum Storage;

@@ -25,6 +25,14 @@ struct GoldenCase {
 
 std::span<const GoldenCase> golden_cases();
 
+// MPFR made these.
+struct GoldenExactCase {
+  SampleSpec spec;
+  std::uint64_t fingerprint;
+};
+
+std::span<const GoldenExactCase> golden_exact_cases();
+
 struct GoldenCombine {
   ExpertsSpec spec;
   std::uint64_t fingerprint;

@@ -44,6 +44,24 @@ TEST_P(ExactGemmResults, MatchThoseWorkedOutElsewhere) {
   EXPECT_GE(count, 128);
 }
 
+TEST_P(ExactGemmResults, MatchTheGoldenFingerprints) {
+  for (const support::GoldenExactCase& golden : support::golden_exact_cases()) {
+    const Sample sample(golden.spec);
+    in_each_exact_way(context(), [&] {
+      EXPECT_EQ(PlacedSample(sample, device()).run(context()).fingerprint(), golden.fingerprint)
+          << describe(golden.spec);
+    });
+  }
+}
+
+TEST(ExactGemmReference, GivesTheGoldenFingerprints) {
+  for (const support::GoldenExactCase& golden : support::golden_exact_cases()) {
+    const std::uint64_t fingerprint = model_result(Sample(golden.spec), Arithmetic::hopper).fingerprint();
+    EXPECT_EQ(fingerprint, golden.fingerprint)
+        << "0x" << std::hex << fingerprint << " for " << describe(golden.spec);
+  }
+}
+
 TEST_P(ExactGemmResults, HoldForEveryTypeAndKindOfValue) {
   std::vector<Values> kinds(kAllValues.begin(), kAllValues.end());
   kinds.insert(kinds.end(), kFiniteValues.begin(), kFiniteValues.end());
