@@ -7,6 +7,7 @@ add_executable(
   arith/formats_test.cpp
   bench/power_test.cpp
   bench/record_test.cpp
+  check/audit_test.cpp
   check/compute_test.cpp
   check/diff_test.cpp
   check/run_and_record_test.cpp

@@ -4,8 +4,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "repro/options.hpp"
-#include "src/support/buffer.hpp"
+#include "src/check/gemm_inputs.hpp"
 
 namespace repro::check {
 
@@ -16,13 +15,10 @@ struct ComputeRequest {
   int threads = 0;
   std::optional<DType> output_dtype;
   GemmOptions options;
-  // Unset, a scale's shape decides its kind.
-  std::optional<Scaling> scaling_a;
-  std::optional<Scaling> scaling_b;
+  ScaleKinds scale_kinds;
 };
 
-// Reads `a` (M x K), `b` (N x K) and perhaps `bias`, `scale_a`, `scale_b` and `group_ends`, and writes `out`
-// (M x N). a and b may be batches.
+// Reads what GemmInputs does, and writes `out` (M x N).
 void compute_gemm(const ComputeRequest& request);
 
 // Each reads `x` (and `y`, of the same shape) in row-major order, and writes `out`, of shape [1].

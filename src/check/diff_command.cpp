@@ -136,11 +136,7 @@ int emit_reports(const DiffResult& result, const DiffOptions& options) {
   write_html(result, options);
   const char* no_colour = std::getenv("NO_COLOR");
   const bool colour = is_terminal(STDOUT_FILENO) && (no_colour == nullptr || *no_colour == '\0');
-  const std::string report =
-      options.json ? json_report(result) : text_report(result, {options.list_all, colour});
-  if (std::fputs(report.c_str(), stdout) == EOF || std::fflush(stdout) == EOF) {
-    throw std::system_error(errno, std::generic_category(), "cannot write the report");
-  }
+  support::print_report(options.json ? json_report(result) : text_report(result, {options.list_all, colour}));
   return result.first_failure() == nullptr ? 0 : support::kExitDifferent;
 }
 

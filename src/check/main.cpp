@@ -1,3 +1,4 @@
+#include "src/check/audit.hpp"
 #include "src/check/compute.hpp"
 #include "src/check/diff.hpp"
 #include "src/check/record.hpp"
@@ -5,6 +6,7 @@
 #include "src/check/scale_shapes.hpp"
 #include "src/check/selftest.hpp"
 #include "src/support/command_line.hpp"
+#include "src/support/output_file.hpp"
 
 namespace repro::check {
 namespace {
@@ -18,7 +20,7 @@ struct FlagHelp {
 };
 
 constexpr FlagHelp kGemmHelp{
-    "Default: ordered. gemm has no exact mode yet",
+    "Default: ordered. In exact mode --arithmetic and --split-k have no effect",
     "Default: ieee with f32 or f64, integer for i8, else the GPU's own, or hopper on the CPU. "
     "With f32 inputs, hopper and ampere mean tf32",
     "Leaves to cut K into, a power of two. Default: 1",
@@ -81,14 +83,38 @@ void add_compute(CLI::App& app, ComputeRequest& request) {
                      "a and b, which may be batches, and perhaps bias, scale_a, scale_b and group_ends",
                      kGemmHelp, compute_gemm},
                     request);
-  add_scaling(gemm, "a", request.scaling_a);
-  add_scaling(gemm, "b", request.scaling_b);
+  add_scaling(gemm, "a", request.scale_kinds.a);
+  add_scaling(gemm, "b", request.scale_kinds.b);
   add_operation(compute, {"sum", "out (1) = the sum of all of x", "x", kReductionHelp, compute_sum}, request);
   add_operation(
       compute,
       {"dot", "out (1) = the sum of all x[i] * y[i]", "x and y, of one shape", kReductionHelp, compute_dot},
       request);
   support::require_subcommand(compute);
+}
+
+void add_audit(CLI::App& app, int& exit_status) {
+  const auto request = std::make_shared<AuditRequest>();
+  CLI::App& command = *app.add_subcommand(
+      "audit", "Measure a GEMM's output against the exact result, and find what gives its bits");
+  command
+      .add_option(
+          "input", request->input,
+          "A file or folder with a (M x K), b (N x K), out (M x N), and whatever else compute gemm reads")
+      ->required()
+      ->type_name("PATH");
+  support::add_device(command, request->device, "Default: cpu. What a GPU lacks runs on the CPU");
+  support::add_threads(command, request->threads);
+  add_scaling(command, "a", request->scale_kinds.a);
+  add_scaling(command, "b", request->scale_kinds.b);
+  command.add_flag("--json", request->json, "Print the report as JSON");
+  command.footer(
+      "Exit status: 0 if exact mode or some arithmetic gives out's bits, 1 if none does, 2 on bad input.");
+  command.callback([request, &exit_status] {
+    const AuditResult result = audit(*request);
+    support::print_report(request->json ? json_report(result) : text_report(result));
+    exit_status = result.differing == 0 ? 0 : support::kExitDifferent;
+  });
 }
 
 int run(CLI::App& app, int count, char** arguments) {
@@ -102,6 +128,7 @@ int run(CLI::App& app, int count, char** arguments) {
 
   ComputeRequest request;
   add_compute(app, request);
+  add_audit(app, exit_status);
 
   std::optional<support::Device> only;
   CLI::App& test = *app.add_subcommand("selftest", "Check that this machine gives the promised bits");

@@ -2,7 +2,7 @@ find_path(MINIZIP_INCLUDE_DIR minizip/unzip.h REQUIRED)
 find_library(MINIZIP_ARCHIVE libminizip.a REQUIRED)
 find_library(ZLIB_ARCHIVE libz.a REQUIRED)
 
-add_library(repro_dumps STATIC binary_dump.cpp byte_source.cpp dump.cpp npy.cpp pickle.cpp quoting.cpp
+add_library(repro_dumps STATIC binary_dump.cpp byte_source.cpp dump.cpp named_tensors.cpp npy.cpp pickle.cpp quoting.cpp
                                safetensors.cpp safetensors_writer.cpp strided.cpp text.cpp text_layout.cpp
                                text_number.cpp text_records.cpp text_survey.cpp torch.cpp zip_archive.cpp)
 # repro::testing borrows these objects.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "src/dumps/binary_dump.hpp"
+#include "src/dumps/named_tensors.hpp"
 
 namespace repro::dumps {
 
@@ -10,19 +11,10 @@ inline constexpr std::string_view kSafetensorsFormat = "a safetensors";
 // Tensors are in their recorded order, or else in that of their names.
 void read_safetensors(const InputFile& file, BinaryDump& dump);
 
-// For those who take this format alone, and whole tensors by name. Errors name the file and the fault.
-class SafetensorsFile {
+// For those who take this format alone.
+class SafetensorsFile : public NamedTensors {
  public:
   explicit SafetensorsFile(const std::filesystem::path& path);
-
-  [[nodiscard]] const std::vector<compare::TensorInfo>& tensors() const { return dump_->tensors; }
-  [[nodiscard]] bool has(const std::string& name) const;
-  [[nodiscard]] const compare::TensorInfo& info(const std::string& name) const;
-  [[nodiscard]] std::vector<std::byte> read(const std::string& name) const;
-
- private:
-  std::filesystem::path path_;
-  std::unique_ptr<Dump> dump_;
 };
 
 }  // namespace repro::dumps

@@ -52,4 +52,10 @@ void write_file(const fs::path& path, const Pieces& pieces) {
   if (error) throw std::system_error(error, "cannot write " + path.string());
 }
 
+void print_report(const std::string& report) {
+  if (std::fputs(report.c_str(), stdout) == EOF || std::fflush(stdout) == EOF) {
+    throw std::system_error(errno, std::generic_category(), "cannot write the report");
+  }
+}
+
 }  // namespace repro::support

@@ -5,9 +5,8 @@
 #include "reference/formats.hpp"
 #include "reference/ordered_model.hpp"
 #include "reference/ordered_tree.hpp"
-#include "repro/testing/host_tensor.hpp"
 #include "src/dumps/safetensors.hpp"
-#include "src/dumps/safetensors_writer.hpp"
+#include "tests/check/stored_tensors.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/gemm_testing.hpp"
 
@@ -16,50 +15,11 @@ namespace {
 
 using ::testing::HasSubstr;
 
-struct Stored {
-  std::string name;
-  DType dtype;
-  std::vector<std::int64_t> shape;
-  std::vector<std::byte> bytes = {};
-  std::optional<compare::ElementType> in_file = std::nullopt;  // a type of the same size that repro lacks
-
-  [[nodiscard]] MatrixView view() { return row_major(bytes.data(), dtype, shape.front(), shape.back()); }
-  [[nodiscard]] std::vector<double> values() const {
-    return reference::row_values(row_major(bytes.data(), dtype, 1, std::ssize(bytes) / size_of(dtype)), 0);
-  }
-};
-
-// The elements of all the matrices, row by row or column by column.
-Stored tensor_of(const std::string& name, const HostMatrix& matrices, const std::vector<std::int64_t>& shape,
-                 bool by_columns = false) {
-  Stored tensor{name, matrices.view().dtype, shape};
-  for (std::int64_t matrix = 0; matrix < matrices.count(); ++matrix) {
-    const HostTensor dense(by_columns ? matrices.view(matrix).transposed() : matrices.view(matrix));
-    tensor.bytes.insert(tensor.bytes.end(), dense.bytes().begin(), dense.bytes().end());
-  }
-  return tensor;
-}
-
 class Compute : public OnEachDevice<GemmTest> {
  protected:
   void write_input(std::vector<Stored> described) {
     tensors = std::move(described);
-    std::vector<dumps::Tensor> entries;
-    for (Stored& tensor : tensors) {
-      const bool given = !tensor.bytes.empty();
-      support::RandomValues random(Values::spread, tensor.dtype, entries.size());
-      std::int64_t count = 1;
-      for (const std::int64_t size : tensor.shape) count *= size;
-      const int size = size_of(tensor.dtype);
-      tensor.bytes.resize(count * size);
-      for (std::int64_t i = 0; i < count && !given; ++i) {
-        const std::uint64_t bits = random.next();
-        std::memcpy(&tensor.bytes[i * size], &bits, size);
-      }
-      entries.push_back({tensor.name, tensor.in_file.value_or(compare::element_type_of(tensor.dtype)),
-                         tensor.shape, tensor.bytes});
-    }
-    dumps::write_safetensors(input, entries);
+    write_tensors(input, tensors);
   }
 
   Outcome compute(std::vector<std::string> flags = {}) {
@@ -84,22 +44,12 @@ class Compute : public OnEachDevice<GemmTest> {
                             const std::vector<std::int64_t>& scale_a = {},
                             const std::vector<std::int64_t>& scale_b = {}) {
     Sample sample(spec);
-    const auto shape = [](const HostMatrix& stack, std::vector<std::int64_t> sizes) {
-      if (stack.count() > 1) sizes.insert(sizes.begin(), stack.count());
-      return sizes;
-    };
-    std::vector<Stored> all{tensor_of("a", sample.a, shape(sample.a, {spec.m, spec.k})),
-                            tensor_of("b", sample.b, shape(sample.b, {spec.n, spec.k}), true)};
-    if (spec.bias) all.push_back(tensor_of("bias", sample.bias, {sample.bias.view().rows, spec.n}));
-    if (spec.scale_a) all.push_back(tensor_of("scale_a", sample.scale_a, scale_a));
-    if (spec.scale_b) all.push_back(tensor_of("scale_b", sample.scale_b, scale_b));
-    if (is_grouped(spec.form)) all.push_back(tensor_of("group_ends", sample.group_ends, {spec.products}));
-    write_input(all);
+    write_input(inputs_of(sample, scale_a, scale_b));
     const Outcome outcome = compute(flags);
     EXPECT_EQ(outcome.status, 0) << outcome.output;
     sample.c.fill(0);
     SCOPED_TRACE(describe(spec));
-    expect_output(tensor_of("out", model_result(sample, arithmetic()), shape(sample.c, {spec.m, spec.n})));
+    expect_output(output_of(sample, arithmetic()));
     return outcome.output;
   }
 
@@ -240,6 +190,25 @@ TEST_P(Compute, RefusesScalesBatchesAndGroupsThatDoNotFit) {
   expect_refusal({}, "b has 2 matrices, which does not divide c's 3");
 }
 
+TEST_P(Compute, GivesMpfrsBitsInExactMode) {
+  SampleSpec spec{.m = 5, .n = 9, .k = 70, .values = Values::spread, .bias = DType::f64, .mode = Mode::exact};
+  for (const DType type : kExactOutputs) {
+    spec.input = spec.output = type;
+    EXPECT_THAT(expect_sample(spec, {"--mode", "exact"}), HasSubstr(": exact mode, on"));
+  }
+  spec.input = DType::e4m3;
+  spec.products = 3;
+  for (const Form form : {Form::strided, Form::grouped}) {
+    spec.form = form;
+    EXPECT_THAT(
+        expect_sample(spec,
+                      {"--mode", "exact", "--out-dtype", "f64", "--arithmetic", "ampere", "--split-k", "4"}),
+        ::testing::AllOf(HasSubstr("--arithmetic has no effect"), HasSubstr("--split-k has no effect")));
+  }
+  write_input({{"a", DType::e4m3, {2, 3}}, {"b", DType::e4m3, {2, 3}}, {"scale_a", DType::f32, {1}}});
+  expect_refusal({"--mode", "exact"}, "exact mode takes no scales");
+}
+
 TEST_P(Compute, TakesEmptyTensors) {
   for (const auto& [m, n, k] : {std::array<std::int64_t, 3>{0, 3, 4}, {3, 0, 4}, {3, 5, 0}}) {
     write_input({{"a", DType::bf16, {m, k}}, {"b", DType::bf16, {n, k}}, {"bias", DType::bf16, {n}}});
@@ -263,7 +232,8 @@ TEST_P(Compute, RefusesBadInputAndKeepsTheOldOutput) {
   expect_refusal({"--split-k", "3"}, "split_k is 3");
   expect_refusal({"--out-dtype", "f16"}, "is f16 but must be bf16");
   expect_refusal({"--out-dtype", "f64"}, "is f64 but must be bf16");
-  expect_refusal({"--mode", "exact"}, "exact mode is not offered");
+  expect_refusal({"--mode", "exact", "--split-k", "3"}, "split_k is 3");
+  expect_refusal({"--mode", "exact", "--out-dtype", "i32"}, "c is i32");
   expect_refusal({"--arithmetic", "volta"}, "volta");
   expect_refusal({"--threads", "-1"}, "--threads");
 }
@@ -352,7 +322,8 @@ TEST(Commands, ThatDoNotExistAreNamedWithTheChoices) {
   EXPECT_EQ(misspelt.status, 2);
   EXPECT_THAT(
       misspelt.output,
-      HasSubstr(R"(no command "selftst"; the choices are diff, run, record, verify, compute, selftest)"));
+      HasSubstr(
+          R"(no command "selftst"; the choices are diff, run, record, verify, compute, audit, selftest)"));
   EXPECT_THAT(run_program("repro-check", {"compute", "det", "in", "-o", "out"}).output,
               HasSubstr(R"("det"; the choices are gemm, sum, dot)"));
   EXPECT_EQ(run_program("repro-check", {"selftest", "--devise", "cpu"}).status, 2);

@@ -1,0 +1,23 @@
+// A dump's whole tensors, by name. Errors name the file and the fault.
+#pragma once
+
+#include "src/dumps/dump.hpp"
+
+namespace repro::dumps {
+
+class NamedTensors {
+ public:
+  NamedTensors(std::filesystem::path path, std::unique_ptr<Dump> dump)
+      : path_(std::move(path)), dump_(std::move(dump)) {}
+
+  [[nodiscard]] const std::vector<compare::TensorInfo>& tensors() const { return dump_->tensors; }
+  [[nodiscard]] bool has(const std::string& name) const;
+  [[nodiscard]] const compare::TensorInfo& info(const std::string& name) const;
+  [[nodiscard]] std::vector<std::byte> read(const std::string& name) const;
+
+ private:
+  std::filesystem::path path_;
+  std::unique_ptr<Dump> dump_;
+};
+
+}  // namespace repro::dumps
