@@ -18,8 +18,7 @@ class SimdExact {
 
  public:
   static void lay_out(const Slab& slab, void* lines) {
-    const Slab turned{slab.data,       slab.dtype, slab.element_bytes, slab.k_stride,
-                      slab.row_stride, slab.depth, slab.rows};
+    const Slab turned = Wide::turned(slab);
     const int depth = Wide::round_up(slab.depth, kDepthUnit);
     const int rows = Wide::round_up(slab.rows, kDepthUnit);
     if (slab.dtype == DType::f64)
@@ -34,9 +33,7 @@ class SimdExact {
     const bool is_wide = slab.dtype == DType::f64;
     const int depth = Wide::round_up(slab.depth, kDepthUnit);
     for (int first = 0; first < slab.rows; first += kBandRows) {
-      Slab band = slab;
-      band.data += first * slab.row_stride;
-      band.rows = Wide::min(slab.rows - first, kBandRows);
+      const Slab band = Wide::rows_of(slab, first, kBandRows);
       lay_out(band, is_wide ? static_cast<void*>(lines + first * kIeeePitch) : narrow);
       for (int row = 0; row < band.rows; ++row) {
         double* line = lines + (first + row) * kIeeePitch;

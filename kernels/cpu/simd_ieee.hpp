@@ -32,13 +32,6 @@ class SimdIeee {
   }
 
  private:
-  // Up to `count` rows from `first` on.
-  static Slab rows_of(Slab slab, int first, int count) {
-    slab.data += first * slab.row_stride;
-    slab.rows = Slabs::min(slab.rows - first, count);
-    return slab;
-  }
-
   static void widen_rows(const Slab& a, int depth, Real* target, int pitch) {
     for (int row = 0; row < a.rows; ++row) {
       Slabs::widen({a.data + row * a.row_stride, a.dtype, a.k_stride, a.depth}, depth, target + row * pitch);
@@ -78,22 +71,19 @@ class SimdIeee {
   static void advance_packed(const Slab& a, const Slab& b, const Sums<Real>& sums, Real* panels) {
     const int padded_rows = Slabs::round_up(a.rows, kDepthUnit);
     const bool turns_a = a.row_stride == a.element_bytes;
-    if (turns_a) {
-      const Slab turned{a.data, a.dtype, a.element_bytes, a.k_stride, a.row_stride, a.depth, a.rows};
-      Slabs::pack(turned, turned.rows, {panels, kIeeePitch, padded_rows});
-    }
+    if (turns_a) Slabs::pack(Slabs::turned(a), a.depth, {panels, kIeeePitch, padded_rows});
     const Strips strips{panels + padded_rows * kIeeePitch, kCols, Slabs::round_up(a.depth, kDepthUnit)};
     for (int col = 0; col < b.rows; col += kBlockCols) {
-      const Slab block = rows_of(b, col, kBlockCols);
+      const Slab block = Slabs::rows_of(b, col, kBlockCols);
       const int across = (block.rows + kCols - 1) / kCols;
       Slabs::pack(block, across * kCols, strips);
       // After the last block comes the first of the next slab.
       const bool last = col + kBlockCols >= b.rows;
-      Lookahead<Isa> next_block(rows_of(b, last ? 0 : col + kBlockCols, kBlockCols),
+      Lookahead<Isa> next_block(Slabs::rows_of(b, last ? 0 : col + kBlockCols, kBlockCols),
                                 last ? b.depth * b.k_stride : 0, (a.rows + kRows - 1) / kRows * across);
       for (int row = 0; row < a.rows; row += kRows) {
-        advance_rows(rows_of(a, row, kRows), col == 0 && !turns_a, panels + row * kIeeePitch, strips, across,
-                     {sums.data + row * sums.stride + col, sums.stride}, next_block);
+        advance_rows(Slabs::rows_of(a, row, kRows), col == 0 && !turns_a, panels + row * kIeeePitch, strips,
+                     across, {sums.data + row * sums.stride + col, sums.stride}, next_block);
       }
     }
   }

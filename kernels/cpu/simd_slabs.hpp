@@ -62,6 +62,18 @@ class SimdSlabs {
   static int round_up(int value, int unit) { return (value + unit - 1) / unit * unit; }
   static int min(int left, int right) { return left < right ? left : right; }
 
+  // Up to `count` rows from `first` on.
+  static Slab rows_of(Slab slab, int first, int count) {
+    slab.data += first * slab.row_stride;
+    slab.rows = min(slab.rows - first, count);
+    return slab;
+  }
+
+  // With its rows and its k exchanged.
+  static Slab turned(const Slab& slab) {
+    return {slab.data, slab.dtype, slab.element_bytes, slab.k_stride, slab.row_stride, slab.depth, slab.rows};
+  }
+
   // Calls `work` with the type as a compile-time constant.
   template <class Work>
   [[gnu::always_inline]] static void with_type([[maybe_unused]] DType dtype, const Work& work) {
