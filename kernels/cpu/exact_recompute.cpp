@@ -59,6 +59,33 @@ auto term_at(const Operand& operand, std::int64_t line, std::int64_t k) {
   }
 }
 
+// Products first meet those of like exponent in a plain integer, which takes a fraction of the time.
+template <class Real, class Sum>
+void add_products(const GemmProblem& tile, int row, int col, Sum& sum) {
+  constexpr int kBinExponents = 8;
+  constexpr std::int64_t kRunLength = 1 << 14;
+  static_assert(kRunLength <= std::int64_t{1} << (127 - 2 * DBL_MANT_DIG - (kBinExponents - 1)));
+  for (std::int64_t first = 0; first < tile.k; first += kRunLength) {
+    detail::Int128 bins[Sum::kTermBits / kBinExponents] = {};
+    for (std::int64_t k = first; k < std::min(first + kRunLength, tile.k); ++k) {
+      const auto product = term_at<Real>(tile.a, row, k) * term_at<Real>(tile.b, col, k);
+      if (product.specials != 0) {
+        sum.specials |= product.specials;
+        if (sum.specials == detail::kNan) return;
+        continue;
+      }
+      const auto position = static_cast<unsigned>(product.exponent - Sum::kUnit);
+      const std::int64_t factor = (1 - 2 * std::int64_t{product.negative}) << position % kBinExponents;
+      bins[position / kBinExponents] += static_cast<detail::Int128>(product.significand) * factor;
+    }
+    for (int i = 0; i < std::ssize(bins); ++i) {
+      if (bins[i] == 0) continue;
+      const auto magnitude = static_cast<detail::Uint128>(bins[i] < 0 ? -bins[i] : bins[i]);
+      sum.add(detail::Term<128>{magnitude, Sum::kUnit + i * kBinExponents, bins[i] < 0, 0});
+    }
+  }
+}
+
 // `rounded` is the sum as f64 additions gave it.
 template <class Real>
 void finish_in_integers(const GemmProblem& tile, int row, int col, double rounded) {
@@ -67,9 +94,7 @@ void finish_in_integers(const GemmProblem& tile, int row, int col, double rounde
   if (std::is_same_v<Real, float> && !arith::is_finite(rounded)) {
     sum.specials = detail::term_of(rounded).specials;
   } else {
-    for (std::int64_t k = 0; k < tile.k && sum.specials != detail::kNan; ++k) {
-      sum.add(term_at<Real>(tile.a, row, k) * term_at<Real>(tile.b, col, k));
-    }
+    add_products<Real>(tile, row, col, sum);
   }
   ScaledSum room;
   exact_output_at(tile.out, row, col).finish_exact(0, sum, room);

@@ -199,6 +199,16 @@ TEST_P(CpuExactGemm, KeepsTheHeadOfASplitExact) {
   expect_mpfrs_bits(sample);
 }
 
+// Each product has all its bits set, and lies at the top of its bin. The two at the ends overflow f64.
+TEST_P(CpuExactGemm, AddsMoreOfTheLargestProductsThanABinHolds) {
+  std::vector<double> a(40'000, 0x1.fffffffffffffp7);
+  std::vector<double> b(a.size(), 0x1.fffffffffffffp4);
+  a.back() = b.back() = 0x1p520;
+  a.front() = -a.back();
+  b.front() = b.back();
+  expect_doubt({.input = DType::f64, .output = DType::f64, .a = a, .b = b});
+}
+
 TEST_P(CpuExactGemm, DoubtsWhatRoundsOrUnderflowsOnTheWay) {
   using enum DType;
   // The least integers that round.
