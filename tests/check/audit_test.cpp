@@ -1,4 +1,6 @@
 // repro-check audit, on outputs of the plain model and of MPFR, as they are and spoiled.
+#include <fmt/format.h>
+
 #include <nlohmann/json.hpp>
 
 #include "tests/check/stored_tensors.hpp"

@@ -1,6 +1,7 @@
 // Inputs that aim at the bound by which an exact GEMM accepts an estimate.
 #include <bit>
 #include <cmath>
+#include <limits>
 #include <set>
 
 #include "reference/exact_mpfr.hpp"
@@ -177,7 +178,7 @@ TEST_P(ExactGemmBound, ParallelLinesGiveTheLargestIntegerProducts) {
   for (const Pairing& pairing : exact_pairings()) {
     const auto entry = [](DType dtype, std::int64_t line) {
       const double top = dtype == DType::i8 ? 128 : 2 - epsilon_of(dtype);
-      return (line % 2 == 0 ? -top : top) * (1 - static_cast<double>(line / 2) / 7);
+      return (line % 2 == 0 ? -top : top) * (1 - static_cast<double>(line - line % 2) / 14);
     };
     for (const int k : {1, 2, 3, 4, 15, 16, 17, 63, 64, 256}) {
       for (const DType output : {k % 2 == 0 ? DType::f32 : DType::bf16, DType::f64}) {
@@ -318,13 +319,14 @@ TEST_P(ExactGemmStructure, TheEdgesOfOverflowAndUnderflow) {
 
 TEST_P(ExactGemmStructure, NanAndInfinityStayInTheirLines) {
   expect_mpfrs_bits_after(40, [](Sample& sample) {
-    sample.a.set(1, 39, NAN);
-    sample.a.set(2, 0, INFINITY);
-    sample.a.set(3, 7, INFINITY);
-    sample.a.set(3, 8, -INFINITY);
+    constexpr double kInfinity = std::numeric_limits<double>::infinity();
+    sample.a.set(1, 39, std::nan(""));
+    sample.a.set(2, 0, kInfinity);
+    sample.a.set(3, 7, kInfinity);
+    sample.a.set(3, 8, -kInfinity);
     sample.a.set(4, 20, 0);
     sample.b.set(0, 5, 0);
-    sample.b.set(20, 6, -INFINITY);
+    sample.b.set(20, 6, -kInfinity);
     // However little of it a conversion keeps, it is not zero.
     sample.b.set_bits(0, 7, 1);
   });
