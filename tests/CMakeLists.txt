@@ -8,6 +8,7 @@ add_executable(
   arith/residues_test.cpp
   bench/power_test.cpp
   bench/record_test.cpp
+  check/audit_test.cpp
   check/compute_test.cpp
   check/diff_test.cpp
   check/run_and_record_test.cpp
