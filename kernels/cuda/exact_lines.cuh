@@ -44,15 +44,23 @@ struct InputRow {
     const auto load_as = [&]<class Element>(Element /*type*/, const auto& widen) {
       const Element* start = static_cast<const Element*>(data) + first * stride;
       Element elements[kCount];
+      if (stride == 1 && first + (kCount - 1) * step < length) {
 #pragma unroll
-      for (int i = 0; i < kCount; ++i) elements[i] = first + i * step < length ? start[i * step * stride] : 0;
+        for (int i = 0; i < kCount; ++i) elements[i] = start[i * step];
+      } else {
+#pragma unroll
+        for (int i = 0; i < kCount; ++i)
+          elements[i] = first + i * step < length ? start[i * step * stride] : 0;
+      }
 #pragma unroll
       for (int i = 0; i < kCount; ++i) values[i] = widen(elements[i]);
     };
     if (dtype == DType::f64) return load_as(0.0, [](double value) { return value; });
     if (dtype == DType::f32) return load_as(0.0F, [](float value) { return value; });
-    if (dtype < DType::f32)
-      return load_as(std::uint16_t{}, [&](std::uint16_t bits) { return arith::widen(bits, dtype); });
+    if (dtype == DType::bf16)
+      return load_as(std::uint16_t{}, [](std::uint16_t bits) { return arith::widen(bits, DType::bf16); });
+    if (dtype == DType::f16)
+      return load_as(std::uint16_t{}, [](std::uint16_t bits) { return arith::widen(bits, DType::f16); });
     load_as(std::uint8_t{}, [&](std::uint8_t bits) { return arith::widen_byte(bits, dtype); });
   }
 

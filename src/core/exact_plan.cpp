@@ -12,7 +12,7 @@ namespace {
 // The most residues' products that an i32 can sum, in whole slabs.
 constexpr std::int64_t kMaxChunkDepth = (1 << 17) - 128;
 // With fewer rows or columns, making residues takes longer than the dot products would.
-constexpr std::int64_t kFewestResidueRows = 8;
+constexpr std::int64_t kFewestResidueRows = 4;
 constexpr double kFewestResidueTerms = 1 << 24;
 
 int significand_bits(DType dtype) {
@@ -22,10 +22,10 @@ int significand_bits(DType dtype) {
                                 : arith::fraction_bits(dtype) + 1;
 }
 
-// The fewest that leave little in doubt on normal data. A recomputed output costs about as much as a thousand
-// do for one more modulus, and the rest is a margin for outliers.
+// The fewest that leave little in doubt on normal data. A recomputed output costs as much as one more modulus
+// does for 2,000 outputs, or for 5,000 in f64. The rest is a margin for outliers.
 int choose_moduli(const GemmProblem& problem) {
-  constexpr double kDoubtfulShare = 3e-4;
+  const double doubtful_share = problem.a.dtype == DType::f64 ? 5e-5 : 3e-4;
   const auto k = static_cast<double>(problem.k);
   const int input_bits = std::max(significand_bits(problem.a.dtype), significand_bits(problem.b.dtype));
   double product = 1;
@@ -36,7 +36,7 @@ int choose_moduli(const GemmProblem& problem) {
     const double cut_elements = k * std::min(std::ldexp(unit, input_bits), 1.0);
     const double error_in_ulps = std::ldexp(unit, significand_bits(problem.out.c.dtype)) *
                                  std::min(cut_elements, std::sqrt(cut_elements));
-    if (std::min(cut_elements, 16 * error_in_ulps) < kDoubtfulShare) return count;
+    if (std::min(cut_elements, 16 * error_in_ulps) < doubtful_share) return count;
   }
   return arith::kMaxModuli;
 }

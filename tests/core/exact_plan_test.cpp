@@ -26,7 +26,7 @@ TEST(ExactPlans, TakeMoreModuliForMoreBits) {
   };
   EXPECT_EQ(moduli(DType::bf16), 8);
   EXPECT_EQ(moduli(DType::f32), 12);
-  EXPECT_EQ(moduli(DType::f64), 19);
+  EXPECT_EQ(moduli(DType::f64), 20);
 }
 
 TEST(ExactPlans, GoStraightToTheRowsWhenSmallOrThinOrWithoutScratch) {

@@ -74,7 +74,7 @@ TEST_P(ReduceErrors, ForTypes) {
     expect_refusal(operation, "has type 9", [](Call& call) { call.out.dtype = kNoType; });
   }
   expect_refusal(dot, "x is f32 but y is f16", [](Call& call) { call.y.dtype = DType::f16; });
-  expect_refusal(gemv, "a is f32 but x is f16", [](Call& call) { call.y.dtype = DType::f16; });
+  expect_refusal(gemv, "is f64 but b is f32", [](Call& call) { call.y.dtype = DType::f64; });
   expect_refusal(gemv, "is f16 but must be bf16", [](Call& call) {
     call.options.mode = Mode::ordered;
     call.x.dtype = call.y.dtype = DType::bf16;
@@ -86,6 +86,7 @@ TEST_P(ReduceErrors, ForTypesThatOnlyProductsTake) {
   for (const DType dtype : {DType::e4m3, DType::e5m2, DType::i8, DType::i32}) {
     const std::string text = "is " + std::string(name(dtype)) + ", but must be f16, bf16, f32 or f64";
     for (const Reduction operation : kOperations) {
+      if (operation == gemv) continue;  // It is a product.
       expect_refusal(
           operation, text, [&](Call& call) { call.x.dtype = call.y.dtype = dtype; }, Status::unsupported);
       expect_refusal(operation, text, [&](Call& call) { call.out.dtype = dtype; }, Status::unsupported);
