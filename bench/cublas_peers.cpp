@@ -33,8 +33,8 @@ struct Compute {
 
   static constexpr double kZero = 0;  // in any type
 
-  cublasComputeType_t type{};
-  cudaDataType scalar{};
+  cublasComputeType_t type = CUBLAS_COMPUTE_32F;
+  cudaDataType scalar = CUDA_R_32F;
   const void* one = nullptr;
 };
 

@@ -72,7 +72,7 @@ void as_element(std::uint64_t bits, DType dtype, const Visit& visit) {
     case DType::f16: return visit(Float16{static_cast<std::uint16_t>(bits)});
     case DType::bf16: return visit(BFloat16{static_cast<std::uint16_t>(bits)});
     case DType::f32: return visit(std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
-    case DType::f64: return visit(std::bit_cast<double>(bits));
+    default: return visit(std::bit_cast<double>(bits));
   }
 }
 
