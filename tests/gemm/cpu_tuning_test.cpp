@@ -219,7 +219,7 @@ TEST(CpuThreads, GetTilesThatCoverEachOutputOnce) {
     for (std::int32_t& end : ends) end = static_cast<std::int32_t>(engine() % (rows + 1));
     std::ranges::sort(ends);
     const bool grouped = trial % 2 == 0;
-    if (grouped) problem.groups = {ends.data(), 1};
+    if (grouped) problem.groups = {ends.data(), 1, true};
     std::vector<std::int8_t> visits(rows * cols * (grouped ? 1 : problem.products));
     problem.out.c = {visits.data(), DType::i8, cols, 1};
     problem.out.batch.stride_bytes = grouped ? 0 : rows * cols;
