@@ -48,7 +48,7 @@ struct StageHooks {
   // Ends a fetch that `continue_fetch` takes part in.
   REPRO_HOST_DEVICE void stop_fetching() const {}
   // Whether `repeat_fetch` can stand in for `start_fetch` of the next whole stage, in fewer instructions.
-  [[nodiscard]] REPRO_HOST_DEVICE bool can_repeat() const { return false; }
+  [[nodiscard]] REPRO_HOST_DEVICE static bool can_repeat() { return false; }
   REPRO_HOST_DEVICE void repeat_fetch(int /*to_target*/) const {}
   // Once this thread's copies have landed.
   REPRO_HOST_DEVICE void complete(std::byte* /*stage*/, std::int64_t /*k*/, std::int64_t /*end_k*/) const {}
