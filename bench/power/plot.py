@@ -18,7 +18,7 @@ from matplotlib.ticker import NullFormatter, StrMethodFormatter
 Json = Any
 
 OURS, PEER, EXACT, ATOMIC = "#0072b2", "#d55e00", "#009e73", "#cc79a7"
-COLOURS = [OURS, PEER, EXACT, ATOMIC, "#e69f00", "#56b4e9", "#000000", "#999999"]
+COLOURS = [OURS, PEER, EXACT, ATOMIC, "#e69f00", "#56b4e9", "#000000", "#999999", "#7b3294"]
 MARKERS: list[Any] = [*"osD^vP*X<>pdhH", (4, 1), (6, 1), (8, 1), (3, 1), (4, 1, 45), (5, 0, 180)]
 STYLE: Any = {
     "text.parse_math": False,  # names come from the user's machine, and may hold dollar signs
@@ -88,15 +88,9 @@ def key(label: str, colour: str, marker: str = "o", filled: bool = True) -> Line
     return Line2D([], [], color=colour, marker=marker, markerfacecolor=face, linestyle="", label=label)
 
 
-def speed_by_batch(record: Json) -> Figure:
-    curves = require(
-        (c for c in record["batch_curves"] if len(c["contenders"]) > 1), "GEMM timed beside a peer"
-    )
-    columns = math.ceil(len(curves) / 9)
-    figure = new_figure(record, "Speed by batch size, in bursts", 6.5 + 1.5 * columns, 4.2)
-    axes = figure.add_subplot()
-    peer = curves[0]["contenders"][1]
+def speed_panel(axes: Axes, curves: list[Json]) -> None:
     for i, curve in enumerate(curves):
+        peer = curve["contenders"][1]
         times = [(point["microseconds"]["repro"], point["microseconds"][peer]) for point in curve["points"]]
         ratios, errors = bars(
             [
@@ -112,13 +106,33 @@ def speed_by_batch(record: Json) -> Figure:
             marker=MARKERS[i % len(MARKERS)],
             markersize=4,
             linewidth=1.2,
-            label=f"{curve['kernel']}\nN={curve['n']} K={curve['k']}",
+            label=f"{curve['kernel']}, N={curve['n']} K={curve['k']}, against {peer}",
         )
     axes.axhline(1, color="black", linewidth=0.8)
     log_axis(axes, "x", base=2)
-    axes.set(xlabel="batch size M", ylabel=f"{peer}'s time over ours (above 1, ours is faster)")
+    axes.set(xlabel="batch size M", ylabel="the peer's time over ours")
     axes.set_ylim(bottom=0)
-    figure.legend(loc="outside right center", ncols=columns)
+    axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+
+
+def speed_by_batch(record: Json) -> Figure:
+    curves = require(
+        (c for c in record["batch_curves"] if len(c["contenders"]) > 1), "GEMM timed beside a peer"
+    )
+
+    def kind(curve: Json) -> str:
+        if curve["mode"] == "exact":
+            return "exact"
+        if curve["type"] in ("bf16", "f16"):
+            return "ordered, 16-bit"
+        return "ordered, other types"
+
+    kinds = unique(map(kind, curves))
+    title = "Speed by batch size, in bursts: above 1, ours is faster"
+    figure = new_figure(record, title, 10, 0.6 + 2.9 * len(kinds))
+    for name, axes in zip(kinds, panels(figure, len(kinds), 1), strict=True):
+        speed_panel(axes, [curve for curve in curves if kind(curve) == name])
+        axes.set_title(name)
     return figure
 
 
