@@ -219,7 +219,8 @@ class CudaBackend final : public Backend {
                     std::size_t scratch_bytes) const {
     if (scratch_bytes > scratch_.bytes) {
       fail(Status::scratch_too_small, checks.operation, ": the call needs ",
-           scratch_bytes + kScratchAlignment, " bytes of scratch but the context has ", given_scratch_bytes_);
+           scratch_bytes_to_give(scratch_bytes), " bytes of scratch but the context has ",
+           given_scratch_bytes_);
     }
     const auto check_view = [&](const NamedView& named) {
       if (named.empty()) return;

@@ -41,8 +41,13 @@ int choose_moduli(const GemmProblem& problem) {
   return arith::kMaxModuli;
 }
 
+// Groups share the window's rows; the products of a batch each have their own.
+std::int64_t output_lines(const GemmProblem& problem, const Window& window) {
+  return problem.groups.exist() ? window.rows : window.products * window.rows;
+}
+
 bool is_worth_residues(const GemmProblem& problem, const Window& window) {
-  const std::int64_t lines = problem.groups.exist() ? window.rows : window.products * window.rows;
+  const std::int64_t lines = output_lines(problem, window);
   const std::int64_t rows = problem.groups.exist() ? problem.out.rows / problem.products : window.rows;
   return std::min(rows, window.cols) >= kFewestResidueRows &&
          static_cast<double>(lines * window.cols) * static_cast<double>(problem.k) >= kFewestResidueTerms;
@@ -60,7 +65,7 @@ ExactPlan::Offsets offsets_for(const GemmProblem& problem, const ExactPlan& plan
   const std::int64_t planes = std::int64_t{plan.moduli} * plan.chunks;
   const std::int64_t a_lines = matrices_for(problem.a, window.products) * window.rows;
   const std::int64_t b_lines = matrices_for(problem.b, window.products) * window.cols;
-  const std::int64_t lines = problem.groups.exist() ? window.rows : window.products * window.rows;
+  const std::int64_t lines = output_lines(problem, window);
   return {take(a_lines, planes * plan.depth),
           take(a_lines, sizeof(arith::RowScale)),
           take(b_lines, planes * plan.depth),

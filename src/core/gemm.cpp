@@ -32,8 +32,7 @@ ScratchSize scratch_for(const Context& context, const core::GemmArguments& argum
   const core::GemmCall call = call_for(backend, arguments, options);
   if (backend.gpu() == nullptr || call.problem().k == 0) return {};
   if (call.mode() == Mode::exact) {
-    const std::size_t bytes = core::plan_exact_gemm(call.problem(), SIZE_MAX).offsets.end;
-    return {0, bytes == 0 ? 0 : bytes + core::kScratchAlignment};
+    return {0, core::scratch_bytes_to_give(core::plan_exact_gemm(call.problem(), SIZE_MAX).offsets.end)};
   }
   return core::scratch_size(call.problem(), *backend.gpu());
 }

@@ -85,10 +85,9 @@ ScratchSize scratch_size(const GemmProblem& problem, const Gpu& gpu) {
   const auto plan_bytes_given = [&](std::size_t available) {
     return choose_plan(shape, gpu, available).scratch_bytes(shape.m * shape.n);
   };
-  const auto with_alignment = [](std::size_t bytes) { return bytes == 0 ? 0 : bytes + kScratchAlignment; };
-  return {
-      with_alignment(packing.least_scratch_beside(plan_bytes_given(0))),
-      with_alignment(packing.best_scratch_beside(plan_bytes_given(std::numeric_limits<std::size_t>::max())))};
+  return {scratch_bytes_to_give(packing.least_scratch_beside(plan_bytes_given(0))),
+          scratch_bytes_to_give(
+              packing.best_scratch_beside(plan_bytes_given(std::numeric_limits<std::size_t>::max())))};
 }
 
 }  // namespace repro::core

@@ -21,6 +21,11 @@ constexpr std::size_t usable_scratch_bytes(std::size_t bytes) {
   return bytes > kScratchAlignment ? bytes - kScratchAlignment : 0;
 }
 
+// Its inverse: the scratch that a user must give for plans to have this much.
+constexpr std::size_t scratch_bytes_to_give(std::size_t usable_bytes) {
+  return usable_bytes == 0 ? 0 : usable_bytes + kScratchAlignment;
+}
+
 using PlanVisitor = std::function<void(const cuda::GemmPlan&)>;
 // Gets a wgmma plan that has only its tile, rows and swap.
 using TileFilter = std::function<bool(const cuda::GemmPlan&)>;
