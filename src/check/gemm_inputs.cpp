@@ -9,6 +9,7 @@
 
 #include "src/check/scale_shapes.hpp"
 #include "src/dumps/safetensors_format.hpp"
+#include "src/support/scaling_names.hpp"
 
 namespace repro::check {
 namespace {
@@ -67,7 +68,7 @@ LoadedScale::LoadedScale(const dumps::NamedTensors& file, support::Device device
   for (const ScaleShape& each : scale_shapes(operand.shape)) {
     if (wanted && each.kind != wanted) continue;
     if (each.shape == factors.shape) fitting.push_back(each);
-    choices.push_back(fmt::format("[{}] ({})", fmt::join(each.shape, ", "), flag_of(each.kind)));
+    choices.push_back(fmt::format("[{}] ({})", fmt::join(each.shape, ", "), support::name_of(each.kind)));
   }
   if (fitting.empty()) {
     throw std::runtime_error(fmt::format("{} has shape [{}], but {} is {}, so it must be one of {}", key,
@@ -76,13 +77,13 @@ LoadedScale::LoadedScale(const dumps::NamedTensors& file, support::Device device
   }
   const ScaleShape& taken = fitting.front();
   scale_ = taken.scale(factors.buffer.data(), factors.dtype);
-  description = fmt::format(", {} scales for {}", flag_of(taken.kind), operand_name);
+  description = fmt::format(", {} scales for {}", support::name_of(taken.kind), operand_name);
   const auto rival = std::ranges::find_if(fitting, [&](const ScaleShape& each) {
     return !each.gives_bits_of(taken) && (operand.dtype != DType::i8 || each.kind <= Scaling::row);
   });
   if (rival == fitting.end()) return;
   note = fmt::format("{} is taken as {}; its shape also fits --scale-{} {}, which can give other bits", key,
-                     flag_of(taken.kind), operand_name, flag_of(rival->kind));
+                     support::name_of(taken.kind), operand_name, support::name_of(rival->kind));
 }
 
 std::optional<Scale> LoadedScale::for_first_lines(std::int64_t lines) const {

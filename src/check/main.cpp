@@ -3,10 +3,10 @@
 #include "src/check/diff.hpp"
 #include "src/check/record.hpp"
 #include "src/check/run.hpp"
-#include "src/check/scale_shapes.hpp"
 #include "src/check/selftest.hpp"
 #include "src/support/command_line.hpp"
 #include "src/support/output_file.hpp"
+#include "src/support/scaling_names.hpp"
 
 namespace repro::check {
 namespace {
@@ -67,8 +67,8 @@ CLI::App& add_operation(CLI::App& compute, const Operation& operation, ComputeRe
 
 void add_scaling(CLI::App& command, const std::string& operand, std::optional<Scaling>& kind) {
   std::vector<std::pair<std::string, Scaling>> choices;
-  choices.reserve(kScalingFlags.size());
-  for (const std::string_view flag : kScalingFlags)
+  choices.reserve(support::kScalingNames.size());
+  for (const std::string_view flag : support::kScalingNames)
     choices.emplace_back(flag, static_cast<Scaling>(choices.size()));
   support::add_choice(
       command, "--scale-" + operand, kind, choices,

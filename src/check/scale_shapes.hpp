@@ -1,18 +1,11 @@
 // What the shape of a tensor of scale factors says about them.
 #pragma once
 
-#include <array>
-#include <string_view>
 #include <vector>
 
 #include "repro/options.hpp"
 
 namespace repro::check {
-
-// As the flags spell them, in the order of Scaling.
-inline constexpr std::array<std::string_view, 4> kScalingFlags{"tensor", "row", "1x128", "128x128"};
-
-inline std::string_view flag_of(Scaling kind) { return kScalingFlags.at(static_cast<std::size_t>(kind)); }
 
 // One way to store the factors of an operand.
 struct ScaleShape {

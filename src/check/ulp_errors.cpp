@@ -47,10 +47,10 @@ class ErrorTally {
   }
 
   UlpErrors finish() {
-    if (errors_.worst)
+    if (errors_.worst) {
       errors_.mean_ulps = total_ulps_ / static_cast<double>(errors_.elements - errors_.not_finite);
-    if (errors_.worst)
       errors_.relative_rms_gap = static_cast<double>(std::sqrt(squared_gaps_ / squared_values_));
+    }
     return errors_;
   }
 

@@ -5,10 +5,11 @@
 #include <algorithm>
 #include <array>
 
+#include "src/support/scaling_names.hpp"
+
 namespace repro::support {
 namespace {
 
-constexpr std::array kScalingNames{"tensor", "row", "1x128", "128x128"};
 constexpr std::array kFormNames{"dense", "strided", "interleaved",     "pointers",
                                 "mixed", "grouped", "grouped pointers"};
 
@@ -101,7 +102,7 @@ std::string describe(const SampleSpec& spec) {
   add_storage('b', spec.b, plain.b);
   add_storage('c', spec.c, plain.c);
   for (const auto& [matrix, kind] : {std::pair{'a', spec.scale_a}, {'b', spec.scale_b}}) {
-    if (kind) text += fmt::format(", {} scales for {}", kScalingNames.at(static_cast<int>(*kind)), matrix);
+    if (kind) text += fmt::format(", {} scales for {}", name_of(*kind), matrix);
   }
   if (spec.scale_a || spec.scale_b) {
     text += fmt::format(" ({} values in {})", name(spec.scale_values), name(spec.scales));
