@@ -8,4 +8,5 @@
 #include "repro/gemm.hpp"
 #include "repro/options.hpp"
 #include "repro/reduce.hpp"
+#include "repro/rows.hpp"
 #include "repro/view.hpp"
