@@ -1,4 +1,5 @@
 add_subdirectory(core)
+add_subdirectory(capi)
 if(NOT REPRO_PROGRAMS AND NOT REPRO_TESTS)
   return()
 endif()

@@ -1,0 +1,269 @@
+// repro for C99 and for foreign-function interfaces. Each function gives the bits, and keeps the promises, of
+// the C++ function that it is named after. docs/c-api.md has the rules in full.
+//
+// Every field is 8 bytes wide on a 64-bit machine, so no struct has padding. A struct that starts with
+// `struct_size` may grow at its end: a field that the caller's struct lacks counts as zero, and one that this
+// release does not know must be zero.
+#ifndef REPRO_REPRO_H
+#define REPRO_REPRO_H
+
+// NOLINTBEGIN(modernize-use-using,performance-enum-size,readability-identifier-naming): this is C.
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// ---- Version and errors
+
+#define REPRO_VERSION_MAJOR 0
+#define REPRO_VERSION_MINOR 1
+#define REPRO_VERSION_PATCH 0
+#define REPRO_VERSION_NUMBER \
+  (REPRO_VERSION_MAJOR * 1000000 + REPRO_VERSION_MINOR * 1000 + REPRO_VERSION_PATCH)
+
+/// The REPRO_VERSION_NUMBER of the library that is running.
+int32_t repro_version(void);
+
+/// Later releases may add failures. A call that fails leaves its outputs as they were.
+typedef int32_t repro_status;
+enum {
+  REPRO_INTERNAL_ERROR = -1,  ///< A fault in the library.
+  REPRO_OK = 0,
+  REPRO_INVALID_ARGUMENT = 1,   ///< The call is wrong on every device.
+  REPRO_UNSUPPORTED = 2,        ///< This device, or this release, does not offer what was asked.
+  REPRO_SCRATCH_TOO_SMALL = 3,  ///< The context's scratch is below the call's minimum.
+  REPRO_NO_DEVICE = 4,          ///< There is no GPU or driver, or the library was built without CUDA.
+  REPRO_OUT_OF_MEMORY = 5,      ///< Memory or threads ran out.
+  REPRO_DEVICE_ERROR = 6,       ///< CUDA reported a failure.
+};
+
+/// Why this thread's last failed call failed, or "". The text lasts until its next failure.
+const char* repro_last_error(void);
+
+// ---- Views
+
+/// Element types. A view whose `dtype` is 0 is absent.
+enum {
+  REPRO_F16 = 1,
+  REPRO_BF16 = 2,
+  REPRO_F32 = 3,
+  REPRO_F64 = 4,
+  REPRO_E4M3 = 5,
+  REPRO_E5M2 = 6,
+  REPRO_I8 = 7,
+  REPRO_I32 = 8,
+};
+
+/// Element (i, j) is `i * row_stride + j * col_stride` elements from `data`. Inputs and outputs share this
+/// type, so `data` is const although an output is written.
+typedef struct repro_matrix {
+  const void* data;
+  int64_t dtype;
+  int64_t rows;
+  int64_t cols;
+  int64_t row_stride;
+  int64_t col_stride;
+} repro_matrix;
+
+/// Element i is `i * stride` elements from `data`.
+typedef struct repro_vector {
+  const void* data;
+  int64_t dtype;
+  int64_t size;
+  int64_t stride;
+} repro_vector;
+
+/// Modes.
+enum { REPRO_ORDERED = 0, REPRO_EXACT = 1 };
+
+/// Arithmetics. 0 is the default for the types on the context's device.
+enum { REPRO_HOPPER = 1, REPRO_AMPERE = 2, REPRO_IEEE = 3, REPRO_INTEGER = 4 };
+
+// ---- Contexts
+
+typedef struct repro_context repro_context;
+
+typedef struct repro_cpu_options {
+  uint64_t struct_size;
+  int64_t threads;  ///< 0 takes one for each core that the process may use.
+} repro_cpu_options;
+
+typedef struct repro_cuda_options {
+  uint64_t struct_size;
+  void* stream;  ///< A cudaStream_t of the GPU that is current.
+  void*
+      scratch;  ///< Device memory that outlives the work queued. If it is null, the context allocates 64 MiB.
+  uint64_t scratch_bytes;
+} repro_cuda_options;
+
+/// `options` may be null.
+repro_status repro_context_create_cpu(const repro_cpu_options* options, repro_context** context);
+repro_status repro_context_create_cuda(const repro_cuda_options* options, repro_context** context);
+
+/// `context` may be null.
+void repro_context_destroy(repro_context* context);
+
+/// The text lasts as long as the context.
+repro_status repro_context_description(const repro_context* context, const char** description);
+
+repro_status repro_context_default_arithmetic(const repro_context* context, int64_t dtype,
+                                              int64_t* arithmetic);
+
+// ---- Matrix products
+
+/// Forms of product.
+enum {
+  REPRO_DENSE = 0,
+  REPRO_BATCHED = 1,  ///< It takes `a_batch`, `b_batch` and `c_batch`.
+  REPRO_GROUPED = 2,  ///< It takes `b_batch` and `group_ends`.
+};
+
+/// `count` matrices like an operand. They are `stride` elements apart, or at `pointers[i]` if that is set.
+typedef struct repro_batch {
+  int64_t count;
+  int64_t stride;
+  const void* pointers;  ///< An array of addresses, in the context's kind of memory.
+} repro_batch;
+
+/// Kinds of scale. With 0 there is none.
+enum {
+  REPRO_SCALE_TENSOR = 1,
+  REPRO_SCALE_ROW = 2,
+  REPRO_SCALE_BLOCK_1X128 = 3,
+  REPRO_SCALE_BLOCK_128X128 = 4,
+};
+
+typedef struct repro_scale {
+  int64_t kind;
+  repro_matrix factors;
+  int64_t batch_stride;
+} repro_scale;
+
+/// c = alpha * a * b + beta * c + bias. The struct reaches at least to `beta`. Zero is the default of every
+/// later field, and what the form does not take must be zero.
+typedef struct repro_gemm_args {
+  uint64_t struct_size;
+  repro_matrix a;
+  repro_matrix b;
+  repro_matrix c;
+  double alpha;  ///< As in BLAS, 0 means 0.
+  double beta;
+  int64_t mode;
+  int64_t arithmetic;
+  int64_t split_k;  ///< 0 means 1.
+  repro_vector bias;
+  int64_t form;
+  repro_batch a_batch;
+  repro_batch b_batch;
+  repro_batch c_batch;
+  int64_t bias_batch_stride;
+  repro_vector group_ends;
+  repro_scale scale_a;
+  repro_scale scale_b;
+} repro_gemm_args;
+
+repro_status repro_gemm(const repro_context* context, const repro_gemm_args* args);
+
+/// Either result's address may be null.
+repro_status repro_gemm_scratch_size(const repro_context* context, const repro_gemm_args* args,
+                                     uint64_t* minimum_bytes, uint64_t* preferred_bytes);
+
+/// y = alpha * a * x + beta * y + bias. The struct reaches at least to `beta`, and reads as gemm's does.
+typedef struct repro_gemv_args {
+  uint64_t struct_size;
+  repro_matrix a;
+  repro_vector x;
+  repro_vector y;
+  double alpha;
+  double beta;
+  int64_t mode;
+  int64_t arithmetic;
+  int64_t split_k;
+  repro_vector bias;
+  repro_scale scale_a;
+  repro_scale scale_b;  ///< x's
+} repro_gemv_args;
+
+repro_status repro_gemv(const repro_context* context, const repro_gemv_args* args);
+
+/// Row t of `out` is the sum over slots s of weights(t, s) * row rows(t, s) of `outputs`.
+typedef struct repro_combine_experts_args {
+  uint64_t struct_size;
+  repro_matrix outputs;
+  repro_matrix rows;
+  repro_matrix weights;
+  repro_matrix out;
+} repro_combine_experts_args;
+
+repro_status repro_combine_experts(const repro_context* context, const repro_combine_experts_args* args);
+
+// ---- Sums, dots and norms
+
+/// The struct reaches at least to `out_dtype`.
+typedef struct repro_reduce_args {
+  uint64_t struct_size;
+  repro_vector x;
+  void* out;  ///< One element, in the context's kind of memory.
+  int64_t out_dtype;
+  int64_t mode;
+  repro_vector y;  ///< For `repro_dot` alone.
+} repro_reduce_args;
+
+repro_status repro_sum(const repro_context* context, const repro_reduce_args* args);
+repro_status repro_asum(const repro_context* context, const repro_reduce_args* args);
+repro_status repro_dot(const repro_context* context, const repro_reduce_args* args);
+repro_status repro_nrm2(const repro_context* context, const repro_reduce_args* args);
+
+/// The sum of each column (axis 0) or of each row (axis 1). The struct reaches at least to `axis`.
+typedef struct repro_sum_axis_args {
+  uint64_t struct_size;
+  repro_matrix x;
+  repro_vector out;
+  int64_t axis;
+  int64_t mode;
+} repro_sum_axis_args;
+
+repro_status repro_sum_axis(const repro_context* context, const repro_sum_axis_args* args);
+
+// ---- Accumulators
+
+/// An exact sum, which starts at zero. One thread at a time may change it.
+typedef struct repro_accumulator repro_accumulator;
+
+repro_status repro_accumulator_create(repro_accumulator** accumulator);
+
+/// `accumulator` may be null.
+void repro_accumulator_destroy(repro_accumulator* accumulator);
+
+repro_status repro_accumulator_add(repro_accumulator* accumulator, double value);
+repro_status repro_accumulator_add_product(repro_accumulator* accumulator, double x, double y);
+
+/// The vectors are in the context's kind of memory. On a GPU these wait for the stream.
+repro_status repro_accumulator_add_vector(repro_accumulator* accumulator, const repro_context* context,
+                                          const repro_vector* x);
+repro_status repro_accumulator_add_products(repro_accumulator* accumulator, const repro_context* context,
+                                            const repro_vector* x, const repro_vector* y);
+
+repro_status repro_accumulator_merge(repro_accumulator* accumulator, const repro_accumulator* other);
+
+/// Writes the sum, rounded once, to host memory.
+repro_status repro_accumulator_round(const repro_accumulator* accumulator, void* out, int64_t out_dtype);
+
+/// Sets `equal` to whether the sums are the same before rounding.
+repro_status repro_accumulator_equal(const repro_accumulator* accumulator, const repro_accumulator* other,
+                                     int32_t* equal);
+
+/// Sets `size` to that of the saved form, and writes the form to `bytes` unless that is null.
+repro_status repro_accumulator_save(const repro_accumulator* accumulator, void* bytes, uint64_t capacity,
+                                    uint64_t* size);
+
+/// Replaces the sum by a saved one.
+repro_status repro_accumulator_load(repro_accumulator* accumulator, const void* bytes, uint64_t size);
+
+#ifdef __cplusplus
+}
+#endif
+// NOLINTEND(modernize-use-using,performance-enum-size,readability-identifier-naming)
+
+#endif  // REPRO_REPRO_H

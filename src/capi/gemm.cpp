@@ -1,0 +1,110 @@
+#include "repro/gemm.hpp"
+
+#include "src/capi/boundary.hpp"
+
+namespace repro::capi {
+namespace {
+
+static_assert(REPRO_INTEGER == static_cast<int>(Arithmetic::integer) + 1);
+static_assert(REPRO_SCALE_BLOCK_128X128 == static_cast<int>(Scaling::block_128x128) + 1);
+
+std::optional<Scale> scale_of(const repro_scale& scale, const char* kind_name, const char* factors_name) {
+  if (scale.kind == 0) {
+    require_unset(scale.factors.data, factors_name, " is set, but the scale has no kind");
+    return std::nullopt;
+  }
+  const int kind = in_range(scale.kind, 0, REPRO_SCALE_BLOCK_128X128, kind_name);
+  return Scale{static_cast<Scaling>(kind - 1), view_of(scale.factors, factors_name), scale.batch_stride};
+}
+
+// The options that gemm and gemv share.
+template <class Args>
+GemmOptions product_options(const Args& args) {
+  GemmOptions options{.mode = mode_from(args.mode),
+                      .split_k = args.split_k == 0 ? 1 : args.split_k,
+                      .alpha = args.alpha,
+                      .beta = args.beta,
+                      .bias = optional_view_of(args.bias, "bias"),
+                      .scale_a = scale_of(args.scale_a, "scale_a.kind", "scale_a.factors"),
+                      .scale_b = scale_of(args.scale_b, "scale_b.kind", "scale_b.factors")};
+  if (args.arithmetic != 0) {
+    options.arithmetic =
+        static_cast<Arithmetic>(in_range(args.arithmetic, 0, REPRO_INTEGER, "arithmetic") - 1);
+  }
+  return options;
+}
+
+MatrixBatch batch_of(const MatrixView& first, const repro_batch& batch) {
+  return {batch.count, first, batch.stride, static_cast<void* const*>(batch.pointers)};
+}
+
+// Calls `function` with the arguments of the C++ overload that the form names.
+template <class Function>
+auto call_in_form(const repro_gemm_args* callers, const Function& function) {
+  constexpr const char* kNotTaken = " is set, but `form` does not take it";
+  const repro_gemm_args args = read_gemm_args(callers);
+  const int form = in_range(args.form, REPRO_DENSE, REPRO_GROUPED, "form");
+  const MatrixView a = view_of(args.a, "a");
+  const MatrixView b = view_of(args.b, "b");
+  const MatrixView c = view_of(args.c, "c");
+  const GemmOptions options = options_of(args);
+  if (form != REPRO_GROUPED) require_unset(args.group_ends, "group_ends", kNotTaken);
+  if (form == REPRO_BATCHED) {
+    return function(batch_of(a, args.a_batch), batch_of(b, args.b_batch), batch_of(c, args.c_batch), options);
+  }
+  require_unset(args.a_batch, "a_batch", kNotTaken);
+  require_unset(args.c_batch, "c_batch", kNotTaken);
+  if (form == REPRO_GROUPED) {
+    return function(a, batch_of(b, args.b_batch), c, view_of(args.group_ends, "group_ends"), options);
+  }
+  require_unset(args.b_batch, "b_batch", kNotTaken);
+  return function(a, b, c, options);
+}
+
+}  // namespace
+
+repro_gemm_args read_gemm_args(const repro_gemm_args* callers) {
+  return read(callers, offsetof(repro_gemm_args, mode));
+}
+
+GemmOptions options_of(const repro_gemm_args& args) {
+  GemmOptions options = product_options(args);
+  options.bias_batch_stride = args.bias_batch_stride;
+  return options;
+}
+
+}  // namespace repro::capi
+
+using namespace repro::capi;
+
+repro_status repro_gemm(const repro_context* context, const repro_gemm_args* args) {
+  return guarded(
+      [&] { call_in_form(args, [&](const auto&... all) { repro::gemm(context_of(context), all...); }); });
+}
+
+repro_status repro_gemm_scratch_size(const repro_context* context, const repro_gemm_args* args,
+                                     uint64_t* minimum_bytes, uint64_t* preferred_bytes) {
+  return guarded([&] {
+    const repro::ScratchSize size = call_in_form(
+        args, [&](const auto&... all) { return repro::gemm_scratch_size(context_of(context), all...); });
+    if (minimum_bytes != nullptr) *minimum_bytes = size.minimum_bytes;
+    if (preferred_bytes != nullptr) *preferred_bytes = size.preferred_bytes;
+  });
+}
+
+repro_status repro_gemv(const repro_context* context, const repro_gemv_args* args) {
+  return guarded([&] {
+    const auto given = read(args, offsetof(repro_gemv_args, mode));
+    repro::gemv(context_of(context), view_of(given.a, "a"), view_of(given.x, "x"), view_of(given.y, "y"),
+                product_options(given));
+  });
+}
+
+repro_status repro_combine_experts(const repro_context* context, const repro_combine_experts_args* args) {
+  return guarded([&] {
+    const auto given = read(args);
+    repro::combine_experts(context_of(context), view_of(given.outputs, "outputs"),
+                           view_of(given.rows, "rows"), view_of(given.weights, "weights"),
+                           view_of(given.out, "out"));
+  });
+}
