@@ -226,6 +226,75 @@ typedef struct repro_sum_axis_args {
 
 repro_status repro_sum_axis(const repro_context* context, const repro_sum_axis_args* args);
 
+// ---- Row reductions and activations
+
+/// The rows of `count` matrices like `first`, whose starts are `stride` elements apart. `count` is at least
+/// 1, so that a forgotten one is caught: an empty batch has no rows instead.
+typedef struct repro_rows {
+  repro_matrix first;
+  int64_t count;
+  int64_t stride;
+} repro_rows;
+
+/// One result for each row.
+typedef struct repro_row_reduce_args {
+  uint64_t struct_size;
+  repro_rows x;
+  repro_vector out;
+} repro_row_reduce_args;
+
+repro_status repro_mean(const repro_context* context, const repro_row_reduce_args* args);
+repro_status repro_logsumexp(const repro_context* context, const repro_row_reduce_args* args);
+
+typedef struct repro_argmax_args {
+  uint64_t struct_size;
+  repro_rows x;
+  int64_t* out;  ///< In the context's kind of memory.
+  int64_t out_size;
+} repro_argmax_args;
+
+repro_status repro_argmax(const repro_context* context, const repro_argmax_args* args);
+
+/// The struct reaches at least to `epsilon`. Every later view may be absent.
+typedef struct repro_norm_args {
+  uint64_t struct_size;
+  repro_rows x;
+  repro_rows out;
+  double epsilon;  ///< 0 means 0.
+  repro_vector weight;
+  repro_vector bias;
+  repro_vector mean;    ///< An output, of `repro_layer_norm` alone.
+  repro_vector rstd;    ///< An output.
+  repro_rows residual;  ///< The norm is then of x + residual.
+  repro_rows sum;       ///< Receives that sum.
+} repro_norm_args;
+
+repro_status repro_rms_norm(const repro_context* context, const repro_norm_args* args);
+repro_status repro_layer_norm(const repro_context* context, const repro_norm_args* args);
+
+/// The struct reaches at least to `out`.
+typedef struct repro_softmax_args {
+  uint64_t struct_size;
+  repro_rows x;
+  repro_rows out;
+  int64_t zero_masked_rows;  ///< 0 or 1, for `repro_softmax` alone.
+} repro_softmax_args;
+
+repro_status repro_softmax(const repro_context* context, const repro_softmax_args* args);
+repro_status repro_log_softmax(const repro_context* context, const repro_softmax_args* args);
+
+/// Activations.
+enum { REPRO_SIGMOID = 1, REPRO_SILU = 2, REPRO_GELU = 3, REPRO_GELU_TANH = 4 };
+
+typedef struct repro_activate_args {
+  uint64_t struct_size;
+  repro_rows x;
+  repro_rows out;
+  int64_t function;
+} repro_activate_args;
+
+repro_status repro_activate(const repro_context* context, const repro_activate_args* args);
+
 // ---- Accumulators
 
 /// An exact sum, which starts at zero. One thread at a time may change it.

@@ -75,10 +75,14 @@ Mode mode_from(std::int64_t mode);
 MatrixView view_of(const repro_matrix& matrix, const char* name);
 VectorView view_of(const repro_vector& vector, const char* name);
 
-// A view is absent if it has neither a type nor an address.
+template <class View>
+bool is_present(const View& view) {
+  return view.dtype != 0 || view.data != nullptr;
+}
+
 template <class View>
 auto optional_view_of(const View& view, const char* name) -> std::optional<decltype(view_of(view, name))> {
-  if (view.dtype == 0 && view.data == nullptr) return std::nullopt;
+  if (!is_present(view)) return std::nullopt;
   return view_of(view, name);
 }
 

@@ -1,0 +1,96 @@
+#include "repro/rows.hpp"
+
+#include "src/capi/boundary.hpp"
+
+using namespace repro::capi;
+
+namespace {
+
+static_assert(REPRO_GELU_TANH == static_cast<int>(repro::Activation::gelu_tanh) + 1);
+
+using RowReduction = void(const repro::Context&, const repro::ConstRows&, const repro::VectorView&);
+using Norm = void(const repro::Context&, const repro::ConstRows&, const repro::Rows&,
+                  const repro::NormOptions&);
+
+repro::MatrixBatch rows_of(const repro_rows& rows, const char* name) {
+  if (rows.count < 1) refuse(name, ".count is " + std::to_string(rows.count) + " but must be at least 1");
+  return {rows.count, view_of(rows.first, name), rows.stride};
+}
+
+repro_status reduce_rows(RowReduction* reduction, const repro_context* context,
+                         const repro_row_reduce_args* args) {
+  return guarded([&] {
+    const auto given = read(args);
+    reduction(context_of(context), rows_of(given.x, "x"), view_of(given.out, "out"));
+  });
+}
+
+repro_status normalise(Norm* norm, const repro_context* context, const repro_norm_args* args) {
+  return guarded([&] {
+    const auto given = read(args, offsetof(repro_norm_args, weight));
+    repro::NormOptions options{.epsilon = given.epsilon,
+                               .weight = optional_view_of(given.weight, "weight"),
+                               .bias = optional_view_of(given.bias, "bias"),
+                               .mean = optional_view_of(given.mean, "mean"),
+                               .rstd = optional_view_of(given.rstd, "rstd")};
+    if (is_present(given.residual.first)) options.residual = rows_of(given.residual, "residual");
+    if (is_present(given.sum.first)) options.sum = rows_of(given.sum, "sum");
+    norm(context_of(context), rows_of(given.x, "x"), rows_of(given.out, "out"), options);
+  });
+}
+
+repro_softmax_args read_softmax_args(const repro_softmax_args* callers) {
+  return read(callers, offsetof(repro_softmax_args, zero_masked_rows));
+}
+
+}  // namespace
+
+repro_status repro_mean(const repro_context* context, const repro_row_reduce_args* args) {
+  return reduce_rows(repro::mean, context, args);
+}
+
+repro_status repro_logsumexp(const repro_context* context, const repro_row_reduce_args* args) {
+  return reduce_rows(repro::logsumexp, context, args);
+}
+
+repro_status repro_argmax(const repro_context* context, const repro_argmax_args* args) {
+  return guarded([&] {
+    const auto given = read(args);
+    if (given.out_size < 0) refuse("out_size", " is " + std::to_string(given.out_size));
+    repro::argmax(context_of(context), rows_of(given.x, "x"),
+                  {given.out, static_cast<std::size_t>(given.out_size)});
+  });
+}
+
+repro_status repro_rms_norm(const repro_context* context, const repro_norm_args* args) {
+  return normalise(repro::rms_norm, context, args);
+}
+
+repro_status repro_layer_norm(const repro_context* context, const repro_norm_args* args) {
+  return normalise(repro::layer_norm, context, args);
+}
+
+repro_status repro_softmax(const repro_context* context, const repro_softmax_args* args) {
+  return guarded([&] {
+    const auto given = read_softmax_args(args);
+    repro::softmax(context_of(context), rows_of(given.x, "x"), rows_of(given.out, "out"),
+                   {.zero_masked_rows = in_range(given.zero_masked_rows, 0, 1, "zero_masked_rows") == 1});
+  });
+}
+
+repro_status repro_log_softmax(const repro_context* context, const repro_softmax_args* args) {
+  return guarded([&] {
+    const auto given = read_softmax_args(args);
+    require_unset(given.zero_masked_rows, "zero_masked_rows", " is set, but only repro_softmax takes it");
+    repro::log_softmax(context_of(context), rows_of(given.x, "x"), rows_of(given.out, "out"));
+  });
+}
+
+repro_status repro_activate(const repro_context* context, const repro_activate_args* args) {
+  return guarded([&] {
+    const auto given = read(args);
+    const int function = in_range(given.function, REPRO_SIGMOID, REPRO_GELU_TANH, "function");
+    repro::activate(context_of(context), static_cast<repro::Activation>(function - 1), rows_of(given.x, "x"),
+                    rows_of(given.out, "out"));
+  });
+}
