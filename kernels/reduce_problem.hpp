@@ -3,6 +3,7 @@
 
 #include "kernels/arith/enclosure.hpp"
 #include "kernels/arith/formats.hpp"
+#include "kernels/arith/one_lane.hpp"
 #include "kernels/arith/square_root.hpp"
 #include "kernels/strided_matrix.hpp"
 #include "repro/detail/fixed_point.hpp"
@@ -15,19 +16,22 @@ enum class Terms : std::uint8_t { values, magnitudes, products };
 // Holds alpha times a sum of products.
 using ScaledSum = detail::FixedPoint<DType::f64, 3>;
 
-// Where sums go, and what happens to them on the way. Ordered sums are only rounded.
+// Where sums go, and what happens to them on the way. Ordered sums are not scaled.
 struct ReduceOutput {
   StridedMatrix<void> results;  // one column, as the bias is
   StridedMatrix<const void> bias = {};
   double alpha = 1;
   double beta = 0;
-  bool takes_root = false;  // never together with the three above
+  bool takes_root = false;   // never together with the three above
+  std::int64_t mean_of = 0;  // if set, an ordered sum is divided by it
 
   [[nodiscard]] REPRO_HOST_DEVICE bool scales() const {
     return alpha != 1 || beta != 0 || bias.data != nullptr;
   }
 
-  REPRO_HOST_DEVICE void finish_ordered(std::int64_t row, double root) const {
+  template <class Real>
+  REPRO_HOST_DEVICE void finish_ordered(std::int64_t row, Real root) const {
+    if (mean_of != 0) root = arith::OneLane<Real>::divide(root, static_cast<Real>(mean_of));
     store(row, arith::round_to_bits(root, results.dtype));
   }
 

@@ -22,7 +22,7 @@ endif()
 
 add_library(repro_support STATIC support/buffer.cpp support/golden.cpp support/host_matrix.cpp support/output_file.cpp
                                  support/random_values.cpp support/reduction_sample.cpp support/sample.cpp)
-target_sources(repro_support PRIVATE support/experts_sample.cpp support/hash.cpp)
+target_sources(repro_support PRIVATE support/experts_sample.cpp support/hash.cpp support/rows_sample.cpp)
 target_sources(repro_support PRIVATE support/device_memory_$<IF:$<BOOL:${REPRO_CUDA}>,cuda,no_cuda>.cpp)
 target_link_libraries(repro_support PUBLIC repro repro_fmt)
 target_link_options(repro_support INTERFACE -static-libstdc++ -static-libgcc)

@@ -40,6 +40,11 @@ add_executable(
   reduce/results_test.cpp
   reference/model_test.cpp
   reference/reductions_test.cpp
+  rows/accuracy_test.cpp
+  rows/errors_test.cpp
+  rows/invariance_test.cpp
+  rows/results_test.cpp
+  rows/rows_testing.cpp
   support/device_testing.cpp
   support/files.cpp
   support/gemm_testing.cpp

@@ -7,12 +7,25 @@
 #include "kernels/cpu/simd_exact.hpp"
 #include "kernels/cpu/simd_ieee.hpp"
 #include "kernels/cpu/simd_reduce.hpp"
+#include "kernels/cpu/simd_rows.hpp"
 
 namespace repro::cpu {
 
 template <class Isa, class Real>
 consteval IeeeKernels<Real> ieee_kernels() noexcept {
   return {SimdIeee<Isa, Real>::advance, SimdIeee<Isa, Real>::add_multiple, SimdSlabs<Isa, Real>::narrow};
+}
+
+template <class Isa, class Real>
+consteval RowKernels<Real> row_kernels() noexcept {
+  using Steps = SimdRows<Isa, Real>;
+  return {SimdSlabs<Isa, Real>::widen,
+          Steps::greatest,
+          Steps::rescale,
+          Steps::exp,
+          Steps::add,
+          Steps::multiply,
+          Steps::activate};
 }
 
 template <class Isa>
@@ -23,7 +36,9 @@ consteval Target make_target(const char* name) noexcept {
           SimdChains<Isa>::advance,
           SimdReduce<Isa>::add_pairwise,
           SimdReduce<Isa>::estimate,
-          {SimdExact<Isa>::lay_out, SimdExact<Isa>::widen, SimdExact<Isa>::split, SimdExact<Isa>::decide}};
+          {SimdExact<Isa>::lay_out, SimdExact<Isa>::widen, SimdExact<Isa>::split, SimdExact<Isa>::decide},
+          row_kernels<Isa, float>(),
+          row_kernels<Isa, double>()};
 }
 
 }  // namespace repro::cpu

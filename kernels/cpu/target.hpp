@@ -4,6 +4,7 @@
 #include "kernels/cpu/exact_kernels.hpp"
 #include "kernels/cpu/slab.hpp"
 #include "kernels/reduce_problem.hpp"
+#include "repro/rows.hpp"
 
 namespace repro::cpu {
 
@@ -33,6 +34,22 @@ struct IeeeKernels {
   void (*store)(const Real* sums, const Line<void>& line);
 };
 
+// Steps on `count` values, in place. The arrays are padded to a multiple of kStripRows.
+template <class Real>
+struct RowKernels {
+  // Fills them up to `end`, with zeros after the line. For f64, the line must be f64.
+  void (*widen)(const Line<const void>& line, int end, Real* values);
+  // NaN if any is. There is at least one.
+  Real (*greatest)(const Real* values, int count);
+  // (value - shift) * factor
+  void (*rescale)(Real* values, int count, Real shift, Real factor);
+  // exp(value - shift)
+  void (*exp)(Real* values, int count, Real shift);
+  void (*add)(Real* values, int count, const Real* terms);
+  void (*multiply)(Real* values, int count, const Real* factors);
+  void (*activate)(Real* values, int count, Activation function);
+};
+
 struct Target {
   const char* name;
   IeeeKernels<float> f32;
@@ -44,6 +61,8 @@ struct Target {
   double (*add_pairwise)(const Run& run);
   arith::Enclosure (*estimate)(const Run& run, Precision precision);
   ExactKernels exact;
+  RowKernels<float> f32_rows;
+  RowKernels<double> f64_rows;
 
   template <class Real>
   [[nodiscard]] const IeeeKernels<Real>& ieee() const {

@@ -75,6 +75,15 @@ bool check_golden_reductions(Device device, const Context& context) {
   return report("golden results of reductions, ordered and exact", cases, failures);
 }
 
+bool check_golden_rows(Device device, const Context& context) {
+  std::vector<std::string> failures;
+  for (const auto& [spec, fingerprint] : support::golden_rows()) {
+    if (support::RowsSample(spec).run(context, device).fingerprint() != fingerprint)
+      failures.push_back(describe(spec));
+  }
+  return report("golden results of row reductions and activations", support::golden_rows().size(), failures);
+}
+
 bool check_all_golden(Device device, const Context& context) {
   bool passed = true;
   for (const Arithmetic arithmetic : {Arithmetic::hopper, Arithmetic::ampere}) {
@@ -87,6 +96,7 @@ bool check_all_golden(Device device, const Context& context) {
   passed &= check_golden_exact(device, context);
   passed &= check_golden_combines(device, context);
   passed &= check_golden_reductions(device, context);
+  passed &= check_golden_rows(device, context);
   return passed;
 }
 

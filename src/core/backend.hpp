@@ -7,11 +7,13 @@
 
 #include "kernels/cpu/target.hpp"
 #include "kernels/cuda/reduce_plan.hpp"
+#include "kernels/cuda/rows_plan.hpp"
 #include "repro/gemm.hpp"
 #include "src/core/experts_call.hpp"
 #include "src/core/gemm_call.hpp"
 #include "src/core/plan.hpp"
 #include "src/core/reduce_call.hpp"
+#include "src/core/rows_call.hpp"
 
 namespace repro::core {
 
@@ -20,6 +22,7 @@ struct Tuning {
   const cpu::Target* cpu_target = nullptr;
   std::optional<cuda::GemmPlan> plan = std::nullopt;  // one of `candidate_plans` for the calls that follow
   std::optional<cuda::ReducePlan> reduce_plan = std::nullopt;
+  std::optional<cuda::RowsPlan> rows_plan = std::nullopt;
   std::optional<int> exact_moduli = std::nullopt;  // of an exact GEMM on a GPU, from 0 to 20
   bool overlap_launches = true;
   // In the context's kind of memory. It counts the exact results that the fast way left in doubt.
@@ -45,6 +48,7 @@ class Backend {
   virtual void gemm(const GemmCall& call) = 0;
   virtual void combine_experts(const ExpertsCall& call) = 0;
   virtual void reduce(const ReduceCall& call) = 0;
+  virtual void run_rows(const RowsCall& call) = 0;
   // The reduction has one row, which is not empty.
   virtual ExactSum exact_sum(const ReduceCall& call) = 0;
 

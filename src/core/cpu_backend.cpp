@@ -6,6 +6,7 @@
 #include "kernels/cpu/exact_gemm.hpp"
 #include "kernels/cpu/ordered_gemm.hpp"
 #include "kernels/cpu/reduce.hpp"
+#include "kernels/cpu/rows.hpp"
 #include "kernels/cpu/targets.hpp"
 #include "src/core/backend.hpp"
 #include "src/core/fail.hpp"
@@ -40,6 +41,10 @@ class CpuBackend final : public Backend {
 
   void reduce(const ReduceCall& call) override {
     take_turn(call.checks.operation, [&] { count_recomputed(cpu::reduce(call.problem, target(), pool_)); });
+  }
+
+  void run_rows(const RowsCall& call) override {
+    take_turn(call.checks.operation, [&] { cpu::run_rows(call.problem, target(), pool_); });
   }
 
   ExactSum exact_sum(const ReduceCall& call) override {

@@ -159,6 +159,10 @@ class CudaBackend final : public Backend {
           "queue a reduction");
   }
 
+  void run_rows(const RowsCall& call) override {
+    fail(Status::unsupported, call.checks.operation, ": there is no GPU kernel yet");
+  }
+
   ExactSum exact_sum(const ReduceCall& call) override {
     const std::lock_guard lock(mutex_);
     const CurrentContext current(context_);

@@ -220,4 +220,52 @@ std::span<const GoldenReduction> golden_reductions() {
   return kCases;
 }
 
+std::span<const GoldenRows> golden_rows() {
+  using enum DType;
+  using enum RowFunction;
+  using enum Storage;
+  using enum Values;
+  // clang-format off
+  static constexpr std::array kCases = std::to_array<GoldenRows>({
+      {{mean, 5, 4096, f32, f32}, 0x449e2419e744c089},
+      {{mean, 1, 300'007, bf16, f32, spread}, 0xa72e14a26782f0c3},
+      {{mean, 70, 333, f64, f64, fine_normal, columns}, 0x7ec953c59128a5cb},
+      {{argmax, 3, 128'256, bf16}, 0xfbd8db107c368f41},
+      {{argmax, 200, 77, f16, f32, special}, 0x915d0ba66697cbd8},
+      {{argmax, 50, 100, f64, f32, sparse, columns}, 0x66a0ce3bc1d74812},
+      {{logsumexp, 2, 128'256, bf16, f32}, 0x54d96ab4c354df73},
+      {{logsumexp, 300, 5, f32, f32, special}, 0x932731dd03137d36},
+      {{logsumexp, 40, 515, f64, f64, spread}, 0x5a5ee947deeb779a},
+      {{rms_norm, 9, 4096, bf16, bf16, normal, rows, rows, bf16, {}, bf16}, 0x433db97df0be80bd},
+      {{rms_norm, 300, 128, f16, f32, normal, rows, rows, f32}, 0x19ce4407d35e062c},
+      {{rms_norm, 30, 577, f32, f32, tiny, misaligned_rows, rows, {}, {}, {}, 0}, 0x385f1b689b94c285},
+      {{rms_norm, 2, 70'001, f64, f64, fine_normal, rows, rows, f64, {}, f32}, 0x41d484046aa9edd5},
+      {{layer_norm, 33, 768, f32, f32, near_two, rows, rows, f32, f32}, 0x8cec31e466155ffb},
+      {{layer_norm, 2, 50'000, bf16, f32, spread, rows, rows, bf16, f16, f32}, 0xe34367a0c2042fee},
+      {{layer_norm, 40, 300, f64, f16, special, columns, columns, f64, f64}, 0xe816b356b68afe8e},
+      {{softmax, 2, 128'256, bf16, f32}, 0x3b7907ea2c721a5f},
+      {{softmax, 1, 300'007, f32, f32}, 0xe020d2e1bdba166e},
+      {{softmax, 200, 132, f32, bf16, spread}, 0x20dc0463f818046b},
+      {{softmax, 20, 999, f64, f64, spread, reversed}, 0xc9b5b0fc5d75fad6},
+      {{safe_softmax, 3000, 2, f16, f16, special}, 0xdbeb39d9164b819d},
+      {{log_softmax, 2, 50'257, f32, f32, fine_normal, packed_rows, packed_rows}, 0x61475bbef3002244},
+      {{log_softmax, 100, 64, f16, f32, whole_range}, 0xf325f36c88ec75e7},
+      {{log_softmax, 100, 30, f64, f64, fine_normal, columns}, 0x4ed899623e5e61cf},
+      {{sigmoid, 4, 5000, f32, f32, spread}, 0xac0b890b7376d684},
+      {{sigmoid, 3, 7001, bf16, f32, any_bits}, 0x1018f13da9ee9ce9},
+      {{sigmoid, 2, 5000, f64, f64, spread}, 0xf76994730a438ad1},
+      {{silu, 4, 5000, f32, f32, spread}, 0x2f63a9a8a10352a8},
+      {{silu, 3, 7001, bf16, f32, any_bits}, 0x842a13af1f19e270},
+      {{silu, 2, 5000, f64, f64, spread}, 0x468cd4aba2f2c548},
+      {{gelu, 4, 5000, f32, f32, spread}, 0x7a9663832e1c78ba},
+      {{gelu, 3, 7001, bf16, f32, any_bits}, 0xab9c635e4338079b},
+      {{gelu, 2, 5000, f64, f64, spread}, 0x5e0743185bd8da04},
+      {{gelu_tanh, 4, 5000, f32, f32, spread}, 0xb6ea0fc59da08ef9},
+      {{gelu_tanh, 3, 7001, bf16, f32, any_bits}, 0xdbba7bf3a13837c0},
+      {{gelu_tanh, 2, 5000, f64, f64, spread}, 0x98e6f79ea1fd2a7e},
+  });
+  // clang-format on
+  return kCases;
+}
+
 }  // namespace repro::support

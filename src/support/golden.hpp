@@ -8,6 +8,7 @@
 
 #include "src/support/experts_sample.hpp"
 #include "src/support/reduction_sample.hpp"
+#include "src/support/rows_sample.hpp"
 #include "src/support/sample.hpp"
 
 namespace repro::support {
@@ -52,5 +53,12 @@ struct GoldenReduction {
 };
 
 std::span<const GoldenReduction> golden_reductions();
+
+struct GoldenRows {
+  RowsSpec spec;
+  std::uint64_t fingerprint;
+};
+
+std::span<const GoldenRows> golden_rows();
 
 }  // namespace repro::support

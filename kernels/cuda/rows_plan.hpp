@@ -1,0 +1,51 @@
+// How a GPU's threads share rows. No choice changes a bit.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/arith/host_device.hpp"
+
+namespace repro::cuda {
+
+// What a thread keeps in registers: `chunks` runs of `width` neighbouring elements. Those wider than 1 need
+// contiguous rows of whole, aligned chunks, and a team that holds its whole row.
+struct RowTile {
+  int width = 1;
+  int chunks = 1;
+
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int elements() const { return width * chunks; }
+  bool operator==(const RowTile&) const = default;
+};
+
+inline constexpr RowTile kThinTile{4, 2};
+inline constexpr RowTile kFatTile{4, 8};
+inline constexpr RowTile kFatHalfTile{8, 4};
+inline constexpr RowTile kStridedTile{1, 16};
+inline constexpr RowTile kF64Tile{1, 8};
+
+inline constexpr int kMaxTeamWarps = 32;
+inline constexpr int kMaxTeamBlocks = 8;
+// Each lane of a team gathers the sums of at most this many of its warps.
+inline constexpr int kWarpsPerLane = 8;
+
+// A team is `lanes` lanes of each of `warps` warps in each of `blocks` blocks, which form a cluster. The
+// lanes take neighbouring chunks in turn. A team too small for its row goes through it in rounds, once for
+// each pass, and its size must then be a power of two.
+//
+// An activation needs no cluster, so its teams may have any number of blocks, and take one round.
+struct RowsPlan {
+  RowTile tile;
+  int lanes = 32;  // a power of two
+  int warps = 1;
+  int blocks = 1;
+
+  [[nodiscard]] REPRO_HOST_DEVICE std::int64_t span() const {
+    return std::int64_t{tile.elements()} * lanes * warps * blocks;
+  }
+  // Teams within one warp need no barrier, and share a block with others.
+  [[nodiscard]] REPRO_HOST_DEVICE bool spans_warps() const { return warps > 1 || blocks > 1; }
+  [[nodiscard]] int block_threads() const { return spans_warps() ? 32 * warps : 128; }
+  [[nodiscard]] int block_rows() const { return (spans_warps() ? 32 : block_threads()) / lanes; }
+};
+
+}  // namespace repro::cuda

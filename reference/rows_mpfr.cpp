@@ -1,0 +1,140 @@
+#include "reference/rows_mpfr.hpp"
+
+#include <mpfr.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace repro::reference {
+namespace {
+
+// A number of 192 bits.
+class Big {
+ public:
+  Big(double value = 0) {
+    mpfr_init2(value_, 192);
+    mpfr_set_d(value_, value, MPFR_RNDN);
+  }
+  Big(const Big& other) : Big() { *this = other; }
+  Big& operator=(const Big& other) {  // NOLINT(bugprone-unhandled-self-assignment): MPFR allows it.
+    mpfr_set(value_, other.value_, MPFR_RNDN);
+    return *this;
+  }
+  ~Big() { mpfr_clear(value_); }
+
+  friend Big operator+(const Big& left, const Big& right) { return left.then(mpfr_add, right.value_); }
+  friend Big operator-(const Big& left, const Big& right) { return left.then(mpfr_sub, right.value_); }
+  friend Big operator*(const Big& left, const Big& right) { return left.then(mpfr_mul, right.value_); }
+  friend Big operator/(const Big& left, const Big& right) { return left.then(mpfr_div, right.value_); }
+
+  template <class Function, class... Others>
+  [[nodiscard]] Big then(Function function, Others... others) const {
+    Big result;
+    function(result.value_, value_, others..., MPFR_RNDN);
+    return result;
+  }
+
+  [[nodiscard]] long double rounded() const { return mpfr_get_ld(value_, MPFR_RNDN); }
+  [[nodiscard]] long double magnitude() const { return std::abs(rounded()); }
+
+ private:
+  mpfr_t value_;
+};
+
+// The letters of the manual.
+struct Units {
+  Units(DType working, std::size_t length)
+      : u(working == DType::f64 ? 0x1p-53L : 0x1p-24L),
+        least(working == DType::f64 ? 0x1p-1074L : 0x1p-149L),
+        levels(std::bit_width(length - 1)) {}
+
+  long double u;
+  long double least;
+  long double levels;
+};
+
+template <class Term>
+Big mean_of(const Row& x, const Term& term) {
+  Big sum;
+  for (const double value : x) sum = sum + term(value);
+  return sum / static_cast<double>(x.size());
+}
+
+Big log_of_sum(const Row& x, double greatest) {
+  const Big mean = mean_of(x, [&](const Big& value) { return (value - greatest).then(mpfr_exp); });
+  return (mean * static_cast<double>(x.size())).then(mpfr_log);
+}
+
+Big sigmoid(const Big& x) { return 1 / (1 + (0 - x).then(mpfr_exp)); }
+
+}  // namespace
+
+Bounded true_mean(const Row& x, DType working) {
+  const Units units(working, x.size());
+  const long double size = mean_of(x, [](double value) { return std::abs(value); }).rounded();
+  return {mean_of(x, std::identity{}).rounded(), (units.levels + 3) * units.u * size + units.least};
+}
+
+std::vector<Bounded> true_norm(const Row& x, const NormTerms& terms, DType working) {
+  const Units units(working, x.size());
+  const Big centre = terms.centred ? mean_of(x, std::identity{}) : 0;
+  const Big variance = mean_of(x, [&](const Big& value) { return (value - centre).then(mpfr_sqr); });
+  const Big rstd = (variance + terms.epsilon).then(mpfr_rec_sqrt);
+  const long double drift = terms.centred ? true_mean(x, working).bound * rstd.rounded() : 0;
+  const long double relative = (units.levels / 2 + 9) * units.u + drift * drift;
+  std::vector<Bounded> results;
+  for (std::size_t i = 0; i < x.size(); ++i) {
+    const double weight = terms.weight.empty() ? 1 : terms.weight[i];
+    const Big scaled = (x[i] - centre) * rstd * weight;
+    const Big out = scaled + (terms.bias.empty() ? 0 : terms.bias[i]);
+    results.push_back({out.rounded(),
+                       relative * scaled.magnitude() + drift * std::abs(weight) + units.u * out.magnitude()});
+  }
+  return results;
+}
+
+std::vector<Bounded> true_softmax(const Row& x, DType working) {
+  const Units units(working, x.size());
+  const double greatest = std::ranges::max(x);
+  const Big log = log_of_sum(x, greatest);
+  std::vector<Bounded> results;
+  for (const double value : x) {
+    const long double share = (Big(value) - greatest - log).then(mpfr_exp).rounded();
+    results.push_back({share, (greatest - value + 2 * units.levels + 6) * units.u * share + units.least});
+  }
+  return results;
+}
+
+std::vector<Bounded> true_log_softmax(const Row& x, DType working) {
+  const Units units(working, x.size());
+  const double greatest = std::ranges::max(x);
+  const Big log = log_of_sum(x, greatest);
+  std::vector<Bounded> results;
+  for (const double value : x) {
+    const Big out = Big(value) - greatest - log;
+    results.push_back({out.rounded(), (2 * out.magnitude() + 3 * units.levels + 4) * units.u});
+  }
+  return results;
+}
+
+Bounded true_logsumexp(const Row& x, DType working) {
+  const Units units(working, x.size());
+  const double greatest = std::ranges::max(x);
+  const Big out = greatest + log_of_sum(x, greatest);
+  return {out.rounded(), (out.magnitude() + 3 * units.levels + 4) * units.u};
+}
+
+Bounded true_activation(Activation function, double x, DType working) {
+  const Units units(working, 1);
+  const auto within = [&](const Big& out, long double roundings) {
+    return Bounded{out.rounded(), roundings * units.u * out.magnitude() + (1 + std::abs(x)) * units.least};
+  };
+  if (function == Activation::sigmoid) return within(sigmoid(x), 4);
+  if (function == Activation::silu) return within(x * sigmoid(x), 5);
+  if (function == Activation::gelu) return within(x * (-x / Big(2).then(mpfr_sqrt)).then(mpfr_erfc) / 2, 12);
+  const Big inner = (8 / Big(-1).then(mpfr_acos)).then(mpfr_sqrt) * (x + Big(44715) / 1e6 * x * x * x);
+  return within(x * sigmoid(inner), 6 + 4 * std::max(-inner.rounded(), 0.0L));
+}
+
+}  // namespace repro::reference

@@ -1,0 +1,89 @@
+// A seeded operation on rows.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "repro/rows.hpp"
+#include "src/support/buffer.hpp"
+#include "src/support/host_matrix.hpp"
+
+namespace repro::support {
+
+enum class RowFunction : std::uint8_t {
+  mean,
+  argmax,
+  logsumexp,
+  rms_norm,
+  layer_norm,
+  softmax,
+  safe_softmax,  // with `zero_masked_rows`
+  log_softmax,
+  sigmoid,
+  silu,
+  gelu,
+  gelu_tanh
+};
+
+std::string_view name(RowFunction function);
+
+inline bool gives_one_result(RowFunction function) { return function <= RowFunction::logsumexp; }
+inline bool is_norm(RowFunction function) {
+  return function == RowFunction::rms_norm || function == RowFunction::layer_norm;
+}
+inline bool is_activation(RowFunction function) { return function >= RowFunction::sigmoid; }
+
+struct RowsSpec {
+  RowFunction function = RowFunction::mean;
+  std::int64_t rows = 1;  // of each matrix
+  std::int64_t length = 0;
+  DType input = DType::f32;
+  DType output = DType::f32;  // argmax's indices are the bits of f64 elements
+  Values values = Values::fine_normal;
+  Storage x = Storage::rows;
+  Storage out = Storage::rows;
+  // For norms:
+  std::optional<DType> weight = std::nullopt;
+  std::optional<DType> bias = std::nullopt;
+  std::optional<DType> residual = std::nullopt;
+  double epsilon = 1e-5;
+  Stack stack = {};
+  bool in_place = false;  // `out` is x, and the sum is the residual. The types must allow it.
+  std::uint64_t seed = 1;
+
+  [[nodiscard]] DType working_type() const;
+};
+
+std::string describe(const RowsSpec& spec);
+
+// What the function does not give is empty.
+struct RowsResults {
+  [[nodiscard]] std::uint64_t fingerprint() const;
+
+  HostMatrix out;
+  HostMatrix sum;
+  HostMatrix mean;
+  HostMatrix rstd;
+};
+
+struct RowsSample {
+  explicit RowsSample(const RowsSpec& description);
+
+  // The outputs as they are before the call.
+  [[nodiscard]] RowsResults blank_results() const;
+
+  // For a context from `make_context`.
+  [[nodiscard]] RowsResults run(const Context& context, Device device) const;
+
+  RowsSpec spec;
+  HostMatrix x;
+  HostMatrix residual;
+  HostMatrix weight;
+  HostMatrix bias;
+};
+
+// Calls the library. `out` is one row for the functions that give one result.
+void apply(const Context& context, RowFunction function, const ConstRows& x, const Rows& out,
+           const NormOptions& options = {});
+
+}  // namespace repro::support

@@ -1,0 +1,85 @@
+// The errors of operations on rows, against MPFR and the manual's bounds.
+#include "reference/rows_mpfr.hpp"
+#include "tests/rows/rows_testing.hpp"
+
+namespace repro::tests {
+namespace {
+
+using reference::Bounded;
+
+std::vector<Bounded> true_results(const RowsSample& sample) {
+  const Row x = row_of(sample.x);
+  const RowFunction function = sample.spec.function;
+  const DType working = sample.spec.working_type();
+  if (function == RowFunction::mean) return {reference::true_mean(x, working)};
+  if (function == RowFunction::logsumexp) return {reference::true_logsumexp(x, working)};
+  if (function == RowFunction::softmax) return reference::true_softmax(x, working);
+  if (function == RowFunction::log_softmax) return reference::true_log_softmax(x, working);
+  if (is_norm(function)) return reference::true_norm(x, norm_terms(sample), working);
+  std::vector<Bounded> results;
+  for (const double value : x)
+    results.push_back(reference::true_activation(activation_of(function), value, working));
+  return results;
+}
+
+class RowAccuracy : public OnEachDevice<RowsTest> {
+ protected:
+  // The greatest error as a share of its bound, for values in center +- radius.
+  [[nodiscard]] double worst_share(RowsSpec spec, double centre, double radius) const {
+    spec.output = spec.input;
+    RowsSample sample(spec);
+    std::mt19937_64 random(spec.seed);
+    for (std::int64_t col = 0; col < spec.length; ++col)
+      sample.x.set(0, col, centre + radius * (static_cast<double>(random() >> 11) * 0x1p-52 - 1));
+    const Row actual = row_of(run(sample).out);
+    const std::vector<Bounded> truth = true_results(sample);
+    long double worst = 0;
+    for (std::size_t i = 0; i < actual.size(); ++i) {
+      if (!std::isfinite(actual[i])) return INFINITY;
+      worst = std::max(worst, std::abs(actual[i] - truth[i].value) / truth[i].bound);
+    }
+    return static_cast<double>(worst);
+  }
+
+  // A bound that no error comes near would say little.
+  static void expect_tight(double share, RowFunction function, DType dtype) {
+    EXPECT_LE(share, 1) << name(function) << " in " << name(dtype);
+    EXPECT_GT(share, 0.2) << name(function) << " in " << name(dtype);
+  }
+};
+REPRO_RUN_ON_EACH_DEVICE(RowAccuracy);
+
+TEST_P(RowAccuracy, ReductionsStayWithinTheirBounds) {
+  using enum RowFunction;
+  for (const DType dtype : {DType::f32, DType::f64}) {
+    for (const RowFunction function : {mean, logsumexp, softmax, log_softmax, rms_norm, layer_norm}) {
+      double worst = 0;
+      RowsSpec spec{.function = function, .input = dtype};
+      for (const std::int64_t length : {1, 2, 2, 2, 3, 3, 5, 17, 64, 1000, 5001}) {
+        for (const auto& [centre, radius] : {std::pair{0, 1}, {0, 12}, {1000, 3}, {-30, 60}, {0, 400}}) {
+          spec.length = length;
+          spec.weight = spec.bias =
+              is_norm(function) && ++spec.seed % 2 == 0 ? std::optional(dtype) : std::nullopt;
+          spec.seed += 2;
+          worst = std::max(worst, worst_share(spec, centre, radius));
+        }
+      }
+      expect_tight(worst, function, dtype);
+    }
+  }
+}
+
+TEST_P(RowAccuracy, ActivationsStayWithinTheirBounds) {
+  using enum RowFunction;
+  for (const DType dtype : {DType::f32, DType::f64}) {
+    for (const RowFunction function : {sigmoid, silu, gelu, gelu_tanh}) {
+      double worst = 0;
+      for (const double radius : {1e-30, 0.01, 1.0, 5.0, 16.0, 40.0, 120.0, 800.0})
+        worst = std::max(worst, worst_share({function, 1, 700, dtype}, 0, radius));
+      expect_tight(worst, function, dtype);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace repro::tests
