@@ -62,7 +62,7 @@ endif()
 
 if(REPRO_UNITY AND (REPRO_PROGRAMS OR REPRO_TESTS))
   include(unity.cmake)
-  repro_group_folders(src/check src/compare src/dumps src/testing bench)
+  repro_group_folders(src/capi src/check src/compare src/dumps src/testing bench)
   if(REPRO_TESTS)
     repro_group_folders(tests)
   endif()

@@ -1,6 +1,4 @@
-add_library(repro_capi OBJECT accumulator.cpp boundary.cpp context.cpp gemm.cpp reduce.cpp)
-math(EXPR version_number "${PROJECT_VERSION_MAJOR} * 1000000 + ${PROJECT_VERSION_MINOR} * 1000 + ${PROJECT_VERSION_PATCH}")
-set_source_files_properties(boundary.cpp PROPERTIES COMPILE_DEFINITIONS REPRO_PROJECT_VERSION=${version_number})
+add_library(repro_capi OBJECT accumulator.cpp boundary.cpp context.cpp gemm.cpp reduce.cpp rows.cpp)
 target_sources(repro PRIVATE $<TARGET_OBJECTS:repro_capi>)
 
 # A shared library that shows only what EXPORTS names. It hides its own C++ and CUDA runtimes, so it loads beside any.

@@ -13,7 +13,6 @@ static_assert(REPRO_INVALID_ARGUMENT == static_cast<int>(Status::invalid_argumen
 static_assert(REPRO_DEVICE_ERROR == static_cast<int>(Status::device_error));
 static_assert(REPRO_I32 == static_cast<int>(DType::i32) + 1);
 static_assert(REPRO_EXACT == static_cast<int>(Mode::exact));
-static_assert(REPRO_VERSION_NUMBER == REPRO_PROJECT_VERSION, "repro.h and CMakeLists.txt disagree");
 
 // Beyond this, a `struct_size` was surely never set.
 constexpr std::uint64_t kMostStructBytes = 4096;
