@@ -1,5 +1,6 @@
 add_subdirectory(core)
 add_subdirectory(capi)
+add_subdirectory(python)
 if(NOT REPRO_PROGRAMS AND NOT REPRO_TESTS)
   return()
 endif()

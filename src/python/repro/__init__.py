@@ -1,0 +1,16 @@
+"""Matrix products and reductions whose bits do not change with the batch size, the device or the run."""
+
+import importlib
+from types import ModuleType
+
+from repro._library import Error, version
+
+__all__ = ["Error", "__version__"]
+__version__ = version()
+
+
+def __getattr__(name: str) -> ModuleType:
+    # These import torch, which takes seconds.
+    if name in ("torch", "distributed"):
+        return importlib.import_module(f"repro.{name}")
+    raise AttributeError(f"module 'repro' has no attribute {name!r}")

@@ -1,0 +1,62 @@
+"""One context for each CUDA stream, and for each number of CPU threads.
+
+They last as long as the process, since a captured graph keeps using its context's scratch.
+"""
+
+import ctypes
+import os
+import struct
+import threading
+
+import torch
+
+from repro._library import DTYPES, check, library
+
+_CPU = -1
+_contexts: dict[tuple[int, int], ctypes.c_void_p] = {}
+_lock = threading.Lock()
+
+
+def context_for(device: int) -> ctypes.c_void_p:
+    """The context for the current stream of `device`, which is what `Tensor.get_device` returns."""
+    key = (device, torch.get_num_threads() if device == _CPU else torch._C._cuda_getCurrentRawStream(device))
+    try:
+        return _contexts[key]
+    except KeyError:
+        with _lock:
+            if key not in _contexts:
+                _contexts[key] = _create(*key)
+        return _contexts[key]
+
+
+def tensor_core_arithmetic(context: ctypes.c_void_p) -> int:
+    arithmetic = ctypes.c_int64()
+    check(
+        library.repro_context_default_arithmetic(
+            context, ctypes.c_int64(DTYPES["bf16"]), ctypes.byref(arithmetic)
+        )
+    )
+    return arithmetic.value
+
+
+def _create(device: int, threads_or_stream: int) -> ctypes.c_void_p:
+    context = ctypes.c_void_p()
+    options = struct.pack("2Q", 16, threads_or_stream)
+    if device == _CPU:
+        check(library.repro_context_create_cpu(options, ctypes.byref(context)))
+    else:
+        with torch.cuda.device(device):
+            # A thread that has not used the GPU yet has no driver context, and would get the first GPU's.
+            torch.cuda.set_device(device)
+            check(library.repro_context_create_cuda(options, ctypes.byref(context)))
+    return context
+
+
+def _forget_after_fork() -> None:
+    # The pools' threads did not come along, so the old contexts can be neither used nor destroyed.
+    global _lock
+    _lock = threading.Lock()
+    _contexts.clear()
+
+
+os.register_at_fork(after_in_child=_forget_after_fork)

@@ -1,0 +1,74 @@
+"""Checks that the kernels share. They stand in for PyTorch's, which went with its kernels."""
+
+import warnings
+from typing import NoReturn
+
+import torch
+from torch import Tensor
+
+from repro._library import Error
+from repro._views import FLOATS
+from repro.torch._report import NotOurs
+
+
+def describe(tensor: Tensor) -> str:
+    return f"{str(tensor.dtype).removeprefix('torch.')}{list(tensor.shape)} on {tensor.device}"
+
+
+def refuse(name: str, rule: str, *tensors: Tensor | None) -> NoReturn:
+    given = " and ".join(describe(tensor) for tensor in tensors if tensor is not None)
+    raise Error(f"{name}: {rule}, but got {given}")
+
+
+def device_of(name: str, first: Tensor, *others: Tensor | None) -> int:
+    device = first.get_device()
+    for other in others:
+        if other is not None and other.get_device() != device:
+            refuse(name, "expected all tensors to be on the same device", first, other)
+    return device
+
+
+def device_of_factors(name: str, a: Tensor, b: Tensor) -> int:
+    """The device of two floating-point tensors that must agree in device and type."""
+    dtype, device = a.dtype, a.get_device()
+    if dtype not in FLOATS:
+        raise NotOurs
+    if b.dtype is not dtype or b.get_device() != device:
+        refuse(name, "expected both tensors to have the same dtype and be on the same device", a, b)
+    return device
+
+
+def wrap_dim(dim: int, ndim: int) -> int:
+    ndim = max(ndim, 1)
+    if not -ndim <= dim < ndim:
+        raise IndexError(
+            f"Dimension out of range (expected to be in range of [{-ndim}, {ndim - 1}], but got {dim})"
+        )
+    return dim % ndim
+
+
+def converted(x: Tensor, dtype: torch.dtype) -> Tensor:
+    """x, for an operation whose `dtype` argument converts it first. The kernels widen to f32 themselves."""
+    if dtype not in FLOATS or x.is_complex():
+        raise NotOurs
+    if x.dtype is dtype or (dtype is torch.float32 and x.dtype in (torch.float16, torch.bfloat16)):
+        return x
+    return x.to(dtype)
+
+
+def accumulator_type(dtype: torch.dtype) -> torch.dtype:
+    return torch.float64 if dtype is torch.float64 else torch.float32
+
+
+def store(name: str, result: Tensor, out: Tensor, *, casts: bool = False) -> Tensor:
+    """Finishes an `out=` overload."""
+    if result is out:
+        return out
+    device_of(name, result, out)
+    if out.dtype is not result.dtype and not (casts and torch.can_cast(result.dtype, out.dtype)):
+        refuse(name, f"expected out tensor to have dtype {result.dtype}", out)
+    if out.shape != result.shape:
+        if out.numel():
+            warnings.warn(f"{name}: the output {describe(out)} was resized to {list(result.shape)}", stacklevel=4)
+        out.resize_(result.shape)
+    return out.copy_(result)

@@ -1,0 +1,135 @@
+"""Makes torch.compile call our kernels.
+
+Inductor would turn a reduction into a loop of its own. So while routing is on, each operator that is routed
+or reported is traced as a twin that Inductor cannot see into, and which calls the operator when it runs.
+"""
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import DispatchKey, Tensor
+from torch._ops import OpOverload
+from torch.utils._pytree import tree_map_only
+
+from repro._library import version
+from repro.torch import _operators, _routing, _settings, _uncovered
+from repro.torch._operators import Function
+from repro.torch._report import NotOurs
+
+
+def _state() -> _settings.Settings | None:
+    return _settings.current() if _settings.scopes else None
+
+
+@functools.cache
+def attach() -> None:
+    """Once for each process. With routing off, compiled code is then what it would be without us."""
+    from torch._dynamo.output_graph import OutputGraph
+    from torch._dynamo.source import GlobalStateSource
+
+    ambient_guards = OutputGraph.init_ambient_guards
+
+    def with_our_guard(graph: OutputGraph) -> None:
+        ambient_guards(graph)
+        traced = _state()
+
+        def repro_settings(builder: Any, guard: Any) -> None:
+            reason = [f"repro.torch's settings are {traced}"]
+            builder.guard_manager.root.add_lambda_guard(lambda _: _state() == traced, reason, None)
+
+        graph.guards.add(GlobalStateSource().make_guard(repro_settings))
+        if traced is not None:
+            _attach_to_inductor()
+
+    OutputGraph.init_ambient_guards = with_our_guard  # type: ignore[method-assign,assignment]
+    # What was compiled until now has no such guard.
+    torch._dynamo.reset_code_caches()
+
+
+def _twin(operator: OpOverload) -> Function:
+    def run(*args: Any, **kwargs: Any) -> Any:
+        result = operator(*args, **kwargs)
+        # Our kernels' results are contiguous, whatever PyTorch predicts for its own.
+        return tree_map_only(Tensor, Tensor.contiguous, result) if contiguous else result
+
+    contiguous = operator in _routing.covered("CUDA")
+    signature = str(operator._schema).partition("(")[2]
+    return _operators.define(f"{str(operator).replace('.', '_')}({signature}", run, fake=run)
+
+
+@functools.cache
+def _twins() -> dict[OpOverload, Function]:
+    return {
+        operator: _twin(operator)
+        for operator in dict.fromkeys((*_routing.covered("CPU"), *_uncovered.operators()))
+        if operator.namespace == "aten" and not any(arg.alias_info for arg in operator._schema.arguments)
+    }
+
+
+def _decomposition(operator: OpOverload, twin: Function, stock: Function | None) -> Function:
+    only_on_cpu = operator in _routing.covered("CPU") and operator not in _routing.covered("CUDA")
+
+    def decompose(*args: Any, **kwargs: Any) -> Any:
+        if args[0].is_cpu if only_on_cpu else _uncovered.order_matters(operator, args, kwargs):
+            return twin(*args, **kwargs)
+        return NotImplemented if stock is None else stock(*args, **kwargs)
+
+    return decompose
+
+
+@contextlib.contextmanager
+def _our_steps(operator: OpOverload, in_steps: Function) -> Iterator[None]:
+    """Tracing prefers a decomposition written in Python, where PyTorch has one, to the dispatcher's."""
+    key = DispatchKey.CompositeImplicitAutograd
+    stock = operator.py_kernels[key]
+
+    def steps(*args: Any, **kwargs: Any) -> Any:
+        with contextlib.suppress(NotOurs):
+            if _routing.takes_steps(args):
+                return in_steps(*args, **kwargs)
+        return stock(*args, **kwargs)
+
+    try:
+        operator.py_kernels[key] = steps
+        operator._dispatch_cache.clear()
+        yield
+    finally:
+        operator.py_kernels[key] = stock
+        operator._dispatch_cache.clear()
+
+
+@functools.cache
+def _attach_to_inductor() -> None:
+    from torch._inductor import compile_fx as inductor
+    from torch._inductor.decomposition import select_decomp_table
+
+    stock_compile = inductor.compile_fx
+    tag = f"repro-{version()}:"
+
+    @functools.wraps(stock_compile)
+    def compile_fx(*args: Any, **kwargs: Any) -> Any:
+        # Inductor calls itself to apply its options.
+        if _state() is None or torch.compiler.config.cache_key_tag.startswith(tag):
+            return stock_compile(*args, **kwargs)
+        call = inspect.signature(stock_compile).bind(*args, **kwargs)
+        table = dict(call.arguments.get("decompositions") or select_decomp_table())
+        table |= {op: _decomposition(op, twin, table.get(op)) for op, twin in _twins().items()}
+        call.arguments["decompositions"] = table
+        # Otherwise a 16-bit value is rounded or not by how Inductor fuses, which follows the shapes.
+        call.arguments["config_patches"] = {
+            **(call.arguments.get("config_patches") or {}),
+            "emulate_precision_casts": True,
+        }
+        with contextlib.ExitStack() as stack:
+            # The tag keeps this code and stock code apart in the caches on disk.
+            stack.enter_context(torch.compiler.config.patch(cache_key_tag=tag + torch.compiler.config.cache_key_tag))
+            for operator, (_, in_steps) in _routing.composites().items():
+                if in_steps is not None and DispatchKey.CompositeImplicitAutograd in operator.py_kernels:
+                    stack.enter_context(_our_steps(operator, in_steps))
+            return stock_compile(*call.args, **call.kwargs)
+
+    inductor.compile_fx = compile_fx

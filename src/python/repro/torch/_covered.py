@@ -1,0 +1,111 @@
+"""Which of PyTorch's operators go to which of our kernels."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from repro.torch import _attention, _products, _reductions, _rows, _scaled
+from repro.torch._arguments import refuse, store
+from repro.torch._operators import Function
+
+
+def _into(kernel: Function) -> Function:
+    """The `out=` overload of a kernel that writes straight into `out` where it can."""
+    return lambda *args, out, **kwargs: store(kernel.__name__, kernel(*args, out=out, **kwargs), out)
+
+
+def _copied(kernel: Function, *, casts: bool = False) -> Function:
+    return lambda *args, out, **kwargs: store(kernel.__name__, kernel(*args, **kwargs), out, casts=casts)
+
+
+def _typed_by_out(kernel: Function) -> Function:
+    def overload(*args: Any, out: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+        return store(kernel.__name__, kernel(*args, dtype=dtype or out.dtype), out)
+
+    return overload
+
+
+def _in_place(overload: Function) -> Function:
+    def in_place(target: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        result: Tensor = overload(target, *args, **kwargs)
+        if result.shape != target.shape:
+            refuse(overload.__name__, "expected the tensor to have the result's shape", target, result)
+        return store(overload.__name__, result, target)
+
+    return in_place
+
+
+def _product(name: str, kernel: Callable[..., Tensor]) -> dict[str, Function]:
+    into = _into(kernel)
+    return {name: kernel, f"{name}.dtype": kernel, f"{name}.out": into, f"{name}.dtype_out": into}
+
+
+def _with_out(name: str, kernel: Callable[..., Tensor], *, casts: bool = False) -> dict[str, Function]:
+    return {name: kernel, f"{name}.out": _copied(kernel, casts=casts)}
+
+
+# Each replaces PyTorch's CPU and CUDA kernels, below autograd and autocast.
+KERNELS: dict[str, Function] = {
+    **_product("mm", _products.mm),
+    **_product("addmm", _products.addmm),
+    **_product("bmm", _products.bmm),
+    **_product("baddbmm", _products.baddbmm),
+    **_with_out("mv", _products.mv),
+    **_with_out("addmv", _products.addmv),
+    **_with_out("dot", _products.dot),
+    **_with_out("vdot", _products.dot),
+    "addmm_": _in_place(_products.addmm),
+    "baddbmm_": _in_place(_products.baddbmm),
+    "addmv_": _in_place(_products.addmv),
+    "linear.out": _copied(_products.linear),
+    "matmul.out": _copied(_products.matmul),
+    **_with_out("_scaled_mm", _scaled.scaled_mm),
+    **_with_out("_scaled_mm_v2", _scaled.scaled_mm_v2),
+    **_with_out("_grouped_mm", _scaled.grouped_mm),
+    **_with_out("_scaled_grouped_mm", _scaled.scaled_grouped_mm),
+    **_with_out("_scaled_grouped_mm_v2", _scaled.scaled_grouped_mm_v2),
+    "sum": _reductions.sum_of,
+    "sum.dim_IntList": _reductions.sum_of,
+    "sum.out": _typed_by_out(_reductions.sum_of),
+    "sum.IntList_out": _typed_by_out(_reductions.sum_of),
+    "nansum": _reductions.nansum,
+    "nansum.out": _typed_by_out(_reductions.nansum),
+    "mean": _reductions.mean,
+    "mean.dim": _reductions.mean,
+    "mean.out": _typed_by_out(_reductions.mean),
+    "mean.dtype_out": _typed_by_out(_reductions.mean),
+    **_with_out("logsumexp", _reductions.logsumexp, casts=True),
+    **_with_out("_softmax", _rows.inner_softmax),
+    **_with_out("_log_softmax", _rows.inner_log_softmax),
+    "_safe_softmax": _rows.safe_softmax,
+    "softmax.int_out": _copied(_rows.softmax),
+    "log_softmax.int_out": _copied(_rows.log_softmax),
+    "_softmax_backward_data": _rows.softmax_backward,
+    "_log_softmax_backward_data": _rows.log_softmax_backward,
+    "native_layer_norm": _rows.native_layer_norm,
+    "native_layer_norm_backward": _rows.layer_norm_backward,
+}
+
+# PyTorch's CPU kernels for these treat the end of a loop differently from its vectors. Its GPU kernels do not.
+CPU_KERNELS: dict[str, Function] = {
+    **_with_out("sigmoid", _rows.sigmoid, casts=True),
+    **_with_out("silu", _rows.silu),
+    **_with_out("gelu", _rows.gelu),
+    "sigmoid_": _in_place(_rows.sigmoid),
+    "silu_": _in_place(_rows.silu),
+    "gelu_": _in_place(_rows.gelu),
+}
+
+# These are made of other operators, above autograd. The first kernel is for plain tensors that need no
+# gradient. The second gives the same bits in differentiable steps; without it, PyTorch's own steps do.
+COMPOSITES: dict[str, tuple[Function, Function | None]] = {
+    "linear": (_products.linear, _products.linear_in_steps),
+    "matmul": (_products.matmul, _products.matmul_in_steps),
+    "softmax.int": (_rows.softmax, None),
+    "log_softmax.int": (_rows.log_softmax, None),
+    "layer_norm": (_rows.layer_norm, None),
+    "rms_norm": (_rows.rms_norm, _rows.rms_norm_in_steps),
+    "scaled_dot_product_attention": (_attention.attention, _attention.attention_in_steps),
+}

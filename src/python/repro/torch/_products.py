@@ -1,0 +1,202 @@
+"""Dense and batched products.
+
+A product with one weight matrix takes the settings' `split_k`. A batched one takes 1: its K may be the
+number of keys, which must be free to grow by masked entries.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from repro._views import NO_VECTOR, as_batch, as_matrix, matrix, vector
+from repro.torch import _calls
+from repro.torch._arguments import device_of, device_of_factors, refuse
+from repro.torch._report import NotOurs
+
+
+def multiply_batches(a: Tensor, b: Tensor, c: Tensor, alpha: float = 1.0, beta: float = 0.0) -> Tensor:
+    """c = alpha * a @ b + beta * c. b may have fewer heads, and c's matrices must be evenly spaced."""
+    if c.numel():
+        a, a_batch = as_batch(a)
+        b, b_batch = as_batch(b)
+        form = _calls.batched(a_batch, b_batch, as_batch(c)[1])
+        _calls.gemm(c.get_device(), matrix(a), matrix(b), matrix(c), form, alpha=alpha, beta=beta, split=False)
+    return c
+
+
+def _destination(
+    shape: Sequence[int], dtype: torch.dtype, out: Tensor | None, a: Tensor, *inputs: Tensor | None
+) -> Tensor:
+    """`out` if the library can write straight into it, or else a new tensor."""
+    if out is not None and (out.shape, out.dtype, out.device) == (shape, dtype, a.device) and out.is_contiguous():
+        memory = out.untyped_storage().data_ptr()
+        if all(x is None or x.untyped_storage().data_ptr() != memory for x in (a, *inputs)):
+            return out
+    return a.new_empty(*shape) if dtype is a.dtype else a.new_empty(shape, dtype=dtype)
+
+
+def _product(
+    name: str,
+    ndim: int,
+    a: Tensor,
+    b: Tensor,
+    out_dtype: torch.dtype | None,
+    out: Tensor | None,
+    addend: Tensor | None = None,
+    alpha: float = 1.0,
+    beta: float = 0.0,
+) -> Tensor:
+    device = device_of_factors(name, a, b)
+    a_shape, b_shape = a.shape, b.shape
+    if len(a_shape) != ndim or len(b_shape) != ndim:
+        refuse(name, f"expected two {ndim}-D tensors", a, b)
+    if a_shape[-1] != b_shape[-2] or (ndim == 3 and a_shape[0] != b_shape[0]):
+        refuse(name, "the shapes cannot be multiplied", a, b)
+    dtype = out_dtype or a.dtype
+    if dtype is not a.dtype and (dtype is not torch.float32 or a.dtype is torch.float64):
+        refuse(name, f"out_dtype {dtype} must be the inputs' dtype, or float32 for 16-bit inputs", a)
+    shape = (*a_shape[:-1], b_shape[-1])
+    c = _destination(shape, dtype, out, a, b, None if addend is out else addend)
+    bias = NO_VECTOR
+    if addend is not None:
+        device_of(name, a, addend)
+        if addend.dtype not in (a.dtype, dtype):
+            refuse(name, "expected the input to have the same dtype as the matrices or the result", addend, a)
+        if addend is not c:
+            # A bias and beta = 1 give the same bits, so the cheaper one is taken.
+            if ndim == 2 and beta == 1 and addend.shape == shape[1:]:
+                bias, beta = vector(addend), 0.0
+            else:
+                expanded = addend.expand(shape)
+                if beta != 0:
+                    c.copy_(expanded)
+    if ndim == 3:
+        return multiply_batches(a, b, c, alpha, beta)
+    _calls.gemm(device, matrix(a), matrix(b), matrix(c), alpha=alpha, beta=beta, bias=bias)
+    return c
+
+
+def mm(a: Tensor, b: Tensor, out_dtype: torch.dtype | None = None, *, out: Tensor | None = None) -> Tensor:
+    return _product("mm", 2, a, b, out_dtype, out)
+
+
+def bmm(a: Tensor, b: Tensor, out_dtype: torch.dtype | None = None, *, out: Tensor | None = None) -> Tensor:
+    return _product("bmm", 3, a, b, out_dtype, out)
+
+
+def addmm(
+    addend: Tensor,
+    a: Tensor,
+    b: Tensor,
+    out_dtype: torch.dtype | None = None,
+    *,
+    beta: float = 1,
+    alpha: float = 1,
+    out: Tensor | None = None,
+) -> Tensor:
+    return _product("addmm", 2, a, b, out_dtype, out, addend, alpha, beta)
+
+
+def baddbmm(
+    addend: Tensor,
+    a: Tensor,
+    b: Tensor,
+    out_dtype: torch.dtype | None = None,
+    *,
+    beta: float = 1,
+    alpha: float = 1,
+    out: Tensor | None = None,
+) -> Tensor:
+    return _product("baddbmm", 3, a, b, out_dtype, out, addend, alpha, beta)
+
+
+def addmv(addend: Tensor | None, a: Tensor, x: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
+    name = "mv" if addend is None else "addmv"
+    if a.ndim != 2 or x.ndim != 1 or a.shape[1] != x.shape[0] or (addend is not None and addend.ndim > 1):
+        refuse(name, "expected a matrix and a vector as long as its rows", addend, a, x)
+    return _product(name, 2, x.unsqueeze(0), a.t(), None, None, addend, alpha, beta).squeeze_(0)
+
+
+def mv(a: Tensor, x: Tensor) -> Tensor:
+    return addmv(None, a, x, beta=0)
+
+
+def dot(x: Tensor, y: Tensor) -> Tensor:
+    device_of_factors("dot", x, y)
+    if x.ndim != 1 or x.shape != y.shape:
+        refuse("dot", "expected two 1-D tensors of one length", x, y)
+    out = x.new_empty(())
+    _calls.dot(x, y, out)
+    return out
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """The bits of `linear_in_steps`, with no views or autograd."""
+    device = device_of_factors("linear", x, weight)
+    shape, weight_shape = x.shape, weight.shape
+    if len(weight_shape) != 2 or not shape or shape[-1] != weight_shape[1]:
+        return linear_in_steps(x, weight, bias)
+    n, k = weight_shape
+    if bias is not None and (bias.shape != (n,) or bias.dtype is not x.dtype or bias.get_device() != device):
+        return linear_in_steps(x, weight, bias)
+    x, a = as_matrix(x)
+    out = x.new_empty(*shape[:-1], n)
+    dtype = a[1]
+    n_stride, k_stride = weight.stride()
+    b = (weight.data_ptr(), dtype, k, n, k_stride, n_stride)
+    _calls.gemm(device, a, b, (out.data_ptr(), dtype, a[2], n, n, 1), bias=vector(bias))
+    return out
+
+
+def linear_in_steps(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """PyTorch's own adds the bias before rounding or after, by the layout of x. This always adds it before."""
+    if x.ndim == 0 or weight.ndim not in (1, 2):
+        raise NotOurs
+    if weight.ndim == 1:
+        return linear_in_steps(x, weight.unsqueeze(0), None if bias is None else bias.unsqueeze(-1)).squeeze(-1)
+    shape = (*x.shape[:-1], weight.shape[0])
+    if bias is None:
+        flat = torch.mm(_fold(x), weight.t())
+    else:
+        flat = torch.addmm(bias if bias.ndim < 2 else _fold(bias.expand(shape)), _fold(x), weight.t())
+    return _unfold(flat, shape)
+
+
+def _fold(x: Tensor) -> Tensor:
+    return x.unsqueeze(0) if x.ndim == 1 else x.flatten(0, -2)
+
+
+def _unfold(flat: Tensor, shape: Sequence[int]) -> Tensor:
+    # As in PyTorch's own, the result does not count as a view, so it may be changed in place anywhere.
+    unfolded: Tensor = torch.ops.aten._unsafe_view.default(flat, shape)
+    return unfolded
+
+
+def matmul(a: Tensor, b: Tensor) -> Tensor:
+    """The bits of `matmul_in_steps`, with no views or autograd for two batches of one shape."""
+    device_of_factors("matmul", a, b)
+    a_shape, b_shape = a.shape, b.shape
+    if len(a_shape) > 2 and len(a_shape) == len(b_shape):
+        *batch, m, k = a_shape
+        if b_shape[:-1] == (*batch, k):
+            return multiply_batches(a, b, a.new_empty(*batch, m, b_shape[-1]))
+    return mm(a, b) if len(a_shape) == len(b_shape) == 2 else matmul_in_steps(a, b)
+
+
+def matmul_in_steps(a: Tensor, b: Tensor) -> Tensor:
+    """PyTorch's own picks mm or bmm by the layout and the batch size. This picks by the ranks alone."""
+    if a.ndim == 0 or b.ndim == 0:
+        raise NotOurs
+    if a.ndim == b.ndim == 1:
+        return torch.dot(a, b)
+    if b.ndim <= 2:
+        flat = torch.mm(_fold(a), b if b.ndim == 2 else b.unsqueeze(1))
+        return _unfold(flat, (*a.shape[:-1], *b.shape[1:]))
+    if a.ndim == 1:
+        return matmul_in_steps(b.mT, a)
+    if a.ndim == 2:
+        return matmul_in_steps(b.mT, a.t()).mT.contiguous()
+    batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    a, b = (x.expand(*batch, *x.shape[-2:]).flatten(0, -3) for x in (a, b))
+    return _unfold(torch.bmm(a, b), (*batch, a.shape[1], b.shape[2]))

@@ -1,0 +1,209 @@
+"""Softmax, the norms and the activations. Their gradients are elementwise steps around our sums."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from repro._library import Error
+from repro._views import FLOATS
+from repro.torch import _calls, _operators
+from repro.torch._arguments import accumulator_type, converted, device_of, refuse, wrap_dim
+from repro.torch._reductions import mean, sum_of
+from repro.torch._report import NotOurs
+
+
+def _softmax(name: str, x: Tensor, dim: int, dtype: torch.dtype | None, zero_masked: bool = False) -> Tensor:
+    dtype = dtype or x.dtype
+    x = converted(x, dtype).contiguous()
+    dim = wrap_dim(dim, x.ndim)
+    out = torch.empty_like(x, dtype=dtype)
+    if x.numel():
+        _calls.softmax(name, x.get_device(), _calls.rows_along(x, dim), _calls.rows_along(out, dim), zero_masked)
+    return out
+
+
+def softmax(x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
+    return _softmax("softmax", x, dim, dtype)
+
+
+def log_softmax(x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
+    return _softmax("log_softmax", x, dim, dtype)
+
+
+def safe_softmax(x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
+    return _softmax("softmax", x, dim, dtype, zero_masked=True)
+
+
+def inner_softmax(x: Tensor, dim: int, half_to_float: bool) -> Tensor:
+    return softmax(x, dim, torch.float32 if half_to_float else None)
+
+
+def inner_log_softmax(x: Tensor, dim: int, half_to_float: bool) -> Tensor:
+    return log_softmax(x, dim, torch.float32 if half_to_float else None)
+
+
+def softmax_backward(grad: Tensor, output: Tensor, dim: int, input_dtype: torch.dtype) -> Tensor:
+    grad, output = (x.to(accumulator_type(output.dtype)) for x in (grad, output))
+    return (output * (grad - sum_of(grad * output, [dim], True))).to(input_dtype).contiguous()
+
+
+def log_softmax_backward(grad: Tensor, output: Tensor, dim: int, input_dtype: torch.dtype) -> Tensor:
+    grad, output = (x.to(accumulator_type(output.dtype)) for x in (grad, output))
+    return (grad - output.exp() * sum_of(grad, [dim], True)).to(input_dtype).contiguous()
+
+
+def _check_norm(name: str, x: Tensor, shape: Sequence[int], *parameters: Tensor | None) -> None:
+    if x.dtype not in FLOATS:
+        raise NotOurs
+    if not shape or x.shape[-len(shape) :] != tuple(shape):
+        refuse(name, f"expected the input's shape to end with the normalized_shape {list(shape)}", x)
+    for parameter in parameters:
+        if parameter is not None and (parameter.shape != tuple(shape) or parameter.dtype not in FLOATS):
+            refuse(name, f"expected floating-point parameters of the normalized_shape {list(shape)}", parameter)
+
+
+def _norm(
+    name: str,
+    x: Tensor,
+    shape: Sequence[int],
+    weight: Tensor | None,
+    bias: Tensor | None,
+    epsilon: float,
+    statistics: Sequence[Tensor | None] = (None, None),
+) -> Tensor:
+    device = device_of(name, x, weight, bias)
+    x = x.contiguous()
+    out = torch.empty_like(x)
+    if x.numel():
+        cols = math.prod(shape)
+        weight, bias = (None if given is None else given.contiguous() for given in (weight, bias))
+        rows, out_rows = _calls.rows_of(x, cols), _calls.rows_of(out, cols)
+        _calls.norm(name, device, rows, out_rows, epsilon, weight, bias, *statistics)
+    return out
+
+
+def layer_norm(
+    x: Tensor,
+    shape: Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    epsilon: float = 1e-5,
+    cudnn_enable: bool = True,
+) -> Tensor:
+    _check_norm("layer_norm", x, shape, weight, bias)
+    return _norm("layer_norm", x, shape, weight, bias, epsilon)
+
+
+def native_layer_norm(
+    x: Tensor, shape: Sequence[int], weight: Tensor | None, bias: Tensor | None, epsilon: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    _check_norm("layer_norm", x, shape, weight, bias)
+    # PyTorch's own kernels may be given these, and expect these types.
+    parameter = next(given for given in (weight, bias, x) if given is not None)
+    dtype = accumulator_type(x.dtype) if x.is_cuda else parameter.dtype
+    make = x.new_empty if x.numel() else x.new_zeros
+    means, rstd = (make((*x.shape[: -len(shape)], *[1] * len(shape)), dtype=dtype) for _ in range(2))
+    return _norm("layer_norm", x, shape, weight, bias, epsilon, (means, rstd)), means, rstd
+
+
+def _summed_over_rows(terms: Tensor, shape: Sequence[int], like: Tensor) -> Tensor:
+    return terms.unsqueeze(0).flatten(0, -len(shape) - 1).sum(0, dtype=terms.dtype).to(like.dtype)
+
+
+def layer_norm_backward(
+    grad: Tensor,
+    x: Tensor,
+    shape: Sequence[int],
+    means: Tensor,
+    rstd: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    wanted: Sequence[bool],
+) -> tuple[Tensor | None, Tensor | None, Tensor | None]:
+    dims = range(-len(shape), 0)
+    dtype = accumulator_type(x.dtype)
+    grad, normal = grad.to(dtype), (x.to(dtype) - means) * rstd
+    grad_x = None
+    if wanted[0]:
+        scaled = grad if weight is None else grad * weight
+        centred = scaled - mean(scaled, dims, True) - normal * mean(scaled * normal, dims, True)
+        grad_x = (centred * rstd).to(x.dtype).contiguous()
+    return (
+        grad_x,
+        _summed_over_rows(grad * normal, shape, weight) if wanted[1] and weight is not None else None,
+        _summed_over_rows(grad, shape, bias) if wanted[2] and bias is not None else None,
+    )
+
+
+def _rms_epsilon(x: Tensor, epsilon: float | None) -> float:
+    return torch.finfo(accumulator_type(x.dtype)).eps if epsilon is None else epsilon
+
+
+def rms_norm(
+    x: Tensor, shape: Sequence[int], weight: Tensor | None = None, epsilon: float | None = None
+) -> Tensor:
+    _check_norm("rms_norm", x, shape, weight)
+    return _norm("rms_norm", x, shape, weight, None, _rms_epsilon(x, epsilon))
+
+
+def _keep_rms_norm_inputs(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    x, ctx.shape, weight, ctx.epsilon = inputs
+    ctx.save_for_backward(x, weight)
+
+
+def _rms_norm_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+    x, weight = ctx.saved_tensors
+    dims = list(range(-len(ctx.shape), 0))
+    grad, wide = (given.to(accumulator_type(x.dtype)) for given in (grad, x))
+    rstd = ((wide * wide).mean(dims, True) + ctx.epsilon).sqrt().reciprocal()
+    normal = wide * rstd
+    scaled = grad if weight is None else grad * weight
+    grad_x = (scaled - normal * (scaled * normal).mean(dims, True)) * rstd
+    grad_weight = _summed_over_rows(grad * normal, ctx.shape, weight) if ctx.needs_input_grad[2] else None
+    return grad_x.to(x.dtype), None, grad_weight, None
+
+
+_rms_norm_operator = _operators.define(
+    "rms_norm(Tensor x, SymInt[] shape, Tensor? weight, float epsilon) -> Tensor",
+    rms_norm,
+    fake=lambda x, *_: x.new_empty(x.shape),
+    gradient=(_keep_rms_norm_inputs, _rms_norm_backward),
+)
+
+
+def rms_norm_in_steps(
+    x: Tensor, shape: Sequence[int], weight: Tensor | None = None, epsilon: float | None = None
+) -> Tensor:
+    _check_norm("rms_norm", x, shape, weight)
+    _operators.check_usable()
+    out: Tensor = _rms_norm_operator(x, shape, weight, _rms_epsilon(x, epsilon))
+    return out
+
+
+def _activate(function: str, x: Tensor) -> Tensor:
+    if x.dtype not in FLOATS:
+        raise NotOurs
+    out = torch.empty_like(x)
+    if count := x.numel():
+        # `out` is dense, in some order. With x laid out alike, both are one row.
+        x = x if x.stride() == out.stride() else out.copy_(x)
+        _calls.activate(function, x.get_device(), _calls.rows_of(x, count), _calls.rows_of(out, count))
+    return out
+
+
+def sigmoid(x: Tensor) -> Tensor:
+    exact = x.is_floating_point() or x.is_complex()
+    return _activate("sigmoid", x if exact else x.to(torch.get_default_dtype()))
+
+
+def silu(x: Tensor) -> Tensor:
+    return _activate("silu", x)
+
+
+def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
+    if approximate not in ("none", "tanh"):
+        raise Error(f"gelu: approximate must be 'none' or 'tanh', but is {approximate!r}")
+    return _activate("gelu" if approximate == "none" else "gelu_tanh", x)
