@@ -3,6 +3,7 @@
 #   ./build.sh demo [flags of `repro-bench layer`]
 #   ./build.sh test [flags of ctest]
 # REPRO_CUDA=ON or OFF overrides the choice to build for GPUs. CMAKE_ARGS adds arguments for CMake.
+# REPRO_PYTHON names a Python that has tests/python/requirements.txt, which saves installing torch.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")"
 
@@ -41,6 +42,13 @@ install_cuda() {
   ln -sf libcudart.so.13 "$root/lib/libcudart.so"
 }
 
+# What the Python package's tests and linters need. uv installs torch several times faster than pip does.
+install_python() {
+  install_packages python3-venv python3-dev ca-certificates
+  [[ -x build/python/bin/uv ]] || { python3 -m venv build/python && build/python/bin/pip install --quiet uv; }
+  build/python/bin/uv pip install --quiet --python build/python --requirement tests/python/requirements.txt
+}
+
 # The argument says whether to build the tests, ON or OFF.
 configure() {
   local tests=$1 nvcc options
@@ -53,6 +61,10 @@ configure() {
     if nvidia-smi -L &>/dev/null || [[ $tests == ON && -n $nvcc ]]; then REPRO_CUDA=ON; else REPRO_CUDA=OFF; fi
   fi
   options=(-DREPRO_TESTS="$tests" -DREPRO_CUDA="$REPRO_CUDA")
+  if [[ $tests == ON ]]; then
+    [[ -n ${REPRO_PYTHON:-} ]] || install_python
+    options+=(-DREPRO_PYTHON="${REPRO_PYTHON:-$PWD/build/python/bin/python}")
+  fi
   if [[ $REPRO_CUDA == ON ]]; then
     [[ -n $nvcc ]] || install_cuda
     options+=(-DCMAKE_CUDA_COMPILER="$(find_nvcc)")

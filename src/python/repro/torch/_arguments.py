@@ -69,6 +69,8 @@ def store(name: str, result: Tensor, out: Tensor, *, casts: bool = False) -> Ten
         refuse(name, f"expected out tensor to have dtype {result.dtype}", out)
     if out.shape != result.shape:
         if out.numel():
-            warnings.warn(f"{name}: the output {describe(out)} was resized to {list(result.shape)}", stacklevel=4)
+            warnings.warn(
+                f"{name}: the output {describe(out)} was resized to {list(result.shape)}", stacklevel=4
+            )
         out.resize_(result.shape)
     return out.copy_(result)

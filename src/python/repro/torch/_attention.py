@@ -53,7 +53,9 @@ class _Block(NamedTuple):
         if self.whole:
             return tensor
         cuts = (self.batch, slice(None), self.rows, self.keys)
-        return tensor[tuple(cut if size > 1 else slice(None) for cut, size in zip(cuts, tensor.shape, strict=True))]
+        return tensor[
+            tuple(cut if size > 1 else slice(None) for cut, size in zip(cuts, tensor.shape, strict=True))
+        ]
 
 
 def _blocks(problem: _Problem) -> Iterator[_Block]:
@@ -79,7 +81,9 @@ def _padded(like: Tensor, cols: int, dtype: torch.dtype) -> Tensor:
 def _weights(problem: _Problem, block: _Block, dtype: torch.dtype) -> Tensor:
     query, key = block.of_queries(problem.query), block.of_keys(problem.key)
     keys = key.shape[2]
-    scores = multiply_batches(query, key.mT, _padded(query, keys, accumulator_type(query.dtype)), problem.scale)
+    scores = multiply_batches(
+        query, key.mT, _padded(query, keys, accumulator_type(query.dtype)), problem.scale
+    )
     if problem.mask is not None:
         mask = block.of_scores(problem.mask)
         if mask.dtype is torch.bool:
@@ -223,7 +227,9 @@ def _attend(
     shapes = [key.shape[:-2], value.shape[:-2]]
     if enable_gqa:
         if not all((leading, *shapes)) or any(not shape[-1] or leading[-1] % shape[-1] for shape in shapes):
-            refuse("scaled_dot_product_attention", "expected the key heads to divide the query heads", *tensors)
+            refuse(
+                "scaled_dot_product_attention", "expected the key heads to divide the query heads", *tensors
+            )
         shapes = [torch.Size((*shape[:-1], leading[-1])) for shape in shapes]
     usual = len(leading) == 2 and leading == shapes[0] == shapes[1]
     if not usual:
@@ -232,7 +238,9 @@ def _attend(
         key, value = (_in_four_dimensions(x, leading) for x in (key, value))
     scores = (*leading, query.shape[2], key.shape[2])
     if mask is not None:
-        if mask.ndim > len(scores) or any(a not in (1, b) for a, b in zip(mask.shape[::-1], scores[::-1], strict=False)):
+        if mask.ndim > len(scores) or any(
+            a not in (1, b) for a, b in zip(mask.shape[::-1], scores[::-1], strict=False)
+        ):
             refuse("scaled_dot_product_attention", f"expected a mask that broadcasts to {list(scores)}", mask)
         if len(scores) > 4:
             mask = _in_four_dimensions(mask[(None,) * (len(scores) - mask.ndim)], leading)

@@ -126,7 +126,9 @@ def _attach_to_inductor() -> None:
         }
         with contextlib.ExitStack() as stack:
             # The tag keeps this code and stock code apart in the caches on disk.
-            stack.enter_context(torch.compiler.config.patch(cache_key_tag=tag + torch.compiler.config.cache_key_tag))
+            stack.enter_context(
+                torch.compiler.config.patch(cache_key_tag=tag + torch.compiler.config.cache_key_tag)
+            )
             for operator, (_, in_steps) in _routing.composites().items():
                 if in_steps is not None and DispatchKey.CompositeImplicitAutograd in operator.py_kernels:
                     stack.enter_context(_our_steps(operator, in_steps))

@@ -35,7 +35,9 @@ def define(
     _library.impl(name, run, "CompositeExplicitAutograd")
     torch.library.register_fake(f"repro::{name}", fake, lib=_library)
     if gradient is not None:
-        torch.library.register_autograd(f"repro::{name}", gradient[1], setup_context=gradient[0], lib=_library)
+        torch.library.register_autograd(
+            f"repro::{name}", gradient[1], setup_context=gradient[0], lib=_library
+        )
     operator: Function = getattr(torch.ops.repro, name).default
     return operator
 

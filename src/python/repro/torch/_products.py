@@ -21,7 +21,9 @@ def multiply_batches(a: Tensor, b: Tensor, c: Tensor, alpha: float = 1.0, beta: 
         a, a_batch = as_batch(a)
         b, b_batch = as_batch(b)
         form = _calls.batched(a_batch, b_batch, as_batch(c)[1])
-        _calls.gemm(c.get_device(), matrix(a), matrix(b), matrix(c), form, alpha=alpha, beta=beta, split=False)
+        _calls.gemm(
+            c.get_device(), matrix(a), matrix(b), matrix(c), form, alpha=alpha, beta=beta, split=False
+        )
     return c
 
 
@@ -29,7 +31,11 @@ def _destination(
     shape: Sequence[int], dtype: torch.dtype, out: Tensor | None, a: Tensor, *inputs: Tensor | None
 ) -> Tensor:
     """`out` if the library can write straight into it, or else a new tensor."""
-    if out is not None and (out.shape, out.dtype, out.device) == (shape, dtype, a.device) and out.is_contiguous():
+    if (
+        out is not None
+        and (out.shape, out.dtype, out.device) == (shape, dtype, a.device)
+        and out.is_contiguous()
+    ):
         memory = out.untyped_storage().data_ptr()
         if all(x is None or x.untyped_storage().data_ptr() != memory for x in (a, *inputs)):
             return out
@@ -154,7 +160,9 @@ def linear_in_steps(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Te
     if x.ndim == 0 or weight.ndim not in (1, 2):
         raise NotOurs
     if weight.ndim == 1:
-        return linear_in_steps(x, weight.unsqueeze(0), None if bias is None else bias.unsqueeze(-1)).squeeze(-1)
+        return linear_in_steps(x, weight.unsqueeze(0), None if bias is None else bias.unsqueeze(-1)).squeeze(
+            -1
+        )
     shape = (*x.shape[:-1], weight.shape[0])
     if bias is None:
         flat = torch.mm(_fold(x), weight.t())

@@ -26,9 +26,12 @@ def _plan(
     kept = [dim for dim in range(len(shape)) if dim not in reduced]
     along = [dim for dim in range(len(shape)) if dim in reduced]
     rows, cols = (
-        merge(tuple(shape[dim] for dim in part), tuple(strides[dim] for dim in part), 0) for part in (kept, along)
+        merge(tuple(shape[dim] for dim in part), tuple(strides[dim] for dim in part), 0)
+        for part in (kept, along)
     )
-    result = [1 if dim in reduced else size for dim, size in enumerate(shape) if keepdim or dim not in reduced]
+    result = [
+        1 if dim in reduced else size for dim, size in enumerate(shape) if keepdim or dim not in reduced
+    ]
     layout = (rows[0], cols[0], rows[1], cols[1]) if rows and cols else None
     return tuple(result), (*kept, *along), layout
 
@@ -45,14 +48,18 @@ def _as_rows(x: Tensor, dims: Dims, keepdim: bool, dtype: torch.dtype) -> tuple[
     return x, (x.data_ptr(), DTYPES[x.dtype], *layout), out
 
 
-def sum_of(x: Tensor, dims: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None) -> Tensor:
+def sum_of(
+    x: Tensor, dims: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None
+) -> Tensor:
     dtype = dtype or x.dtype
     x, rows, out = _as_rows(converted(x, dtype), dims, keepdim, dtype)
     _calls.sum_rows(rows, out)
     return out
 
 
-def nansum(x: Tensor, dims: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None) -> Tensor:
+def nansum(
+    x: Tensor, dims: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None
+) -> Tensor:
     x = converted(x, dtype := dtype or x.dtype)
     return sum_of(x.masked_fill(x.isnan(), 0), dims, keepdim, dtype=dtype)
 

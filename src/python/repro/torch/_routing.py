@@ -17,13 +17,19 @@ from repro.torch._operators import Function, hidden_from_dynamo, in_forward_mode
 from repro.torch._report import NotOurs, report
 
 _DENSE_KEYS = ("CPU", "CUDA")
-_OTHER_KEYS = ("MkldnnCPU", *(kind + key for kind in ("Sparse", "SparseCsr", "NestedTensor") for key in _DENSE_KEYS))
+_OTHER_KEYS = (
+    "MkldnnCPU",
+    *(kind + key for kind in ("Sparse", "SparseCsr", "NestedTensor") for key in _DENSE_KEYS),
+)
 _COMPOSITE_KEY = "CompositeImplicitAutograd"
 
 # The dispatch keys of ordinary tensors, with and without inference mode.
 _PLAIN = {
     keys.raw_repr()
-    for dense, autograd in ((DispatchKey.CPU, DispatchKey.AutogradCPU), (DispatchKey.CUDA, DispatchKey.AutogradCUDA))
+    for dense, autograd in (
+        (DispatchKey.CPU, DispatchKey.AutogradCPU),
+        (DispatchKey.CUDA, DispatchKey.AutogradCUDA),
+    )
     for keys in (DispatchKeySet(dense), DispatchKeySet(dense).add(autograd))
 }
 
@@ -37,9 +43,15 @@ _installed = contextlib.ExitStack()
 _retired: list[object] = []
 
 
+def _kernel_now(operator: OpOverload, key: str) -> Any:
+    # An alias has no slot of its own in the table, but fills the CPU's.
+    return torch.library.get_kernel(
+        operator, torch._C._dispatch_key_parse("CPU" if key == _COMPOSITE_KEY else key)
+    )
+
+
 def _reporting(operator: OpOverload, key: str) -> Function:
-    stock = torch.library.get_kernel(operator, key)
-    keys = DispatchKeySet(getattr(DispatchKey, key))
+    stock, keys = _kernel_now(operator, key), DispatchKeySet(torch._C._dispatch_key_parse(key))
     layout = "" if key in _DENSE_KEYS else f" with {key} tensors"
 
     @hidden_from_dynamo
@@ -57,14 +69,16 @@ def _reporting(operator: OpOverload, key: str) -> Function:
 
 
 def _ours(operator: OpOverload, key: str, ours: Function) -> Function:
-    otherwise = _reporting(operator, key)
+    has_stock = torch._C._dispatch_has_computed_kernel_for_dispatch_key(operator.name(), key)
+    otherwise = _reporting(operator, key) if has_stock else None
 
     @hidden_from_dynamo
     def kernel(*args: Any, **kwargs: Any) -> Any:
         try:
             return ours(*args, **kwargs)
         except NotOurs:
-            pass
+            if otherwise is None:
+                raise NotImplementedError(f"{operator} has no {key} kernel for these arguments") from None
         return otherwise(*args, **kwargs)
 
     return kernel
@@ -83,7 +97,7 @@ def takes_steps(args: tuple[Any, ...]) -> bool:
 
 
 def _composite(operator: OpOverload, direct: Function, in_steps: Function | None) -> Function:
-    stock = torch.library.get_kernel(operator, "CPU")
+    stock = _kernel_now(operator, _COMPOSITE_KEY)
 
     @hidden_from_dynamo
     def kernel(keys: DispatchKeySet, *args: Any, **kwargs: Any) -> Any:
@@ -120,15 +134,21 @@ def _reported() -> list[tuple[OpOverload, str]]:
             return False
         if torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), key):
             return True
+        if torch.Tag.generated in operator.tags:
+            return False  # it only calls another overload
         # Where a report depends on the arguments, as index_put's does, the innermost operator's is enough.
         generic = any(
-            torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), f"CompositeExplicitAutograd{kind}")
+            torch._C._dispatch_has_kernel_for_dispatch_key(
+                operator.name(), f"CompositeExplicitAutograd{kind}"
+            )
             for kind in ("", "NonFunctional")
         )
         return key in _DENSE_KEYS and generic and not _uncovered.conditions(operator)
 
     keys = (*_DENSE_KEYS, *_OTHER_KEYS)
-    return [(operator, key) for operator in _uncovered.operators() for key in keys if is_reported(operator, key)]
+    return [
+        (operator, key) for operator in _uncovered.operators() for key in keys if is_reported(operator, key)
+    ]
 
 
 def _kernels() -> Iterator[tuple[OpOverload, str, Function]]:
@@ -161,9 +181,7 @@ def install() -> None:
 def _retire(kernels: list[tuple[OpOverload, str, Function]]) -> None:
     # Another thread may be inside one of them, or waiting to enter it. These references keep them alive.
     if threading.active_count() > 1:
-        _retired[:] = [
-            torch.library.get_kernel(operator, "CPU" if key == _COMPOSITE_KEY else key) for operator, key, _ in kernels
-        ]
+        _retired[:] = [_kernel_now(operator, key) for operator, key, _ in kernels]
 
 
 def uninstall() -> None:

@@ -21,7 +21,9 @@ def _softmax(name: str, x: Tensor, dim: int, dtype: torch.dtype | None, zero_mas
     dim = wrap_dim(dim, x.ndim)
     out = torch.empty_like(x, dtype=dtype)
     if x.numel():
-        _calls.softmax(name, x.get_device(), _calls.rows_along(x, dim), _calls.rows_along(out, dim), zero_masked)
+        _calls.softmax(
+            name, x.get_device(), _calls.rows_along(x, dim), _calls.rows_along(out, dim), zero_masked
+        )
     return out
 
 
@@ -62,7 +64,9 @@ def _check_norm(name: str, x: Tensor, shape: Sequence[int], *parameters: Tensor 
         refuse(name, f"expected the input's shape to end with the normalized_shape {list(shape)}", x)
     for parameter in parameters:
         if parameter is not None and (parameter.shape != tuple(shape) or parameter.dtype not in FLOATS):
-            refuse(name, f"expected floating-point parameters of the normalized_shape {list(shape)}", parameter)
+            refuse(
+                name, f"expected floating-point parameters of the normalized_shape {list(shape)}", parameter
+            )
 
 
 def _norm(

@@ -120,7 +120,9 @@ def scaled_mm_v2(
     return _dense(a, b, (_declared(a, scale_a, recipe_a), _declared(b.t(), scale_b, recipe_b)), bias, dtype)
 
 
-def _grouped(a: Tensor, b: Tensor, ends: Tensor | None, scales: Sequence[Tensor], dtype: torch.dtype) -> Tensor:
+def _grouped(
+    a: Tensor, b: Tensor, ends: Tensor | None, scales: Sequence[Tensor], dtype: torch.dtype
+) -> Tensor:
     """The ends cut whichever operand is 2-D, or K if both are. Scales are by row."""
     device = device_of("grouped_mm", a, b, ends, *scales)
     if a.ndim not in (2, 3) or b.ndim not in (2, 3) or a.shape[-1] != b.shape[-2]:

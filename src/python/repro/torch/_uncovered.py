@@ -11,7 +11,7 @@ import torch
 from torch._ops import OpOverload
 from torch.utils._pytree import tree_leaves
 
-_NAMESPACES = ("aten", "c10d", "mkl", "mkldnn", "onednn", "quantized", "_quantized", "sparse")
+_NAMESPACES = ("aten::", "c10d::", "mkl::", "mkldnn::", "onednn::", "quantized::", "_quantized::", "sparse::")
 
 
 def _pattern(names: str) -> re.Pattern[str]:
@@ -35,7 +35,7 @@ _ORDER_FREE = _pattern("""
     convert_* *_search *prepack* *unpack *reorder* *pack_* *flatten_weight use_* make_* *_elemt fill_mem*
     linalg_cross linalg_check_errors histogramdd_bin_edges upsample_*linear?d nll_loss*_backward
     mse_loss_backward huber_loss_backward smooth_l1_loss_backward binary_cross_entropy_backward
-    soft_margin_loss_backward
+    soft_margin_loss_backward *_no_training *_no_update
 """)
 
 Arguments = Mapping[str, Any]
@@ -67,12 +67,10 @@ def _stem(name: str) -> str:
 
 def _reduces(name: str) -> bool:
     stem = _stem(name)
-    if not name.startswith(tuple(f"{space}::" for space in _NAMESPACES)) or _ORDER_FREE.match(stem):
+    if not name.startswith(_NAMESPACES) or _ORDER_FREE.match(stem):
         return False
     if stem == "scatter":
         return name.startswith("aten") and "reduce" in name
-    if stem.endswith(("no_training", "no_update")):
-        return False
     return bool(_REDUCING.match(stem)) or torch.Tag.reduction in getattr(find(name), "tags", ())
 
 
@@ -100,7 +98,9 @@ def conditions(operator: OpOverload) -> list[Callable[[Sequence[Any], Arguments]
         tests["reduction"] = bool
     if "batch_norm" not in stem:
         del tests["training"]
-    return [on(i, arg, tests[arg.name]) for i, arg in enumerate(operator._schema.arguments) if arg.name in tests]
+    return [
+        on(i, arg, tests[arg.name]) for i, arg in enumerate(operator._schema.arguments) if arg.name in tests
+    ]
 
 
 def inexact_type(args: Sequence[Any], kwargs: Arguments) -> torch.dtype | None:
@@ -113,4 +113,6 @@ def inexact_type(args: Sequence[Any], kwargs: Arguments) -> torch.dtype | None:
 
 
 def order_matters(operator: OpOverload, args: Sequence[Any], kwargs: Arguments) -> bool:
-    return all(holds(args, kwargs) for holds in conditions(operator)) and inexact_type(args, kwargs) is not None
+    return (
+        all(holds(args, kwargs) for holds in conditions(operator)) and inexact_type(args, kwargs) is not None
+    )

@@ -1,0 +1,147 @@
+"""Times a language model with repro.torch, beside stock PyTorch. Needs transformers."""
+
+import argparse
+import contextlib
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from transformers import AttentionInterface, AutoConfig, AutoModelForCausalLM
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+
+import repro.torch
+
+Step = Callable[[], object]
+ROUNDS = 5
+# Under a name of its own, sdpa gets `is_causal` rather than a mask even in a graph, as flash attention needs.
+SDPA = "maskless"
+
+
+class Contender(NamedTuple):
+    attention: str
+    scope: Callable[[], contextlib.AbstractContextManager[object]]
+
+
+CONTENDERS = {
+    "repro eager": Contender("eager", lambda: repro.torch.enabled(strict=True)),
+    "stock eager": Contender("eager", contextlib.nullcontext),
+    "repro sdpa": Contender(SDPA, lambda: repro.torch.enabled(strict=True)),
+    "stock math": Contender(SDPA, lambda: sdpa_kernel(SDPBackend.MATH)),
+    "stock fused": Contender(SDPA, contextlib.nullcontext),
+}
+RATIOS = {
+    "eager": ("stock eager", "repro eager"),
+    "sdpa": ("stock math", "repro sdpa"),
+    "fused": ("stock fused", "repro sdpa"),
+}
+
+
+def decode(model: Any, batch: int, context: int) -> Step:
+    tokens = torch.randint(model.config.vocab_size, (batch, context + 1), device=model.device)
+    cache = model(tokens[:, :-1], use_cache=True, logits_to_keep=1).past_key_values
+    filled, last = [(layer.keys, layer.values) for layer in cache.layers], tokens[:, -1:].clone()
+
+    def step() -> object:
+        for layer, (keys, values) in zip(cache.layers, filled, strict=True):
+            layer.keys, layer.values = keys, values
+        return model(last, past_key_values=cache, use_cache=True)
+
+    return step
+
+
+def prefill(model: Any, length: int) -> Step:
+    tokens = torch.randint(model.config.vocab_size, (1, length), device=model.device)
+    return lambda: model(tokens, use_cache=True, logits_to_keep=1)
+
+
+@contextlib.contextmanager
+def running(model: Any, contender: Contender) -> Iterator[None]:
+    model.config._attn_implementation = contender.attention
+    with contender.scope():
+        yield
+
+
+def captured(step: Step) -> Step:
+    step()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        step()
+    return graph.replay
+
+
+def microseconds(step: Step, seconds: float, on_gpu: bool) -> float:
+    """The median time of a step that is waited for, as a decoding loop waits for its token."""
+    times: list[float] = []
+    while len(times) < 3 or sum(times) < seconds:
+        start = time.perf_counter()
+        step()
+        if on_gpu:
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - start)
+    return 1e6 * statistics.median(times[1:])
+
+
+def measure(model: Any, step: Step, graphs: bool, seconds: float) -> dict[str, float]:
+    steps = dict.fromkeys(CONTENDERS, step)
+    if graphs:
+        for name, contender in CONTENDERS.items():
+            with running(model, contender):
+                steps[name] = captured(step)
+    times: dict[str, list[float]] = {name: [] for name in CONTENDERS}
+    for _ in range(ROUNDS):
+        for name, contender in CONTENDERS.items():
+            with running(model, contender):
+                times[name].append(microseconds(steps[name], seconds / ROUNDS, model.device.type == "cuda"))
+    return {name: statistics.median(rounds) for name, rounds in times.items()}
+
+
+def build(name: str, device: str) -> Any:
+    AttentionInterface.register(SDPA, sdpa_attention_forward)
+    with torch.device(device):
+        return AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(name), dtype=torch.bfloat16).eval()
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    llama = Path(__file__).parents[1] / "docs/example/llama-3-8b-widths"
+    parser.add_argument("--model", default=str(llama), help="a name or a folder; its weights are not read")
+    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
+    parser.add_argument("--context", type=int, default=500, help="tokens in the cache when decoding")
+    parser.add_argument("--prefill", type=int, default=2048, help="tokens in the prompt")
+    parser.add_argument("--seconds", type=float, default=0.5, help="for each figure")
+    parser.add_argument("--json", type=Path)
+    options = parser.parse_args()
+    on_gpu = options.device == "cuda"
+    if on_gpu and not torch.cuda.is_available():
+        parser.error("there is no GPU; try --device cpu with a small --model")
+
+    model, rows = build(options.model, options.device), []
+    notes = f"{torch.cuda.get_device_name() if on_gpu else 'CPU'}, torch {torch.__version__}"
+    print(f"{notes}. Microseconds, then stock's time over ours.")
+    print(f"{'':30}", *(f"{name:>11}" for name in CONTENDERS), *(f"{name:>6}" for name in RATIOS))
+    with torch.inference_mode():
+        cases = {f"decode at batch {batch}": decode(model, batch, options.context) for batch in (1, 32)}
+        cases[f"prefill of {options.prefill}"] = prefill(model, options.prefill)
+        for graphs in (True, False) if on_gpu else (False,):
+            for case, step in cases.items():
+                times = measure(model, step, graphs, options.seconds)
+                ratios = {name: times[stock] / times[ours] for name, (stock, ours) in RATIOS.items()}
+                rows.append({"case": case, "graphs": graphs, "microseconds": times, "ratios": ratios})
+                figures = [f"{time:11.0f}" for time in times.values()] + [
+                    f"{x:6.2f}" for x in ratios.values()
+                ]
+                print(f"{case + (', in a graph' if graphs else ''):30}", *figures, flush=True)
+    if options.json:
+        record = {"format": "repro-torch-bench", "version": 1, "notes": notes, "rows": rows}
+        options.json.write_text(json.dumps(record, indent=1) + "\n")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,64 @@
+"""Comparisons, and references that use neither repro nor PyTorch's reductions."""
+
+import os
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+FLOATS = [torch.bfloat16, torch.float16, torch.float32, torch.float64]
+
+
+def random(*shape, dtype=torch.float32, device="cpu"):
+    return torch.randn(shape, dtype=torch.float64).to(dtype).to(device)
+
+
+def wide(tensor):
+    return tensor.detach().cpu().double().numpy()
+
+
+def assert_same_bits(actual, expected):
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    integer = {2: torch.int16, 4: torch.int32, 8: torch.int64}[actual.element_size()]
+    differing = actual.detach().cpu().view(integer).numpy() != expected.detach().cpu().view(integer).numpy()
+    assert not differing.any(), f"{differing.sum()} of {differing.size} elements differ"
+
+
+def assert_close(actual, expected, steps=None):
+    """Within a few rounding steps of the largest value."""
+    expected = wide(expected) if isinstance(expected, torch.Tensor) else np.asarray(expected)
+    assert actual.shape == expected.shape
+    steps = steps or (2 if actual.element_size() == 2 else 32)
+    scale = np.abs(expected[np.isfinite(expected)]).max(initial=1)
+    np.testing.assert_allclose(
+        wide(actual), expected, rtol=0, atol=steps * torch.finfo(actual.dtype).eps * scale
+    )
+
+
+def exact_dot(x, y):
+    return sum(Fraction(a) * Fraction(b) for a, b in zip(x.tolist(), y.tolist(), strict=True))
+
+
+def pairwise_sum(values):
+    """The ordered tree of docs/arithmetic.md, along the last axis of a NumPy array."""
+    while values.shape[-1] > 1:
+        if values.shape[-1] % 2:
+            values = np.concatenate([values, np.zeros_like(values[..., :1])], -1)
+        values = values[..., 0::2] + values[..., 1::2]
+    return values[..., 0]
+
+
+def trap(dtype=torch.float32, device="cpu"):
+    """Two vectors whose dot is 4094. One f32 chain loses every 1 beside 2^30, and gives 0."""
+    x, w = torch.ones(2, 4096, dtype=dtype, device=device)
+    x[0] = w[0] = w[-1] = 32768
+    x[-1] = -32768
+    return x, w
+
+
+def outside_data(path):
+    if "REPRO_TEST_DATA" not in os.environ:
+        pytest.skip("REPRO_TEST_DATA is not set")
+    return Path(os.environ["REPRO_TEST_DATA"]) / path

@@ -1,0 +1,120 @@
+import math
+
+import pytest
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.functional import scaled_dot_product_attention as attention
+
+import repro
+from repro.torch import _attention, enabled
+from support import FLOATS, assert_close, assert_same_bits, random
+
+# The shapes of the queries, the keys and the mask, and the options.
+CASES = {
+    "plain": ((2, 3, 9, 16), (2, 3, 13, 16), None, {}),
+    "causal": ((2, 3, 13, 16), (2, 3, 13, 16), None, {"is_causal": True, "scale": 0.3}),
+    "causal, more keys": ((2, 3, 9, 16), (2, 3, 13, 16), None, {"is_causal": True}),
+    "causal, more queries": ((2, 3, 13, 16), (2, 3, 6, 16), None, {"is_causal": True}),
+    "grouped": ((2, 6, 9, 16), (2, 2, 13, 16), (2, 1, 9, 13), {"enable_gqa": True}),
+    "decoding": ((3, 6, 1, 16), (3, 2, 13, 16), (3, 1, 1, 13), {"enable_gqa": True}),
+    "a mask by head": ((3, 6, 1, 16), (3, 2, 13, 16), (6, 1, 13), {"enable_gqa": True}),
+    "two dims": ((9, 16), (13, 16), (9, 13), {}),
+    "broadcast": ((2, 1, 3, 9, 16), (4, 1, 13, 16), (4, 1, 9, 13), {}),
+    "no queries": ((2, 3, 0, 16), (2, 3, 13, 16), None, {}),
+}
+
+
+@pytest.fixture(params=["one block", "many blocks"])
+def blocks(request, monkeypatch):
+    if request.param == "many blocks":
+        monkeypatch.setattr(_attention, "MAX_SCORES", 200)
+        monkeypatch.setattr(_attention, "CAUSAL_ROWS", 4)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float64])
+@pytest.mark.parametrize("name", CASES)
+def test_values_and_gradients_are_near_pytorchs(name, dtype, blocks, device):
+    of_query, of_key, of_mask, options = CASES[name]
+    shapes = [of_query, of_key, (*of_key[:-1], 8), *([of_mask] if of_mask else [])]
+    inputs = [random(*shape, dtype=dtype, device=device).requires_grad_() for shape in shapes]
+    with sdpa_kernel(SDPBackend.MATH):
+        stock = attention(*(x.double() for x in inputs), **options)
+    upstream = torch.randn_like(stock).to(dtype)
+    stock_gradients = torch.autograd.grad(stock, inputs, upstream.double(), materialize_grads=True)
+    with enabled(strict=True):
+        result = attention(*inputs, **options)
+        assert_close(result, stock)
+        for actual, expected in zip(
+            torch.autograd.grad(result, inputs, upstream), stock_gradients, strict=True
+        ):
+            assert_close(actual, expected)
+        with torch.inference_mode():
+            assert_same_bits(attention(*inputs, **options), result)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_token_gets_one_result_however_it_is_asked_for(dtype, blocks, device):
+    q, k, v = (random(3, 21, heads, 32, dtype=dtype, device=device).transpose(1, 2) for heads in (4, 2, 2))
+    seen = torch.ones(21, 21, dtype=torch.bool, device=device).tril()
+    lowest = torch.zeros_like(seen, dtype=dtype).masked_fill(~seen, torch.finfo(dtype).min)
+    with enabled(strict=True):
+        whole = attention(q, k, v, is_causal=True, enable_gqa=True)
+    with enabled(strict=True, split_k=8):
+        for mask in (seen, lowest):
+            assert_same_bits(attention(q, k.repeat_interleave(2, 1), v.repeat_interleave(2, 1), mask), whole)
+        for token in (0, 7, 16, 20):
+            query, expected = q[1:2, :, token : token + 1], whole[1:2, :, token : token + 1]
+            keys, values = k[1:2, :, : token + 1], v[1:2, :, : token + 1]
+            assert_same_bits(attention(query, keys, values, enable_gqa=True), expected)
+            assert_same_bits(
+                attention(query, k[1:2], v[1:2], seen[token : token + 1], enable_gqa=True), expected
+            )
+
+
+def test_it_is_our_bmm_and_softmax(device):
+    q, k, v = random(3, 2, 10, 16, dtype=torch.bfloat16, device=device)
+    with enabled(strict=True):
+        weights = (torch.bmm(q, k.mT, torch.float32) / 4).softmax(-1).bfloat16()
+        assert_same_bits(attention(q, k, v), torch.bmm(weights, v))
+
+
+def test_a_wholly_masked_row_gives_zeros(device):
+    q = random(1, 1, 2, 8, device=device)
+    mask = torch.tensor([[True, False], [False, False]], device=device)
+    with enabled(strict=True):
+        for given in (mask, torch.where(mask, 0, -math.inf)):
+            assert attention(q, q, q, given)[0, 0].tolist() == [q[0, 0, 0].tolist(), [0] * 8]
+
+
+def test_dropout_drops_and_rescales(device):
+    q, v = torch.zeros(1, 64, 64, device=device), torch.eye(64, device=device)[None].requires_grad_()
+    with enabled(strict=True):
+        weights = attention(q, q, v, dropout_p=0.75)
+        assert set(weights.flatten().tolist()) == {0, 4 / 64}
+        assert 0.2 < (weights > 0).float().mean() < 0.3
+        weights.backward(v.detach())
+        assert_close(v.grad, weights.mT)
+
+
+def test_memory_is_bounded(monkeypatch):
+    monkeypatch.setattr(_attention, "MAX_SCORES", 1 << 16)
+    q = random(2, 2, 1024, 8).requires_grad_()
+    with enabled(strict=True), torch.profiler.profile(profile_memory=True) as profile:
+        attention(q, q, q).sum().backward()
+    allocations = [event.cpu_memory_usage for event in profile.events() if event.name == "aten::empty"]
+    assert max(allocations) == 4 << 16
+
+
+def test_torchs_own_attention_module_is_routed():
+    layer, x = torch.nn.TransformerEncoderLayer(32, 4, 64, batch_first=True).eval(), random(5, 7, 32)
+    with enabled(strict=True), torch.no_grad():
+        assert_same_bits(layer(x[2:3]), layer(x)[2:3])
+
+
+def test_bad_shapes_are_named():
+    q = random(1, 3, 4, 8)
+    with enabled():
+        with pytest.raises(repro.Error, match="divide"):
+            attention(q, q[:, :2], q[:, :2], enable_gqa=True)
+        with pytest.raises(repro.Error, match="broadcasts"):
+            attention(q, q, q, random(4, 5))

@@ -1,0 +1,97 @@
+import pytest
+import torch
+import torch.nn.functional as F
+from torch._dynamo.utils import counters
+
+from repro.torch import UncoveredError, UncoveredWarning, enabled
+from support import assert_close, assert_same_bits, random, trap
+
+
+@pytest.fixture(autouse=True, scope="module")
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch, torch._inductor.config.patch(compile_threads=1):
+        patch.setenv("TORCHINDUCTOR_CACHE_DIR", str(tmp_path_factory.mktemp("inductor")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def nothing_compiled():
+    torch.compiler.reset()
+    counters.clear()
+
+
+def block(x, weight, bias):
+    hidden = F.silu(F.linear(F.layer_norm(x, [64], bias, bias), weight, bias))
+    heads = F.rms_norm(hidden, [64], bias).unflatten(2, (4, 16)).transpose(1, 2)
+    mixed = F.scaled_dot_product_attention(heads, heads[:, :2], heads[:, 2:], is_causal=True, enable_gqa=True)
+    scores = (mixed.transpose(0, 2) @ weight[:16]).log_softmax(-1)
+    return scores.softmax(2).sum((0, 1)), scores.mean((0, 1))
+
+
+def operands(batch, device):
+    return random(batch, 9, 64, device=device), random(64, 64, device=device) / 8, random(64, device=device)
+
+
+def test_compiled_code_gives_the_eager_bits_at_any_batch_size(device):
+    compiled = torch.compile(block, fullgraph=True, dynamic=True)
+    with enabled(strict=True, split_k=2), torch.inference_mode():
+        for batch in (3, 5):
+            inputs = operands(batch, device)
+            for actual, expected in zip(compiled(*inputs), block(*inputs), strict=True):
+                assert_same_bits(actual, expected)
+    assert counters["stats"]["unique_graphs"] == 1
+
+
+def test_a_compiled_backward_pass(device):
+    inputs = [x.requires_grad_() for x in operands(3, device)]
+    upstream = tuple(random(2, 3, 64, device=device))
+    stock = torch.autograd.grad(block(*inputs), inputs, upstream)
+    with enabled(strict=True):
+        outputs = torch.compile(block, fullgraph=True)(*inputs)
+        assert_same_bits(outputs[0], block(*inputs)[0])
+        for actual, expected in zip(torch.autograd.grad(outputs, inputs, upstream), stock, strict=True):
+            assert_close(actual, expected, steps=256)
+
+
+def test_stock_code_and_ours_are_never_mixed_up(device):
+    x, w = trap(device=device)
+    total = torch.compile(lambda x, w: (x * w).sum())
+    for _ in ("compiled afresh", "read from the cache on disk"):
+        stock = total(x, w).item()
+        assert stock != 4094
+        for _ in range(2):
+            with enabled(mode="exact"):
+                assert total(x, w).item() == 4094
+            assert total(x, w).item() == stock
+        torch.compiler.reset()
+    assert counters["aot_autograd"]["autograd_cache_hit"] == 2
+
+
+def test_compiled_code_reports_when_it_runs(device):
+    x = random(4, 8, device=device)
+    compiled = torch.compile(lambda x: x.var(1), fullgraph=True)
+    with enabled():
+        for _ in range(2):
+            with pytest.warns(UncoveredWarning, match="var"):
+                assert_close(compiled(x), x.cpu().numpy().var(1, ddof=1))
+        with enabled(strict=True), pytest.raises(UncoveredError):
+            compiled(x)
+
+
+def test_a_block_inside_compiled_code():
+    @torch.compile(backend="aot_eager")
+    def total(x, w):
+        with enabled(mode="exact"):
+            return torch.dot(x, w)
+
+    assert total(*trap()).item() == 4094
+
+
+@pytest.mark.gpu
+def test_inductors_cuda_graphs():
+    compiled = torch.compile(block, mode="reduce-overhead")
+    with enabled(strict=True), torch.no_grad():
+        for _ in range(4):
+            inputs = operands(3, "cuda")
+            assert_same_bits(compiled(*inputs)[0], block(*inputs)[0])
+    assert not counters["inductor"]["cudagraph_skips"]

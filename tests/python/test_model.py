@@ -1,0 +1,53 @@
+"""Runs the example, and the benchmark."""
+
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+from transformers import AutoConfig, LlamaConfig
+
+ROOT = Path(__file__).parents[2]
+PRETRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
+LLAMA = str(ROOT / "docs/example/llama-3-8b-widths")
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    def run(script, *arguments):
+        monkeypatch.setattr(sys, "argv", [script, *map(str, arguments)])
+        with pytest.raises(SystemExit) as status:
+            runpy.run_path(str(ROOT / script), run_name="__main__")
+        output = capsys.readouterr().out
+        print(output)
+        assert not status.value.code
+        return output
+
+    return run
+
+
+@pytest.mark.parametrize(("dtype", "attention"), [("float32", "eager"), ("bfloat16", "sdpa")])
+def test_a_pretrained_model_on_the_cpu(run, dtype, attention, tmp_path):
+    try:
+        AutoConfig.from_pretrained(PRETRAINED)
+    except OSError as error:
+        pytest.skip(f"{PRETRAINED} cannot be had: {error}")
+    options = ["--model", PRETRAINED, "--device", "cpu", "--dtype", dtype, "--attention", attention]
+    output = run("docs/example/same_logits.py", *options, "--batch-sizes", 1, 2, 5, "--out", tmp_path)
+    assert "With repro: one result" in output
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("attention", ["eager", "sdpa"])
+def test_a_llama_shaped_model_on_the_gpu(run, attention, tmp_path):
+    options = ["--model", LLAMA, "--random-weights", "--attention", attention, "--out", tmp_path]
+    output = run("docs/example/same_logits.py", *options, "--batch-sizes", *range(1, 65))
+    assert "With repro: one result" in output
+    assert "Stock PyTorch: the results differ" in output
+
+
+def test_the_benchmark_runs(run, device, tmp_path):
+    sizes = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1, "vocab_size": 64}
+    LlamaConfig(**sizes, num_attention_heads=4, num_key_value_heads=2).save_pretrained(tmp_path)
+    options = ["--model", tmp_path, "--device", device, "--context", 5, "--prefill", 16, "--seconds", 0]
+    assert "prefill of 16" in run("bench/torch_model.py", *options)

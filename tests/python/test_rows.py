@@ -1,0 +1,98 @@
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+import repro
+from repro.torch import enabled
+from support import FLOATS, assert_close, assert_same_bits, random
+
+# Each takes a tensor whose last two sizes are 5 and 70, and two parameters of that shape.
+OPERATIONS = {
+    "softmax": lambda x, w, b: x.softmax(-1),
+    "softmax in the middle": lambda x, w, b: x.softmax(-2),
+    "log_softmax": lambda x, w, b: x.log_softmax(-1),
+    "logsumexp": lambda x, w, b: x.logsumexp(-1),
+    "layer_norm": lambda x, w, b: F.layer_norm(x, [70], w[0], b[0]),
+    "layer_norm of two dims": lambda x, w, b: F.layer_norm(x, [5, 70], w, eps=0.1),
+    "bare layer_norm": lambda x, w, b: F.layer_norm(x, [70]),
+    "rms_norm": lambda x, w, b: F.rms_norm(x, [70], w[0], 1e-6),
+    "bare rms_norm of small values": lambda x, w, b: F.rms_norm(x / 256, [5, 70]),
+    "silu": lambda x, w, b: F.silu(x),
+    "gelu": lambda x, w, b: F.gelu(x),
+    "gelu by tanh": lambda x, w, b: F.gelu(x, approximate="tanh"),
+    "sigmoid": lambda x, w, b: x.sigmoid(),
+}
+
+
+def operands(dtype, device):
+    return [random(*shape, dtype=dtype, device=device) for shape in ((9, 5, 70), (5, 70), (5, 70))]
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_rows_are_near_pytorchs_and_ignore_the_batch(name, dtype, device):
+    operation, (x, w, b) = OPERATIONS[name], operands(dtype, device)
+    stock = operation(x, w, b)
+    with enabled(strict=True):
+        result = operation(x, w, b)
+        assert result.dtype == stock.dtype
+        assert_close(result, stock)
+        for row in (0, 3, 8):
+            assert_same_bits(operation(x[row], w, b), result[row])
+        assert_same_bits(operation(x.mT.contiguous().mT[::2], w.T.contiguous().T, b), result[::2])
+        assert operation(x[:0], w, b).shape == result[:0].shape
+        assert_same_bits(operation(x.requires_grad_(), w, b), result)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64])
+@pytest.mark.parametrize("name", OPERATIONS)
+def test_gradients_are_covered_and_near_pytorchs(name, dtype, device):
+    inputs = [x.requires_grad_() for x in operands(dtype, device)]
+    upstream = torch.randn_like(OPERATIONS[name](*inputs))
+
+    def gradients():
+        return torch.autograd.grad(OPERATIONS[name](*inputs), inputs, upstream, materialize_grads=True)
+
+    stock = gradients()
+    with enabled(strict=True):
+        for actual, expected in zip(gradients(), stock, strict=True):
+            assert actual.dtype == dtype
+            assert_close(actual, expected, steps=4 if dtype is torch.bfloat16 else None)
+
+
+@pytest.mark.parametrize("function", [F.silu, F.gelu, torch.sigmoid])
+def test_an_activation_ignores_an_elements_position(function):
+    x = random(2000)
+    with enabled():
+        assert_same_bits(torch.cat([function(one) for one in x.split(1)]), function(x))
+
+
+def test_overloads_in_place_and_into_out(device):
+    x = random(3, 100, dtype=torch.bfloat16, device=device)
+    with enabled(strict=True):
+        for function in (torch.softmax, torch.log_softmax):
+            expected = function(x.float(), 1)
+            assert_same_bits(function(x, 1, torch.float32), expected)
+            assert_same_bits(function(x.clone().requires_grad_(), 1, torch.float32), expected)
+            assert_same_bits(function(x, 1, torch.float32, out=torch.empty_like(expected)), expected)
+        assert_same_bits(F.silu(x.clone(), inplace=True), F.silu(x))
+        assert_same_bits(torch.sigmoid(x, out=torch.empty_like(x)), x.clone().sigmoid_())
+        assert torch.arange(3, device=device).sigmoid()[0].item() == 0.5
+
+
+def test_masked_entries_at_the_end_change_nothing(device):
+    x = random(4, 37, device=device)
+    with enabled(strict=True):
+        for masked in (-math.inf, torch.finfo(x.dtype).min):
+            assert_same_bits(F.pad(x, (0, 1000), value=masked).softmax(1)[:, :37], x.softmax(1))
+
+
+def test_bad_shapes_are_named(device):
+    x = random(2, 3, device=device)
+    with enabled():
+        with pytest.raises(repro.Error, match=r"normalized_shape \[2\]"):
+            F.layer_norm(x, [2])
+        with pytest.raises(repro.Error, match="parameters"):
+            F.rms_norm(x, [3], x)
