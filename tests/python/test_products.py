@@ -212,9 +212,11 @@ def test_autocast_comes_first(device):
         (torch.dot, [(4,), (4,)]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*vector_norm")  # gradcheck's own
 def test_gradients_match_differences(function, shapes, device):
     inputs = [random(*shape, dtype=torch.float64, device=device).requires_grad_() for shape in shapes]
-    assert torch.autograd.gradcheck(function, inputs, check_forward_ad=True)
+    with enabled():
+        assert torch.autograd.gradcheck(function, inputs, check_forward_ad=True)
 
 
 @pytest.mark.parametrize(

@@ -179,7 +179,7 @@ def _no_second_derivative(ctx: Any, *grads: Tensor) -> None:
     raise NotImplementedError("like PyTorch's fused attention, repro's has no second derivative")
 
 
-_PROBLEM = "Tensor query, Tensor key, Tensor value, Tensor? mask, Tensor? kept, float dropout, bool causal, float scale"
+_PROBLEM = "Tensor q, Tensor k, Tensor v, Tensor? mask, Tensor? kept, float dropout, bool causal, float scale"
 _backward_operator = _operators.define(
     f"attention_backward(Tensor grad, {_PROBLEM}, bool mask_wants_grad) -> (Tensor, Tensor, Tensor, Tensor)",
     _backward,

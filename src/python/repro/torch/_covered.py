@@ -88,7 +88,7 @@ KERNELS: dict[str, Function] = {
     "native_layer_norm_backward": _rows.layer_norm_backward,
 }
 
-# PyTorch's CPU kernels for these treat the end of a loop differently from its vectors. Its GPU kernels do not.
+# PyTorch's CPU kernels for these treat the end of a loop differently from its vectors. Its GPU's do not.
 CPU_KERNELS: dict[str, Function] = {
     **_with_out("sigmoid", _rows.sigmoid, casts=True),
     **_with_out("silu", _rows.silu),

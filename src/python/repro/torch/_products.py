@@ -156,7 +156,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 
 def linear_in_steps(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """PyTorch's own adds the bias before rounding or after, by the layout of x. This always adds it before."""
+    """PyTorch's own adds the bias before rounding or after, by the layout of x. This adds it before."""
     if x.ndim == 0 or weight.ndim not in (1, 2):
         raise NotOurs
     if weight.ndim == 1:
