@@ -12,7 +12,7 @@ endif()
 if(REPRO_CUDA)
   set(hopper_kernels cuda/sm90_half.cu cuda/sm90_fp8.cu cuda/sm90_int8.cu cuda/sm90_tf32.cu)
   set(portable_kernels cuda/ordered_gemm_sm80.cu cuda/exact_reduce.cu cuda/ordered_reduce.cu cuda/combine.cu
-                       cuda/combine_experts.cu cuda/pack.cu cuda/exact_residues.cu cuda/exact_dots.cu)
+                       cuda/combine_experts.cu cuda/pack.cu cuda/exact_residues.cu cuda/exact_dots.cu cuda/rows.cu)
   add_library(repro_cuda OBJECT ${hopper_kernels} ${portable_kernels} cuda/launch.cpp cuda/driver.cpp
                                 cuda/sm90_launch.cpp cuda/sm90_params.cpp)
   target_link_libraries(repro_cuda PRIVATE CUDA::cudart_static)

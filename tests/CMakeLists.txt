@@ -54,7 +54,7 @@ add_executable(
 if(REPRO_CUDA)
   target_sources(repro-tests PRIVATE gemm/gpu_runtime_test.cpp reduce/device_headers_test.cpp reduce/gpu_runtime_test.cpp
                                      reduce/user_kernels.cu)
-  target_sources(repro-tests PRIVATE gemm/exact_gpu_test.cpp)
+  target_sources(repro-tests PRIVATE gemm/exact_gpu_test.cpp rows/gpu_test.cpp)
   set_source_files_properties(reduce/user_kernels.cu PROPERTIES COMPILE_OPTIONS --use_fast_math)
   set_target_properties(repro-tests PROPERTIES CUDA_ARCHITECTURES 80 LINKER_LANGUAGE CXX)
 endif()

@@ -51,23 +51,4 @@ struct RowRules {
   }
 };
 
-// Of any type from f16 to f64 that Real holds.
-template <class Real>
-REPRO_HOST_DEVICE Real load_real(const void* data, DType dtype, std::int64_t index) {
-  if (sizeof(Real) == 8 && dtype == DType::f64) return static_cast<const Real*>(data)[index];
-  if (dtype == DType::f32) return static_cast<const float*>(data)[index];
-  return widen(static_cast<const std::uint16_t*>(data)[index], dtype);
-}
-
-// The nearest value that the type has.
-template <class Real>
-REPRO_HOST_DEVICE Real rounded_into(DType dtype, Real value) {
-  if (dtype >= DType::f32) return dtype == DType::f32 ? static_cast<float>(value) : value;
-  if constexpr (sizeof(Real) == 4) {
-    return widen(narrow(value, dtype), dtype);
-  } else {
-    return widen(static_cast<std::uint16_t>(round_to_bits(value, dtype)), dtype);
-  }
-}
-
 }  // namespace repro::arith

@@ -25,6 +25,7 @@ inline constexpr RowTile kF64Tile{1, 8};
 
 inline constexpr int kMaxTeamWarps = 32;
 inline constexpr int kMaxTeamBlocks = 8;
+inline constexpr int kLoneWarpsPerBlock = 4;
 // Each lane of a team gathers the sums of at most this many of its warps.
 inline constexpr int kWarpsPerLane = 8;
 
@@ -38,14 +39,18 @@ struct RowsPlan {
   int lanes = 32;  // a power of two
   int warps = 1;
   int blocks = 1;
+  bool prefetches = false;  // into L2, while the earlier kernel ends
 
   [[nodiscard]] REPRO_HOST_DEVICE std::int64_t span() const {
     return std::int64_t{tile.elements()} * lanes * warps * blocks;
   }
   // Teams within one warp need no barrier, and share a block with others.
   [[nodiscard]] REPRO_HOST_DEVICE bool spans_warps() const { return warps > 1 || blocks > 1; }
-  [[nodiscard]] int block_threads() const { return spans_warps() ? 32 * warps : 128; }
+  [[nodiscard]] int block_threads() const { return spans_warps() ? 32 * warps : 32 * kLoneWarpsPerBlock; }
   [[nodiscard]] int block_rows() const { return (spans_warps() ? 32 : block_threads()) / lanes; }
+  [[nodiscard]] std::int64_t all_blocks(std::int64_t rows) const {
+    return arith::ceil_div<std::int64_t>(rows, block_rows()) * blocks;
+  }
 };
 
 }  // namespace repro::cuda

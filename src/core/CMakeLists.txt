@@ -2,7 +2,8 @@ add_library(
   repro STATIC
   accumulator.cpp accumulator_format.cpp candidates.cpp context.cpp cost_model.cpp cpu_backend.cpp exact_plan.cpp
   experts.cpp footprint.cpp gemm.cpp gemm_call.cpp gemm_types.cpp gemv.cpp names.cpp packing.cpp plan.cpp reduce.cpp
-  reduce_call.cpp reduce_planner.cpp rows.cpp rows_call.cpp view_checks.cpp windows.cpp
+  reduce_call.cpp reduce_planner.cpp rows.cpp rows_call.cpp rows_planner.cpp
+  view_checks.cpp windows.cpp
   $<TARGET_OBJECTS:repro_cpu>)
 add_library(repro::repro ALIAS repro)
 target_include_directories(repro PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>

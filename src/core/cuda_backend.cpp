@@ -4,12 +4,14 @@
 
 #include "kernels/cuda/exact_gemm.hpp"
 #include "kernels/cuda/reduce_launch.hpp"
+#include "kernels/cuda/rows_launch.hpp"
 #include "src/core/backend.hpp"
 #include "src/core/cuda_exact_gemm.hpp"
 #include "src/core/cuda_scopes.hpp"
 #include "src/core/fail.hpp"
 #include "src/core/packing.hpp"
 #include "src/core/reduce_planner.hpp"
+#include "src/core/rows_planner.hpp"
 
 namespace repro::core {
 namespace {
@@ -160,7 +162,17 @@ class CudaBackend final : public Backend {
   }
 
   void run_rows(const RowsCall& call) override {
-    fail(Status::unsupported, call.checks.operation, ": there is no GPU kernel yet");
+    const std::lock_guard lock(mutex_);
+    const CurrentContext current(context_);
+    const RowsProblem& problem = call.problem;
+    const cuda::RowsPlan plan = tuning.rows_plan ? *tuning.rows_plan : plan_rows(problem, gpu_);
+    if (plan.all_blocks(problem.rows) >= INT_MAX) {
+      fail(Status::unsupported, call.checks.operation, ": x is ", call.inputs().front().shape(),
+           ", which is too large for one call on a GPU");
+    }
+    check_memory(call.checks, call.inputs(), {}, 0);
+    check_memory(call.checks, call.outputs(), {}, 0);
+    check(cuda::launch_rows(problem, plan, queue()), "queue an operation on rows");
   }
 
   ExactSum exact_sum(const ReduceCall& call) override {
@@ -190,6 +202,7 @@ class CudaBackend final : public Backend {
     check(cuda::prepare_exact_dots(), "load the kernels");
     check(cuda::prepare_pack(), "load the kernels");
     check(cuda::prepare_experts(), "load the kernels");
+    check(cuda::prepare_rows(), "load the kernels");
     const int shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device_);
     check(cuda::prepare_sm80(shared_bytes), "load the kernels");
     if (!gpu_.has_wgmma()) return;
