@@ -3,6 +3,6 @@ set(glue audit.cpp audit_report.cpp compute.cpp diff_command.cpp gemm_inputs.cpp
          run_outputs.cpp scale_shapes.cpp selftest.cpp text_report.cpp)
 repro_skip_optimising(${glue})
 add_executable(repro-check ${glue} diff.cpp matching.cpp progress.cpp read_ahead.cpp run_report.cpp tensor_set.cpp
-                           ulp_errors.cpp)
+                           shards.cpp ulp_errors.cpp)
 target_link_libraries(repro-check PRIVATE repro_dumps CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(repro-check PRIVATE REPRO_VERSION="${PROJECT_VERSION}")

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <list>
 #include <stdexcept>
 
 #include "src/check/matching.hpp"
@@ -144,6 +145,44 @@ class TensorComparison {
   Progress& progress_;
 };
 
+std::vector<TensorSet> open_runs(const std::vector<LabelledPath>& runs, const DiffOptions& options) {
+  std::vector<TensorSet> sets;
+  for (const LabelledPath& run : runs) {
+    auto paths = options.joins.empty() ? std::vector<std::filesystem::path>() : shards_named_by(run.path);
+    if (paths.empty()) {
+      sets.emplace_back(run.path, options.read, options.filter);
+    } else {
+      sets.emplace_back(
+          std::make_shared<Shards>(std::move(paths), options.read, options.filter, options.joins));
+    }
+  }
+  if (!options.joins.empty() &&
+      std::ranges::none_of(sets, [](const TensorSet& set) { return bool{set.shards}; })) {
+    throw std::runtime_error(
+        "--join needs a run of shards: a path with a wildcard, in quotes, such as 'rank*.pt'");
+  }
+  return sets;
+}
+
+// A shard's copy that is unlike the first one is compared too, under a name of its own.
+std::vector<Match> with_unlike_copies(const std::vector<Match>& matches, const std::vector<TensorSet>& sets,
+                                      std::list<StoredTensor>& copies) {
+  std::vector<Match> all;
+  for (const Match& match : matches) {
+    all.push_back(match);
+    for (std::size_t run = 0; run < sets.size(); ++run) {
+      if (!sets[run].shards || match.in_runs[run] == nullptr) continue;
+      for (const StoredTensor& copy : sets[run].shards->unlike_copies(*match.in_runs[run])) {
+        Match& other = all.emplace_back(match);
+        other.name =
+            fmt::format("{}{}(the copy in {})", match.name, match.name.empty() ? "" : " ", copy.file_path);
+        other.in_runs[run] = &copies.emplace_back(copy);
+      }
+    }
+  }
+  return all;
+}
+
 bool holds_logits(const Match& match, const DiffOptions& options, const std::filesystem::path& first_path) {
   const std::string name = match.name.empty() ? first_path.filename().string() : match.name;
   if (options.logits.empty()) return matches_any({"*[Ll]ogit*", "*lm_head", "*lm_head.out*"}, name);
@@ -229,16 +268,17 @@ DiffResult diff_runs(const std::vector<LabelledPath>& runs, const DiffOptions& o
   result.runs = summarize_runs(runs, options.slices);
   const Slicer slicer(result.runs);
 
-  std::vector<TensorSet> sets;
+  std::vector<TensorSet> sets = open_runs(runs, options);
   for (std::size_t run = 0; run < runs.size(); ++run) {
-    const TensorSet& set = sets.emplace_back(runs[run].path, options.read, options.filter);
+    const TensorSet& set = sets[run];
     result.runs[run].tensors = set.tensors.size();
     result.runs[run].notes = set.notes;
     result.runs[run].skipped_files = set.skipped_files;
     result.order_is_recorded |= set.order_is_recorded;
     result.has_text |= set.has_text;
   }
-  const std::vector<Match> matches = match_tensors(sets);
+  std::list<StoredTensor> copies;
+  const std::vector<Match> matches = with_unlike_copies(match_tensors(sets), sets, copies);
   if (matches.empty()) reject_empty(runs, sets);
   slicer.check(matches, result.notes);
 

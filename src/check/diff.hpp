@@ -1,7 +1,7 @@
 // repro-check diff: whether runs agree, where they first part, and how.
 #pragma once
 
-#include "src/check/tensor_set.hpp"
+#include "src/check/shards.hpp"
 #include "src/compare/difference.hpp"
 
 namespace CLI {
@@ -14,6 +14,7 @@ struct DiffOptions {
   dumps::ReadOptions read;
   NameFilter filter;
   std::vector<std::string> slices;  // none, one for all runs, or one for each
+  std::vector<JoinRule> joins;      // with any, a path that has wildcards names the shards of one run
   compare::Tolerance tolerance;
   std::vector<std::string> logits;  // patterns; if empty, names that hold "logit" or "lm_head"
   bool json = false;

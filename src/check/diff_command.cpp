@@ -97,6 +97,7 @@ void add_diff_options(CLI::App& command, DiffOptions& options) {
 void add_diff_command(CLI::App& app, int& exit_status) {
   struct Request {
     std::vector<std::string> paths;
+    std::vector<std::string> joins;
     DiffOptions options;
   };
   const auto request = std::make_shared<Request>();
@@ -108,8 +109,12 @@ void add_diff_command(CLI::App& app, int& exit_status) {
       ->required()
       ->type_name("PATH");
   add_diff_options(command, request->options);
+  add_repeatable(
+      command, "--join", "[PATTERN=]AXIS", request->joins,
+      "Join the shards that a quoted path such as 'rank*.pt' names. For AXIS, `copy` compares each");
   command.footer("Exit status: 0 if the runs agree, 1 if they differ, 2 if they cannot be compared.");
   command.callback([request, &exit_status] {
+    for (const std::string& text : request->joins) request->options.joins.push_back(parse_join_rule(text));
     std::vector<LabelledPath> runs;
     for (const std::string& path : request->paths)
       runs.push_back({run_label(runs.size(), request->paths.size()), path});

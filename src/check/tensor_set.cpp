@@ -10,6 +10,7 @@
 #include <unordered_set>
 
 #include "src/check/read_ahead.hpp"
+#include "src/check/shards.hpp"
 #include "src/compare/describe.hpp"
 
 namespace repro::check {
@@ -175,6 +176,22 @@ TensorSet::TensorSet(const fs::path& path, const dumps::ReadOptions& options, co
   });
 }
 
+TensorSet::TensorSet(std::shared_ptr<Shards> joined)
+    : tensors(joined->tensors()), notes{joined->note()}, shards(std::move(joined)) {
+  const auto add_new = [](std::vector<std::string>& all, const std::vector<std::string>& more) {
+    for (const std::string& text : more) {
+      if (std::ranges::find(all, text) == all.end()) all.push_back(text);
+    }
+  };
+  for (const TensorSet& shard : shards->sets()) {
+    filtered_out = std::max(filtered_out, shard.filtered_out);
+    order_is_recorded |= shard.order_is_recorded;
+    has_text |= shard.has_text;
+    add_new(notes, shard.notes);
+    add_new(skipped_files, shard.skipped_files);
+  }
+}
+
 std::shared_ptr<dumps::Dump> TensorSet::open(std::size_t file) {
   if (!open_dump_ || open_file_ != file) {
     open_dump_.reset();
@@ -185,6 +202,7 @@ std::shared_ptr<dumps::Dump> TensorSet::open(std::size_t file) {
 }
 
 std::unique_ptr<compare::ElementStream> TensorSet::read(const StoredTensor& tensor) {
+  if (shards) return shards->read(tensor);
   return with_printable_errors([&] {
     const std::shared_ptr<dumps::Dump> dump = open(tensor.file);
     const std::size_t index = tensor.index_in_file;

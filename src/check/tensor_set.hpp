@@ -26,10 +26,13 @@ struct StoredTensor {
 
 bool selects(const NameFilter& filter, const StoredTensor& tensor);
 
+class Shards;
+
 // Reads every header when it is made, and keeps one file open at a time. Errors are std::runtime_error.
 class TensorSet {
  public:
   TensorSet(const std::filesystem::path& path, const dumps::ReadOptions& options, const NameFilter& filter);
+  explicit TensorSet(std::shared_ptr<Shards> joined);
 
   // The stream keeps its file open, and may outlive the set.
   [[nodiscard]] std::unique_ptr<compare::ElementStream> read(const StoredTensor& tensor);
@@ -41,6 +44,7 @@ class TensorSet {
   bool has_text = false;
   std::vector<std::string> notes;          // the readers', each once, after the name of a file that gave it
   std::vector<std::string> skipped_files;  // not dumps, by their paths within the folder
+  std::shared_ptr<Shards> shards;          // if it was joined from them
 
  private:
   std::shared_ptr<dumps::Dump> open(std::size_t file);

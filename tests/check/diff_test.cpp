@@ -3,6 +3,7 @@
 
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <numeric>
 
 #include "tests/support/device_testing.hpp"
 #include "tests/support/files.hpp"
@@ -231,6 +232,53 @@ TEST_F(Diff, NeverWritesThePageOverADump) {
   EXPECT_THAT(report(2, {raw, raw, "--dtype", "f32", "--html", raw}), HasSubstr("is not a page"));
   EXPECT_EQ(read_text(a), before);
   EXPECT_EQ(read_text(raw), bytes_of({1}));
+}
+
+TEST_F(Diff, JoinsShardsAlongAnAxis) {
+  // Uneven shards, one of them empty, and enough that their order is not that of text.
+  constexpr std::size_t kOuter = 3;
+  constexpr std::size_t kInner = 2500;
+  std::vector<float> whole(kOuter * 55 * kInner);
+  std::iota(whole.begin(), whole.end(), 0.0F);
+  for (std::size_t rank = 0, first = 0; rank <= 10; first += rank++) {
+    std::vector<float> part;
+    for (std::size_t outer = 0; outer < kOuter; ++outer) {
+      const float* run = whole.data() + (outer * 55 + first) * kInner;
+      part.insert(part.end(), run, run + rank * kInner);
+    }
+    save("rank" + std::to_string(rank), {{"y", part, {kOuter, rank, kInner}}, {"loss", {2}, {}}});
+  }
+  const auto save_whole = [&] {
+    return save("whole", {{"y", whole, {kOuter, 55, kInner}}, {"loss", {2}, {}}});
+  };
+  const std::string shards = folder / "rank*";
+  EXPECT_THAT(report(0, {save_whole(), shards, "--join", "1"}), HasSubstr("11 shards"));
+  report(0, {shards, save_whole(), "--join", "y=-2", "--slice", "1"});
+  EXPECT_THAT(report(2, {save_whole(), shards, "--join", "0"}), HasSubstr("cannot join \"y\" along axis 0"));
+  whole[(2 * 55 + 54) * kInner + 7] = -1;
+  EXPECT_THAT(report(1, {save_whole(), shards, "--join", "1"}), HasSubstr("[2, 54, 7]"));
+}
+
+TEST_F(Diff, ComparesEveryShardsCopyOfATensorThatIsNotJoined) {
+  const std::string whole = save("whole", {{"y", {1, 2, 3}}, {"norm", {5}}});
+  const std::string shards = folder / "rank?.safetensors";
+  const auto save_norms = [&](const std::vector<float>& norms) {
+    for (int rank = 0; rank < 3; ++rank)
+      save("rank" + std::to_string(rank), {{"y", {static_cast<float>(rank + 1)}}, {"norm", {norms[rank]}}});
+  };
+  save_norms({5, 5, 5});
+  report(0, {whole, shards, "--join", "y=0"});
+  report(0, {whole, shards, "--join", "n*=copy", "--join", "0"});
+  report(1, {whole, shards, "--join", "0"});
+  save_norms({5, 5, 6});
+  EXPECT_THAT(report(1, {whole, shards, "--join", "y=0"}), HasSubstr("rank2.safetensors)"));
+  save_norms({6, 5, 5});
+  report(1, {whole, shards, "--join", "y=0"});
+
+  EXPECT_THAT(report(2, {whole, shards, "--join", "y=1"}), HasSubstr("has no such axis"));
+  EXPECT_THAT(report(2, {whole, shards, "--join", "y=rows"}), HasSubstr("is none of AXIS"));
+  EXPECT_THAT(report(2, {whole, whole, "--join", "0"}), HasSubstr("in quotes"));
+  EXPECT_THAT(report(2, {whole, folder / "none*", "--join", "0"}), HasSubstr("no shard matches"));
 }
 
 }  // namespace
