@@ -3,6 +3,7 @@ add_library(
   cpu/combine_experts.cpp cpu/exact_estimate.cpp cpu/exact_gemm.cpp cpu/exact_recompute.cpp cpu/general_block.cpp
   cpu/ordered_gemm.cpp cpu/reduce.cpp cpu/rows.cpp cpu/target_portable.cpp cpu/targets.cpp cpu/thread_pool.cpp
   cpu/tiling.cpp)
+target_sources(repro_cpu PRIVATE cpu/combine_partials.cpp)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(repro_cpu PRIVATE cpu/target_avx2.cpp cpu/target_avx512.cpp)
   set_source_files_properties(cpu/target_avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
@@ -13,6 +14,7 @@ if(REPRO_CUDA)
   set(hopper_kernels cuda/sm90_half.cu cuda/sm90_fp8.cu cuda/sm90_int8.cu cuda/sm90_tf32.cu)
   set(portable_kernels cuda/ordered_gemm_sm80.cu cuda/exact_reduce.cu cuda/ordered_reduce.cu cuda/combine.cu
                        cuda/combine_experts.cu cuda/pack.cu cuda/exact_residues.cu cuda/exact_dots.cu cuda/rows.cu)
+  list(APPEND portable_kernels cuda/combine_partials.cu)
   add_library(repro_cuda OBJECT ${hopper_kernels} ${portable_kernels} cuda/launch.cpp cuda/driver.cpp
                                 cuda/sm90_launch.cpp cuda/sm90_params.cpp)
   target_link_libraries(repro_cuda PRIVATE CUDA::cudart_static)

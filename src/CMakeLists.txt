@@ -1,6 +1,7 @@
 add_subdirectory(core)
 add_subdirectory(capi)
 add_subdirectory(python)
+add_subdirectory(ranks)
 if(NOT REPRO_PROGRAMS AND NOT REPRO_TESTS)
   return()
 endif()

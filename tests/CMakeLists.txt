@@ -30,6 +30,7 @@ add_executable(
   gemm/results_test.cpp
   gemm/traps_test.cpp
   gemm/types_test.cpp
+  ranks/partials_test.cpp
   reduce/accumulator_test.cpp
   reduce/errors_test.cpp
   reduce/gemv_test.cpp
@@ -71,6 +72,8 @@ add_dependencies(repro-tests repro-check repro-bench fake-nvml)
 file(COPY bench/traces/ DESTINATION ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/counter-traces)
 file(COPY dumps/samples/ DESTINATION ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/dump-samples)
 gtest_discover_tests(repro-tests NO_PRETTY_VALUES)
+
+add_subdirectory(ranks)
 
 add_test(NAME Package.InstallsAndIsFound
          COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DSOURCE=${PROJECT_SOURCE_DIR}

@@ -14,6 +14,7 @@ enum class Status : std::uint8_t {
   no_device,             ///< There is no GPU or driver, or the library was built without CUDA.
   out_of_memory,         ///< Memory or threads ran out.
   device_error,          ///< CUDA reported a failure.
+  transport_error,       ///< MPI or NCCL reported a failure.
 };
 
 /// What the library throws. `what()` names the cause and the values involved.

@@ -36,6 +36,7 @@ enum {
   REPRO_NO_DEVICE = 4,          ///< There is no GPU or driver, or the library was built without CUDA.
   REPRO_OUT_OF_MEMORY = 5,      ///< Memory or threads ran out.
   REPRO_DEVICE_ERROR = 6,       ///< CUDA reported a failure.
+  REPRO_TRANSPORT_ERROR = 7,    ///< MPI or NCCL reported a failure. The outputs are then undefined.
 };
 
 /// Why this thread's last failed call failed, or "". The text lasts until its next failure.
@@ -329,6 +330,76 @@ repro_status repro_accumulator_save(const repro_accumulator* accumulator, void* 
 
 /// Replaces the sum by a saved one.
 repro_status repro_accumulator_load(repro_accumulator* accumulator, const void* bytes, uint64_t size);
+
+// ---- Ranks
+
+/// One rank's place in a product whose whole K is `k`.
+typedef struct repro_shard {
+  int64_t k;
+  int64_t rank;
+  int64_t ranks;
+} repro_shard;
+
+repro_status repro_k_range(const repro_shard* shard, int64_t a_dtype, int64_t b_dtype, int64_t split_k,
+                           int64_t* begin, int64_t* end);
+
+/// `args` is dense, and its `c` is the partial: f64 for f64 inputs, i32 for i8, and otherwise f32.
+repro_status repro_gemm_partial(const repro_context* context, const repro_gemm_args* args,
+                                const repro_shard* shard);
+repro_status repro_gemm_partial_scratch_size(const repro_context* context, const repro_gemm_args* args,
+                                             const repro_shard* shard, uint64_t* minimum_bytes,
+                                             uint64_t* preferred_bytes);
+
+/// The struct reaches at least to `beta`, and reads as gemm's does.
+typedef struct repro_combine_partials_args {
+  uint64_t struct_size;
+  repro_matrix partials;  ///< The first of them.
+  repro_batch batch;
+  repro_matrix c;
+  double alpha;
+  double beta;
+  int64_t mode;
+  repro_vector bias;
+  repro_scale scale_a;
+  repro_scale scale_b;
+} repro_combine_partials_args;
+
+repro_status repro_combine_partials(const repro_context* context, const repro_combine_partials_args* args);
+
+/// repro/mpi.h and repro/nccl.h make one. Its context must outlive it.
+typedef struct repro_communicator repro_communicator;
+
+typedef struct repro_communicator_options {
+  uint64_t struct_size;
+  int64_t check_agreement;  ///< 0 or 1.
+  uint64_t buffer_bytes;    ///< 0 chooses a size.
+} repro_communicator_options;
+
+/// `communicator` may be null.
+void repro_communicator_destroy(repro_communicator* communicator);
+
+repro_status repro_communicator_all_reduce(repro_communicator* communicator, const repro_vector* x,
+                                           int64_t mode);
+
+/// `slice` receives this rank's part of x, unless it is null.
+repro_status repro_communicator_reduce_scatter(repro_communicator* communicator, const repro_vector* x,
+                                               int64_t mode, repro_vector* slice);
+
+repro_status repro_communicator_gemm(repro_communicator* communicator, const repro_gemm_args* args,
+                                     int64_t whole_k);
+
+repro_status repro_communicator_all_reduce_accumulators(repro_communicator* communicator,
+                                                        repro_accumulator* const* accumulators,
+                                                        uint64_t count);
+
+/// These replace the sum in `total`.
+repro_status repro_communicator_sum(repro_communicator* communicator, const repro_vector* x,
+                                    repro_accumulator* total);
+repro_status repro_communicator_dot(repro_communicator* communicator, const repro_vector* x,
+                                    const repro_vector* y, repro_accumulator* total);
+
+repro_status repro_communicator_check_agreement(repro_communicator* communicator, const char* text);
+repro_status repro_communicator_wait(repro_communicator* communicator);
 
 #ifdef __cplusplus
 }

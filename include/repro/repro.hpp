@@ -2,11 +2,13 @@
 #pragma once
 
 #include "repro/accumulator.hpp"
+#include "repro/communicator.hpp"
 #include "repro/context.hpp"
 #include "repro/dtype.hpp"
 #include "repro/error.hpp"
 #include "repro/gemm.hpp"
 #include "repro/options.hpp"
+#include "repro/partials.hpp"
 #include "repro/reduce.hpp"
 #include "repro/rows.hpp"
 #include "repro/view.hpp"

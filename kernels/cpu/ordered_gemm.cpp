@@ -5,6 +5,7 @@
 #include <bit>
 #include <type_traits>
 
+#include "kernels/cpu/finish_line.hpp"
 #include "kernels/cpu/matrix_line.hpp"
 #include "kernels/cpu/thread_memory.hpp"
 #include "kernels/cpu/tiling.hpp"
@@ -69,7 +70,9 @@ class TileWorker {
       run_leaf(leaf * leaves.length, std::min((leaf + 1) * leaves.length, tile_.k));
       add_to_tree(arith::tree_step(leaf, leaves.count));
     }
-    for (int row = 0; row < rows_; ++row) finish(row);
+    for (int row = 0; row < rows_; ++row) {
+      finish_line(tile_, target_, row, 0, cols_, sums_ + row * memory_.stride, panels_);
+    }
   }
 
  private:
@@ -125,34 +128,6 @@ class TileWorker {
       for (std::size_t i = 0; i < used_; ++i) sums_[i] = waiting[i] + sums_[i];
     }
     if (step.park_level != 0) std::copy_n(sums_, used_, lowest_of(step.park_level));
-  }
-
-  // GemmProblem::finish for a whole row, a step at a time.
-  void finish(int row) const {
-    const Output& out = tile_.out;
-    const Sum* sums = sums_ + row * memory_.stride;
-    if (out.c.dtype == DType::i32) {
-      for (int col = 0; col < cols_; ++col) tile_.finish(row, col, sums[col]);
-      return;
-    }
-    Real* values = panels_;
-    const arith::Epilogue<Real> epilogue = out.epilogue_in<Real>();
-    // The root is -0 only if every leaf is, so it alone needs turning into +0.
-    const auto root = [&](int col) { return static_cast<Real>(sums[col]) + 0; };
-    if (tile_.scales_after_tree()) {
-      const float scale_a = tile_.a.scales.at(row);
-      for (int col = 0; col < cols_; ++col) {
-        values[col] =
-            epilogue.alpha * arith::scale_sum(static_cast<float>(root(col)), scale_a, tile_.b.scales.at(col));
-      }
-    } else {
-      for (int col = 0; col < cols_; ++col) values[col] = epilogue.alpha * root(col);
-    }
-    const IeeeKernels<Real>& kernels = target_.ieee<Real>();
-    if (epilogue.reads_c())
-      kernels.add_multiple(epilogue.beta, line_of<const void>(out.c, row, 0, cols_), values);
-    if (epilogue.has_bias) kernels.add_multiple(1, line_of<const void>(out.bias, row, 0, cols_), values);
-    kernels.store(values, line_of<void>(out.c, row, 0, cols_));
   }
 
   const GemmProblem& tile_;

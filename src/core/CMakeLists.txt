@@ -5,6 +5,7 @@ add_library(
   reduce_call.cpp reduce_planner.cpp rows.cpp rows_call.cpp rows_planner.cpp
   view_checks.cpp windows.cpp
   $<TARGET_OBJECTS:repro_cpu>)
+target_sources(repro PRIVATE agreement.cpp collectives.cpp combine_call.cpp communicator.cpp partial_call.cpp)
 add_library(repro::repro ALIAS repro)
 target_include_directories(repro PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

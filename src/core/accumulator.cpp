@@ -1,7 +1,7 @@
 #include "repro/accumulator.hpp"
 
 #include "src/core/accumulator_format.hpp"
-#include "src/core/reduce_call.hpp"
+#include "src/core/backend.hpp"
 
 namespace repro {
 namespace {
@@ -28,12 +28,12 @@ ExactSum merged(ExactSum sum, const ExactSum& other, const char* operation) {
 
 void Accumulator::add(const Context& context, const ConstVectorView& x) {
   core::ReduceCall values("Accumulator::add", Terms::values, {"x", x});
-  sum_ = merged(sum_, values.exact_sum(context), values.checks.operation);
+  sum_ = merged(sum_, values.exact_sum(core::Backend::of(context)), values.checks.operation);
 }
 
 void Accumulator::add_products(const Context& context, const ConstVectorView& x, const ConstVectorView& y) {
   core::ReduceCall products("Accumulator::add_products", Terms::products, {"x", x}, {"y", y});
-  sum_ = merged(sum_, products.exact_sum(context), products.checks.operation);
+  sum_ = merged(sum_, products.exact_sum(core::Backend::of(context)), products.checks.operation);
 }
 
 void Accumulator::merge(const Accumulator& other) { sum_ = merged(sum_, other.sum_, "Accumulator::merge"); }

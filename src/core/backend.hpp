@@ -9,11 +9,14 @@
 #include "kernels/cuda/reduce_plan.hpp"
 #include "kernels/cuda/rows_plan.hpp"
 #include "repro/gemm.hpp"
+#include "src/core/combine_call.hpp"
 #include "src/core/experts_call.hpp"
 #include "src/core/gemm_call.hpp"
 #include "src/core/plan.hpp"
 #include "src/core/reduce_call.hpp"
 #include "src/core/rows_call.hpp"
+
+struct CUctx_st;  // NOLINT(readability-identifier-naming): CUcontext points to it.
 
 namespace repro::core {
 
@@ -43,9 +46,13 @@ class Backend {
   [[nodiscard]] virtual Arithmetic tensor_core_arithmetic() const = 0;
   // Null for a CPU.
   [[nodiscard]] virtual const Gpu* gpu() const = 0;
+  // Of a GPU: where its work goes.
+  [[nodiscard]] virtual CUstream_st* stream() const { return nullptr; }
+  [[nodiscard]] virtual CUctx_st* cuda_context() const { return nullptr; }
 
   // A call is valid, and has at least one output.
   virtual void gemm(const GemmCall& call) = 0;
+  virtual void combine_partials(const CombineCall& call) = 0;
   virtual void combine_experts(const ExpertsCall& call) = 0;
   virtual void reduce(const ReduceCall& call) = 0;
   virtual void run_rows(const RowsCall& call) = 0;

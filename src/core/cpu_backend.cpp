@@ -3,6 +3,7 @@
 #include <system_error>
 
 #include "kernels/cpu/combine_experts.hpp"
+#include "kernels/cpu/combine_partials.hpp"
 #include "kernels/cpu/exact_gemm.hpp"
 #include "kernels/cpu/ordered_gemm.hpp"
 #include "kernels/cpu/reduce.hpp"
@@ -33,6 +34,11 @@ class CpuBackend final : public Backend {
       if (call.mode() == Mode::ordered) return cpu::ordered_gemm(call.problem(), target(), pool_);
       count_recomputed(cpu::exact_gemm(call.problem(), target(), pool_));
     });
+  }
+
+  void combine_partials(const CombineCall& call) override {
+    if (call.problem.begin == call.problem.end) return;
+    take_turn(call.checks.operation, [&] { cpu::combine_partials(call.problem, target(), pool_); });
   }
 
   void combine_experts(const ExpertsCall& call) override {

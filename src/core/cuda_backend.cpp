@@ -2,10 +2,12 @@
 #include <climits>
 #include <mutex>
 
+#include "kernels/cuda/combine_partials.hpp"
 #include "kernels/cuda/exact_gemm.hpp"
 #include "kernels/cuda/reduce_launch.hpp"
 #include "kernels/cuda/rows_launch.hpp"
 #include "src/core/backend.hpp"
+#include "src/core/cuda_check.hpp"
 #include "src/core/cuda_exact_gemm.hpp"
 #include "src/core/cuda_scopes.hpp"
 #include "src/core/fail.hpp"
@@ -15,23 +17,6 @@
 
 namespace repro::core {
 namespace {
-
-void check(cudaError_t status, const char* action) {
-  if (status == cudaSuccess) return;
-  cudaGetLastError();  // Reported here, so the caller's next check should not meet it again.
-  fail(status == cudaErrorMemoryAllocation ? Status::out_of_memory : Status::device_error, "CUDA could not ",
-       action, ": ", cudaGetErrorString(status));
-}
-
-struct FreeOnDevice {
-  void operator()(void* data) const {
-    const CurrentContext current(context);
-    const RelaxedCapture relaxed;
-    cudaFree(data);
-  }
-
-  CUcontext context;
-};
 
 int current_device() {
   int count = 0;
@@ -98,6 +83,8 @@ class CudaBackend final : public Backend {
   }
   [[nodiscard]] Arithmetic tensor_core_arithmetic() const override { return arithmetic_; }
   [[nodiscard]] const Gpu* gpu() const override { return &gpu_; }
+  [[nodiscard]] CUstream_st* stream() const override { return stream_; }
+  [[nodiscard]] CUcontext cuda_context() const override { return context_; }
 
   void gemm(const GemmCall& call) override {
     // Two threads' kernels must not interleave on the stream, since they share the scratch.
@@ -135,6 +122,14 @@ class CudaBackend final : public Backend {
         [&](const GemmProblem& packed) {
           check(cuda::launch_gemm(packed, plan, scratch_.data, queue()), "queue gemm");
         });
+  }
+
+  void combine_partials(const CombineCall& call) override {
+    const std::lock_guard lock(mutex_);
+    const CurrentContext current(context_);
+    check_memory(call.checks, call.inputs, call.output, 0);
+    if (call.problem.begin == call.problem.end) return;
+    check(cuda::launch_combine_partials(call.problem, gpu_.sms, queue()), "queue a sum of partials");
   }
 
   void combine_experts(const ExpertsCall& call) override {
@@ -198,6 +193,7 @@ class CudaBackend final : public Backend {
     check(cuda::prepare_ordered_reduce(), "load the kernels");
     check(cuda::prepare_exact_reduce(), "load the kernels");
     check(cuda::prepare_combine(can_overlap_), "load the kernels");
+    check(cuda::prepare_combine_partials(), "load the kernels");
     check(cuda::prepare_residues(), "load the kernels");
     check(cuda::prepare_exact_dots(), "load the kernels");
     check(cuda::prepare_pack(), "load the kernels");

@@ -15,6 +15,12 @@ constexpr ViewChecks kGemmChecks = GemmCall::kChecks;
 constexpr std::int64_t kMaxIntegerDepth = (1 << 17) - 1;
 static_assert(kMaxIntegerDepth * 128 * 128 <= INT32_MAX);
 
+void check_integer_depth(std::int64_t k) {
+  if (k <= kMaxIntegerDepth) return;
+  fail(Status::unsupported, "gemm: K is ", k, ", but a sum of more than ", kMaxIntegerDepth,
+       " i8 products could overflow; the nearest is several calls, each on a range of k");
+}
+
 // Where its matrices lie is unknown if it has pointers.
 NamedView layout_to_check(const char* name, ConstMatrixBatch batch) {
   if (batch.pointers != nullptr) batch.stride = 0;
@@ -39,10 +45,7 @@ void check_shapes(const GemmArguments& arguments, const GemmOptions& options) {
     kGemmChecks.refuse("the bias has ", options.bias->size, " values but c is ", c.shape());
   }
   const bool sums_in_i32 = options.mode == Mode::ordered || c.view.dtype == DType::i32;
-  if (a.view.dtype == DType::i8 && sums_in_i32 && a.view.cols > kMaxIntegerDepth) {
-    fail(Status::unsupported, "gemm: K is ", a.view.cols, ", but a sum of more than ", kMaxIntegerDepth,
-         " i8 products could overflow; the nearest is several calls, each on a range of k");
-  }
+  if (a.view.dtype == DType::i8 && sums_in_i32) check_integer_depth(a.view.cols);
 }
 
 // A stride along one element is never used. Giving it the value that suits bulk copies keeps vectors on fast
@@ -108,8 +111,7 @@ GemmCall::GemmCall(const GemmArguments& arguments, const GemmOptions& options, A
   if (problem_.family == Family::f64 ? out.f64_epilogue.alpha == 0 : out.epilogue.alpha == 0) {
     out.epilogue.alpha = 0;
     out.f64_epilogue.alpha = 0;
-    problem_.a.scales = problem_.b.scales = {};
-    inputs_[kScaleA] = inputs_[kScaleB] = {};
+    drop_products();
   } else if (!is_empty()) {
     problem_.k = arguments.a.first.cols;
   }
@@ -119,6 +121,31 @@ GemmCall::GemmCall(const GemmArguments& arguments, const GemmOptions& options, A
   }
   const std::int64_t split_k = problem_.family == Family::int8 || mode_ == Mode::exact ? 1 : options.split_k;
   problem_.leaves = arith::cut_leaves(problem_.k, split_k, std::min(size_of(a), size_of(b)));
+}
+
+void GemmCall::take_leaves_of_whole(std::int64_t whole_k, std::int64_t split_k) {
+  if (problem_.family == Family::int8) return check_integer_depth(whole_k);
+  const int element_bytes = std::min(size_of(problem_.a.dtype), size_of(problem_.b.dtype));
+  const std::int64_t length = arith::cut_leaves(whole_k, split_k, element_bytes).length;
+  // A range that one leaf holds is cut so already.
+  if (length < problem_.k) problem_.leaves = {length, arith::ceil_div(problem_.k, length)};
+}
+
+void GemmCall::drop_products() {
+  problem_.k = 0;
+  problem_.leaves = {};
+  problem_.a.scales = problem_.b.scales = {};
+  inputs_[kA] = inputs_[kB] = inputs_[kScaleA] = inputs_[kScaleB] = {};
+}
+
+GemmCall GemmCall::window_into(const Window& window, void* data) const {
+  GemmCall part = *this;
+  part.problem_ = problem_.within(window);
+  const ConstMatrixView c = row_major(data, problem_.out.c.dtype, window.rows, window.cols);
+  const ConstMatrixView plain = with_plain_strides(c);
+  part.output_ = {"c", c};
+  part.problem_.out.c = {data, c.dtype, plain.row_stride, plain.col_stride};
+  return part;
 }
 
 void GemmCall::take_products() {

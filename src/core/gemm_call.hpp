@@ -51,6 +51,13 @@ class GemmCall {
   // The pointers and the groups' ends, where the host can read them.
   void check_arrays_on_host() const;
 
+  // For a dense product that is one rank's range of K: its leaves are those of the whole.
+  void take_leaves_of_whole(std::int64_t whole_k, std::int64_t split_k);
+  // Every sum becomes +0, and neither a, b nor their scales are read.
+  void drop_products();
+  // That part of a dense product, with its c moved to a dense row-major matrix at `data`.
+  [[nodiscard]] GemmCall window_into(const Window& window, void* data) const;
+
  private:
   enum Input : std::uint8_t { kA, kB, kBias, kScaleA, kScaleB, kGroupEnds, kPointersOfC, kInputs };
 

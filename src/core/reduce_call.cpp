@@ -50,8 +50,7 @@ void ReduceCall::run(const Context& context, Mode mode, const NamedView& out, co
   backend.reduce(*this);
 }
 
-ExactSum ReduceCall::exact_sum(const Context& context) {
-  Backend& backend = Backend::of(context);
+ExactSum ReduceCall::exact_sum(Backend& backend) {
   for (const NamedView& input : inputs) checks.check_pointer(input);
   problem.mode = Mode::exact;
   return problem.length == 0 ? ExactSum{} : backend.exact_sum(*this);

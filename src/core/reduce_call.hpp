@@ -17,7 +17,7 @@ struct ReduceCall {
   void run(const Context& context, Mode mode, const NamedView& out, const NamedView& bias = {});
 
   // For an Accumulator. x is a vector.
-  ExactSum exact_sum(const Context& context);
+  ExactSum exact_sum(Backend& backend);
 
   ViewChecks checks;
   ReduceProblem problem;

@@ -30,7 +30,7 @@ run(${probe} -DCOMPONENT=testing -DREPRO_MPFR_LIBRARY=OFF)
 run(${test_probe} verbatim)
 expect_failure("layer\\.1" ${test_probe} different)
 expect_failure("\"reference\" is missing: MPFR or GMP was not found" ${probe} -DCOMPONENT=reference)
-expect_failure("the components are testing and reference" ${probe} -DCOMPONENT=tests)
+expect_failure("the components are testing, reference, mpi and nccl" ${probe} -DCOMPONENT=tests)
 expect_failure("needs repro-check" ${probe} -DSOURCE=${SOURCE} -DREPRO_CUDA=OFF -DCMAKE_CUDA_COMPILER=OFF)
 run(${probe} -DREPRO_PROGRAMS=ON)
 

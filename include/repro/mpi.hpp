@@ -1,0 +1,19 @@
+// repro over MPI. Link repro::mpi.
+#pragma once
+
+#include <mpi.h>
+
+#include "repro/communicator.hpp"
+
+namespace repro {
+
+/// The ranks of `comm`, for a CPU context. It works on a duplicate, so making one and destroying one are
+/// collective, and MPI's errors are thrown whatever handler `comm` has.
+Communicator mpi_communicator(const Context& context, MPI_Comm comm, const CommunicatorOptions& options = {});
+
+/// An `Accumulator`, and the merge of two, for any of MPI's own calls. They last until `MPI_Finalize`; do not
+/// free them. A sum that `Accumulator::merge` would refuse becomes NaN.
+MPI_Datatype mpi_accumulator_type();
+MPI_Op mpi_accumulator_sum();
+
+}  // namespace repro

@@ -1,0 +1,26 @@
+// CUDA's failures as the library's errors, and an owner's way to free device memory.
+#pragma once
+
+#include "src/core/cuda_scopes.hpp"
+#include "src/core/fail.hpp"
+
+namespace repro::core {
+
+inline void check(cudaError_t status, const char* action) {
+  if (status == cudaSuccess) return;
+  cudaGetLastError();  // Reported here, so the caller's next check should not meet it again.
+  fail(status == cudaErrorMemoryAllocation ? Status::out_of_memory : Status::device_error, "CUDA could not ",
+       action, ": ", cudaGetErrorString(status));
+}
+
+struct FreeOnDevice {
+  void operator()(void* data) const {
+    const CurrentContext current(context);
+    const RelaxedCapture relaxed;
+    cudaFree(data);
+  }
+
+  CUcontext context;
+};
+
+}  // namespace repro::core
