@@ -19,6 +19,7 @@ void bench_reductions_on_gpu(const std::vector<ReduceCase>& cases, const GpuSett
 
 // Beside a copy that moves as many bytes.
 void bench_combine_experts(const GpuSettings& settings, Report& report);
+void bench_combine_partials(const GpuSettings& settings, Report& report);
 
 // Each call may have one more row than the last, so that no library has met its shape.
 enum class Shapes : std::uint8_t { repeated, each_new };

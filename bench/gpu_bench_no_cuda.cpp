@@ -23,6 +23,8 @@ void bench_reductions_on_gpu(const std::vector<ReduceCase>& /*cases*/, const Gpu
 
 void bench_combine_experts(const GpuSettings& /*settings*/, Report& /*report*/) { refuse(); }
 
+void bench_combine_partials(const GpuSettings& /*settings*/, Report& /*report*/) { refuse(); }
+
 void bench_host_time(const std::vector<Layer>& /*layers*/, Shapes /*shapes*/, Report& /*report*/) {
   refuse();
 }

@@ -10,7 +10,6 @@ namespace repro::bench {
 void bench_combine_experts(const GpuSettings& settings, Report& report) {
   constexpr std::int64_t kSlots = 8;
   constexpr std::int64_t kWidth = 2048;
-  constexpr int kCalls = 8;
   const support::Stream stream = first_stream();
   const Context context = Context::cuda(stream.get());
   core::Backend::of(context).tuning.overlap_launches = settings.overlap_launches;
@@ -28,22 +27,11 @@ void bench_combine_experts(const GpuSettings& settings, Report& report) {
                       row_major(memory.data(), DType::bf16, tokens, kSlots),
                       row_major(memory.data() + 2 * tokens * kSlots * kWidth, DType::bf16, tokens, kWidth));
     };
-    const auto copy = [&] {
-      support::check_cuda(cudaMemcpyAsync(memory.data() + bytes / 2, memory.data(), bytes / 2,
-                                          cudaMemcpyDeviceToDevice, stream.get()));
-    };
-    std::vector<support::Graph> graphs;
-    for (const auto& work : std::initializer_list<std::function<void()>>{combine, copy}) {
-      graphs.push_back(support::capture(stream.get(), [&] {
-        for (int call = 0; call < kCalls; ++call) work();
-      }));
-    }
-    const std::vector<double> times = median_microseconds(graphs, stream.get(), 9);
     report.add(Row{.name = fmt::format("{} tokens, {} experts of {} bf16", tokens, kSlots, kWidth),
                    .m = tokens,
                    .n = kWidth,
                    .k = kSlots,
-                   .timings = {{"repro", times[0] / kCalls}, {"a copy", times[1] / kCalls}},
+                   .timings = time_beside_copy(combine, memory, stream.get()),
                    .by_fastest = true});
   }
 }

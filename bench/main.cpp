@@ -7,6 +7,8 @@
 #include "bench/cpu_bench.hpp"
 #include "bench/gpu_bench.hpp"
 #include "bench/power/study.hpp"
+#include "bench/ranks_bench.hpp"
+#include "bench/shared_library.hpp"
 #include "src/support/command_line.hpp"
 #include "src/support/output_file.hpp"
 
@@ -27,6 +29,8 @@ struct Request {
   power::Choices power;
   bool list_kernels = false;
   bool traces = false;
+  std::string launcher = "mpirun";
+  int ranks = 0;
 
   [[nodiscard]] bool uses_gpu() const { return device ? device == Device::cuda : support::has_gpu(); }
   [[nodiscard]] GpuSettings gpu_settings() const { return {.overlap_launches = !no_overlap}; }
@@ -138,6 +142,22 @@ void run_layer(Request request, Report& report) {
     bench_on_gpu({layer}, request.gpu_settings(), report);
   } else {
     bench_on_cpu({layer}, request.threads, report);
+  }
+  report.end_suite();
+}
+
+void run_ranks(const Request& request, Report& report) {
+  if (request.uses_gpu()) {
+    report.begin_suite("combine", "The combine step, beside a copy that moves as many bytes");
+    bench_combine_partials(request.gpu_settings(), report);
+    report.end_suite();
+  }
+  if (request.device == Device::cuda) return;
+  report.begin_suite("all-reduce", "All-reduce over MPI, beside MPI_Allreduce");
+  try {
+    bench_all_reduce_over_mpi(request.launcher, request.ranks, report);
+  } catch (const MissingPeer& missing) {
+    report.note("mpi", missing.note());
   }
   report.end_suite();
 }
@@ -299,6 +319,12 @@ int run(CLI::App& app, int count, char** arguments) {
   layer->add_option("-k", request.layer.k, "Input features. Default: 4096")->check(size);
   layer->add_flag_callback(
       "--f16", [&] { request.layer.input = request.layer.output = DType::f16; }, "Instead of bf16");
+
+  CLI::App* ranks = add_command("ranks", "All-reduce over MPI, and the GPU's combine step",
+                                [&] { run_ranks(request, report); });
+  support::add_device(*ranks, request.device, "Time this device alone");
+  ranks->add_option("--ranks", request.ranks, "Default: one for each core")->check(CLI::Range(1, 1 << 16));
+  ranks->add_option("--launcher", request.launcher, "With its flags, for the shell. Default: mpirun");
 
   CLI::App* price_list =
       add_bare_command("power", "Throughput, energy, error and bits of every kernel")->callback([&] {
