@@ -18,4 +18,5 @@ set(operators test_products.py test_scaled.py test_reductions.py test_rows.py te
 repro_add_python_test(Operators -m "not gpu" ${operators})
 repro_add_python_test(Compile -m "not gpu" test_compile.py)
 repro_add_python_test(Model -m "not gpu" test_model.py)
+repro_add_python_test(Distributed test_distributed.py)
 repro_add_python_test(OnTheGpu -m gpu ${operators} test_compile.py test_cuda.py test_model.py)
