@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import inspect
 import json
 import statistics
 import sys
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from transformers import AttentionInterface, AutoConfig, AutoModelForCausalLM
+from transformers import AttentionInterface, AutoConfig, AutoModelForCausalLM, DynamicCache
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 import repro.torch
@@ -44,20 +45,22 @@ RATIOS = {
 
 def decode(model: Any, batch: int, context: int) -> Step:
     tokens = torch.randint(model.config.vocab_size, (batch, context + 1), device=model.device)
-    cache = model(tokens[:, :-1], use_cache=True, logits_to_keep=1).past_key_values
+    cache: Any = DynamicCache(config=model.config)
+    cached = {"cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values": cache}
+    model(tokens[:, :-1], logits_to_keep=1, **cached)
     filled, last = [(layer.keys, layer.values) for layer in cache.layers], tokens[:, -1:].clone()
 
     def step() -> object:
         for layer, (keys, values) in zip(cache.layers, filled, strict=True):
             layer.keys, layer.values = keys, values
-        return model(last, past_key_values=cache, use_cache=True)
+        return model(last, **cached)
 
     return step
 
 
 def prefill(model: Any, length: int) -> Step:
     tokens = torch.randint(model.config.vocab_size, (1, length), device=model.device)
-    return lambda: model(tokens, use_cache=True, logits_to_keep=1)
+    return lambda: model(tokens, logits_to_keep=1)
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@ token at a time. Each run's logits go to a file, and `repro-check diff` compares
 """
 
 import argparse
+import inspect
 import shutil
 import subprocess
 import sys
@@ -15,7 +16,7 @@ from typing import Any
 
 import torch
 from safetensors.torch import load_file, save_file
-from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, DynamicCache
 
 import repro.torch
 
@@ -57,12 +58,11 @@ def runs(model: Any, prompt: torch.Tensor, batch_sizes: Sequence[int]) -> Iterat
     mask[1, length:] = 0
     yield "padded", model(padded, attention_mask=mask).logits[1, :length]
 
+    # Releases of transformers differ in this name.
+    cache_argument = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
     for size in (1, 3):
-        cache, steps = None, []
-        for tokens in among_others(size, size - 1).split(1, dim=1):
-            output = model(tokens, past_key_values=cache, use_cache=True)
-            cache = output.past_key_values
-            steps.append(output.logits[size - 1])
+        cache = {cache_argument: DynamicCache(config=model.config)}
+        steps = [model(tokens, **cache).logits[-1] for tokens in among_others(size, size - 1).split(1, dim=1)]
         yield f"decoded-in-batch-{size}", torch.cat(steps)
 
     if prompt.is_cpu:

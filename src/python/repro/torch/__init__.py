@@ -61,7 +61,7 @@ def is_enabled() -> bool:
     return bool(_settings.scopes)
 
 
-@torch.compiler.disable
+@torch.compiler.disable  # type: ignore[untyped-decorator]
 def _change(*, closing: _settings.Scope | None = None, opening: _settings.Scope | None = None) -> None:
     with _lock:
         scopes = [scope for scope in _settings.scopes if scope is not closing]

@@ -81,6 +81,21 @@ def _decomposition(operator: OpOverload, twin: Function, stock: Function | None)
     return decompose
 
 
+class _Decompositions(dict[OpOverload, Function]):
+    """The caller's, or else Inductor's, with ours laid over them."""
+
+    def __init__(self, given: dict[OpOverload, Function] | None) -> None:
+        from torch._inductor.decomposition import select_decomp_table
+
+        super().__init__(select_decomp_table() if given is None else given)
+        self.update({op: _decomposition(op, twin, self.get(op)) for op, twin in _twins().items()})
+        self._given = given
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Inductor caches nothing that it cannot pickle.
+        return _Decompositions, (self._given,)
+
+
 @contextlib.contextmanager
 def _our_steps(operator: OpOverload, in_steps: Function) -> Iterator[None]:
     """Tracing prefers a decomposition written in Python, where PyTorch has one, to the dispatcher's."""
@@ -105,20 +120,18 @@ def _our_steps(operator: OpOverload, in_steps: Function) -> Iterator[None]:
 @functools.cache
 def _attach_to_inductor() -> None:
     from torch._inductor import compile_fx as inductor
-    from torch._inductor.decomposition import select_decomp_table
 
     stock_compile = inductor.compile_fx
+    config: Any = torch.compiler.config
     tag = f"repro-{version()}:"
 
     @functools.wraps(stock_compile)
     def compile_fx(*args: Any, **kwargs: Any) -> Any:
         # Inductor calls itself to apply its options.
-        if _state() is None or torch.compiler.config.cache_key_tag.startswith(tag):
+        if _state() is None or config.cache_key_tag.startswith(tag):
             return stock_compile(*args, **kwargs)
         call = inspect.signature(stock_compile).bind(*args, **kwargs)
-        table = dict(call.arguments.get("decompositions") or select_decomp_table())
-        table |= {op: _decomposition(op, twin, table.get(op)) for op, twin in _twins().items()}
-        call.arguments["decompositions"] = table
+        call.arguments["decompositions"] = _Decompositions(call.arguments.get("decompositions"))
         # Otherwise a 16-bit value is rounded or not by how Inductor fuses, which follows the shapes.
         call.arguments["config_patches"] = {
             **(call.arguments.get("config_patches") or {}),
@@ -126,9 +139,7 @@ def _attach_to_inductor() -> None:
         }
         with contextlib.ExitStack() as stack:
             # The tag keeps this code and stock code apart in the caches on disk.
-            stack.enter_context(
-                torch.compiler.config.patch(cache_key_tag=tag + torch.compiler.config.cache_key_tag)
-            )
+            stack.enter_context(config.patch(cache_key_tag=tag + config.cache_key_tag))
             for operator, (_, in_steps) in _routing.composites().items():
                 if in_steps is not None and DispatchKey.CompositeImplicitAutograd in operator.py_kernels:
                     stack.enter_context(_our_steps(operator, in_steps))

@@ -132,6 +132,8 @@ def dot(x: Tensor, y: Tensor) -> Tensor:
     device_of_factors("dot", x, y)
     if x.ndim != 1 or x.shape != y.shape:
         refuse("dot", "expected two 1-D tensors of one length", x, y)
+    if x._is_zerotensor() or y._is_zerotensor():
+        return x.new_zeros(())  # forward-mode autograd's zeros have no memory
     out = x.new_empty(())
     _calls.dot(x, y, out)
     return out
