@@ -12,6 +12,7 @@
 #include "kernels/cpu/exact_estimate.hpp"
 
 #include <cmath>
+#include <tuple>
 #include <utility>
 
 #include "kernels/cpu/matrix_line.hpp"
@@ -74,6 +75,10 @@ double TileEstimate::Side::greatest_span() const {
   return greatest;
 }
 
+Slab TileEstimate::Side::slab_in(const double* buffer, int depth) const {
+  return slab_of({buffer, DType::f64, kIeeePitch, 1}, lines, 0, depth);
+}
+
 TileEstimate::TileEstimate(const GemmProblem& problem, const Tiling& tiling, const Target& target,
                            Pieces& memory)
     : target_(target),
@@ -92,7 +97,9 @@ void TileEstimate::compute(const GemmProblem& tile) {
   // A split needs the norms beforehand. Whole products can find them on the way.
   const bool surveys_first = needs_two_words(tile);
   if (surveys_first) {
-    for_each_slab(true, [](int /*depth*/) {});
+    for_each_slab([&](std::int64_t k, int depth) {
+      for (const Side* side : {&a_, &b_}) std::ignore = readable_slab(*side, k, depth, true);
+    });
   } else {
     add_whole_products(true);
   }
@@ -118,21 +125,37 @@ EstimatedRow TileEstimate::row(int index) const {
 }
 
 template <class Work>
-void TileEstimate::for_each_slab(bool surveys, const Work& work) {
-  for (std::int64_t k = 0; k < k_; k += kIeeeDepth) {
-    const auto depth = static_cast<int>(std::min<std::int64_t>(k_ - k, kIeeeDepth));
-    for (const Side* side : {&b_, &a_}) {
-      target_.exact.widen(slab_of(*side->operand, side->lines, k, depth), side->whole,
-                          surveys ? side->surveys : nullptr);
-    }
+void TileEstimate::for_each_slab(const Work& work) {
+  for (std::int64_t k = 0; k < k_; k += kIeeeDepth)
+    work(k, static_cast<int>(std::min<std::int64_t>(k_ - k, kIeeeDepth)));
+}
+
+template <class Work>
+void TileEstimate::for_each_widened_slab(const Work& work) {
+  for_each_slab([&](std::int64_t k, int depth) {
+    for (const Side* side : {&b_, &a_})
+      target_.exact.widen(slab_of(*side->operand, side->lines, k, depth), side->whole);
     work(depth);
+  });
+}
+
+// For the f64 kernels, which widen f32 as they pack it.
+Slab TileEstimate::readable_slab(const Side& side, std::int64_t k, int depth, bool surveys) const {
+  Slab slab = slab_of(*side.operand, side.lines, k, depth);
+  if (!lies_ready(*side.operand)) {
+    target_.exact.lay_out(slab, side.whole);
+    slab = slab_of({side.whole, laid_out_type(*side.operand), kIeeePitch, 1}, side.lines, 0, depth);
   }
+  if (surveys) target_.exact.survey(slab, side.surveys);
+  return slab;
 }
 
 void TileEstimate::add_whole_products(bool surveys) {
   PartedSums sums{heads_, kWholePartDepth};
   clear(heads_);
-  for_each_slab(surveys, [&](int depth) { advance(a_.whole, b_.whole, depth, sums); });
+  for_each_slab([&](std::int64_t k, int depth) {
+    advance(readable_slab(a_, k, depth, surveys), readable_slab(b_, k, depth, surveys), sums);
+  });
   finish(sums);
 }
 
@@ -140,16 +163,16 @@ void TileEstimate::add_split_products() {
   PartedSums tails{tails_, kSplitPartDepth};
   clear(heads_);
   clear(tails_);
-  for_each_slab(false, [&](int depth) {
+  for_each_widened_slab([&](int depth) {
     for (const Side* side : {&a_, &b_}) {
       for (int line = 0, at = 0; line < side->lines; ++line, at += kIeeePitch) {
         side->surveys[line].low_squares += target_.exact.split(
             side->whole + at, depth, grid_for(side->sizes.norms[line]), side->high + at, side->low + at);
       }
     }
-    advance(a_.high, b_.high, depth, heads_);
-    advance(a_.high, b_.low, depth, tails);
-    advance(a_.low, b_.whole, depth, tails);
+    advance(a_.slab_in(a_.high, depth), b_.slab_in(b_.high, depth), heads_);
+    advance(a_.slab_in(a_.high, depth), b_.slab_in(b_.low, depth), tails);
+    advance(a_.slab_in(a_.low, depth), b_.slab_in(b_.whole, depth), tails);
   });
   finish(tails);
   for (const Side* side : {&a_, &b_}) side->find_sizes(k_);
@@ -158,14 +181,14 @@ void TileEstimate::add_split_products() {
 // No bound from norms decides a zero. In sparse and triangular matrices, the products' magnitudes do.
 void TileEstimate::add_magnitudes() {
   clear(part_);
-  for_each_slab(false, [&](int depth) {
+  for_each_widened_slab([&](int depth) {
     for (const Side* side : {&a_, &b_}) {
       for (int line = 0; line < side->lines; ++line) {
         double* elements = side->whole + line * kIeeePitch;
         for (int k = 0; k < depth; ++k) elements[k] = std::fabs(elements[k]);
       }
     }
-    advance(a_.whole, b_.whole, depth, part_);
+    advance(a_.slab_in(a_.whole, depth), b_.slab_in(b_.whole, depth), part_);
   });
 }
 
@@ -183,19 +206,16 @@ bool TileEstimate::has_many_zeros() const {
 
 void TileEstimate::clear(double* sums) const { std::fill_n(sums, a_.lines * stride_, 0.0); }
 
-void TileEstimate::advance(const double* a, const double* b, int depth, double* sums) const {
-  const auto slab = [&](const double* lines, int count) {
-    return slab_of({lines, DType::f64, kIeeePitch, 1}, count, 0, depth);
-  };
-  target_.f64.advance(slab(a, a_.lines), slab(b, b_.lines), {sums, stride_}, panels_);
+void TileEstimate::advance(const Slab& a, const Slab& b, double* sums) const {
+  target_.f64.advance(a, b, {sums, stride_}, panels_);
 }
 
 // The first part needs no tile of its own.
-void TileEstimate::advance(const double* a, const double* b, int depth, PartedSums& sums) const {
-  if (sums.depth + depth > sums.part_depth) end_part(sums);
+void TileEstimate::advance(const Slab& a, const Slab& b, PartedSums& sums) const {
+  if (sums.depth + a.depth > sums.part_depth) end_part(sums);
   if (sums.parts == 1 && sums.depth == 0) clear(part_);
-  advance(a, b, depth, sums.parts == 0 ? sums.totals : part_);
-  sums.depth += depth;
+  advance(a, b, sums.parts == 0 ? sums.totals : part_);
+  sums.depth += a.depth;
 }
 
 void TileEstimate::end_part(PartedSums& sums) const {

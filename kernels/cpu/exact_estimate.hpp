@@ -26,6 +26,7 @@ class TileEstimate {
     void start(const Operand& of, std::int64_t count);
     void find_sizes(std::int64_t k) const;
     [[nodiscard]] double greatest_span() const;
+    [[nodiscard]] Slab slab_in(const double* buffer, int depth) const;
 
     const Operand* operand = nullptr;
     int lines = 0;
@@ -45,15 +46,18 @@ class TileEstimate {
   };
 
   template <class Work>
-  void for_each_slab(bool surveys, const Work& work);
+  void for_each_slab(const Work& work);
+  template <class Work>
+  void for_each_widened_slab(const Work& work);
+  [[nodiscard]] Slab readable_slab(const Side& side, std::int64_t k, int depth, bool surveys) const;
   void add_whole_products(bool surveys);
   void add_split_products();
   void add_magnitudes();
   [[nodiscard]] bool has_many_zeros() const;
 
   void clear(double* sums) const;
-  void advance(const double* a, const double* b, int depth, double* sums) const;
-  void advance(const double* a, const double* b, int depth, PartedSums& sums) const;
+  void advance(const Slab& a, const Slab& b, double* sums) const;
+  void advance(const Slab& a, const Slab& b, PartedSums& sums) const;
   void end_part(PartedSums& sums) const;
   void finish(PartedSums& sums);
 

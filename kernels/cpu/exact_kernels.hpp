@@ -51,8 +51,10 @@ struct OutputRow {
 struct ExactKernels {
   // Into f64 if that is the slab's type, and otherwise into f32.
   void (*lay_out)(const Slab& slab, void* lines);
-  // Into f64. `surveys` may be null.
-  void (*widen)(const Slab& slab, double* lines, LineSurvey* surveys);
+  // Into f64.
+  void (*widen)(const Slab& slab, double* lines);
+  // Of f32 or f64.
+  void (*survey)(const Slab& slab, LineSurvey* surveys);
   // Rounds each element of one line to a multiple of `grid`, a power of two, and keeps the rest as its low
   // part. Returns the sum of the low parts' squares.
   double (*split)(const double* line, int depth, double grid, double* high, double* low);

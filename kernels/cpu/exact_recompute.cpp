@@ -12,13 +12,6 @@ namespace {
 
 constexpr int kMaxPending = 1 << 14;
 
-// f32 holds every type but f64.
-DType dot_type(const Operand& operand) { return operand.dtype == DType::f64 ? DType::f64 : DType::f32; }
-
-bool lies_ready(const Operand& operand) {
-  return operand.dtype == dot_type(operand) && operand.k_stride == 1;
-}
-
 // A slab's lines as runs for a dot. If they do not lie so, each band is copied when it is first wanted.
 class RunsOfSlab {
  public:
@@ -26,7 +19,7 @@ class RunsOfSlab {
       : slab_(slab),
         target_(target),
         room_(lies_ready(operand) ? nullptr : room),
-        pitch_bytes_(std::int64_t{kIeeePitch} * size_of(dot_type(operand))) {}
+        pitch_bytes_(std::int64_t{kIeeePitch} * size_of(laid_out_type(operand))) {}
 
   const void* operator[](int line) {
     if (room_ == nullptr) return slab_.data + line * slab_.row_stride;
@@ -116,7 +109,7 @@ void Recomputer::add(const GemmProblem& tile, int row, int col) {
 
 void Recomputer::flush(const GemmProblem& tile) {
   const std::span outputs(pending_, std::exchange(count_, 0));
-  const DType type = dot_type(tile.a);
+  const DType type = laid_out_type(tile.a);
   const int step = lies_ready(tile.a) && lies_ready(tile.b) ? kMaxRunLength : kIeeeDepth;
   for (std::int64_t k = 0; k < tile.k && !outputs.empty(); k += step) {
     const auto depth = static_cast<int>(std::min<std::int64_t>(tile.k - k, step));

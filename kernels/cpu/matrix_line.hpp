@@ -27,4 +27,13 @@ inline Slab slab_of(const Operand& operand, int rows, std::int64_t k, int depth)
           depth};
 }
 
+// The type of the lines that exact kernels lay out. f32 holds every type but f64.
+inline DType laid_out_type(const Operand& operand) {
+  return operand.dtype == DType::f64 ? DType::f64 : DType::f32;
+}
+
+inline bool lies_ready(const Operand& operand) {
+  return operand.dtype == laid_out_type(operand) && operand.k_stride == 1;
+}
+
 }  // namespace repro::cpu

@@ -27,7 +27,7 @@ class SimdExact {
   }
 
   // A band at a time, so that the second step finds it in the cache.
-  static void widen(const Slab& slab, double* lines, LineSurvey* surveys) {
+  static void widen(const Slab& slab, double* lines) {
     constexpr int kBandRows = 64;
     alignas(kCacheLine) float narrow[kBandRows * kIeeePitch];
     const bool is_wide = slab.dtype == DType::f64;
@@ -35,11 +35,33 @@ class SimdExact {
     for (int first = 0; first < slab.rows; first += kBandRows) {
       const Slab band = Wide::rows_of(slab, first, kBandRows);
       lay_out(band, is_wide ? static_cast<void*>(lines + first * kIeeePitch) : narrow);
-      for (int row = 0; row < band.rows; ++row) {
-        double* line = lines + (first + row) * kIeeePitch;
-        if (!is_wide) widen_floats(narrow + row * kIeeePitch, depth, line);
-        if (surveys != nullptr) survey(line, depth, surveys[first + row]);
-      }
+      for (int row = 0; row < band.rows && !is_wide; ++row)
+        widen_floats(narrow + row * kIeeePitch, depth, lines + (first + row) * kIeeePitch);
+    }
+  }
+
+  // Clearing the lowest set bit takes away an element's quantum, or of a power of two at least half. One
+  // step less than that difference makes a zero into a NaN, which the minimum ignores.
+  static void survey(const Slab& slab, LineSurvey* surveys) {
+    constexpr int kRowsAhead = 4;
+    for (int row = 0; row < slab.rows; ++row) {
+      const char* line = slab.data + row * slab.row_stride;
+      for (int byte = 0; byte < slab.depth * slab.element_bytes; byte += kCacheLine)
+        Wide::prefetch(reinterpret_cast<std::intptr_t>(line) + kRowsAhead * slab.row_stride + byte);
+      LineSurvey& seen = surveys[row];
+      Doubles squares{};
+      Doubles quanta = Wide::broadcast(seen.quantum);
+      Wide::for_each_vector({line, slab.dtype, slab.k_stride, slab.depth}, slab.depth,
+                            [&](int, Doubles vector) {
+                              const Doubles size = magnitude(vector);
+                              squares = Isa::multiply_add(size, size, squares);
+                              const Doubles lowest = size - from_bits(bits(size) & (bits(size) - 1));
+                              const Doubles quantum = from_bits(bits(magnitude(lowest)) - 1);
+                              quanta = quantum < quanta ? quantum : quanta;
+                            });
+      seen.squares += add_lanes(squares);
+      for (int lane = 0; lane < kLanes; ++lane)
+        seen.quantum = quanta[lane] < seen.quantum ? quanta[lane] : seen.quantum;
     }
   }
 
@@ -217,26 +239,6 @@ class SimdExact {
     Longs is_exact = span <= kMaxExactSpan;
     if (sums.magnitudes != nullptr) is_exact |= (Wide::load(sums.magnitudes + col) == 0) & (span >= 0);
     return {Wide::load(sums.heads + col), tail, magnitude(tail), where(~is_exact, bound)};
-  }
-
-  // Clearing the lowest set bit takes away an element's quantum, or of a power of two at least half. One
-  // step less than that difference makes a zero into a NaN, which the minimum ignores.
-  static void survey(const double* line, int depth, LineSurvey& seen) {
-    Doubles squares[2] = {};
-    Doubles quanta = Wide::broadcast(seen.quantum);
-    for (int k = 0; k < depth; k += 2 * kLanes) {
-#pragma GCC unroll 2
-      for (int chain = 0; chain < 2; ++chain) {
-        const Doubles size = magnitude(Wide::load(line + k + chain * kLanes));
-        squares[chain] = Isa::multiply_add(size, size, squares[chain]);
-        const Doubles lowest = size - from_bits(bits(size) & (bits(size) - 1));
-        const Doubles quantum = from_bits(bits(magnitude(lowest)) - 1);
-        quanta = quantum < quanta ? quantum : quanta;
-      }
-    }
-    seen.squares += add_lanes(squares[0] + squares[1]);
-    for (int lane = 0; lane < kLanes; ++lane)
-      seen.quantum = quanta[lane] < seen.quantum ? quanta[lane] : seen.quantum;
   }
 
   static void widen_floats(const float* floats, int count, double* doubles) {

@@ -74,11 +74,11 @@ class SimdSlabs {
     return {slab.data, slab.dtype, slab.element_bytes, slab.k_stride, slab.row_stride, slab.depth, slab.rows};
   }
 
-  // Calls `work` with the type as a compile-time constant.
+  // Calls `work` with the type as a compile-time constant. Vectors of f64 take f32 and f64.
   template <class Work>
-  [[gnu::always_inline]] static void with_type([[maybe_unused]] DType dtype, const Work& work) {
+  [[gnu::always_inline]] static void with_type(DType dtype, const Work& work) {
     if constexpr (kWide) {
-      work(arith::Constant<DType::f64>{});
+      dtype == DType::f32 ? work(arith::Constant<DType::f32>{}) : work(arith::Constant<DType::f64>{});
     } else {
       switch (dtype) {
         case DType::f16: return work(arith::Constant<DType::f16>{});
@@ -251,6 +251,8 @@ class SimdSlabs {
   [[gnu::always_inline]] static Vector contiguous(const char* first) {
     if constexpr (kType == DType::f16) {
       return Isa::widen_f16(first);
+    } else if constexpr (kWide && kType == DType::f32) {
+      return Isa::widen_f32(first);
     } else if constexpr (kBytes<kType> <= 2) {
       return from_low_bits<kType>(kBytes<kType> == 2 ? Isa::widen_u16(first) : Isa::widen_u8(first));
     } else {
@@ -288,6 +290,14 @@ class SimdSlabs {
                                     (kHalf * kChunkLanes + kLane % kChunkLanes) / 2)...);
   }
 
+  // Each lane holds two f32.
+  template <int kWhich, int... kLane>
+  [[gnu::always_inline]] static Vector widen_of_pairs(Vector pairs, std::integer_sequence<int, kLane...>) {
+    const auto floats = reinterpret_cast<typename Isa::Floats>(pairs);
+    const auto chosen = __builtin_shufflevector(floats, floats, (2 * kLane + kWhich)...);
+    return Isa::widen_f32(&chosen);
+  }
+
   // The loads move whole chunks into place, which leaves only the cheap shuffles within chunks. Narrow
   // elements travel together, as words.
   template <DType kType>
@@ -316,8 +326,14 @@ class SimdSlabs {
       }
 #pragma GCC unroll 16
       for (int i = 0; i < kChunkLanes * kPerLane; ++i) {
-        block[k + i] = from_low_bits<kType>(reinterpret_cast<Words>(square[i / kPerLane]) >>
-                                            (i % kPerLane * 8 * kBytes<kType>));
+        if constexpr (kWide && kType == DType::f32) {
+          const Vector pairs = square[i / 2];
+          block[k + i] =
+              i % 2 == 0 ? widen_of_pairs<0>(pairs, kEachLane) : widen_of_pairs<1>(pairs, kEachLane);
+        } else {
+          block[k + i] = from_low_bits<kType>(reinterpret_cast<Words>(square[i / kPerLane]) >>
+                                              (i % kPerLane * 8 * kBytes<kType>));
+        }
       }
     }
   }

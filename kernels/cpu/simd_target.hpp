@@ -36,7 +36,8 @@ consteval Target make_target(const char* name) noexcept {
           SimdChains<Isa>::advance,
           SimdReduce<Isa>::add_pairwise,
           SimdReduce<Isa>::estimate,
-          {SimdExact<Isa>::lay_out, SimdExact<Isa>::widen, SimdExact<Isa>::split, SimdExact<Isa>::decide},
+          {SimdExact<Isa>::lay_out, SimdExact<Isa>::widen, SimdExact<Isa>::survey, SimdExact<Isa>::split,
+           SimdExact<Isa>::decide},
           row_kernels<Isa, float>(),
           row_kernels<Isa, double>()};
 }

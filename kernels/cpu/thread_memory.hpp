@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <utility>
 
 #include "kernels/arith/host_device.hpp"
 #include "kernels/cpu/slab.hpp"
@@ -13,20 +14,27 @@ namespace repro::cpu {
 // For each thread that can get one of the tasks, `bytes` that are not cleared: a whole number of cache lines.
 class ThreadMemory {
  public:
-  ThreadMemory(const ThreadPool& pool, std::int64_t tasks, std::size_t bytes) : bytes_(bytes) {
+  ThreadMemory(ThreadPool& pool, std::int64_t tasks, std::size_t bytes)
+      : pool_(pool), bytes_(bytes), memory_(std::exchange(pool.spare_memory, {})) {
     const std::size_t all = static_cast<std::size_t>(std::min<std::int64_t>(tasks, pool.threads())) * bytes;
     std::size_t room = all + kCacheLine;
-    // Not the aligned `new`: glibc maps fresh pages for each large one.
-    allocation_ = std::make_unique_for_overwrite<std::byte[]>(room);
-    start_ = allocation_.get();
+    if (memory_.bytes < room) {
+      memory_ = {};
+      memory_ = {std::make_unique_for_overwrite<std::byte[]>(room), room};
+    }
+    start_ = memory_.start.get();
     std::align(kCacheLine, all, start_, room);
   }
+  ThreadMemory(const ThreadMemory&) = delete;
+  ThreadMemory& operator=(const ThreadMemory&) = delete;
+  ~ThreadMemory() { pool_.spare_memory = std::move(memory_); }
 
   [[nodiscard]] std::byte* of(int thread) const { return static_cast<std::byte*>(start_) + thread * bytes_; }
 
  private:
+  ThreadPool& pool_;
   std::size_t bytes_;
-  std::unique_ptr<std::byte[]> allocation_;
+  ThreadPool::Memory memory_;
   void* start_;
 };
 

@@ -4,6 +4,7 @@
 #include <condition_variable>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <thread>
 #include <vector>
@@ -25,6 +26,13 @@ class ThreadPool {
 
   // Returns when tasks 0 to `count - 1` have run, all on threads numbered below `count`.
   void run(std::int64_t count, const Task& task);
+
+  struct Memory {
+    std::unique_ptr<std::byte[]> start;
+    std::size_t bytes = 0;
+  };
+  // What an earlier job worked in. Fresh pages can take a third of a job's time.
+  Memory spare_memory;
 
  private:
   void help(const std::stop_token& stop, int thread);
