@@ -33,9 +33,11 @@ std::string Contest::describe_plan(const Call& call) const {
   const std::size_t bytes = core::usable_scratch_bytes(scratch_.size());
   if (call.options.mode == Mode::ordered)
     return core::describe(core::choose_plan(shape_of(call), *backend().gpu(), bytes));
-  const core::ExactPlan plan = core::plan_exact_gemm(problem_of(call), bytes);
-  if (plan.moduli == 0) return "dot products";
-  return core::concatenate(plan.moduli, " moduli, panels of ", plan.window.rows, "x", plan.window.cols);
+  const core::ExactPlan plan =
+      core::plan_exact_gemm(problem_of(call), *backend().gpu(), bytes, backend().tuning.exact_way);
+  if (plan.way.kind == core::ExactWay::Kind::rows) return "dot products";
+  if (plan.way.kind == core::ExactWay::Kind::f64_cores) return "f64 tensor cores";
+  return core::concatenate(plan.way.moduli, " moduli, panels of ", plan.window.rows, "x", plan.window.cols);
 }
 
 support::Graph Contest::capture(const Contender& contender, const Workload& workload, std::int64_t m) const {

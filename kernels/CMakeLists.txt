@@ -11,10 +11,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 
 if(REPRO_CUDA)
-  set(hopper_kernels cuda/sm90_half.cu cuda/sm90_fp8.cu cuda/sm90_int8.cu cuda/sm90_tf32.cu)
+  set(hopper_kernels cuda/sm90_half.cu cuda/sm90_fp8.cu cuda/sm90_int8.cu cuda/sm90_tf32.cu cuda/exact_f64_cores.cu)
   set(portable_kernels cuda/ordered_gemm_sm80.cu cuda/exact_reduce.cu cuda/ordered_reduce.cu cuda/combine.cu
-                       cuda/combine_experts.cu cuda/pack.cu cuda/exact_residues.cu cuda/exact_dots.cu cuda/rows.cu)
-  list(APPEND portable_kernels cuda/combine_partials.cu)
+                       cuda/combine_experts.cu cuda/pack.cu cuda/exact_residues.cu cuda/exact_reconstruct.cu
+                       cuda/exact_dots.cu cuda/rows.cu cuda/combine_partials.cu)
   add_library(repro_cuda OBJECT ${hopper_kernels} ${portable_kernels} cuda/launch.cpp cuda/driver.cpp
                                 cuda/sm90_launch.cpp cuda/sm90_params.cpp)
   target_link_libraries(repro_cuda PRIVATE CUDA::cudart_static)

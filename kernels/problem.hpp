@@ -125,6 +125,12 @@ struct Window {
   std::int64_t col, cols;
 };
 
+// An i8 output gets each sum modulo arith::kModuli[first + product / products_each], as an unsigned byte.
+struct OutputModuli {
+  std::uint32_t first = 0;
+  std::uint32_t products_each = 1;
+};
+
 struct GemmProblem {
   Family family = Family::half;
   Arithmetic arithmetic = Arithmetic::hopper;
@@ -136,6 +142,7 @@ struct GemmProblem {
   bool block_scales = false;  // the scales apply to each part of the chain, and not after the tree
   std::int64_t products = 1;
   Groups groups;
+  OutputModuli moduli = {};
 
   // Takes the tree's sum to c, in a problem of one product. Sum is float, double or, for int8, std::int32_t.
   template <class Sum>
@@ -177,7 +184,10 @@ struct GemmProblem {
 
   // The same results: every arithmetic treats its two factors alike.
   [[nodiscard]] GemmProblem swapped() const {
-    GemmProblem turned{family, arithmetic, k, leaves, b, a, out.transposed(), block_scales, products, groups};
+    GemmProblem turned = *this;
+    turned.a = b;
+    turned.b = a;
+    turned.out = out.transposed();
     turned.groups.of_cols = !groups.of_cols;
     return turned;
   }

@@ -8,8 +8,7 @@
 namespace repro::cuda {
 namespace {
 
-constexpr int kDotLoads = 4;
-constexpr int kDotStep = 32 * kDotLoads;
+constexpr int kDotStep = 32 * kRunLength;
 
 struct DotParams {
   GemmProblem problem;
@@ -20,13 +19,31 @@ struct DotParams {
 // Calls `visit` with this lane's share of the pairs from `begin` to `end`, and then with some zeros.
 __device__ __forceinline__ void for_each_pair(const InputRow& a, const InputRow& b, std::int64_t begin,
                                               std::int64_t end, const auto& visit) {
-  for (std::int64_t k = begin + threadIdx.x; k < end; k += kDotStep) {
-    double x[kDotLoads];
-    double y[kDotLoads];
-    a.load(x, k, 32);
-    b.load(y, k, 32);
+  for (std::int64_t k = begin + threadIdx.x * kRunLength; k < end; k += kDotStep) {
+    double x[kRunLength];
+    double y[kRunLength];
+    a.load(x, k);
+    b.load(y, k);
 #pragma unroll
-    for (int i = 0; i < kDotLoads; ++i) visit(x[i], y[i]);
+    for (int i = 0; i < kRunLength; ++i) visit(x[i], y[i]);
+  }
+}
+
+// The same for whole rows of like elements. Several loads are under way at once.
+template <class Element>
+__device__ __forceinline__ void for_each_like_pair(const InputRow& a, const InputRow& b, const auto& visit) {
+  constexpr int kRuns = 8 / sizeof(Element);
+  for (std::int64_t k = threadIdx.x * kRunLength; k < a.length; k += kRuns * kDotStep) {
+    Run<Element> x[kRuns];
+    Run<Element> y[kRuns];
+#pragma unroll
+    for (int run = 0; run < kRuns; ++run) {
+      x[run] = a.fetch<Element>(k + run * kDotStep);
+      y[run] = b.fetch<Element>(k + run * kDotStep);
+    }
+#pragma unroll
+    for (int i = 0; i < kRuns * kRunLength; ++i)
+      visit(a.widen(x[i / kRunLength][i % kRunLength]), b.widen(y[i / kRunLength][i % kRunLength]));
   }
 }
 
@@ -34,10 +51,15 @@ __device__ __forceinline__ void for_each_pair(const InputRow& a, const InputRow&
 template <class Real>
 __device__ __forceinline__ arith::Enclosure enclose_dot(const InputRow& a, const InputRow& b) {
   arith::Enclosure sum{};
-  for_each_pair(a, b, 0, a.length, [&](double x, double y) {
-    // An f64 holds the product of narrower numbers.
-    sizeof(Real) == 8 ? sum.add_product(x, y) : sum.add(x * y);
-  });
+  // An f64 holds the product of narrower numbers.
+  const auto add = [&](double x, double y) { sizeof(Real) == 8 ? sum.add_product(x, y) : sum.add(x * y); };
+  if (sizeof(Real) == 8 || (a.dtype == DType::f32 && b.dtype == DType::f32)) {
+    for_each_like_pair<Real>(a, b, add);
+  } else if (size_of(a.dtype) == 2 && size_of(b.dtype) == 2) {
+    for_each_like_pair<std::uint16_t>(a, b, add);
+  } else {
+    for_each_pair(a, b, 0, a.length, add);
+  }
   for (int distance = 16; distance > 0; distance /= 2) {
     const auto of_neighbour = [&](double value) { return __shfl_down_sync(~0U, value, distance); };
     sum = sum + arith::Enclosure{of_neighbour(sum.head), of_neighbour(sum.low), of_neighbour(sum.high)};
@@ -99,19 +121,34 @@ __global__ void __launch_bounds__(32, sizeof(Real) == 8 ? 8 : 24)
   }
 }
 
+__global__ void clear_doubts(const Doubts doubts) {
+  ptx::follow_earlier_grid(false);
+  *doubts.count = 0;
+}
+
 const void* dots_kernel(DType input) {
   return reinterpret_cast<const void*>(input == DType::f64 ? exact_dots<double> : exact_dots<float>);
 }
 
 }  // namespace
 
-cudaError_t prepare_exact_dots() { return load_kernels({dots_kernel(DType::f32), dots_kernel(DType::f64)}); }
+cudaError_t prepare_exact_dots() {
+  return load_kernels(
+      {dots_kernel(DType::f32), dots_kernel(DType::f64), reinterpret_cast<const void*>(clear_doubts)});
+}
+
+cudaError_t launch_clear(const Doubts& doubts, const Queue& queue) {
+  return launch_kernel(reinterpret_cast<const void*>(clear_doubts), &doubts, {}, queue);
+}
 
 cudaError_t launch_exact_dots(const GemmProblem& problem, const Doubts& doubts, std::uint64_t* recomputed,
                               int sms, const Queue& queue) {
   constexpr std::int64_t kBlocksPerSm = 64;
   const DotParams params{problem, doubts, recomputed};
-  const std::int64_t blocks = std::min(output_lines(problem) * problem.out.cols, kBlocksPerSm * sms);
+  // Starting a thousand blocks takes a microsecond, and most lists are short.
+  const std::int64_t outputs = output_lines(problem) * problem.out.cols;
+  const std::int64_t blocks =
+      std::min(doubts.count == nullptr ? outputs : sms + outputs / 64, kBlocksPerSm * sms);
   return launch_kernel(dots_kernel(problem.a.dtype), &params, {static_cast<int>(blocks), 32}, queue);
 }
 

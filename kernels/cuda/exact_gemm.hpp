@@ -2,11 +2,12 @@
 #pragma once
 
 #include "kernels/arith/residues.hpp"
+#include "kernels/cuda/exact_tiles.hpp"
 #include "kernels/cuda/launch.hpp"
 
 namespace repro::cuda {
 
-// K is cut into chunks that an i32 can sum. There is a plane for each modulus in each chunk.
+// K is cut into chunks that an i32 can sum. Each modulus in turn has a plane for each chunk.
 struct ResiduePlanes {
   int chunks;
   int depth;  // of a chunk, with the zeros that fill it: a multiple of 128
@@ -20,30 +21,31 @@ struct ResidueOperand {
   std::int64_t rows;
 };
 
-// The outputs that the residues left in doubt, numbered by line and then by column.
+// The outputs that a first way left in doubt, numbered by line and then by column.
 struct Doubts {
   std::uint32_t* count;
   std::uint32_t* outputs;
 };
 
-// The rows of all products, or of all groups.
-REPRO_HOST_DEVICE std::int64_t output_lines(const GemmProblem& problem) {
-  return problem.groups.exist() ? problem.out.rows : problem.products * problem.out.rows;
-}
-
-// For each plane, a line of sums for each of those.
+// For each plane, a line of sums for each of the `output_lines`, modulo the plane's modulus.
 struct ResidueProducts {
-  std::int32_t* sums;
+  std::uint8_t* sums;
   std::int64_t pitch;
 };
 
 cudaError_t prepare_residues();
+cudaError_t prepare_reconstruction();
+cudaError_t prepare_f64_cores();
 cudaError_t prepare_exact_dots();
+
+// Unlike a memset, a kernel lets its neighbours overlap.
+cudaError_t launch_clear(const Doubts& doubts, const Queue& queue);
 
 cudaError_t launch_residues(const Operand& source, std::int64_t k, const arith::ResidueBasis& basis,
                             const ResiduePlanes& planes, const ResidueOperand& target, const Queue& queue);
 
-// Stores each output that the sums decide, and lists the others.
+// These two store each output that they decide, and add the others to the list.
+cudaError_t launch_on_f64_cores(const GemmProblem& problem, const Doubts& doubts, const Queue& queue);
 cudaError_t launch_reconstruction(const GemmProblem& problem, const arith::ResidueBasis& basis,
                                   const ResiduePlanes& planes, const ResidueOperand& a,
                                   const ResidueOperand& b, const ResidueProducts& products,

@@ -29,6 +29,36 @@ struct OutputLine {
   std::int64_t product = -1;  // if the row is in no group
 };
 
+// Stores the result if the bounds on its sum decide it, and else lists its number.
+__device__ __forceinline__ void store_or_doubt(const ReduceOutput& result, const auto& sum,
+                                               const Doubts& doubts, std::int64_t number) {
+  std::uint64_t bits = 0;
+  if (result.decide(result.scale_part(0, sum, true), bits)) {
+    result.store(0, bits);
+  } else {
+    doubts.outputs[atomicAdd(doubts.count, 1)] = number;
+  }
+}
+
+inline constexpr int kRunLength = 8;
+
+// Neighbouring elements of a row, packed as in memory.
+template <class Element>
+struct alignas(sizeof(Element) == 1 ? 8 : 16) Run {
+  using Word = std::conditional_t<sizeof(Element) < 4, std::uint32_t, Element>;
+  static constexpr int kPerWord = sizeof(Word) / sizeof(Element);
+
+  __device__ __forceinline__ Element operator[](int i) const {
+    if constexpr (kPerWord == 1) {
+      return words[i];
+    } else {
+      return words[i / kPerWord] >> i % kPerWord * 32 / kPerWord;
+    }
+  }
+
+  Word words[kRunLength / kPerWord];
+};
+
 struct InputRow {
   __device__ __forceinline__ InputRow(const Operand& operand, std::int64_t matrix, std::int64_t row,
                                       std::int64_t k)
@@ -38,30 +68,53 @@ struct InputRow {
         stride(operand.k_stride),
         length(k) {}
 
-  // Elements `step` apart, with zeros past the end. All loads are issued before any is used.
-  template <int kCount>
-  __device__ __forceinline__ void load(double (&values)[kCount], std::int64_t first, int step) const {
-    const auto load_as = [&]<class Element>(Element /*type*/, const auto& widen) {
-      const Element* start = static_cast<const Element*>(data) + first * stride;
-      Element elements[kCount];
-      if (stride == 1 && first + (kCount - 1) * step < length) {
+  // With zeros past the end.
+  template <class Element>
+  [[nodiscard]] __device__ __forceinline__ Run<Element> fetch(std::int64_t first) const {
+    using Elements = Run<Element>;
+    const Element* start = static_cast<const Element*>(data) + first * stride;
+    if (stride == 1 && first + kRunLength <= length &&
+        reinterpret_cast<std::uintptr_t>(start) % alignof(Elements) == 0) {
+      return *reinterpret_cast<const Elements*>(start);
+    }
+    Elements run{};
 #pragma unroll
-        for (int i = 0; i < kCount; ++i) elements[i] = start[i * step];
+    for (int i = 0; i < kRunLength; ++i) {
+      const typename Elements::Word element = first + i < length ? start[i * stride] : 0;
+      if constexpr (Elements::kPerWord == 1) {
+        run.words[i] = element;
       } else {
-#pragma unroll
-        for (int i = 0; i < kCount; ++i)
-          elements[i] = first + i * step < length ? start[i * step * stride] : 0;
+        run.words[i / Elements::kPerWord] |= element << i % Elements::kPerWord * 32 / Elements::kPerWord;
       }
+    }
+    return run;
+  }
+
+  template <class Element>
+  [[nodiscard]] __device__ __forceinline__ double widen(Element element) const {
+    if constexpr (sizeof(Element) == 1) {
+      return arith::widen_byte(element, dtype);
+    } else if constexpr (sizeof(Element) == 2) {
+      return arith::widen(element, dtype);
+    } else {
+      return element;
+    }
+  }
+
+  // Calls `work` with a value of the type that holds an element's bits.
+  __device__ __forceinline__ void with_element(const auto& work) const {
+    if (dtype == DType::f64) return work(0.0);
+    if (dtype == DType::f32) return work(0.0F);
+    if (size_of(dtype) == 2) return work(std::uint16_t{});
+    work(std::uint8_t{});
+  }
+
+  __device__ __forceinline__ void load(double (&values)[kRunLength], std::int64_t first) const {
+    with_element([&]<class Element>(Element /*type*/) {
+      const Run<Element> run = fetch<Element>(first);
 #pragma unroll
-      for (int i = 0; i < kCount; ++i) values[i] = widen(elements[i]);
-    };
-    if (dtype == DType::f64) return load_as(0.0, [](double value) { return value; });
-    if (dtype == DType::f32) return load_as(0.0F, [](float value) { return value; });
-    if (dtype == DType::bf16)
-      return load_as(std::uint16_t{}, [](std::uint16_t bits) { return arith::widen(bits, DType::bf16); });
-    if (dtype == DType::f16)
-      return load_as(std::uint16_t{}, [](std::uint16_t bits) { return arith::widen(bits, DType::f16); });
-    load_as(std::uint8_t{}, [&](std::uint8_t bits) { return arith::widen_byte(bits, dtype); });
+      for (int i = 0; i < kRunLength; ++i) values[i] = widen(run[i]);
+    });
   }
 
   const void* data;

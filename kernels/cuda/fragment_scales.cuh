@@ -1,6 +1,7 @@
 // From a warp's sums of 8-bit products to what the epilogue takes.
 #pragma once
 
+#include "kernels/arith/moduli.hpp"
 #include "kernels/cuda/store_fragments.cuh"
 
 namespace repro::cuda {
@@ -35,10 +36,28 @@ class FragmentScales {
   float cols_[kColumns] = {};
 };
 
-// Integer sums are rounded to f32, or keep their bits for an i32 c.
+struct SumModuli {
+  constexpr SumModuli() {
+    for (int i = 0; i < arith::kMaxModuli; ++i)
+      all[i] = {static_cast<std::uint32_t>(arith::kModuli[i]), 1, 0};
+  }
+
+  arith::Modulus all[arith::kMaxModuli];
+};
+
+static __constant__ constexpr SumModuli kSumModuli;
+
+// Integer sums are rounded to f32. For an integer c, the values hold its bits instead.
 template <class Real, class Sum, int kCount>
-__device__ __forceinline__ void to_reals(const Sum (&sums)[kCount], Real (&values)[kCount], DType output) {
+__device__ __forceinline__ void to_reals(const Sum (&sums)[kCount], Real (&values)[kCount], DType output,
+                                         const OutputModuli& moduli, std::uint32_t product) {
   if constexpr (std::is_integral_v<Sum>) {
+    if (output == DType::i8) {
+      const arith::Modulus modulus = kSumModuli.all[moduli.first + product / moduli.products_each];
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) values[i] = __uint_as_float(modulus.remainder(sums[i]));
+      return;
+    }
     if (output == DType::i32) {
 #pragma unroll
       for (int i = 0; i < kCount; ++i) values[i] = __int_as_float(sums[i]);

@@ -56,9 +56,9 @@ inline int wgmma_shared_bytes(const GemmPlan& plan) {
 }
 
 // For an output that `takes_bulk_stores`.
-inline bool tile_takes_bulk_stores(const GemmPlan& plan) {
+inline bool tile_takes_bulk_stores(const GemmPlan& plan, int output_bytes) {
   return plan.kernel == Kernel::wgmma && plan.parts == 1 && plan.rows % kFragmentRows == 0 &&
-         plan.width > kMaxDirectWidth;
+         plan.width > kMaxDirectWidth && fills_bulk_lines(plan.width, output_bytes);
 }
 
 }  // namespace repro::cuda

@@ -21,6 +21,7 @@ struct Sm80Params {
   void* spill;
   int spilled_levels;
   bool scales_after_tree;
+  OutputModuli moduli;
 };
 
 template <DType kInput, PortableTile kTile>
@@ -131,7 +132,7 @@ __global__ void __launch_bounds__(kPortableTileAt<kIndex>.threads(), kPortableTi
     do {
       typename Chains::Sum sums[Chains::kSums];
       chains.run_leaf(sums, schedule.first_k(first_leaf + leaf), schedule.first_k(first_leaf + leaf + 1));
-      to_reals(sums, values, params.out.c.dtype);
+      to_reals(sums, values, params.out.c.dtype, params.moduli, work.product);
       if (kTile.family != Family::int8) tree.add_leaf(values, leaf, leaves);
     } while (++leaf < leaves);
 
@@ -199,8 +200,8 @@ cudaError_t prepare_sm80(int shared_bytes_per_block) {
 cudaError_t launch_sm80(const GemmProblem& problem, const GemmPlan& plan, void* spill, const Queue& queue) {
   const PortableTile& tile = kPortableTiles[plan.tile];
   const Sm80Params params{
-      {problem, problem.a}, {problem, problem.b},       {problem, plan}, problem.groups, problem.out, spill,
-      plan.spilled_levels,  problem.scales_after_tree()};
+      {problem, problem.a}, {problem, problem.b},        {problem, plan}, problem.groups, problem.out, spill,
+      plan.spilled_levels,  problem.scales_after_tree(), problem.moduli};
   return launch_kernel(portable_kernel_for(problem.a.dtype, plan.tile), &params,
                        {plan.blocks, tile.threads(), tile.shared_bytes()}, queue);
 }

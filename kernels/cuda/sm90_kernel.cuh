@@ -47,7 +47,7 @@ class Multiplier {
       run_part(sums, rehearsal ? 0 : range.end_k - range.first_k, rehearsal ? 1 : range.leaves);
       if (block.row < block.row_end && block.col < block.col_end) {
         float values[kSums];
-        to_reals(sums, values, params_.out.c.dtype);
+        to_reals(sums, values, params_.out.c.dtype, params_.moduli, block.product);
         if (is_scaled()) scales.apply(values);
         store(values, static_cast<int>(block.product + block.part), place_of(block, rehearsal));
       }
@@ -120,6 +120,9 @@ class Multiplier {
           store_bulk<DType::bf16, kBlocks, kTile.width>(sums, staging, target, place);
         } else if (out.c.dtype == DType::f16) {
           store_bulk<DType::f16, kBlocks, kTile.width>(sums, staging, target, place);
+        } else if (kFamily == Family::int8 && out.c.dtype == DType::i8) {
+          if constexpr (kFamily == Family::int8 && fills_bulk_lines(kTile.width, 1))
+            store_bulk<DType::i8, kBlocks, kTile.width>(sums, staging, target, place);
         } else {
           store_bulk<DType::f32, kBlocks, kTile.width>(sums, staging, target, place);
         }

@@ -158,11 +158,13 @@ cudaError_t make_sm90_params(const GemmProblem& problem, const GemmPlan& plan, v
   params.inputs[0] = problem.a.dtype;
   params.inputs[1] = problem.b.dtype;
   params.turned_stores = takes_turned_stores(problem);
-  params.bulk_stores = tile_takes_bulk_stores(plan) && (params.turned_stores || takes_bulk_stores(problem));
+  params.bulk_stores = tile_takes_bulk_stores(plan, size_of(problem.out.c.dtype)) &&
+                       (params.turned_stores || takes_bulk_stores(problem));
   params.block_scales = problem.block_scales;
   params.scales_after_tree = problem.scales_after_tree();
   params.waits_early = problem.groups.exist() || problem.out.batch.pointers != nullptr;
   params.out = problem.out;
+  params.moduli = problem.moduli;
   params.spill = spill;
   params.groups = problem.groups;
   params.scales[0] = {problem.a.scales, repeat_of(problem, problem.a)};

@@ -76,6 +76,7 @@ struct Sm90Params {
   void* spill;
   Groups groups;
   OperandScales scales[2];
+  OutputModuli moduli;
   OperandMaps maps[2];
   CUtensorMap c_map;
 };

@@ -39,10 +39,11 @@ __device__ __forceinline__ void store_bulk(float (&sums)[kBlocks * kWidth / 2], 
   constexpr int kChunk = bulk_chunk(kWidth, size_of(kOutput));
   constexpr int kLineBytes = kChunk * size_of(kOutput);
   constexpr int kBoxBytes = kFragmentRows * kLineBytes;
+  constexpr bool kInPairs = size_of(kOutput) != 2;
   constexpr auto kPack = kOutput == DType::bf16 ? ptx::pack_bf16 : ptx::pack_f16;
   const int lane = static_cast<int>(threadIdx.x % 32);
-  const int line = (kOutput == DType::f32 ? lane / 4 : lane % 16) * kLineBytes;
-  const int in_line = kOutput == DType::f32 ? lane % 4 * 8 : lane / 16 * 16;
+  const int line = (kInPairs ? lane / 4 : lane % 16) * kLineBytes;
+  const int in_line = kInPairs ? lane % 4 * 2 * size_of(kOutput) : lane / 16 * 16;
   const int swizzled = (line + in_line) ^ (line / 128 % (kLineBytes / 16) * 16);
 
   // A round fills the staging, and sends it with one fence.
@@ -58,10 +59,13 @@ __device__ __forceinline__ void store_bulk(float (&sums)[kBlocks * kWidth / 2], 
       const auto at = [&](int offset) {
         return staging.start + slot * kBoxBytes + (swizzled ^ (offset * size_of(kOutput)));
       };
-      if constexpr (kOutput == DType::f32) {
+      if constexpr (kInPairs) {
 #pragma unroll
-        for (int i = 0; i < 4; ++i)
-          ptx::store_pair(at(col + i / 2 * 8) + i % 2 * 8 * kLineBytes, s[2 * i], s[2 * i + 1]);
+        for (int i = 0; i < 4; ++i) {
+          const ptx::SharedAddress pair = at(col + i / 2 * 8) + i % 2 * 8 * kLineBytes;
+          kOutput == DType::i8 ? ptx::store_low_bytes(pair, s[2 * i], s[2 * i + 1])
+                               : ptx::store_pair(pair, s[2 * i], s[2 * i + 1]);
+        }
       } else {
         ptx::store_matrices(at(col),
                             {kPack(s[0], s[1]), kPack(s[2], s[3]), kPack(s[4], s[5]), kPack(s[6], s[7])});

@@ -102,7 +102,7 @@ __device__ __forceinline__ void load_along(Real (&values)[kCount], const auto& m
   for (int i = 0; i < kCount; ++i) values[i] = arith::widen(bits[i], matrix.dtype);
 }
 
-// `Output::finish` for several sums at once. Those for an i32 c hold its bits.
+// `Output::finish` for several sums at once. Those for an integer c hold its bits.
 template <Family kFamily, class Real, int kCount>
 __device__ __forceinline__ void finish_along(const Real (&sums)[kCount], const Output& out,
                                              const auto& walk) {
@@ -116,13 +116,18 @@ __device__ __forceinline__ void finish_along(const Real (&sums)[kCount], const O
 #pragma unroll
     for (int i = 0; i < kCount; ++i) values[i] = epilogue(sums[i], old[i], bias[i]);
   } else {
-    const bool raw = kFamily == Family::int8 && out.c.dtype == DType::i32;
+    const bool raw = kFamily == Family::int8 && out.c.dtype >= DType::i8;
 #pragma unroll
     for (int i = 0; i < kCount; ++i)
       values[i] = raw ? sums[i] : arith::Epilogue<Real>{epilogue.alpha}(sums[i], 0, 0);
   }
 
-  if (kFamily == Family::f64 || out.c.dtype >= DType::f32) {
+  if (kFamily == Family::int8 && out.c.dtype == DType::i8) {
+    auto* c = static_cast<std::uint8_t*>(out.c.data);
+#pragma unroll
+    for (int i = 0; i < kCount; ++i)
+      ptx::store_if(walk.wanted(i), c + walk.index(out.c, i), __float_as_uint(static_cast<float>(values[i])));
+  } else if (kFamily == Family::f64 || out.c.dtype >= DType::f32) {
     auto* c = static_cast<Real*>(out.c.data);
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {

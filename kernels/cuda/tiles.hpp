@@ -108,6 +108,10 @@ REPRO_HOST_DEVICE constexpr int bulk_chunk(int width, int output_bytes) {
   return chunk_of(width * output_bytes / 2) * 2 / output_bytes;
 }
 
+REPRO_HOST_DEVICE constexpr bool fills_bulk_lines(int width, int output_bytes) {
+  return width % bulk_chunk(width, output_bytes) == 0;
+}
+
 // How a stage of the portable kernel lies in shared memory. Its lines are padded, so that a warp meets no
 // bank twice.
 REPRO_HOST_DEVICE constexpr int line_padding_bytes(Family family) { return family == Family::f64 ? 32 : 16; }

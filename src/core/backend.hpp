@@ -10,6 +10,7 @@
 #include "kernels/cuda/rows_plan.hpp"
 #include "repro/gemm.hpp"
 #include "src/core/combine_call.hpp"
+#include "src/core/exact_way.hpp"
 #include "src/core/experts_call.hpp"
 #include "src/core/gemm_call.hpp"
 #include "src/core/plan.hpp"
@@ -26,7 +27,7 @@ struct Tuning {
   std::optional<cuda::GemmPlan> plan = std::nullopt;  // one of `candidate_plans` for the calls that follow
   std::optional<cuda::ReducePlan> reduce_plan = std::nullopt;
   std::optional<cuda::RowsPlan> rows_plan = std::nullopt;
-  std::optional<int> exact_moduli = std::nullopt;  // of an exact GEMM on a GPU, from 0 to 20
+  std::optional<ExactWay> exact_way = std::nullopt;
   bool overlap_launches = true;
   // In the context's kind of memory. It counts the exact results that the fast way left in doubt.
   std::uint64_t* recomputed = nullptr;

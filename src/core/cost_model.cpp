@@ -226,13 +226,13 @@ class Estimate {
 
   [[nodiscard]] double store_tile(int held_rows) const {
     const double sums = rows_ * width_;
-    if (shape_.bulk_stores && cuda::tile_takes_bulk_stores(plan_)) {
+    if (shape_.bulk_stores && cuda::tile_takes_bulk_stores(plan_, shape_.output_bytes)) {
       const double boxes = sums / (cuda::kFragmentRows * cuda::bulk_chunk(plan_.width, shape_.output_bytes));
       const bool straddles = (shape_.n | plan_.width) % 64 != 0;
       return costs_.bulk_store + boxes * costs_.bulk_store_box +
              (straddles ? sums * costs_.straddled_store_sum : 0);
     }
-    if (shape_.turned_stores && cuda::tile_takes_bulk_stores(plan_))
+    if (shape_.turned_stores && cuda::tile_takes_bulk_stores(plan_, shape_.output_bytes))
       return costs_.bulk_store + sums * costs_.turned_store_sum;
     const double one_warp = plan_.width <= cuda::kMaxDirectWidth
                                 ? plan_.width * costs_.direct_store_column

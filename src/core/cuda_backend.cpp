@@ -95,7 +95,7 @@ class CudaBackend final : public Backend {
       check_memory(GemmCall::kChecks, call.inputs(), call.output(), scratch_bytes);
     };
     if (call.mode() == Mode::exact) {
-      const ExactPlan plan = plan_exact_gemm(problem, scratch_.bytes, tuning.exact_moduli);
+      const ExactPlan plan = plan_exact_gemm(problem, gpu_, scratch_.bytes, tuning.exact_way);
       check_views(plan.offsets.end);
       return check(queue_exact_gemm(problem, plan, {gpu_, plans_, scratch_.data, tuning.recomputed, queue()}),
                    "queue gemm");
@@ -195,6 +195,7 @@ class CudaBackend final : public Backend {
     check(cuda::prepare_combine(can_overlap_), "load the kernels");
     check(cuda::prepare_combine_partials(), "load the kernels");
     check(cuda::prepare_residues(), "load the kernels");
+    check(cuda::prepare_reconstruction(), "load the kernels");
     check(cuda::prepare_exact_dots(), "load the kernels");
     check(cuda::prepare_pack(), "load the kernels");
     check(cuda::prepare_experts(), "load the kernels");
@@ -202,6 +203,7 @@ class CudaBackend final : public Backend {
     const int shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device_);
     check(cuda::prepare_sm80(shared_bytes), "load the kernels");
     if (!gpu_.has_wgmma()) return;
+    check(cuda::prepare_f64_cores(), "load the kernels");
     check(cuda::prepare_sm90(shared_bytes), "load the kernels");
     for (int i = 0; i < std::ssize(gpu_.resident_clusters); ++i) {
       check(cuda::count_resident_clusters(1 << i, shared_bytes, gpu_.resident_clusters[i]), "count clusters");

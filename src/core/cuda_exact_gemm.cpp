@@ -16,38 +16,35 @@ const arith::ResidueBasis& basis_of(int moduli) {
   return bases.at(moduli - 1);
 }
 
-class ResidueGemm {
+// Tries one window after another, by the plan's way.
+class FirstTry {
  public:
-  ResidueGemm(const GemmProblem& problem, const ExactPlan& plan, const ExactGemmSite& site)
-      : problem_(problem),
-        plan_(plan),
-        site_(site),
-        basis_(basis_of(plan.moduli)),
-        planes_{plan.chunks, plan.depth} {}
+  FirstTry(const GemmProblem& problem, const ExactPlan& plan, const ExactGemmSite& site)
+      : problem_(problem), plan_(plan), site_(site) {}
 
-  cudaError_t queue(const Window& window) {
-    const GemmProblem part = problem_.within(window);
+  cudaError_t queue(const GemmProblem& part, const Window& window, const cuda::Doubts& doubts) {
+    if (plan_.way.kind == ExactWay::Kind::f64_cores)
+      return cuda::launch_on_f64_cores(part, doubts, site_.queue);
+    const arith::ResidueBasis& basis = basis_of(plan_.way.moduli);
+    const cuda::ResiduePlanes planes{plan_.chunks, plan_.depth};
     const ExactPlan::Offsets& offsets = plan_.offsets;
     const cuda::ResidueOperand a{at<std::int8_t>(offsets.a_residues), at<arith::RowScale>(offsets.a_scales),
                                  matrices_for(part.a, window.products), window.rows};
     const cuda::ResidueOperand b{at<std::int8_t>(offsets.b_residues), at<arith::RowScale>(offsets.b_scales),
                                  matrices_for(part.b, window.products), window.cols};
-    const cuda::ResidueProducts sums{at<std::int32_t>(offsets.sums), sums_pitch(window.cols)};
-    const cuda::Doubts doubts{at<std::uint32_t>(offsets.count), at<std::uint32_t>(offsets.doubts)};
+    const cuda::ResidueProducts sums{at<std::uint8_t>(offsets.sums), sums_pitch(window.cols)};
 
     cudaError_t status = cudaSuccess;
     if (a_held_.move_to(problem_.a, window.product, window.row)) {
-      status = cuda::launch_residues(part.a, part.k, basis_, planes_, a, site_.queue);
+      status = cuda::launch_residues(part.a, part.k, basis, planes, a, site_.queue);
     }
     if (status == cudaSuccess && b_held_.move_to(problem_.b, window.product, window.col)) {
-      status = cuda::launch_residues(part.b, part.k, basis_, planes_, b, site_.queue);
+      status = cuda::launch_residues(part.b, part.k, basis, planes, b, site_.queue);
     }
     if (status == cudaSuccess) status = multiply(part, a, b, sums);
-    if (status == cudaSuccess)
-      status = cuda::launch_reconstruction(part, basis_, planes_, a, b, sums, doubts, site_.queue);
     return status != cudaSuccess
                ? status
-               : cuda::launch_exact_dots(part, doubts, site_.recomputed, site_.gpu.sms, site_.queue);
+               : cuda::launch_reconstruction(part, basis, planes, a, b, sums, doubts, site_.queue);
   }
 
  private:
@@ -60,7 +57,7 @@ class ResidueGemm {
   [[nodiscard]] cudaError_t multiply(const GemmProblem& part, const cuda::ResidueOperand& a,
                                      const cuda::ResidueOperand& b, const cuda::ResidueProducts& sums) const {
     const bool grouped = part.groups.exist();
-    const int planes = plan_.moduli * plan_.chunks;
+    const int planes = plan_.way.moduli * plan_.chunks;
     const int calls = grouped ? planes : 1;
     cudaError_t status = cudaSuccess;
     for (std::int64_t call = 0; call < calls && status == cudaSuccess; ++call) {
@@ -75,8 +72,8 @@ class ResidueGemm {
       };
       const std::int64_t matrix_sums = part.out.rows * sums.pitch;
       Output out{
-          part.out.rows, part.out.cols, {sums.sums + call * matrix_sums, DType::i32, sums.pitch, 1}, {}, {}};
-      out.batch.stride_bytes = grouped ? 0 : 4 * matrix_sums;
+          part.out.rows, sums.pitch, {sums.sums + call * matrix_sums, DType::i8, sums.pitch, 1}, {}, {}};
+      out.batch.stride_bytes = grouped ? 0 : matrix_sums;
       const GemmProblem integers{Family::int8,
                                  Arithmetic::integer,
                                  plan_.depth,
@@ -86,7 +83,9 @@ class ResidueGemm {
                                  out,
                                  false,
                                  part.products * planes / calls,
-                                 part.groups};
+                                 part.groups,
+                                 {static_cast<std::uint32_t>(call / plan_.chunks),
+                                  static_cast<std::uint32_t>(part.products * plan_.chunks)}};
       status = cuda::launch_gemm(integers, site_.plans.find_or_choose(shape_of(integers), site_.gpu, 0),
                                  nullptr, site_.queue);
     }
@@ -96,8 +95,6 @@ class ResidueGemm {
   const GemmProblem& problem_;
   const ExactPlan& plan_;
   const ExactGemmSite& site_;
-  const arith::ResidueBasis& basis_;
-  cuda::ResiduePlanes planes_;
   HeldRows a_held_;
   HeldRows b_held_;
 };
@@ -105,12 +102,18 @@ class ResidueGemm {
 }  // namespace
 
 cudaError_t queue_exact_gemm(const GemmProblem& problem, const ExactPlan& plan, const ExactGemmSite& site) {
-  if (plan.moduli == 0)
+  if (plan.way.kind == ExactWay::Kind::rows)
     return cuda::launch_exact_dots(problem, {}, site.recomputed, site.gpu.sms, site.queue);
-  ResidueGemm gemm(problem, plan, site);
+  const cuda::Doubts doubts{static_cast<std::uint32_t*>(moved_by(site.scratch, plan.offsets.count)),
+                            static_cast<std::uint32_t*>(moved_by(site.scratch, plan.offsets.doubts))};
+  FirstTry first_try(problem, plan, site);
   cudaError_t status = cudaSuccess;
   for_each_window(problem, plan.window, [&](const Window& window) {
-    if (status == cudaSuccess) status = gemm.queue(window);
+    const GemmProblem part = problem.within(window);
+    if (status == cudaSuccess) status = cuda::launch_clear(doubts, site.queue);
+    if (status == cudaSuccess) status = first_try.queue(part, window, doubts);
+    if (status == cudaSuccess)
+      status = cuda::launch_exact_dots(part, doubts, site.recomputed, site.gpu.sms, site.queue);
   });
   return status;
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels/arith/residues.hpp"
+#include "kernels/cuda/exact_tiles.hpp"
 #include "src/core/plan.hpp"
 
 namespace repro::core {
@@ -11,9 +12,8 @@ namespace {
 
 // The most residues' products that an i32 can sum, in whole slabs.
 constexpr std::int64_t kMaxChunkDepth = (1 << 17) - 128;
-// With fewer rows or columns, making residues takes longer than the dot products would.
-constexpr std::int64_t kFewestResidueRows = 4;
-constexpr double kFewestResidueTerms = 1 << 24;
+
+using Kind = ExactWay::Kind;
 
 int significand_bits(DType dtype) {
   return dtype == DType::e5m2   ? 3
@@ -41,16 +41,41 @@ int choose_moduli(const GemmProblem& problem) {
   return arith::kMaxModuli;
 }
 
-// Groups share the window's rows; the products of a batch each have their own.
-std::int64_t output_lines(const GemmProblem& problem, const Window& window) {
-  return problem.groups.exist() ? window.rows : window.products * window.rows;
+bool suits_f64_cores(const GemmProblem& problem, const Gpu& gpu) {
+  const int bytes = size_of(problem.a.dtype);
+  return gpu.has_wgmma() && !problem.groups.exist() && problem.out.c.dtype != DType::f64 &&
+         (bytes == 2 || bytes == 4) && size_of(problem.b.dtype) == bytes;
 }
 
-bool is_worth_residues(const GemmProblem& problem, const Window& window) {
-  const std::int64_t lines = output_lines(problem, window);
-  const std::int64_t rows = problem.groups.exist() ? problem.out.rows / problem.products : window.rows;
-  return std::min(rows, window.cols) >= kFewestResidueRows &&
-         static_cast<double>(lines * window.cols) * static_cast<double>(problem.k) >= kFewestResidueTerms;
+// Roughly, for a whole problem, from an H100's rates on normal data.
+double microseconds_for(const GemmProblem& problem, const Gpu& gpu, const ExactPlan& plan) {
+  constexpr double kBytesRate = 2.4e6;
+  const auto real = [](std::int64_t count) { return static_cast<double>(count); };
+  const Window& window = plan.window;
+  const double k = real(problem.k);
+  const double all_outputs = real(cuda::output_lines(problem)) * real(problem.out.cols);
+  // One warp takes each.
+  const double each_dot = 1.2e-3 + k * (problem.a.dtype == DType::f64 ? 2e-6 : 7.5e-7);
+  const auto dots = [&](double count) { return 3 + std::max(count * each_dot, k * 2e-3); };
+  if (plan.way.kind == Kind::rows) return dots(all_outputs);
+
+  const double outputs = real(cuda::output_lines(problem, window.products, window.rows)) * real(window.cols);
+  const double elements = k * (real(matrices_for(problem.a, window.products)) * real(window.rows) +
+                               real(matrices_for(problem.b, window.products)) * real(window.cols));
+  if (plan.way.kind == Kind::residues) {
+    const double launches = 4 + (problem.groups.exist() ? plan.way.moduli * plan.chunks : 1);
+    const double bytes = elements * size_of(problem.a.dtype) + 2 * plan.way.moduli * (elements + outputs);
+    return all_outputs / outputs * (4 * launches + bytes / kBytesRate + plan.way.moduli * outputs * k / 7e8);
+  }
+  const auto [shorter, longer] = std::minmax(window.rows, window.cols);
+  const std::int64_t cols = cuda::f64_tile_cols(shorter);
+  const double tiles = real(window.products) * real(arith::ceil_div(shorter, cols)) *
+                       real(arith::ceil_div<std::int64_t>(longer, cuda::kF64TileSide));
+  const double each_tile = 2 + k * (cols == cuda::kF64TileSide ? 8e-3 : 4e-3);
+  const double doubtful_share =
+      std::min(std::ldexp(k * std::sqrt(k), significand_bits(problem.out.c.dtype) - 51), 1.0);
+  return all_outputs / outputs *
+         (2 + std::ceil(tiles / gpu.sms) * each_tile + dots(doubtful_share * outputs));
 }
 
 // Sizes that could overflow count as too large.
@@ -62,35 +87,45 @@ ExactPlan::Offsets offsets_for(const GemmProblem& problem, const ExactPlan& plan
            kScratchAlignment;
     return static_cast<std::int64_t>(std::min(start, 1e18));
   };
-  const std::int64_t planes = std::int64_t{plan.moduli} * plan.chunks;
+  const std::int64_t planes = std::int64_t{plan.way.moduli} * plan.chunks;
   const std::int64_t a_lines = matrices_for(problem.a, window.products) * window.rows;
   const std::int64_t b_lines = matrices_for(problem.b, window.products) * window.cols;
-  const std::int64_t lines = output_lines(problem, window);
-  return {take(a_lines, planes * plan.depth),
-          take(a_lines, sizeof(arith::RowScale)),
-          take(b_lines, planes * plan.depth),
-          take(b_lines, sizeof(arith::RowScale)),
-          take(lines * sums_pitch(window.cols), 4 * planes),
-          take(lines * window.cols, 4),
-          take(1, 4),
-          take(0, 0)};
+  const std::int64_t lines = cuda::output_lines(problem, window.products, window.rows);
+  const std::int64_t scale_bytes = planes > 0 ? sizeof(arith::RowScale) : 0;
+  return {take(a_lines, planes * plan.depth), take(a_lines, scale_bytes),
+          // The product has whole pieces of columns, so it reads some lines past the last plane.
+          take(b_lines * planes + sums_pitch(window.cols) - window.cols, plan.depth),
+          take(b_lines, scale_bytes), take(lines * sums_pitch(window.cols), planes),
+          take(lines * window.cols, 4), take(1, 4), take(0, 0)};
 }
 
-}  // namespace
-
-ExactPlan plan_exact_gemm(const GemmProblem& problem, std::size_t scratch_bytes, std::optional<int> moduli) {
+// Or straight from the rows, if the way is closed.
+ExactPlan plan_by(const ExactWay& way, const GemmProblem& problem, const Gpu& gpu, std::int64_t bytes) {
   const std::int64_t chunks = arith::ceil_div(problem.k, kMaxChunkDepth);
-  if (chunks == 0 || moduli == 0 || chunks * arith::kMaxModuli > arith::kMaxResidueSums) return {};
-  ExactPlan plan{moduli ? *moduli : choose_moduli(problem), static_cast<int>(chunks),
-                 static_cast<int>(arith::round_up<std::int64_t>(arith::ceil_div(problem.k, chunks), 128))};
-  const auto bytes =
-      static_cast<std::int64_t>(std::min(scratch_bytes, usable_scratch_bytes(kMostExactScratchBytes)));
+  if (way.kind == Kind::rows || chunks == 0 || chunks * arith::kMaxModuli > arith::kMaxResidueSums) return {};
+  if (way.kind == Kind::f64_cores && !suits_f64_cores(problem, gpu)) return {};
+  ExactPlan plan{way};
+  if (way.kind == Kind::residues) {
+    plan.chunks = static_cast<int>(chunks);
+    plan.depth = static_cast<int>(arith::round_up<std::int64_t>(arith::ceil_div(problem.k, chunks), 128));
+  }
   plan.window = largest_window(problem, {true, true, true}, [&](const Window& window) {
     return offsets_for(problem, plan, window).end <= bytes;
   });
   plan.offsets = offsets_for(problem, plan, plan.window);
-  return plan.offsets.end <= bytes && (moduli || is_worth_residues(problem, plan.window)) ? plan
-                                                                                          : ExactPlan{};
+  return plan.offsets.end <= bytes ? plan : ExactPlan{};
+}
+
+}  // namespace
+
+ExactPlan plan_exact_gemm(const GemmProblem& problem, const Gpu& gpu, std::size_t scratch_bytes,
+                          std::optional<ExactWay> way) {
+  const auto bytes =
+      static_cast<std::int64_t>(std::min(scratch_bytes, usable_scratch_bytes(kMostExactScratchBytes)));
+  if (way) return plan_by(*way, problem, gpu, bytes);
+  return std::ranges::min({ExactPlan{}, plan_by({Kind::f64_cores}, problem, gpu, bytes),
+                           plan_by({Kind::residues, choose_moduli(problem)}, problem, gpu, bytes)},
+                          {}, [&](const ExactPlan& plan) { return microseconds_for(problem, gpu, plan); });
 }
 
 }  // namespace repro::core

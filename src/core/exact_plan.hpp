@@ -1,10 +1,12 @@
-// How an exact GEMM is laid out on a GPU: a pure function of the problem and the scratch's size. It decides
-// the speed alone.
+// How an exact GEMM is laid out on a GPU: a pure function of the problem, the GPU and the scratch's size. It
+// decides the speed alone.
 #pragma once
 
 #include <cstddef>
 #include <optional>
 
+#include "src/core/exact_way.hpp"
+#include "src/core/gpu.hpp"
 #include "src/core/windows.hpp"
 
 namespace repro::core {
@@ -12,7 +14,7 @@ namespace repro::core {
 inline constexpr std::size_t kMostExactScratchBytes = 1'000'000'000;
 
 struct ExactPlan {
-  int moduli = 0;  // with none, each output comes straight from its rows
+  ExactWay way = {};
   int chunks = 0;  // of K
   int depth = 0;   // of each
   Window window = {};
@@ -25,10 +27,10 @@ struct ExactPlan {
 };
 
 // Sums lie in whole pieces of 16 bytes.
-constexpr std::int64_t sums_pitch(std::int64_t cols) { return arith::round_up<std::int64_t>(cols, 4); }
+constexpr std::int64_t sums_pitch(std::int64_t cols) { return arith::round_up<std::int64_t>(cols, 16); }
 
-// `moduli` overrides the choice, where the scratch allows.
-ExactPlan plan_exact_gemm(const GemmProblem& problem, std::size_t scratch_bytes,
-                          std::optional<int> moduli = std::nullopt);
+// `way` overrides the choice, where the problem, the GPU and the scratch allow.
+ExactPlan plan_exact_gemm(const GemmProblem& problem, const Gpu& gpu, std::size_t scratch_bytes,
+                          std::optional<ExactWay> way = std::nullopt);
 
 }  // namespace repro::core

@@ -32,7 +32,8 @@ ScratchSize scratch_for(const Context& context, const core::GemmArguments& argum
   const core::GemmCall call = call_for(backend, arguments, options);
   if (backend.gpu() == nullptr || call.problem().k == 0) return {};
   if (call.mode() == Mode::exact) {
-    return {0, core::scratch_bytes_to_give(core::plan_exact_gemm(call.problem(), SIZE_MAX).offsets.end)};
+    const core::ExactPlan plan = core::plan_exact_gemm(call.problem(), *backend.gpu(), SIZE_MAX);
+    return {0, core::scratch_bytes_to_give(plan.offsets.end)};
   }
   return core::scratch_size(call.problem(), *backend.gpu());
 }

@@ -13,10 +13,15 @@ namespace {
 
 using Doubles = std::vector<double>;
 
+// What the two ways of reconstructing give.
+struct BothBounds : arith::Enclosure {
+  arith::Interval by_fraction;
+};
+
 // What the GPU's kernels do for one output, with k cut into chunks.
 template <int kWords>
-arith::Enclosure enclose_by_words(const Doubles& a, const Doubles& b, const arith::ResidueBasis& basis,
-                                  std::size_t chunk) {
+BothBounds enclose_by_words(const Doubles& a, const Doubles& b, const arith::ResidueBasis& basis,
+                            std::size_t chunk) {
   const auto convert = [&](const Doubles& row, std::vector<arith::RowInteger<kWords>>& integers) {
     double square = 0;
     for (const double value : row) square = arith::fma_up(value, value, square);
@@ -30,8 +35,11 @@ arith::Enclosure enclose_by_words(const Doubles& a, const Doubles& b, const arit
   std::vector<arith::RowInteger<kWords>> y;
   const arith::RowScale of_a = convert(a, x);
   const arith::RowScale of_b = convert(b, y);
-  arith::ResidueSum<kWords> sum;
-  for (const arith::Modulus& modulus : std::span(basis.moduli).first(basis.count)) {
+  arith::ResidueSum sum;
+  arith::ResidueFraction fraction;
+  int sums = 0;
+  for (int index = 0; index < basis.count; ++index) {
+    const arith::Modulus& modulus = basis.moduli[index];
     const auto residue = [&](const auto& integer) {
       return static_cast<std::int8_t>(integer.shifted_residue(modulus) ^ 0x80);
     };
@@ -39,14 +47,17 @@ arith::Enclosure enclose_by_words(const Doubles& a, const Doubles& b, const arit
       std::int32_t products = 0;
       for (std::size_t k = first; k < std::min(first + chunk, x.size()); ++k)
         products += residue(x[k]) * residue(y[k]);
-      sum.add(products, modulus);
+      const std::uint32_t remainder = arith::Modulus(arith::kModuli.at(index), 1, 0).remainder(products);
+      sum.add(remainder, basis.weights[index]);
+      fraction.add(remainder, basis.weights[index]);
+      ++sums;
     }
   }
-  return sum.enclose(basis, of_a, of_b);
+  return {sum.enclose(basis, of_a, of_b),
+          fraction.enclose(basis, arith::ResidueFraction::error_of(basis, sums), of_a, of_b)};
 }
 
-arith::Enclosure enclose_by_residues(const Doubles& a, const Doubles& b, int moduli,
-                                     std::size_t chunk = 1000) {
+BothBounds enclose_by_residues(const Doubles& a, const Doubles& b, int moduli, std::size_t chunk = 1000) {
   const int words = arith::integer_words(moduli);
   return (words == 1   ? enclose_by_words<1>
           : words == 2 ? enclose_by_words<2>
@@ -62,7 +73,9 @@ double dot_less(Doubles a, Doubles b, const Doubles& subtracted) {
   return std::bit_cast<double>(reference::exact_dot(a, b, DType::f64));
 }
 
-void expect_enclosed(const Doubles& a, const Doubles& b, const arith::Enclosure& bounds) {
+void expect_enclosed(const Doubles& a, const Doubles& b, const BothBounds& bounds) {
+  EXPECT_GE(dot_less(a, b, {bounds.by_fraction.low}), 0);
+  EXPECT_LE(dot_less(a, b, {bounds.by_fraction.high}), 0);
   EXPECT_GE(dot_less(a, b, {bounds.head, bounds.low}), 0);
   EXPECT_LE(dot_less(a, b, {bounds.head, bounds.high}), 0);
 }
@@ -70,6 +83,23 @@ void expect_enclosed(const Doubles& a, const Doubles& b, const arith::Enclosure&
 TEST(Residues, HaveCoprimeModuli) {
   for (int i = 0; i < arith::kMaxModuli; ++i) {
     for (int j = 0; j < i; ++j) EXPECT_EQ(std::gcd(arith::kModuli.at(i), arith::kModuli.at(j)), 1);
+  }
+}
+
+TEST(Residues, AreTheRemaindersOfIntegerDivision) {
+  std::mt19937_64 engine(1);
+  for (const int value : arith::kModuli) {
+    for (int trial = 0; trial < 2000; ++trial) {
+      // Bytes of 255 give the largest sums, where the reciprocal is furthest off.
+      const detail::Uint128 stored =
+          trial < 1000 ? (detail::Uint128{1} << 96) - 1 - trial : detail::Uint128{engine()} << 32 ^ engine();
+      const std::uint32_t words[]{static_cast<std::uint32_t>(stored),
+                                  static_cast<std::uint32_t>(stored >> 32),
+                                  static_cast<std::uint32_t>(stored >> 64)};
+      const auto expected =
+          static_cast<int>((static_cast<detail::Int128>(stored) - (detail::Int128{1} << 95) + 128) % value);
+      ASSERT_EQ(arith::Modulus(value, 3, 128).remainder(words), (expected + value) % value) << value;
+    }
   }
 }
 
@@ -88,11 +118,12 @@ TEST(Residues, EncloseRandomDotsAsTightlyAsTheModuliAllow) {
     };
     const Doubles a = draw(1 + engine() % 200);
     const Doubles b = draw(a.size());
-    const arith::Enclosure bounds = enclose_by_residues(a, b, moduli, 1 + engine() % 100);
+    const BothBounds bounds = enclose_by_residues(a, b, moduli, 1 + engine() % 100);
     expect_enclosed(a, b, bounds);
     const double norms = std::sqrt(dot_less(a, a, {})) * std::sqrt(dot_less(b, b, {}));
     const double cut = std::sqrt(static_cast<double>(a.size())) / arith::ResidueBasis(moduli).norm_limit;
     EXPECT_LE(bounds.high - bounds.low, 8.1 * cut * norms) << trial;
+    EXPECT_LE(bounds.by_fraction.high - bounds.by_fraction.low, (8.1 * cut + 0x1p-40) * norms) << trial;
   }
 }
 
@@ -102,7 +133,7 @@ TEST(Residues, ReachTheLimitOfTheModuliOnBothSides) {
     const Doubles a(4, std::floor(0.49999 * limit));
     for (const double sign : {1, -1}) {
       const Doubles b(4, sign * a[0]);
-      const arith::Enclosure bounds = enclose_by_residues(a, b, moduli, 1);
+      const BothBounds bounds = enclose_by_residues(a, b, moduli, 1);
       expect_enclosed(a, b, bounds);
       EXPECT_LE(bounds.high - bounds.low, 0x1p-100 * limit * limit) << moduli;
     }
@@ -117,7 +148,7 @@ TEST(Residues, NeedTheWholeOfEachTermOfTheirBound) {
     Doubles whole(100, 1);
     whole[0] = 0;
     for (const auto& [a, b] : {std::pair{cut, whole}, std::pair{whole, cut}}) {
-      const arith::Enclosure bounds = enclose_by_residues(a, b, moduli);
+      const BothBounds bounds = enclose_by_residues(a, b, moduli);
       expect_enclosed(a, b, bounds);
       EXPECT_GT(dot_less(a, b, {bounds.head}), 0.99 * bounds.high) << moduli;
     }
@@ -126,10 +157,13 @@ TEST(Residues, NeedTheWholeOfEachTermOfTheirBound) {
 
 TEST(Residues, TakeTheLargestSumsOfTheMostChunks) {
   const arith::ResidueBasis basis(arith::kMaxModuli);
-  for (const std::int32_t each : {INT32_MAX, INT32_MIN}) {
-    arith::ResidueSum<3> sum;
+  for (const std::int32_t each : {INT32_MAX, INT32_MIN, -1}) {
+    arith::ResidueSum sum;
     constexpr int kChunks = arith::kMaxResidueSums / arith::kMaxModuli;
-    for (int i = 0; i < kChunks * basis.count; ++i) sum.add(each, basis.moduli[i % basis.count]);
+    for (int i = 0; i < kChunks * basis.count; ++i) {
+      const int index = i % basis.count;
+      sum.add(arith::Modulus(arith::kModuli.at(index), 1, 0).remainder(each), basis.weights[index]);
+    }
     EXPECT_EQ(sum.enclose(basis, {1, 0, 0}, {1, 0, 0}).head, static_cast<double>(each) * kChunks);
   }
 }
@@ -137,7 +171,9 @@ TEST(Residues, TakeTheLargestSumsOfTheMostChunks) {
 TEST(Residues, DecideNothingBeyondTheRangeOfF64) {
   for (const double value : {1e200, 1e-200, static_cast<double>(INFINITY), static_cast<double>(NAN)}) {
     std::uint64_t bits = 0;
-    EXPECT_FALSE(enclose_by_residues({value, 0}, {value, 0}, 12).round(DType::f64, bits)) << value;
+    const BothBounds bounds = enclose_by_residues({value, 0}, {value, 0}, 12);
+    EXPECT_FALSE(bounds.round(DType::f64, bits)) << value;
+    EXPECT_FALSE(bounds.by_fraction.round(DType::f32, bits)) << value;
   }
 }
 

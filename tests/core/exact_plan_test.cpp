@@ -20,19 +20,35 @@ GemmProblem exact_problem(DType dtype, std::int64_t m, std::int64_t n, std::int6
   return problem;
 }
 
+using Kind = core::ExactWay::Kind;
+
+core::ExactPlan exact_plan(const GemmProblem& problem, std::size_t bytes = SIZE_MAX,
+                           std::optional<core::ExactWay> way = std::nullopt, int capability = 90) {
+  return core::plan_exact_gemm(problem, {.name = "", .capability = capability, .sms = 132}, bytes, way);
+}
+
 TEST(ExactPlans, TakeMoreModuliForMoreBits) {
   const auto moduli = [](DType dtype) {
-    return core::plan_exact_gemm(exact_problem(dtype, 4096, 4096, 4096), SIZE_MAX).moduli;
+    return exact_plan(exact_problem(dtype, 4096, 4096, 4096)).way.moduli;
   };
   EXPECT_EQ(moduli(DType::bf16), 8);
   EXPECT_EQ(moduli(DType::f32), 12);
   EXPECT_EQ(moduli(DType::f64), 20);
 }
 
-TEST(ExactPlans, GoStraightToTheRowsWhenSmallOrThinOrWithoutScratch) {
-  EXPECT_EQ(core::plan_exact_gemm(exact_problem(DType::f32, 30, 30, 30), SIZE_MAX).moduli, 0);
-  EXPECT_EQ(core::plan_exact_gemm(exact_problem(DType::f32, 2, 65536, 8192), SIZE_MAX).moduli, 0);
-  EXPECT_EQ(core::plan_exact_gemm(exact_problem(DType::f32, 4096, 4096, 4096), 10000).offsets.end, 0);
+TEST(ExactPlans, GoStraightToTheRowsWhenTinyOrWithoutScratch) {
+  EXPECT_EQ(exact_plan(exact_problem(DType::f32, 30, 30, 30)).way.kind, Kind::rows);
+  EXPECT_EQ(exact_plan(exact_problem(DType::f64, 2, 65536, 8192)).way.kind, Kind::rows);
+  EXPECT_EQ(exact_plan(exact_problem(DType::f32, 4096, 4096, 4096), 100).offsets.end, 0);
+}
+
+TEST(ExactPlans, TakeTheF64CoresOfHopperWhenSmallOrThin) {
+  for (const GemmProblem& problem :
+       {exact_problem(DType::f32, 256, 256, 256), exact_problem(DType::bf16, 32, 4096, 4096)}) {
+    EXPECT_EQ(exact_plan(problem).way.kind, Kind::f64_cores);
+    EXPECT_NE(exact_plan(problem, SIZE_MAX, {{Kind::f64_cores}}, 86).way.kind, Kind::f64_cores);
+  }
+  EXPECT_EQ(exact_plan(exact_problem(DType::f64, 32, 4096, 4096)).way.kind, Kind::residues);
 }
 
 TEST(ExactPlans, FitAnyScratchAndCoverKInChunksThatCannotOverflow) {
@@ -45,10 +61,10 @@ TEST(ExactPlans, FitAnyScratchAndCoverKInChunksThatCannotOverflow) {
     const GemmProblem problem =
         exact_problem(static_cast<DType>(trial % 4), size(22), size(22), size(24), size(10));
     const std::int64_t bytes = size(36);
-    const core::ExactPlan plan =
-        core::plan_exact_gemm(problem, bytes, trial % 2 == 0 ? std::optional(9) : std::nullopt);
+    const core::ExactPlan plan = exact_plan(
+        problem, bytes, trial % 2 == 0 ? std::optional(core::ExactWay{Kind::residues, 9}) : std::nullopt);
     ASSERT_LE(plan.offsets.end, std::min<std::int64_t>(bytes, core::kMostExactScratchBytes)) << trial;
-    if (plan.moduli == 0) continue;
+    if (plan.way.kind != Kind::residues) continue;
     ++with_residues;
     ASSERT_GE(std::int64_t{plan.chunks} * plan.depth, problem.k);
     ASSERT_LE(std::int64_t{plan.depth} * 128 * 128, INT32_MAX);

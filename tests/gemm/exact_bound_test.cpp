@@ -173,6 +173,20 @@ TEST_P(ExactGemmBound, DroppedElementsThatAllPullOneWayCrossATie) {
   }
 }
 
+// The products are 256 ones, the rest of a tie, -3584 t, and 3838 of nearly t. Each row halves t, so in some
+// row an f64 sum of the ones loses nearly half a unit at every later step, and stays below the tie.
+TEST_P(ExactGemmBound, RoundingsThatAllPullOneWayCrossATie) {
+  for (const DType input : {DType::bf16, DType::f32}) {
+    Sample sample(exact_spec({input, input}, DType::f32, {.m = 12, .n = 1, .k = 4096}));
+    set_each(sample.a, [](auto i, auto k) {
+      const double t = std::ldexp(1, -18 - static_cast<int>(i));
+      return k < 256 ? 1 : k == 256 ? 0x1p-8 : k == 257 ? -3584 * t : t * (1 - 0x1p-7);
+    });
+    set_each(sample.b, [](auto k, auto) { return k < 256 ? 1 : k == 256 ? 0x1p-8 : 0x1p-24; });
+    expect_mpfrs_bits_both_ways(sample);
+  }
+}
+
 // Parallel lines reach the limit of Cauchy and Schwarz, and these norms lie all over a binade.
 TEST_P(ExactGemmBound, ParallelLinesGiveTheLargestIntegerProducts) {
   for (const Pairing& pairing : exact_pairings()) {

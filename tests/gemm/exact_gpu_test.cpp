@@ -49,10 +49,11 @@ TEST_F(ExactGemmOnGpu, SampledOutputsAtFullSizeAreMpfrs) {
 }
 
 TEST_F(ExactGemmOnGpu, EachWayDecidesWhatItShould) {
+  using Kind = core::ExactWay::Kind;
   constexpr int kOutputs = 256 * 256;
-  const auto recomputed = [&](const Sample& sample, std::optional<int> moduli) {
+  const auto recomputed = [&](const Sample& sample, std::optional<core::ExactWay> way) {
     PlacedSample placed(sample, Device::cuda);
-    core::Backend::of(context()).tuning.exact_moduli = moduli;
+    core::Backend::of(context()).tuning.exact_way = way;
     return bench::count_recomputed(context(), Device::cuda, [&] {
       EXPECT_TRUE(same_bits(placed.run(context()), cpu_result(sample, arithmetic())));
     });
@@ -61,12 +62,16 @@ TEST_F(ExactGemmOnGpu, EachWayDecidesWhatItShould) {
     Sample sample(
         exact_spec({type, type}, type, {.m = 256, .n = 256, .k = 512, .values = Values::fine_normal}));
     EXPECT_GT(PlacedSample(sample, Device::cuda).scratch_size(context()).preferred_bytes, 0U)
-        << "no residues";
-    EXPECT_LT(recomputed(sample, std::nullopt), kOutputs / 200) << "the residues decide too little";
-    EXPECT_GT(recomputed(sample, 2), kOutputs * 9 / 10) << "too few moduli decide too much";
-    EXPECT_LT(recomputed(sample, 0), kOutputs / 200) << "two words decide too little";
+        << "no first try";
+    EXPECT_LT(recomputed(sample, std::nullopt), kOutputs / 200) << "the chosen way decides too little";
+    EXPECT_LT(recomputed(sample, {{Kind::f64_cores}}), kOutputs / 200) << "f64 sums decide too little";
+    EXPECT_LT(recomputed(sample, {{Kind::residues, type == DType::f64 ? 20 : 12}}), kOutputs / 200)
+        << "the residues decide too little";
+    EXPECT_GT(recomputed(sample, {{Kind::residues, 2}}), kOutputs * 9 / 10)
+        << "too few moduli decide too much";
+    EXPECT_LT(recomputed(sample, {{Kind::rows}}), kOutputs / 200) << "two words decide too little";
     sample.a.fill(NAN);
-    EXPECT_EQ(recomputed(sample, 0), kOutputs) << "only integers decide a NaN";
+    EXPECT_EQ(recomputed(sample, {{Kind::rows}}), kOutputs) << "only integers decide a NaN";
   }
 }
 

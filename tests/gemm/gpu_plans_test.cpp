@@ -37,8 +37,8 @@ class GpuPlans : public OnGpu<GemmTest> {
       for (const GemmPlan& plan : plans) {
         if (plan.scratch_bytes(spec.m * spec.n) >= kScratchBytes) continue;
         backend.tuning.plan = plan;
-        const bool bulk =
-            (plan.swap ? shape.swapped() : shape).bulk_stores && cuda::tile_takes_bulk_stores(plan);
+        const bool bulk = (plan.swap ? shape.swapped() : shape).bulk_stores &&
+                          cuda::tile_takes_bulk_stores(plan, shape.output_bytes);
         bulk_plans += bulk ? 1 : 0;
         bulk_plans_with_staged_tree += bulk ? plan.staged_levels : 0;
         const ::testing::AssertionResult same = same_bits(placed.run(context()), expected);

@@ -12,13 +12,15 @@ inline void in_each_exact_way(const Context& context, const std::function<void()
   body();
   core::Backend& backend = core::Backend::of(context);
   if (backend.gpu() == nullptr) return;
-  // Straight from the rows, with few moduli, and with the most for each size of integer.
-  for (const int moduli : {0, 5, 8, 16, 20}) {
-    SCOPED_TRACE(std::to_string(moduli) + " moduli");
-    backend.tuning.exact_moduli = moduli;
+  using enum core::ExactWay::Kind;
+  // With few moduli, and with the most for each size of integer.
+  for (const core::ExactWay way :
+       {core::ExactWay{rows}, {f64_cores}, {residues, 5}, {residues, 8}, {residues, 16}, {residues, 20}}) {
+    SCOPED_TRACE(way.kind == f64_cores ? "on f64 tensor cores" : std::to_string(way.moduli) + " moduli");
+    backend.tuning.exact_way = way;
     body();
   }
-  backend.tuning.exact_moduli.reset();
+  backend.tuning.exact_way.reset();
 }
 
 // Every pair of input types, once.

@@ -26,4 +26,11 @@ __device__ __forceinline__ void store_if(bool wanted, std::uint16_t* target, std
       : "memory");
 }
 
+__device__ __forceinline__ void store_if(bool wanted, std::uint8_t* target, std::uint32_t low_byte) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.u8 [%1], %2; }" ::"r"(static_cast<int>(wanted)),
+      "l"(target), "r"(low_byte)
+      : "memory");
+}
+
 }  // namespace repro::ptx

@@ -86,4 +86,10 @@ __device__ __forceinline__ void store_pair(SharedAddress target, float first, fl
   asm volatile("st.shared.v2.f32 [%0], {%1, %2};" ::"r"(target), "f"(first), "f"(second) : "memory");
 }
 
+__device__ __forceinline__ void store_low_bytes(SharedAddress target, float first, float second) {
+  asm volatile("st.shared.u16 [%0], %1;" ::"r"(target),
+               "r"(__byte_perm(__float_as_uint(first), __float_as_uint(second), 0x40))
+               : "memory");
+}
+
 }  // namespace repro::ptx
