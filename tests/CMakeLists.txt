@@ -80,3 +80,7 @@ add_test(NAME Package.InstallsAndIsFound
                  -DGENERATOR=${CMAKE_GENERATOR} -DCOMPILER=${CMAKE_CXX_COMPILER} "-DFLAGS=${CMAKE_CXX_FLAGS}"
                  -DCUDA_ROOT=${CUDAToolkit_BIN_DIR}/.. -P ${CMAKE_CURRENT_SOURCE_DIR}/package/check_install.cmake)
 add_subdirectory(python)
+
+if(REPRO_DROPINS)
+  add_subdirectory(dropin)
+endif()

@@ -1,0 +1,222 @@
+// The exported symbols: each routine in CBLAS's and Fortran's convention, under every name that it goes by.
+#include <cstdio>
+#include <cstdlib>
+
+#include "src/dropin/blas/routines.hpp"
+#include "src/dropin/routine.hpp"
+
+// NOLINTBEGIN(readability-identifier-naming,bugprone-macro-parentheses): BLAS names these.
+// The program, or the BLAS beside us, may have them.
+extern "C" {
+[[gnu::weak]] void xerbla_(const char* routine, const int* position, std::size_t routine_length);
+[[gnu::weak]] void cblas_xerbla(int position, const char* routine, const char* format, ...);
+[[gnu::weak]] extern int RowMajorStrg;
+}
+
+namespace repro::dropin::blas {
+namespace {
+
+constexpr int kRowMajor = 101;
+constexpr int kColMajor = 102;
+
+Choice choice(bool is_yes, bool is_no) { return is_yes ? Choice::yes : is_no ? Choice::no : Choice::illegal; }
+
+bool is_letter(const char* letter, char capital) {
+  return *letter == capital || *letter == capital - 'A' + 'a';
+}
+
+Choice transposes(const char* letter) {
+  return choice(is_letter(letter, 'T') || is_letter(letter, 'C'), is_letter(letter, 'N'));
+}
+Choice is_upper(const char* letter) { return choice(is_letter(letter, 'U'), is_letter(letter, 'L')); }
+
+// 114 is OpenBLAS's "conjugate but do not transpose".
+Choice transposes(int code) { return choice(code == 112 || code == 113, code == 111 || code == 114); }
+Choice is_upper(int code) { return choice(code == 121, code == 122); }
+
+template <class T>
+Array array(const T* data, std::int64_t step) {
+  return {data, dtype_of<T>(), step};
+}
+
+void print_illegal(const char* routine, int position) {
+  std::fprintf(stderr, "repro: error: %s: argument %d has an illegal value\n", routine, position);
+}
+
+// `plain_name` is such as "dgemm".
+void report_to_fortran(const char* plain_name, int position) {
+  if (xerbla_ == nullptr) return print_illegal(plain_name, position);
+  char padded[] = "      ";
+  for (int i = 0; plain_name[i] != 0; ++i) padded[i] = static_cast<char>(plain_name[i] - 'a' + 'A');
+  xerbla_(padded, &position, sizeof padded - 1);
+}
+
+void report_to_cblas(const char* plain_name, int position) {
+  if (cblas_xerbla == nullptr) return print_illegal(plain_name, position);
+  // While this is set, the reference's handler takes the position for one in a transposed call.
+  if (&RowMajorStrg != nullptr) RowMajorStrg = 0;
+  cblas_xerbla(position, plain_name, "");
+}
+
+// Whether the real library should have the call. BLAS cannot return a failure, and its caller would go on
+// with an output that was never written.
+template <class Work>
+bool must_forward(Routine& routine, const Work& work) {
+  const Routine::Outcome outcome = routine.attempt(work);
+  if (outcome == Routine::Outcome::failed) std::abort();
+  return outcome == Routine::Outcome::forward;
+}
+
+// The hidden length of each of a Fortran routine's letters.
+constexpr std::size_t kLetter = 1;
+
+}  // namespace
+
+// `call` gives the position of an illegal argument. The handler may not return, so it is called last.
+#define REPRO_FORTRAN_BODY(symbol, plain_name, call, ...)                                 \
+  static Routine routine(#symbol);                                                        \
+  int illegal = 0;                                                                        \
+  if (must_forward(routine, [&] { illegal = call; })) routine.forward<void>(__VA_ARGS__); \
+  if (illegal != 0) report_to_fortran(plain_name, illegal);
+
+// CBLAS's layout comes first, and moves the other arguments along.
+#define REPRO_CBLAS_BODY(symbol, plain_name, call, ...)                                           \
+  if (layout != kRowMajor && layout != kColMajor) return report_to_cblas("cblas_" plain_name, 1); \
+  static Routine routine(#symbol);                                                                \
+  const bool row_major = layout == kRowMajor;                                                     \
+  int illegal = 0;                                                                                \
+  if (must_forward(routine, [&] { illegal = call; })) routine.forward<void>(layout, __VA_ARGS__); \
+  if (illegal != 0) report_to_cblas("cblas_" plain_name, illegal + 1);
+
+// `call` writes `result`.
+#define REPRO_FUNCTION_BODY(symbol, T, call, ...) \
+  static Routine routine(#symbol);                \
+  T result = 0;                                   \
+  return must_forward(routine, [&] { call; }) ? routine.forward<T>(__VA_ARGS__) : result;
+
+// In these, C and F are the CBLAS and the Fortran symbol, and I is the integer type.
+#define REPRO_GEMM(C, F, plain_name, T, I)                                                                 \
+  void C(int layout, int ta, int tb, I m, I n, I k, T alpha, const T* a, I lda, const T* b, I ldb, T beta, \
+         T* c, I ldc) {                                                                                    \
+    REPRO_CBLAS_BODY(C, plain_name,                                                                        \
+                     gemm(row_major, transposes(ta), transposes(tb), m, n, k,                              \
+                          {widened(alpha), widened(beta)}, array(a, lda), array(b, ldb), array(c, ldc)),   \
+                     ta, tb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc)                                 \
+  }                                                                                                        \
+  void F(const char* ta, const char* tb, const I* m, const I* n, const I* k, const T* alpha, const T* a,   \
+         const I* lda, const T* b, const I* ldb, const T* beta, T* c, const I* ldc) {                      \
+    REPRO_FORTRAN_BODY(                                                                                    \
+        F, plain_name,                                                                                     \
+        gemm(false, transposes(ta), transposes(tb), *m, *n, *k, {widened(*alpha), widened(*beta)},         \
+             array(a, *lda), array(b, *ldb), array(c, *ldc)),                                              \
+        ta, tb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, kLetter, kLetter)                            \
+  }
+
+#define REPRO_GEMV(C, F, plain_name, T, I)                                                                \
+  void C(int layout, int trans, I m, I n, T alpha, const T* a, I lda, const T* x, I incx, T beta, T* y,   \
+         I incy) {                                                                                        \
+    REPRO_CBLAS_BODY(C, plain_name,                                                                       \
+                     gemv(row_major, transposes(trans), m, n, {widened(alpha), widened(beta)},            \
+                          array(a, lda), array(x, incx), array(y, incy)),                                 \
+                     trans, m, n, alpha, a, lda, x, incx, beta, y, incy)                                  \
+  }                                                                                                       \
+  void F(const char* trans, const I* m, const I* n, const T* alpha, const T* a, const I* lda, const T* x, \
+         const I* incx, const T* beta, T* y, const I* incy) {                                             \
+    REPRO_FORTRAN_BODY(F, plain_name,                                                                     \
+                       gemv(false, transposes(trans), *m, *n, {widened(*alpha), widened(*beta)},          \
+                            array(a, *lda), array(x, *incx), array(y, *incy)),                            \
+                       trans, m, n, alpha, a, lda, x, incx, beta, y, incy, kLetter)                       \
+  }
+
+#define REPRO_SYRK(C, F, plain_name, T, I)                                                             \
+  void C(int layout, int uplo, int trans, I n, I k, T alpha, const T* a, I lda, T beta, T* c, I ldc) { \
+    REPRO_CBLAS_BODY(C, plain_name,                                                                    \
+                     syrk(row_major, is_upper(uplo), transposes(trans), n, k,                          \
+                          {widened(alpha), widened(beta)}, array(a, lda), array(c, ldc)),              \
+                     uplo, trans, n, k, alpha, a, lda, beta, c, ldc)                                   \
+  }                                                                                                    \
+  void F(const char* uplo, const char* trans, const I* n, const I* k, const T* alpha, const T* a,      \
+         const I* lda, const T* beta, T* c, const I* ldc) {                                            \
+    REPRO_FORTRAN_BODY(F, plain_name,                                                                  \
+                       syrk(false, is_upper(uplo), transposes(trans), *n, *k,                          \
+                            {widened(*alpha), widened(*beta)}, array(a, *lda), array(c, *ldc)),        \
+                       uplo, trans, n, k, alpha, a, lda, beta, c, ldc, kLetter, kLetter)               \
+  }
+
+#define REPRO_DOT(C, F, T, I)                                                                            \
+  T C(I n, const T* x, I incx, const T* y, I incy){                                                      \
+      REPRO_FUNCTION_BODY(C, T, dot(n, array(x, incx), array(y, incy), &result), n, x, incx, y,          \
+                          incy)} T F(const I* n, const T* x, const I* incx, const T* y, const I* incy) { \
+    REPRO_FUNCTION_BODY(F, T, dot(*n, array(x, *incx), array(y, *incy), &result), n, x, incx, y, incy)   \
+  }
+
+#define REPRO_NORM(C, F, norm, T, I)                                                                         \
+  T C(I n, const T* x, I incx){REPRO_FUNCTION_BODY(C, T, norm(n, array(x, incx), &result), n, x, incx)} T F( \
+      const I* n, const T* x, const I* incx) {                                                               \
+    REPRO_FUNCTION_BODY(F, T, norm(*n, array(x, *incx), &result), n, x, incx)                                \
+  }
+
+#define REPRO_DSDOT(C, F, I)                                                                                \
+  double C(I n, const float* x, I incx, const float* y, I incy) {                                           \
+    REPRO_FUNCTION_BODY(C, double, extended_dot(n, 0, array(x, incx), array(y, incy), &result), n, x, incx, \
+                        y, incy)                                                                            \
+  }                                                                                                         \
+  double F(const I* n, const float* x, const I* incx, const float* y, const I* incy) {                      \
+    REPRO_FUNCTION_BODY(F, double, extended_dot(*n, 0, array(x, *incx), array(y, *incy), &result), n, x,    \
+                        incx, y, incy)                                                                      \
+  }
+
+#define REPRO_SDSDOT(C, F, I)                                                                                \
+  float C(I n, float start, const float* x, I incx, const float* y, I incy) {                                \
+    REPRO_FUNCTION_BODY(C, float, extended_dot(n, start, array(x, incx), array(y, incy), &result), n, start, \
+                        x, incx, y, incy)                                                                    \
+  }                                                                                                          \
+  float F(const I* n, const float* start, const float* x, const I* incx, const float* y, const I* incy) {    \
+    REPRO_FUNCTION_BODY(F, float, extended_dot(*n, *start, array(x, *incx), array(y, *incy), &result), n,    \
+                        start, x, incx, y, incy)                                                             \
+  }
+
+// MKL's batches, which PyTorch's bmm calls: groups of products, each with its own sizes.
+#define REPRO_GEMM_BATCH(p, T)                                                                              \
+  void cblas_##p##gemm_batch(int layout, const int* ta, const int* tb, const int* m, const int* n,          \
+                             const int* k, const T* alpha, const T* const* a, const int* lda,               \
+                             const T* const* b, const int* ldb, const T* beta, T* const* c, const int* ldc, \
+                             int groups, const int* group_sizes) {                                          \
+    for (int g = 0; g < groups; ++g) {                                                                      \
+      for (int i = 0; i < group_sizes[g]; ++i) {                                                            \
+        cblas_##p##gemm(layout, ta[g], tb[g], m[g], n[g], k[g], alpha[g], *a++, lda[g], *b++, ldb[g],       \
+                        beta[g], *c++, ldc[g]);                                                             \
+      }                                                                                                     \
+    }                                                                                                       \
+  }
+
+#define REPRO_ROUTINE(Kind, name, prefix, suffix, ...) \
+  Kind(prefix##cblas_##name##suffix, prefix##name##_##suffix, __VA_ARGS__)
+
+#define REPRO_ROUTINES_OF_TYPE(p, T, prefix, suffix, I)               \
+  REPRO_ROUTINE(REPRO_GEMM, p##gemm, prefix, suffix, #p "gemm", T, I) \
+  REPRO_ROUTINE(REPRO_GEMV, p##gemv, prefix, suffix, #p "gemv", T, I) \
+  REPRO_ROUTINE(REPRO_SYRK, p##syrk, prefix, suffix, #p "syrk", T, I) \
+  REPRO_ROUTINE(REPRO_DOT, p##dot, prefix, suffix, T, I)              \
+  REPRO_ROUTINE(REPRO_NORM, p##asum, prefix, suffix, asum, T, I)      \
+  REPRO_ROUTINE(REPRO_NORM, p##nrm2, prefix, suffix, nrm2, T, I)
+
+#define REPRO_ROUTINES(prefix, suffix, I)              \
+  REPRO_ROUTINES_OF_TYPE(s, float, prefix, suffix, I)  \
+  REPRO_ROUTINES_OF_TYPE(d, double, prefix, suffix, I) \
+  REPRO_ROUTINE(REPRO_DSDOT, dsdot, prefix, suffix, I) \
+  REPRO_ROUTINE(REPRO_SDSDOT, sdsdot, prefix, suffix, I)
+
+extern "C" {
+// clang-format off
+REPRO_ROUTINES(, , std::int32_t)
+REPRO_ROUTINES(, 64_, std::int64_t)        // OpenBLAS with 64-bit integers, as in NumPy 1's wheels
+REPRO_ROUTINES(scipy_, , std::int32_t)     // SciPy's wheels
+REPRO_ROUTINES(scipy_, 64_, std::int64_t)  // NumPy 2's wheels
+REPRO_GEMM_BATCH(s, float)
+REPRO_GEMM_BATCH(d, double)
+// clang-format on
+}
+
+}  // namespace repro::dropin::blas
+// NOLINTEND(readability-identifier-naming,bugprone-macro-parentheses)

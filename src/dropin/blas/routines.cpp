@@ -1,0 +1,176 @@
+#include "src/dropin/blas/routines.hpp"
+
+#include <cstring>
+#include <vector>
+
+#include "repro/repro.hpp"
+#include "src/dropin/blas/threads.hpp"
+#include "src/dropin/routine.hpp"
+
+namespace repro::dropin::blas {
+namespace {
+
+// The elements of an output that a routine may read and write.
+enum class Part : std::uint8_t { all, lower };
+
+// Whether an operand's rows are contiguous, once it has been transposed or not.
+bool by_rows(bool row_major, Choice transpose) { return row_major != (transpose == Choice::yes); }
+
+GemmOptions options_for(Scalars scalars) {
+  return {.mode = chosen_mode(), .alpha = scalars.alpha, .beta = scalars.beta};
+}
+
+MatrixView block(const MatrixView& matrix, std::int64_t row, std::int64_t col, std::int64_t rows,
+                 std::int64_t cols) {
+  const std::int64_t offset = (row * matrix.row_stride + col * matrix.col_stride) * size_of(matrix.dtype);
+  return {static_cast<char*>(matrix.data) + offset,
+          matrix.dtype,
+          rows,
+          cols,
+          matrix.row_stride,
+          matrix.col_stride};
+}
+
+void copy(const MatrixView& source, const MatrixView& target, Part part) {
+  for (std::int64_t row = 0; row < source.rows; ++row) {
+    for (std::int64_t col = 0; col < (part == Part::lower ? row + 1 : source.cols); ++col) {
+      std::memcpy(block(target, row, col, 1, 1).data, block(source, row, col, 1, 1).data,
+                  size_of(source.dtype));
+    }
+  }
+}
+
+// `work` gets a dense copy of `out`.
+template <class Work>
+void work_on_copy(const MatrixView& out, Part part, const Work& work) {
+  std::vector<double> elements(out.rows * out.cols);
+  const MatrixView dense = row_major(static_cast<void*>(elements.data()), out.dtype, out.rows, out.cols);
+  copy(out, dense, part);
+  work(dense);
+  copy(dense, out, part);
+}
+
+// LAPACK's outputs often lie among the inputs' elements, which the library cannot tell from an overlap.
+template <class Work>
+void work_on(const MatrixView& out, const Work& work) {
+  try {
+    work(out);
+  } catch (const Error& error) {
+    if (std::strstr(error.what(), "overlaps") == nullptr) throw;
+    work_on_copy(out, Part::all, work);
+  }
+}
+
+void multiply(const Context& context, const MatrixView& a, const MatrixView& b, const MatrixView& c,
+              const GemmOptions& options) {
+  work_on(c, [&](const MatrixView& out) { repro::gemm(context, a, b, out, options); });
+}
+
+// Halves the triangle until its pieces on the diagonal are small enough to compute whole.
+void multiply_lower(const Context& context, const MatrixView& a, const MatrixView& c,
+                    const GemmOptions& options) {
+  constexpr std::int64_t kWholeSide = 128;
+  if (c.rows <= kWholeSide) {
+    return work_on_copy(c, Part::lower, [&](const MatrixView& out) {
+      repro::gemm(context, a, a.transposed(), out, options);
+    });
+  }
+  const std::int64_t half = (c.rows / kWholeSide + 1) / 2 * kWholeSide;
+  const std::int64_t rest = c.rows - half;
+  const MatrixView top = block(a, 0, 0, half, a.cols);
+  const MatrixView bottom = block(a, half, 0, rest, a.cols);
+  multiply(context, bottom, top.transposed(), block(c, half, 0, rest, half), options);
+  try {
+    multiply_lower(context, top, block(c, 0, 0, half, half), options);
+    multiply_lower(context, bottom, block(c, half, half, rest, rest), options);
+  } catch (const std::exception& error) {
+    throw HalfDone(error.what());
+  }
+}
+
+}  // namespace
+
+int gemm(bool row_major, Choice transpose_a, Choice transpose_b, std::int64_t m, std::int64_t n,
+         std::int64_t k, Scalars scalars, const Array& a, const Array& b, const Array& c) {
+  const bool a_by_rows = by_rows(row_major, transpose_a);
+  const bool b_by_rows = by_rows(row_major, transpose_b);
+  if (transpose_a == Choice::illegal) return 1;
+  if (transpose_b == Choice::illegal) return 2;
+  if (m < 0) return 3;
+  if (n < 0) return 4;
+  if (k < 0) return 5;
+  if (!a.holds(m, k, a_by_rows)) return 8;
+  if (!b.holds(k, n, b_by_rows)) return 10;
+  if (!c.holds(m, n, row_major)) return 13;
+  if (m == 0 || n == 0 || changes_nothing(scalars.alpha, k, scalars.beta)) return 0;
+  const MatrixView left = a.matrix(m, k, a_by_rows);
+  const MatrixView right = b.matrix(k, n, b_by_rows);
+  const MatrixView out = c.matrix(m, n, row_major);
+  const BorrowedContext context;
+  if (row_major) {
+    multiply(context.get(), left, right, out, options_for(scalars));
+  } else {
+    multiply(context.get(), right.transposed(), left.transposed(), out.transposed(), options_for(scalars));
+  }
+  return 0;
+}
+
+int gemv(bool row_major, Choice transpose, std::int64_t m, std::int64_t n, Scalars scalars, const Array& a,
+         const Array& x, const Array& y) {
+  if (transpose == Choice::illegal) return 1;
+  if (m < 0) return 2;
+  if (n < 0) return 3;
+  if (!a.holds(m, n, row_major)) return 6;
+  if (x.step == 0) return 8;
+  if (y.step == 0) return 11;
+  // Unlike gemm, it does not scale y when the sums are empty.
+  if (m == 0 || n == 0 || changes_nothing(scalars.alpha, n, scalars.beta)) return 0;
+  const MatrixView stored = a.matrix(m, n, row_major);
+  const MatrixView matrix = transpose == Choice::yes ? stored.transposed() : stored;
+  const VectorView result = y.vector(matrix.rows);
+  const BorrowedContext context;
+  work_on({result.data, y.dtype, 1, result.size, 0, result.stride}, [&](const MatrixView& out) {
+    repro::gemv(context.get(), matrix, x.vector(matrix.cols), {out.data, out.dtype, out.cols, out.col_stride},
+                options_for(scalars));
+  });
+  return 0;
+}
+
+int syrk(bool row_major, Choice upper, Choice transpose, std::int64_t n, std::int64_t k, Scalars scalars,
+         const Array& a, const Array& c) {
+  const bool a_by_rows = by_rows(row_major, transpose);
+  if (upper == Choice::illegal) return 1;
+  if (transpose == Choice::illegal) return 2;
+  if (n < 0) return 3;
+  if (k < 0) return 4;
+  if (!a.holds(n, k, a_by_rows)) return 7;
+  if (!c.holds(n, n, row_major)) return 10;
+  if (n == 0 || changes_nothing(scalars.alpha, k, scalars.beta)) return 0;
+  if (c.data == nullptr) cannot_take("c is null");
+  const BorrowedContext context;
+  // The upper triangle is the lower one of the transpose.
+  multiply_lower(context.get(), a.matrix(n, k, a_by_rows), c.matrix(n, n, by_rows(row_major, upper)),
+                 options_for(scalars));
+  return 0;
+}
+
+void dot(std::int64_t n, const Array& x, const Array& y, const ScalarView& out) {
+  repro::dot(BorrowedContext().get(), x.vector(n), y.vector(n), out, {chosen_mode()});
+}
+
+void asum(std::int64_t n, const Array& x, const ScalarView& out) {
+  repro::asum(BorrowedContext().get(), x.vector(x.step > 0 ? n : 0), out, {chosen_mode()});
+}
+
+void nrm2(std::int64_t n, const Array& x, const ScalarView& out) {
+  repro::nrm2(BorrowedContext().get(), x.vector(n), out);
+}
+
+void extended_dot(std::int64_t n, float start, const Array& x, const Array& y, const ScalarView& out) {
+  Accumulator sum;
+  sum.add(start);
+  sum.add_products(BorrowedContext().get(), x.vector(n), y.vector(n));
+  sum.round(out);
+}
+
+}  // namespace repro::dropin::blas

@@ -1,0 +1,96 @@
+#include "src/dropin/cublas/calls.hpp"
+
+#include "repro/reduce.hpp"
+#include "src/dropin/cublas/lane.hpp"
+#include "src/dropin/cublas/product.hpp"
+#include "src/dropin/cublas/vocabulary.hpp"
+
+namespace repro::dropin::cublas {
+namespace {
+
+// The handle stays the real library's, so we ask for its settings at each call.
+struct Handle {
+  explicit Handle(cublasHandle_t handle) {
+    if (handle == nullptr) return;
+    cublasPointerMode_t pointer_mode = CUBLAS_POINTER_MODE_HOST;
+    is_valid = REPRO_ASK(cublasGetStream_v2, handle, &stream) == CUBLAS_STATUS_SUCCESS &&
+               REPRO_ASK(cublasGetPointerMode_v2, handle, &pointer_mode) == CUBLAS_STATUS_SUCCESS &&
+               REPRO_ASK(cublasGetMathMode, handle, &math) == CUBLAS_STATUS_SUCCESS;
+    points_to_device = pointer_mode == CUBLAS_POINTER_MODE_DEVICE;
+  }
+
+  bool is_valid = false;
+  bool points_to_device = false;
+  cublasMath_t math = CUBLAS_DEFAULT_MATH;
+  cudaStream_t stream = nullptr;
+};
+
+Array array_of(const Operand& operand) { return {operand.data, dtype_for(operand.type), operand.step}; }
+
+MatrixView as_column(const VectorView& vector) {
+  return {vector.data, vector.dtype, vector.size, 1, vector.stride, 1};
+}
+
+}  // namespace
+
+cublasStatus_t gemm(cublasHandle_t handle, const GemmArguments& arguments) {
+  const auto& [op_a, op_b, m, n, k, alpha, beta, a, b, c, compute, count, by_pointers] = arguments;
+  const Handle settings(handle);
+  if (!settings.is_valid) return CUBLAS_STATUS_NOT_INITIALIZED;
+  bool is_legal = is_known(op_a) && is_known(op_b) && m >= 0 && n >= 0 && k >= 0 && count >= 0;
+  const auto batch_of = [&](const Operand& operand, std::int64_t rows, std::int64_t cols,
+                            cublasOperation_t op) {
+    const Array array = array_of(operand);
+    is_legal = is_legal && array.holds(rows, cols, op != CUBLAS_OP_N);
+    return make_batch(array.matrix(rows, cols, op != CUBLAS_OP_N), arguments.count, operand.batch_stride,
+                      arguments.by_pointers);
+  };
+  const Product product{.a = batch_of(a, m, k, op_a),
+                        .b = batch_of(b, k, n, op_b),
+                        .c = batch_of(c, m, n, CUBLAS_OP_N),
+                        .scalars = {alpha, beta, scalar_type_for(compute), settings.points_to_device},
+                        .allows_tf32 = allows_tf32(compute, settings.math)};
+  if (!is_legal) return CUBLAS_STATUS_INVALID_VALUE;
+  check_inputs(compute, product.a.first.dtype);
+  return queue(product, settings.stream);
+}
+
+cublasStatus_t gemv(cublasHandle_t handle, cublasOperation_t op, std::int64_t m, std::int64_t n,
+                    const void* alpha, const void* beta, const Operand& a, const Operand& x,
+                    const Operand& y) {
+  const Handle settings(handle);
+  if (!settings.is_valid) return CUBLAS_STATUS_NOT_INITIALIZED;
+  const Array array = array_of(a);
+  if (!is_known(op) || m < 0 || n < 0 || !array.holds(m, n, false) || x.step == 0 || y.step == 0) {
+    return CUBLAS_STATUS_INVALID_VALUE;
+  }
+  if (m == 0 || n == 0) return CUBLAS_STATUS_SUCCESS;
+  const MatrixView stored = array.matrix(m, n, false);
+  const MatrixView matrix = op == CUBLAS_OP_N ? stored : stored.transposed();
+  return queue({.a = {1, matrix},
+                .b = {1, as_column(array_of(x).vector(matrix.cols))},
+                .c = {1, as_column(array_of(y).vector(matrix.rows))},
+                .scalars = {alpha, beta, array.dtype, settings.points_to_device}},
+               settings.stream);
+}
+
+cublasStatus_t dot(cublasHandle_t handle, std::int64_t n, const Operand& x, const Operand& y, void* result,
+                   cudaDataType result_type, cudaDataType execution_type) {
+  const Handle settings(handle);
+  if (!settings.is_valid) return CUBLAS_STATUS_NOT_INITIALIZED;
+  if (result == nullptr) return CUBLAS_STATUS_INVALID_VALUE;
+  const VectorView left = array_of(x).vector(n);
+  const DType out = dtype_for(result_type);
+  if (dtype_for(execution_type) != (left.dtype == DType::f64 ? DType::f64 : DType::f32)) {
+    cannot_take("the execution type must be f64 for f64 inputs, and f32 for others");
+  }
+  Lane lane(settings.stream, Lane::Needs::memory);
+  if (!settings.points_to_device && lane.is_capturing())
+    cannot_take("a graph cannot return a result to the host");
+  void* on_device = settings.points_to_device ? result : lane.buffer(sizeof(double));
+  repro::dot(lane.context_with_scratch(), left, array_of(y).vector(n), {on_device, out}, {chosen_mode()});
+  if (!settings.points_to_device) lane.fetch(result, on_device, size_of(out));
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+}  // namespace repro::dropin::cublas

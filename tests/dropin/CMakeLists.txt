@@ -1,0 +1,37 @@
+# NAME runs the rest of the line with the `environment` that the caller has set.
+function(repro_add_dropin_test name)
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E env ${environment} ${ARGN})
+  set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "(^|\n)skipped: ;PASSED  \\] 0 tests.\n.  SKIPPED")
+endfunction()
+
+find_path(BLAS_TEST_PROGRAMS xblat3d PATHS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE}/blas)
+foreach(mode IN ITEMS ordered exact)
+  set(environment "")
+  repro_add_dropin_test(Blas.ReferencePrograms/${mode} ${CMAKE_CURRENT_SOURCE_DIR}/reference_blas_test.sh
+                        $<TARGET_FILE:repro_blas> ${BLAS_TEST_PROGRAMS} ${mode})
+endforeach()
+
+if(NOT TARGET repro_cublas)
+  return()
+endif()
+find_library(CUBLAS_LIBRARY NAMES cublas libcublas.so.${CUDAToolkit_VERSION_MAJOR} HINTS ${CUDAToolkit_LIBRARY_DIR} REQUIRED)
+find_library(CUBLAS_LT_LIBRARY NAMES cublasLt libcublasLt.so.${CUDAToolkit_VERSION_MAJOR} HINTS ${CUDAToolkit_LIBRARY_DIR} REQUIRED)
+add_compile_options(-O0)
+add_executable(cublas-tests cublas_gpu_test.cpp cublas_lt_test.cpp cublas_test.cpp)
+target_link_libraries(cublas-tests PRIVATE repro_support GTest::gtest_main ${CUBLAS_LIBRARY} ${CUBLAS_LT_LIBRARY} ${CMAKE_DL_LIBS})
+
+add_library(repro_cublas_on_cpu MODULE cpu_lane.cpp)
+target_link_libraries(repro_cublas_on_cpu PRIVATE repro_cublas_calls repro_dropin repro ${CMAKE_DL_LIBS})
+target_link_options(repro_cublas_on_cpu PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/dropin/cublas/exports.map)
+add_library(fake_cublas MODULE fake_cublas.cpp)
+target_include_directories(fake_cublas SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+
+set(preload_on_cpu $<TARGET_FILE:repro_cublas_on_cpu>:$<TARGET_FILE:fake_cublas>)
+set(preload_on_cuda $<TARGET_FILE:repro_cublas>)
+foreach(device IN ITEMS cpu cuda)
+  set(environment LD_PRELOAD=${preload_on_${device}} REPRO_TEST_DEVICE=${device})
+  foreach(mode IN ITEMS ordered exact)
+    repro_add_dropin_test(Cublas.Strict/${mode}/${device} REPRO_MODE=${mode} REPRO_STRICT=1 $<TARGET_FILE:cublas-tests>)
+  endforeach()
+  repro_add_dropin_test(Cublas.Lenient/${device} REPRO_STRICT=0 $<TARGET_FILE:cublas-tests> --gtest_filter=*CannotTake*)
+endforeach()
