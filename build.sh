@@ -54,7 +54,8 @@ configure() {
   local tests=$1 nvcc options
   install_packages g++ cmake ninja-build libcli11-dev libfmt-dev nlohmann-json3-dev libxxhash-dev libopenblas0-pthread \
     libminizip-dev zlib1g-dev libmpfr-dev
-  [[ $tests == OFF ]] || install_packages libgtest-dev libgmock-dev libboost-dev libopenmpi-dev openmpi-bin
+  [[ $tests == OFF ]] || install_packages libgtest-dev libgmock-dev libboost-dev libopenmpi-dev openmpi-bin \
+    libblas-test pkg-config
   nvcc=$(find_nvcc)
   if [[ -z ${REPRO_CUDA:-} ]]; then
     # The tests compile the kernels wherever they can; the demo only where they can run.

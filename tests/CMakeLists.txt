@@ -8,6 +8,7 @@ add_executable(
   arith/residues_test.cpp
   bench/power_test.cpp
   bench/record_test.cpp
+  capi/c_abi_test.cpp
   check/audit_test.cpp
   check/compute_test.cpp
   check/diff_test.cpp
@@ -79,8 +80,10 @@ add_test(NAME Package.InstallsAndIsFound
          COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DSOURCE=${PROJECT_SOURCE_DIR}
                  -DGENERATOR=${CMAKE_GENERATOR} -DCOMPILER=${CMAKE_CXX_COMPILER} "-DFLAGS=${CMAKE_CXX_FLAGS}"
                  -DCUDA_ROOT=${CUDAToolkit_BIN_DIR}/.. -P ${CMAKE_CURRENT_SOURCE_DIR}/package/check_install.cmake)
+add_test(NAME Package.LinksFromC
+         COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DSOURCE=${PROJECT_SOURCE_DIR}
+                 -DLIBDIR=${CMAKE_INSTALL_LIBDIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/package/check_c.cmake)
 add_subdirectory(python)
-
 if(REPRO_DROPINS)
   add_subdirectory(dropin)
 endif()

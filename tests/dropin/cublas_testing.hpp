@@ -66,7 +66,7 @@ inline bool holds(const PlacedMatrix& actual, const HostMatrix& expected) {
 class Cublas : public ::testing::Test {
  protected:
   void SetUp() override {
-    if (kDevice == Device::cuda && !support::has_gpu()) GTEST_SKIP() << "no GPU";
+    if (kDevice == Device::cuda && !support::has_gpu()) GTEST_SKIP() << "there is no GPU";
     Dl_info library{};
     dladdr(reinterpret_cast<const void*>(&cublasLtMatmul), &library);
     ASSERT_NE(std::string_view(library.dli_fname).find("librepro_cublas"), std::string_view::npos)

@@ -1,0 +1,13 @@
+# Joins the blocks of a page of the manual that are in LANGUAGE, so that tests run the very code that it shows.
+function(repro_extract_code page language output)
+  file(READ ${page} text)
+  set(code "")
+  while(text MATCHES "```${language}\n([^`]*)```(.*)")
+    string(APPEND code "${CMAKE_MATCH_1}")
+    set(text "${CMAKE_MATCH_2}")
+  endwhile()
+  if(code STREQUAL "")
+    message(FATAL_ERROR "${page} has no ${language} code")
+  endif()
+  file(CONFIGURE OUTPUT ${output} CONTENT "${code}" @ONLY)
+endfunction()
