@@ -10,9 +10,6 @@
 namespace repro::dropin::blas {
 namespace {
 
-// The elements of an output that a routine may read and write.
-enum class Part : std::uint8_t { all, lower };
-
 // Whether an operand's rows are contiguous, once it has been transposed or not.
 bool by_rows(bool row_major, Choice transpose) { return row_major != (transpose == Choice::yes); }
 
@@ -31,39 +28,13 @@ MatrixView block(const MatrixView& matrix, std::int64_t row, std::int64_t col, s
           matrix.col_stride};
 }
 
-void copy(const MatrixView& source, const MatrixView& target, Part part) {
+void copy_lower(const MatrixView& source, const MatrixView& target) {
   for (std::int64_t row = 0; row < source.rows; ++row) {
-    for (std::int64_t col = 0; col < (part == Part::lower ? row + 1 : source.cols); ++col) {
+    for (std::int64_t col = 0; col <= row; ++col) {
       std::memcpy(block(target, row, col, 1, 1).data, block(source, row, col, 1, 1).data,
                   size_of(source.dtype));
     }
   }
-}
-
-// `work` gets a dense copy of `out`.
-template <class Work>
-void work_on_copy(const MatrixView& out, Part part, const Work& work) {
-  std::vector<double> elements(out.rows * out.cols);
-  const MatrixView dense = row_major(static_cast<void*>(elements.data()), out.dtype, out.rows, out.cols);
-  copy(out, dense, part);
-  work(dense);
-  copy(dense, out, part);
-}
-
-// LAPACK's outputs often lie among the inputs' elements, which the library cannot tell from an overlap.
-template <class Work>
-void work_on(const MatrixView& out, const Work& work) {
-  try {
-    work(out);
-  } catch (const Error& error) {
-    if (std::strstr(error.what(), "overlaps") == nullptr) throw;
-    work_on_copy(out, Part::all, work);
-  }
-}
-
-void multiply(const Context& context, const MatrixView& a, const MatrixView& b, const MatrixView& c,
-              const GemmOptions& options) {
-  work_on(c, [&](const MatrixView& out) { repro::gemm(context, a, b, out, options); });
 }
 
 // Halves the triangle until its pieces on the diagonal are small enough to compute whole.
@@ -71,15 +42,17 @@ void multiply_lower(const Context& context, const MatrixView& a, const MatrixVie
                     const GemmOptions& options) {
   constexpr std::int64_t kWholeSide = 128;
   if (c.rows <= kWholeSide) {
-    return work_on_copy(c, Part::lower, [&](const MatrixView& out) {
-      repro::gemm(context, a, a.transposed(), out, options);
-    });
+    std::vector<double> elements(c.rows * c.rows);
+    const MatrixView whole = row_major(static_cast<void*>(elements.data()), c.dtype, c.rows, c.rows);
+    copy_lower(c, whole);
+    repro::gemm(context, a, a.transposed(), whole, options);
+    return copy_lower(whole, c);
   }
   const std::int64_t half = (c.rows / kWholeSide + 1) / 2 * kWholeSide;
   const std::int64_t rest = c.rows - half;
   const MatrixView top = block(a, 0, 0, half, a.cols);
   const MatrixView bottom = block(a, half, 0, rest, a.cols);
-  multiply(context, bottom, top.transposed(), block(c, half, 0, rest, half), options);
+  repro::gemm(context, bottom, top.transposed(), block(c, half, 0, rest, half), options);
   try {
     multiply_lower(context, top, block(c, 0, 0, half, half), options);
     multiply_lower(context, bottom, block(c, half, half, rest, rest), options);
@@ -108,9 +81,9 @@ int gemm(bool row_major, Choice transpose_a, Choice transpose_b, std::int64_t m,
   const MatrixView out = c.matrix(m, n, row_major);
   const BorrowedContext context;
   if (row_major) {
-    multiply(context.get(), left, right, out, options_for(scalars));
+    repro::gemm(context.get(), left, right, out, options_for(scalars));
   } else {
-    multiply(context.get(), right.transposed(), left.transposed(), out.transposed(), options_for(scalars));
+    repro::gemm(context.get(), right.transposed(), left.transposed(), out.transposed(), options_for(scalars));
   }
   return 0;
 }
@@ -127,12 +100,8 @@ int gemv(bool row_major, Choice transpose, std::int64_t m, std::int64_t n, Scala
   if (m == 0 || n == 0 || changes_nothing(scalars.alpha, n, scalars.beta)) return 0;
   const MatrixView stored = a.matrix(m, n, row_major);
   const MatrixView matrix = transpose == Choice::yes ? stored.transposed() : stored;
-  const VectorView result = y.vector(matrix.rows);
-  const BorrowedContext context;
-  work_on({result.data, y.dtype, 1, result.size, 0, result.stride}, [&](const MatrixView& out) {
-    repro::gemv(context.get(), matrix, x.vector(matrix.cols), {out.data, out.dtype, out.cols, out.col_stride},
-                options_for(scalars));
-  });
+  repro::gemv(BorrowedContext().get(), matrix, x.vector(matrix.cols), y.vector(matrix.rows),
+              options_for(scalars));
   return 0;
 }
 
