@@ -64,7 +64,7 @@ bool is_zero(const void* bytes, std::size_t size);
 // Refuses a field that is set although the call does not take it. `why` follows its name.
 template <class Field>
 void require_unset(const Field& field, const char* name, const char* why) {
-  if (!is_zero(&field, sizeof field)) refuse(name, why);
+  if (!is_zero(static_cast<const void*>(&field), sizeof field)) refuse(name, why);
 }
 
 // Refuses a value outside `least` to `greatest`.

@@ -96,25 +96,28 @@ void* Routine::real() {
 Routine::Outcome Routine::attempt(void (*run)(const void*), const void* work) {
   try {
     if (forwarding_depth > 0 && real() != nullptr) return Outcome::forward;
-    if (!settings().fault.empty()) return fail(settings().fault.c_str(), "");
+    if (!settings().fault.empty()) return fail(Outcome::refused, settings().fault.c_str());
     run(work);
     if (settings().is_verbose && !has_announced_.exchange(true)) {
-      std::fprintf(stderr, "repro: %s runs in %s mode\n", name_, repro::name(settings().mode).data());
+      std::fprintf(stderr, "repro: %s runs in %s mode\n", name_,
+                   settings().mode == Mode::exact ? "exact" : "ordered");
     }
     return Outcome::taken;
   } catch (const Error& error) {
     // Some of the work may have been queued, so the real library must not start again.
-    return error.status() == Status::device_error ? fail(error.what(), "") : decline(error.what());
+    return error.status() == Status::device_error ? fail(Outcome::broke, error.what())
+                                                  : decline(error.what());
   } catch (const HalfDone& error) {
-    return fail(error.what(), "");
+    return fail(Outcome::broke, error.what());
   } catch (const std::exception& error) {
     return decline(error.what());
   }
 }
 
 Routine::Outcome Routine::decline(const char* reason) {
-  if (settings().is_strict) return fail(reason, "; REPRO_STRICT forbids using the real library");
-  if (real() == nullptr) return fail(reason, "; no other loaded library has this routine");
+  if (settings().is_strict)
+    return fail(Outcome::refused, reason, "; REPRO_STRICT forbids using the real library");
+  if (real() == nullptr) return fail(Outcome::refused, reason, "; no other loaded library has this routine");
   if (!has_warned_.exchange(true)) {
     std::fprintf(stderr,
                  "repro: warning: %s: %s; such calls go to the real library, and may not be reproducible\n",
@@ -123,9 +126,9 @@ Routine::Outcome Routine::decline(const char* reason) {
   return Outcome::forward;
 }
 
-Routine::Outcome Routine::fail(const char* reason, const char* consequence) {
+Routine::Outcome Routine::fail(Outcome outcome, const char* reason, const char* consequence) const {
   std::fprintf(stderr, "repro: error: %s: %s%s\n", name_, reason, consequence);
-  return Outcome::failed;
+  return outcome;
 }
 
 }  // namespace repro::dropin

@@ -28,7 +28,12 @@ class HalfDone : public std::runtime_error {
 // One exported function. Each is a static object, and holds no lock, so a fork cannot leave it stuck.
 class Routine {
  public:
-  enum class Outcome : std::uint8_t { taken, forward, failed };
+  enum class Outcome : std::uint8_t {
+    taken,
+    forward,  // the real library should have the call
+    refused,  // neither library may have it
+    broke,    // part of the way through
+  };
 
   constexpr explicit Routine(const char* name) : name_(name) {}
 
@@ -61,7 +66,7 @@ class Routine {
 
   Outcome attempt(void (*run)(const void*), const void* work);
   Outcome decline(const char* reason);
-  Outcome fail(const char* reason, const char* consequence);
+  Outcome fail(Outcome outcome, const char* reason, const char* consequence = "") const;
 
   const char* name_;
   std::atomic<void*> real_ = nullptr;

@@ -31,7 +31,9 @@ repro_matrix in_c(const ConstMatrixView& view) {
 repro_vector in_c(const ConstVectorView& view) {
   return {view.data, code_of(view.dtype), view.size, view.stride};
 }
-repro_batch in_c(const ConstMatrixBatch& batch) { return {batch.count, batch.stride, batch.pointers}; }
+repro_batch in_c(const ConstMatrixBatch& batch) {
+  return {batch.count, batch.stride, static_cast<const void*>(batch.pointers)};
+}
 
 repro_scale in_c(const std::optional<Scale>& scale) {
   constexpr std::array kKinds{REPRO_SCALE_TENSOR, REPRO_SCALE_ROW, REPRO_SCALE_BLOCK_1X128,
@@ -195,7 +197,7 @@ TEST_P(CAbi, CombinesExperts) {
 TEST_P(CAbi, RowReductionsAndActivations) {
   HostMatrix matrices = filled(3, 50, 1, {2});
   const HostMatrix others[] = {filled(3, 50, 2, {2}), filled(1, 50, 3), filled(1, 50, 4), filled(1, 6, 5)};
-  for (int col = 0; col < 50; ++col) matrices.set(4, col, -INFINITY);
+  for (int col = 0; col < 50; ++col) matrices.set(4, col, -HUGE_VAL);
   const PlacedMatrix x(matrices, device());
   const PlacedMatrix residual(others[0], device());
   const PlacedMatrix weight(others[1], device());

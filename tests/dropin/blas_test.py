@@ -202,7 +202,9 @@ print(dot(3, x.ctypes.data, 1, x.ctypes.data, 1), dot(2, x.ctypes.data, 1, x.cty
     def test_what_it_cannot_take_goes_to_numpys_own_blas_with_one_warning(self):
         run = python(self.MISALIGNED)
         self.assertEqual(run.stdout, "14.0 5.0\n")
-        self.assertRegex(run.stderr, r"\Arepro: warning: \w*cblas_ddot\w*: .*multiple of 8.*real library.*\n\Z")
+        self.assertRegex(
+            run.stderr, r"\Arepro: warning: \w*cblas_ddot\w*: .*multiple of 8.*real library.*\n\Z"
+        )
 
     def test_or_ends_the_program_in_strict_mode(self):
         run = python(self.MISALIGNED, REPRO_STRICT="1")

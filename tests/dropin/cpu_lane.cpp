@@ -1,4 +1,5 @@
 // A CPU in the place of the GPU, so that the cuBLAS drop-in's logic can be tested on any machine.
+#include <array>
 #include <cstring>
 #include <vector>
 
@@ -15,8 +16,10 @@ struct Lane::State {
 
 namespace {
 
-Lane::State streams_state;
-Lane::State graphs_state;
+Lane::State& state_of(bool is_capturing) {
+  static std::array<Lane::State, 2> states;
+  return states[is_capturing ? 1 : 0];
+}
 
 template <class Step>
 void for_each_element(const Step& step) {
@@ -26,11 +29,11 @@ void for_each_element(const Step& step) {
 }  // namespace
 
 Lane::Lane(CUstream_st* stream, Needs /*needs*/)
-    : state_(stream == tests::kCapturingStream ? graphs_state : streams_state), turn_(state_.mutex) {}
+    : state_(state_of(stream == tests::kCapturingStream)), turn_(state_.mutex) {}
 
 const Context& Lane::context() { return state_.context; }
 const Context& Lane::context_with_scratch() { return state_.context; }
-bool Lane::is_capturing() const { return &state_ == &graphs_state; }
+bool Lane::is_capturing() const { return &state_ == &state_of(true); }
 
 void* Lane::buffer(std::size_t bytes) {
   state_.buffer.assign(arith::ceil_div(bytes, sizeof(double)), NAN);

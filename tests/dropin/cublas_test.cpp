@@ -59,9 +59,11 @@ struct Entry {
 #define REPRO_SIZES x.handle, x.a.op, x.b.op, x.m, x.n, x.k, x.alpha
 #define REPRO_TYPED(m) x.m.data, x.m.type, x.m.ld
 #define REPRO_PLAIN REPRO_SIZES, x.a.data, x.a.ld, x.b.data, x.b.ld, x.beta, x.c.data, x.c.ld
-#define REPRO_STRIDED REPRO_SIZES, x.a.data, x.a.ld, x.a.stride, x.b.data, x.b.ld, x.b.stride, x.beta, x.c.data, x.c.ld, x.c.stride
+#define REPRO_STRIDED REPRO_SIZES, x.a.data, x.a.ld, x.a.stride, x.b.data, x.b.ld, x.b.stride, \
+                      x.beta, x.c.data, x.c.ld, x.c.stride
 #define REPRO_EX REPRO_SIZES, REPRO_TYPED(a), REPRO_TYPED(b), x.beta, REPRO_TYPED(c)
-#define REPRO_STRIDED_EX REPRO_SIZES, REPRO_TYPED(a), x.a.stride, REPRO_TYPED(b), x.b.stride, x.beta, REPRO_TYPED(c), x.c.stride
+#define REPRO_STRIDED_EX REPRO_SIZES, REPRO_TYPED(a), x.a.stride, REPRO_TYPED(b), x.b.stride, \
+                         x.beta, REPRO_TYPED(c), x.c.stride
 #define REPRO_ENTRIES(name, form, types, ...)                                   \
   Entry{#name, form, types, [](const Call& x) { return name(__VA_ARGS__); }},   \
   Entry{#name "_64", form, types, [](const Call& x) { return name##_64(__VA_ARGS__); }}
@@ -70,14 +72,18 @@ struct Entry {
   REPRO_ENTRIES(cublas##P##gemmBatched, Form::pointers, {k##P}, REPRO_PLAIN, x.count),      \
   REPRO_ENTRIES(cublas##P##gemmStridedBatched, Form::strided, {k##P}, REPRO_STRIDED, x.count)
 
-const std::vector kInF32{kS, kBf16, kF16ToF32, kI8ToF32};
-const std::vector kAnyTypes{kH, kS, kD, kBf16, kF16ToF32, kI8ToF32, kI8, kTf32};
-const std::array kEntries{
+std::vector<Entry> all_entries() {
+  const std::vector in_f32{kS, kBf16, kF16ToF32, kI8ToF32};
+  const std::vector any_types{kH, kS, kD, kBf16, kF16ToF32, kI8ToF32, kI8, kTf32};
+  return {
     REPRO_ENTRIES_OF_TYPE(S), REPRO_ENTRIES_OF_TYPE(D), REPRO_ENTRIES_OF_TYPE(H),
-    REPRO_ENTRIES(cublasSgemmEx, Form::plain, kInF32, REPRO_EX),
-    REPRO_ENTRIES(cublasGemmEx, Form::plain, kAnyTypes, REPRO_EX, x.compute, CUBLAS_GEMM_DEFAULT),
-    REPRO_ENTRIES(cublasGemmBatchedEx, Form::pointers, kAnyTypes, REPRO_EX, x.count, x.compute, CUBLAS_GEMM_DEFAULT),
-    REPRO_ENTRIES(cublasGemmStridedBatchedEx, Form::strided, kAnyTypes, REPRO_STRIDED_EX, x.count, x.compute, CUBLAS_GEMM_DEFAULT)};
+    REPRO_ENTRIES(cublasSgemmEx, Form::plain, in_f32, REPRO_EX),
+    REPRO_ENTRIES(cublasGemmEx, Form::plain, any_types, REPRO_EX, x.compute, CUBLAS_GEMM_DEFAULT),
+    REPRO_ENTRIES(cublasGemmBatchedEx, Form::pointers, any_types, REPRO_EX, x.count,
+                  x.compute, CUBLAS_GEMM_DEFAULT),
+    REPRO_ENTRIES(cublasGemmStridedBatchedEx, Form::strided, any_types, REPRO_STRIDED_EX, x.count,
+                  x.compute, CUBLAS_GEMM_DEFAULT)};
+}
 // clang-format on
 
 class CublasGemm : public Cublas {
@@ -138,7 +144,7 @@ class CublasGemm : public Cublas {
 };
 
 TEST_F(CublasGemm, EveryEntryPointGivesTheLibrarysBitsInEveryWay) {
-  for (const Entry& entry : kEntries) {
+  for (const Entry& entry : all_entries()) {
     for (const Types& types : entry.types) {
       for (const Way way : kWays) {
         if (types.output == DType::i32 && way == Way::device_in_graph) continue;
@@ -153,7 +159,7 @@ TEST_F(CublasGemm, FollowsTheHandlesMathMode) {
     for (const cublasMath_t math : {CUBLAS_DEFAULT_MATH, CUBLAS_TF32_TENSOR_OP_MATH, CUBLAS_PEDANTIC_MATH}) {
       ASSERT_EQ(cublasSetMathMode(handle, static_cast<cublasMath_t>(math | flag)), CUBLAS_STATUS_SUCCESS);
       for (int trial = 0; trial < 10; ++trial) {
-        check(kEntries[0], kS, Way::host, math == CUBLAS_TF32_TENSOR_OP_MATH);
+        check(all_entries()[0], kS, Way::host, math == CUBLAS_TF32_TENSOR_OP_MATH);
       }
     }
   }

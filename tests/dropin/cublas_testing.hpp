@@ -7,6 +7,7 @@
 #include <gtest/gtest.h>
 
 #include <cstdlib>
+#include <cstring>
 
 #include "repro/repro.hpp"
 #include "src/support/cuda_handles.hpp"
@@ -22,9 +23,9 @@ using support::Stacking;
 using support::Storage;
 using support::Values;
 
-inline bool is_set_to(const char* variable, std::string_view value) {
+inline bool is_set_to(const char* variable, const char* value) noexcept {
   const char* text = std::getenv(variable);
-  return text != nullptr && text == value;
+  return text != nullptr && std::strcmp(text, value) == 0;
 }
 
 inline const Mode kMode = is_set_to("REPRO_MODE", "exact") ? Mode::exact : Mode::ordered;

@@ -63,7 +63,7 @@ void report_to_cblas(const char* plain_name, int position) {
 template <class Work>
 bool must_forward(Routine& routine, const Work& work) {
   const Routine::Outcome outcome = routine.attempt(work);
-  if (outcome == Routine::Outcome::failed) std::abort();
+  if (outcome == Routine::Outcome::refused || outcome == Routine::Outcome::broke) std::abort();
   return outcome == Routine::Outcome::forward;
 }
 

@@ -4,7 +4,7 @@
 #include "src/dropin/cublas/calls.hpp"
 #include "src/dropin/routine.hpp"
 
-// NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name,bugprone-macro-parentheses)
+// NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name,bugprone-macro-parentheses,bugprone-multi-level-implicit-pointer-conversion)
 namespace repro::dropin::cublas {
 namespace {
 
@@ -14,7 +14,8 @@ cublasStatus_t serve(Routine& routine, const Call& call, Args... args) {
   switch (routine.attempt([&] { status = call(); })) {
     case Routine::Outcome::taken: return status;
     case Routine::Outcome::forward: return routine.forward<cublasStatus_t>(args...);
-    default: return CUBLAS_STATUS_NOT_SUPPORTED;
+    case Routine::Outcome::refused: return CUBLAS_STATUS_NOT_SUPPORTED;
+    default: return CUBLAS_STATUS_EXECUTION_FAILED;
   }
 }
 
@@ -214,4 +215,4 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
 }
 
 }  // namespace repro::dropin::cublas
-// NOLINTEND(readability-identifier-naming,readability-inconsistent-declaration-parameter-name,bugprone-macro-parentheses)
+// NOLINTEND(readability-identifier-naming,readability-inconsistent-declaration-parameter-name,bugprone-macro-parentheses,bugprone-multi-level-implicit-pointer-conversion)

@@ -69,12 +69,14 @@ void decline_extras(cublasLtMatmulDesc_t description) {
 }
 
 std::optional<Scale> scale_of(cublasLtMatmulDesc_t description, cublasLtMatmulDescAttributes_t pointer,
-                              cublasLtMatmulDescAttributes_t mode, std::int64_t lines) {
+                              cublasLtMatmulDescAttributes_t mode, std::int64_t lines, std::int64_t count) {
   const auto* factors = attribute<const float*>(description, pointer);
   if (factors == nullptr) return std::nullopt;
   switch (attribute<std::int32_t>(description, mode)) {
     case CUBLASLT_MATMUL_MATRIX_SCALE_SCALAR_32F: return Scale{Scaling::tensor, row_major(factors, 1, 1)};
-    case kScalePerLine: return Scale{Scaling::row, row_major(factors, lines, 1)};
+    case kScalePerLine:
+      if (count > 1) cannot_take("a scale for each line is not offered in a batch");
+      return Scale{Scaling::row, row_major(factors, lines, 1)};
     default: cannot_take("block scales are not offered");
   }
 }
@@ -121,9 +123,9 @@ cublasStatus_t lt_matmul(cublasLtMatmulDesc_t description, const void* alpha, co
   if (c.data != d.data) product.old_c = batch_of(c, CUBLAS_OP_N);
   take_bias(description, product);
   product.scale_a = scale_of(description, CUBLASLT_MATMUL_DESC_A_SCALE_POINTER,
-                             CUBLASLT_MATMUL_DESC_A_SCALE_MODE, product.c.first.rows);
+                             CUBLASLT_MATMUL_DESC_A_SCALE_MODE, product.c.first.rows, product.c.count);
   product.scale_b = scale_of(description, CUBLASLT_MATMUL_DESC_B_SCALE_POINTER,
-                             CUBLASLT_MATMUL_DESC_B_SCALE_MODE, product.c.first.cols);
+                             CUBLASLT_MATMUL_DESC_B_SCALE_MODE, product.c.first.cols, product.c.count);
   return queue(product, stream);
 }
 
