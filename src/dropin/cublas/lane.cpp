@@ -10,8 +10,7 @@
 #include <thread>
 #include <tuple>
 
-#include "repro/error.hpp"
-#include "src/core/cuda_scopes.hpp"
+#include "src/core/cuda_check.hpp"
 #include "src/dropin/cublas/step_kernels.hpp"
 
 namespace repro::dropin::cublas {
@@ -32,27 +31,20 @@ struct Lane::State {
 
 namespace {
 
-void check_cuda(cudaError_t status, const char* action) {
-  if (status == cudaSuccess) return;
-  cudaGetLastError();
-  throw Error(status == cudaErrorMemoryAllocation ? Status::out_of_memory : Status::device_error,
-              std::string("CUDA could not ") + action + ": " + cudaGetErrorString(status));
-}
-
 // Unlike a device's number, it changes when a reset destroys our memory.
 unsigned long long current_context_id() {
   static const auto get_id = [] {
     void* address = nullptr;
-    check_cuda(cudaGetDriverEntryPointByVersion("cuCtxGetId", &address, 12000, cudaEnableDefault),
-               "find the driver");
+    core::check(cudaGetDriverEntryPointByVersion("cuCtxGetId", &address, 12000, cudaEnableDefault),
+                "find the driver");
     return reinterpret_cast<decltype(&cuCtxGetId)>(address);
   }();
   unsigned long long id = 0;
   if (get_id(nullptr, &id) == CUDA_SUCCESS) return id;
   const core::RelaxedCapture relaxed;
-  check_cuda(cudaFree(nullptr), "start the device");
+  core::check(cudaFree(nullptr), "start the device");
   if (get_id(nullptr, &id) != CUDA_SUCCESS)
-    check_cuda(cudaErrorDeviceUninitialized, "find the current device");
+    core::check(cudaErrorDeviceUninitialized, "find the current device");
   return id;
 }
 
@@ -60,9 +52,9 @@ unsigned long long current_context_id() {
 void lend_to_graph(Lane::State& state, cudaGraph_t graph) {
   const auto release = [](void* lent) { static_cast<Lane::State*>(lent)->graph_is_gone = true; };
   cudaUserObject_t loan = nullptr;
-  check_cuda(cudaUserObjectCreate(&loan, &state, release, 1, cudaUserObjectNoDestructorSync),
-             "watch a graph");
-  check_cuda(cudaGraphRetainUserObject(graph, loan, 1, cudaGraphUserObjectMove), "watch a graph");
+  core::check(cudaUserObjectCreate(&loan, &state, release, 1, cudaUserObjectNoDestructorSync),
+              "watch a graph");
+  core::check(cudaGraphRetainUserObject(graph, loan, 1, cudaGraphUserObjectMove), "watch a graph");
 }
 
 Lane::State& state_for(cudaStream_t stream, Lane::Needs needs) {
@@ -76,7 +68,7 @@ Lane::State& state_for(cudaStream_t stream, Lane::Needs needs) {
   unsigned long long capture = 0;
   cudaGraph_t graph = nullptr;
   if (needs == Lane::Needs::memory) {
-    check_cuda(cudaStreamGetCaptureInfo(stream, &status, &capture, &graph), "look at the stream");
+    core::check(cudaStreamGetCaptureInfo(stream, &status, &capture, &graph), "look at the stream");
   }
 
   const std::lock_guard lock(mutex);
@@ -115,7 +107,7 @@ void* Lane::buffer(std::size_t bytes) {
   if (bytes > state_.buffer_bytes) {
     const core::RelaxedCapture relaxed;
     void* larger = nullptr;
-    check_cuda(cudaMalloc(&larger, std::bit_ceil(bytes)), "allocate a buffer");
+    core::check(cudaMalloc(&larger, std::bit_ceil(bytes)), "allocate a buffer");
     state_.buffer = larger;
     state_.buffer_bytes = std::bit_ceil(bytes);
   }
@@ -126,14 +118,14 @@ bool Lane::is_capturing() const { return state_.capture.has_value(); }
 
 void Lane::fetch(void* host, const void* device, std::size_t bytes) {
   const core::RelaxedCapture relaxed;
-  check_cuda(cudaMemcpyAsync(host, device, bytes, cudaMemcpyDefault, state_.stream), "read a scalar");
-  check_cuda(cudaStreamSynchronize(state_.stream), "wait for a scalar");
+  core::check(cudaMemcpyAsync(host, device, bytes, cudaMemcpyDefault, state_.stream), "read a scalar");
+  core::check(cudaStreamSynchronize(state_.stream), "wait for a scalar");
 }
 
-void Lane::run(const CopyStep& step) { check_cuda(launch(step, state_.stream), "copy C"); }
-void Lane::run(const FinishStep& step) { check_cuda(launch(step, state_.stream), "apply alpha and beta"); }
+void Lane::run(const CopyStep& step) { core::check(launch(step, state_.stream), "copy C"); }
+void Lane::run(const FinishStep& step) { core::check(launch(step, state_.stream), "apply alpha and beta"); }
 void Lane::run(const ExactFinishStep& step) {
-  check_cuda(launch(step, state_.stream), "apply alpha and beta");
+  core::check(launch(step, state_.stream), "apply alpha and beta");
 }
 
 }  // namespace repro::dropin::cublas
