@@ -7,7 +7,8 @@ endfunction()
 
 function(repro_add_preloaded_script name preload mode script)
   if(REPRO_PYTHON)
-    repro_add_preloaded_test(${name} ${preload} REPRO_MODE=${mode} ${REPRO_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${ARGN})
+    repro_add_preloaded_test(${name} ${preload} REPRO_MODE=${mode} ${REPRO_PYTHON}
+                             ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${ARGN})
   else()
     add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "Skipped: REPRO_PYTHON is not set")
   endif()
@@ -45,7 +46,8 @@ endforeach()
 
 add_library(repro_cublas_on_cpu MODULE cpu_lane.cpp)
 target_link_libraries(repro_cublas_on_cpu PRIVATE repro_cublas_calls repro_dropin repro ${CMAKE_DL_LIBS})
-target_link_options(repro_cublas_on_cpu PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/dropin/cublas/exports.map)
+target_link_options(repro_cublas_on_cpu PRIVATE
+                    LINKER:--version-script=${PROJECT_SOURCE_DIR}/src/dropin/cublas/exports.map)
 add_library(fake_cublas MODULE fake_cublas.cpp)
 target_include_directories(fake_cublas SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 

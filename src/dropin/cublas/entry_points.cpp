@@ -4,7 +4,7 @@
 #include "src/dropin/cublas/calls.hpp"
 #include "src/dropin/routine.hpp"
 
-// NOLINTBEGIN(readability-identifier-naming,readability-inconsistent-declaration-parameter-name,bugprone-macro-parentheses,bugprone-multi-level-implicit-pointer-conversion)
+// NOLINTBEGIN(readability-*-name*,readability-identifier-naming,bugprone-macro-*,bugprone-multi-level-*)
 namespace repro::dropin::cublas {
 namespace {
 
@@ -215,4 +215,4 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
 }
 
 }  // namespace repro::dropin::cublas
-// NOLINTEND(readability-identifier-naming,readability-inconsistent-declaration-parameter-name,bugprone-macro-parentheses,bugprone-multi-level-implicit-pointer-conversion)
+// NOLINTEND(readability-*-name*,readability-identifier-naming,bugprone-macro-*,bugprone-multi-level-*)

@@ -106,7 +106,8 @@ cublasStatus_t lt_matmul(cublasLtMatmulDesc_t description, const void* alpha, co
   const auto op_a = attribute<cublasOperation_t>(description, CUBLASLT_MATMUL_DESC_TRANSA);
   const auto op_b = attribute<cublasOperation_t>(description, CUBLASLT_MATMUL_DESC_TRANSB);
   if (!is_known(op_a) || !is_known(op_b)) return CUBLAS_STATUS_INVALID_VALUE;
-  const auto compute = attribute<cublasComputeType_t>(description, CUBLASLT_MATMUL_DESC_COMPUTE_TYPE);
+  const auto compute = static_cast<cublasComputeType_t>(
+      attribute<std::int32_t>(description, CUBLASLT_MATMUL_DESC_COMPUTE_TYPE));
   Product product{
       .a = batch_of(a, op_a),
       .b = batch_of(b, op_b),
