@@ -45,7 +45,7 @@ install_cuda() {
 # What the Python package's tests and linters need. uv installs torch several times faster than pip does.
 install_python() {
   install_packages python3-venv python3-dev ca-certificates
-  [[ -x build/python/bin/uv ]] || { python3 -m venv build/python && build/python/bin/pip install --quiet uv; }
+  [[ -x build/python/bin/uv ]] || { python3 -m venv build/python && build/python/bin/pip install --quiet --upgrade pip uv; }
   build/python/bin/uv pip install --quiet --python build/python --requirement tests/python/requirements.txt
 }
 

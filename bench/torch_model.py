@@ -43,24 +43,34 @@ RATIOS = {
 }
 
 
+def forward(model: Any, tokens: torch.Tensor, context: int = 0, **options: Any) -> Step:
+    # transformers cannot make its mask for eager attention inside a graph.
+    shape = (len(tokens), 1, tokens.shape[1], context + tokens.shape[1])
+    lowest = torch.full(shape, torch.finfo(model.dtype).min, dtype=model.dtype, device=model.device)
+    masks = {"eager": lowest.triu(context + 1), SDPA: None}
+    return lambda: model(
+        tokens, attention_mask=masks[model.config._attn_implementation], logits_to_keep=1, **options
+    )
+
+
 def decode(model: Any, batch: int, context: int) -> Step:
     tokens = torch.randint(model.config.vocab_size, (batch, context + 1), device=model.device)
     cache: Any = DynamicCache(config=model.config)
     cached = {"cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values": cache}
     model(tokens[:, :-1], logits_to_keep=1, **cached)
-    filled, last = [(layer.keys, layer.values) for layer in cache.layers], tokens[:, -1:].clone()
+    filled = [(layer.keys, layer.values) for layer in cache.layers]
+    next_token = forward(model, tokens[:, -1:].clone(), context, **cached)
 
     def step() -> object:
         for layer, (keys, values) in zip(cache.layers, filled, strict=True):
             layer.keys, layer.values = keys, values
-        return model(last, **cached)
+        return next_token()
 
     return step
 
 
 def prefill(model: Any, length: int) -> Step:
-    tokens = torch.randint(model.config.vocab_size, (1, length), device=model.device)
-    return lambda: model(tokens, logits_to_keep=1)
+    return forward(model, torch.randint(model.config.vocab_size, (1, length), device=model.device))
 
 
 @contextlib.contextmanager
