@@ -79,7 +79,9 @@ add_subdirectory(ranks)
 add_test(NAME Package.InstallsAndIsFound
          COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DSOURCE=${PROJECT_SOURCE_DIR}
                  -DGENERATOR=${CMAKE_GENERATOR} -DCOMPILER=${CMAKE_CXX_COMPILER} "-DFLAGS=${CMAKE_CXX_FLAGS}"
-                 -DCUDA_ROOT=${CUDAToolkit_BIN_DIR}/.. -P ${CMAKE_CURRENT_SOURCE_DIR}/package/check_install.cmake)
+                 -DCUDA_ROOT=${CUDAToolkit_BIN_DIR}/.. -DHAS_MPI=$<TARGET_EXISTS:repro::mpi>
+                 -DHAS_NCCL=$<TARGET_EXISTS:repro::nccl> -P ${CMAKE_CURRENT_SOURCE_DIR}/package/check_install.cmake)
+set_tests_properties(Package.InstallsAndIsFound PROPERTIES ENVIRONMENT "${REPRO_MPI_ENVIRONMENT}")
 add_test(NAME Package.LinksFromC
          COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DSOURCE=${PROJECT_SOURCE_DIR}
                  -DLIBDIR=${CMAKE_INSTALL_LIBDIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/package/check_c.cmake)

@@ -3,7 +3,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(example LANGUAGES CXX)
 
-find_package(repro 0.1 REQUIRED COMPONENTS testing reference)
+find_package(repro 0.1 REQUIRED COMPONENTS testing reference OPTIONAL_COMPONENTS mpi)
 find_package(GTest REQUIRED)
 enable_testing()
 
@@ -29,3 +29,9 @@ repro_add_test(model_ignores_batch diff alone batched --slice 0)
 # It gives the bits that were committed, by `repro-check record`.
 repro_add_test(model_is_unchanged verify ${CMAKE_CURRENT_SOURCE_DIR}/manifest.json batched)
 set_tests_properties(model_ignores_batch model_is_unchanged PROPERTIES FIXTURES_REQUIRED dumps)
+
+if(repro_mpi_FOUND)
+  add_executable(tensor_parallel tensor_parallel.cpp)
+  target_link_libraries(tensor_parallel PRIVATE repro::mpi)
+  add_test(NAME tensor_parallel COMMAND ${MPIEXEC_EXECUTABLE} -n 2 $<TARGET_FILE:tensor_parallel>)
+endif()

@@ -25,5 +25,6 @@ set(environment OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_M
                 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe OMPI_MCA_hwloc_base_binding_policy=none
                 OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_osc=sm
                 OMPI_MCA_oob_tcp_if_include=lo)
+set(REPRO_MPI_ENVIRONMENT ${environment} PARENT_SCOPE)
 repro_add_rank_tests(mpi "1;2;3;4;8" ${MPIEXEC_EXECUTABLE} -n RANKS $<TARGET_FILE:repro-mpi-tests>)
 repro_add_rank_tests(nccl "2;4" repro-nccl-tests RANKS)
