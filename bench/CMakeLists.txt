@@ -27,7 +27,7 @@ endif()
 target_sources(repro_workloads PRIVATE contest.cpp cublas_peers.cpp gpu_timing.cpp workload.cpp)
 target_sources(repro-bench PRIVATE gpu_bench.cpp gpu_experts_bench.cpp gpu_reduce_bench.cpp reduce_peers.cpp cub_peer.cu
                                    power/gpu_loop.cpp power/gpu_rig.cpp power/yardsticks.cu)
-target_sources(repro-bench PRIVATE gpu_ranks_bench.cpp)
+target_sources(repro-bench PRIVATE copy_peer.cpp gpu_ranks_bench.cpp)
 set_target_properties(repro-bench PROPERTIES CUDA_ARCHITECTURES 90 LINKER_LANGUAGE CXX)
 if(REPRO_GPUS MATCHES "(^|;)8")
   set_property(TARGET repro-bench APPEND PROPERTY CUDA_ARCHITECTURES 80-real)

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "bench/copy_peer.hpp"
 #include "bench/fill.hpp"
 #include "bench/gpu_bench.hpp"
 #include "bench/gpu_timing.hpp"

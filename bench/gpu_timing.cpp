@@ -37,21 +37,4 @@ std::vector<double> median_microseconds(const std::vector<support::Graph>& graph
   return medians;
 }
 
-std::vector<Timing> time_beside_copy(const std::function<void()>& ours, const support::Buffer& memory,
-                                     cudaStream_t stream) {
-  constexpr int kCalls = 8;
-  const std::size_t half = memory.size() / 2;
-  const auto copy = [&] {
-    check_cuda(cudaMemcpyAsync(memory.data() + half, memory.data(), half, cudaMemcpyDeviceToDevice, stream));
-  };
-  std::vector<support::Graph> graphs;
-  for (const auto& work : std::initializer_list<std::function<void()>>{ours, copy}) {
-    graphs.push_back(support::capture(stream, [&] {
-      for (int call = 0; call < kCalls; ++call) work();
-    }));
-  }
-  const std::vector<double> times = median_microseconds(graphs, stream, 9);
-  return {{"repro", times[0] / kCalls}, {"a copy", times[1] / kCalls}};
-}
-
 }  // namespace repro::bench

@@ -2,8 +2,6 @@
 
 #include <vector>
 
-#include "bench/report.hpp"
-#include "src/support/buffer.hpp"
 #include "src/support/cuda_handles.hpp"
 
 namespace repro::bench {
@@ -16,9 +14,5 @@ support::Stream first_stream();
 // host's time.
 std::vector<double> median_microseconds(const std::vector<support::Graph>& graphs, cudaStream_t stream,
                                         int replays);
-
-// Ours, and a copy that moves as many bytes as `memory` has. It copies one half of that to the other.
-std::vector<Timing> time_beside_copy(const std::function<void()>& ours, const support::Buffer& memory,
-                                     cudaStream_t stream);
 
 }  // namespace repro::bench

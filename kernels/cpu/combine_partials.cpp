@@ -83,11 +83,13 @@ class Segment {
   // are not finite, and those sums are done again in integers.
   void add_exactly() const {
     constexpr bool kTwoWords = sizeof(Real) == 8;
-    std::array<double, kLength> head{};
-    std::array<double, kLength> tail{};
+    std::array<double, kLength> head;
+    std::array<double, kTwoWords ? kLength : 0> tail{};
     std::array<double, kLength> lost{};
     Values values;
-    for (int partial = 0; partial < problem_.partials.count; ++partial) {
+    add_pair(0, 1, values.data());
+    std::copy_n(values.begin(), count_, head.begin());
+    for (int partial = 1; partial < problem_.partials.count; ++partial) {
       add_pair(partial, partial + 1, values.data());
       for (int i = 0; i < count_; ++i) {
         arith::SumAndError step = arith::two_sum(head[i], values[i]);
@@ -99,7 +101,7 @@ class Segment {
         lost[i] += std::fabs(step.error);
       }
     }
-    for (int i = 0; i < count_; ++i) values[i] = static_cast<Real>(head[i] + tail[i]);
+    for (int i = 0; i < count_; ++i) values[i] = static_cast<Real>(kTwoWords ? head[i] + tail[i] : head[i]);
 
     // c may be a partial, so nothing is stored until all are read.
     const DType output = problem_.product.out.c.dtype;

@@ -64,7 +64,8 @@ class MpiTransport final : public core::Transport {
     check_mpi(MPI_Comm_size(comm_.handle, &ranks), "MPI_Comm_size");
     for (std::vector<int>* list : {&counts_, &offsets_, &inbox_counts_, &inbox_offsets_}) list->resize(ranks);
     default_buffer_bytes = 16 << 20;
-    best_message_bytes = 256 << 10;
+    // A piece is then added, and passed on, while it is in the cache.
+    best_message_bytes = (ranks <= 4 ? 128 : 64) << 10;
   }
 
   std::byte* allocate_buffer(std::size_t bytes) override {

@@ -4,6 +4,7 @@
 
 #include <nccl.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -162,6 +163,7 @@ int main(int count, char** arguments) {
     running.push_back(fork());
     if (running.back() < 0) running.pop_back();
     if (running.empty() || running.back() != 0) continue;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
     GTEST_FLAG_SET(brief, rank != 0);
     ::testing::InitGoogleTest(&count, arguments);
     return run_rank(rank, ranks);

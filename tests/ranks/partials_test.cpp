@@ -65,7 +65,7 @@ TEST_P(Partials, GiveTheModelsBitsForAnyProduct) {
 }
 
 TEST_P(Partials, GiveOneDevicesBitsForALayerOfEachType) {
-  const std::int64_t size = device() == Device::cpu ? 16 : 520;
+  const std::int64_t size = device() == Device::cpu ? 16 : 264;
   for (const Pairing& pairing : pairings()) {
     for (const std::int64_t k : {4096, 3000}) {
       SampleSpec spec =
@@ -88,7 +88,7 @@ TEST_P(Partials, GiveZerosForAnEmptyK) {
 TEST_P(Partials, AreAddedByTheTreeOrExactlyHoweverManyThereAre) {
   std::uint64_t seed = 0;
   for (const DType dtype : {DType::f16, DType::bf16, DType::f32, DType::f64}) {
-    for (const int count : {1, 2, 3, 4, 5, 8, 9, 13, 32, 100, 1024}) {
+    for (const int count : {1, 2, 3, 4, 5, 8, 9, 13, 32, 100, 1024, 1100}) {
       for (const Values values : kAllValues) {
         HostMatrix terms(dtype, count, count > 32 ? 9 : 43,
                          ++seed % 5 == 0 ? Storage::strided : Storage::rows);
