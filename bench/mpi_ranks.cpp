@@ -32,8 +32,8 @@ void compare_all_reduce(Communicator& ranks, Mode mode, int size, const char* si
     MPI_Allreduce(MPI_IN_PLACE, each.data(), rounds, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
   }
   if (ranks.rank() != 0) return;
-  std::printf("%s, %s of f32, %d ranks\t%d\t%.3f\t%.3f\n", name(mode).data(), size_name, ranks.ranks(), size,
-              median(times[0]), median(times[1]));
+  std::printf("%s, %s of f32, %d ranks\t%d\t%.3f\t%.3f\n", std::string(name(mode)).c_str(), size_name,
+              ranks.ranks(), size, median(times[0]), median(times[1]));
 }
 
 }  // namespace

@@ -21,9 +21,9 @@ struct Record {
 };
 static_assert(sizeof(Record) == kRecordBytes);
 
-Record record_of(std::string_view text, Status failure = {}) {
+Record record_of(std::string_view text, std::uint64_t failure = 0) {
   // FNV-1a, since std::hash may differ between the ranks' builds.
-  Record record{0xCBF29CE484222325, static_cast<std::uint64_t>(failure)};
+  Record record{0xCBF29CE484222325, failure};
   for (const unsigned char byte : text) record.hash = (record.hash ^ byte) * 0x100000001B3;
   text.copy(record.start.data(), record.start.size());
   return record;
@@ -37,7 +37,7 @@ void agree(Transport& transport, const char* operation, const std::function<std:
   try {
     records[transport.rank] = record_of(prepare());
   } catch (const Error& error) {
-    records[transport.rank] = record_of(error.what(), error.status());
+    records[transport.rank] = record_of(error.what(), static_cast<std::uint64_t>(error.status()));
     own_failure = std::current_exception();
   }
   transport.gather_records(std::as_writable_bytes(std::span(records)));

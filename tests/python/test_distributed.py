@@ -125,6 +125,16 @@ def check_a_row_parallel_layer(rank, ranks, device):
     assert_same_bits(result, expected)
 
 
+def check_a_compiled_caller(rank, ranks, device):
+    def doubled_sum(x):
+        doubled = 2 * x
+        distributed.all_reduce(doubled)
+        return doubled + 1
+
+    if ranks == 2:
+        assert torch.compile(doubled_sum, backend="eager")(torch.ones(3, device=device)).tolist() == [5] * 3
+
+
 def check_the_example(rank, ranks, device):
     if ranks in (2, 4):
         example = runpy.run_path(Path(__file__).parents[2] / "docs/example/row_parallel.py")
@@ -215,6 +225,14 @@ def run_rank(rank, ranks, device, store):
             check(rank, ranks, device)
 
 
+@pytest.fixture(scope="module")
+def warmed_up():
+    """The first use of routing takes a while, so it comes before the forks."""
+    repro.torch.enable()
+    repro.torch.disable()
+
+
+@pytest.mark.usefixtures("warmed_up")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize(
     ("device", "ranks"),

@@ -151,6 +151,12 @@ TEST(Mpi, TheCFunctionsDoTheSame) {
   EXPECT_EQ(repro_communicator_gemm(over, &args, 8 * ranks), ranks == 3 ? REPRO_INVALID_ARGUMENT : REPRO_OK);
   EXPECT_EQ(product, ranks == 3 ? 0 : 8 * total * total * total);
 
+  const repro_shard alone{8, 0, 1};
+  std::uint64_t scratch_bytes = 1;
+  EXPECT_EQ(repro_gemm_partial_scratch_size(context, &args, &alone, &scratch_bytes, nullptr),
+            ranks == 3 ? REPRO_INVALID_ARGUMENT : REPRO_OK);
+  EXPECT_EQ(scratch_bytes, ranks == 3 ? 1 : 0);
+
   repro_vector slice{};
   EXPECT_EQ(repro_communicator_reduce_scatter(over, &x, REPRO_ORDERED, &slice), REPRO_OK);
   EXPECT_EQ(*static_cast<const float*>(slice.data), total * total);

@@ -102,7 +102,7 @@ TEST(Nccl, ARankThatLeavesIsAnErrorOnTheOthers) {
   ncclCommAbort(doomed);
 }
 
-int run_rank(int rank, int ranks) {
+int run_rank(int rank, int ranks) try {
   if (!support::has_gpu()) {
     if (rank == 0) std::puts("skipped: no GPU");
     return kSkipped;
@@ -131,6 +131,9 @@ int run_rank(int rank, int ranks) {
   world::communicator().check_agreement("all are done");
   ncclCommAbort(comm);
   return status;
+} catch (const std::exception& error) {
+  std::puts(error.what());
+  return 1;
 }
 
 }  // namespace

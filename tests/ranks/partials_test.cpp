@@ -80,6 +80,34 @@ TEST_P(Partials, GiveOneDevicesBitsForALayerOfEachType) {
   }
 }
 
+TEST_P(Partials, NeedOnlyTheScratchThatTheQueryNames) {
+  // Such an operand is packed on a GPU.
+  const Sample sample({.m = 40,
+                       .n = 64,
+                       .k = 1000,
+                       .input = DType::i8,
+                       .output = DType::i32,
+                       .split_k = 2,
+                       .a = Storage::columns});
+  const PlacedSample whole(sample, device());
+  const Share share(whole, 1, 2);
+  const ScratchSize size =
+      gemm_partial_scratch_size(context(), share.a, share.b, whole.c(), share.shard, share.options);
+  EXPECT_EQ(size.minimum_bytes > 0, device() == Device::cuda);
+  if (device() == Device::cpu) return;
+  const Buffer scratch(device(), size.minimum_bytes);
+  const auto within = [&](std::size_t bytes) {
+    const Context small = Context::cuda(nullptr, {.scratch = Scratch{scratch.data(), bytes}});
+    gemm_partial(small, share.a, share.b, whole.c(), share.shard, share.options);
+    return whole.read_c();
+  };
+  EXPECT_THAT([&] { within(size.minimum_bytes - 1); },
+              fails_with(Status::scratch_too_small, "bytes of scratch"));
+  const HostMatrix result = within(size.minimum_bytes);
+  gemm(context(), share.a, share.b, whole.c());
+  EXPECT_TRUE(same_bits(result, whole.read_c()));
+}
+
 TEST_P(Partials, GiveZerosForAnEmptyK) {
   const Sample sample({.m = 3, .n = 8, .k = 0, .split_k = 4, .alpha = -1, .bias = DType::f32});
   EXPECT_TRUE(same_bits(on_ranks(sample, 4), model_result(sample, arithmetic())));

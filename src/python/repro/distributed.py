@@ -9,7 +9,7 @@ import contextlib
 import ctypes
 import struct
 from collections.abc import Callable, Iterator
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar, cast
 
 import torch
 import torch.distributed as dist
@@ -34,6 +34,7 @@ __all__ = [
 _Mode = Literal["ordered", "exact"]
 _Arithmetic = Literal["hopper", "ampere", "ieee"] | None
 _Group = dist.ProcessGroup | None
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 _PIECE_BYTES = 32 << 20  # bounds the temporary tensors
 _SLICE_UNIT = 8  # elements, so that slices keep 16-byte alignment
@@ -45,12 +46,17 @@ _COMBINE = struct.Struct("Q 6q 2q8x 6q 2d q")
 _all_gather = getattr(dist, "all_gather_single", dist.all_gather_into_tensor)
 
 
+def _eager(function: _Function) -> _Function:
+    """Dynamo cannot follow the C calls."""
+    return cast(_Function, torch.compiler.disable(function))
+
+
 def check_agreement(text: str, group: _Group = None) -> None:
     """Raises `repro.Error` on every rank unless all of them pass the same text."""
     _begin("check_agreement", lambda: text, group, check=True)
 
 
-@torch.compiler.disable
+@_eager
 def all_reduce(tensor: Tensor, mode: _Mode = "ordered", group: _Group = None, *, check: bool = False) -> None:
     """Replaces each element by its sum over the ranks.
 
@@ -71,7 +77,7 @@ def all_reduce(tensor: Tensor, mode: _Mode = "ordered", group: _Group = None, *,
         tensor.detach().copy_(dense)
 
 
-@torch.compiler.disable
+@_eager
 def reduce_scatter(
     tensor: Tensor, mode: _Mode = "ordered", group: _Group = None, *, check: bool = False
 ) -> Tensor:
@@ -104,13 +110,13 @@ def reduce_scatter(
     return own
 
 
-@torch.compiler.disable
+@_eager
 def sum(tensor: Tensor, group: _Group = None, *, dtype: torch.dtype | None = None) -> Tensor:
     """The exact sum of all the ranks' elements, rounded once. It is always checked, and waits for the GPU."""
     return _exact_total("sum", (tensor,), dtype or tensor.dtype, group)
 
 
-@torch.compiler.disable
+@_eager
 def dot(x: Tensor, y: Tensor, group: _Group = None, *, dtype: torch.dtype | None = None) -> Tensor:
     """As `sum`, of the products of x's and y's elements."""
     return _exact_total("dot", (x, y), dtype or x.dtype, group)
@@ -125,7 +131,7 @@ def k_range(k: int, dtype: torch.dtype, split_k: int, group: _Group = None) -> s
     return slice(begin.value, end.value)
 
 
-@torch.compiler.disable
+@_eager
 def row_parallel_linear(
     x: Tensor,
     weight: Tensor,
@@ -188,7 +194,7 @@ class RowParallelLinear(torch.nn.Module):
         self.bias = whole.bias
 
     def forward(self, x: Tensor) -> Tensor:
-        result: Tensor = row_parallel_linear(
+        return row_parallel_linear(
             x,
             self.weight,
             self.bias,
@@ -197,7 +203,6 @@ class RowParallelLinear(torch.nn.Module):
             arithmetic=self.arithmetic,
             group=self.group,
         )
-        return result
 
 
 class _RowParallel(torch.autograd.Function):
