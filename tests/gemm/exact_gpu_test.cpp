@@ -2,6 +2,8 @@
 #include <cstring>
 
 #include "bench/recomputed.hpp"
+#include "kernels/arith/moduli.hpp"
+#include "kernels/cuda/launch.hpp"
 #include "reference/exact_mpfr.hpp"
 #include "src/support/cuda_handles.hpp"
 #include "tests/support/exact_gemm_testing.hpp"
@@ -72,6 +74,59 @@ TEST_F(ExactGemmOnGpu, EachWayDecidesWhatItShould) {
     EXPECT_LT(recomputed(sample, {{Kind::rows}}), kOutputs / 200) << "two words decide too little";
     sample.a.fill(NAN);
     EXPECT_EQ(recomputed(sample, {{Kind::rows}}), kOutputs) << "only integers decide a NaN";
+  }
+}
+
+// Only other generations take the portable kernel for residues, and each tile stores them in its own way.
+TEST_F(ExactGemmOnGpu, EveryPlanStoresEachSumsResidue) {
+  constexpr int kRows = 150;
+  constexpr int kCols = 272;
+  constexpr int kProducts = 4;
+  const Sample sample({.m = kRows,
+                       .n = kCols,
+                       .k = 384,
+                       .input = DType::i8,
+                       .output = DType::i32,
+                       .values = Values::full_precision,
+                       .form = Form::strided,
+                       .products = kProducts});
+  const HostMatrix sums = cpu_result(sample, arithmetic());
+  std::vector<std::byte> expected;
+  for (int line = 0; line < kProducts * kRows; ++line) {
+    const int modulus = arith::kModuli.at(3 + line / kRows / 2);
+    for (int col = 0; col < kCols; ++col) {
+      const int remainder = static_cast<std::int32_t>(sums.bits(line, col)) % modulus;
+      expected.push_back(static_cast<std::byte>((remainder + modulus) % modulus));
+    }
+  }
+  const PlacedSample placed(sample, Device::cuda);
+  Buffer residues(Device::cuda, expected.size());
+  GemmProblem problem =
+      core::GemmCall({placed.a_batch(), placed.b_batch(), placed.c_batch()}, {}, arithmetic()).problem();
+  problem.out.c = {residues.data(), DType::i8, kCols, 1};
+  problem.out.batch.stride_bytes = std::int64_t{kRows} * kCols;
+  problem.moduli = {3, 2};
+  const core::Gpu& gpu = *core::Backend::of(context()).gpu();
+  for (const cuda::Kernel kernel : {cuda::Kernel::wgmma, cuda::Kernel::portable}) {
+    if (kernel == cuda::Kernel::wgmma && !gpu.has_wgmma()) continue;
+    int plans = 0;
+    core::for_each_candidate(core::shape_of(problem), gpu, kernel, [&](const cuda::GemmPlan& plan) {
+      std::vector<std::byte> stored(expected.size(), std::byte{0xFF});
+      residues.write(stored);
+      support::check_cuda(cuda::launch_gemm(problem, plan, nullptr, {}));
+      residues.read(stored);
+      EXPECT_TRUE(stored == expected) << core::describe(plan);
+      ++plans;
+    });
+    EXPECT_GT(plans, 1);
+  }
+}
+
+TEST_F(ExactGemmOnGpu, SmallSampleAgreesInEachWay) {
+  for (const DType type : {DType::bf16, DType::f32, DType::f64}) {
+    const Sample sample(exact_spec(
+        {type, type}, type, {.m = 45, .n = type == DType::f32 ? 70 : 9, .k = 300, .values = Values::spread}));
+    expect_bits(sample, cpu_result(sample, arithmetic()));
   }
 }
 
