@@ -6,6 +6,7 @@
 #include <random>
 
 #include "bench/fill.hpp"
+#include "kernels/arith/scale_factors.hpp"
 #include "kernels/arith/split_tree.hpp"
 
 namespace repro::bench {
@@ -54,7 +55,7 @@ void ScaleFactors::add_to(Call& call) const {
 double ScaleFactors::of_term(std::int64_t rows, std::int64_t row, std::int64_t col, std::int64_t k) const {
   const auto factor = [&](Scaling kind, std::int64_t lines, std::int64_t line) -> double {
     const ConstMatrixView view = scale_of(kind, lines).factors;
-    const std::int64_t down = view.rows == 1 ? 0 : kind == Scaling::block_128x128 ? line / 128 : line;
+    const std::int64_t down = view.rows == 1 ? 0 : line >> arith::factor_line_shift(kind);
     const std::int64_t across = view.cols == 1 ? 0 : k / arith::kPartDepth;
     return kFactors.at((down * view.row_stride + across * view.col_stride) % kFactors.size());
   };

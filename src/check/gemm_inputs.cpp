@@ -7,6 +7,7 @@
 #include <cstring>
 #include <stdexcept>
 
+#include "kernels/arith/scale_factors.hpp"
 #include "src/check/scale_shapes.hpp"
 #include "src/dumps/safetensors_format.hpp"
 #include "src/support/scaling_names.hpp"
@@ -88,9 +89,7 @@ LoadedScale::LoadedScale(const dumps::NamedTensors& file, support::Device device
 
 std::optional<Scale> LoadedScale::for_first_lines(std::int64_t lines) const {
   std::optional<Scale> scale = scale_;
-  if (scale && scale->kind != Scaling::tensor) {
-    scale->factors.rows = scale->kind == Scaling::block_128x128 ? (lines + 127) / 128 : lines;
-  }
+  if (scale) scale->factors.rows = arith::factor_rows(scale->kind, lines);
   return scale;
 }
 

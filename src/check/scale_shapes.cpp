@@ -1,13 +1,13 @@
 #include "src/check/scale_shapes.hpp"
 
-#include "kernels/arith/split_tree.hpp"
+#include "kernels/arith/scale_factors.hpp"
 
 namespace repro::check {
 
 std::vector<ScaleShape> scale_shapes(const std::vector<std::int64_t>& operand) {
   const std::int64_t lines = operand[operand.size() - 2];
-  const auto blocks = arith::ceil_div<std::int64_t>(lines, arith::kPartDepth);
-  const auto parts = arith::ceil_div<std::int64_t>(operand.back(), arith::kPartDepth);
+  const std::int64_t blocks = arith::factor_rows(Scaling::block_128x128, lines);
+  const std::int64_t parts = arith::factor_cols(Scaling::block_128x128, operand.back());
   const std::vector<ScaleShape> shared{{{}, Scaling::tensor, 1, 1, false},
                                        {{1}, Scaling::tensor, 1, 1, false},
                                        {{1, 1}, Scaling::tensor, 1, 1, false},

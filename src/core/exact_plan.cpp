@@ -5,13 +5,14 @@
 
 #include "kernels/arith/residues.hpp"
 #include "kernels/cuda/exact_tiles.hpp"
+#include "src/core/gemm_types.hpp"
 #include "src/core/plan.hpp"
 
 namespace repro::core {
 namespace {
 
 // The most residues' products that an i32 can sum, in whole slabs.
-constexpr std::int64_t kMaxChunkDepth = (1 << 17) - 128;
+constexpr std::int64_t kMaxChunkDepth = kMaxIntegerDepth / 128 * 128;
 
 using Kind = ExactWay::Kind;
 

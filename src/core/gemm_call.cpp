@@ -4,16 +4,13 @@
 #include <climits>
 #include <vector>
 
+#include "kernels/arith/scale_factors.hpp"
 #include "src/core/gemm_types.hpp"
 
 namespace repro::core {
 namespace {
 
 constexpr ViewChecks kGemmChecks = GemmCall::kChecks;
-
-// An i8 product is at most 2^14 in magnitude, so this many fit in an i32.
-constexpr std::int64_t kMaxIntegerDepth = (1 << 17) - 1;
-static_assert(kMaxIntegerDepth * 128 * 128 <= INT32_MAX);
 
 void check_integer_depth(std::int64_t k) {
   if (k <= kMaxIntegerDepth) return;
@@ -185,11 +182,9 @@ Scales GemmCall::take_scales(Input input, const char* name, const Scale& scale,
                              const ConstMatrixBatch& rows_by_k) {
   const ConstMatrixView& factors = scale.factors;
   const bool by_blocks = scale.kind > Scaling::row;
-  const int row_shift = scale.kind == Scaling::block_128x128 ? 7 : 0;
-  const std::int64_t rows =
-      scale.kind == Scaling::tensor ? 1 : arith::ceil_div(rows_by_k.first.rows, std::int64_t{1} << row_shift);
-  const std::int64_t parts =
-      by_blocks ? arith::ceil_div<std::int64_t>(rows_by_k.first.cols, arith::kPartDepth) : 1;
+  const int row_shift = arith::factor_line_shift(scale.kind);
+  const std::int64_t rows = arith::factor_rows(scale.kind, rows_by_k.first.rows);
+  const std::int64_t parts = arith::factor_cols(scale.kind, rows_by_k.first.cols);
   if (factors.rows != rows || factors.cols != parts) {
     kChecks.refuse(name, " is ", factors.rows, "x", factors.cols, ", but for ", rows_by_k.first.rows,
                    " lines of K = ", rows_by_k.first.cols, " its kind needs ", rows, "x", parts);

@@ -8,6 +8,10 @@
 
 namespace repro::core {
 
+// An i8 product is at most 2^14 in magnitude, so this many fit in an i32.
+inline constexpr std::int64_t kMaxIntegerDepth = (1 << 17) - 1;
+static_assert(kMaxIntegerDepth * 128 * 128 <= INT32_MAX);
+
 // `tensor_cores` is the device's own arithmetic.
 Arithmetic default_arithmetic(DType a, DType b, Arithmetic tensor_cores);
 

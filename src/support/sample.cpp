@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 
+#include "kernels/arith/scale_factors.hpp"
+#include "repro/error.hpp"
 #include "src/support/scaling_names.hpp"
 
 namespace repro::support {
@@ -35,12 +37,8 @@ Stack stack_of(const SampleSpec& spec, Role role) {
 HostMatrix factors_of(const SampleSpec& spec, Role role) {
   const std::optional<Scaling> kind = role == kOfA ? spec.scale_a : spec.scale_b;
   if (!kind) return {DType::f32, 0, 0, spec.scales};
-  const auto blocks = [](std::int64_t count) { return (count + 127) / 128; };
-  const std::int64_t lines = role == kOfA ? spec.m : spec.n;
-  const std::int64_t rows = kind == Scaling::tensor          ? 1
-                            : kind == Scaling::block_128x128 ? blocks(lines)
-                                                             : lines;
-  HostMatrix factors(DType::f32, rows, kind > Scaling::row ? blocks(spec.k) : 1, spec.scales, 0,
+  HostMatrix factors(DType::f32, arith::factor_rows(*kind, role == kOfA ? spec.m : spec.n),
+                     arith::factor_cols(*kind, spec.k), spec.scales, 0,
                      {spec.per_product ? stack_of(spec, role).count : 1});
   factors.fill(spec.scale_values, ~(2 * spec.seed + role));
   return factors;
@@ -79,9 +77,13 @@ SampleSpec pinned(SampleSpec spec, Arithmetic tensor_cores) {
 }
 
 bool offers(const Context& context, const SampleSpec& spec) {
-  const std::string device = context.description();
-  return !spec.is_fp8() || spec.mode == Mode::exact || device.starts_with("CPU (") ||
-         device.find("(sm_90,") != std::string::npos;
+  const auto one = [](DType dtype) { return MatrixView{nullptr, dtype, 1, 1, 1, 1}; };
+  try {
+    gemm_scratch_size(context, one(spec.input), one(spec.b_type()), one(spec.output), {.mode = spec.mode});
+  } catch (const Error& error) {
+    return error.status() != Status::unsupported;
+  }
+  return true;
 }
 
 std::string describe(const SampleSpec& spec) {
