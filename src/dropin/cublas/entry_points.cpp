@@ -32,27 +32,22 @@ using Stride = long long;
 }  // namespace
 
 // `call` is ours, and the rest are the arguments for the real library.
-#define REPRO_BODY(symbol, call, ...) \
-  static Routine routine(#symbol);    \
+#define REPRO_BODY(symbol, call, ...)                                                   \
+  static_assert(std::is_same_v<decltype(symbol(handle, __VA_ARGS__)), cublasStatus_t>); \
+  static Routine routine(#symbol);                                                      \
   return serve(routine, [&] { return call; }, handle, __VA_ARGS__);
 
+// How every gemm starts.
+#define REPRO_FIRST ta, tb, m, n, k, alpha
+
 // In these, I is the integer type, and `type` is T's cudaDataType.
-#define REPRO_GEMM(symbol, I, T, type)                                                                  \
-  cublasStatus_t symbol(cublasHandle_t handle, Op ta, Op tb, I m, I n, I k, const T* alpha, const T* a, \
-                        I lda, const T* b, I ldb, const T* beta, T* c, I ldc) {                         \
-    REPRO_BODY(symbol,                                                                                  \
-               gemm(handle, {ta,                                                                        \
-                             tb,                                                                        \
-                             m,                                                                         \
-                             n,                                                                         \
-                             k,                                                                         \
-                             alpha,                                                                     \
-                             beta,                                                                      \
-                             {a, type, lda},                                                            \
-                             {b, type, ldb},                                                            \
-                             {c, type, ldc},                                                            \
-                             compute_for(type)}),                                                       \
-               ta, tb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc)                                    \
+#define REPRO_GEMM(symbol, I, T, type)                                                                       \
+  cublasStatus_t symbol(cublasHandle_t handle, Op ta, Op tb, I m, I n, I k, const T* alpha, const T* a,      \
+                        I lda, const T* b, I ldb, const T* beta, T* c, I ldc) {                              \
+    REPRO_BODY(symbol,                                                                                       \
+               gemm(handle,                                                                                  \
+                    {REPRO_FIRST, beta, {a, type, lda}, {b, type, ldb}, {c, type, ldc}, compute_for(type)}), \
+               REPRO_FIRST, a, lda, b, ldb, beta, c, ldc)                                                    \
   }
 
 #define REPRO_GEMM_STRIDED(symbol, I, T, type)                                                          \
@@ -60,19 +55,14 @@ using Stride = long long;
                         I lda, Stride sa, const T* b, I ldb, Stride sb, const T* beta, T* c, I ldc,     \
                         Stride sc, I count) {                                                           \
     REPRO_BODY(symbol,                                                                                  \
-               gemm(handle, {ta,                                                                        \
-                             tb,                                                                        \
-                             m,                                                                         \
-                             n,                                                                         \
-                             k,                                                                         \
-                             alpha,                                                                     \
+               gemm(handle, {REPRO_FIRST,                                                               \
                              beta,                                                                      \
                              {a, type, lda, sa},                                                        \
                              {b, type, ldb, sb},                                                        \
                              {c, type, ldc, sc},                                                        \
                              compute_for(type),                                                         \
                              count}),                                                                   \
-               ta, tb, m, n, k, alpha, a, lda, sa, b, ldb, sb, beta, c, ldc, sc, count)                 \
+               REPRO_FIRST, a, lda, sa, b, ldb, sb, beta, c, ldc, sc, count)                            \
   }
 
 #define REPRO_GEMM_BATCHED(symbol, I, T, type)                                                             \
@@ -80,12 +70,7 @@ using Stride = long long;
                         const T* const a[], I lda, const T* const b[], I ldb, const T* beta, T* const c[], \
                         I ldc, I count) {                                                                  \
     REPRO_BODY(symbol,                                                                                     \
-               gemm(handle, {ta,                                                                           \
-                             tb,                                                                           \
-                             m,                                                                            \
-                             n,                                                                            \
-                             k,                                                                            \
-                             alpha,                                                                        \
+               gemm(handle, {REPRO_FIRST,                                                                  \
                              beta,                                                                         \
                              {a, type, lda},                                                               \
                              {b, type, ldb},                                                               \
@@ -93,62 +78,46 @@ using Stride = long long;
                              compute_for(type),                                                            \
                              count,                                                                        \
                              true}),                                                                       \
-               ta, tb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, count)                                \
+               REPRO_FIRST, a, lda, b, ldb, beta, c, ldc, count)                                           \
   }
 
 #define REPRO_SGEMM_EX(symbol, I, compute)                                                                   \
   cublasStatus_t symbol(cublasHandle_t handle, Op ta, Op tb, I m, I n, I k, const float* alpha,              \
                         const void* a, Type at, I lda, const void* b, Type bt, I ldb, const float* beta,     \
                         void* c, Type ct, I ldc) {                                                           \
-    REPRO_BODY(                                                                                              \
-        symbol,                                                                                              \
-        gemm(handle, {ta, tb, m, n, k, alpha, beta, {a, at, lda}, {b, bt, ldb}, {c, ct, ldc}, compute}), ta, \
-        tb, m, n, k, alpha, a, at, lda, b, bt, ldb, beta, c, ct, ldc)                                        \
+    REPRO_BODY(symbol, gemm(handle, {REPRO_FIRST, beta, {a, at, lda}, {b, bt, ldb}, {c, ct, ldc}, compute}), \
+               REPRO_FIRST, a, at, lda, b, bt, ldb, beta, c, ct, ldc)                                        \
   }
 
 #define REPRO_GEMM_EX(symbol, I, Algo)                                                                       \
   cublasStatus_t symbol(cublasHandle_t handle, Op ta, Op tb, I m, I n, I k, const void* alpha,               \
                         const void* a, Type at, I lda, const void* b, Type bt, I ldb, const void* beta,      \
                         void* c, Type ct, I ldc, cublasComputeType_t compute, Algo algo) {                   \
-    REPRO_BODY(                                                                                              \
-        symbol,                                                                                              \
-        gemm(handle, {ta, tb, m, n, k, alpha, beta, {a, at, lda}, {b, bt, ldb}, {c, ct, ldc}, compute}), ta, \
-        tb, m, n, k, alpha, a, at, lda, b, bt, ldb, beta, c, ct, ldc, compute, algo)                         \
+    REPRO_BODY(symbol, gemm(handle, {REPRO_FIRST, beta, {a, at, lda}, {b, bt, ldb}, {c, ct, ldc}, compute}), \
+               REPRO_FIRST, a, at, lda, b, bt, ldb, beta, c, ct, ldc, compute, algo)                         \
   }
 
-#define REPRO_GEMM_STRIDED_EX(symbol, I, Algo)                                                               \
-  cublasStatus_t symbol(cublasHandle_t handle, Op ta, Op tb, I m, I n, I k, const void* alpha,               \
-                        const void* a, Type at, I lda, Stride sa, const void* b, Type bt, I ldb, Stride sb,  \
-                        const void* beta, void* c, Type ct, I ldc, Stride sc, I count,                       \
-                        cublasComputeType_t compute, Algo algo) {                                            \
-    REPRO_BODY(symbol,                                                                                       \
-               gemm(handle, {ta,                                                                             \
-                             tb,                                                                             \
-                             m,                                                                              \
-                             n,                                                                              \
-                             k,                                                                              \
-                             alpha,                                                                          \
-                             beta,                                                                           \
-                             {a, at, lda, sa},                                                               \
-                             {b, bt, ldb, sb},                                                               \
-                             {c, ct, ldc, sc},                                                               \
-                             compute,                                                                        \
-                             count}),                                                                        \
-               ta, tb, m, n, k, alpha, a, at, lda, sa, b, bt, ldb, sb, beta, c, ct, ldc, sc, count, compute, \
-               algo)                                                                                         \
+#define REPRO_GEMM_STRIDED_EX(symbol, I, Algo)                                                              \
+  cublasStatus_t symbol(cublasHandle_t handle, Op ta, Op tb, I m, I n, I k, const void* alpha,              \
+                        const void* a, Type at, I lda, Stride sa, const void* b, Type bt, I ldb, Stride sb, \
+                        const void* beta, void* c, Type ct, I ldc, Stride sc, I count,                      \
+                        cublasComputeType_t compute, Algo algo) {                                           \
+    REPRO_BODY(                                                                                             \
+        symbol,                                                                                             \
+        gemm(handle,                                                                                        \
+             {REPRO_FIRST, beta, {a, at, lda, sa}, {b, bt, ldb, sb}, {c, ct, ldc, sc}, compute, count}),    \
+        REPRO_FIRST, a, at, lda, sa, b, bt, ldb, sb, beta, c, ct, ldc, sc, count, compute, algo)            \
   }
 
-#define REPRO_GEMM_BATCHED_EX(symbol, I, Algo)                                                               \
-  cublasStatus_t symbol(cublasHandle_t handle, Op ta, Op tb, I m, I n, I k, const void* alpha,               \
-                        const void* const a[], Type at, I lda, const void* const b[], Type bt, I ldb,        \
-                        const void* beta, void* const c[], Type ct, I ldc, I count,                          \
-                        cublasComputeType_t compute, Algo algo) {                                            \
-    REPRO_BODY(                                                                                              \
-        symbol,                                                                                              \
-        gemm(                                                                                                \
-            handle,                                                                                          \
-            {ta, tb, m, n, k, alpha, beta, {a, at, lda}, {b, bt, ldb}, {c, ct, ldc}, compute, count, true}), \
-        ta, tb, m, n, k, alpha, a, at, lda, b, bt, ldb, beta, c, ct, ldc, count, compute, algo)              \
+#define REPRO_GEMM_BATCHED_EX(symbol, I, Algo)                                                             \
+  cublasStatus_t symbol(cublasHandle_t handle, Op ta, Op tb, I m, I n, I k, const void* alpha,             \
+                        const void* const a[], Type at, I lda, const void* const b[], Type bt, I ldb,      \
+                        const void* beta, void* const c[], Type ct, I ldc, I count,                        \
+                        cublasComputeType_t compute, Algo algo) {                                          \
+    REPRO_BODY(                                                                                            \
+        symbol,                                                                                            \
+        gemm(handle, {REPRO_FIRST, beta, {a, at, lda}, {b, bt, ldb}, {c, ct, ldc}, compute, count, true}), \
+        REPRO_FIRST, a, at, lda, b, bt, ldb, beta, c, ct, ldc, count, compute, algo)                       \
   }
 
 #define REPRO_GEMV(symbol, I, T, type)                                                                       \
