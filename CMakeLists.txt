@@ -61,6 +61,12 @@ if(REPRO_TESTS)
   add_subdirectory(tests)
 endif()
 
+if(PROJECT_IS_TOP_LEVEL)
+  set(CPACK_GENERATOR TGZ)
+  set(CPACK_PACKAGE_FILE_NAME repro-${PROJECT_VERSION}-${CMAKE_SYSTEM_PROCESSOR})
+  include(CPack)
+endif()
+
 if(REPRO_UNITY AND (REPRO_PROGRAMS OR REPRO_TESTS))
   include(unity.cmake)
   repro_group_folders(src/capi src/check src/compare src/dumps src/testing bench)

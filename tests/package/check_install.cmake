@@ -1,4 +1,4 @@
-# Installs BUILD into a new prefix, and uses it as a user would.
+# Packs BUILD into an archive, unpacks it, and uses it as a user would.
 # The work is outside the source tree, and is kept if a step fails.
 execute_process(COMMAND mktemp -d -t repro-package-XXXXXX OUTPUT_VARIABLE WORK OUTPUT_STRIP_TRAILING_WHITESPACE
                 COMMAND_ERROR_IS_FATAL ANY)
@@ -15,7 +15,8 @@ function(expect_failure pattern)
   endif()
 endfunction()
 
-run(${CMAKE_COMMAND} --install ${BUILD} --prefix ${prefix})
+run(${CMAKE_CPACK_COMMAND} --config ${BUILD}/CPackConfig.cmake -B ${WORK} -D CPACK_PACKAGE_FILE_NAME=prefix)
+file(ARCHIVE_EXTRACT INPUT ${prefix}.tar.gz DESTINATION ${WORK})
 set(configure ${CMAKE_COMMAND} -G ${GENERATOR} -DCMAKE_PREFIX_PATH=${prefix} -DCMAKE_CXX_COMPILER=${COMPILER}
               "-DCMAKE_CXX_FLAGS=${FLAGS}" -DCUDAToolkit_ROOT=${CUDA_ROOT} --no-warn-unused-cli)
 
