@@ -12,7 +12,7 @@ if(NOT TARGET repro::mpfr OR NOT REPRO_MPFR_INCLUDE_DIR)
 endif()
 
 # Of the library, it uses the public types and the checks of arguments, and no arithmetic.
-add_library(repro_reference STATIC exact_mpfr.cpp formats.cpp views.cpp)
+add_library(repro_reference STATIC exact_mpfr.cpp formats.cpp rows_mpfr.cpp views.cpp)
 add_library(repro::reference ALIAS repro_reference)
 target_include_directories(repro_reference SYSTEM PRIVATE ${REPRO_MPFR_INCLUDE_DIR})
 target_link_libraries(repro_reference PUBLIC repro PRIVATE repro::mpfr)
@@ -23,8 +23,7 @@ install(FILES reproMpfr.cmake DESTINATION ${REPRO_PACKAGE_DIR})
 
 if(REPRO_TESTS)
   find_path(BOOST_INCLUDE_DIR boost/multiprecision/cpp_int.hpp REQUIRED)
-  add_library(repro_models STATIC error_bound.cpp exact_integer.cpp ordered_model.cpp ordered_tree.cpp
-                                  rows_model.cpp rows_mpfr.cpp)
-  target_include_directories(repro_models SYSTEM PRIVATE ${BOOST_INCLUDE_DIR} ${REPRO_MPFR_INCLUDE_DIR})
+  add_library(repro_models STATIC error_bound.cpp exact_integer.cpp ordered_model.cpp ordered_tree.cpp rows_model.cpp)
+  target_include_directories(repro_models SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
   target_link_libraries(repro_models PUBLIC repro_reference)
 endif()

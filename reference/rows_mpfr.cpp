@@ -68,8 +68,6 @@ Big log_of_sum(const Row& x, double greatest) {
 
 Big sigmoid(const Big& x) { return 1 / (1 + (0 - x).then(mpfr_exp)); }
 
-}  // namespace
-
 Bounded true_mean(const Row& x, DType working) {
   const Units units(working, x.size());
   const long double size = mean_of(x, [](double value) { return std::abs(value); }).rounded();
@@ -135,6 +133,21 @@ Bounded true_activation(Activation function, double x, DType working) {
   if (function == Activation::gelu) return within(x * (-x / Big(2).then(mpfr_sqrt)).then(mpfr_erfc) / 2, 12);
   const Big inner = (8 / Big(-1).then(mpfr_acos)).then(mpfr_sqrt) * (x + Big(44715) / 1e6 * x * x * x);
   return within(x * sigmoid(inner), 6 + 4 * std::max(-inner.rounded(), 0.0L));
+}
+
+}  // namespace
+
+std::vector<Bounded> true_results(support::RowFunction function, const Row& x, const NormTerms& terms,
+                                  DType working) {
+  using enum support::RowFunction;
+  if (function == mean) return {true_mean(x, working)};
+  if (function == logsumexp) return {true_logsumexp(x, working)};
+  if (function == log_softmax) return true_log_softmax(x, working);
+  if (is_norm(function)) return true_norm(x, terms, working);
+  if (!is_activation(function)) return true_softmax(x, working);
+  std::vector<Bounded> results;
+  for (const double value : x) results.push_back(true_activation(activation_of(function), value, working));
+  return results;
 }
 
 }  // namespace repro::reference

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "reference/rows_model.hpp"
+#include "src/support/row_function.hpp"
 
 namespace repro::reference {
 
@@ -12,11 +13,8 @@ struct Bounded {
   long double bound;
 };
 
-Bounded true_mean(const Row& x, DType working);
-std::vector<Bounded> true_norm(const Row& x, const NormTerms& terms, DType working);
-std::vector<Bounded> true_softmax(const Row& x, DType working);
-std::vector<Bounded> true_log_softmax(const Row& x, DType working);
-Bounded true_logsumexp(const Row& x, DType working);
-Bounded true_activation(Activation function, double x, DType working);
+// Of any function but argmax. Only the norms use `terms`.
+std::vector<Bounded> true_results(support::RowFunction function, const Row& x, const NormTerms& terms,
+                                  DType working);
 
 }  // namespace repro::reference

@@ -62,6 +62,10 @@ double ulp_of(double value, DType dtype) {
 bool has_mpfr() { return exact_dot({}, {}).has_value(); }
 
 ExactSamples::ExactSamples(const Inputs& inputs) : inputs_(inputs) {
+  if (inputs.kernel().is_row_wise()) {
+    sample_whole_rows();
+    return;
+  }
   const std::int64_t outputs = inputs.kernel().all_rows(inputs.kernel().shape.m) * inputs.kernel().shape.n;
   std::mt19937_64 engine(outputs);
   std::set<std::int64_t> indices{0, outputs - 1};
@@ -70,6 +74,24 @@ ExactSamples::ExactSamples(const Inputs& inputs) : inputs_(inputs) {
     indices.insert(static_cast<std::int64_t>(engine() % outputs));
   }
   for (const std::int64_t index : indices) samples_.push_back(sample_at(index));
+}
+
+// MPFR's exp takes far longer than its products, so the samples share few rows.
+void ExactSamples::sample_whole_rows() {
+  const Kernel& kernel = inputs_.kernel();
+  const std::int64_t rows = std::clamp<std::int64_t>(kMostSampledTerms / 32 / kernel.shape.k, 1,
+                                                     std::min(kernel.shape.m, kMostSamples));
+  const std::int64_t cols = kernel.output_cols();
+  const std::int64_t each = std::min(cols, kMostSamples / rows);
+  for (std::int64_t i = 1; i <= rows; ++i) {
+    const std::int64_t row = i * kernel.shape.m / rows - 1;
+    const std::vector<double> exact =
+        exact_row(std::get<RowWise>(kernel.options).function, inputs_.read_row(Side::a, row, kernel.shape.k));
+    for (std::int64_t j = 1; j <= each; ++j) {
+      const std::int64_t col = j * cols / each - 1;
+      samples_.push_back({row * cols + col, exact.at(col), 0});
+    }
+  }
 }
 
 ExactSamples::Sample ExactSamples::sample_at(std::int64_t index) const {

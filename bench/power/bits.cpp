@@ -102,7 +102,7 @@ BitChecks check_bits(const Rig& rig, const Inputs& inputs, std::span<const Conte
   checks.streams = outcomes.take();
 
   for (const std::int64_t rows : batch_sizes)
-    run_alone(rows, inputs.kernel().shape.n * size_of(inputs.output_type(contender)));
+    run_alone(rows, inputs.kernel().output_cols() * size_of(inputs.output_type(contender)));
   if (!batch_sizes.empty()) checks.batch_sizes = outcomes.take();
   return checks;
 }

@@ -70,7 +70,7 @@ class CpuRig final : public Rig {
   void wait() const override {}
 
   [[nodiscard]] std::vector<Contender> peers(const Kernel& kernel, int /*lane*/) const override {
-    if (!openblas_) return {};
+    if (!openblas_ || kernel.is_row_wise()) return {};
     if (kernel.is_gemm()) {
       if (kernel.scaling || kernel.products != 1) return {};
       const auto bind = [this, kernel](const Operands& operands) {

@@ -6,4 +6,8 @@ std::optional<double> exact_dot(std::span<const double> /*x*/, std::span<const d
   return std::nullopt;
 }
 
+std::vector<double> exact_row(support::RowFunction /*function*/, const std::vector<double>& /*x*/) {
+  return {};
+}
+
 }  // namespace repro::bench::power

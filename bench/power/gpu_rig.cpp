@@ -112,6 +112,7 @@ class GpuRig final : public Rig {
   void wait() const override { support::wait_for_gpu(); }
 
   [[nodiscard]] std::vector<Contender> peers(const Kernel& kernel, int lane) const override {
+    if (kernel.is_row_wise()) return {};
     return (kernel.is_gemm() ? gemm_peers : reduce_peers)(kernel, lanes_[lane]);
   }
 

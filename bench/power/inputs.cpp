@@ -83,7 +83,7 @@ double Inputs::bytes_needed(const Kernel& kernel, support::Device device, const 
   const auto [a, b] = extents_of(kernel, plan);
   const int widened_bytes = is_also_widened(kernel, device) ? size_of(DType::f32) : 0;
   const auto output_elements =
-      static_cast<double>(kernel.all_rows(std::max(kernel.shape.m, plan.most_rows)) * kernel.shape.n);
+      static_cast<double>(kernel.all_rows(std::max(kernel.shape.m, plan.most_rows)) * kernel.output_cols());
   return static_cast<double>(a.total(copies) + b.total(copies)) * (size_of(kernel.input) + widened_bytes) +
          outputs * output_elements * std::max(size_of(kernel.output), widened_bytes);
 }
@@ -96,7 +96,7 @@ Work Inputs::bind(const Contender& contender, const support::Buffer& out, std::i
                      kernel_.shape.k);
   };
   return contender.bind({view(0, rows), view(1, kernel_.shape.n),
-                         row_major(out.data(), output_type(contender), rows, kernel_.shape.n),
+                         row_major(out.data(), output_type(contender), rows, kernel_.output_cols()),
                          factors_ ? &*factors_ : nullptr, routing_for(rows)});
 }
 

@@ -37,7 +37,7 @@ class Inputs {
     return contender.needs_f32 ? DType::f32 : kernel_.output;
   }
   [[nodiscard]] std::size_t output_bytes(const Contender& contender, std::int64_t rows) const {
-    return kernel_.all_rows(rows) * kernel_.shape.n * size_of(output_type(contender));
+    return kernel_.all_rows(rows) * kernel_.output_cols() * size_of(output_type(contender));
   }
 
   // A call on the first `rows` rows of a.

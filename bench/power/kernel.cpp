@@ -8,16 +8,21 @@ namespace repro::bench::power {
 using support::Reduction;
 
 bool Kernel::is(Reduction operation) const {
-  return !is_gemm() && std::get<Reduce>(options).operation == operation;
+  return std::holds_alternative<Reduce>(options) && std::get<Reduce>(options).operation == operation;
 }
 
 bool Kernel::has_rows() const {
-  return is_gemm() || is_matrix_reduction(std::get<Reduce>(options).operation);
+  return is_gemm() || is_row_wise() || is_matrix_reduction(std::get<Reduce>(options).operation);
 }
 
 bool Kernel::reads_b() const { return is_gemm() || is(Reduction::dot) || is(Reduction::gemv); }
 
+std::int64_t Kernel::output_cols() const {
+  return is_row_wise() && !gives_one_result(std::get<RowWise>(options).function) ? shape.k : shape.n;
+}
+
 std::string Kernel::family() const {
+  if (is_row_wise()) return std::string(support::name(std::get<RowWise>(options).function));
   return std::string(is_gemm() ? "gemm" : support::name(std::get<Reduce>(options).operation));
 }
 
@@ -46,7 +51,7 @@ double Kernel::operations() const {
 double Kernel::bytes() const {
   const auto lines = static_cast<double>(all_rows(shape.m) + (reads_b() ? products * shape.n : 0));
   return lines * static_cast<double>(shape.k * size_of(input)) +
-         static_cast<double>(all_rows(shape.m) * shape.n * size_of(output));
+         static_cast<double>(all_rows(shape.m) * output_cols() * size_of(output));
 }
 
 Call Kernel::gemm_call(const Operands& operands) const {
@@ -69,6 +74,14 @@ Contender our_contender(const Kernel& kernel, const Context& context) {
               if (call.options.arithmetic == Arithmetic::hopper)
                 call.options.arithmetic = context.default_arithmetic(DType::bf16);
               return [&context, call] { call.queue(context); };
+            }
+            if (kernel.is_row_wise()) {
+              const support::RowFunction function = std::get<RowWise>(kernel.options).function;
+              const MatrixView out = gives_one_result(function) ? operands.out.transposed() : operands.out;
+              // The weights are ones.
+              return [&context, function, out, operands] {
+                apply(context, function, operands.a, out, {.weight = support::first_row(operands.b)});
+              };
             }
             return [&context, arguments = kernel.reduce_arguments(operands), mode = kernel.mode()] {
               call_repro(context, arguments, mode);

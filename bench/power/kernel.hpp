@@ -8,11 +8,12 @@
 
 #include "bench/call.hpp"
 #include "bench/reduce_workload.hpp"
+#include "src/support/rows_sample.hpp"
 
 namespace repro::bench::power {
 
 // Output (i, j) comes from row i of a, which is m x k, and row j of b, which is n x k. A reduction's n is 1,
-// and so is its m unless it reduces a matrix.
+// and so is its m unless it reduces a matrix. A function of rows may give k outputs for each.
 struct Shape {
   std::int64_t m;
   std::int64_t n;
@@ -35,9 +36,14 @@ struct Reduce {
   Mode mode;
 };
 
+struct RowWise {
+  support::RowFunction function;
+  Mode mode = Mode::ordered;
+};
+
 struct Kernel {
   std::string name;
-  std::variant<GemmOptions, Reduce> options;
+  std::variant<GemmOptions, Reduce, RowWise> options;
   DType input;
   DType output;
   Shape shape;  // on a GPU, until a study puts the one that it uses here
@@ -50,6 +56,7 @@ struct Kernel {
   bool grouped = false;                           // the m rows are dealt out to the products; else each has m
 
   [[nodiscard]] bool is_gemm() const { return std::holds_alternative<GemmOptions>(options); }
+  [[nodiscard]] bool is_row_wise() const { return std::holds_alternative<RowWise>(options); }
   [[nodiscard]] bool is(support::Reduction operation) const;
   // Whether m may be above 1, so that it has a batch size.
   [[nodiscard]] bool has_rows() const;
@@ -57,6 +64,8 @@ struct Kernel {
 
   // The rows of a and of the output, in all products together.
   [[nodiscard]] std::int64_t all_rows(std::int64_t m) const { return grouped ? m : products * m; }
+
+  [[nodiscard]] std::int64_t output_cols() const;
 
   // "gemm", "dot" and so on.
   [[nodiscard]] std::string family() const;

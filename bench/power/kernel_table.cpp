@@ -81,6 +81,35 @@ Kernel reduction_row(support::Reduction operation, DType input, Mode mode) {
           quick};
 }
 
+Kernel row_wise_row(support::RowFunction function, DType input, std::int64_t length) {
+  std::string name = core::concatenate(support::name(function), "-", repro::name(input));
+  std::ranges::replace(name, '_', '-');
+  // An index has the size of an f64.
+  const DType output = function == support::RowFunction::argmax ? DType::f64 : input;
+  return {name,
+          RowWise{function},
+          input,
+          output,
+          {(1 << 26) / length, 1, length},
+          {(1 << 21) / length, 1, length}};
+}
+
+std::vector<Kernel> row_wise_rows() {
+  using enum DType;
+  using enum support::RowFunction;
+  constexpr std::int64_t kWidth = 4096;
+  constexpr std::int64_t kVocabulary = 128'256;
+  return {row_wise_row(mean, f32, kWidth),
+          row_wise_row(rms_norm, bf16, kWidth),
+          row_wise_row(layer_norm, bf16, kWidth),
+          row_wise_row(softmax, bf16, kWidth),
+          row_wise_row(log_softmax, f32, kVocabulary),
+          row_wise_row(logsumexp, f32, kVocabulary),
+          row_wise_row(argmax, f32, kVocabulary),
+          row_wise_row(silu, bf16, kWidth),
+          row_wise_row(gelu, bf16, kWidth)};
+}
+
 }  // namespace
 
 std::vector<Kernel> kernel_table() {
@@ -100,6 +129,7 @@ std::vector<Kernel> kernel_table() {
   add(row_sums, {f32}, {ordered, exact});
   add(nrm2, {f32}, {exact});        // both modes give this
   add(gemv, {f32, bf16}, {exact});  // ordered, it is a GEMM of one row
+  std::ranges::copy(row_wise_rows(), std::back_inserter(table));
   return table;
 }
 

@@ -4,34 +4,13 @@
 #include <optional>
 #include <string>
 
-#include "repro/rows.hpp"
 #include "src/support/buffer.hpp"
 #include "src/support/host_matrix.hpp"
+#include "src/support/row_function.hpp"
 
 namespace repro::support {
 
-enum class RowFunction : std::uint8_t {
-  mean,
-  argmax,
-  logsumexp,
-  rms_norm,
-  layer_norm,
-  softmax,
-  safe_softmax,  // with `zero_masked_rows`
-  log_softmax,
-  sigmoid,
-  silu,
-  gelu,
-  gelu_tanh
-};
-
 std::string_view name(RowFunction function);
-
-inline bool gives_one_result(RowFunction function) { return function <= RowFunction::logsumexp; }
-inline bool is_norm(RowFunction function) {
-  return function == RowFunction::rms_norm || function == RowFunction::layer_norm;
-}
-inline bool is_activation(RowFunction function) { return function >= RowFunction::sigmoid; }
 
 struct RowsSpec {
   RowFunction function = RowFunction::mean;

@@ -5,26 +5,9 @@
 namespace repro::tests {
 namespace {
 
-using reference::Bounded;
-
-std::vector<Bounded> true_results(const RowsSample& sample) {
-  const Row x = row_of(sample.x);
-  const RowFunction function = sample.spec.function;
-  const DType working = sample.spec.working_type();
-  if (function == RowFunction::mean) return {reference::true_mean(x, working)};
-  if (function == RowFunction::logsumexp) return {reference::true_logsumexp(x, working)};
-  if (function == RowFunction::softmax) return reference::true_softmax(x, working);
-  if (function == RowFunction::log_softmax) return reference::true_log_softmax(x, working);
-  if (is_norm(function)) return reference::true_norm(x, norm_terms(sample), working);
-  std::vector<Bounded> results;
-  for (const double value : x)
-    results.push_back(reference::true_activation(activation_of(function), value, working));
-  return results;
-}
-
 class RowAccuracy : public OnEachDevice<RowsTest> {
  protected:
-  // The greatest error as a share of its bound, for values in center +- radius.
+  // The greatest error as a share of its bound, for values in centre +- radius.
   [[nodiscard]] double worst_share(RowsSpec spec, double centre, double radius) const {
     spec.output = spec.input;
     RowsSample sample(spec);
@@ -32,7 +15,8 @@ class RowAccuracy : public OnEachDevice<RowsTest> {
     for (std::int64_t col = 0; col < spec.length; ++col)
       sample.x.set(0, col, centre + radius * (static_cast<double>(random() >> 11) * 0x1p-52 - 1));
     const Row actual = row_of(run(sample).out);
-    const std::vector<Bounded> truth = true_results(sample);
+    const std::vector truth =
+        reference::true_results(spec.function, row_of(sample.x), norm_terms(sample), spec.input);
     long double worst = 0;
     for (std::size_t i = 0; i < actual.size(); ++i) {
       if (!std::isfinite(actual[i])) return INFINITY;

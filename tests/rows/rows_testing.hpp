@@ -17,10 +17,6 @@ using support::RowsSpec;
 inline constexpr int kRowFunctions = static_cast<int>(RowFunction::gelu_tanh) + 1;
 inline constexpr std::array kFloatTypes{DType::f16, DType::bf16, DType::f32, DType::f64};
 
-inline Activation activation_of(RowFunction function) {
-  return static_cast<Activation>(static_cast<int>(function) - static_cast<int>(RowFunction::sigmoid));
-}
-
 Row row_of(const HostMatrix& matrix, std::int64_t row = 0);
 reference::NormTerms norm_terms(const RowsSample& sample);
 
