@@ -144,8 +144,8 @@ class RowShare {
     for (Real& value : values) value = function(value);
   }
 
-  // Of term(value), over the whole team.
-  template <class Term>
+  // Of term(value), over the whole team. kMasks is needed unless the term of minus infinity is zero.
+  template <bool kMasks, class Term>
   __device__ __forceinline__ Real sum(RowTeam& team, const Term& term) {
     Real sums[kChunks];
 #pragma unroll
@@ -154,7 +154,7 @@ class RowShare {
 #pragma unroll
       for (int i = 0; i < kWidth; ++i) terms[i] = term(values[chunk * kWidth + i]);
       const Real all = join_neighbours<kWidth>(terms, [](Real left, Real right) { return left + right; });
-      sums[chunk] = has(chunk) ? all : 0;
+      sums[chunk] = !kMasks || has(chunk) ? all : 0;
     }
     return team.sum(sums);
   }
@@ -191,13 +191,13 @@ class RowShare {
 
   template <class Void>
   [[nodiscard]] __device__ __forceinline__ std::int64_t first_index(const StridedRows<Void>& rows) const {
-    return kWidth > 1 ? rows.index(place_, 0) + first_ : rows.index(place_, first_);
+    return kTile.general ? rows.index(place_, first_) : rows.index(place_, 0) + first_;
   }
 
   template <class Void, class Visit>
   __device__ __forceinline__ void for_each_chunk(const StridedRows<Void>& rows, std::int64_t first, int size,
                                                  const Visit& visit) const {
-    const std::int64_t step_bytes = kWidth > 1 ? step_ * size : step_ * size * rows.col_stride;
+    const std::int64_t step_bytes = kTile.general ? step_ * size * rows.col_stride : step_ * size;
     Void* address = moved_by(rows.data, first * size);
 #pragma unroll
     for (int chunk = 0; chunk < kChunks; ++chunk, address = moved_by(address, step_bytes))

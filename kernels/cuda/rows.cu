@@ -6,10 +6,8 @@
 namespace repro::cuda {
 namespace {
 
-// Each has kernels of its own.
-enum class RowFamily : std::uint8_t { mean, argmax, norms, softmax, logarithms, activations };
-
-template <class Real, RowTile kTile>
+// kFamily stands for the operations that share its kernels.
+template <RowOperation kFamily, class Real, RowTile kTile>
 class RowPasses {
   using Share = RowShare<Real, kTile>;
   using Rules = arith::RowRules<Real>;
@@ -24,18 +22,18 @@ class RowPasses {
         share_(params, seat_) {}
 
   __device__ __forceinline__ void find_mean() {
-    start<false>();
-    const Real result = mean<false>();
+    start();
+    const Real result = mean();
     if (seat_.leads) problem_.results.store(seat_.row, result);
   }
 
   __device__ __forceinline__ void find_greatest() {
-    using Column = std::conditional_t<kTile.width == 1, std::int64_t, int>;
-    constexpr Column kNone = kTile.width == 1 ? INT64_MAX : INT32_MAX;
-    start<false>();
+    using Column = std::conditional_t<kTile.general, std::int64_t, int>;
+    constexpr Column kNone = kTile.general ? INT64_MAX : INT32_MAX;
+    start();
     Real best = Rules::kMasked;
     Column column = kNone;
-    pass<false>([&](std::int64_t round) {
+    pass([&](std::int64_t round) {
       const Real found = share_.greatest();
       if (round > 0 && Rules::attains(best, greater(best, found))) return;
       best = found;
@@ -48,11 +46,12 @@ class RowPasses {
 
   __device__ __forceinline__ void normalise() {
     constexpr bool kReadsAhead = kTile == kThinTile;
-    if (kTile.width > 1 && params_.plan.prefetches) {
+    // Many prefetches of one line would queue for it.
+    if (prefetches() && seat_.row == 0) {
       share_.prefetch(problem_.weight);
       share_.prefetch(problem_.bias);
     }
-    start<true>();
+    start();
     // With few rows, a load after the sums would add its whole latency.
     Share weights = share_;
     Share biases = share_;
@@ -63,15 +62,15 @@ class RowPasses {
     Real centre = 0;
     const auto recentre = [&] { share_.transform([=](Real value) { return value - centre; }); };
     if (problem_.operation == RowOperation::layer_norm) {
-      centre = mean<true>();
+      centre = mean();
       if (is_kept()) recentre();
     }
-    const Real squares = sum<true>([&](Real value) {
+    const Real squares = sum([&](Real value) {
       if (!is_kept()) value -= centre;
       return value * value;
     });
     const Real rstd = Rules::rstd(squares, problem_.length, problem_.epsilon);
-    pass<true>([&](std::int64_t) {
+    pass([&](std::int64_t) {
       if (!is_kept()) {
         if (problem_.sum.exists()) share_.write(problem_.sum);
         recentre();
@@ -87,12 +86,11 @@ class RowPasses {
   }
 
   __device__ __forceinline__ void softmax() {
-    start<false>();
+    start();
     const Real shift = Rules::shift(greatest_of_row(), problem_.zero_masked_rows);
     const auto share_of = [=](Real value) { return Functions::exp(value - shift); };
-    const Real factor =
-        Rules::softmax_factor(sum<false>([=](Real& value) { return value = share_of(value); }));
-    pass<false>([&](std::int64_t) {
+    const Real factor = Rules::softmax_factor(sum([=](Real& value) { return value = share_of(value); }));
+    pass([&](std::int64_t) {
       if (!is_kept()) share_.transform(share_of);
       share_.transform([=](Real value) { return value * factor; });
       share_.write(problem_.out);
@@ -100,16 +98,16 @@ class RowPasses {
   }
 
   __device__ __forceinline__ void take_logarithms() {
-    start<false>();
+    start();
     const Real greatest = greatest_of_row();
     const Real shift = Rules::shift(greatest, false);
-    const Real total = sum<false>([=](Real& value) { return Functions::exp(value -= shift); });
+    const Real total = sum([=](Real& value) { return Functions::exp(value -= shift); });
     if (problem_.operation == RowOperation::logsumexp) {
       if (seat_.leads) problem_.results.store(seat_.row, Rules::logsumexp(greatest, total));
       return;
     }
     const Real log = Rules::log(total);
-    pass<false>([&](std::int64_t) {
+    pass([&](std::int64_t) {
       share_.transform([&](Real value) { return (is_kept() ? value : value - shift) - log; });
       share_.write(problem_.out);
     });
@@ -118,7 +116,11 @@ class RowPasses {
  private:
   // Whether the team holds its whole row, which then keeps what each pass does to it.
   [[nodiscard]] __device__ __forceinline__ bool is_kept() const {
-    return kTile.width > 1 || params_.rounds == 1;
+    return !kTile.general || params_.rounds == 1;
+  }
+
+  [[nodiscard]] __device__ __forceinline__ bool prefetches() const {
+    return kTile.width > 1 && params_.plan.prefetches;
   }
 
   __device__ __forceinline__ static Real greater(Real left, Real right) {
@@ -131,53 +133,51 @@ class RowPasses {
 
   __device__ __forceinline__ Real greatest_of_row() {
     Real greatest = Rules::kMasked;
-    pass<false>([&](std::int64_t) { greatest = greater(greatest, share_.greatest()); });
+    pass([&](std::int64_t) { greatest = greater(greatest, share_.greatest()); });
     return greatest_of_team(greatest);
   }
 
-  template <bool kResidual>
   __device__ __forceinline__ void load() {
     share_.read(problem_.x);
-    if (!kResidual || !problem_.residual.exists()) return;
+    if (kFamily != RowOperation::rms_norm || !problem_.residual.exists()) return;
     share_.read(problem_.residual, [](Real value, Real residual) { return value + residual; });
     share_.round_into(problem_.residual.dtype);
   }
 
-  template <bool kResidual>
   __device__ __forceinline__ void start() {
-    if (kTile.width > 1 && params_.plan.prefetches) share_.prefetch(problem_.x);
+    if (prefetches()) share_.prefetch(problem_.x);
     ptx::follow_earlier_grid(false);
-    if (is_kept()) load<kResidual>();
+    if (is_kept()) load();
   }
 
-  template <bool kResidual, class Visit>
+  template <class Visit>
   __device__ __forceinline__ void pass(const Visit& visit) {
-    if constexpr (kTile.width > 1) {
+    if constexpr (!kTile.general) {
       visit(0);
     } else {
 #pragma unroll 1
       for (std::int64_t round = 0; round < params_.rounds; ++round) {
         share_.go_to_round(round);
-        if (!is_kept()) load<kResidual>();
+        if (!is_kept()) load();
         visit(round);
       }
     }
   }
 
-  template <bool kResidual, class Term>
+  template <class Term>
   __device__ __forceinline__ Real sum(const Term& term) {
     arith::PairwiseSum<Real> upper_levels;
     Real subtree = 0;
-    pass<kResidual>([&](std::int64_t round) {
-      subtree = share_.sum(team_, term);
+    pass([&](std::int64_t round) {
+      subtree = share_.template sum < kFamily == RowOperation::mean ||
+                kFamily == RowOperation::rms_norm > (team_, term);
       if (!is_kept()) upper_levels.add(round, subtree);
     });
     return is_kept() ? subtree + 0 : upper_levels.root(params_.rounds);
   }
 
-  template <bool kResidual>
   __device__ __forceinline__ Real mean() {
-    return Rules::mean(sum<kResidual>([](Real value) { return value; }), problem_.length);
+    return Rules::mean(sum([](Real value) { return value; }), problem_.length);
   }
 
   template <bool kIsRead, class Combine>
@@ -212,57 +212,57 @@ __device__ __forceinline__ void activate_share(const RowsParams& params) {
   share.write(params.problem.out);
 }
 
-template <RowFamily kFamily, class Real, int kWidth, int kChunks>
+template <std::size_t kIndex>
+constexpr RowTile kRowTileAt = kRowTiles[kIndex];
+
+template <RowOperation kFamily, std::size_t kTileIndex>
 __global__ void __launch_bounds__(32 * kMaxTeamWarps) on_rows(const __grid_constant__ RowsParams params) {
-  constexpr RowTile kTile{kWidth, kChunks};
-  if constexpr (kFamily == RowFamily::activations) {
+  constexpr RowTile kTile = kRowTileAt<kTileIndex>;
+  using Real = std::conditional_t<kTile == kF64Tile, double, float>;
+  if constexpr (kFamily == RowOperation::activate) {
     activate_share<Real, kTile>(params);
   } else {
     __shared__ TeamMemory memory;
-    RowPasses<Real, kTile> passes(params, memory);
-    if constexpr (kFamily == RowFamily::mean) passes.find_mean();
-    if constexpr (kFamily == RowFamily::argmax) passes.find_greatest();
-    if constexpr (kFamily == RowFamily::norms) passes.normalise();
-    if constexpr (kFamily == RowFamily::softmax) passes.softmax();
-    if constexpr (kFamily == RowFamily::logarithms) passes.take_logarithms();
+    RowPasses<kFamily, Real, kTile> passes(params, memory);
+    if constexpr (kFamily == RowOperation::mean) passes.find_mean();
+    if constexpr (kFamily == RowOperation::argmax) passes.find_greatest();
+    if constexpr (kFamily == RowOperation::rms_norm) passes.normalise();
+    if constexpr (kFamily == RowOperation::softmax) passes.softmax();
+    if constexpr (kFamily == RowOperation::log_softmax) passes.take_logarithms();
   }
 }
 
-template <RowFamily kFamily, class Real, RowTile kTile>
-const void* kernel_with() {
-  return reinterpret_cast<const void*>(on_rows<kFamily, Real, kTile.width, kTile.chunks>);
-}
-
-template <RowFamily kFamily>
+template <RowOperation kFamily, std::size_t kTileIndex = 0>
 const void* kernel_of_family(const RowTile& tile) {
-  if (tile == kF64Tile) return kernel_with<kFamily, double, kF64Tile>();
-  if (tile == kStridedTile) return kernel_with<kFamily, float, kStridedTile>();
-  if constexpr (kFamily != RowFamily::activations) {
-    if (tile == kFatTile) return kernel_with<kFamily, float, kFatTile>();
-    if (tile == kFatHalfTile) return kernel_with<kFamily, float, kFatHalfTile>();
+  if constexpr (kTileIndex == kRowTiles.size()) {
+    return nullptr;
+  } else {
+    if constexpr (has_kernel(kFamily, kRowTiles[kTileIndex])) {
+      if (tile == kRowTiles[kTileIndex]) return reinterpret_cast<const void*>(on_rows<kFamily, kTileIndex>);
+    }
+    return kernel_of_family<kFamily, kTileIndex + 1>(tile);
   }
-  return kernel_with<kFamily, float, kThinTile>();
 }
 
 const void* rows_kernel(RowOperation operation, const RowTile& tile) {
   switch (operation) {
-    case RowOperation::mean: return kernel_of_family<RowFamily::mean>(tile);
-    case RowOperation::argmax: return kernel_of_family<RowFamily::argmax>(tile);
+    case RowOperation::mean: return kernel_of_family<RowOperation::mean>(tile);
+    case RowOperation::argmax: return kernel_of_family<RowOperation::argmax>(tile);
     case RowOperation::rms_norm:
-    case RowOperation::layer_norm: return kernel_of_family<RowFamily::norms>(tile);
-    case RowOperation::activate: return kernel_of_family<RowFamily::activations>(tile);
-    case RowOperation::softmax: return kernel_of_family<RowFamily::softmax>(tile);
-    default: return kernel_of_family<RowFamily::logarithms>(tile);
+    case RowOperation::layer_norm: return kernel_of_family<RowOperation::rms_norm>(tile);
+    case RowOperation::softmax: return kernel_of_family<RowOperation::softmax>(tile);
+    case RowOperation::activate: return kernel_of_family<RowOperation::activate>(tile);
+    default: return kernel_of_family<RowOperation::log_softmax>(tile);
   }
 }
 
 }  // namespace
 
 cudaError_t prepare_rows() {
-  using enum RowOperation;
-  for (const RowOperation operation : {mean, argmax, rms_norm, softmax, log_softmax, activate}) {
-    for (const RowTile& tile : {kThinTile, kFatTile, kFatHalfTile, kStridedTile, kF64Tile}) {
-      const cudaError_t status = load_kernels({rows_kernel(operation, tile)});
+  for (int index = 0; index <= static_cast<int>(RowOperation::activate); ++index) {
+    for (const RowTile& tile : kRowTiles) {
+      const void* kernel = rows_kernel(static_cast<RowOperation>(index), tile);
+      const cudaError_t status = kernel != nullptr ? load_kernels({kernel}) : cudaSuccess;
       if (status != cudaSuccess) return status;
     }
   }

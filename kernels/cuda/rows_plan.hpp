@@ -1,17 +1,19 @@
 // How a GPU's threads share rows. No choice changes a bit.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
-#include "kernels/arith/host_device.hpp"
+#include "kernels/rows_problem.hpp"
 
 namespace repro::cuda {
 
-// What a thread keeps in registers: `chunks` runs of `width` neighbouring elements. Those wider than 1 need
-// contiguous rows of whole, aligned chunks, and a team that holds its whole row.
+// What a thread keeps in registers: `chunks` runs of `width` neighbouring elements. Unless it is general, a
+// tile needs contiguous rows of whole, aligned chunks, and a team that holds its whole row.
 struct RowTile {
   int width = 1;
   int chunks = 1;
+  bool general = false;
 
   [[nodiscard]] REPRO_HOST_DEVICE constexpr int elements() const { return width * chunks; }
   bool operator==(const RowTile&) const = default;
@@ -19,9 +21,19 @@ struct RowTile {
 
 inline constexpr RowTile kThinTile{4, 2};
 inline constexpr RowTile kFatTile{4, 8};
-inline constexpr RowTile kFatHalfTile{8, 4};
-inline constexpr RowTile kStridedTile{1, 16};
-inline constexpr RowTile kF64Tile{1, 8};
+inline constexpr RowTile kFatHalfTile{8, 4};  // for 16-bit types alone
+inline constexpr RowTile kOddTile{1, 16};
+inline constexpr RowTile kStridedTile{1, 16, true};
+inline constexpr RowTile kF64Tile{1, 8, true};
+inline constexpr std::array kRowTiles{kThinTile, kFatTile, kFatHalfTile, kOddTile, kStridedTile, kF64Tile};
+
+// Each kernel takes a second to compile, so there are only those that gain time.
+constexpr bool has_kernel(RowOperation operation, const RowTile& tile) {
+  using enum RowOperation;
+  if (tile.general) return true;
+  if (tile == kOddTile) return operation == softmax || operation == log_softmax || operation == logsumexp;
+  return tile == kThinTile ? operation != mean && operation != argmax : operation != activate;
+}
 
 inline constexpr int kMaxTeamWarps = 32;
 inline constexpr int kMaxTeamBlocks = 8;

@@ -26,12 +26,13 @@ bool coincide(const NamedView& left, const NamedView& right) {
          (a.cols == 1 || a.col_stride == b.col_stride);
 }
 
-// The kernels of sums can spread one row over a whole GPU, and read rows that interleave faster.
+// The kernels of sums need not hold a row, so they can spread it over a whole GPU or stream through it. They
+// also read rows that interleave faster.
 bool suits_sum_kernels(const RowsProblem& problem) {
-  constexpr std::int64_t kLongRow = 1 << 17;
+  const bool is_long = problem.length > 1 << 17 || (problem.length > 1 << 15 && problem.rows > 64);
   return problem.operation == RowOperation::mean && problem.rows == problem.matrix_rows &&
          problem.works_in_f64 == (problem.x.dtype == DType::f64) &&
-         (problem.length > kLongRow || (problem.length > 0 && problem.rows_interleave()));
+         (is_long || (problem.length > 0 && problem.rows_interleave()));
 }
 
 }  // namespace

@@ -41,12 +41,12 @@ class RowsPlanner {
       return plan;
     }
     // A warp then reads neighbouring rows together, at least a sector's worth where there are as many.
-    if (tile.width == 1 && problem_.rows_interleave()) {
+    if (tile.general && problem_.rows_interleave()) {
       const bool fills_gpu = problem_.rows >= 32 * kSmallBlockWarps * sms_ || threads <= cuda::kWarpsPerLane;
       plan.lanes = std::min(plan.lanes, 32 / power_of_two(problem_.matrix_rows, fills_gpu ? 32 : 8));
     }
     spread(plan, ceil_div<std::int64_t>(threads, plan.lanes));
-    plan.prefetches = is_small();
+    plan.prefetches = waves(cuda::kFatTile) * size_of(problem_.x.dtype) <= 4;
     return plan;
   }
 
@@ -57,28 +57,39 @@ class RowsPlanner {
     return std::max<std::int64_t>(ceil_div<std::int64_t>(problem_.length, tile.elements()), 1);
   }
 
-  // Latency then sets the time, so each thread should do little.
-  [[nodiscard]] bool is_small() const {
-    return problem_.rows * problem_.length <= std::int64_t{sms_} * 1024 * cuda::kThinTile.elements();
+  // How often the rows would fill the GPU's registers.
+  [[nodiscard]] double waves(const RowTile& tile) const {
+    return static_cast<double>(problem_.rows * problem_.length) / (1024.0 * sms_ * tile.elements());
+  }
+
+  [[nodiscard]] bool can_use(const RowTile& tile) const {
+    const bool holds_row = threads_for(tile) <= 32 * cuda::kMaxTeamWarps * max_blocks_;
+    return has_kernel(problem_.operation, tile) && has_whole_chunks(problem_, tile.width) &&
+           (holds_row || problem_.operation == RowOperation::activate);
   }
 
   [[nodiscard]] RowTile choose_tile() const {
     if (problem_.works_in_f64) return cuda::kF64Tile;
-    if (!has_whole_chunks(problem_, cuda::kThinTile.width)) return cuda::kStridedTile;
-    if (problem_.operation == RowOperation::activate) return cuda::kThinTile;
-    const auto holds_row = [&](const RowTile& tile) {
-      return threads_for(tile) <= 32 * cuda::kMaxTeamWarps * max_blocks_;
-    };
-    if ((is_small() || problem_.length <= 32) && holds_row(cuda::kThinTile)) return cuda::kThinTile;
-    if (!holds_row(cuda::kFatTile)) return cuda::kStridedTile;
-    return has_whole_chunks(problem_, cuda::kFatHalfTile.width) ? cuda::kFatHalfTile : cuda::kFatTile;
+    // Latency sets the time of a few rows, so each thread should do little. And a fat tile would leave a
+    // short row too few lanes to fill a load's sectors.
+    const int short_row = can_use(cuda::kFatHalfTile) ? 16 : 128;
+    const bool is_small = waves(cuda::kThinTile) <= 0.5 || problem_.length <= short_row;
+    if (is_small && can_use(cuda::kThinTile)) return cuda::kThinTile;
+    for (const RowTile& tile : {cuda::kFatHalfTile, cuda::kFatTile, cuda::kThinTile, cuda::kOddTile}) {
+      if (can_use(tile)) return tile;
+    }
+    return cuda::kStridedTile;
   }
 
   // Several blocks fit on an SM if they are small, and one's loads overlap another's arithmetic.
   void spread(RowsPlan& plan, std::int64_t wanted_warps) const {
     const int most = std::min(cuda::kMaxTeamWarps * max_blocks_, cuda::kWarpsPerLane * plan.lanes);
     const auto warps = static_cast<int>(std::min<std::int64_t>(wanted_warps, most));
-    plan.blocks = power_of_two(ceil_div(warps, 2 * kSmallBlockWarps), max_blocks_);
+    const bool has_idle_sms = plan.tile == cuda::kThinTile && problem_.rows * warps <= 4 * sms_;
+    const int block_warps = has_idle_sms                                  ? 4
+                            : plan.tile == cuda::kThinTile && warps <= 16 ? 16
+                                                                          : kSmallBlockWarps;
+    plan.blocks = warps <= kSmallBlockWarps ? 1 : power_of_two(ceil_div(warps, block_warps), max_blocks_);
     plan.warps = ceil_div(warps, plan.blocks);
   }
 

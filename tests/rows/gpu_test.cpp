@@ -19,7 +19,10 @@ cuda::RowsPlan random_rows_plan(const RowsSpec& spec, bool has_clusters) {
   cuda::RowsPlan plan{spec.working_type() == DType::f64 ? cuda::kF64Tile : cuda::kStridedTile,
                       power_of_two(32)};
   if (plan.tile != cuda::kF64Tile && is_dense(spec.x) && is_dense(spec.out) && spec.length % 4 == 0)
-    plan.tile = is_activation(spec.function) || random() % 2 == 0 ? cuda::kThinTile : cuda::kFatTile;
+    plan.tile = is_activation(spec.function) || (spec.function > RowFunction::argmax && random() % 2 == 0)
+                    ? cuda::kThinTile
+                    : cuda::kFatTile;
+  if (plan.tile == cuda::kFatTile && spec.function == RowFunction::safe_softmax) plan.tile = cuda::kOddTile;
   if (is_activation(spec.function)) {
     plan.warps = power_of_two(cuda::kMaxTeamWarps);
     plan.blocks = static_cast<int>(arith::ceil_div(spec.length * spec.rows * spec.stack.count, plan.span()));
@@ -27,7 +30,7 @@ cuda::RowsPlan random_rows_plan(const RowsSpec& spec, bool has_clusters) {
   }
   plan.blocks = power_of_two(max_blocks);
   plan.warps = power_of_two(std::min(cuda::kMaxTeamWarps, cuda::kWarpsPerLane * plan.lanes / plan.blocks));
-  if (plan.span() < spec.length && plan.tile.width > 1) plan.tile = cuda::kStridedTile;
+  if (plan.span() < spec.length && !plan.tile.general) plan.tile = cuda::kStridedTile;
   plan.prefetches = random() % 2 == 0;
   return plan;
 }
