@@ -45,6 +45,7 @@ add_executable(
   rows/accuracy_test.cpp
   rows/errors_test.cpp
   rows/invariance_test.cpp
+  rows/plan_test.cpp
   rows/results_test.cpp
   rows/rows_testing.cpp
   support/device_testing.cpp

@@ -166,11 +166,11 @@ class RowPasses {
 
   template <class Term>
   __device__ __forceinline__ Real sum(const Term& term) {
+    constexpr bool kMasks = kFamily == RowOperation::mean || kFamily == RowOperation::rms_norm;
     arith::PairwiseSum<Real> upper_levels;
     Real subtree = 0;
     pass([&](std::int64_t round) {
-      subtree = share_.template sum < kFamily == RowOperation::mean ||
-                kFamily == RowOperation::rms_norm > (team_, term);
+      subtree = share_.template sum<kMasks>(team_, term);
       if (!is_kept()) upper_levels.add(round, subtree);
     });
     return is_kept() ? subtree + 0 : upper_levels.root(params_.rounds);

@@ -24,10 +24,18 @@ bool has_whole_chunks(const RowsProblem& problem, int width) {
   return has;
 }
 
+// A slice of a GPU may have too few SMs for the largest.
+int largest_cluster(const Gpu& gpu) {
+  int blocks = gpu.capability >= 90 ? cuda::kMaxTeamBlocks : 1;
+  while (blocks > 1 && (gpu.has_wgmma() ? gpu.resident_clusters_of(blocks) == 0 : gpu.sms < 2 * blocks))
+    blocks /= 2;
+  return blocks;
+}
+
 class RowsPlanner {
  public:
   RowsPlanner(const RowsProblem& problem, const Gpu& gpu)
-      : problem_(problem), sms_(gpu.sms), max_blocks_(gpu.capability >= 90 ? cuda::kMaxTeamBlocks : 1) {}
+      : problem_(problem), sms_(gpu.sms), max_blocks_(largest_cluster(gpu)) {}
 
   [[nodiscard]] RowsPlan plan() const {
     const RowTile tile = choose_tile();
@@ -85,10 +93,10 @@ class RowsPlanner {
   void spread(RowsPlan& plan, std::int64_t wanted_warps) const {
     const int most = std::min(cuda::kMaxTeamWarps * max_blocks_, cuda::kWarpsPerLane * plan.lanes);
     const auto warps = static_cast<int>(std::min<std::int64_t>(wanted_warps, most));
-    const bool has_idle_sms = plan.tile == cuda::kThinTile && problem_.rows * warps <= 4 * sms_;
-    const int block_warps = has_idle_sms                                  ? 4
-                            : plan.tile == cuda::kThinTile && warps <= 16 ? 16
-                                                                          : kSmallBlockWarps;
+    int block_warps = kSmallBlockWarps;
+    // For a few rows a cluster only pays if it brings idle SMs.
+    if (plan.tile == cuda::kThinTile && warps <= 16) block_warps = 16;
+    if (plan.tile == cuda::kThinTile && problem_.rows * warps <= 4 * sms_) block_warps = 4;
     plan.blocks = warps <= kSmallBlockWarps ? 1 : power_of_two(ceil_div(warps, block_warps), max_blocks_);
     plan.warps = ceil_div(warps, plan.blocks);
   }

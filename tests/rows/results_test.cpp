@@ -98,6 +98,30 @@ TEST_P(RowResults, EmptyShapesWork) {
   }
 }
 
+TEST(RowExample, OfTheManualGivesWhatItSays) {
+  const Context cpu = Context::cpu({.threads = 1});
+  std::array<float, 4> values{1, -1, 5, 2};
+  std::array<float, 4> stream{1, -1, -2, 1};
+  const std::array<float, 2> weight{0.5, 4};
+  const auto x = row_major(values.data(), 2, 2);
+  const auto residual = row_major(stream.data(), 2, 2);
+  rms_norm(cpu, x, x,
+           {.epsilon = 0, .weight = vector_view(weight.data(), 2), .residual = residual, .sum = residual});
+  EXPECT_THAT(stream, ElementsAre(2, -2, 3, 3));
+  EXPECT_THAT(values, ElementsAre(0.5, -4, 0.5, 4));
+
+  softmax(cpu, residual, residual, {.zero_masked_rows = true});
+  EXPECT_THAT(std::span(stream).last(2), Each(0.5));
+  std::array<std::int64_t, 2> next{};
+  argmax(cpu, x, next);
+  EXPECT_THAT(next, ElementsAre(0, 1));
+
+  // The middle axis of a 2 x 2 x 2 array.
+  const std::array<float, 8> cube{0, 1, 2, 3, 4, 5, 6, 7};
+  mean(cpu, strided_batch(col_major(cube.data(), 2, 2), 2, 4), vector_view(values.data(), 4));
+  EXPECT_THAT(values, ElementsAre(1, 2, 5, 6));
+}
+
 using RowTargets = CpuTargetTest;
 REPRO_RUN_ON_EACH_CPU_TARGET(RowTargets);
 
