@@ -2,6 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch._dynamo.utils import counters
+from torch.nn.attention.flex_attention import flex_attention
 
 from repro.torch import UncoveredError, UncoveredWarning, enabled
 from support import assert_close, assert_same_bits, random, trap
@@ -79,6 +80,12 @@ def test_compiled_code_reports_when_it_runs(device):
                 assert_close(compiled(x), x.cpu().numpy().var(1, ddof=1))
         with enabled(strict=True), pytest.raises(UncoveredError):
             compiled(x)
+
+
+def test_flex_attention_is_reported():
+    q = random(1, 1, 16, 16)
+    with enabled(strict=True), pytest.raises(RuntimeError, match="does not cover flex_attention"):
+        torch.compile(flex_attention)(q, q, q)
 
 
 def test_a_block_inside_compiled_code():

@@ -69,7 +69,7 @@ def test_integers_are_left_to_pytorch(device):
     x = torch.arange(6, device=device).view(2, 3)
     assert x.sum(1).tolist() == [3, 12]
     assert (x > 1).sum().item() == 4
-    assert x.cumsum(1)[1].tolist() == [3, 7, 12]
+    assert x.float().cumsum(1, dtype=torch.int32)[1].tolist() == x.cumsum(1)[1].tolist() == [3, 7, 12]
 
 
 def test_bad_dims(device):

@@ -62,11 +62,29 @@ def test_gradients_are_covered_and_near_pytorchs(name, dtype, device):
             assert_close(actual, expected, steps=4 if dtype is torch.bfloat16 else None)
 
 
-@pytest.mark.parametrize("function", [F.silu, F.gelu, torch.sigmoid])
-def test_an_activation_ignores_an_elements_position(function):
-    x = random(2000)
-    with enabled():
-        assert_same_bits(torch.cat([function(one) for one in x.split(1)]), function(x))
+ELEMENTWISE = {
+    **{name: getattr(F, name) for name in ("silu", "gelu", "sigmoid", "softplus", "mish", "elu", "selu")},
+    **{name: getattr(torch, name) for name in ("rsqrt", "exp2", "sinh", "cosh", "tanh", "exp", "cos")},
+    "rsqrt_": lambda x: x.clone().rsqrt_(),
+    "rsqrt.out": lambda x: torch.rsqrt(x, out=x.new_empty(0)),
+    "pow": lambda x: x**2 + x**-0.5,
+    "glu": lambda x: F.glu(torch.stack([x, -x]), 0)[0],
+    "gelu_backward": lambda x: torch.ops.aten.gelu_backward(x, x, approximate="tanh"),
+}
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
+@pytest.mark.parametrize("name", ELEMENTWISE)
+def test_an_elementwise_function_ignores_an_elements_position(name, dtype):
+    function, x = ELEMENTWISE[name], random(40_001, dtype=dtype).abs() + 0.1
+    if name in ("elu", "selu"):
+        x = -x
+    stock = function(x)
+    with enabled(strict=True):
+        whole = function(x)
+        assert_close(whole, stock)
+        assert_same_bits(torch.cat([function(few) for few in x[:200].split(3)]), whole[:200])
+        assert_same_bits(function(x[1::2]), whole[1::2])
 
 
 def test_overloads_in_place_and_into_out(device):

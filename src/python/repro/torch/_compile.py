@@ -18,7 +18,7 @@ from torch.utils._pytree import tree_map_only
 from repro._library import version
 from repro.torch import _operators, _routing, _settings, _uncovered
 from repro.torch._operators import Function
-from repro.torch._report import NotOurs
+from repro.torch._report import NotOurs, report
 
 
 def _state() -> _settings.Settings | None:
@@ -117,6 +117,15 @@ def _our_steps(operator: OpOverload, in_steps: Function) -> Iterator[None]:
         operator._dispatch_cache.clear()
 
 
+def _report_templates(module: torch.fx.GraphModule) -> None:
+    """These take a function, so they have no twins. They are reported once, when they are compiled."""
+    for part in module.modules():
+        for node in part.graph.nodes if isinstance(part, torch.fx.GraphModule) else ():
+            name = getattr(node.target, "__name__", None)
+            if name in ("flex_attention", "associative_scan"):
+                report(name)
+
+
 @functools.cache
 def _attach_to_inductor() -> None:
     from torch._inductor import compile_fx as inductor
@@ -130,6 +139,7 @@ def _attach_to_inductor() -> None:
         # Inductor calls itself to apply its options.
         if _state() is None or config.cache_key_tag.startswith(tag):
             return stock_compile(*args, **kwargs)
+        _report_templates(args[0])
         call = inspect.signature(stock_compile).bind(*args, **kwargs)
         call.arguments["decompositions"] = _Decompositions(call.arguments.get("decompositions"))
         # Otherwise a 16-bit value is rounded or not by how Inductor fuses, which follows the shapes.

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from repro.torch import _attention, _products, _reductions, _rows, _scaled
+from repro.torch import _attention, _elementwise, _products, _reductions, _rows, _scaled
 from repro.torch._arguments import refuse, store
 from repro.torch._operators import Function
 
@@ -96,7 +96,27 @@ CPU_KERNELS: dict[str, Function] = {
     "sigmoid_": _in_place(_rows.sigmoid),
     "silu_": _in_place(_rows.silu),
     "gelu_": _in_place(_rows.gelu),
+    "glu": _rows.glu,
+    "pow.Tensor_Scalar": _elementwise.power,
 }
+for _name in (
+    "rsqrt",
+    "exp2",
+    "sinh",
+    "cosh",
+    "atan2",
+    "elu",
+    "mish",
+    "softplus",
+    "silu_backward",
+    "gelu_backward",
+):
+    _operator = getattr(torch.ops.aten, _name)
+    CPU_KERNELS |= {
+        _name: _elementwise.in_whole_vectors(_operator.default),
+        f"{_name}.out": _copied(_operator.default, casts=True),
+        f"{_name}_": _in_place(_operator.default),
+    }
 
 # These are made of other operators, above autograd. The first kernel is for plain tensors that need no
 # gradient. The second gives the same bits in differentiable steps; without it, PyTorch's own steps do.

@@ -38,6 +38,7 @@ class _Thread(threading.local):
     reported = False  # the operator that is running; its inner steps need no report of their own
 
 
+_parse_key = functools.cache(torch._C._dispatch_key_parse)
 _thread = _Thread()
 _installed = contextlib.ExitStack()
 _retired: list[object] = []
@@ -45,13 +46,11 @@ _retired: list[object] = []
 
 def _kernel_now(operator: OpOverload, key: str) -> Any:
     # An alias has no slot of its own in the table, but fills the CPU's.
-    return torch.library.get_kernel(
-        operator, torch._C._dispatch_key_parse("CPU" if key == _COMPOSITE_KEY else key)
-    )
+    return torch.library.get_kernel(operator, _parse_key("CPU" if key == _COMPOSITE_KEY else key))
 
 
 def _reporting(operator: OpOverload, key: str) -> Function:
-    stock, keys = _kernel_now(operator, key), DispatchKeySet(torch._C._dispatch_key_parse(key))
+    stock, keys = _kernel_now(operator, key), DispatchKeySet(_parse_key(key))
     layout = "" if key in _DENSE_KEYS else f" with {key} tensors"
 
     @hidden_from_dynamo

@@ -207,6 +207,13 @@ def silu(x: Tensor) -> Tensor:
     return _activate("silu", x)
 
 
+def glu(x: Tensor, dim: int = -1) -> Tensor:
+    if x.ndim == 0 or x.shape[dim] % 2 or not x.numel():
+        raise NotOurs
+    values, gates = x.chunk(2, dim)
+    return (values * _activate("sigmoid", gates)).contiguous()
+
+
 def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
     if approximate not in ("none", "tanh"):
         raise Error(f"gelu: approximate must be 'none' or 'tanh', but is {approximate!r}")

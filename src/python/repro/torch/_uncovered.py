@@ -65,6 +65,7 @@ def _stem(name: str) -> str:
     return name.partition("::")[2].partition(".")[0].strip("_")
 
 
+@functools.cache
 def _reduces(name: str) -> bool:
     stem = _stem(name)
     if not name.startswith(_NAMESPACES) or _ORDER_FREE.match(stem):
@@ -105,7 +106,7 @@ def conditions(operator: OpOverload) -> list[Callable[[Sequence[Any], Arguments]
 
 def inexact_type(args: Sequence[Any], kwargs: Arguments) -> torch.dtype | None:
     """The first floating-point or complex type among the arguments. Integers add up alike in any order."""
-    for leaf in tree_leaves((args, kwargs)):
+    for leaf in tree_leaves(kwargs.get("dtype") or (args, kwargs)):
         dtype = leaf.dtype if isinstance(leaf, torch.Tensor) else leaf
         if isinstance(dtype, torch.dtype) and (dtype.is_floating_point or dtype.is_complex):
             return dtype
@@ -113,6 +114,6 @@ def inexact_type(args: Sequence[Any], kwargs: Arguments) -> torch.dtype | None:
 
 
 def order_matters(operator: OpOverload, args: Sequence[Any], kwargs: Arguments) -> bool:
-    return (
-        all(holds(args, kwargs) for holds in conditions(operator)) and inexact_type(args, kwargs) is not None
-    )
+    if not _reduces(operator.name()) or not all(holds(args, kwargs) for holds in conditions(operator)):
+        return False
+    return inexact_type(args, kwargs) is not None
