@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import inspect
 import json
+import operator
 import statistics
 import sys
 import time
@@ -19,7 +20,7 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 import repro.torch
 
 Step = Callable[[], object]
-ROUNDS = 5
+ROUNDS = 11
 # Under a name of its own, sdpa gets `is_causal` rather than a mask even in a graph, as flash attention needs.
 SDPA = "maskless"
 
@@ -100,18 +101,19 @@ def microseconds(step: Step, seconds: float, on_gpu: bool) -> float:
     return 1e6 * statistics.median(times[1:])
 
 
-def measure(model: Any, step: Step, graphs: bool, seconds: float) -> dict[str, float]:
+def measure(model: Any, step: Step, graphs: bool, seconds: float) -> dict[str, list[float]]:
+    """Each contender's time in each round. They take turns, since a host's speed drifts."""
     steps = dict.fromkeys(CONTENDERS, step)
     if graphs:
         for name, contender in CONTENDERS.items():
             with running(model, contender):
                 steps[name] = captured(step)
     times: dict[str, list[float]] = {name: [] for name in CONTENDERS}
-    for _ in range(ROUNDS):
+    for _ in range(ROUNDS if seconds else 1):
         for name, contender in CONTENDERS.items():
             with running(model, contender):
                 times[name].append(microseconds(steps[name], seconds / ROUNDS, model.device.type == "cuda"))
-    return {name: statistics.median(rounds) for name, rounds in times.items()}
+    return times
 
 
 def build(name: str, device: str) -> Any:
@@ -127,7 +129,7 @@ def main() -> int:
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--context", type=int, default=500, help="tokens in the cache when decoding")
     parser.add_argument("--prefill", type=int, default=2048, help="tokens in the prompt")
-    parser.add_argument("--seconds", type=float, default=0.5, help="for each figure")
+    parser.add_argument("--seconds", type=float, default=0.5, help="for each figure; 0 is a quick trial")
     parser.add_argument("--json", type=Path)
     options = parser.parse_args()
     on_gpu = options.device == "cuda"
@@ -143,9 +145,13 @@ def main() -> int:
         cases[f"prefill of {options.prefill}"] = prefill(model, options.prefill)
         for graphs in (True, False) if on_gpu else (False,):
             for case, step in cases.items():
-                times = measure(model, step, graphs, options.seconds)
-                ratios = {name: times[stock] / times[ours] for name, (stock, ours) in RATIOS.items()}
-                rows.append({"case": case, "graphs": graphs, "microseconds": times, "ratios": ratios})
+                rounds = measure(model, step, graphs, options.seconds)
+                times = {name: statistics.median(figures) for name, figures in rounds.items()}
+                ratios = {
+                    name: statistics.median(map(operator.truediv, rounds[stock], rounds[ours]))
+                    for name, (stock, ours) in RATIOS.items()
+                }
+                rows.append({"case": case, "graphs": graphs, "microseconds": rounds, "ratios": ratios})
                 figures = [f"{time:11.0f}" for time in times.values()] + [
                     f"{x:6.2f}" for x in ratios.values()
                 ]

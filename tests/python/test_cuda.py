@@ -48,6 +48,17 @@ def test_graphs_replay_side_by_side():
             assert_same_bits(out, layer(x, weight))
 
 
+def test_a_graph_aligns_a_ragged_operand_and_keeps_its_bits():
+    weights, values = (
+        random(2, 3, *shape, dtype=torch.bfloat16, device="cuda") for shape in ((2, 37), (37, 64))
+    )
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        out = weights @ values
+    graph.replay()
+    assert_same_bits(out, weights @ values)
+
+
 def test_the_very_first_call_may_be_captured():
     program = """
 import torch, repro.torch

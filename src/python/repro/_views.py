@@ -53,12 +53,11 @@ def merge(shape: tuple[int, ...], strides: tuple[int, ...], kept: int) -> tuple[
     return count, step
 
 
-def as_batch(tensor: Tensor) -> tuple[Tensor, View]:
-    """The tensor, or a copy if its matrices are not evenly spaced, with their count and stride."""
-    batch = merge(tensor.shape, tensor.stride(), 2)
-    if batch is None:
-        return as_batch(tensor.mT.contiguous().mT if tensor.stride(-2) == 1 else tensor.contiguous())
-    return tensor, batch
+def evenly_spaced(tensor: Tensor) -> Tensor:
+    """The tensor, or a copy if no one stride leads from each of its matrices to the next."""
+    if merge(tensor.shape, tensor.stride(), 2) is not None:
+        return tensor
+    return tensor.mT.contiguous().mT if tensor.stride(-2) == 1 else tensor.contiguous()
 
 
 def as_matrix(tensor: Tensor) -> tuple[Tensor, View]:

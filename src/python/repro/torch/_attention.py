@@ -11,17 +11,16 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from repro._views import as_batch, as_matrix
+from repro._views import as_matrix, evenly_spaced
 from repro.torch import _calls, _operators
 from repro.torch._arguments import accumulator_type, device_of, device_of_factors, refuse
-from repro.torch._products import multiply_batches
+from repro.torch._products import multiply_batches, padded
 from repro.torch._reductions import sum_of
 
 # A block has at most this many scores, unless one query of one sequence has more.
 MAX_SCORES = 1 << 26
 # Shorter causal blocks would skip more keys, but take more launches.
 CAUSAL_ROWS = 256
-_ALIGNMENT = 8  # elements in a row of scores, for the GPU's fast kernels
 
 
 class _Problem(NamedTuple):
@@ -33,7 +32,7 @@ class _Problem(NamedTuple):
     mask: Tensor | None
     kept: Tensor | None  # by dropout
     dropout: float
-    causal: bool
+    future: Tensor | None  # if it is causal: what a block on the diagonal may not see
     scale: float
 
 
@@ -60,29 +59,24 @@ class _Block(NamedTuple):
 
 def _blocks(problem: _Problem) -> Iterator[_Block]:
     batch, heads, length, _ = problem.query.shape
-    keys = problem.key.shape[2]
+    keys, causal = problem.key.shape[2], problem.future is not None
     per_row = max(heads * keys, 1)
     # The keys' gradients are summed over these rows, so they must not depend on the batch size.
-    rows = max(min(MAX_SCORES // per_row, CAUSAL_ROWS if problem.causal else length, length), 1)
+    rows = max(min(MAX_SCORES // per_row, CAUSAL_ROWS if causal else length, length), 1)
     sequences = max(MAX_SCORES // (per_row * rows), 1)
     for first in range(0, batch, sequences):
         for start in range(0, length, rows):
             end = min(start + rows, length)
-            seen = min(end, keys) if problem.causal else keys
+            seen = min(end, keys) if causal else keys
             whole = sequences >= batch and rows == length and seen == keys
             yield _Block(slice(first, first + sequences), slice(start, end), slice(seen), whole)
-
-
-def _padded(like: Tensor, cols: int, dtype: torch.dtype) -> Tensor:
-    tensor = like.new_empty(*like.shape[:-1], cols + -cols % _ALIGNMENT, dtype=dtype)
-    return tensor[..., :cols] if cols % _ALIGNMENT else tensor
 
 
 def _weights(problem: _Problem, block: _Block, dtype: torch.dtype) -> Tensor:
     query, key = block.of_queries(problem.query), block.of_keys(problem.key)
     keys = key.shape[2]
     scores = multiply_batches(
-        query, key.mT, _padded(query, keys, accumulator_type(query.dtype)), problem.scale
+        query, key.mT, padded(query, keys, accumulator_type(query.dtype)), problem.scale
     )
     if problem.mask is not None:
         mask = block.of_scores(problem.mask)
@@ -90,12 +84,12 @@ def _weights(problem: _Problem, block: _Block, dtype: torch.dtype) -> Tensor:
             scores.masked_fill_(~mask, -math.inf)
         else:
             scores.add_(mask)
-    if problem.causal and block.rows.start + 1 < keys:
+    if problem.future is not None and block.rows.start + 1 < keys:
         diagonal = scores[..., block.rows.start :]
-        diagonal.masked_fill_(scores.new_ones(diagonal.shape[2:], dtype=torch.bool).triu_(1), -math.inf)
-    weights = scores if dtype is scores.dtype else _padded(query, keys, dtype)
+        diagonal.masked_fill_(problem.future[: diagonal.shape[2], : diagonal.shape[3]], -math.inf)
+    weights = scores if dtype is scores.dtype else padded(query, keys, dtype)
     if scores.numel():
-        rows, out = ((*as_matrix(x)[1], 1, 0) for x in (scores, weights))
+        rows, out = (*as_matrix(scores)[1], 1, 0), (*as_matrix(weights)[1], 1, 0)
         _calls.softmax("softmax", scores.get_device(), rows, out, zero_masked_rows=True)
     return weights
 
@@ -106,9 +100,19 @@ def _after_dropout(problem: _Problem, block: _Block, weights: Tensor) -> Tensor:
     return weights * block.of_scores(problem.kept) * (1 / (1 - problem.dropout) if problem.dropout < 1 else 0)
 
 
-def _problem(query: Tensor, key: Tensor, value: Tensor, *rest: Any) -> _Problem:
-    # Any copy is made once here, and not for each block.
-    return _Problem(as_batch(query)[0], as_batch(key)[0], as_batch(value)[0], *rest)
+def _problem(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    kept: Tensor | None,
+    dropout: float,
+    causal: bool,
+    scale: float,
+) -> _Problem:
+    # What is made here is made once, and not for each block.
+    future = query.new_ones(CAUSAL_ROWS, CAUSAL_ROWS, dtype=torch.bool).triu_(1) if causal else None
+    return _Problem(query, evenly_spaced(key), evenly_spaced(value), mask, kept, dropout, future, scale)
 
 
 def _forward(*arguments: Any) -> Tensor:
@@ -117,7 +121,7 @@ def _forward(*arguments: Any) -> Tensor:
     batch, heads, length, width = query.shape
     out = target = query.new_empty(batch, heads, length, problem.value.shape[3])
     groups = problem.key.shape[1]
-    plain = not problem.causal and problem.kept is None and (mask is None or mask.shape[1] == 1)
+    plain = problem.future is None and problem.kept is None and (mask is None or mask.shape[1] == 1)
     if length == 1 and 0 < groups == problem.value.shape[1] < heads and plain:
         # When decoding, the heads that share keys become rows of one product, which reads the keys once.
         problem = problem._replace(query=query.view(batch, groups, heads // groups, width))

@@ -1,5 +1,6 @@
 """The C functions, with the settings in force. This is the hot path: it makes no tensor it can do without."""
 
+import functools
 import math
 import struct
 
@@ -10,6 +11,7 @@ from repro._contexts import context_for, tensor_core_arithmetic
 from repro._library import ACTIVATIONS, BATCHED, DTYPES, GROUPED, failure, operation
 from repro._views import DTYPES as CODES
 from repro._views import NO_VECTOR, View, matrix, vector
+from repro.torch._arguments import wrap_dim
 from repro.torch._settings import current
 
 _GEMM = struct.Struct("Q 18q 2d 3q 4q")
@@ -81,14 +83,13 @@ def sum_rows(x: View, out: Tensor) -> None:
         raise failure()
 
 
-def rows_along(tensor: Tensor, dim: int) -> View:
-    """The `repro_rows` that run along one dimension, counted from 0, of a contiguous tensor."""
-    shape = tensor.shape or (1,)
-    cols, inner = shape[dim], math.prod(shape[dim + 1 :])
-    if inner == 1:
-        return rows_of(tensor, cols)
-    count = math.prod(shape[:dim])
-    return (tensor.data_ptr(), CODES[tensor.dtype], inner, cols, 1, inner, count, cols * inner)
+@functools.lru_cache(maxsize=4096)
+def layout_along(shape: tuple[int, ...], dim: int) -> View:
+    """All but the address and type of the `repro_rows` along one dimension of a contiguous tensor."""
+    shape = shape or (1,)
+    dim = wrap_dim(dim, len(shape))
+    outer, cols, inner = math.prod(shape[:dim]), shape[dim], math.prod(shape[dim + 1 :])
+    return (outer, cols, cols, 1, 1, 0) if inner == 1 else (inner, cols, 1, inner, outer, cols * inner)
 
 
 def rows_of(tensor: Tensor, cols: int) -> View:

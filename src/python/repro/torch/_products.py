@@ -4,27 +4,64 @@ A product with one weight matrix takes the settings' `split_k`. A batched one ta
 number of keys, which must be free to grow by masked entries.
 """
 
+import functools
+import math
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from repro._views import NO_VECTOR, as_batch, as_matrix, matrix, vector
+from repro._views import DTYPES, NO_VECTOR, View, evenly_spaced, matrix, merge, vector
 from repro.torch import _calls
 from repro.torch._arguments import device_of, device_of_factors, refuse
 from repro.torch._report import NotOurs
 
+Sizes = tuple[int, ...]
+_ALIGNMENT = 8  # elements between the rows of a 16-bit operand, for a GPU's fastest kernels
+
+
+def padded(like: Tensor, cols: int, dtype: torch.dtype) -> Tensor:
+    """An empty tensor with the rows of `like`, each of them aligned."""
+    return like.new_empty_strided(*_padded_layout(like.shape, cols), dtype=dtype)
+
+
+@functools.lru_cache(maxsize=4096)
+def _padded_layout(shape: Sizes, cols: int) -> tuple[Sizes, Sizes]:
+    pitch = cols + -cols % _ALIGNMENT
+    return (*shape[:-1], cols), (*(pitch * math.prod(shape[dim:-1]) for dim in range(1, len(shape))), 1)
+
+
+@functools.lru_cache(maxsize=4096)
+def _batch_layouts(*shapes_and_strides: Sizes) -> tuple[View, View, View, bytes] | None:
+    operands = list(zip(shapes_and_strides[::2], shapes_and_strides[1::2], strict=True))
+    a, b, c = (merge(shape, strides, 2) for shape, strides in operands)
+    if a is None or b is None or c is None:
+        return None
+    of_a, of_b, of_c = ((*shape[-2:], *strides[-2:]) for shape, strides in operands)
+    return of_a, of_b, of_c, _calls.batched(a, b, c)
+
 
 def multiply_batches(a: Tensor, b: Tensor, c: Tensor, alpha: float = 1.0, beta: float = 0.0) -> Tensor:
     """c = alpha * a @ b + beta * c. b may have fewer heads, and c's matrices must be evenly spaced."""
-    if c.numel():
-        a, a_batch = as_batch(a)
-        b, b_batch = as_batch(b)
-        form = _calls.batched(a_batch, b_batch, as_batch(c)[1])
-        _calls.gemm(
-            c.get_device(), matrix(a), matrix(b), matrix(c), form, alpha=alpha, beta=beta, split=False
-        )
+    if not c.numel():
+        return c
+    layouts = _batch_layouts(a.shape, a.stride(), b.shape, b.stride(), c.shape, c.stride())
+    if layouts is None:
+        return multiply_batches(evenly_spaced(a), evenly_spaced(b), c, alpha, beta)
+    of_a, of_b, of_c, form = layouts
+    if of_a[2] % _ALIGNMENT and of_a[3] == 1 and _repays_aligning(a, b):
+        return multiply_batches(padded(a, of_a[1], a.dtype).copy_(a), b, c, alpha, beta)
+    dtype = DTYPES[a.dtype]
+    views = (a.data_ptr(), dtype, *of_a), (b.data_ptr(), dtype, *of_b), (c.data_ptr(), DTYPES[c.dtype], *of_c)
+    _calls.gemm(c.get_device(), *views, form, alpha=alpha, beta=beta, split=False)
     return c
+
+
+def _repays_aligning(a: Tensor, b: Tensor) -> bool:
+    """When decoding, a few weights of any length meet all the values. The copy costs only its launch."""
+    if not a.is_cuda or a.element_size() != 2 or not 0 < a.numel() * 4 < b.numel():
+        return False
+    return b.numel() >= 1 << 25 or torch.cuda.is_current_stream_capturing()
 
 
 def _destination(
@@ -139,21 +176,29 @@ def dot(x: Tensor, y: Tensor) -> Tensor:
     return out
 
 
+@functools.lru_cache(maxsize=4096)
+def _linear_layouts(
+    shape: Sizes, strides: Sizes, weight_shape: Sizes, weight_strides: Sizes
+) -> tuple[Sizes, View, View, View] | None:
+    rows = merge(shape, strides, 1)
+    if rows is None or len(weight_shape) != 2 or not shape or shape[-1] != weight_shape[1]:
+        return None
+    (m, row_stride), (n, k) = rows, weight_shape
+    return (*shape[:-1], n), (m, k, row_stride, strides[-1]), (k, n, *weight_strides[::-1]), (m, n, n, 1)
+
+
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """The bits of `linear_in_steps`, with no views or autograd."""
     device = device_of_factors("linear", x, weight)
-    shape, weight_shape = x.shape, weight.shape
-    if len(weight_shape) != 2 or not shape or shape[-1] != weight_shape[1]:
+    layouts = _linear_layouts(x.shape, x.stride(), weight.shape, weight.stride())
+    if layouts is None:
         return linear_in_steps(x, weight, bias)
-    n, k = weight_shape
-    if bias is not None and (bias.shape != (n,) or bias.dtype is not x.dtype or bias.get_device() != device):
+    shape, of_a, of_b, of_c = layouts
+    if bias is not None and (bias.shape, bias.dtype, bias.get_device()) != (shape[-1:], x.dtype, device):
         return linear_in_steps(x, weight, bias)
-    x, a = as_matrix(x)
-    out = x.new_empty(*shape[:-1], n)
-    dtype = a[1]
-    n_stride, k_stride = weight.stride()
-    b = (weight.data_ptr(), dtype, k, n, k_stride, n_stride)
-    _calls.gemm(device, a, b, (out.data_ptr(), dtype, a[2], n, n, 1), bias=vector(bias))
+    out, dtype = x.new_empty(*shape), DTYPES[x.dtype]
+    a, b, c = (x.data_ptr(), dtype, *of_a), (weight.data_ptr(), dtype, *of_b), (out.data_ptr(), dtype, *of_c)
+    _calls.gemm(device, a, b, c, bias=NO_VECTOR if bias is None else vector(bias))
     return out
 
 

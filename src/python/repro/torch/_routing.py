@@ -83,7 +83,9 @@ def _ours(operator: OpOverload, key: str, ours: Function) -> Function:
     return kernel
 
 
-def _needs_gradient(args: tuple[Any, ...]) -> bool:
+def _is_differentiated(args: tuple[Any, ...]) -> bool:
+    if in_forward_mode():
+        return True
     return torch.is_grad_enabled() and any(isinstance(arg, Tensor) and arg.requires_grad for arg in args)
 
 
@@ -101,7 +103,7 @@ def _composite(operator: OpOverload, direct: Function, in_steps: Function | None
     @hidden_from_dynamo
     def kernel(keys: DispatchKeySet, *args: Any, **kwargs: Any) -> Any:
         try:
-            if keys.raw_repr() in _PLAIN and not _needs_gradient(args) and not in_forward_mode():
+            if keys.raw_repr() in _PLAIN and not _is_differentiated(args):
                 return direct(*args, **kwargs)
             if in_steps is not None and takes_steps(args):
                 return in_steps(*args, **kwargs)

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from repro._library import Error
-from repro._views import FLOATS
+from repro._views import DTYPES, FLOATS
 from repro.torch import _calls, _operators
-from repro.torch._arguments import accumulator_type, converted, device_of, refuse, wrap_dim
+from repro.torch._arguments import accumulator_type, converted, device_of, refuse
 from repro.torch._reductions import mean, sum_of
 from repro.torch._report import NotOurs
 
@@ -18,12 +18,11 @@ from repro.torch._report import NotOurs
 def _softmax(name: str, x: Tensor, dim: int, dtype: torch.dtype | None, zero_masked: bool = False) -> Tensor:
     dtype = dtype or x.dtype
     x = converted(x, dtype).contiguous()
-    dim = wrap_dim(dim, x.ndim)
+    layout = _calls.layout_along(x.shape, dim)
     out = torch.empty_like(x, dtype=dtype)
     if x.numel():
-        _calls.softmax(
-            name, x.get_device(), _calls.rows_along(x, dim), _calls.rows_along(out, dim), zero_masked
-        )
+        rows, out_rows = (x.data_ptr(), DTYPES[x.dtype], *layout), (out.data_ptr(), DTYPES[dtype], *layout)
+        _calls.softmax(name, x.get_device(), rows, out_rows, zero_masked)
     return out
 
 
