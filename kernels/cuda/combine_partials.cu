@@ -43,8 +43,8 @@ template <DType kType, Mode kMode, int kCount>
 __device__ __forceinline__ void add_runs(const PartialsParams& params, const void* const* starts,
                                          std::int64_t begin, std::int64_t end) {
   const Output& out = params.problem.product.out;
-  const std::int64_t stride = std::int64_t{gridDim.x} * kPartialThreads * kCount;
-  std::int64_t element = begin + (std::int64_t{blockIdx.x} * kPartialThreads + threadIdx.x) * kCount;
+  const std::int64_t stride = std::int64_t{gridDim.x} * blockDim.x * kCount;
+  std::int64_t element = begin + (std::int64_t{blockIdx.x} * blockDim.x + threadIdx.x) * kCount;
   if (element >= end) return;
   const Place step(out, stride);
   Place place(out, element);
@@ -70,7 +70,7 @@ __global__ void __launch_bounds__(kPartialThreads, kPartialBlocksPerSm)
   std::uintptr_t addresses = 0;
 #pragma unroll 1
   for (auto i = static_cast<int>(threadIdx.x); params.runs > 0 && i < problem.partials.count;
-       i += kPartialThreads) {
+       i += static_cast<int>(blockDim.x)) {
     starts[i] = problem.partials.at(i);
     addresses |= reinterpret_cast<std::uintptr_t>(starts[i]);
   }
@@ -126,7 +126,10 @@ cudaError_t launch_combine_partials(const CombineProblem& problem, int sms, cons
   const int count = run_length(dtype, problem.mode);
   const std::int64_t elements = problem.end - problem.begin;
   const PartialsParams params{problem, suits_runs(problem, count) ? elements / count : 0, problem.is_plain()};
-  LaunchShape shape = striding_over(params.runs > 0 ? params.runs : elements, kPartialThreads);
+  const std::int64_t items = params.runs > 0 ? params.runs : elements;
+  // Smaller blocks spread a short sum over all the SMs.
+  LaunchShape shape =
+      striding_over(items, items < sms * kPartialThreads ? kPartialThreads / 4 : kPartialThreads);
   // Several waves even out the SMs' speeds, but with few partials a block's start costs more than that gains.
   const int waves = problem.partials.count < kPartialsInFlight ? 1 : 8;
   shape.blocks = std::min(shape.blocks, sms * kPartialBlocksPerSm * waves);
