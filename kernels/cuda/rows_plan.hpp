@@ -32,7 +32,8 @@ constexpr bool has_kernel(RowOperation operation, const RowTile& tile) {
   using enum RowOperation;
   if (tile.general) return true;
   if (tile == kOddTile) return operation == softmax || operation == log_softmax || operation == logsumexp;
-  return tile == kThinTile ? operation != mean && operation != argmax : operation != activate;
+  return tile == kThinTile ? operation != mean && operation != argmax
+                           : operation != activate || tile == kFatHalfTile;
 }
 
 inline constexpr int kMaxTeamWarps = 32;
