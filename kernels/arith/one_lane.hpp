@@ -37,7 +37,7 @@ struct OneLane {
 #ifdef __CUDA_ARCH__
     if constexpr (sizeof(Real) == 4) return ptx::greater_or_nan(left, right);
 #endif
-    return left > right || left != left ? left : right;
+    return left > right || left != left ? left : right;  // NOLINT(misc-redundant-expression)
   }
 
   REPRO_HOST_DEVICE static Real low_bits_as_exponent(Real value) {

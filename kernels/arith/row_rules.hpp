@@ -47,7 +47,7 @@ struct RowRules {
 
   // For argmax. `greatest` is NaN if any value is.
   REPRO_HOST_DEVICE static bool attains(Real value, Real greatest) {
-    return value == greatest || value != value;
+    return value == greatest || value != value;  // NOLINT(misc-redundant-expression)
   }
 };
 

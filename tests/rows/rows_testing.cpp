@@ -1,5 +1,7 @@
 #include "tests/rows/rows_testing.hpp"
 
+#include <cmath>
+
 namespace repro::tests {
 namespace {
 
@@ -72,7 +74,7 @@ RowsSpec random_rows_spec(std::uint64_t seed, std::int64_t elements) {
   std::mt19937_64 random(seed);
   const auto below = [&](std::int64_t limit) { return static_cast<std::int64_t>(random() % limit); };
   const auto up_to = [&](std::int64_t limit) {
-    return 1 + below(std::max<std::int64_t>(limit >> below(std::bit_width<std::uint64_t>(limit)), 1));
+    return 1 + below(std::max<std::int64_t>(limit >> below(std::ilogb(limit) + 1), 1));
   };
   // Half of the specs suit the wide loads of a GPU.
   const bool dense = below(2) == 0;
