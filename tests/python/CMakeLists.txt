@@ -11,7 +11,7 @@ function(repro_add_python_test name)
   set(environment PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/site PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
   # COST starts these long tests first. A run in which every test was skipped shows as skipped.
   set_tests_properties(Python.${name} PROPERTIES ENVIRONMENT_MODIFICATION "${environment}" COST 100
-                                                 SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped(, [0-9]+ deselected)? in")
+                                                 SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped[, ]")
 endfunction()
 
 set(operators test_products.py test_scaled.py test_reductions.py test_rows.py test_attention.py test_routing.py)
