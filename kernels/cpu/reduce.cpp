@@ -6,6 +6,7 @@
 
 #include "kernels/arith/pairwise_sum.hpp"
 #include "kernels/cpu/runs.hpp"
+#include "kernels/cpu/thread_memory.hpp"
 
 namespace repro::cpu {
 namespace {
@@ -133,7 +134,8 @@ class GroupReducer {
     const auto part_length = static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(
         std::max(kTaskTerms / rows, length / (std::int64_t{kTasksPerThread} * pool_->threads()))));
     const std::int64_t parts = arith::ceil_div(length, part_length);
-    std::vector<Sum> partial(parts * rows);
+    std::vector<Sum> partial = room_for_results<Sum>(parts * rows);
+    if (partial.empty()) return add_terms(sums, first_row, {0, length});
     pool_->run(parts, [&](std::int64_t part, int /*thread*/) {
       // Neighbours in `partial` share cache lines.
       std::array<Sum, std::is_same_v<Sum, IntegerSum> ? 1 : kRows> own;

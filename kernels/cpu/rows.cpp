@@ -1,9 +1,8 @@
 #include "kernels/cpu/rows.hpp"
 
-#include <vector>
-
 #include "kernels/arith/pairwise_sum.hpp"
 #include "kernels/cpu/row_piece.hpp"
+#include "kernels/cpu/thread_memory.hpp"
 
 namespace repro::cpu {
 namespace {
@@ -129,14 +128,14 @@ class RowWorker {
   // `merge` gets what `visit` returns for each piece, in order.
   template <class Visit, class Merge>
   void pass(const Visit& visit, const Merge& merge) {
-    if (pool_ == nullptr) {
+    auto found = room_for_results<std::invoke_result_t<Visit, Piece&>>(pool_ != nullptr ? pieces_ : 0);
+    if (found.empty()) {
       for (std::int64_t i = 0; i < pieces_; ++i) {
         if (!is_kept()) piece_.load(place_, i);
         merge(visit(piece_));
       }
       return;
     }
-    std::vector<std::invoke_result_t<Visit, Piece&>> found(pieces_);
     pool_->run(arith::ceil_div(pieces_, kTaskPieces), [&](std::int64_t task, int /*thread*/) {
       Piece piece(problem_, target_);
       for (std::int64_t i = task * kTaskPieces; i < std::min((task + 1) * kTaskPieces, pieces_); ++i) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <memory>
 #include <utility>
+#include <vector>
 
 #include "kernels/arith/host_device.hpp"
 #include "kernels/cpu/slab.hpp"
@@ -37,6 +38,17 @@ class ThreadMemory {
   ThreadPool::Memory memory_;
   void* start_;
 };
+
+// Room for the results of tasks, or none if memory is short. Some outputs may be written by now, so the call
+// must not fail: it goes on with one thread.
+template <class Result>
+std::vector<Result> room_for_results(std::int64_t count) {
+  try {
+    return std::vector<Result>(count);
+  } catch (const std::bad_alloc&) {
+    return {};
+  }
+}
 
 // Hands out consecutive pieces of a thread's memory. Without any, it only counts their bytes.
 class Pieces {

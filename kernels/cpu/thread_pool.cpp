@@ -21,7 +21,7 @@ ThreadPool::ThreadPool(int threads) {
   }
 }
 
-void ThreadPool::run(std::int64_t count, const Task& task) {
+void ThreadPool::run_job(std::int64_t count, const Task& task) {
   std::unique_lock lock(mutex_);
   task_ = &task;
   count_ = count;

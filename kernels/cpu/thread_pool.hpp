@@ -17,15 +17,13 @@ int available_cores();
 // Runs one job at a time, on the calling thread and `threads - 1` others.
 class ThreadPool {
  public:
-  // Gets a task's number and its thread's. It must not throw.
-  using Task = std::function<void(std::int64_t task, int thread)>;
-
   explicit ThreadPool(int threads);
 
   [[nodiscard]] int threads() const { return static_cast<int>(helpers_.size()) + 1; }
 
-  // Returns when tasks 0 to `count - 1` have run, all on threads numbered below `count`.
-  void run(std::int64_t count, const Task& task);
+  // Returns when tasks 0 to `count - 1` have run, all on threads numbered below `count`. It allocates
+  // nothing. `task` gets a task's number and its thread's, and must not throw.
+  void run(std::int64_t count, const auto& task) { run_job(count, std::cref(task)); }
 
   struct Memory {
     std::unique_ptr<std::byte[]> start;
@@ -35,6 +33,9 @@ class ThreadPool {
   Memory spare_memory;
 
  private:
+  using Task = std::function<void(std::int64_t task, int thread)>;
+
+  void run_job(std::int64_t count, const Task& task);
   void help(const std::stop_token& stop, int thread);
   void take_tasks(int thread);
 

@@ -29,8 +29,8 @@ class CpuBackend final : public Backend {
   [[nodiscard]] const Gpu* gpu() const override { return nullptr; }
 
   void gemm(const GemmCall& call) override {
-    call.check_arrays_on_host();
     take_turn("gemm", [&] {
+      call.check_arrays_on_host();
       if (call.mode() == Mode::ordered) return cpu::ordered_gemm(call.problem(), target(), pool_);
       count_recomputed(cpu::exact_gemm(call.problem(), target(), pool_));
     });
@@ -93,6 +93,8 @@ std::unique_ptr<Backend> make_cpu_backend(const CpuOptions& options) {
     return std::make_unique<CpuBackend>(threads);
   } catch (const std::system_error& error) {
     fail(Status::out_of_memory, "cannot start ", threads, " threads: ", error.what());
+  } catch (const std::bad_alloc&) {
+    fail(Status::out_of_memory, "no memory to start ", threads, " threads");
   }
 }
 
