@@ -37,6 +37,12 @@ else()
   message(STATUS "repro: building without CUDA")
 endif()
 
+# Unoptimised code calls inline functions such as std::isfinite, and the linker may pick a copy that the user's
+# -ffast-math has broken, or one that needs AVX-512.
+string(TOUPPER "${CMAKE_BUILD_TYPE}" build_type)
+if(NOT " ${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${build_type}}" MATCHES " -O")
+  string(APPEND CMAKE_CXX_FLAGS " -O1")
+endif()
 # These come after the user's flags, and undo any that would change a result's bits.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fno-fast-math;-ffp-contract=off;-Wall;-Wextra;-Wpedantic;-Wshadow>"
                     "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--ftz=false;-Xcompiler=-Wall,-Wextra>")
