@@ -28,7 +28,12 @@ BothBounds enclose_by_words(const Doubles& a, const Doubles& b, const arith::Res
     const double norm = arith::root_up(square);
     const double scale = arith::scale_for(norm, basis.norm_limit);
     double dropped_square = 0;
-    for (const double value : row) integers.emplace_back(value, scale, dropped_square);
+    for (const double value : row) {
+      // A GPU converts these to some integer and drops NaN. C++ leaves that conversion undefined.
+      const bool is_finite = std::isfinite(value * scale);
+      integers.emplace_back(is_finite ? value : 0, is_finite ? scale : 1, dropped_square);
+      if (!is_finite) dropped_square = NAN;
+    }
     return arith::RowScale{1 / scale, norm * scale, arith::root_up(dropped_square)};
   };
   std::vector<arith::RowInteger<kWords>> x;

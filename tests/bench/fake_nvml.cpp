@@ -16,33 +16,33 @@ int nvmlSystemGetDriverVersion(char* text, unsigned size) {
   return 0;
 }
 
-int nvmlDeviceGetHandleByPciBusId_v2(const char* bus_id, bool** device) {
+int nvmlDeviceGetHandleByPciBusId_v2(const char* bus_id, void** device) {
   static bool has_counter = false;
   has_counter = std::strcmp(bus_id, "0000:01:00.0") == 0;
   *device = &has_counter;
   return has_counter || std::strcmp(bus_id, "0000:02:00.0") == 0 ? 0 : kNotFound;
 }
 
-int nvmlDeviceGetTotalEnergyConsumption(const bool* has_counter, unsigned long long* millijoules) {
+int nvmlDeviceGetTotalEnergyConsumption(void* device, unsigned long long* millijoules) {
   *millijoules = 5'000'000'250;
-  return *has_counter ? 0 : kNotSupported;
+  return *static_cast<bool*>(device) ? 0 : kNotSupported;
 }
 
-int nvmlDeviceGetEnforcedPowerLimit(bool* /*device*/, unsigned* milliwatts) {
+int nvmlDeviceGetEnforcedPowerLimit(void* /*device*/, unsigned* milliwatts) {
   *milliwatts = 350'000;
   return 0;
 }
 
-int nvmlDeviceGetClockInfo(bool* /*device*/, int domain, unsigned* megahertz) {
+int nvmlDeviceGetClockInfo(void* /*device*/, int domain, unsigned* megahertz) {
   *megahertz = domain == 1 ? 1410 : 1;
   return 0;
 }
 
-int nvmlDeviceGetTemperature(bool* /*device*/, int /*sensor*/, unsigned* /*celsius*/) {
+int nvmlDeviceGetTemperature(void* /*device*/, int /*sensor*/, unsigned* /*celsius*/) {
   return kNotSupported;
 }
 
-int nvmlDeviceGetCurrentClocksThrottleReasons(bool* /*device*/, unsigned long long* reasons) {
+int nvmlDeviceGetCurrentClocksThrottleReasons(void* /*device*/, unsigned long long* reasons) {
   *reasons = 0x24;
   return 0;
 }
