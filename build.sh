@@ -49,13 +49,17 @@ install_python() {
   build/python/bin/uv pip install --quiet --python build/python --requirement tests/python/requirements.txt
 }
 
-# The argument says whether to build the tests, ON or OFF.
-configure() {
-  local tests=$1 nvcc options
+# Here and below, the argument says whether to build the tests, ON or OFF.
+install_build_packages() {
   install_packages g++ cmake ninja-build libcli11-dev libfmt-dev nlohmann-json3-dev libxxhash-dev libopenblas0-pthread \
     libminizip-dev zlib1g-dev libmpfr-dev
-  [[ $tests == OFF ]] || install_packages libgtest-dev libgmock-dev libboost-dev libopenmpi-dev openmpi-bin \
+  [[ $1 == OFF ]] || install_packages libgtest-dev libgmock-dev libboost-dev libopenmpi-dev openmpi-bin \
     libblas-test pkg-config
+}
+
+configure() {
+  local tests=$1 nvcc options
+  install_build_packages "$tests"
   nvcc=$(find_nvcc)
   if [[ -z ${REPRO_CUDA:-} ]]; then
     # The tests compile the kernels wherever they can; the demo only where they can run.

@@ -2,6 +2,12 @@ find_package(GTest REQUIRED)
 find_package(nlohmann_json REQUIRED)
 include(GoogleTest)
 
+add_library(repro_test_support STATIC rows/rows_testing.cpp support/device_testing.cpp support/files.cpp
+                                      support/gemm_testing.cpp support/reduction_cases.cpp)
+target_link_libraries(repro_test_support PUBLIC repro_models repro_support GTest::gmock)
+# The tests' own code takes longer to optimise than to run.
+target_compile_options(repro_test_support PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-O0>)
+
 add_executable(
   repro-tests
   arith/formats_test.cpp
@@ -47,11 +53,6 @@ add_executable(
   rows/invariance_test.cpp
   rows/plan_test.cpp
   rows/results_test.cpp
-  rows/rows_testing.cpp
-  support/device_testing.cpp
-  support/files.cpp
-  support/gemm_testing.cpp
-  support/reduction_cases.cpp
   testing/invariance_test.cpp
   testing/tensors_test.cpp)
 if(REPRO_CUDA)
@@ -61,12 +62,10 @@ if(REPRO_CUDA)
   set_source_files_properties(reduce/user_kernels.cu PROPERTIES COMPILE_OPTIONS --use_fast_math)
   set_target_properties(repro-tests PROPERTIES CUDA_ARCHITECTURES 80 LINKER_LANGUAGE CXX)
 endif()
-# The tests' own code takes longer to optimise than to run.
-target_compile_options(repro-tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 foreach(header IN ITEMS algorithm filesystem fstream random fmt/format.h gmock/gmock.h)
   target_precompile_headers(repro-tests PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<${header}$<ANGLE-R>>")
 endforeach()
-target_link_libraries(repro-tests PRIVATE repro_dumps repro_models repro_power repro_testing GTest::gmock_main
+target_link_libraries(repro-tests PRIVATE repro_dumps repro_power repro_testing repro_test_support GTest::gmock_main
                                           nlohmann_json::nlohmann_json)
 add_library(fake-nvml MODULE bench/fake_nvml.cpp)
 set_target_properties(fake-nvml PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
@@ -76,6 +75,7 @@ file(COPY dumps/samples/ DESTINATION ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/dump-samp
 gtest_discover_tests(repro-tests NO_PRETTY_VALUES)
 
 add_subdirectory(ranks)
+add_subdirectory(stress)
 
 add_test(NAME Package.InstallsAndIsFound
          COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DSOURCE=${PROJECT_SOURCE_DIR}

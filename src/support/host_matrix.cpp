@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "kernels/arith/host_device.hpp"
+#include "kernels/cpu/float_environment.hpp"
 
 namespace repro::support {
 
@@ -54,6 +55,7 @@ HostMatrix::HostMatrix(DType dtype, std::int64_t rows, std::int64_t cols, Storag
 }
 
 void HostMatrix::fill(Values values, std::uint64_t seed) {
+  const cpu::DefaultFloatEnvironment environment;
   RandomValues random(values, layout_.dtype, seed);
   for (std::int64_t row = 0; row < all_rows(); ++row) {
     for (std::int64_t col = 0; col < layout_.cols; ++col) set_bits(row, col, random.next());

@@ -2,10 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <array>
-
-#include "src/support/placed_matrix.hpp"
-
 namespace repro::support {
 namespace {
 
@@ -76,21 +72,33 @@ RowsResults RowsSample::blank_results() const {
 }
 
 RowsResults RowsSample::run(const Context& context, Device device) const {
-  const RowsResults blank = blank_results();
-  const auto place = [device](const HostMatrix& matrix) { return PlacedMatrix(matrix, device); };
-  const std::array inputs{place(x), place(residual), place(weight), place(bias)};
-  const std::array outputs{place(blank.out), place(blank.sum), place(blank.mean), place(blank.rstd)};
-  const auto& sources = spec.in_place ? outputs : inputs;
-  NormOptions options{.epsilon = spec.epsilon, .rstd = first_row(outputs[3].view())};
-  if (spec.weight) options.weight = first_row(inputs[2].view());
-  if (spec.bias) options.bias = first_row(inputs[3].view());
-  if (spec.residual) {
+  const PlacedRows placed(*this, device);
+  placed.call(context);
+  return placed.read();
+}
+
+PlacedRows::PlacedRows(const RowsSample& sample, Device device)
+    : spec_(sample.spec),
+      blank_(sample.blank_results()),
+      inputs_{
+          {{sample.x, device}, {sample.residual, device}, {sample.weight, device}, {sample.bias, device}}},
+      outputs_{{{blank_.out, device}, {blank_.sum, device}, {blank_.mean, device}, {blank_.rstd, device}}} {}
+
+void PlacedRows::call(const Context& context) const {
+  const auto& sources = spec_.in_place ? outputs_ : inputs_;
+  NormOptions options{.epsilon = spec_.epsilon, .rstd = first_row(outputs_[3].view())};
+  if (spec_.weight) options.weight = first_row(inputs_[2].view());
+  if (spec_.bias) options.bias = first_row(inputs_[3].view());
+  if (spec_.residual) {
     options.residual = sources[1].batch();
-    options.sum = outputs[1].batch();
+    options.sum = outputs_[1].batch();
   }
-  if (spec.function == RowFunction::layer_norm) options.mean = first_row(outputs[2].view());
-  apply(context, spec.function, sources[0].batch(), outputs[0].batch(), options);
-  return {outputs[0].read(), outputs[1].read(), outputs[2].read(), outputs[3].read()};
+  if (spec_.function == RowFunction::layer_norm) options.mean = first_row(outputs_[2].view());
+  apply(context, spec_.function, sources[0].batch(), outputs_[0].batch(), options);
+}
+
+RowsResults PlacedRows::read() const {
+  return {outputs_[0].read(), outputs_[1].read(), outputs_[2].read(), outputs_[3].read()};
 }
 
 void apply(const Context& context, RowFunction function, const ConstRows& x, const Rows& out,

@@ -1,11 +1,11 @@
 // A seeded operation on rows.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 
-#include "src/support/buffer.hpp"
-#include "src/support/host_matrix.hpp"
+#include "src/support/placed_matrix.hpp"
 #include "src/support/row_function.hpp"
 
 namespace repro::support {
@@ -59,6 +59,21 @@ struct RowsSample {
   HostMatrix residual;
   HostMatrix weight;
   HostMatrix bias;
+};
+
+// The sample must outlive it.
+class PlacedRows {
+ public:
+  PlacedRows(const RowsSample& sample, Device device);
+
+  void call(const Context& context) const;
+  [[nodiscard]] RowsResults read() const;
+
+ private:
+  const RowsSpec& spec_;
+  RowsResults blank_;
+  std::array<PlacedMatrix, 4> inputs_;
+  std::array<PlacedMatrix, 4> outputs_;
 };
 
 // Calls the library. `out` is one row for the functions that give one result.

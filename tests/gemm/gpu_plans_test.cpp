@@ -1,4 +1,6 @@
 // Every plan of both GPU kernels gives the CPU's bits.
+#include <set>
+
 #include "src/core/backend.hpp"
 #include "tests/support/gemm_testing.hpp"
 
@@ -36,6 +38,7 @@ class GpuPlans : public OnGpu<GemmTest> {
       int failures = 0;
       for (const GemmPlan& plan : plans) {
         if (plan.scratch_bytes(spec.m * spec.n) >= kScratchBytes) continue;
+        if (tiles_run && !tiles_run->emplace(kernel, plan.tile).second) continue;
         backend.tuning.plan = plan;
         const bool bulk = (plan.swap ? shape.swapped() : shape).bulk_stores &&
                           cuda::tile_takes_bulk_stores(plan, shape.output_bytes);
@@ -49,6 +52,7 @@ class GpuPlans : public OnGpu<GemmTest> {
   }
 
   static constexpr std::size_t kAll = 1 << 20;
+  std::optional<std::set<std::pair<Kernel, int>>> tiles_run;  // if set, each runs once
   int bulk_plans = 0;
   int bulk_plans_with_staged_tree = 0;
 
@@ -195,7 +199,17 @@ TEST_F(GpuPlans, AgreeForRandomCalls) {
   }
 }
 
-// Few enough launches to run under compute-sanitizer.
+// Few enough launches to run under compute-sanitizer, as are those below.
+TEST_F(GpuPlans, SmallSampleRunsEveryTile) {
+  tiles_run.emplace();
+  for (const Pairing& pairing : pairings()) {
+    for (const int m : {8, 16, 32, 48, 80, 400})
+      expect_cpus_bits(pairing.in({.m = m, .n = 392, .k = 1024}), kAll, 4);
+  }
+  if (!core::Backend::of(context()).gpu()->has_wgmma()) return;
+  EXPECT_EQ(tiles_run->size(), cuda::kWgmmaTiles.size() + cuda::kPortableTiles.size());
+}
+
 class GpuPlanSample : public GpuPlans, public ::testing::WithParamInterface<SampleSpec> {};
 
 INSTANTIATE_TEST_SUITE_P(

@@ -1,0 +1,15 @@
+# A program of its own, because it watches every `new`.
+add_executable(repro-stress-tests allocations.cpp calls.cpp growth_test.cpp out_of_memory_test.cpp threads_test.cpp)
+target_link_libraries(repro-stress-tests PRIVATE repro_test_support GTest::gmock_main)
+target_link_options(repro-stress-tests PRIVATE LINKER:--wrap=_Znwm,--wrap=_Znam)
+if(REPRO_CUDA)
+  target_sources(repro-stress-tests PRIVATE gpu_test.cpp)
+endif()
+if(REPRO_DROPINS)
+  target_sources(repro-stress-tests PRIVATE blas_test.cpp)
+  target_link_libraries(repro-stress-tests PRIVATE repro_blas)
+endif()
+
+set(fills_the_gpu GpuOutOfMemory.*)
+gtest_discover_tests(repro-stress-tests NO_PRETTY_VALUES TEST_FILTER -${fills_the_gpu})
+gtest_discover_tests(repro-stress-tests TEST_FILTER ${fills_the_gpu} PROPERTIES RUN_SERIAL ON)
