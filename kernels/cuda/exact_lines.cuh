@@ -46,7 +46,7 @@ inline constexpr int kRunLength = 8;
 template <class Element>
 struct alignas(sizeof(Element) == 1 ? 8 : 16) Run {
   using Word = std::conditional_t<sizeof(Element) < 4, std::uint32_t, Element>;
-  static constexpr int kPerWord = sizeof(Word) / sizeof(Element);
+  static constexpr int kPerWord = sizeof(Element) < 4 ? 4 / sizeof(Element) : 1;
 
   __device__ __forceinline__ Element operator[](int i) const {
     if constexpr (kPerWord == 1) {
