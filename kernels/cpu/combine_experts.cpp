@@ -11,18 +11,15 @@ namespace {
 constexpr int kCombinedColumns = 4096;           // their sums stay in L1
 constexpr std::int64_t kTermsPerTask = 1 << 17;  // fewer are not worth waking a thread for
 
-// ExpertsProblem::combine for many columns, a slot at a time.
 void combine_columns(const ExpertsProblem& problem, const Target& target, std::int64_t token,
                      std::int64_t col) {
   const auto count = static_cast<int>(std::min<std::int64_t>(problem.width - col, kCombinedColumns));
   alignas(64) std::array<float, kCombinedColumns> sums;
   std::fill_n(sums.data(), arith::round_up(count, kStripRows), 0.0F);
   for (std::int64_t slot = 0; slot < problem.slots; ++slot) {
-    const std::int64_t row =
-        static_cast<const std::int32_t*>(problem.rows.data)[problem.rows.index(token, slot)];
-    if (row < 0 || row >= problem.output_rows) continue;
-    const StridedMatrix<const void>& weights = problem.weights;
-    target.f32.add_multiple(arith::load_element(weights.data, weights.dtype, weights.index(token, slot)),
+    const std::int64_t row = problem.row_in_slot(token, slot);
+    if (!problem.has_row(row)) continue;
+    target.f32.add_multiple(problem.weight_of_slot(token, slot),
                             line_of<const void>(problem.outputs, row, col, count), sums.data());
   }
   target.f32.store(sums.data(), line_of<void>(problem.out, token, col, count));

@@ -14,7 +14,7 @@ constexpr int kMostPackedPartials = 1024;
 
 // An epilogue's instructions are mostly spent once for a run, so f32 takes two packs where registers allow.
 REPRO_HOST_DEVICE constexpr int run_length(DType dtype, Mode mode) {
-  return (size_of(dtype) == 4 && mode == Mode::ordered ? 2 : 1) * kPartialPackBytes / size_of(dtype);
+  return (size_of(dtype) == 4 && mode == Mode::ordered ? 2 : 1) * kPieceBytes / size_of(dtype);
 }
 
 struct PartialsParams {
@@ -74,7 +74,7 @@ __global__ void __launch_bounds__(kPartialThreads, kPartialBlocksPerSm)
     starts[i] = problem.partials.at(i);
     addresses |= reinterpret_cast<std::uintptr_t>(starts[i]);
   }
-  const bool are_aligned = __syncthreads_or(addresses % kPartialPackBytes != 0) == 0;
+  const bool are_aligned = __syncthreads_or(addresses % kPieceBytes != 0) == 0;
   const std::int64_t runs_end = problem.begin + (are_aligned ? params.runs * kCount : 0);
   if (!reads_pointers) ptx::follow_earlier_grid(false);
   add_runs<kType, kMode, kCount>(params, starts, problem.begin, runs_end);
@@ -105,7 +105,7 @@ bool suits_runs(const CombineProblem& problem, int count) {
   const StridedMatrix<const void>& layout = problem.partials.first;
   const std::int64_t offsets =
       problem.begin | (out.rows > 1 ? out.cols | out.c.row_stride | layout.row_stride : 0);
-  const int store_bytes = std::min(kPartialPackBytes, count * size_of(out.c.dtype));
+  const int store_bytes = std::min(kPieceBytes, count * size_of(out.c.dtype));
   return problem.partials.count <= kMostPackedPartials && out.c.col_stride == 1 && layout.col_stride == 1 &&
          offsets % count == 0 && reinterpret_cast<std::uintptr_t>(out.c.data) % store_bytes == 0;
 }

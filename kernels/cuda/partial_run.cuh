@@ -3,29 +3,11 @@
 
 #include "kernels/arith/enclosure.hpp"
 #include "kernels/combine_problem.hpp"
+#include "kernels/cuda/elements.cuh"
 
 namespace repro::cuda {
 
-inline constexpr int kPartialPackBytes = 16;
 inline constexpr int kPartialsInFlight = 4;  // that a thread loads before it adds any
-
-template <class Element, int kCount>
-struct alignas(sizeof(Element) * kCount < kPartialPackBytes ? sizeof(Element) * kCount
-                                                            : kPartialPackBytes) Elements {
-  Element at[kCount];
-
-  template <class Function>
-  __device__ __forceinline__ static Elements from(const Function& function) {
-    Elements all;
-#pragma unroll
-    for (int i = 0; i < kCount; ++i) all.at[i] = static_cast<Element>(function(i));
-    return all;
-  }
-
-  __device__ __forceinline__ Elements operator+(const Elements& right) const {
-    return from([&](int i) { return at[i] + right.at[i]; });
-  }
-};
 
 // One element, or aligned packs of each partial. `starts` then holds the partials' addresses.
 template <DType kType, int kCount>
@@ -34,10 +16,7 @@ class PartialRun {
   using Real = std::conditional_t<kType == DType::i32, std::uint32_t,
                                   std::conditional_t<kType == DType::f64, double, float>>;
   using Sums = Elements<Real, kCount>;
-  // Halves stay in their words until they are added. Taking them apart would make each load wait.
-  using Stored = std::conditional_t<size_of(kType) != 2, Sums,
-                                    std::conditional_t<kCount == 1, Elements<std::uint16_t, 1>,
-                                                       Elements<std::uint32_t, kPartialPackBytes / 4>>>;
+  using Stored = std::conditional_t<size_of(kType) == 2, Halves<kCount>, Sums>;
   using Bounds = std::conditional_t<kType == DType::f64, arith::Enclosure, arith::Interval>;
   using Group = Stored[kPartialsInFlight];
 
@@ -132,9 +111,7 @@ class PartialRun {
 
   __device__ __forceinline__ static Sums widen(const Stored& stored) {
     if constexpr (size_of(kType) == 2) {
-      return map<Real>([&](int i) {
-        return arith::widen(static_cast<std::uint16_t>(stored.at[i / 2] >> i % 2 * 16), kType);
-      });
+      return widen_halves<kType, kCount>(stored);
     } else {
       return stored;
     }
@@ -186,12 +163,8 @@ class PartialRun {
     }
     if constexpr (kType == DType::f64) {
       store(map<double>([&](int i) { return arith::with_plain_nan(values.at[i]); }));
-    } else if (out_.c.dtype == DType::f32) {
-      store(values);
-    } else if (out_.c.dtype == DType::f16) {
-      store(map<std::uint16_t>([&](int i) { return arith::narrow(values.at[i], DType::f16); }));
     } else {
-      store(map<std::uint16_t>([&](int i) { return arith::narrow(values.at[i], DType::bf16); }));
+      store_floats(out_.c.data, out_.c.dtype, index_in_c(), values);
     }
   }
 
@@ -221,10 +194,14 @@ class PartialRun {
     return map<Value>([&](int i) { return arith::widen_byte(bytes.at[i], matrix.dtype); });
   }
 
+  [[nodiscard]] __device__ __forceinline__ std::int64_t index_in_c() const {
+    return kCount == 1 ? out_.c.index(row_, col_) : row_ * out_.c.row_stride + col_;
+  }
+
   template <class Element>
   __device__ __forceinline__ void store(const Elements<Element, kCount>& elements) const {
-    const std::int64_t index = kCount == 1 ? out_.c.index(row_, col_) : row_ * out_.c.row_stride + col_;
-    *reinterpret_cast<Elements<Element, kCount>*>(static_cast<Element*>(out_.c.data) + index) = elements;
+    *reinterpret_cast<Elements<Element, kCount>*>(static_cast<Element*>(out_.c.data) + index_in_c()) =
+        elements;
   }
 
   const CombineProblem& problem_;

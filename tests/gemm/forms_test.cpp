@@ -186,8 +186,14 @@ TEST_P(CombineExperts, HoldsForEveryTypeAndKindOfValue) {
 
 TEST_P(CombineExperts, HoldsForEveryShapeAndLayout) {
   for (const Storage storage : kAllStorages) {
-    for (const auto& [tokens, slots, width] :
-         {std::array{0, 2, 5}, {3, 0, 5}, {3, 2, 0}, {1, 1, 1}, {300, 2, 9}, {2, 40, 33}, {2, 3, 2055}}) {
+    for (const auto& [tokens, slots, width] : {std::array{0, 2, 5},
+                                               {3, 0, 5},
+                                               {3, 2, 0},
+                                               {1, 1, 1},
+                                               {300, 2, 9},
+                                               {2, 40, 33},
+                                               {5, 19, 40},
+                                               {2, 3, 2055}}) {
       expect_models_bits({.tokens = tokens, .slots = slots, .width = width, .storage = storage});
     }
   }
