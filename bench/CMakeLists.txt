@@ -6,13 +6,13 @@ target_link_libraries(repro_workloads PUBLIC repro_support CLI11::CLI11 nlohmann
 
 add_subdirectory(power)
 
-add_executable(repro-bench main.cpp cpu_bench.cpp cpu_contest.cpp cpu_reduce_bench.cpp report.cpp)
-repro_skip_optimising(main.cpp reduce_cases.cpp report.cpp shapes.cpp tune/main.cpp tune/timings.cpp)
+add_executable(repro-bench commands.cpp cpu_bench.cpp cpu_contest.cpp cpu_reduce_bench.cpp main.cpp ranks_bench.cpp
+                           report.cpp)
+repro_skip_optimising(commands.cpp main.cpp reduce_cases.cpp report.cpp shapes.cpp tune/main.cpp tune/timings.cpp)
 target_link_libraries(repro-bench PRIVATE repro_power)
 target_compile_definitions(repro-bench PRIVATE REPRO_VERSION="${PROJECT_VERSION}")
 install(TARGETS repro-bench)
 
-target_sources(repro-bench PRIVATE ranks_bench.cpp)
 if(TARGET repro::mpi)
   add_executable(repro-bench-mpi mpi_ranks.cpp)
   target_link_libraries(repro-bench-mpi PRIVATE repro::mpi)
@@ -25,9 +25,9 @@ if(NOT REPRO_CUDA)
   return()
 endif()
 target_sources(repro_workloads PRIVATE contest.cpp cublas_peers.cpp gpu_timing.cpp workload.cpp)
-target_sources(repro-bench PRIVATE gpu_bench.cpp gpu_experts_bench.cpp gpu_reduce_bench.cpp reduce_peers.cpp cub_peer.cu
-                                   power/gpu_loop.cpp power/gpu_rig.cpp power/yardsticks.cu)
-target_sources(repro-bench PRIVATE copy_peer.cpp gpu_ranks_bench.cpp)
+target_sources(repro-bench PRIVATE copy_peer.cpp cub_peer.cu gpu_bench.cpp gpu_experts_bench.cpp gpu_ranks_bench.cpp
+                                   gpu_reduce_bench.cpp reduce_peers.cpp power/gpu_loop.cpp power/gpu_rig.cpp
+                                   power/yardsticks.cu)
 set_target_properties(repro-bench PROPERTIES CUDA_ARCHITECTURES 90 LINKER_LANGUAGE CXX)
 if(REPRO_GPUS MATCHES "(^|;)8")
   set_property(TARGET repro-bench APPEND PROPERTY CUDA_ARCHITECTURES 80-real)

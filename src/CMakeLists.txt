@@ -25,10 +25,11 @@ if(fmt_VERSION VERSION_LESS 9 OR fmt_VERSION VERSION_GREATER_EQUAL 12)
   target_compile_definitions(repro_fmt PUBLIC FMT_HEADER_ONLY) # fmt.cpp knows the internals of 9 to 11
 endif()
 
-add_library(repro_support STATIC support/buffer.cpp support/golden.cpp support/host_matrix.cpp support/output_file.cpp
-                                 support/random_values.cpp support/reduction_sample.cpp support/sample.cpp)
-target_sources(repro_support PRIVATE support/experts_sample.cpp support/hash.cpp support/rows_sample.cpp)
-target_sources(repro_support PRIVATE support/device_memory_$<IF:$<BOOL:${REPRO_CUDA}>,cuda,no_cuda>.cpp)
+add_library(
+  repro_support STATIC
+  support/buffer.cpp support/device_memory_$<IF:$<BOOL:${REPRO_CUDA}>,cuda,no_cuda>.cpp support/experts_sample.cpp
+  support/golden.cpp support/hash.cpp support/host_matrix.cpp support/output_file.cpp support/random_values.cpp
+  support/reduction_sample.cpp support/rows_sample.cpp support/sample.cpp)
 target_link_libraries(repro_support PUBLIC repro repro_fmt)
 target_link_options(repro_support INTERFACE -static-libstdc++ -static-libgcc)
 target_include_directories(repro_support SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})

@@ -23,6 +23,11 @@ inline constexpr int kF32MinExponent = -126;
 using detail::fraction_bits;
 using detail::min_exponent;
 
+// Of any float, 8-bit ones too. It counts the leading bit.
+constexpr int significand_bits(DType dtype) {
+  return dtype == DType::e5m2 ? 3 : dtype == DType::e4m3 ? 4 : fraction_bits(dtype) + 1;
+}
+
 REPRO_HOST_DEVICE float widen(std::uint16_t bits, DType dtype) {
 #ifdef __CUDA_ARCH__
   return dtype == DType::bf16 ? __uint_as_float(std::uint32_t{bits} << 16) : ptx::f16_to_f32(bits);

@@ -16,26 +16,22 @@ constexpr std::int64_t kMaxChunkDepth = kMaxIntegerDepth / 128 * 128;
 
 using Kind = ExactWay::Kind;
 
-int significand_bits(DType dtype) {
-  return dtype == DType::e5m2   ? 3
-         : dtype == DType::e4m3 ? 4
-         : dtype == DType::i8   ? 0
-                                : arith::fraction_bits(dtype) + 1;
-}
+// That scaling to an integer may cut. An i8 is one already.
+int bits_at_risk(DType dtype) { return dtype == DType::i8 ? 0 : arith::significand_bits(dtype); }
 
 // The fewest that leave little in doubt on normal data. A recomputed output costs as much as one more modulus
 // does for 2,000 outputs, or for 5,000 in f64. The rest is a margin for outliers.
 int choose_moduli(const GemmProblem& problem) {
   const double doubtful_share = problem.a.dtype == DType::f64 ? 5e-5 : 3e-4;
   const auto k = static_cast<double>(problem.k);
-  const int input_bits = std::max(significand_bits(problem.a.dtype), significand_bits(problem.b.dtype));
+  const int input_bits = std::max(bits_at_risk(problem.a.dtype), bits_at_risk(problem.b.dtype));
   double product = 1;
   for (int count = 1; count < arith::kMaxModuli; ++count) {
     product *= arith::kModuli.at(count - 1);
     // Relative to a typical element.
     const double unit = 2 * std::sqrt(k / product);
     const double cut_elements = k * std::min(std::ldexp(unit, input_bits), 1.0);
-    const double error_in_ulps = std::ldexp(unit, significand_bits(problem.out.c.dtype)) *
+    const double error_in_ulps = std::ldexp(unit, arith::significand_bits(problem.out.c.dtype)) *
                                  std::min(cut_elements, std::sqrt(cut_elements));
     if (std::min(cut_elements, 16 * error_in_ulps) < doubtful_share) return count;
   }
@@ -74,7 +70,7 @@ double microseconds_for(const GemmProblem& problem, const Gpu& gpu, const ExactP
                        real(arith::ceil_div<std::int64_t>(longer, cuda::kF64TileSide));
   const double each_tile = 2 + k * (cols == cuda::kF64TileSide ? 8e-3 : 4e-3);
   const double doubtful_share =
-      std::min(std::ldexp(k * std::sqrt(k), significand_bits(problem.out.c.dtype) - 51), 1.0);
+      std::min(std::ldexp(k * std::sqrt(k), arith::significand_bits(problem.out.c.dtype) - 51), 1.0);
   return all_outputs / outputs *
          (2 + std::ceil(tiles / gpu.sms) * each_tile + dots(doubtful_share * outputs));
 }

@@ -15,9 +15,7 @@ constexpr std::uint64_t kFloat8Nan = 0x7F;
 
 bool is_integer(DType dtype) { return dtype == DType::i8 || dtype == DType::i32; }
 
-int fraction_width(DType dtype) {
-  return dtype == DType::e4m3 ? 3 : dtype == DType::e5m2 ? 2 : arith::fraction_bits(dtype);
-}
+int fraction_width(DType dtype) { return arith::significand_bits(dtype) - 1; }
 
 int exponent_bias(DType dtype) { return (1 << (8 * size_of(dtype) - fraction_width(dtype) - 2)) - 1; }
 

@@ -1,0 +1,186 @@
+#include "bench/commands.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "bench/cpu_bench.hpp"
+#include "bench/power/study.hpp"
+#include "bench/ranks_bench.hpp"
+#include "bench/shared_library.hpp"
+#include "src/support/output_file.hpp"
+
+namespace repro::bench {
+namespace {
+
+using support::Device;
+
+void check_device(const Request& request, const std::string& suite, Device needed) {
+  if (request.device && request.device != needed)
+    throw std::runtime_error(fmt::format("the {} suite does not run on that --device", suite));
+}
+
+std::vector<Layer> layers_of(const std::string& suite, const Request& request) {
+  std::vector<Layer> layers = suite_layers(suite, request.random_count, request.seed);
+  for (Layer& layer : layers) layer.split_k = request.layer.split_k;
+  return layers;
+}
+
+}  // namespace
+
+void run_suite(const std::string& suite, const Request& request, Report& report) {
+  if (suite == "cpu") {
+    report.begin_suite(suite, "CPU replay, beside SGEMM");
+    bench_on_cpu({{.n = 1024, .k = 1024, .batch_sizes = {1024}}}, request.threads, report);
+  } else if (suite == "host") {
+    report.begin_suite(suite, "Host time of one call");
+    bench_host_time(
+        {{.n = 4096, .k = 4096, .batch_sizes = {1, 64, 512}}, {.n = 256, .k = 7168, .batch_sizes = {1}}},
+        Shapes::repeated, report);
+  } else if (suite == "first-call") {
+    report.begin_suite(suite, "Host time of the first call with a shape");
+    bench_host_time({{.n = 4096, .k = 4096, .batch_sizes = {1}}, {.n = 1280, .k = 8192, .batch_sizes = {1}}},
+                    Shapes::each_new, report);
+  } else {
+    report.begin_suite(suite, fmt::format("GPU time, {} shapes", suite));
+    bench_on_gpu(layers_of(suite, request), request.gpu_settings(), report);
+  }
+  report.end_suite();
+}
+
+void run_gemm(Request request, Report& report) {
+  if (request.suites.empty()) {
+    if (request.uses_gpu()) {
+      request.suites = {"grid", "other", "host"};
+    } else {
+      report.note("gpu", "none used, so only the CPU is timed");
+    }
+    if (request.device != Device::cuda) request.suites.emplace_back("cpu");
+  }
+  for (const std::string& suite : request.suites) {
+    check_device(request, suite, suite == "cpu" ? Device::cpu : Device::cuda);
+  }
+  for (const std::string& suite : request.suites) run_suite(suite, request, report);
+}
+
+void run_reduce(const Request& request, Report& report) {
+  const auto is_named = [&](const ReduceSuite& suite) {
+    return std::ranges::count(request.suites, suite.name) > 0;
+  };
+  std::vector<ReduceSuite> suites = reduce_suites();
+  if (request.suites.empty()) {
+    const bool gpu = request.uses_gpu();
+    if (!gpu) report.note("gpu", "none used, so only the CPU is timed");
+    std::erase_if(suites, [&](const ReduceSuite& suite) {
+      return suite.device == Device::cuda ? !gpu : request.device == Device::cuda;
+    });
+  } else {
+    std::erase_if(suites, std::not_fn(is_named));
+  }
+  for (const ReduceSuite& suite : suites) check_device(request, suite.name, suite.device);
+  for (const ReduceSuite& suite : suites) {
+    report.begin_suite(suite.name, suite.title);
+    if (suite.device == Device::cuda) {
+      bench_reductions_on_gpu(suite.cases, request.gpu_settings(), report);
+    } else {
+      bench_reductions_on_cpu(suite.cases, request.threads, report);
+    }
+    report.end_suite();
+  }
+}
+
+void run_types(std::vector<TypeSuite> suites, const Request& request, Report& report) {
+  const bool gpu = request.uses_gpu();
+  if (request.suites.empty() && !gpu) report.note("gpu", "none used, so only the CPU is timed");
+  std::erase_if(suites, [&](const TypeSuite& suite) {
+    if (!request.suites.empty()) return std::ranges::count(request.suites, suite.name) == 0;
+    return suite.on_cpu ? request.device == Device::cuda : !gpu;
+  });
+  for (const TypeSuite& suite : suites)
+    check_device(request, suite.name, suite.on_cpu ? Device::cpu : Device::cuda);
+  for (const TypeSuite& suite : suites) {
+    report.begin_suite(suite.name, suite.title);
+    if (suite.on_cpu) {
+      bench_on_cpu(suite.layers, request.threads, report);
+    } else if (suite.name == "combine") {
+      bench_combine_experts(request.gpu_settings(), report);
+    } else {
+      bench_on_gpu(suite.layers, {.overlap_launches = !request.no_overlap, .against_every_way = true},
+                   report);
+    }
+    report.end_suite();
+  }
+}
+
+void run_layer(Request request, Report& report) {
+  const bool gpu = request.uses_gpu();
+  Layer& layer = request.layer;
+  if (layer.batch_sizes.empty()) {
+    layer.batch_sizes = gpu ? Layer().batch_sizes : std::vector<std::int64_t>{1, 8, 32, 128};
+  }
+  report.begin_suite("layer", "One layer at several batch sizes");
+  if (gpu) {
+    bench_on_gpu({layer}, request.gpu_settings(), report);
+  } else {
+    bench_on_cpu({layer}, request.threads, report);
+  }
+  report.end_suite();
+}
+
+void run_ranks(const Request& request, Report& report) {
+  if (request.uses_gpu()) {
+    report.begin_suite("combine", "The combine step, beside a copy that moves as many bytes");
+    bench_combine_partials(request.gpu_settings(), report);
+    report.end_suite();
+  }
+  if (request.device == Device::cuda) return;
+  report.begin_suite("all-reduce", "All-reduce over MPI, beside MPI_Allreduce");
+  try {
+    bench_all_reduce_over_mpi(request.launcher, request.ranks, report);
+  } catch (const MissingPeer& missing) {
+    report.note("mpi", missing.note());
+  }
+  report.end_suite();
+}
+
+void check_writable(const std::filesystem::path& path) {
+  namespace fs = std::filesystem;
+  const auto refuse = [&](const char* cause) {
+    throw std::runtime_error(fmt::format("cannot write {}: {}", path.string(), cause));
+  };
+  if (path.empty()) throw std::runtime_error("--json: the file's name is empty");
+  const fs::path folder = fs::absolute(path).parent_path();
+  if (!fs::is_directory(folder)) refuse("its folder does not exist");
+  if (fs::is_directory(path)) refuse("it is a folder");
+  // A link or a device is written through, wherever it lies.
+  if (!fs::is_symlink(path) && !fs::is_other(path) && access(folder.c_str(), W_OK) != 0)
+    refuse(std::strerror(errno));
+}
+
+bool run_power(const Request& request) {
+  const Device device = request.uses_gpu() ? Device::cuda : Device::cpu;
+  if (request.list_kernels) {
+    for (const power::Kernel& kernel : power::shaped_kernels(request.power, device)) {
+      fmt::print("{:<24}{}\n", kernel.name, kernel.description());
+    }
+    return true;
+  }
+  if (request.json) check_writable(*request.json);
+  const auto rig = device == Device::cuda ? power::make_gpu_rig(!request.no_overlap)
+                                          : power::make_cpu_rig(request.threads);
+  rig->notes["repro"] = REPRO_VERSION;
+  const power::Plan plan = power::make_plan(request.power, device, rig->free_bytes());
+  fmt::print(stderr, "{}; energy: {}\n", rig->notes["device"], rig->notes["energy"]);
+  const power::Results results = power::run_study(plan, *rig, Context::cpu({.threads = request.threads}));
+  fmt::print("{}", power::tables_of(results));
+  std::fflush(stdout);
+  if (request.json) {
+    const std::string record = power::record_of(results, request.traces);
+    support::write_file(*request.json, {std::as_bytes(std::span(record))});
+  }
+  return results.bits_held();
+}
+
+}  // namespace repro::bench

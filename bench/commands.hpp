@@ -1,0 +1,47 @@
+// What each command of repro-bench runs.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+#include "bench/gpu_bench.hpp"
+#include "bench/power/plan.hpp"
+#include "src/support/buffer.hpp"
+
+namespace repro::bench {
+
+struct Request {
+  std::optional<support::Device> device;
+  std::vector<std::string> suites;
+  std::optional<std::filesystem::path> json;
+  Layer layer{.n = 4096, .k = 4096, .batch_sizes = {}};
+  int threads = 0;
+  bool no_overlap = false;
+  int random_count = 40;
+  std::uint64_t seed = 1;
+  power::Choices power;
+  bool list_kernels = false;
+  bool traces = false;
+  std::string launcher = "mpirun";
+  int ranks = 0;
+
+  [[nodiscard]] bool uses_gpu() const {
+    return device ? device == support::Device::cuda : support::has_gpu();
+  }
+  [[nodiscard]] GpuSettings gpu_settings() const { return {.overlap_launches = !no_overlap}; }
+};
+
+// One of the suites of `gemm`.
+void run_suite(const std::string& suite, const Request& request, Report& report);
+void run_gemm(Request request, Report& report);
+void run_reduce(const Request& request, Report& report);
+void run_types(std::vector<TypeSuite> suites, const Request& request, Report& report);
+void run_layer(Request request, Report& report);
+void run_ranks(const Request& request, Report& report);
+// Returns whether our bits held.
+bool run_power(const Request& request);
+
+// Better to learn now than after the run.
+void check_writable(const std::filesystem::path& path);
+
+}  // namespace repro::bench
