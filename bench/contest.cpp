@@ -3,6 +3,7 @@
 #include "bench/gpu_timing.hpp"
 #include "bench/shared_library.hpp"
 #include "src/core/exact_plan.hpp"
+#include "src/core/ordered_plan.hpp"
 
 namespace repro::bench {
 
@@ -27,14 +28,17 @@ GemmProblem Contest::problem_of(const Call& call) const {
   });
 }
 
-core::GemmShape Contest::shape_of(const Call& call) const { return core::shape_of(problem_of(call)); }
+core::GemmShape Contest::shape_of(const Call& call) const { return core::Packing(problem_of(call)).shape(); }
 
 std::string Contest::describe_plan(const Call& call) const {
   const std::size_t bytes = core::usable_scratch_bytes(scratch_.size());
-  if (call.options.mode == Mode::ordered)
-    return core::describe(core::choose_plan(shape_of(call), *backend().gpu(), bytes));
-  const core::ExactPlan plan =
-      core::plan_exact_gemm(problem_of(call), *backend().gpu(), bytes, backend().tuning.exact_way);
+  const GemmProblem problem = problem_of(call);
+  const core::Gpu& gpu = *backend().gpu();
+  if (call.options.mode == Mode::ordered) {
+    const core::OrderedPlan plan = core::plan_ordered_gemm(problem, gpu, bytes);
+    return core::describe(plan.tiles) + (plan.packing.operands() > 0 ? ", packed" : "");
+  }
+  const core::ExactPlan plan = core::plan_exact_gemm(problem, gpu, bytes, backend().tuning.exact_way);
   if (plan.way.kind == core::ExactWay::Kind::rows) return "dot products";
   if (plan.way.kind == core::ExactWay::Kind::f64_cores) return "f64 tensor cores";
   return core::concatenate(plan.way.moduli, " moduli, panels of ", plan.window.rows, "x", plan.window.cols);

@@ -62,9 +62,8 @@ struct ScratchSize {
 };
 
 /// The scratch that `gemm` wants for these arguments. A CPU wants none. A GPU wants some in exact mode, for
-/// `split_k` above 1, and to pack 8-bit or tf32 operands that come by pointers, or whose lines are not
-/// contiguous and 16-byte aligned. The views' `data` may be null, which counts as aligned; `pointers` may
-/// not.
+/// `split_k` above 1, and to pack operands whose layout does not suit its tensor cores. The views' `data` may
+/// be null, which counts as aligned; `pointers` may not.
 ScratchSize gemm_scratch_size(const Context& context, const ConstMatrixView& a, const ConstMatrixView& b,
                               const ConstMatrixView& c, const GemmOptions& options = {});
 ScratchSize gemm_scratch_size(const Context& context, const ConstMatrixBatch& a, const ConstMatrixBatch& b,

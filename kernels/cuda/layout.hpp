@@ -42,6 +42,12 @@ inline Layout layout_of(const GemmProblem& problem, const Operand& operand) {
   return layout == Layout::mn_major && in_groups ? Layout::scattered : layout;
 }
 
+// Whether the 128-byte lines that TMA loads of an aligned operand cross those of L2.
+inline bool straddles_lines(const Operand& operand) {
+  const std::int64_t line_stride = operand.k_stride == 1 ? operand.row_stride : operand.k_stride;
+  return line_stride * size_of(operand.dtype) % kSlabLineBytes != 0;
+}
+
 // Tensor cores transpose only 16-bit elements, so their other inputs must be k-major.
 inline bool needs_packing(const GemmProblem& problem, const Operand& operand) {
   const bool transposes = problem.family == Family::half || is_ieee(problem.family);

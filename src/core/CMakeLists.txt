@@ -1,11 +1,10 @@
 add_library(
   repro STATIC
-  accumulator.cpp accumulator_format.cpp candidates.cpp context.cpp cost_model.cpp cpu_backend.cpp exact_plan.cpp
-  experts.cpp footprint.cpp gemm.cpp gemm_call.cpp gemm_types.cpp gemv.cpp names.cpp packing.cpp plan.cpp reduce.cpp
-  reduce_call.cpp reduce_planner.cpp rows.cpp rows_call.cpp rows_planner.cpp
-  view_checks.cpp windows.cpp
+  accumulator.cpp accumulator_format.cpp agreement.cpp candidates.cpp collectives.cpp combine_call.cpp communicator.cpp
+  context.cpp cost_model.cpp cpu_backend.cpp exact_plan.cpp experts.cpp footprint.cpp gemm.cpp gemm_call.cpp
+  gemm_types.cpp gemv.cpp names.cpp ordered_plan.cpp packing.cpp partial_call.cpp plan.cpp reduce.cpp reduce_call.cpp
+  reduce_planner.cpp rows.cpp rows_call.cpp rows_planner.cpp view_checks.cpp windows.cpp
   $<TARGET_OBJECTS:repro_cpu>)
-target_sources(repro PRIVATE agreement.cpp collectives.cpp combine_call.cpp communicator.cpp partial_call.cpp)
 add_library(repro::repro ALIAS repro)
 target_include_directories(repro PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

@@ -103,17 +103,15 @@ class Estimate {
     double request_ns;
   };
 
-  [[nodiscard]] Loads one_operand(cuda::Layout layout, std::int64_t all_rows, int tile_rows, int sharers,
-                                  double stages) const {
+  [[nodiscard]] Loads one_operand(cuda::Layout layout, bool straddles_lines, std::int64_t all_rows,
+                                  int tile_rows, int sharers, double stages) const {
     const bool k_major = layout == cuda::Layout::k_major;
     const auto rows = static_cast<double>(std::min<std::int64_t>(all_rows, tile_rows));
     const int line_length = k_major ? 64 : cuda::chunk_of(tile_rows);  // in pairs of bytes
     const double boxes = k_major ? 1 : std::ceil(rows / line_length);
     const double bytes = cuda::kStepBytes * steps_ * rows;
     const double extra_lines = 64.0 / line_length - 1;
-    // Whether a dense operand's lines cross those of L2.
-    const double straddles =
-        (k_major ? shape_.k : all_rows) * shape_.input_bytes() % cuda::kSlabLineBytes != 0 ? 1 : 0;
+    const double straddles = straddles_lines ? 1 : 0;
     const double line_ns = costs_.line_requested + straddles * costs_.straddled_line;
     const double turns = std::ceil(stages * rounds_ / sharers) / (stages * rounds_);
     return {bytes * (1 + extra_lines * costs_.short_line_delivery),
@@ -122,8 +120,10 @@ class Estimate {
   }
 
   [[nodiscard]] Loads both_operands(double stages) const {
-    const Loads a = one_operand(shape_.a, shape_.m, plan_.rows, plan_.cluster_across, stages);
-    const Loads b = one_operand(shape_.b, shape_.n, plan_.width, plan_.cluster_down, stages);
+    const Loads a =
+        one_operand(shape_.a, shape_.straddles[0], shape_.m, plan_.rows, plan_.cluster_across, stages);
+    const Loads b =
+        one_operand(shape_.b, shape_.straddles[1], shape_.n, plan_.width, plan_.cluster_down, stages);
     // Neighbouring clusters read the same columns, and L2 merges requests that come close together.
     const bool b_is_merged = shape_.m > std::int64_t{plan_.rows} * plan_.cluster_down;
     const double a_weight = m_ < n_ ? costs_.smaller_operand_l2 : 1;
@@ -282,6 +282,11 @@ double estimated_ns(const GemmShape& shape, const Gpu& gpu, const GemmPlan& plan
   const Estimate estimate(turned, gpu, plan, costs);
   if (plan.kernel == cuda::Kernel::wgmma) return estimate.wgmma();
   return cuda::is_ieee(shape.family) ? estimate.ieee() : estimate.mma_sync();
+}
+
+double packing_ns(int operands, std::size_t bytes, const Gpu& gpu) {
+  return operands * kFittedCosts.pack +
+         static_cast<double>(bytes) / gpu.dram_bytes_per_ns * kFittedCosts.packed_byte_time;
 }
 
 double least_ns_with_tile(const GemmShape& shape, const Gpu& gpu, const GemmPlan& plan) {

@@ -18,6 +18,9 @@ inline constexpr Costs kFittedCosts;
 double estimated_ns(const GemmShape& shape, const Gpu& gpu, const cuda::GemmPlan& plan,
                     const Costs& costs = kFittedCosts);
 
+// For copying operands that have this many bytes in all.
+double packing_ns(int operands, std::size_t bytes, const Gpu& gpu);
+
 // No wgmma plan with this tile, rows and swap has a lower estimate, whatever its other choices.
 double least_ns_with_tile(const GemmShape& shape, const Gpu& gpu, const cuda::GemmPlan& plan);
 

@@ -11,7 +11,7 @@
 #include "src/core/cuda_exact_gemm.hpp"
 #include "src/core/cuda_scopes.hpp"
 #include "src/core/fail.hpp"
-#include "src/core/packing.hpp"
+#include "src/core/ordered_plan.hpp"
 #include "src/core/reduce_planner.hpp"
 #include "src/core/rows_planner.hpp"
 
@@ -104,24 +104,20 @@ class CudaBackend final : public Backend {
       check_views(0);
       return check(cuda::launch_epilogue(problem, queue()), "queue gemm");
     }
-    const GemmShape shape = shape_of(problem);
-    const Packing packing(problem);
-    const cuda::GemmPlan& plan =
-        tuning.plan ? *tuning.plan
-                    : plans_.find_or_choose(shape, gpu_, packing.share_for_plan(scratch_.bytes));
-    const std::size_t plan_bytes = plan.scratch_bytes(shape.m * shape.n);
-    check_views(packing.least_scratch_beside(plan_bytes));
-    if (!packing.is_needed())
-      return check(cuda::launch_gemm(problem, plan, scratch_.data, queue()), "queue gemm");
-    packing.for_each_window(
-        scratch_, plan_bytes,
+    const OrderedPlan plan = tuning.plan ? plan_with_tiles(problem, *tuning.plan)
+                                         : plan_ordered_gemm(problem, gpu_, scratch_.bytes, &plans_);
+    check_views(plan.least_scratch());
+    const auto multiply = [&](const GemmProblem& part) {
+      check(cuda::launch_gemm(part, plan.tiles, scratch_.data, queue()), "queue gemm");
+    };
+    if (plan.packing.operands() == 0) return multiply(problem);
+    plan.packing.for_each_window(
+        scratch_, plan.tile_bytes,
         [&](const Packing::Copy& copy) {
           check(cuda::launch_pack(copy.source, copy.target, copy.matrices, copy.rows, problem.k, queue()),
                 "queue gemm");
         },
-        [&](const GemmProblem& packed) {
-          check(cuda::launch_gemm(packed, plan, scratch_.data, queue()), "queue gemm");
-        });
+        multiply);
   }
 
   void combine_partials(const CombineCall& call) override {

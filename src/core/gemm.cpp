@@ -4,7 +4,7 @@
 #include "src/core/backend.hpp"
 #include "src/core/exact_plan.hpp"
 #include "src/core/gemm_types.hpp"
-#include "src/core/packing.hpp"
+#include "src/core/ordered_plan.hpp"
 
 namespace repro {
 namespace {

@@ -27,7 +27,8 @@ struct GemmShape {
   // Of a grouped problem, these are the groups that can have rows, and m is what most of them stay below.
   std::int64_t products = 1;
   bool grouped = false;
-  bool turned_stores = false;  // whichever way has no bulk stores has these
+  bool turned_stores = false;          // whichever way has no bulk stores has these
+  std::array<bool, 2> straddles = {};  // a's lines, and b's
 
   bool operator==(const GemmShape&) const = default;
 
@@ -36,6 +37,7 @@ struct GemmShape {
     std::swap(turned.m, turned.n);
     std::swap(turned.a, turned.b);
     std::swap(turned.scale_spans[0], turned.scale_spans[1]);
+    std::swap(turned.straddles[0], turned.straddles[1]);
     std::swap(turned.bulk_stores, turned.bulk_stores_if_swapped);
     return turned;
   }
@@ -47,12 +49,9 @@ struct GemmShape {
   }
 };
 
-// As it is once its operands are packed.
+// With its operands as they lie.
 inline GemmShape shape_of(const GemmProblem& problem) {
   const Output& out = problem.out;
-  const auto layout = [&](const Operand& operand) {
-    return cuda::needs_packing(problem, operand) ? cuda::Layout::k_major : cuda::layout_of(problem, operand);
-  };
   const auto span = [&](const Scales& scales) {
     return problem.block_scales ? std::int64_t{1} << (scales.row_stride == 0 ? 62 : scales.row_shift) : 0;
   };
@@ -60,8 +59,8 @@ inline GemmShape shape_of(const GemmProblem& problem) {
                   out.cols,
                   problem.k,
                   problem.leaves,
-                  layout(problem.a),
-                  layout(problem.b),
+                  cuda::layout_of(problem, problem.a),
+                  cuda::layout_of(problem, problem.b),
                   size_of(out.c.dtype),
                   cuda::takes_bulk_stores(problem),
                   cuda::takes_bulk_stores(problem.swapped()),
@@ -70,7 +69,8 @@ inline GemmShape shape_of(const GemmProblem& problem) {
                   problem.products == 1 && !problem.groups.exist() && out.batch.pointers == nullptr,
                   problem.products,
                   problem.groups.exist(),
-                  cuda::takes_turned_stores(problem) || cuda::takes_turned_stores(problem.swapped())};
+                  cuda::takes_turned_stores(problem) || cuda::takes_turned_stores(problem.swapped()),
+                  {cuda::straddles_lines(problem.a), cuda::straddles_lines(problem.b)}};
   if (shape.grouped) {
     // A router spreads rows about as chance does.
     shape.products = std::min(problem.products, out.rows);

@@ -1,7 +1,5 @@
 #include "src/core/packing.hpp"
 
-#include <limits>
-
 #include "src/core/windows.hpp"
 
 namespace repro::core {
@@ -11,25 +9,33 @@ std::size_t after_plan(std::size_t plan_bytes) { return arith::round_up(plan_byt
 
 }  // namespace
 
-Packing::Packing(const GemmProblem& problem)
+Packing::Packing(const GemmProblem& problem, bool also_a, bool also_b)
     : problem_(problem),
-      of_a_(cuda::needs_packing(problem, problem.a)),
-      of_b_(cuda::needs_packing(problem, problem.b)),
+      of_a_(also_a || cuda::needs_packing(problem, problem.a)),
+      of_b_(also_b || cuda::needs_packing(problem, problem.b)),
       line_bytes_(arith::round_up<std::int64_t>(problem.k * size_of(problem.a.dtype), cuda::kSlabLineBytes)) {
 }
 
+GemmShape Packing::shape() const {
+  GemmShape shape = shape_of(problem_);
+  if (of_a_) shape.a = cuda::Layout::k_major;
+  if (of_b_) shape.b = cuda::Layout::k_major;
+  shape.straddles = {shape.straddles[0] && !of_a_, shape.straddles[1] && !of_b_};
+  return shape;
+}
+
 std::size_t Packing::share_for_plan(std::size_t scratch_bytes) const {
-  if (!is_needed()) return scratch_bytes;
+  if (operands() == 0) return scratch_bytes;
   const std::size_t spare = scratch_bytes - std::min(scratch_bytes, least_bytes());
   return spare / 2 / kScratchAlignment * kScratchAlignment;
 }
 
 std::size_t Packing::least_scratch_beside(std::size_t plan_bytes) const {
-  return is_needed() ? after_plan(plan_bytes) + least_bytes() : plan_bytes;
+  return operands() > 0 ? after_plan(plan_bytes) + least_bytes() : plan_bytes;
 }
 
 std::size_t Packing::best_scratch_beside(std::size_t plan_bytes) const {
-  if (!is_needed()) return plan_bytes;
+  if (operands() == 0) return plan_bytes;
   return 2 * after_plan(plan_bytes) + bytes_for(problem_.products, problem_.out.rows, problem_.out.cols);
 }
 
@@ -45,13 +51,17 @@ std::size_t Packing::least_bytes() const {
   return bytes_for(1, std::min(problem_.out.rows, lines), std::min(problem_.out.cols, lines));
 }
 
+Window Packing::window_size(std::size_t scratch_bytes, std::size_t plan_bytes) const {
+  const bool products_count = bytes_for(problem_.products, 1, 1) > bytes_for(1, 1, 1);
+  return largest_window(problem_, {products_count, of_a_, of_b_}, [&](const Window& window) {
+    return after_plan(plan_bytes) + bytes_for(window.products, window.rows, window.cols) <= scratch_bytes;
+  });
+}
+
 void Packing::for_each_window(const Scratch& scratch, std::size_t plan_bytes,
                               const std::function<void(const Copy&)>& copy,
                               const std::function<void(const GemmProblem&)>& multiply) const {
-  const bool products_count = bytes_for(problem_.products, 1, 1) > bytes_for(1, 1, 1);
-  const Window size = largest_window(problem_, {products_count, of_a_, of_b_}, [&](const Window& window) {
-    return after_plan(plan_bytes) + bytes_for(window.products, window.rows, window.cols) <= scratch.bytes;
-  });
+  const Window size = window_size(scratch.bytes, plan_bytes);
   void* const a_target = moved_by(scratch.data, static_cast<std::int64_t>(after_plan(plan_bytes)));
   void* const b_target =
       moved_by(a_target, static_cast<std::int64_t>(bytes_for(size.products, size.rows, 0)));
@@ -77,17 +87,6 @@ void Packing::for_each_window(const Scratch& scratch, std::size_t plan_bytes,
     if (of_b_) pack(packed.b, b_target, b_held, window, window.col, window.cols);
     multiply(packed);
   });
-}
-
-ScratchSize scratch_size(const GemmProblem& problem, const Gpu& gpu) {
-  const GemmShape shape = shape_of(problem);
-  const Packing packing(problem);
-  const auto plan_bytes_given = [&](std::size_t available) {
-    return choose_plan(shape, gpu, available).scratch_bytes(shape.m * shape.n);
-  };
-  return {scratch_bytes_to_give(packing.least_scratch_beside(plan_bytes_given(0))),
-          scratch_bytes_to_give(
-              packing.best_scratch_beside(plan_bytes_given(std::numeric_limits<std::size_t>::max())))};
 }
 
 }  // namespace repro::core

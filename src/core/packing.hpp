@@ -1,5 +1,5 @@
-// Operands that a GPU's tensor cores cannot read are copied to the scratch, after the plan's own bytes. If
-// they do not fit, the problem is cut into windows that do.
+// Operands that a GPU's tensor cores cannot read, or read slowly, are copied to the scratch, after the plan's
+// own bytes. If they do not fit, the problem is cut into windows that do.
 #pragma once
 
 #include <functional>
@@ -18,22 +18,27 @@ class Packing {
     std::int64_t rows;
   };
 
-  explicit Packing(const GemmProblem& problem);
+  // Of the operands that need it, and of those named.
+  explicit Packing(const GemmProblem& problem, bool also_a = false, bool also_b = false);
 
-  [[nodiscard]] bool is_needed() const { return of_a_ || of_b_; }
+  [[nodiscard]] int operands() const { return (of_a_ ? 1 : 0) + (of_b_ ? 1 : 0); }
+  // What the kernel sees.
+  [[nodiscard]] GemmShape shape() const;
+  [[nodiscard]] std::size_t bytes_for(std::int64_t products, std::int64_t rows, std::int64_t cols) const;
 
   [[nodiscard]] std::size_t share_for_plan(std::size_t scratch_bytes) const;
   [[nodiscard]] std::size_t least_scratch_beside(std::size_t plan_bytes) const;
   // With this much there is one window, and the plan's share is at least `plan_bytes`.
   [[nodiscard]] std::size_t best_scratch_beside(std::size_t plan_bytes) const;
 
-  // Asks for each window's copies, and then for its product. The scratch is aligned, and at least the least.
+  // For these two, the scratch is aligned and at least the least.
+  [[nodiscard]] Window window_size(std::size_t scratch_bytes, std::size_t plan_bytes) const;
+  // Asks for each window's copies, and then for its product.
   void for_each_window(const Scratch& scratch, std::size_t plan_bytes,
                        const std::function<void(const Copy&)>& copy,
                        const std::function<void(const GemmProblem&)>& multiply) const;
 
  private:
-  [[nodiscard]] std::size_t bytes_for(std::int64_t products, std::int64_t rows, std::int64_t cols) const;
   [[nodiscard]] std::size_t least_bytes() const;
 
   const GemmProblem& problem_;
@@ -41,8 +46,5 @@ class Packing {
   bool of_b_;
   std::int64_t line_bytes_;
 };
-
-// Includes room to align the scratch.
-ScratchSize scratch_size(const GemmProblem& problem, const Gpu& gpu);
 
 }  // namespace repro::core

@@ -5,7 +5,7 @@
 
 #include "kernels/cpu/float_environment.hpp"
 #include "src/core/gemm_types.hpp"
-#include "src/core/packing.hpp"
+#include "src/core/ordered_plan.hpp"
 
 namespace repro {
 namespace {

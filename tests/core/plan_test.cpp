@@ -4,6 +4,7 @@
 #include "kernels/cuda/schedule.hpp"
 #include "src/core/cost_model.hpp"
 #include "tests/support/gemm_testing.hpp"
+#include "tests/support/gpus.hpp"
 
 namespace repro::tests {
 namespace {
@@ -13,10 +14,6 @@ using core::Gpu;
 using cuda::GemmPlan;
 using cuda::Kernel;
 using cuda::Layout;
-
-Gpu h200() { return {"H200", 90, 132, 233472, 4814, {132, 66, 30, 15}}; }
-Gpu hopper_slice() { return {"H100 MIG 1g", 90, 16, 233472, 400, {16, 8, 4, 0}}; }
-Gpu a10() { return {"A10", 86, 72, 102400, 600}; }
 
 GemmShape shape(std::int64_t m, std::int64_t n, std::int64_t k, std::int64_t split_k = 1) {
   return {.m = m, .n = n, .k = k, .leaves = arith::cut_leaves(k, split_k, 2), .bulk_stores = true};
@@ -37,6 +34,7 @@ GemmShape random_shape(std::mt19937_64& engine, int size_bits) {
     drawn.a = static_cast<Layout>(engine() % 5 / 2);
     drawn.b = static_cast<Layout>(engine() % 5 / 2);
   }
+  drawn.straddles = {drawn.k % 3 == 0, drawn.k % 2 == 0};
   if (engine() % 4 == 0) {
     drawn.products = 1 + static_cast<std::int64_t>(engine() % 16);
     drawn.one_dense_product = false;

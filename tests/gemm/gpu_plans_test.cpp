@@ -2,6 +2,7 @@
 #include <set>
 
 #include "src/core/backend.hpp"
+#include "src/core/packing.hpp"
 #include "tests/support/gemm_testing.hpp"
 
 namespace repro::tests {
@@ -26,7 +27,7 @@ class GpuPlans : public OnGpu<GemmTest> {
       gpu.resident_clusters = {sms, sms / 2, sms / 4, sms / 8};
     }
     const core::GemmShape shape = placed.with_arguments([&](const auto&... views) {
-      return core::shape_of(core::GemmCall({views...}, placed.options(), arithmetic()).problem());
+      return core::Packing(core::GemmCall({views...}, placed.options(), arithmetic()).problem()).shape();
     });
     for (const Kernel kernel : {Kernel::wgmma, Kernel::portable}) {
       if (kernel == Kernel::wgmma ? core::kernel_for(shape, gpu) != kernel : spec.is_fp8()) continue;

@@ -3,6 +3,7 @@
 #include <semaphore>
 #include <thread>
 
+#include "src/core/backend.hpp"
 #include "src/support/cuda_handles.hpp"
 #include "tests/support/gemm_testing.hpp"
 
@@ -12,8 +13,8 @@ namespace {
 using support::check_cuda;
 using GpuRuntime = OnGpu<GemmTest>;
 
-// These take, in turn: one kernel, two kernels with parts, a tree in scratch, the mma.sync kernel with
-// parts, and packing.
+// These take, in turn: one kernel, two kernels with parts, a tree in scratch, parts of a misaligned
+// operand, and packing.
 constexpr std::array kSpecs{
     SampleSpec{.m = 300, .n = 1024, .k = 512, .output = DType::bf16},
     SampleSpec{.m = 4, .n = 128, .k = 16384, .split_k = 16},
@@ -183,12 +184,15 @@ TEST_F(GpuRuntime, ScratchOfAnySizeFromTheMinimumGivesTheSameBits) {
                    .b = Storage::rows,
                    .form = Form::grouped,
                    .products = 4},
-        SampleSpec{.m = 900, .n = 900, .k = 1024, .split_k = 64}}) {
+        SampleSpec{.m = 900, .n = 900, .k = 1024, .split_k = 64},
+        SampleSpec{.m = 700, .n = 600, .k = 1001, .a = Storage::packed_rows, .b = Storage::packed_columns},
+        SampleSpec{.m = 300, .n = 601, .k = 999, .a = Storage::columns, .b = Storage::packed_rows}}) {
     const Sample sample(spec);
     const HostMatrix expected = cpu_result(sample, arithmetic());
     PlacedSample placed(sample, Device::cuda);
     const ScratchSize size = placed.scratch_size(context());
-    EXPECT_EQ(size.preferred_bytes > 0, spec.split_k > 1 || spec.input == DType::i8);
+    const bool packs_halves = spec.k % 2 == 1 && core::Backend::of(context()).gpu()->has_wgmma();
+    EXPECT_EQ(size.preferred_bytes > 0, spec.split_k > 1 || spec.input == DType::i8 || packs_halves);
     // Misaligned, full of NaN, and between guards.
     constexpr std::size_t kGuard = 1001;
     for (const std::size_t bytes :

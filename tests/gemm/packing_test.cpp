@@ -38,8 +38,9 @@ TEST(Packing, GivesTheSameBitsInAnyScratchFromTheLeast) {
       return core::GemmCall({views...}, placed.options(), Arithmetic::hopper);
     });
     const GemmProblem& problem = call.problem();
-    const core::Packing packing(problem);
-    if (!packing.is_needed() || problem.k == 0) continue;
+    const core::Packing packing(problem, problem.family == Family::half && seed % 3 != 0,
+                                problem.family == Family::half && seed % 5 < 3);
+    if (packing.operands() == 0 || problem.k == 0) continue;
     const HostMatrix expected = cpu_result(sample, Arithmetic::hopper);
     const std::size_t least = packing.least_scratch_beside(kPlanBytes);
     const std::size_t best = packing.best_scratch_beside(kPlanBytes);
@@ -55,7 +56,7 @@ TEST(Packing, GivesTheSameBitsInAnyScratchFromTheLeast) {
           },
           [&](const GemmProblem& packed) {
             ++windows;
-            ASSERT_FALSE(core::Packing(packed).is_needed());
+            ASSERT_EQ(core::Packing(packed).operands(), 0);
             cpu::ordered_gemm(packed, *cpu::supported_targets().front(), pool);
           });
       ASSERT_TRUE(same_bits(placed.read_c(), expected)) << bytes << " bytes for " << describe(sample.spec);
