@@ -22,6 +22,7 @@ add_executable(
   compare/difference_test.cpp
   core/exact_plan_test.cpp
   core/footprint_test.cpp
+  core/ordered_plan_test.cpp
   core/plan_test.cpp
   dumps/binary_test.cpp
   dumps/safetensors_test.cpp
@@ -56,9 +57,8 @@ add_executable(
   testing/invariance_test.cpp
   testing/tensors_test.cpp)
 if(REPRO_CUDA)
-  target_sources(repro-tests PRIVATE gemm/gpu_runtime_test.cpp reduce/device_headers_test.cpp reduce/gpu_runtime_test.cpp
-                                     reduce/user_kernels.cu)
-  target_sources(repro-tests PRIVATE gemm/exact_gpu_test.cpp rows/gpu_test.cpp)
+  target_sources(repro-tests PRIVATE gemm/exact_gpu_test.cpp gemm/gpu_runtime_test.cpp reduce/device_headers_test.cpp
+                                     reduce/gpu_runtime_test.cpp reduce/user_kernels.cu rows/gpu_test.cpp)
   set_source_files_properties(reduce/user_kernels.cu PROPERTIES COMPILE_OPTIONS --use_fast_math)
   set_target_properties(repro-tests PROPERTIES CUDA_ARCHITECTURES 80 LINKER_LANGUAGE CXX)
 endif()
@@ -74,6 +74,7 @@ file(COPY bench/traces/ DESTINATION ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/counter-tr
 file(COPY dumps/samples/ DESTINATION ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/dump-samples)
 gtest_discover_tests(repro-tests NO_PRETTY_VALUES)
 
+add_subdirectory(manual)
 add_subdirectory(ranks)
 add_subdirectory(stress)
 
