@@ -7,25 +7,10 @@
 
 #include "kernels/arith/split_tree.hpp"
 #include "repro/error.hpp"
-#include "src/check/tensor_set.hpp"
+#include "src/check/operands.hpp"
 
 namespace repro::check {
 namespace {
-
-// A file or a folder, as diff reads it.
-class AuditedDump final : public dumps::Dump {
- public:
-  explicit AuditedDump(const std::filesystem::path& path) : set_(path, {}, {}) {
-    for (const StoredTensor& tensor : set_.tensors) tensors.push_back(tensor.info);
-  }
-
-  [[nodiscard]] std::unique_ptr<compare::ElementStream> read(std::size_t tensor) const override {
-    return set_.read(set_.tensors[tensor]);
-  }
-
- private:
-  mutable TensorSet set_;
-};
 
 // Computes candidates on the chosen device if it can, and otherwise on the CPU.
 class Replayer {
@@ -141,7 +126,9 @@ void keep_nearest(std::vector<Candidate> candidates, const Replayer& replayer, c
 }  // namespace
 
 AuditResult audit(const AuditRequest& request) {
-  const dumps::NamedTensors file(request.input, std::make_unique<AuditedDump>(request.input));
+  std::vector<std::string> names = GemmInputs::names();
+  names.emplace_back("out");
+  const dumps::NamedTensors file = open_operands(request.input, names);
   AuditResult result;
   result.a = file.info("a");
   result.b = file.info("b");

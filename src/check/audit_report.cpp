@@ -1,18 +1,16 @@
-// What audit prints. docs/repro-check.md describes the JSON: fields may be added, and any other change takes
-// a new version.
+// What audit prints. docs/repro-check.md describes the JSON.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <nlohmann/json.hpp>
-
 #include "src/check/audit.hpp"
+#include "src/check/json.hpp"
 #include "src/compare/describe.hpp"
 
 namespace repro::check {
 namespace {
 
 using compare::count_text;
-using AuditJson = nlohmann::ordered_json;
+using compare::percent_text;
 
 constexpr int kAuditReportVersion = 1;
 
@@ -37,34 +35,23 @@ std::vector<UlpRange> ulp_ranges(const UlpErrors& errors, std::size_t last) {
   return ranges;
 }
 
-// A share that is not quite all, or not quite none, does not look it.
-std::string share_text(std::int64_t count, std::int64_t total) {
-  const double percent = 100 * static_cast<double>(count) / static_cast<double>(total);
-  if (count == total) return "100%";
-  return count > 0 && percent < 0.01 ? "<0.01%" : fmt::format("{:.2f}%", std::min(percent, 99.99));
-}
-
-std::string element_text(const compare::TensorInfo& out, const compare::ElementPair& pair) {
-  const auto side = [&](const compare::ElementBits& bits) {
-    return fmt::format("{} ({})", decimal_text(out.type, bits), hex_text(out.type, bits));
-  };
+std::string pair_text(const compare::TensorInfo& out, const compare::ElementPair& pair) {
   return fmt::format("at [{}]: out is {}, exact is {}",
-                     fmt::join(compare::coordinates(pair.index, out.shape), ", "), side(pair.a),
-                     side(pair.b));
+                     fmt::join(compare::coordinates(pair.index, out.shape), ", "),
+                     element_text(out.type, pair.a), element_text(out.type, pair.b));
 }
 
 std::string errors_text(const compare::TensorInfo& out, const UlpErrors& errors) {
   std::string text = fmt::format("Correctly rounded: {} of {} ({})\n", count_text(errors.by_bit_width[0]),
                                  count_text(errors.elements, "element"),
-                                 share_text(errors.by_bit_width[0], errors.elements));
+                                 percent_text(errors.by_bit_width[0], errors.elements));
   if (errors.other_bits > 0) {
     text += fmt::format("  {} with other bits in a NaN, or in the sign of a zero\n",
                         count_text(errors.other_bits));
   }
   if (errors.first_not_finite) {
-    text +=
-        fmt::format("Wrong about NaN or infinity: {}, first {}\n", count_text(errors.not_finite, "element"),
-                    element_text(out, *errors.first_not_finite));
+    text += fmt::format("Wrong about NaN or infinity: {}, first {}\n",
+                        count_text(errors.not_finite, "element"), pair_text(out, *errors.first_not_finite));
   }
   text += fmt::format("Error against the exact result: max {}", count_text(errors.max_ulps, "ULP"));
   if (!errors.worst) return text + (errors.not_finite > 0 ? " in the others\n" : "\n");
@@ -73,24 +60,21 @@ std::string errors_text(const compare::TensorInfo& out, const UlpErrors& errors)
   for (const auto [from, to, count] : ulp_ranges(errors, kLastRangeShown)) {
     const std::string range = (from == to ? "" : count_text(from) + " to ") + count_text(to, "ULP");
     text +=
-        fmt::format("  {:<26}{:>14}{:>9}\n", range, count_text(count), share_text(count, errors.elements));
+        fmt::format("  {:<26}{:>14}{:>13}\n", range, count_text(count), percent_text(count, errors.elements));
   }
   return text + fmt::format("  worst {}\n  largest gap {:.3g}; RMS gap {:.3g} of the exact result's RMS\n",
-                            element_text(out, *errors.worst), errors.max_gap, errors.relative_rms_gap);
+                            pair_text(out, *errors.worst), errors.max_gap, errors.relative_rms_gap);
 }
 
-AuditJson element_json(const compare::TensorInfo& out, const std::optional<compare::ElementPair>& pair) {
+Json pair_json(const compare::TensorInfo& out, const std::optional<compare::ElementPair>& pair) {
   if (!pair) return nullptr;
-  const auto side = [&](const compare::ElementBits& bits) {
-    return AuditJson{{"value", decimal_text(out.type, bits)}, {"bits", hex_text(out.type, bits)}};
-  };
   return {{"index", compare::coordinates(pair->index, out.shape)},
-          {"out", side(pair->a)},
-          {"exact", side(pair->b)}};
+          {"out", element_json(out.type, pair->a)},
+          {"exact", element_json(out.type, pair->b)}};
 }
 
-AuditJson errors_json(const compare::TensorInfo& out, const UlpErrors& errors) {
-  AuditJson histogram = AuditJson::array();
+Json errors_json(const compare::TensorInfo& out, const UlpErrors& errors) {
+  Json histogram = Json::array();
   for (const auto [from, to, count] : ulp_ranges(errors, errors.by_bit_width.size())) {
     histogram.push_back({{"from", from}, {"to", to}, {"count", count}});
   }
@@ -99,11 +83,11 @@ AuditJson errors_json(const compare::TensorInfo& out, const UlpErrors& errors) {
           {"max_ulps", errors.max_ulps},
           {"mean_ulps", errors.mean_ulps},
           {"histogram", histogram},
-          {"worst", element_json(out, errors.worst)},
+          {"worst", pair_json(out, errors.worst)},
           {"max_gap", errors.max_gap},
           {"relative_rms_gap", errors.relative_rms_gap},
           {"not_finite", errors.not_finite},
-          {"first_not_finite", element_json(out, errors.first_not_finite)}};
+          {"first_not_finite", pair_json(out, errors.first_not_finite)}};
 }
 
 }  // namespace
@@ -120,38 +104,35 @@ std::string text_report(const AuditResult& result) {
                     "\nNO MATCH: of {} tried, none gives the bits of out. Nearest, with {} of {} different "
                     "({}):\n",
                     count_text(result.candidates, "way"), count_text(result.differing),
-                    count_text(result.elements, "element"), share_text(result.differing, result.elements));
+                    count_text(result.elements, "element"), percent_text(result.differing, result.elements));
   for (const Candidate& candidate : result.best) text += fmt::format("  {}\n", candidate.description);
   return text;
 }
 
 std::string json_report(const AuditResult& result) {
-  AuditJson best = AuditJson::array();
+  Json best = Json::array();
   for (const Candidate& candidate : result.best) {
     const GemmOptions& options = candidate.options;
     best.push_back({{"mode", name(options.mode)},
-                    {"arithmetic", options.arithmetic ? AuditJson(name(*options.arithmetic)) : AuditJson()},
-                    {"split_k", options.arithmetic ? AuditJson(options.split_k) : AuditJson()},
+                    {"arithmetic", options.arithmetic ? Json(name(*options.arithmetic)) : Json()},
+                    {"split_k", options.arithmetic ? Json(options.split_k) : Json()},
                     {"or_more", candidate.stands_for_larger_splits}});
   }
-  const auto tensor = [](const compare::TensorInfo& info) {
-    return AuditJson{{"dtype", name(info.type)}, {"shape", info.shape}};
-  };
   const bool matched = result.differing == 0;
-  const AuditJson report{{"format", "repro-check-audit"},
-                         {"version", kAuditReportVersion},
-                         {"verdict", matched ? "match" : "no_match"},
-                         {"a", tensor(result.a)},
-                         {"b", tensor(result.b)},
-                         {"out", tensor(result.out)},
-                         {"device", result.device},
-                         {"elements", result.elements},
-                         {"error", result.errors ? errors_json(result.out, *result.errors) : AuditJson()},
-                         {"tried", result.candidates},
-                         {"matches", matched ? best : AuditJson::array()},
-                         {"nearest", matched ? AuditJson::array() : best},
-                         {"differing", result.differing}};
-  return report.dump(2) + '\n';
+  const Json report{{"format", "repro-check-audit"},
+                    {"version", kAuditReportVersion},
+                    {"verdict", matched ? "match" : "no_match"},
+                    {"a", layout_json(result.a)},
+                    {"b", layout_json(result.b)},
+                    {"out", layout_json(result.out)},
+                    {"device", result.device},
+                    {"elements", result.elements},
+                    {"error", result.errors ? errors_json(result.out, *result.errors) : Json()},
+                    {"tried", result.candidates},
+                    {"matches", matched ? best : Json::array()},
+                    {"nearest", matched ? Json::array() : best},
+                    {"differing", result.differing}};
+  return json_line(report) + '\n';
 }
 
 }  // namespace repro::check

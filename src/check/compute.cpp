@@ -7,7 +7,7 @@
 #include <stdexcept>
 
 #include "repro/reduce.hpp"
-#include "src/dumps/safetensors.hpp"
+#include "src/check/operands.hpp"
 #include "src/dumps/safetensors_writer.hpp"
 
 namespace repro::check {
@@ -16,13 +16,13 @@ namespace {
 // The way from the input file to the device, and from there to the output file.
 class Job {
  public:
-  explicit Job(const ComputeRequest& request)
+  Job(const ComputeRequest& request, const std::vector<std::string>& names)
       : request_(request),
-        file_(open_input(request)),
+        file_(open_input(request, names)),
         context_(support::make_context(request.device, request.threads)) {}
 
   [[nodiscard]] const Context& context() const { return context_; }
-  [[nodiscard]] const dumps::SafetensorsFile& file() const { return file_; }
+  [[nodiscard]] const dumps::NamedTensors& file() const { return file_; }
 
   [[nodiscard]] PlacedTensor load(const std::string& name) const {
     return load_tensor(file_, name, request_.device);
@@ -47,17 +47,22 @@ class Job {
   }
 
  private:
-  static dumps::SafetensorsFile open_input(const ComputeRequest& request) {
-    dumps::SafetensorsFile file(request.input);
+  static dumps::NamedTensors open_input(const ComputeRequest& request,
+                                        const std::vector<std::string>& names) {
+    dumps::NamedTensors file = open_operands(request.input, names);
+    const bool may_be_operand =
+        std::filesystem::is_directory(request.input) && file.has(request.output.stem());
+    const std::filesystem::path input =
+        may_be_operand ? request.input / request.output.filename() : request.input;
     std::error_code ignored;
-    if (std::filesystem::equivalent(request.input, request.output, ignored)) {
-      throw std::runtime_error(fmt::format("the output would replace the input, {}", request.input.string()));
+    if (std::filesystem::equivalent(input, request.output, ignored)) {
+      throw std::runtime_error(fmt::format("the output would replace the input, {}", input.string()));
     }
     return file;
   }
 
   const ComputeRequest& request_;
-  dumps::SafetensorsFile file_;
+  dumps::NamedTensors file_;
   Context context_;
 };
 
@@ -88,7 +93,7 @@ ReduceOptions reduce_options(const GemmOptions& given) {
 }  // namespace
 
 void compute_gemm(const ComputeRequest& request) {
-  const Job job(request);
+  const Job job(request, GemmInputs::names());
   const GemmInputs inputs(job.file(), request.device, request.scale_kinds);
   inputs.print_notes();
   PlacedTensor out = job.make_output(inputs.output_shape(inputs.m(), inputs.n()), inputs.usual_output_type());
@@ -111,7 +116,7 @@ void compute_gemm(const ComputeRequest& request) {
 
 void compute_sum(const ComputeRequest& request) {
   const ReduceOptions options = reduce_options(request.options);
-  const Job job(request);
+  const Job job(request, {"x"});
   const PlacedTensor x = job.load("x");
   const PlacedTensor out = job.make_output({1}, x.dtype);
   sum(job.context(), x.elements(), out.scalar(), options);
@@ -120,7 +125,7 @@ void compute_sum(const ComputeRequest& request) {
 
 void compute_dot(const ComputeRequest& request) {
   const ReduceOptions options = reduce_options(request.options);
-  const Job job(request);
+  const Job job(request, {"x", "y"});
   const PlacedTensor x = job.load("x");
   const PlacedTensor y = job.load("y");
   if (x.shape != y.shape) {

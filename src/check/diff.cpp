@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <iterator>
 #include <list>
 #include <stdexcept>
 
@@ -11,6 +12,7 @@
 #include "src/compare/describe.hpp"
 #include "src/compare/slice.hpp"
 #include "src/compare/streams.hpp"
+#include "src/dumps/sizes.hpp"
 
 namespace repro::check {
 namespace {
@@ -19,16 +21,13 @@ using compare::count_text;
 using compare::printable;
 
 std::vector<RunSummary> summarize_runs(const std::vector<LabelledPath>& runs,
-                                       const std::vector<std::string>& slices) {
-  if (slices.size() > 1 && slices.size() != runs.size()) {
-    throw std::runtime_error(fmt::format(
-        "--slice is given {} times for {} runs: give it once, or once for each", slices.size(), runs.size()));
-  }
-  std::vector<RunSummary> summaries(runs.size());
+                                       const std::vector<TensorSet>& sets, const DiffOptions& options) {
+  const std::vector<std::string> slices = slice_for_each_run(options.slices, runs.size());
+  std::vector<RunSummary> summaries;
   for (std::size_t run = 0; run < runs.size(); ++run) {
-    summaries[run].label = runs[run].label;
-    summaries[run].path = runs[run].path.string();
-    if (!slices.empty()) summaries[run].slice = slices[run % slices.size()];
+    const TensorSet& set = sets[run];
+    summaries.push_back(
+        {runs[run].label, runs[run].path, slices[run], set.tensors.size(), set.notes, set.skipped_files});
   }
   return summaries;
 }
@@ -148,9 +147,13 @@ class TensorComparison {
 std::vector<TensorSet> open_runs(const std::vector<LabelledPath>& runs, const DiffOptions& options) {
   std::vector<TensorSet> sets;
   for (const LabelledPath& run : runs) {
-    auto paths = options.joins.empty() ? std::vector<std::filesystem::path>() : shards_named_by(run.path);
+    std::vector<std::filesystem::path> paths = shards_named_by(run.path);
     if (paths.empty()) {
       sets.emplace_back(run.path, options.read, options.filter);
+    } else if (options.joins.empty()) {
+      throw std::runtime_error(printable(
+          fmt::format("{} has a wildcard: add --join if it names shards, or else leave out the quotes",
+                      run.path.string())));
     } else {
       sets.emplace_back(
           std::make_shared<Shards>(std::move(paths), options.read, options.filter, options.joins));
@@ -220,28 +223,29 @@ RunGroups groups_in_every_tensor(const DiffResult& result) {
 }
 
 void add_notes(const std::vector<Match>& matches, const std::vector<TensorSet>& sets, DiffResult& result) {
-  const auto renamed = std::ranges::find_if(matches, &Match::names_differ);
-  if (renamed != matches.end()) {
-    result.notes.push_back(
-        fmt::format("lone tensors were matched whatever their names, as \"{}\"{}", renamed->name,
-                    std::ranges::count_if(matches, &Match::names_differ) > 1 ? " and others" : ""));
+  const std::size_t left_out = std::ranges::max_element(sets, {}, &TensorSet::filtered_out)->filtered_out;
+  std::ranges::copy(notes_on_matching(matches, left_out, result.has_text), std::back_inserter(result.notes));
+  if (const std::set<std::string> files = files_with_unlike_remarks(sets); !files.empty()) {
+    result.notes.push_back(fmt::format(
+        "the headers, titles or comments differ{}; they are not compared, and columns match by position",
+        files.begin()->empty() ? "" : " in " + *files.begin()));
   }
-  if (const std::size_t left_out =
-          std::ranges::max_element(sets, {}, &TensorSet::filtered_out)->filtered_out) {
-    result.notes.push_back("the name filters left out " + count_text(left_out, "tensor"));
-  }
-  if (result.has_text) result.notes.emplace_back("a match in text proves only the printed digits");
+}
 
+// The options that may explain why the first difference is one of shape or type.
+void add_hints(const DiffOptions& options, DiffResult& result) {
   const TensorResult* failure = result.first_failure();
   if (failure == nullptr || failure->differences.empty()) return;
   const compare::TensorInfo& a = failure->differences[0].difference.a;
   const compare::TensorInfo& b = failure->differences[0].difference.b;
   if (result.runs[0].slice.empty() && a.shape.size() > 1 && b.shape.size() > 1 && a.shape[0] != b.shape[0] &&
       std::ranges::equal(std::span(a.shape).subspan(1), std::span(b.shape).subspan(1))) {
-    result.notes.emplace_back("to compare batches of two sizes, pick a row of each run: --slice 0 --slice 5");
+    result.notes.emplace_back(
+        "to compare batches of two sizes, pick a row, as in --slice 0, or one for each run");
   }
-  if (result.has_text && a.shape != b.shape) {
-    result.notes.emplace_back("text has one axis or two unless you give its shape, as in --shape 4,1");
+  if ((result.has_text || options.read.type) && a.shape != b.shape &&
+      dumps::checked_size(a.shape, 1) == dumps::checked_size(b.shape, 1)) {
+    result.notes.emplace_back("text and raw binary do not keep a tensor's shape; give it, as in --shape 4,1");
   }
   if (result.has_text && a.type != b.type &&
       (a.type == compare::ElementType::f64 || b.type == compare::ElementType::f64)) {
@@ -261,22 +265,28 @@ const TensorResult* DiffResult::first_failure() const {
   return found == tensors.end() ? nullptr : &*found;
 }
 
+std::vector<std::string> slice_for_each_run(const std::vector<std::string>& given, std::size_t runs) {
+  if (given.size() == runs) return given;
+  if (given.size() > 1) {
+    throw std::runtime_error(fmt::format(
+        "--slice is given {} times for {} runs: give it once, or once for each", given.size(), runs));
+  }
+  return {runs, given.empty() ? std::string() : given.front()};
+}
+
 DiffResult diff_runs(const std::vector<LabelledPath>& runs, const DiffOptions& options) {
   if (runs.size() < 2) throw std::runtime_error("a comparison needs two runs or more");
+  return diff_sets(runs, open_runs(runs, options), options);
+}
+
+DiffResult diff_sets(const std::vector<LabelledPath>& runs, std::vector<TensorSet> sets,
+                     const DiffOptions& options) {
   DiffResult result;
   result.tolerance = options.tolerance;
-  result.runs = summarize_runs(runs, options.slices);
+  result.runs = summarize_runs(runs, sets, options);
+  result.order_is_recorded = std::ranges::any_of(sets, &TensorSet::order_is_recorded);
+  result.has_text = std::ranges::any_of(sets, &TensorSet::has_text);
   const Slicer slicer(result.runs);
-
-  std::vector<TensorSet> sets = open_runs(runs, options);
-  for (std::size_t run = 0; run < runs.size(); ++run) {
-    const TensorSet& set = sets[run];
-    result.runs[run].tensors = set.tensors.size();
-    result.runs[run].notes = set.notes;
-    result.runs[run].skipped_files = set.skipped_files;
-    result.order_is_recorded |= set.order_is_recorded;
-    result.has_text |= set.has_text;
-  }
   std::list<StoredTensor> copies;
   const std::vector<Match> matches = with_unlike_copies(match_tensors(sets), sets, copies);
   if (matches.empty()) reject_empty(runs, sets);
@@ -295,6 +305,7 @@ DiffResult diff_runs(const std::vector<LabelledPath>& runs, const DiffOptions& o
   }
   result.groups = groups_in_every_tensor(result);
   add_notes(matches, sets, result);
+  add_hints(options, result);
   return result;
 }
 

@@ -1,12 +1,8 @@
-// repro-check diff: whether runs agree, where they first part, and how.
+// Whether runs agree, where they first part, and how.
 #pragma once
 
 #include "src/check/shards.hpp"
 #include "src/compare/difference.hpp"
-
-namespace CLI {
-class App;
-}
 
 namespace repro::check {
 
@@ -75,23 +71,15 @@ struct DiffResult {
   [[nodiscard]] const TensorResult* first_failure() const;  // null if all pass
 };
 
-// --dtype, --shape, --only and --ignore.
-void add_reading_options(CLI::App& command, dumps::ReadOptions& read, NameFilter& filter);
-// Those, and all of diff's other options, but not its paths.
-void add_diff_options(CLI::App& command, DiffOptions& options);
-void add_diff_command(CLI::App& app, int& exit_status);
+// One for each run, from none, one for all or one for each. Throws std::runtime_error for any other count.
+std::vector<std::string> slice_for_each_run(const std::vector<std::string>& given, std::size_t runs);
 
 // Takes two runs or more. Throws std::runtime_error for unreadable input, or if no run has a tensor. Shows
 // its progress if standard error is a terminal.
 DiffResult diff_runs(const std::vector<LabelledPath>& runs, const DiffOptions& options);
 
-// If the options ask for the page.
-void write_html(const DiffResult& result, const DiffOptions& options);
-
-// Writes the page, prints the text or JSON report, and returns the exit status: 0 or 1.
-int emit_reports(const DiffResult& result, const DiffOptions& options);
-
-// The reports' first line, with no newline: "DIFFERENT: 3 of 80 tensors differ; 77 are identical".
-std::string verdict_line(const DiffResult& result);
+// The same, where the caller has opened the runs.
+DiffResult diff_sets(const std::vector<LabelledPath>& runs, std::vector<TensorSet> sets,
+                     const DiffOptions& options);
 
 }  // namespace repro::check

@@ -1,15 +1,12 @@
-#include <unistd.h>
-#include <fstream>
+#include "src/check/diff_command.hpp"
 
 #include <charconv>
 #include <cmath>
+#include <sstream>
 
-#include "src/check/html_report.hpp"
-#include "src/check/progress.hpp"
 #include "src/check/reports.hpp"
 #include "src/compare/describe.hpp"
 #include "src/support/command_line.hpp"
-#include "src/support/output_file.hpp"
 
 namespace repro::check {
 namespace {
@@ -69,7 +66,7 @@ void add_reading_options(CLI::App& command, dumps::ReadOptions& read, NameFilter
   command
       .add_option_function<std::string>(
           "--shape", [&read](const std::string& text) { read.shape = parse_shape(text); },
-          "The shape of raw binary, such as 8,768. Default: one axis")
+          "The shape of raw binary and text, such as 8,768")
       ->type_name("SIZES");
   add_repeatable(command, "--only", "PATTERN", filter.only,
                  "Take only tensors or files that match, such as '*attn*'");
@@ -87,10 +84,13 @@ void add_diff_options(CLI::App& command, DiffOptions& options) {
                  "Tensors whose argmax to follow. Default: those named like logits or lm_head");
   command.add_flag("--all", options.list_all, "Describe every tensor that differs in full");
   command.add_flag("--json", options.json, "Print the report as JSON");
+  // A mistake here should not wait for the last run to end.
+  const auto set_page = [&options](const std::string& path) {
+    require_place_for_page(options.html.emplace(path));
+  };
   command
-      .add_option_function<std::string>(
-          "--html", [&options](const std::string& path) { options.html = path; },
-          "Also write the report to this page, with maps and a plot by layer")
+      .add_option_function<std::string>("--html", set_page,
+                                        "Also write the report to this page, with maps and a plot by layer")
       ->type_name("FILE");
 }
 
@@ -120,29 +120,6 @@ void add_diff_command(CLI::App& app, int& exit_status) {
       runs.push_back({run_label(runs.size(), request->paths.size()), path});
     exit_status = emit_reports(diff_runs(runs, request->options), request->options);
   });
-}
-
-void write_html(const DiffResult& result, const DiffOptions& options) {
-  if (!options.html) return;
-  // As in `diff --html a.npy b.npy c.npy`, where the page's name was left out.
-  if (std::filesystem::is_regular_file(*options.html)) {
-    std::string start(5, '\0');
-    const bool has_content = std::ifstream(*options.html).read(start.data(), std::ssize(start)).gcount() > 0;
-    if (has_content && start != "<!DOC") {
-      throw std::runtime_error(
-          fmt::format("--html would replace {}, which is not a page", options.html->string()));
-    }
-  }
-  const std::string page = html_report(result);
-  support::write_file(*options.html, {std::as_bytes(std::span(page))});
-}
-
-int emit_reports(const DiffResult& result, const DiffOptions& options) {
-  write_html(result, options);
-  const char* no_colour = std::getenv("NO_COLOR");
-  const bool colour = is_terminal(STDOUT_FILENO) && (no_colour == nullptr || *no_colour == '\0');
-  support::print_report(options.json ? json_report(result) : text_report(result, {options.list_all, colour}));
-  return result.first_failure() == nullptr ? 0 : support::kExitDifferent;
 }
 
 }  // namespace repro::check

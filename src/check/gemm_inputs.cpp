@@ -9,7 +9,6 @@
 
 #include "kernels/arith/scale_factors.hpp"
 #include "src/check/scale_shapes.hpp"
-#include "src/dumps/safetensors_format.hpp"
 #include "src/support/scaling_names.hpp"
 
 namespace repro::check {
@@ -37,8 +36,7 @@ std::vector<std::int32_t> read_group_ends(const dumps::NamedTensors& file, const
   }
   const bool wide = info.type == compare::ElementType::i64;
   if (!wide && info.type != compare::ElementType::i32) {
-    throw std::runtime_error(fmt::format("group_ends is {} but must be I32 or I64",
-                                         dumps::safetensors::file_type(info.type).name));
+    throw std::runtime_error(fmt::format("group_ends is {} but must be i32 or i64", name(info.type)));
   }
   const std::vector<std::byte> bytes = file.read(info.name);
   const std::int64_t last = std::min<std::int64_t>(a.shape.front(), INT32_MAX);

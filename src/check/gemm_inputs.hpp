@@ -31,6 +31,8 @@ class LoadedScale {
 
 class GemmInputs {
  public:
+  static std::vector<std::string> names() { return {"a", "b", "bias", "scale_a", "scale_b", "group_ends"}; }
+
   // Throws if the tensors' shapes do not fit together.
   GemmInputs(const dumps::NamedTensors& file, support::Device device, const ScaleKinds& kinds);
 

@@ -6,7 +6,7 @@
 #include <array>
 #include <cmath>
 
-#include "src/check/reports.hpp"
+#include "src/check/summaries.hpp"
 #include "src/compare/describe.hpp"
 #include "src/compare/judgement.hpp"
 

@@ -1,11 +1,10 @@
-#include "src/check/html_report.hpp"
-
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include "src/check/html_figures.hpp"
+#include "src/check/reports.hpp"
+#include "src/check/summaries.hpp"
 #include "src/compare/describe.hpp"
 
 namespace repro::check {
@@ -42,19 +41,7 @@ figure { flex: 0 1 21rem; margin: 0 }
 </style>
 )";
 
-std::string labels_of(const DiffResult& result, const std::vector<std::size_t>& runs) {
-  std::vector<std::string> labels(runs.size());
-  std::ranges::transform(runs, labels.begin(),
-                         [&](std::size_t run) { return html_text(result.runs[run].label); });
-  return fmt::to_string(fmt::join(labels, ", "));
-}
-
-std::string groups_of(const DiffResult& result, const RunGroups& groups) {
-  std::vector<std::string> texts(groups.size());
-  std::ranges::transform(groups, texts.begin(),
-                         [&](const auto& group) { return "{" + labels_of(result, group) + "}"; });
-  return fmt::format("<p>Runs that agree: {}</p>", fmt::join(texts, " "));
-}
+std::string paragraph(const std::string& text) { return fmt::format("<p>{}</p>", html_text(text)); }
 
 std::string runs_table(const DiffResult& result) {
   std::string html = "<table>";
@@ -63,7 +50,8 @@ std::string runs_table(const DiffResult& result) {
                         html_text(run.path), compare::count_text(run.tensors, "tensor"),
                         run.slice.empty() ? "" : "slice " + html_text(run.slice));
   }
-  return html + "</table>" + (result.runs.size() > 2 ? groups_of(result, result.groups) : "");
+  const std::optional<std::string> agreement = agreement_line(result);
+  return html + "</table>" + (agreement ? paragraph(*agreement) : "");
 }
 
 std::string notes_list(const DiffResult& result) {
@@ -73,12 +61,8 @@ std::string notes_list(const DiffResult& result) {
     for (const std::string& note : run.notes)
       items += fmt::format("<li>{}: {}\n", html_text(run.label), html_text(note));
     if (run.skipped_files.empty()) continue;
-    items += fmt::format("<li>{}: skipped {}:", html_text(run.label),
-                         compare::count_text(run.skipped_files.size(), "file"));
-    for (std::size_t i = 0; i < std::min(run.skipped_files.size(), kMostSkippedFiles); ++i) {
-      items += fmt::format(" <code>{}</code>", html_text(run.skipped_files[i]));
-    }
-    items += run.skipped_files.size() > kMostSkippedFiles ? " …\n" : "\n";
+    items += fmt::format("<li>{}: {}\n", html_text(run.label),
+                         html_text(skipped_note(run.skipped_files, kMostSkippedFiles)));
   }
   return items.empty() ? "" : fmt::format("<h2>Notes</h2><ul>{}</ul>\n", items);
 }
@@ -98,16 +82,16 @@ std::string pair_block(const DiffResult& result, const RunDifference& pair) {
 std::string tensor_section(const DiffResult& result, std::size_t index, bool open) {
   const TensorResult& tensor = result.tensors[index];
   const std::string summary = !tensor.missing_from.empty()
-                                  ? "missing from " + labels_of(result, tensor.missing_from)
+                                  ? "missing from " + html_text(labels_text(result, tensor.missing_from))
                                   : html_text(compare::summarize(tensor.differences.front().difference));
-  std::string body = result.runs.size() > 2 ? groups_of(result, tensor.groups) : "";
+  std::string body =
+      result.runs.size() > 2 ? paragraph("Runs that agree: " + groups_text(result, tensor.groups)) : "";
   for (const RunDifference& pair : tensor.differences) body += pair_block(result, pair);
   return fmt::format(
       R"(<details class="{}"{}><summary><b>{}</b><span>{}</span><span>{}</span></summary><div id="t{}" style="scroll-margin:3rem">{}</div></details>)"
       "\n",
-      severity_class(tensor), open ? " open" : "",
-      tensor.info.name.empty() ? "the tensor" : html_text(tensor.info.name), compare::describe(tensor.info),
-      summary, index, body);
+      severity_class(tensor), open ? " open" : "", html_text(shown_name(tensor.info.name)),
+      compare::describe(tensor.info), summary, index, body);
 }
 
 std::string differences(const DiffResult& result) {

@@ -1,22 +1,18 @@
-// docs/diff.md describes this format. Fields may be added; any other change takes a new version.
-#include <nlohmann/json.hpp>
-
+// docs/diff.md describes this format.
+#include "src/check/json.hpp"
 #include "src/check/reports.hpp"
-#include "src/compare/describe.hpp"
+#include "src/compare/judgement.hpp"
 #include "src/compare/numbers.hpp"
 
 namespace repro::check {
 namespace {
 
-using Json = nlohmann::ordered_json;
 using compare::Difference;
 
 constexpr int kReportVersion = 1;
 // In the order of Agreement.
 constexpr std::array kAgreements{"identical", "within_tolerance", "values_differ", "layout_differs",
                                  "missing"};
-
-std::string dump(const Json& json) { return json.dump(-1, ' ', true, Json::error_handler_t::replace); }
 
 template <class Value>
 Json or_null(const std::optional<Value>& value) {
@@ -26,13 +22,10 @@ Json or_null(const std::optional<Value>& value) {
 Json to_json(const Difference& difference, const std::optional<compare::ElementPair>& pair) {
   if (!pair) return nullptr;
   const compare::ElementType type = *difference.compared_as;
-  const auto side = [type](const compare::ElementBits& bits) {
-    return Json{{"value", decimal_text(type, bits)}, {"bits", hex_text(type, bits)}};
-  };
   const std::optional<compare::Gap> gap = gap_between(type, *pair);
   return {{"index", compare::coordinates(pair->index, difference.a.shape)},
-          {"a", side(pair->a)},
-          {"b", side(pair->b)},
+          {"a", element_json(type, pair->a)},
+          {"b", element_json(type, pair->b)},
           {"gap", gap ? Json(gap->size) : Json()},
           {"ulps", gap ? Json(gap->ulps) : Json()}};
 }
@@ -80,7 +73,7 @@ Json to_json(const RunDifference& pair) {
   return json;
 }
 
-Json to_json(const TensorResult& tensor) {
+Json tensor_json(const TensorResult& tensor) {
   Json differences = Json::array();
   for (const RunDifference& pair : tensor.differences) differences.push_back(to_json(pair));
   return {{"name", tensor.info.name},
@@ -127,14 +120,8 @@ Json overview(const DiffResult& result) {
 
 }  // namespace
 
-// A tensor at a time, each on its own line: a tree of them all would take ten times the memory.
 std::string json_report(const DiffResult& result) {
-  std::string text = dump(overview(result));
-  text.back() = ',';
-  text += "\"tensors\":[";
-  for (const TensorResult& tensor : result.tensors) text += '\n' + dump(to_json(tensor)) + ',';
-  text.back() = '\n';
-  return text + "]}\n";
+  return json_with_tensors(overview(result), result.tensors, tensor_json);
 }
 
 }  // namespace repro::check

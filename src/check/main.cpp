@@ -1,9 +1,11 @@
+#include "kernels/cpu/float_environment.hpp"
 #include "src/check/audit.hpp"
 #include "src/check/compute.hpp"
-#include "src/check/diff.hpp"
+#include "src/check/diff_command.hpp"
 #include "src/check/record.hpp"
 #include "src/check/run.hpp"
 #include "src/check/selftest.hpp"
+#include "src/check/verify.hpp"
 #include "src/support/command_line.hpp"
 #include "src/support/output_file.hpp"
 #include "src/support/scaling_names.hpp"
@@ -40,9 +42,12 @@ struct Operation {
 CLI::App& add_operation(CLI::App& compute, const Operation& operation, ComputeRequest& request) {
   using support::add_choice;
   CLI::App& command = *compute.add_subcommand(operation.name, operation.description);
-  command.add_option("input", request.input, fmt::format("A safetensors file with {}", operation.tensors))
-      ->required();
-  command.add_option("-o,--output", request.output, "The safetensors file to write")->required();
+  command.add_option("input", request.input, fmt::format("A file or folder with {}", operation.tensors))
+      ->required()
+      ->type_name("PATH");
+  command.add_option("-o,--output", request.output, "The safetensors file to write")
+      ->required()
+      ->type_name("FILE");
   add_choice<Mode, Mode>(command, "--mode", request.options.mode,
                          {{"ordered", Mode::ordered}, {"exact", Mode::exact}}, operation.help.mode);
   support::add_device(command, request.device, "Default: cpu");
@@ -144,6 +149,8 @@ int run(CLI::App& app, int count, char** arguments) {
 }  // namespace repro::check
 
 int main(int count, char** arguments) {
+  // A program linked with -ffast-math takes subnormal numbers for zero.
+  const repro::cpu::DefaultFloatEnvironment environment;
   return repro::support::run_program("repro-check",
                                      "Compares runs bit for bit, and replays repro's arithmetic.",
                                      [&](CLI::App& app) { return repro::check::run(app, count, arguments); });

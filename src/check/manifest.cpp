@@ -11,6 +11,7 @@
 #include "src/dumps/byte_source.hpp"
 #include "src/dumps/faults.hpp"
 #include "src/dumps/quoting.hpp"
+#include "src/support/hash.hpp"
 #include "src/support/output_file.hpp"
 
 namespace repro::check {
@@ -93,7 +94,6 @@ HashedTensor read_tensor(const json& entry) {
   tensor.stored.info = {file + (file.empty() || name.empty() ? "" : ":") + name, read_type(entry.at("type")),
                         read_shape(entry.at("shape"))};
   tensor.hash = read_hash(entry.at("xxh128"));
-
   return tensor;
 }
 
@@ -131,6 +131,14 @@ Manifest read_document(const json& document) {
 }
 
 }  // namespace
+
+std::string hash_of(TensorSet& set, const StoredTensor& tensor, Progress& progress) {
+  progress.begin_tensor();
+  support::Hash hash;
+  const auto stream = progress.watch(set.read(tensor));
+  for (auto piece = stream->next(); !piece.empty(); piece = stream->next()) hash.add(piece);
+  return hash.hex();
+}
 
 void write_manifest(const std::filesystem::path& path, Manifest manifest) {
   std::ranges::sort(manifest.tensors, natural_less,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "src/check/machine.hpp"
+#include "src/check/progress.hpp"
 #include "src/check/tensor_set.hpp"
 
 namespace repro::check {
@@ -10,6 +11,9 @@ struct HashedTensor {
   StoredTensor stored;
   std::string hash;
 };
+
+// Reads the tensor to its end.
+std::string hash_of(TensorSet& set, const StoredTensor& tensor, Progress& progress);
 
 struct Manifest {
   std::string library_version;

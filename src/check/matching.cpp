@@ -1,9 +1,13 @@
 #include "src/check/matching.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <list>
 #include <numeric>
 #include <unordered_map>
+
+#include "src/compare/describe.hpp"
 
 namespace repro::check {
 namespace {
@@ -36,7 +40,8 @@ Aliases alias_lone_tensors(const std::vector<TensorSet>& runs) {
   if (std::ranges::all_of(runs, [](const TensorSet& run) { return run.tensors.size() == 1; })) {
     std::vector<Candidate> candidates;
     candidates.reserve(runs.size());
-    for (const TensorSet& run : runs) candidates.push_back({run.tensors.data(), run.filtered_out == 0});
+    for (const TensorSet& run : runs)
+      candidates.push_back({run.tensors.data(), run.filtered_out == 0 && run.tensors[0].alone_in_file});
     join_lone(candidates, aliases);
     if (!aliases.empty()) return aliases;
   }
@@ -77,6 +82,31 @@ std::vector<Match> match_tensors(const std::vector<TensorSet>& runs) {
     }
   }
   return {std::make_move_iterator(matches.begin()), std::make_move_iterator(matches.end())};
+}
+
+std::set<std::string> files_with_unlike_remarks(const std::vector<TensorSet>& runs) {
+  std::map<std::string, std::string> first_seen;
+  std::set<std::string> files;
+  for (const TensorSet& run : runs) {
+    for (const auto& [file, remarks] : run.remarks) {
+      if (first_seen.try_emplace(file, remarks).first->second != remarks) files.insert(file);
+    }
+  }
+  return files;
+}
+
+std::vector<std::string> notes_on_matching(const std::vector<Match>& matches, std::size_t left_out,
+                                           bool has_text) {
+  std::vector<std::string> notes;
+  const auto renamed = std::ranges::find_if(matches, &Match::names_differ);
+  if (renamed != matches.end()) {
+    notes.push_back(
+        fmt::format("lone tensors were matched whatever their names, as \"{}\"{}", renamed->name,
+                    std::ranges::count_if(matches, &Match::names_differ) > 1 ? " and others" : ""));
+  }
+  if (left_out > 0) notes.push_back("the name filters left out " + compare::count_text(left_out, "tensor"));
+  if (has_text) notes.emplace_back("a match in text proves only the printed digits");
+  return notes;
 }
 
 }  // namespace repro::check

@@ -5,8 +5,6 @@
 
 #include <stdexcept>
 
-#include "src/dumps/safetensors_format.hpp"
-
 namespace repro::check {
 namespace {
 
@@ -21,11 +19,9 @@ void require_memory_for(const std::string& what, const std::vector<std::int64_t>
 
 DType dtype_of(const compare::TensorInfo& tensor) {
   if (const std::optional<DType> dtype = library_dtype(tensor.type)) return *dtype;
-  const auto& stored = dumps::safetensors::file_type(tensor.type);
-  const std::string_view type = stored.parts == 1 ? stored.name : name(tensor.type);
   throw std::runtime_error(
-      fmt::format("{} is {}, but repro's types are BF16, F16, F32, F64, F8_E4M3, F8_E5M2, I8 and I32",
-                  tensor.name, type));
+      fmt::format("{} is {}, but repro's types are bf16, f16, f32, f64, e4m3, e5m2, i8 and i32", tensor.name,
+                  name(tensor.type)));
 }
 
 PlacedTensor load_tensor(const dumps::NamedTensors& file, const std::string& name, support::Device device) {

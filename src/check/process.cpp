@@ -6,11 +6,23 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <csignal>
 #include <cstring>
+#include <tuple>
 
 namespace repro::check {
 namespace {
+
+std::atomic<pid_t> running_child = 0;
+std::string last_words;
+
+void end_by_signal(int signal, siginfo_t* origin, void* /*context*/) {
+  // A terminal sends its signal to the child too.
+  if (const pid_t child = running_child; child > 0 && origin->si_code == SI_USER) kill(child, signal);
+  std::ignore = write(STDERR_FILENO, last_words.data(), last_words.size());
+  raise(signal);
+}
 
 std::vector<std::string> environment_with(const Variables& variables) {
   std::vector<std::string> entries;
@@ -60,11 +72,26 @@ std::optional<std::string> run_process(std::vector<std::string> command, const V
   if (error != 0) return fmt::format("could not be started: {}", std::strerror(error));
 
   int status = 0;
-  if (waitpid(child, &status, 0) < 0) return fmt::format("could not be awaited: {}", std::strerror(errno));
+  running_child = child;
+  const bool awaited = waitpid(child, &status, 0) == child;
+  running_child = 0;
+  if (!awaited) return fmt::format("could not be awaited: {}", std::strerror(errno));
   if (WIFSIGNALED(status))
     return fmt::format("was killed by signal {} ({})", WTERMSIG(status), strsignal(WTERMSIG(status)));
   if (WEXITSTATUS(status) != 0) return fmt::format("exited with status {}", WEXITSTATUS(status));
   return std::nullopt;
+}
+
+void on_interruption(const std::string& farewell) {
+  last_words = farewell;
+  for (const int signal : {SIGINT, SIGTERM}) {
+    struct sigaction action = {};
+    sigaction(signal, nullptr, &action);
+    if (action.sa_handler == SIG_IGN) continue;
+    action.sa_sigaction = end_by_signal;
+    action.sa_flags = static_cast<int>(SA_SIGINFO | SA_RESETHAND);
+    sigaction(signal, &action, nullptr);
+  }
 }
 
 }  // namespace repro::check

@@ -17,4 +17,7 @@ using Variables = std::map<std::string, std::string>;
 std::optional<std::string> run_process(std::vector<std::string> command, const Variables& variables,
                                        const std::optional<std::filesystem::path>& standard_output);
 
+// From now on, SIGINT and SIGTERM print this before they end us, and also end the program that is running.
+void on_interruption(const std::string& farewell);
+
 }  // namespace repro::check

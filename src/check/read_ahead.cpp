@@ -6,6 +6,8 @@
 #include <mutex>
 #include <thread>
 
+#include "src/dumps/sizes.hpp"
+
 namespace repro::check {
 namespace {
 
@@ -68,9 +70,8 @@ class ReadAhead final : public compare::ElementStream {
 
 std::unique_ptr<compare::ElementStream> read_ahead(std::unique_ptr<compare::ElementStream> stream,
                                                    const compare::TensorInfo& tensor) {
-  std::uint64_t bytes = size_of(tensor.type);
-  for (const std::int64_t size : tensor.shape) bytes *= size;
-  if (bytes < kLeastTensorBytes || std::thread::hardware_concurrency() < 2) return stream;
+  if (dumps::checked_bytes(tensor) < kLeastTensorBytes || std::thread::hardware_concurrency() < 2)
+    return stream;
   return std::make_unique<ReadAhead>(std::move(stream));
 }
 

@@ -1,8 +1,7 @@
-// What diff prints.
+// The reports of a comparison.
 #pragma once
 
 #include "src/check/diff.hpp"
-#include "src/compare/judgement.hpp"
 
 namespace repro::check {
 
@@ -13,8 +12,15 @@ struct TextStyle {
 
 std::string text_report(const DiffResult& result, const TextStyle& style);
 std::string json_report(const DiffResult& result);
+// One page with no script, which loads nothing.
+std::string html_report(const DiffResult& result);
 
-// The gravest among its differences whose elements could be compared.
-compare::Cause cause_of(const TensorResult& tensor);
+// Throws if the page could not be written there, or would replace something else.
+void require_place_for_page(const std::filesystem::path& path);
+
+// Writes the page if the options ask for it, and prints the JSON or the text, which is `text_report` unless
+// given. Returns the exit status: 0 or 1.
+int emit_reports(const DiffResult& result, const DiffOptions& options,
+                 const std::optional<std::string>& text = std::nullopt);
 
 }  // namespace repro::check

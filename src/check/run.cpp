@@ -99,14 +99,10 @@ std::string fill(std::string_view text, const Variables& variables) {
 // A mistake here should not wait for the last run to end.
 std::vector<std::string> slices_for(const std::vector<Run>& runs, const std::vector<std::string>& given) {
   if (given.empty()) return {};
-  if (given.size() != 1 && given.size() != runs.size()) {
-    throw std::runtime_error(fmt::format("there are {} slices for {} runs; give one for all, or one for each",
-                                         given.size(), runs.size()));
-  }
-  std::vector<std::string> slices;
+  std::vector<std::string> slices = slice_for_each_run(given, runs.size());
   for (std::size_t run = 0; run < runs.size(); ++run) {
-    slices.push_back(fill(given[run % given.size()], runs[run].variables));
-    compare::parse_slice(slices.back());
+    slices[run] = fill(slices[run], runs[run].variables);
+    compare::parse_slice(slices[run]);
   }
   return slices;
 }
@@ -158,10 +154,12 @@ int run_command(RunRequest request, std::vector<std::string> command) {
   request.diff.slices = slices_for(runs, request.diff.slices);
 
   const KeptOutputs kept;
-  const auto leave = [&kept](bool passed) {
+  const std::string whereabouts =
+      fmt::format("Each run's output is kept in {}\n", compare::printable(kept.root().string()));
+  on_interruption("repro-check: interrupted. " + whereabouts);
+  const auto leave = [&](bool passed) {
     if (passed || !kept.holds_data()) return kept.discard();
-    std::fflush(stdout);
-    fmt::print(stderr, "Each run's output is kept in {}\n", compare::printable(kept.root().string()));
+    std::fputs(whereabouts.c_str(), stderr);
   };
   int status = 0;
   try {
@@ -194,6 +192,9 @@ void add_run_command(CLI::App& app, int& exit_status) {
           "the arguments, --output and --slice. Repeat it for every combination")
       ->allow_extra_args(false);
   add_diff_options(command, request->diff);
+  command.footer(
+      "Example: repro-check run -n 5 --output dumps -- python forward.py\n"
+      "Exit status: 0 if the runs agree, 1 if they differ, 2 if one fails or they cannot be compared.");
   command.prefix_command();
   command.callback(
       [request, &command, &exit_status] { exit_status = run_command(*request, command.remaining()); });

@@ -1,7 +1,7 @@
 // repro-check run: runs a command again and again, and compares what it writes.
 #pragma once
 
-#include "src/check/diff.hpp"
+#include "src/check/diff_command.hpp"
 
 namespace repro::check {
 

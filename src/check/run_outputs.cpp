@@ -9,7 +9,8 @@
 #include <fstream>
 #include <thread>
 
-#include "src/check/tensor_set.hpp"
+#include "src/check/folders.hpp"
+#include "src/check/names.hpp"
 #include "src/compare/describe.hpp"
 
 namespace repro::check {
@@ -24,9 +25,9 @@ std::vector<fs::path> files_at(const fs::path& path) {
   if (fs::is_regular_file(path)) return {path};
   std::vector<fs::path> files;
   if (!fs::is_directory(path)) return files;
-  for (const auto& entry :
-       fs::recursive_directory_iterator(path, fs::directory_options::follow_directory_symlink)) {
-    if (entry.is_regular_file()) files.push_back(entry.path());
+  for (const std::string& name : list_files(path)) {
+    std::error_code broken_link;
+    if (fs::is_regular_file(path / name, broken_link)) files.push_back(path / name);
   }
   return files;
 }
@@ -44,7 +45,10 @@ std::string shown(const fs::path& path) { return compare::printable(path.string(
 }  // namespace
 
 KeptOutputs::KeptOutputs() {
-  std::string pattern = fs::absolute(fs::temp_directory_path()) / "repro-check-run-XXXXXX";
+  std::error_code error;
+  const fs::path parent = fs::temp_directory_path(error);
+  if (error) throw std::system_error(error, "cannot use the temporary folder; set TMPDIR to another place");
+  std::string pattern = fs::absolute(parent) / "repro-check-run-XXXXXX";
   if (mkdtemp(pattern.data()) == nullptr)
     throw std::system_error(errno, std::generic_category(), "cannot make " + pattern);
   root_ = pattern;

@@ -5,7 +5,7 @@
 
 namespace repro::check {
 
-// The outputs are our own copies. Prints the report, and returns the exit status: 0 or 1.
+// Prints the report, and returns the exit status: 0 or 1.
 int report_outputs(const std::vector<LabelledPath>& outputs, const DiffOptions& options);
 
 }  // namespace repro::check

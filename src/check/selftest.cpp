@@ -6,6 +6,7 @@
 
 #include "repro/error.hpp"
 #include "src/support/golden.hpp"
+#include "src/support/output_file.hpp"
 
 namespace repro::check {
 namespace {
@@ -181,9 +182,9 @@ bool selftest(std::optional<Device> only) {
     if (only || error.status() != Status::no_device) throw;
     fmt::print("GPU skipped: {}\n", error.what());
   }
-  fmt::print("{}\n", !passed      ? "FAIL: this machine does not give the promised bits."
-                     : tested_gpu ? "PASS: this GPU gives the promised bits."
-                                  : "PASS: this CPU gives the promised bits. No GPU was tested.");
+  support::print_report(!passed      ? "FAIL: this machine does not give the promised bits.\n"
+                        : tested_gpu ? "PASS: this GPU gives the promised bits.\n"
+                                     : "PASS: this CPU gives the promised bits. No GPU was tested.\n");
   return passed;
 }
 

@@ -93,7 +93,7 @@ std::vector<std::filesystem::path> shards_named_by(const std::filesystem::path& 
   glob_t found{};
   const std::unique_ptr<glob_t, decltype(&globfree)> owner(&found, globfree);
   if (glob(path.c_str(), GLOB_NOSORT, nullptr, &found) != 0)
-    refuse_shards("no shard matches " + path.string());
+    refuse_shards("no file matches " + path.string());
   std::vector<std::string> names(found.gl_pathv, found.gl_pathv + found.gl_pathc);
   std::ranges::sort(names, natural_less);
   return {names.begin(), names.end()};

@@ -1,7 +1,6 @@
 #include "src/check/tensor_set.hpp"
 
 #include <fmt/format.h>
-#include <fnmatch.h>
 
 #include <algorithm>
 #include <map>
@@ -44,50 +43,6 @@ class OwningStream final : public compare::ElementStream {
   std::shared_ptr<dumps::Dump> dump_;
   std::unique_ptr<compare::ElementStream> stream_;
 };
-
-// It follows links, but not back into a folder that it is in: such a link is listed like a file.
-void list_files(const fs::path& folder, const std::string& prefix, std::vector<fs::path>& enclosing,
-                std::vector<std::string>& files) {
-  enclosing.push_back(fs::canonical(folder));
-  for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    const std::string name = prefix + entry.path().filename().string();
-    if (entry.is_directory() && std::ranges::count(enclosing, fs::canonical(entry)) == 0) {
-      list_files(entry, name + '/', enclosing, files);
-    } else {
-      files.push_back(name);
-    }
-  }
-  enclosing.pop_back();
-}
-
-struct FoundFile {
-  std::string path;  // within the folder
-  std::string key;
-};
-
-std::vector<FoundFile> find_dumps(const fs::path& folder, const dumps::ReadOptions& options,
-                                  const NameFilter& filter, std::vector<std::string>& skipped) {
-  std::vector<fs::path> enclosing;
-  std::vector<std::string> paths;
-  list_files(folder, "", enclosing, paths);
-  std::vector<FoundFile> found;
-  std::map<std::string, int> uses;
-  for (const std::string& path : paths) {
-    if (matches_any(filter.ignore, path)) continue;
-    if (dumps::looks_like_dump(folder / path, options)) {
-      found.push_back({path, fs::path(path).replace_extension().string()});
-      ++uses[found.back().key];
-    } else {
-      skipped.push_back(path);
-    }
-  }
-  for (FoundFile& file : found) {
-    if (uses[file.key] > 1) file.key = file.path;
-  }
-  std::ranges::sort(found, natural_less, &FoundFile::key);
-  std::ranges::sort(skipped, natural_less);
-  return found;
-}
 
 std::vector<std::size_t> order_of(const dumps::Dump& dump) {
   std::vector<std::size_t> order(dump.tensors.size());
@@ -142,16 +97,20 @@ bool selects(const NameFilter& filter, const StoredTensor& tensor) {
   return name.empty() || ((filter.only.empty() || matched_by(filter.only)) && !matched_by(filter.ignore));
 }
 
-TensorSet::TensorSet(const fs::path& path, const dumps::ReadOptions& options, const NameFilter& filter)
-    : options_(options) {
+TensorSet::TensorSet(const fs::path& path, const dumps::ReadOptions& options, const NameFilter& filter,
+                     const Excuse& excuse)
+    : opener_([options](const fs::path& file) { return dumps::open_dump(file, options); }) {
   with_printable_errors([&] {
     const bool is_folder = fs::is_directory(path);
+    const FolderContents found =
+        is_folder ? find_dumps(path, options, filter.ignore) : FolderContents{{DumpFile()}, {}};
+    skipped_files = found.others;
     NoteCollector collector;
     std::unordered_set<std::string> names;
-    for (const FoundFile& file :
-         is_folder ? find_dumps(path, options, filter, skipped_files) : std::vector<FoundFile>(1)) {
+    for (const DumpFile& file : found.dumps) {
       files_.push_back(is_folder ? path / file.path : path);
-      const std::shared_ptr<dumps::Dump> dump = open(files_.size() - 1);
+      const std::shared_ptr<dumps::Dump> dump = is_folder ? open_found(file, excuse) : open(0);
+      if (!dump) continue;
       const std::size_t tensors_before = tensors.size();
       for (const std::size_t index : order_of(*dump)) {
         StoredTensor tensor{dump->tensors[index], file.key, dump->tensors.size() == 1,
@@ -170,9 +129,11 @@ TensorSet::TensorSet(const fs::path& path, const dumps::ReadOptions& options, co
       if (tensors.size() == tensors_before && !dump->tensors.empty()) continue;
       order_is_recorded |= dump->order_is_recorded && dump->tensors.size() > 1;
       has_text |= dump->is_text;
+      if (dump->is_text) remarks[file.path] = dump->words.remarks;
       for (const std::string& note : dump->notes) collector.add(file.path, note);
     }
     notes = collector.lines();
+    std::ranges::sort(skipped_files, natural_less);
   });
 }
 
@@ -192,10 +153,38 @@ TensorSet::TensorSet(std::shared_ptr<Shards> joined)
   }
 }
 
+TensorSet TensorSet::of_bytes(const fs::path& path, const std::vector<std::string>& names) {
+  TensorSet set;
+  set.opener_ = dumps::open_bytes;
+  for (const std::string& name : names) {
+    const fs::path file = name.empty() ? path : path / name;
+    if (!fs::is_regular_file(file)) continue;
+    const std::size_t index = set.files_.size();
+    set.files_.push_back(file);
+    compare::TensorInfo info = with_printable_errors([&] { return set.open(index)->tensors.front(); });
+    info.name = name;
+    set.tensors.push_back({.info = info, .file_key = "", .file = index});
+  }
+  return set;
+}
+
+std::shared_ptr<dumps::Dump> TensorSet::open_found(const DumpFile& file, const Excuse& excuse) {
+  try {
+    return open(files_.size() - 1);
+  } catch (const std::runtime_error& fault) {
+    if (excuse && excuse(file, fault)) {
+      skipped_files.push_back(file.path);
+      return nullptr;
+    }
+    throw std::runtime_error(
+        fmt::format("{}. To leave the file out, pass --ignore with its path in the folder", fault.what()));
+  }
+}
+
 std::shared_ptr<dumps::Dump> TensorSet::open(std::size_t file) {
   if (!open_dump_ || open_file_ != file) {
     open_dump_.reset();
-    open_dump_ = dumps::open_dump(files_[file], options_);
+    open_dump_ = opener_(files_[file]);
     open_file_ = file;
   }
   return open_dump_;
@@ -211,31 +200,6 @@ std::unique_ptr<compare::ElementStream> TensorSet::read(const StoredTensor& tens
       throw std::runtime_error(files_[tensor.file].string() + " changed while it was being read");
     }
     return read_ahead(std::make_unique<OwningStream>(dump, index), tensor.info);
-  });
-}
-
-bool natural_less(std::string_view a, std::string_view b) {
-  // A number orders by its length and then its digits, and stands among other characters where 0 does.
-  const auto take_token = [](std::string_view& text) {
-    const std::size_t digits = std::min(text.size(), text.find_first_not_of("0123456789"));
-    const auto first = static_cast<unsigned char>(digits > 0 ? '0' : text[0]);
-    std::string_view number = text.substr(0, digits);
-    number.remove_prefix(std::min(digits, number.find_first_not_of('0')));
-    text.remove_prefix(std::max<std::size_t>(digits, 1));
-    return std::tuple(first, number.size(), number);
-  };
-  std::string_view a_rest = a;
-  std::string_view b_rest = b;
-  while (!a_rest.empty() && !b_rest.empty()) {
-    if (const auto order = take_token(a_rest) <=> take_token(b_rest); std::is_neq(order))
-      return std::is_lt(order);
-  }
-  return a_rest.empty() && b_rest.empty() ? a < b : a_rest.empty();
-}
-
-bool matches_any(const std::vector<std::string>& patterns, const std::string& name) {
-  return std::ranges::any_of(patterns, [&name](const std::string& pattern) {
-    return pattern == name || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
   });
 }
 

@@ -1,7 +1,12 @@
 // The tensors in a file, or in all the dumps under a folder.
 #pragma once
 
-#include "src/dumps/dump.hpp"
+#include <functional>
+#include <map>
+#include <stdexcept>
+
+#include "src/check/folders.hpp"
+#include "src/check/names.hpp"
 
 namespace repro::check {
 
@@ -15,9 +20,7 @@ struct NameFilter {
 struct StoredTensor {
   // In a folder, its name is `file_key`, then a colon and its name within the file if it has one.
   compare::TensorInfo info;
-  // The file's path within the folder, without its extension unless another dump then has the same key.
-  // Empty if the file was given directly.
-  std::string file_key;
+  std::string file_key;  // as in DumpFile; empty if the file was given directly
   bool alone_in_file = false;
   std::size_t file = 0;
   std::size_t index_in_file = 0;
@@ -26,13 +29,20 @@ struct StoredTensor {
 
 bool selects(const NameFilter& filter, const StoredTensor& tensor);
 
+// Whether a file in a folder that could not be opened may be skipped.
+using Excuse = std::function<bool(const DumpFile& file, const std::runtime_error& fault)>;
+
 class Shards;
 
 // Reads every header when it is made, and keeps one file open at a time. Errors are std::runtime_error.
 class TensorSet {
  public:
-  TensorSet(const std::filesystem::path& path, const dumps::ReadOptions& options, const NameFilter& filter);
+  TensorSet(const std::filesystem::path& path, const dumps::ReadOptions& options, const NameFilter& filter,
+            const Excuse& excuse = nullptr);
   explicit TensorSet(std::shared_ptr<Shards> joined);
+  // Those of these files in a folder that exist, each as a tensor of u8 with that name. The empty name stands
+  // for `path` itself.
+  static TensorSet of_bytes(const std::filesystem::path& path, const std::vector<std::string>& names);
 
   // The stream keeps its file open, and may outlive the set.
   [[nodiscard]] std::unique_ptr<compare::ElementStream> read(const StoredTensor& tensor);
@@ -44,20 +54,20 @@ class TensorSet {
   bool has_text = false;
   std::vector<std::string> notes;          // the readers', each once, after the name of a file that gave it
   std::vector<std::string> skipped_files;  // not dumps, by their paths within the folder
-  std::shared_ptr<Shards> shards;          // if it was joined from them
+  std::map<std::string, std::string> remarks;  // the tables' TextWords::remarks, by those paths
+  std::shared_ptr<Shards> shards;              // if it was joined from them
 
  private:
-  std::shared_ptr<dumps::Dump> open(std::size_t file);
+  TensorSet() = default;
 
-  dumps::ReadOptions options_;
+  std::shared_ptr<dumps::Dump> open(std::size_t file);
+  // The last of `files_`. Null if it is excused.
+  std::shared_ptr<dumps::Dump> open_found(const DumpFile& file, const Excuse& excuse);
+
+  std::function<std::unique_ptr<dumps::Dump>(const std::filesystem::path&)> opener_;
   std::vector<std::filesystem::path> files_;
   std::shared_ptr<dumps::Dump> open_dump_;
   std::size_t open_file_ = 0;
 };
-
-// Runs of digits compare as numbers, so layer 2 comes before layer 10.
-bool natural_less(std::string_view a, std::string_view b);
-
-bool matches_any(const std::vector<std::string>& patterns, const std::string& name);
 
 }  // namespace repro::check

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "src/check/reports.hpp"
+#include "src/check/summaries.hpp"
 #include "src/compare/describe.hpp"
 
 namespace repro::check {
@@ -19,20 +20,6 @@ using compare::printable;
 constexpr std::size_t kMostInFull = 5;
 constexpr std::size_t kMostTableRows = 16;
 constexpr std::size_t kMostListed = 5;
-
-std::string shown_name(const TensorResult& tensor) {
-  return tensor.info.name.empty() ? "(unnamed)" : printable(tensor.info.name);
-}
-
-std::string elements_text(const DiffResult& result) {
-  std::uint64_t total = 0;
-  for (const TensorResult& tensor : result.tensors) {
-    std::uint64_t elements = 1;
-    for (const std::int64_t size : tensor.info.shape) elements *= size;
-    total += elements;
-  }
-  return count_text(total, "element");
-}
 
 bool changes_argmax(const TensorResult& tensor) {
   return std::ranges::any_of(tensor.differences, [](const RunDifference& pair) {
@@ -75,16 +62,8 @@ class TextReport {
 
   [[nodiscard]] std::string label(std::size_t run) const { return printable(result_.runs[run].label); }
 
-  [[nodiscard]] std::string labels(const std::vector<std::size_t>& runs, const char* separator) const {
-    std::string joined;
-    for (const std::size_t run : runs) joined += (joined.empty() ? "" : separator) + label(run);
-    return joined;
-  }
-
-  [[nodiscard]] std::string groups_text(const RunGroups& groups) const {
-    std::string joined;
-    for (const auto& group : groups) joined += (joined.empty() ? "" : "  |  ") + labels(group, " = ");
-    return joined;
+  [[nodiscard]] std::string labels(const std::vector<std::size_t>& runs) const {
+    return printable(labels_text(result_, runs));
   }
 
   void add_causes() {
@@ -107,12 +86,7 @@ class TextReport {
       line("  {:<{}}  {}  ({}{})", label(run), width, printable(summary.path),
            count_text(summary.tensors, "tensor"), summary.slice.empty() ? "" : ", slice " + summary.slice);
     }
-    if (result_.runs.size() == 2 || result_.groups.size() == 1) return;
-    if (result_.groups.size() == result_.runs.size()) {
-      line("No two runs have the same bits throughout.");
-    } else {
-      line("Runs that agree bit for bit: {}", groups_text(result_.groups));
-    }
+    if (const auto agreement = agreement_line(result_)) line("{}", printable(*agreement));
   }
 
   void add_tensors() {
@@ -156,11 +130,11 @@ class TextReport {
                           &tensor != differing_[0]    ? ""
                           : result_.order_is_recorded ? " in recorded order"
                                                       : " in natural order");
-    line("\n{}: {}  {}{}", heading, paint(shown_name(tensor), fmt::emphasis::bold), describe(tensor.info),
-         place);
-    if (!tensor.missing_from.empty()) line("  missing from {}", labels(tensor.missing_from, ", "));
+    line("\n{}: {}  {}{}", heading, paint(shown_name(tensor.info.name), fmt::emphasis::bold),
+         describe(tensor.info), place);
+    if (!tensor.missing_from.empty()) line("  missing from {}", labels(tensor.missing_from));
     const bool many_runs = result_.runs.size() > 2;
-    if (many_runs) line("  runs    {}", groups_text(tensor.groups));
+    if (many_runs) line("  runs    {}", printable(groups_text(result_, tensor.groups)));
     const std::size_t in_full = limit(tensor.differences.size(), 2);
     for (std::size_t i = 0; i < tensor.differences.size(); ++i) {
       const auto& [a, b, difference] = tensor.differences[i];
@@ -180,20 +154,22 @@ class TextReport {
       if (on_step) ++row;
       if (!on_step && differing_[i] != fault) continue;
       shown.push_back(differing_[i]);
-      width = std::clamp<std::size_t>(shown_name(*differing_[i]).size(), width, 60);
+      width = std::clamp<std::size_t>(shown_name(differing_[i]->info.name).size(), width, 60);
     }
     line("\n{}:", shown.size() == differing_.size()
                       ? "All that differ"
                       : fmt::format("{} of the {} that differ, evenly spaced (--all shows each in full)",
                                     shown.size(), count_text(differing_.size())));
-    line("  {:<{}}  {:>11}  {:>9}  {:>9}  {:>11}  {}", "tensor", width, "elements", "rows", "worst gap",
-         "gap / scale", "looks like");
+    if (std::ranges::any_of(shown, [](const auto* tensor) { return cause_of(*tensor) != Cause::none; })) {
+      line("  {:<{}}  {:>11}  {:>9}  {:>9}  {:>11}  {}", "tensor", width, "elements", "rows", "worst gap",
+           "gap / scale", "looks like");
+    }
     for (const TensorResult* tensor : shown)
-      line("  {:<{}}  {}", shown_name(*tensor), width, table_cells(*tensor));
+      line("  {:<{}}  {}", shown_name(tensor->info.name), width, table_cells(*tensor));
   }
 
   [[nodiscard]] std::string table_cells(const TensorResult& tensor) const {
-    if (!tensor.missing_from.empty()) return "missing from " + labels(tensor.missing_from, ", ");
+    if (!tensor.missing_from.empty()) return "missing from " + labels(tensor.missing_from);
     const compare::Difference& worst =
         std::ranges::max_element(tensor.differences, {}, [](const auto& pair) {
           return std::pair(judge(pair.difference).cause, pair.difference.relative_gap());
@@ -219,7 +195,7 @@ class TextReport {
         givers[note].push_back(run);
       }
     }
-    for (const std::string& note : order) notes.push_back(labels(givers[note], ", ") + ": " + note);
+    for (const std::string& note : order) notes.push_back(labels(givers[note]) + ": " + note);
     if (!notes.empty()) text += '\n';
     for (const std::string& note : notes) line("Note: {}", printable(note));
   }
@@ -230,12 +206,8 @@ class TextReport {
     if (listed.size() < run.notes.size()) {
       notes.push_back(count_text(run.notes.size() - listed.size(), "more note") + " (--all shows each)");
     }
-    const std::span skipped(run.skipped_files);
-    if (!skipped.empty()) {
-      const auto named = skipped.first(limit(skipped.size(), kMostListed));
-      notes.push_back(fmt::format("skipped {} of no known format: {}{}", count_text(skipped.size(), "file"),
-                                  fmt::join(named, ", "), named.size() < skipped.size() ? ", ..." : ""));
-    }
+    if (!run.skipped_files.empty())
+      notes.push_back(skipped_note(run.skipped_files, limit(run.skipped_files.size(), kMostListed)));
     return notes;
   }
 
@@ -245,44 +217,6 @@ class TextReport {
 };
 
 }  // namespace
-
-Cause cause_of(const TensorResult& tensor) {
-  Cause gravest = Cause::none;
-  for (const RunDifference& pair : tensor.differences) {
-    if (pair.difference.compared_as) gravest = std::max(gravest, judge(pair.difference).cause);
-  }
-  return gravest;
-}
-
-std::string verdict_line(const DiffResult& result) {
-  const std::string tensors = count_text(result.tensors.size(), "tensor");
-  const std::size_t tolerated = result.count(Agreement::within_tolerance);
-  const std::size_t passing = result.count(Agreement::identical) + tolerated;
-  const std::size_t failing = result.tensors.size() - passing;
-  if (failing == 0 && result.tolerance.given()) {
-    return fmt::format("WITHIN TOLERANCE ({}): {}, {}; the bits differ in {}", describe(result.tolerance),
-                       tensors, elements_text(result),
-                       tolerated == 0 ? "none" : count_text(tolerated, "tensor"));
-  }
-  if (failing == 0) {
-    return fmt::format("IDENTICAL: {}, {}, {}", tensors, elements_text(result),
-                       result.has_text ? "as far as the text shows" : "bit for bit");
-  }
-
-  std::vector<std::string> kinds;
-  for (const auto& [agreement, words] : {std::pair(Agreement::values_differ, "in values"),
-                                         std::pair(Agreement::layout_differs, "in shape or type"),
-                                         std::pair(Agreement::missing, "missing from a run")}) {
-    if (const std::size_t count = result.count(agreement)) kinds.push_back(count_text(count) + ' ' + words);
-  }
-  std::string verdict = fmt::format("DIFFERENT: {} of {} {}", count_text(failing), tensors,
-                                    failing == 1 ? "differs" : "differ");
-  if (result.count(Agreement::values_differ) < failing)
-    verdict += fmt::format(" ({})", fmt::join(kinds, ", "));
-  if (passing == 0) return verdict;
-  return fmt::format("{}; {} {} {}", verdict, count_text(passing), passing == 1 ? "is" : "are",
-                     result.tolerance.given() ? "within " + describe(result.tolerance) : "identical");
-}
 
 std::string text_report(const DiffResult& result, const TextStyle& style) {
   return TextReport(result, style).text;

@@ -34,13 +34,6 @@ std::string rows_text(const Difference& difference) {
   return fmt::to_string(fmt::join(ranges, ", "));
 }
 
-// It never rounds to 100 while some are equal.
-std::string percent_text(std::int64_t part, std::int64_t whole) {
-  const double percent = 100 * static_cast<double>(part) / static_cast<double>(whole);
-  if (percent < 0.01) return "under 0.01%";
-  return part < whole && percent > 99.9 ? "over 99.9%" : fmt::format("{:.3g}%", percent);
-}
-
 class Findings {
  public:
   Findings(const Difference& difference, std::string_view a_label, std::string_view b_label)
@@ -72,8 +65,7 @@ class Findings {
   void add_pair(std::string_view topic, const std::optional<ElementPair>& pair, std::string_view remark) {
     if (!pair) return;
     const auto side = [this](std::string_view label, const ElementBits& bits) {
-      if (kind_of(type_) == NumberKind::bits_alone) return fmt::format("{} {}", label, hex_text(type_, bits));
-      return fmt::format("{} {} ({})", label, decimal_text(type_, bits), hex_text(type_, bits));
+      return fmt::format("{} {}", label, element_text(type_, bits));
     };
     std::string distance;
     if (const std::optional<Gap> gap = gap_between(type_, *pair); gap && gap->ulps > 0) {
@@ -212,6 +204,18 @@ std::string hex_text(ElementType type, const ElementBits& bits) {
   };
   const std::size_t bytes = size_of(type);
   return is_complex(type) ? hex(0, bytes / 2) + ' ' + hex(bytes / 2, bytes) : hex(0, bytes);
+}
+
+std::string element_text(ElementType type, const ElementBits& bits) {
+  if (kind_of(type) == NumberKind::bits_alone) return hex_text(type, bits);
+  return fmt::format("{} ({})", decimal_text(type, bits), hex_text(type, bits));
+}
+
+std::string percent_text(std::int64_t part, std::int64_t whole) {
+  if (part == whole) return "100%";
+  const double percent = 100 * static_cast<double>(part) / static_cast<double>(whole);
+  if (part > 0 && percent < 0.01) return "under 0.01%";
+  return percent > 99.9 ? "over 99.9%" : fmt::format("{:.3g}%", percent);
 }
 
 std::string count_text(std::uint64_t count) { return fmt::to_string(fmt::group_digits(count)); }

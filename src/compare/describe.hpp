@@ -22,6 +22,9 @@ std::string describe(const Tolerance& tolerance);  // "4 ULPs or rtol 1e-05"
 std::vector<std::int64_t> coordinates(std::int64_t index, const Shape& shape);
 std::string decimal_text(ElementType type, const ElementBits& bits);
 std::string hex_text(ElementType type, const ElementBits& bits);
+std::string element_text(ElementType type, const ElementBits& bits);  // "1.5 (0x3fc00000)"
+// "8.57%". A share that is not quite all, or not quite none, does not look it.
+std::string percent_text(std::int64_t part, std::int64_t whole);
 std::string count_text(std::uint64_t count);                         // "12,288"
 std::string count_text(std::uint64_t count, std::string_view noun);  // "1 row", "2 rows"
 

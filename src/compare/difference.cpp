@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cfenv>
 #include <cmath>
 #include <cstring>
 #include <stdexcept>
@@ -14,21 +13,6 @@
 
 namespace repro::compare {
 namespace {
-
-// A caller built with -ffast-math flushes subnormal numbers, whose gaps would then pass any tolerance.
-class StandardArithmetic {
- public:
-  StandardArithmetic() {
-    std::fegetenv(&saved_);
-    std::fesetenv(FE_DFL_ENV);
-  }
-  StandardArithmetic(const StandardArithmetic&) = delete;
-  StandardArithmetic& operator=(const StandardArithmetic&) = delete;
-  ~StandardArithmetic() { std::fesetenv(&saved_); }
-
- private:
-  std::fenv_t saved_{};
-};
 
 // Hands out a stream's elements in counts of the caller's choice, widened to another type if need be.
 class Reader {
@@ -192,7 +176,6 @@ Difference compare_tensors(const TensorInfo& a, ElementStream& a_elements, const
     return result;
   }
 
-  const StandardArithmetic arithmetic;
   set_sizes(result);
   Tally tally(result, options.track_argmax);
   Reader a_reader(a_elements, a.type, *result.compared_as);

@@ -110,7 +110,7 @@ struct Difference {
 };
 
 // Reads both streams to their ends, whatever their shapes. Throws std::runtime_error if it compares elements
-// and a stream's length does not fit its shape.
+// and a stream's length does not fit its shape. The thread must keep subnormal numbers.
 Difference compare_tensors(const TensorInfo& a, ElementStream& a_elements, const TensorInfo& b,
                            ElementStream& b_elements, const CompareOptions& options = {});
 

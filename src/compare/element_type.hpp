@@ -23,6 +23,10 @@ enum class ElementType : std::uint8_t {
 std::size_t size_of(ElementType type);
 std::string_view name(ElementType type);
 
+inline bool is_complex(ElementType type) {
+  return type == ElementType::c32 || type == ElementType::c64 || type == ElementType::c128;
+}
+
 // Our names, and NumPy's and PyTorch's, in any letter case.
 std::optional<ElementType> element_type_named(std::string_view text);
 

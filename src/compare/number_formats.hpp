@@ -112,10 +112,6 @@ struct PowerOfTwoFormat : IntegerFormat<std::uint8_t> {
 // For types that are compared as bits alone.
 struct NoFormat {};
 
-inline bool is_complex(ElementType type) {
-  return type == ElementType::c32 || type == ElementType::c64 || type == ElementType::c128;
-}
-
 // Calls `visitor` with the format of the type, or of each part of a complex type.
 template <class Visitor>
 auto visit_format(ElementType type, const Visitor& visitor) {

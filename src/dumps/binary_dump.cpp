@@ -17,8 +17,7 @@ void reverse_each(std::span<std::byte> bytes) {
 }
 
 void swap_byte_order(std::span<std::byte> bytes, ElementType type) {
-  const bool is_pair = type == ElementType::c32 || type == ElementType::c64 || type == ElementType::c128;
-  switch (size_of(type) / (is_pair ? 2 : 1)) {
+  switch (size_of(type) / (is_complex(type) ? 2 : 1)) {
     case 2: return reverse_each<2>(bytes);
     case 4: return reverse_each<4>(bytes);
     case 8: return reverse_each<8>(bytes);

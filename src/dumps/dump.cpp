@@ -33,6 +33,12 @@ std::string_view name_of(Format format) {
   }
 }
 
+std::string extension_of(const std::filesystem::path& path) {
+  std::string extension = path.extension();
+  for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return extension;
+}
+
 std::optional<Format> format_by_name(const std::filesystem::path& path) {
   using enum Format;
   using Extension = std::pair<std::string_view, Format>;
@@ -42,9 +48,7 @@ std::optional<Format> format_by_name(const std::filesystem::path& path) {
       {".bin", raw}, {".raw", raw}, {".csv", text}, {".tsv", text}, {".txt", text},
   });
   // clang-format on
-  std::string extension = path.extension();
-  for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  const auto* found = std::ranges::find(kExtensions, extension, &Extension::first);
+  const auto* found = std::ranges::find(kExtensions, extension_of(path), &Extension::first);
   return found == kExtensions.end() ? std::nullopt : std::optional(found->second);
 }
 
@@ -111,9 +115,10 @@ void read_raw(const InputFile& file, const ReadOptions& options, BinaryDump& dum
 
 bool looks_like_dump(const std::filesystem::path& path, const ReadOptions& options) {
   const std::optional<Format> format = format_by_name(path);
-  if (format != Format::raw) return format.has_value();
-  if (options.type) return true;
-  // PyTorch's files are often named .bin. Hugging Face's trainer keeps only its settings in this one.
+  if (format && (format != Format::raw || options.type)) return true;
+  // PyTorch's files are often named .bin, .ckpt or .pth.tar, and so are others.
+  if (!format && extension_of(path) != ".ckpt" && extension_of(path) != ".tar") return false;
+  // Hugging Face's trainer keeps only its settings in this one.
   if (path.filename() == "training_args.bin") return false;
   try {
     return format_by_mark(start_of(InputFile(path))).has_value();
@@ -147,6 +152,13 @@ std::unique_ptr<Dump> open_dump(const std::filesystem::path& path, const ReadOpt
       };
     }
   });
+  return dump;
+}
+
+std::unique_ptr<Dump> open_bytes(const std::filesystem::path& path) {
+  const InputFile file = naming_file(path, "a dump", [&] { return InputFile(path); });
+  auto dump = std::make_unique<BinaryDump>(file, name_of(Format::raw));
+  dump->add({"", compare::ElementType::u8, {static_cast<std::int64_t>(file.size())}}, {});
   return dump;
 }
 

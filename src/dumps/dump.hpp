@@ -15,6 +15,14 @@ struct ReadOptions {
   std::optional<compare::Shape> shape;
 };
 
+// Hashes of what a table holds besides its numbers. Each is empty if there is none.
+struct TextWords {
+  std::string labels;   // columns of words, and an index that does not just count the rows
+  std::string remarks;  // titles, the header and comments
+
+  bool operator==(const TextWords&) const = default;
+};
+
 class Dump {
  public:
   virtual ~Dump() = default;
@@ -28,14 +36,17 @@ class Dump {
   bool order_is_recorded = false;
   // A match then proves only the printed digits.
   bool is_text = false;
+  TextWords words;
   // Choices made in reading that a user could have expected otherwise, and what was passed over.
   std::vector<std::string> notes;
 };
 
-// Whether a file met in a folder should be opened, by its name. Raw binary counts only if `options` has a
-// type.
+// Whether a file met in a folder should be opened. Raw binary counts only if `options` has a type.
 bool looks_like_dump(const std::filesystem::path& path, const ReadOptions& options);
 
 std::unique_ptr<Dump> open_dump(const std::filesystem::path& path, const ReadOptions& options);
+
+// Any file, whatever it holds, as one tensor of u8.
+std::unique_ptr<Dump> open_bytes(const std::filesystem::path& path);
 
 }  // namespace repro::dumps

@@ -126,13 +126,13 @@ class TextDump final : public Dump {
     if (!table_.words.labels.empty()) tensors.push_back({"labels", compare::ElementType::u64, {table_.rows}});
     notes = table_.notes;
     is_text = true;
+    words = table_.words;
   }
 
   [[nodiscard]] std::unique_ptr<compare::ElementStream> read(std::size_t tensor) const override {
     if (tensor > 0) return std::make_unique<LabelStream>(table_.layout);
     return std::make_unique<TextStream>(path_, table_);
   }
-  [[nodiscard]] const TextWords& words() const { return table_.words; }
 
  private:
   std::filesystem::path path_;
@@ -148,11 +148,6 @@ std::unique_ptr<Dump> open_text(const std::filesystem::path& path, const ReadOpt
   } catch (const BadTable& fault) {
     throw BadTable(fmt::format("{}: {}", path.string(), fault.what()));
   }
-}
-
-TextWords words_of(const Dump& dump) {
-  const auto* table = dynamic_cast<const TextDump*>(&dump);
-  return table != nullptr ? table->words() : TextWords{};
 }
 
 }  // namespace repro::dumps

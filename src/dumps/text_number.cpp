@@ -189,9 +189,7 @@ bool Number::store(ElementType type, std::byte* out) const {
   }
 }
 
-bool can_round_to(ElementType type) {
-  return type <= ElementType::f64 || (type >= ElementType::c32 && type <= ElementType::c128);
-}
+bool can_round_to(ElementType type) { return type <= ElementType::f64 || is_complex(type); }
 
 bool starts_with_spreadsheet_error(std::string_view text) {
   const std::array errors{"#n/a"sv, "#num!"sv, "#div/0!"sv, "#value!"sv, "#ref!"sv, "#name?"sv, "#null!"sv};

@@ -245,8 +245,7 @@ class TensorFinder {
     if (known == nullptr) {
       refuse(
           "{} is a Python object ({}), which only running code could rebuild; save tensors in dicts, lists "
-          "or "
-          "tuples, such as a state_dict()",
+          "or tuples, such as a state_dict()",
           place(), in_quotes(name));
     }
     const auto at_least = [&](std::size_t count) { return pickle_.items(arguments, Kind::tuple, count); };

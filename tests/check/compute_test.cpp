@@ -171,7 +171,7 @@ TEST_P(Compute, RefusesScalesBatchesAndGroupsThatDoNotFit) {
            {{"scale_b", DType::bf16, {5}}, "scale_b is bf16 but must be f32"},
            {{"bias", DType::f32, {3, 5}}, "bias has 3 rows, but must have 1, or one for each of the 2"},
            {{"group_ends", DType::i32, {3}}, "must be [M, K], [G, N, K] and [G]"},
-           {{"group_ends", DType::f32, {2}}, "group_ends is F32 but must be I32 or I64"},
+           {{"group_ends", DType::f32, {2}}, "group_ends is f32 but must be i32 or i64"},
            {ends({3, 2}), "group_ends[1] is 2, but must be from 3 to 4"},
            {ends({-1, 2}), "group_ends[0] is -1"},
            {ends({3, 5}), "group_ends[1] is 5"}}) {
@@ -254,6 +254,29 @@ TEST_P(Compute, NeitherReplacesItsInputNorHidesAFailedWrite) {
   EXPECT_EQ(std::ranges::distance(std::filesystem::directory_iterator(folder / ".")), 1);
 }
 
+TEST_P(Compute, ReadsOtherFormatsAndFoldersAsAuditDoes) {
+  const auto bits = [](double value) { return reference::round_to(value, DType::f64); };
+  write_text(folder / "x.csv", "loss\n1.5\n2\n");
+  write_text(folder / "y.txt", "2\n3\n");
+  write_text(folder / "notes.txt", "no table\n");
+  operation = "sum";
+  input = folder / "y.txt";
+  expect_scalar({}, DType::f64, bits(5));
+  operation = "dot";
+  input = folder / ".";
+  EXPECT_THAT(expect_scalar({}, DType::f64, bits(9)), HasSubstr("is a header"));
+  write_text(folder / "x.tsv", "1\n1\n");
+  expect_refusal({}, "has two files for x");
+  operation = "gemm";
+  expect_refusal({}, "such as a.npy");
+
+  std::filesystem::remove(folder / "x.tsv");
+  operation = "dot";
+  output = folder / "y.txt";
+  EXPECT_THAT(compute().output, HasSubstr("would replace the input"));
+  EXPECT_EQ(read_text(output), "2\n3\n");
+}
+
 TEST_P(Compute, KeepsTheOutputsPermissionsAndLinks) {
   namespace fs = std::filesystem;
   write_input({{"a", DType::bf16, {2, 3}}, {"b", DType::bf16, {2, 3}}});
@@ -314,7 +337,7 @@ TEST_P(Compute, RefusesADotOfTensorsThatDoNotMatch) {
   expect_refusal({}, "x is i8, but must be f16, bf16, f32 or f64");
   const std::string header = R"({"x":{"dtype":"U8","shape":[1],"data_offsets":[0,1]}})";
   write_text(input, static_cast<char>(header.size()) + std::string(7, '\0') + header + "1");
-  expect_refusal({}, "x is U8, but");
+  expect_refusal({}, "x is u8, but");
 }
 
 TEST(Commands, ThatDoNotExistAreNamedWithTheChoices) {

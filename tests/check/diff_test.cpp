@@ -125,7 +125,7 @@ TEST_F(Diff, SaysWhichRunsAgreeAndWhereTheArgmaxChanges) {
   const std::string a = save("a", {{"logits", {1, 2, 3, 4, 6, 5}, {3, 2}}, {"x", {0}}});
   const std::string b = save("b", {{"logits", {1, 3, 4, 3, 5, 6}, {3, 2}}});
   EXPECT_THAT(report(1, {a, b, a}),
-              AllOf(HasSubstr("agree bit for bit: A = C  |  B"), HasSubstr("missing from B"),
+              AllOf(HasSubstr("agree bit for bit: {A, C} {B}"), HasSubstr("missing from B"),
                     HasSubstr("changes in 2 of 3 rows, first in row 1: A picks 1, B picks 0")));
   const Json json = Json::parse(report(1, {a, b, a, "--json"}));
   EXPECT_EQ(json["version"], 1);
@@ -224,6 +224,15 @@ TEST_F(Diff, AGapThatOverflowsIsBeyondAnyTolerance) {
   report(1, {write("a.txt", "1.7e308\n"), write("b.txt", "-1.7e308\n"), "--rtol", "1.5"});
 }
 
+TEST_F(Diff, SaysWhatTextAndRawBinaryDoNotShow) {
+  const std::string table = write("a.csv", "x,y\n1.5,2.5\n");
+  EXPECT_THAT(report(0, {table, write("b.csv", "y,x\n1.5,2.5\n")}), HasSubstr("columns match by position"));
+  EXPECT_THAT(report(0, {table, table}), Not(HasSubstr("by position")));
+  const std::string matrix = save("m", {{"x", {1, 2}, {2, 1}}});
+  EXPECT_THAT(report(1, {matrix, write("x.bin", bytes_of({1, 2})), "--dtype", "f32"}), HasSubstr("--shape"));
+  EXPECT_THAT(report(1, {matrix, write("x.txt", "1\n2\n3\n")}), Not(HasSubstr("--shape")));
+}
+
 TEST_F(Diff, NeverWritesThePageOverADump) {
   const std::string a = save("a", {{"x", {1}}});
   const std::string raw = write("raw", bytes_of({1}));
@@ -278,7 +287,8 @@ TEST_F(Diff, ComparesEveryShardsCopyOfATensorThatIsNotJoined) {
   EXPECT_THAT(report(2, {whole, shards, "--join", "y=1"}), HasSubstr("has no such axis"));
   EXPECT_THAT(report(2, {whole, shards, "--join", "y=rows"}), HasSubstr("is none of AXIS"));
   EXPECT_THAT(report(2, {whole, whole, "--join", "0"}), HasSubstr("in quotes"));
-  EXPECT_THAT(report(2, {whole, folder / "none*", "--join", "0"}), HasSubstr("no shard matches"));
+  EXPECT_THAT(report(2, {whole, folder / "none*", "--join", "0"}), HasSubstr("no file matches"));
+  EXPECT_THAT(report(2, {whole, shards}), HasSubstr("add --join"));
 }
 
 }  // namespace

@@ -1,8 +1,10 @@
 // repro-check run, record and verify, run as a user runs them.
 #include <fmt/format.h>
 #include <gmock/gmock.h>
+#include <unistd.h>
 
 #include <cstdlib>
+#include <nlohmann/json.hpp>
 
 #include "tests/support/files.hpp"
 
@@ -11,6 +13,7 @@ namespace {
 
 namespace fs = std::filesystem;
 using ::testing::HasSubstr;
+using Json = nlohmann::json;
 using Words = std::vector<std::string>;
 
 void expect(const Outcome& outcome, int status, const Words& phrases = {}) {
@@ -111,11 +114,38 @@ TEST_F(Rerun, ComparesAllThatAFolderHolds) {
   const Words flags{"--vary", "X=1,2", "--output", out};
   const std::string steady = "echo 1.5 > $0/y.csv; ";
   expect(run(flags, steady + "echo same > $0/result.json"), 0);
-  expect(run(flags, steady + "echo $X > $0/result.json"), 1, {"result.json differs"});
+  expect(run(flags, steady + "echo $X > $0/result.json"), 1, {"first differ in result.json, at line 1"});
   expect(run(flags, "echo same > $0/result.json; printf '# checksum x%s\\n1.5\\n' $X > $0/y.csv"), 1,
-         {"y.csv differs"});
+         {"first differ in y.csv"});
   expect(run({"--vary", "X=1,2", "--output", out, "--ignore", "*.json"}, steady + "echo $X > $0/result.json"),
          0);
+}
+
+TEST_F(Rerun, ComparesAFoldersOtherFilesAsBytesWhateverTheyAreNamedOrHold) {
+  const auto in_folder = [&](const std::string& script, Words flags = {}) {
+    fs::remove_all(out);
+    flags.insert(flags.end(), {"--vary", "X=1,2", "--output", out / "{X}"});
+    return run(flags, "mkdir -p $0/$X; cd $0/$X; " + script);
+  };
+  for (const std::string dump : {"", "echo 1.5 > y.csv; "}) {
+    expect(in_folder(dump + "echo done > log.txt; : > empty; ln -s . loop; ln -s self self"), 0);
+    expect(in_folder(dump + "echo a > bytes.raw; echo $X > notes"), 1, {"first differ in notes"});
+    expect(in_folder(dump + "echo run$X done > log.txt", {"--ulp", "9"}), 1, {"| run2 done"});
+    expect(in_folder(dump + R"(printf "PK\003\004$X" > logs.zip)"), 1, {"at line 1, byte 5"});
+    expect(in_folder(dump + "echo a > a; seq 2 $X > errors"), 1, {"| (end of output)"});
+    expect(in_folder(dump + "echo same > log$X"), 1, {"log2 is missing from X=1"});
+    expect(in_folder(dump + "echo $X > notes", {"--json"}), 1, {R"("first_difference":"notes")"});
+  }
+  expect(in_folder("echo 1.5 > y.csv; echo $X > notes", {"--only", "y"}), 0);
+  expect(in_folder("echo $X > notes", {"--only", "y"}), 2, {"nothing to compare"});
+}
+
+TEST_F(Rerun, PassesOnASignalAndSaysWhereTheOutputsAre) {
+  const std::string script =
+      "trap 'echo > $0/told; exit' TERM; sleep 0.1; kill $PPID; for i in $(seq 99); do sleep 0.05; done";
+  expect(run({}, script), -1, {"interrupted. Each run's output is kept in"});
+  for (int waits = 0; waits < 500 && !fs::exists(out / "told"); ++waits) usleep(10'000);
+  EXPECT_TRUE(fs::exists(out / "told"));
 }
 
 TEST_F(Rerun, NewPermissionsDoNotMakeAnOutputFresh) {
@@ -138,6 +168,21 @@ TEST_F(VerifyFilters, SelectByFileNameAsDiffsDo) {
   expect(run_program("repro-check", both), 1, {"1 missing"});
 }
 
+TEST_F(VerifyFilters, LeaveOutFilesThatCannotBeRead) {
+  write_text(out / "h.csv", "1.5\n");
+  write_text(out / "z.csv", "2.5\n");
+  const std::string manifest = folder / "golden.json";
+  expect(run_program("repro-check", {"record", out, "-o", manifest}), 0);
+  write_text(out / "notes.txt", "words\n");
+  expect(run_program("repro-check", {"verify", manifest, out}), 2, {"notes.txt", "pass --ignore"});
+  expect(run_program("repro-check", {"verify", manifest, out, "--ignore", "notes.txt"}), 0, {"2 tensors"});
+  write_text(out / "h.csv", "damaged\n");
+  const Words both{"verify", manifest, out, "--ignore", "*.txt", "--ignore", "h.csv"};
+  expect(run_program("repro-check", both), 0, {"IDENTICAL: 1 tensor", "left out 1 tensor"});
+  fs::remove(out / "z.csv");
+  expect(run_program("repro-check", both), 1, {"1 missing"});
+}
+
 TEST_F(Rerun, RefusesBadUsageBeforeAnyRun) {
   const std::vector<Words> mistakes{{"-n", "1"},
                                     {"-n", "-1"},
@@ -146,6 +191,8 @@ TEST_F(Rerun, RefusesBadUsageBeforeAnyRun) {
                                     {"--vary", "X=1,2", "-n", "501"},
                                     {"--slice", "a"},
                                     {"--slice", "0", "--slice", "1"},
+                                    {"--html", folder / "absent/page.html"},
+                                    {"--html", out},
                                     {"--tolerance"}};
   for (const Words& flags : mistakes) expect(run(flags, "echo 1 | tee $0/ran"), 2);
   EXPECT_TRUE(fs::is_empty(out));
@@ -205,6 +252,31 @@ TEST_F(Manifest, SaysWhatChanged) {
   expect(run_program("repro-check", {"verify", manifest, out, "--only", "layer2"}), 1,
          {"1 changed, 0 missing"});
   expect(run_program("repro-check", {"verify", manifest, out, "--only", "none"}), 2, {"nothing to verify"});
+}
+
+TEST_F(Manifest, SaysWhatChangedInJson) {
+  const auto report = [&](int status) {
+    const Outcome outcome = run_program("repro-check", {"verify", manifest, out, "--json"});
+    expect(outcome, status);
+    return Json::parse(outcome.output);
+  };
+  const Json same = report(0);
+  EXPECT_EQ(same["verdict"], "identical");
+  EXPECT_EQ(same["first_difference"], nullptr);
+  EXPECT_EQ(same["recorded"]["machine"]["cpu"], "Abacus");
+
+  write_text(out / "layer2.bin", "abd");
+  write_text(out / "layer10.csv", "97,98,99,100\n");
+  fs::rename(out / "x\xFF.bin", out / "y.bin");
+  const Json changed = report(1);
+  EXPECT_EQ(changed["verdict"], "different");
+  EXPECT_EQ(changed["first_difference"], "layer2");
+  EXPECT_EQ(changed["counts"], Json::parse(R"({"tensors": 4, "identical": 0, "values_differ": 1,
+                                               "layout_differs": 1, "missing": 1, "new": 1})"));
+  EXPECT_EQ(changed["tensors"][1], Json::parse(R"({"name": "layer10", "status": "layout_differs",
+      "recorded": {"dtype": "u8", "shape": [2, 2]}, "now": {"dtype": "u8", "shape": [1, 4]}})"));
+  EXPECT_EQ(changed["tensors"][2], Json::parse(R"({"name": "x\ufffd", "status": "missing",
+      "recorded": {"dtype": "u8", "shape": [3]}, "now": null})"));
 }
 
 TEST_F(Manifest, HoldsAcrossFormats) {

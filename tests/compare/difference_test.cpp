@@ -15,7 +15,6 @@
 #include "src/compare/judgement.hpp"
 #include "src/compare/slice.hpp"
 #include "src/compare/streams.hpp"
-#include "tests/support/device_testing.hpp"
 
 namespace repro::compare {
 namespace {
@@ -274,11 +273,6 @@ TEST(Difference, CountsComplexAndOpaqueElementsOnce) {
       compare_values<std::uint64_t>({1, 2, 3, 4}, {1, 2, 3, 5}, long_double, {.ulp = 9});
   EXPECT_EQ(opaque.beyond_tolerance, 1);
   EXPECT_THAT(describe(opaque), HasSubstr("[1]  A 0x00000000000000040000000000000003  B"));
-}
-
-TEST(Difference, KeepsSubnormalGapsWhateverTheCallersFloatSettings) {
-  tests::in_each_float_environment(
-      [] { EXPECT_FALSE(compare_values<std::uint32_t>({1, 0}, {9, 0}, f32, {.ulp = 1}).passes()); });
 }
 
 TEST(Judgement, TellsReorderedSumsFromFaults) {

@@ -260,6 +260,14 @@ TEST_F(BinaryDumps, WithoutAStatedTypeTakeTheUsers) {
   expect_refused("a.bin", bytes + bytes, "8 bytes are not f16 of shape [2, 1]");
 }
 
+TEST_F(BinaryDumps, WithTheNamesOfCheckpointsCountIfTheirContentSaysSo) {
+  options.type = ElementType::u8;
+  for (const char* name : {"last.ckpt", "best.pth.TAR"}) {
+    EXPECT_TRUE(dumps::looks_like_dump(write(name, read_text(sample("lone.pt"))), {})) << name;
+    EXPECT_FALSE(dumps::looks_like_dump(write(name, "other"), options)) << name;
+  }
+}
+
 TEST_F(BinaryDumps, ThatAreErrorPagesAreRefusedEvenWithAType) {
   options.type = ElementType::u8;
   for (const char* name : {"a.npy", "a.NPZ", "a.pt"})

@@ -1,8 +1,7 @@
 """Writes samples/ with NumPy, ml_dtypes, safetensors and PyTorch, and what each file holds by their account.
 
 expected.tsv has a line for each tensor (file, name, type, shape, row-major little-endian bytes in hex), or
-for
-a file that must be refused (file, "!", part of the message).
+for a file that must be refused (file, "!", part of the message).
 """
 
 import argparse

@@ -32,7 +32,7 @@ Read read_table(const std::string& text, const dumps::ReadOptions& options = {})
   const TemporaryFolder folder;
   write_text(folder / "t.csv", text);
   const auto dump = dumps::open_text(folder / "t.csv", options);
-  Read read{dump->tensors.at(0), {}, fmt::to_string(fmt::join(dump->notes, "\n")), words_of(*dump)};
+  Read read{dump->tensors.at(0), {}, fmt::to_string(fmt::join(dump->notes, "\n")), dump->words};
   const std::size_t size = std::min<std::size_t>(8, size_of(read.info.type));
   const auto stream = dump->read(0);
   for (auto piece = stream->next(); !piece.empty(); piece = stream->next()) {

@@ -69,6 +69,7 @@ TEST(Matchers, CountUlpsAtTheEdgesInAnyFloatEnvironment) {
     EXPECT_THAT(0.0, WithinUlps(-0.0, 0));
     EXPECT_THAT(0x1p-1074, WithinUlps(-0x1p-1074, 2));
     EXPECT_THAT(0x1p-1074, Not(WithinUlps(-0x1p-1074, 1)));
+    EXPECT_THAT(0x1p-149F, Not(WithinUlps(0x9p-149F, 1)));
     EXPECT_THAT(Float16{0x7C00}, Not(WithinUlps(Float16{0x7BFF}, 100)));
     EXPECT_THAT(NAN, Not(WithinUlps(1.0F, UINT64_MAX)));
     EXPECT_THAT(NAN, WithinUlps(-NAN, 0));

@@ -9,6 +9,7 @@
 
 namespace repro {
 
+/// What every check returns. It converts to `passed`, and prints as `report`.
 struct [[nodiscard]] CheckResult {
   bool passed = false;
   /// For people: what was tried, and what differed. Its wording may change between releases.

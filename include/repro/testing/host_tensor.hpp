@@ -59,6 +59,7 @@ class HostTensor {
   template <detail::Number T>
   HostTensor(std::initializer_list<T> values) : HostTensor(std::span(values)) {}
 
+  /// A view with any strides, which has one axis or two.
   HostTensor(const ConstVectorView& view);
   HostTensor(const ConstMatrixView& view);
   HostTensor(const VectorView& view) : HostTensor(ConstVectorView(view)) {}
@@ -72,6 +73,7 @@ class HostTensor {
   /// The same, of any type that `repro-check diff --dtype` knows, such as "e4m3".
   HostTensor(const void* data, std::string_view type, std::vector<std::int64_t> shape);
 
+  /// The name that `repro-check` prints, such as "bf16".
   [[nodiscard]] std::string_view type() const { return type_; }
   [[nodiscard]] const std::vector<std::int64_t>& shape() const { return shape_; }
   /// The elements, dense and row-major.

@@ -1,5 +1,6 @@
-// Seeded inputs in host memory. The values are finite, and depend only on the seed, the type and the shape:
-// not on the strides, the machine or the release. Each function throws `Error` for a view it cannot fill.
+// Seeded inputs of f16, bf16, f32 or f64, in host memory. The values are finite, and depend only on the seed,
+// the type and the shape: not on the strides, the machine or the release. Each function throws `Error` for a
+// view it cannot fill.
 #pragma once
 
 #include <cstdint>

@@ -16,6 +16,7 @@
 
 namespace repro {
 
+/// Where a check puts the operands of each call.
 enum class Memory : std::uint8_t {
   host,
   cuda,  ///< Of the current GPU. The function may use any stream, and need not synchronise.
@@ -35,27 +36,29 @@ struct FunctionUnderTest {
   std::vector<ConstMatrixView> batch = {};
   /// Inputs that all rows share, such as weights, in host memory.
   std::vector<ConstMatrixView> shared = {};
+  /// One row of the output, which is f16, bf16, f32 or f64.
   DType output_type = DType::f32;
   std::int64_t output_cols = 1;
   /// Where the function wants its operands.
   Memory memory = Memory::host;
 };
 
-/// Repeats the same call.
+/// Passes if the same call gives the same bits each time.
 CheckResult check_repeats(const FunctionUnderTest& subject, int repeats = 20);
 
-/// Sends all the rows through in batches of each size, and compares with one batch of them all. Rows are used
+/// Passes if the rows have the same bits in batches of each size as in one batch of them all. Rows are used
 /// again to fill a batch.
 CheckResult check_batch_sizes(const FunctionUnderTest& subject,
                               const std::vector<std::int64_t>& sizes = {1, 2, 3, 4, 8, 16, 17, 32, 33, 64, 65,
                                                                         128, 129, 256, 257});
 
-/// Moves each of the first `batch_size` rows through every position of a batch of that size. Then it puts
-/// NaNs in every other row, which must not change the rest.
+/// Passes if each of the first `batch_size` rows has the same bits at every position of a batch of that size,
+/// and when every other row holds NaNs.
 CheckResult check_row_positions(const FunctionUnderTest& subject, std::int64_t batch_size = 33);
 
-/// Moves each operand alone, and all together, by 1 to 15 steps from a multiple of 256 bytes. A step is one
-/// element, or `alignment_bytes` (a power of two up to 128) if the function needs more.
+/// Passes if the bits stay as each operand alone, and all together, move by 1 to 15 steps from a multiple of
+/// 256 bytes. A step is one element, or `alignment_bytes` (a power of two up to 128) if the function needs
+/// more.
 CheckResult check_alignments(const FunctionUnderTest& subject, int alignment_bytes = 1);
 
 }  // namespace repro
