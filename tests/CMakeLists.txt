@@ -74,6 +74,8 @@ file(COPY bench/traces/ DESTINATION ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/counter-tr
 file(COPY dumps/samples/ DESTINATION ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/dump-samples)
 gtest_discover_tests(repro-tests NO_PRETTY_VALUES)
 
+add_subdirectory(check)
+add_subdirectory(testing)
 add_subdirectory(ranks)
 add_subdirectory(stress)
 

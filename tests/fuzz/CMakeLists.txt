@@ -1,4 +1,9 @@
-# A project of its own, so that only the readers are built with Clang's sanitizers. See docs/dump-formats.md.
+# A project of its own, so that only the readers are built with Clang's sanitizers. With clang-19 and
+# libclang-rt-19-dev installed, run these from the repository's root:
+#   cmake -S tests/fuzz -B build/fuzz -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_CXX_FLAGS=-O1
+#   cmake --build build/fuzz
+#   python3 tests/fuzz/make_seeds.py build/fuzz/corpus
+#   build/fuzz/fuzz-dumps -max_total_time=180 -artifact_prefix=build/fuzz/ build/fuzz/corpus
 cmake_minimum_required(VERSION 3.22)
 project(repro_fuzz LANGUAGES CXX)
 
