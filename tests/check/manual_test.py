@@ -150,7 +150,8 @@ class Manual(unittest.TestCase):
             "audit layer.safetensors",
             "selftest --device cpu",
         ):
-            self.shell(f"repro-check {command} > /dev/full", status=2)
+            errors = self.shell(f"repro-check {command} 2>&1 > /dev/full", status=2)
+            self.assertIn("cannot write the report", errors)
 
 
 if __name__ == "__main__":
