@@ -75,6 +75,8 @@ file(COPY dumps/samples/ DESTINATION ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/dump-samp
 gtest_discover_tests(repro-tests NO_PRETTY_VALUES)
 
 add_subdirectory(manual)
+add_subdirectory(check)
+add_subdirectory(testing)
 add_subdirectory(ranks)
 add_subdirectory(stress)
 
