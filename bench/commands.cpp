@@ -24,7 +24,7 @@ void check_device(const Request& request, const std::string& suite, Device neede
 
 std::vector<Layer> layers_of(const std::string& suite, const Request& request) {
   std::vector<Layer> layers = suite_layers(suite, request.random_count, request.seed);
-  for (Layer& layer : layers) layer.split_k = request.layer.split_k;
+  for (Layer& layer : layers) layer.split_k = std::max(layer.split_k, request.layer.split_k);
   return layers;
 }
 

@@ -38,6 +38,9 @@ std::vector<Layer> other_layers() {
   return layers;
 }
 
+// As docs/library.md gives it.
+std::int64_t advised_split_k(std::int64_t n, std::int64_t k) { return k > 32 * n ? 8 : k > 16 * n ? 4 : 1; }
+
 std::vector<Layer> random_layers(int count, std::uint64_t seed) {
   std::mt19937_64 engine(seed);
   const auto draw = [&](double least_log2, double greatest_log2) {
@@ -47,6 +50,7 @@ std::vector<Layer> random_layers(int count, std::uint64_t seed) {
   std::vector<Layer> layers(count);
   for (Layer& layer : layers) {
     layer = {.n = 8 * draw(4, 12), .k = 8 * draw(4, 12), .batch_sizes = {draw(0, 13)}};
+    layer.split_k = advised_split_k(layer.n, layer.k);
   }
   return layers;
 }

@@ -24,7 +24,7 @@ std::vector<Kernel> gemm_rows() {
       {"gemm-bf16-tokens", ordered, bf16, bf16, {32, 4096, 14336}, {32, 1024, 2048}},
       {"gemm-bf16-split", GemmOptions{.split_k = 8}, bf16, bf16, {32, 1280, 8192}, {32, 256, 2048}},
       {"gemm-bf16-to-f32", ordered, bf16, f32, small_cube, cpu_cube},
-      // Its rows are misaligned, which takes the portable kernel.
+      // Its rows are misaligned.
       {"gemm-bf16-odd", ordered, bf16, bf16, {4096, 4096, 4097}, {512, 512, 513}},
       {"gemm-f16", ordered, f16, f16, cube, cpu_cube},
       {"gemm-fp8-rows", ordered, e4m3, bf16, cube, cpu_cube, !kQuick, "e4m3", Scaling::row},

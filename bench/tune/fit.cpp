@@ -4,9 +4,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <future>
 #include <numeric>
 #include <random>
+
+#include "kernels/cpu/thread_pool.hpp"
 
 namespace repro::bench {
 namespace {
@@ -58,14 +59,11 @@ double loss(const TimedCase& timed, const Costs& costs, double error_weight) {
 }
 
 double loss(const std::vector<TimedCase>& cases, const Costs& costs, double error_weight) {
-  const auto sum_from = [&](std::size_t first) {
-    double sum = 0;
-    for (std::size_t i = first; i < cases.size(); i += 2) sum += loss(cases[i], costs, error_weight);
-    return sum;
-  };
-  std::future<double> odd_cases = std::async(std::launch::async, sum_from, 1);
-  double total = sum_from(0);
-  total = (total + odd_cases.get()) / static_cast<double>(cases.size());
+  static cpu::ThreadPool pool(cpu::available_cores());
+  std::vector<double> losses(cases.size());
+  pool.run(std::ssize(cases),
+           [&](std::int64_t i, int /*thread*/) { losses[i] = loss(cases[i], costs, error_weight); });
+  double total = std::accumulate(losses.begin(), losses.end(), 0.0) / static_cast<double>(cases.size());
   for (const Term& term : kTerms) {
     total += 1e-4 * std::pow(std::log(costs.*term.value / core::kFittedCosts.*term.value), 2);
   }

@@ -49,6 +49,19 @@ struct GemmPlan {
   }
 };
 
+// Whether the shorter side of the output, as the plan turns it, is no more than a band of clusters. Blocks
+// then take the tiles that share rows of the larger operand one after another. Neighbours tend to start in
+// one group of SMs, which merges their requests to L2.
+inline bool has_one_band(std::int64_t rows, std::int64_t cols, const GemmPlan& plan) {
+  return rows > cols ? cols <= std::int64_t{kBandHeight} * plan.width * plan.cluster_across
+                     : rows <= std::int64_t{kBandHeight} * plan.rows * plan.cluster_down;
+}
+
+// In clusters.
+inline int band_height(std::int64_t rows, std::int64_t cols, const GemmPlan& plan) {
+  return rows > cols && has_one_band(rows, cols, plan) ? 1 : kBandHeight;
+}
+
 inline int wgmma_shared_bytes(const GemmPlan& plan) {
   const WgmmaTile& tile = kWgmmaTiles[plan.tile];
   return plan.stages * (tile.stage_bytes(plan.rows) + tile.scale_bytes()) +

@@ -53,7 +53,8 @@ class Schedule {
       height_ = Divisor(problem.groups.of_cols ? tile_cols_ : tile_rows_);
       return;
     }
-    const std::uint32_t height = std::min<std::uint32_t>(kBandHeight, down);
+    const std::uint32_t height =
+        std::min<std::uint32_t>(band_height(problem.out.rows, problem.out.cols, plan), down);
     total_ = down * across_ * plan.parts * problem.products;
     last_band_ = (down - 1) / height;
     product_tiles_ = Divisor(down * across_);

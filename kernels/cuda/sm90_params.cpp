@@ -124,7 +124,8 @@ Prefetch prefetch_for(const GemmProblem& problem, int slab_depth) {
 }
 
 // If all who read the larger operand's rows do so at about one time, L2 is better spent on the other operand.
-bool streams(const GemmProblem& problem, const Operand& larger) {
+bool streams(const GemmProblem& problem, const GemmPlan& plan, const Operand& larger) {
+  if (problem.products == 1 && has_one_band(problem.out.rows, problem.out.cols, plan)) return true;
   const std::int64_t rows = &larger == &problem.a ? problem.out.cols : problem.out.rows;
   return (problem.groups.exist() ? rows / problem.products : rows * larger.repeat) <= 1024;
 }
@@ -145,7 +146,7 @@ cudaError_t make_sm90_params(const GemmProblem& problem, const GemmPlan& plan, v
   params.tiles[1] = {
       .rows = plan.width, .sharers = narrow(plan.cluster_down), .sharer_ranks = narrow(column_ranks)};
   const bool a_is_larger = params.prefetch.of_a;
-  params.tiles[a_is_larger ? 0 : 1].evict_first = streams(problem, a_is_larger ? problem.a : problem.b);
+  params.tiles[a_is_larger ? 0 : 1].evict_first = streams(problem, plan, a_is_larger ? problem.a : problem.b);
   params.cluster_down = plan.cluster_down;
   params.cluster_across = plan.cluster_across;
   params.cluster_down_log2 = std::countr_zero(params.cluster_down);

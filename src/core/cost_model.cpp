@@ -124,9 +124,11 @@ class Estimate {
         one_operand(shape_.a, shape_.straddles[0], shape_.m, plan_.rows, plan_.cluster_across, stages);
     const Loads b =
         one_operand(shape_.b, shape_.straddles[1], shape_.n, plan_.width, plan_.cluster_down, stages);
-    // Neighbouring clusters read the same columns, and L2 merges requests that come close together.
-    const bool b_is_merged = shape_.m > std::int64_t{plan_.rows} * plan_.cluster_down;
-    const double a_weight = m_ < n_ ? costs_.smaller_operand_l2 : 1;
+    // Neighbouring clusters read the same rows or columns, and L2 merges requests that come close together.
+    const bool across_first = cuda::band_height(shape_.m, shape_.n, plan_) == 1;
+    const bool a_is_merged = across_first && shape_.n > std::int64_t{plan_.width} * plan_.cluster_across;
+    const bool b_is_merged = !across_first && shape_.m > std::int64_t{plan_.rows} * plan_.cluster_down;
+    const double a_weight = (m_ < n_ ? costs_.smaller_operand_l2 : 1) * (a_is_merged ? costs_.merged_l2 : 1);
     const double b_weight = (n_ < m_ ? costs_.smaller_operand_l2 : 1) * (b_is_merged ? costs_.merged_l2 : 1);
     return {a.delivered_bytes + b.delivered_bytes, a.l2_bytes * a_weight + b.l2_bytes * b_weight,
             a.request_ns + b.request_ns};

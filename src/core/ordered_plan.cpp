@@ -47,7 +47,8 @@ WeighedPlan weigh(const GemmProblem& problem, const Packing& packing, const Gpu&
 
 // A copy would let TMA load the operand, or save it half of its requests to L2.
 bool may_gain_by_packing(const GemmProblem& problem, const Operand& operand, std::int64_t uses) {
-  constexpr std::int64_t kUsesThatPay = 1024;
+  constexpr std::int64_t kUsesThatPay =
+      4096;  // with fewer, the copy takes over a seventh of the product's time
   return cuda::layout_of(problem, operand) == cuda::Layout::scattered ||
          (cuda::straddles_lines(operand) && uses >= kUsesThatPay);
 }
