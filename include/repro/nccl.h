@@ -10,7 +10,8 @@ extern "C" {
 
 struct ncclComm;  // NOLINT(readability-identifier-naming): ncclComm_t points to it.
 
-/// `options` may be null.
+/// The ranks of `comm`, for a CUDA context on its GPU. `comm` stays the caller's, and must outlive the
+/// result. `options` may be null.
 repro_status repro_communicator_create_nccl(const repro_context* context, struct ncclComm* comm,
                                             const repro_communicator_options* options,
                                             repro_communicator** communicator);

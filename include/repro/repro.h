@@ -3,7 +3,8 @@
 //
 // Every field is 8 bytes wide on a 64-bit machine, so no struct has padding. A struct that starts with
 // `struct_size` may grow at its end: a field that the caller's struct lacks counts as zero, and one that this
-// release does not know must be zero.
+// release does not know must be zero. It must have all the fields that are listed here, unless its comment
+// says how far it reaches. A struct of options may end after any field.
 #ifndef REPRO_REPRO_H
 #define REPRO_REPRO_H
 
@@ -93,12 +94,12 @@ typedef struct repro_cpu_options {
 typedef struct repro_cuda_options {
   uint64_t struct_size;
   void* stream;  ///< A cudaStream_t of the GPU that is current.
-  void*
-      scratch;  ///< Device memory that outlives the work queued. If it is null, the context allocates 64 MiB.
+  /// Device memory that outlives the work queued. If it is null, the context allocates 64 MiB.
+  void* scratch;
   uint64_t scratch_bytes;
 } repro_cuda_options;
 
-/// `options` may be null.
+/// `options` may be null. Threads may share a context; their calls take turns.
 repro_status repro_context_create_cpu(const repro_cpu_options* options, repro_context** context);
 repro_status repro_context_create_cuda(const repro_cuda_options* options, repro_context** context);
 
@@ -108,6 +109,7 @@ void repro_context_destroy(repro_context* context);
 /// The text lasts as long as the context.
 repro_status repro_context_description(const repro_context* context, const char** description);
 
+/// The arithmetic that inputs of this type get when a call names none.
 repro_status repro_context_default_arithmetic(const repro_context* context, int64_t dtype,
                                               int64_t* arithmetic);
 
@@ -340,6 +342,7 @@ typedef struct repro_shard {
   int64_t ranks;
 } repro_shard;
 
+/// The rank holds the columns of a, and the rows of b, from `begin` up to `end`.
 repro_status repro_k_range(const repro_shard* shard, int64_t a_dtype, int64_t b_dtype, int64_t split_k,
                            int64_t* begin, int64_t* end);
 
@@ -378,6 +381,9 @@ typedef struct repro_communicator_options {
 /// `communicator` may be null.
 void repro_communicator_destroy(repro_communicator* communicator);
 
+/// This rank's number, and how many there are. Either address may be null.
+repro_status repro_communicator_rank(const repro_communicator* communicator, int64_t* rank, int64_t* ranks);
+
 repro_status repro_communicator_all_reduce(repro_communicator* communicator, const repro_vector* x,
                                            int64_t mode);
 
@@ -385,6 +391,7 @@ repro_status repro_communicator_all_reduce(repro_communicator* communicator, con
 repro_status repro_communicator_reduce_scatter(repro_communicator* communicator, const repro_vector* x,
                                                int64_t mode, repro_vector* slice);
 
+/// `args` is dense, and its `a` and `b` are this rank's range of K.
 repro_status repro_communicator_gemm(repro_communicator* communicator, const repro_gemm_args* args,
                                      int64_t whole_k);
 

@@ -11,10 +11,6 @@ auto& sum_of(Handle* accumulator, const char* name = "accumulator") {
   return required(accumulator, name).sum;
 }
 
-repro::ConstVectorView view_at(const repro_vector* vector, const char* name) {
-  return view_of(required(vector, name), name);
-}
-
 }  // namespace
 
 repro_status repro_accumulator_create(repro_accumulator** accumulator) {

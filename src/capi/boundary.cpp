@@ -10,7 +10,7 @@ namespace {
 
 // C's constants are the C++ enumerators, plus one where zero means "unset".
 static_assert(REPRO_INVALID_ARGUMENT == static_cast<int>(Status::invalid_argument));
-static_assert(REPRO_DEVICE_ERROR == static_cast<int>(Status::device_error));
+static_assert(REPRO_TRANSPORT_ERROR == static_cast<int>(Status::transport_error));
 static_assert(REPRO_I32 == static_cast<int>(DType::i32) + 1);
 static_assert(REPRO_EXACT == static_cast<int>(Mode::exact));
 

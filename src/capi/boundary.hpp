@@ -59,6 +59,12 @@ Args read(const Args* callers, std::size_t least_bytes = sizeof(Args)) {
   return args;
 }
 
+// A struct of options may be null, or end after any field.
+template <class Options>
+Options read_options(const Options* callers) {
+  return callers == nullptr ? Options{} : read(callers, sizeof callers->struct_size);
+}
+
 bool is_zero(const void* bytes, std::size_t size);
 
 // Refuses a field that is set although the call does not take it. `why` follows its name.
@@ -75,6 +81,10 @@ Mode mode_from(std::int64_t mode);
 MatrixView view_of(const repro_matrix& matrix, const char* name);
 VectorView view_of(const repro_vector& vector, const char* name);
 
+inline VectorView view_at(const repro_vector* vector, const char* name) {
+  return view_of(required(vector, name), name);
+}
+
 template <class View>
 bool is_present(const View& view) {
   return view.dtype != 0 || view.data != nullptr;
@@ -85,9 +95,5 @@ auto optional_view_of(const View& view, const char* name) -> std::optional<declt
   if (!is_present(view)) return std::nullopt;
   return view_of(view, name);
 }
-
-// For every C function that takes the arguments of a product.
-repro_gemm_args read_gemm_args(const repro_gemm_args* callers);
-GemmOptions options_of(const repro_gemm_args& args);
 
 }  // namespace repro::capi

@@ -4,19 +4,10 @@
 
 using namespace repro::capi;
 
-namespace {
-
-template <class Options>
-Options read_or_default(const Options* callers) {
-  return callers == nullptr ? Options{} : read(callers, sizeof callers->struct_size);
-}
-
-}  // namespace
-
 repro_status repro_context_create_cpu(const repro_cpu_options* options, repro_context** context) {
   return guarded([&] {
     repro_context*& result = required(context, "context");
-    const int threads = in_range(read_or_default(options).threads, 0, INT_MAX, "threads");
+    const int threads = in_range(read_options(options).threads, 0, INT_MAX, "threads");
     result = new repro_context{repro::Context::cpu({.threads = threads})};
   });
 }
@@ -24,7 +15,7 @@ repro_status repro_context_create_cpu(const repro_cpu_options* options, repro_co
 repro_status repro_context_create_cuda(const repro_cuda_options* options, repro_context** context) {
   return guarded([&] {
     repro_context*& result = required(context, "context");
-    const repro_cuda_options given = read_or_default(options);
+    const repro_cuda_options given = read_options(options);
     repro::CudaOptions cuda;
     if (given.scratch != nullptr || given.scratch_bytes != 0) {
       cuda.scratch = repro::Scratch{given.scratch, given.scratch_bytes};

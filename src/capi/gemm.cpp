@@ -1,6 +1,4 @@
-#include "repro/gemm.hpp"
-
-#include "src/capi/boundary.hpp"
+#include "src/capi/gemm.hpp"
 
 namespace repro::capi {
 namespace {
@@ -17,16 +15,22 @@ std::optional<Scale> scale_of(const repro_scale& scale, const char* kind_name, c
   return Scale{static_cast<Scaling>(kind - 1), view_of(scale.factors, factors_name), scale.batch_stride};
 }
 
+// The options that every kind of product has.
+template <class Args>
+GemmOptions finishing_options(const Args& args) {
+  return {.mode = mode_from(args.mode),
+          .alpha = args.alpha,
+          .beta = args.beta,
+          .bias = optional_view_of(args.bias, "bias"),
+          .scale_a = scale_of(args.scale_a, "scale_a.kind", "scale_a.factors"),
+          .scale_b = scale_of(args.scale_b, "scale_b.kind", "scale_b.factors")};
+}
+
 // The options that gemm and gemv share.
 template <class Args>
 GemmOptions product_options(const Args& args) {
-  GemmOptions options{.mode = mode_from(args.mode),
-                      .split_k = args.split_k == 0 ? 1 : args.split_k,
-                      .alpha = args.alpha,
-                      .beta = args.beta,
-                      .bias = optional_view_of(args.bias, "bias"),
-                      .scale_a = scale_of(args.scale_a, "scale_a.kind", "scale_a.factors"),
-                      .scale_b = scale_of(args.scale_b, "scale_b.kind", "scale_b.factors")};
+  GemmOptions options = finishing_options(args);
+  options.split_k = split_k_from(args.split_k);
   if (args.arithmetic != 0) {
     options.arithmetic =
         static_cast<Arithmetic>(in_range(args.arithmetic, 0, REPRO_INTEGER, "arithmetic") - 1);
@@ -34,43 +38,58 @@ GemmOptions product_options(const Args& args) {
   return options;
 }
 
-MatrixBatch batch_of(const MatrixView& first, const repro_batch& batch) {
-  return {batch.count, first, batch.stride, static_cast<void* const*>(batch.pointers)};
+// Refuses what the form does not take.
+repro_gemm_args read_gemm_args(const repro_gemm_args* callers) {
+  constexpr const char* kNotTaken = " is set, but `form` does not take it";
+  const repro_gemm_args args = read(callers, offsetof(repro_gemm_args, mode));
+  const int form = in_range(args.form, REPRO_DENSE, REPRO_GROUPED, "form");
+  if (form != REPRO_GROUPED) require_unset(args.group_ends, "group_ends", kNotTaken);
+  if (form != REPRO_BATCHED) {
+    require_unset(args.a_batch, "a_batch", kNotTaken);
+    require_unset(args.c_batch, "c_batch", kNotTaken);
+  }
+  if (form == REPRO_DENSE) require_unset(args.b_batch, "b_batch", kNotTaken);
+  return args;
+}
+
+DenseProduct first_product(const repro_gemm_args& args) {
+  DenseProduct product{view_of(args.a, "a"), view_of(args.b, "b"), view_of(args.c, "c"),
+                       product_options(args)};
+  product.options.bias_batch_stride = args.bias_batch_stride;
+  return product;
 }
 
 // Calls `function` with the arguments of the C++ overload that the form names.
 template <class Function>
 auto call_in_form(const repro_gemm_args* callers, const Function& function) {
-  constexpr const char* kNotTaken = " is set, but `form` does not take it";
   const repro_gemm_args args = read_gemm_args(callers);
-  const int form = in_range(args.form, REPRO_DENSE, REPRO_GROUPED, "form");
-  const MatrixView a = view_of(args.a, "a");
-  const MatrixView b = view_of(args.b, "b");
-  const MatrixView c = view_of(args.c, "c");
-  const GemmOptions options = options_of(args);
-  if (form != REPRO_GROUPED) require_unset(args.group_ends, "group_ends", kNotTaken);
-  if (form == REPRO_BATCHED) {
+  const auto [a, b, c, options] = first_product(args);
+  if (args.form == REPRO_BATCHED) {
     return function(batch_of(a, args.a_batch), batch_of(b, args.b_batch), batch_of(c, args.c_batch), options);
   }
-  require_unset(args.a_batch, "a_batch", kNotTaken);
-  require_unset(args.c_batch, "c_batch", kNotTaken);
-  if (form == REPRO_GROUPED) {
+  if (args.form == REPRO_GROUPED) {
     return function(a, batch_of(b, args.b_batch), c, view_of(args.group_ends, "group_ends"), options);
   }
-  require_unset(args.b_batch, "b_batch", kNotTaken);
   return function(a, b, c, options);
 }
 
 }  // namespace
 
-repro_gemm_args read_gemm_args(const repro_gemm_args* callers) {
-  return read(callers, offsetof(repro_gemm_args, mode));
+DenseProduct read_dense_product(const repro_gemm_args* callers) {
+  const repro_gemm_args args = read_gemm_args(callers);
+  require_unset(args.form, "form", " is set, but a product across ranks is dense");
+  return first_product(args);
 }
 
-GemmOptions options_of(const repro_gemm_args& args) {
-  GemmOptions options = product_options(args);
-  options.bias_batch_stride = args.bias_batch_stride;
-  return options;
+GemmOptions options_of(const repro_combine_partials_args& args) { return finishing_options(args); }
+
+MatrixBatch batch_of(const MatrixView& first, const repro_batch& batch) {
+  return {batch.count, first, batch.stride, static_cast<void* const*>(batch.pointers)};
+}
+
+void store(const ScratchSize& size, std::uint64_t* minimum_bytes, std::uint64_t* preferred_bytes) {
+  if (minimum_bytes != nullptr) *minimum_bytes = size.minimum_bytes;
+  if (preferred_bytes != nullptr) *preferred_bytes = size.preferred_bytes;
 }
 
 }  // namespace repro::capi
@@ -87,8 +106,7 @@ repro_status repro_gemm_scratch_size(const repro_context* context, const repro_g
   return guarded([&] {
     const repro::ScratchSize size = call_in_form(
         args, [&](const auto&... all) { return repro::gemm_scratch_size(context_of(context), all...); });
-    if (minimum_bytes != nullptr) *minimum_bytes = size.minimum_bytes;
-    if (preferred_bytes != nullptr) *preferred_bytes = size.preferred_bytes;
+    store(size, minimum_bytes, preferred_bytes);
   });
 }
 

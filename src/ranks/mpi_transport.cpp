@@ -6,7 +6,7 @@
 
 #include "repro/mpi.h"
 #include "repro/mpi.hpp"
-#include "src/capi/ranks.hpp"
+#include "src/capi/communicator.hpp"
 #include "src/core/collectives.hpp"
 
 namespace repro {
@@ -210,11 +210,7 @@ using namespace repro::capi;
 repro_status repro_communicator_create_mpi(const repro_context* context, MPI_Comm comm,
                                            const repro_communicator_options* options,
                                            repro_communicator** communicator) {
-  return guarded([&] {
-    repro_communicator*& result = required(communicator, "communicator");
-    result = new repro_communicator{
-        repro::mpi_communicator(context_of(context), comm, communicator_options_of(options))};
-  });
+  return create_communicator(repro::mpi_communicator, context, comm, options, communicator);
 }
 
 repro_status repro_mpi_accumulator(MPI_Datatype* type, MPI_Op* sum) {

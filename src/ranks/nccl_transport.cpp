@@ -4,7 +4,7 @@
 
 #include "repro/nccl.h"
 #include "repro/nccl.hpp"
-#include "src/capi/ranks.hpp"
+#include "src/capi/communicator.hpp"
 #include "src/core/collectives.hpp"
 #include "src/core/cuda_check.hpp"
 
@@ -165,9 +165,5 @@ using namespace repro::capi;
 repro_status repro_communicator_create_nccl(const repro_context* context, ncclComm* comm,
                                             const repro_communicator_options* options,
                                             repro_communicator** communicator) {
-  return guarded([&] {
-    repro_communicator*& result = required(communicator, "communicator");
-    result = new repro_communicator{
-        repro::nccl_communicator(context_of(context), comm, communicator_options_of(options))};
-  });
+  return create_communicator(repro::nccl_communicator, context, comm, options, communicator);
 }

@@ -28,3 +28,13 @@ set(environment OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_M
 set(REPRO_MPI_ENVIRONMENT ${environment} PARENT_SCOPE)
 repro_add_rank_tests(mpi "1;2;3;4;8" ${MPIEXEC_EXECUTABLE} -n RANKS $<TARGET_FILE:repro-mpi-tests>)
 repro_add_rank_tests(nccl "2;4" repro-nccl-tests RANKS)
+
+if(TARGET repro::mpi)
+  include(../manual.cmake)
+  set(guide ${PROJECT_SOURCE_DIR}/docs/ranks.md)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${guide})
+  set(guides_code ${CMAKE_CURRENT_BINARY_DIR}/ranks_guide.cpp)
+  repro_extract_code(${guide} cpp ${guides_code})
+  set_source_files_properties(${guides_code} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  target_sources(repro-mpi-tests PRIVATE ${guides_code})
+endif()

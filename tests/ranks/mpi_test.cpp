@@ -9,6 +9,12 @@
 #include "src/core/collectives.hpp"
 #include "tests/ranks/world.hpp"
 
+// The code of docs/ranks.md.
+double reduce(const repro::Context& cpu, float* gradients, int n, const float* my_losses, int my_count);
+void multiply(repro::Communicator& ranks, const float* x, const float* w, float* y, int m, int n, int k);
+void multiply(const repro::Context& context, repro::ConstMatrixView a, repro::ConstMatrixView b,
+              repro::MatrixView c, const repro::Shard& shard, float* partials);
+
 namespace repro::tests {
 namespace {
 
@@ -110,6 +116,24 @@ TEST(Mpi, SlicesMayLieFurtherApartThanAnIntCounts) {
   munmap(memory, bytes);
 }
 
+TEST(Mpi, TheGuidesCodeWorks) {
+  const int ranks = size_of_world();
+  if (8 % ranks != 0) GTEST_SKIP() << "its split_k is 8";
+  const std::vector<float> ones(64 / ranks, 1);
+  float gradient = 1;
+  EXPECT_EQ(::reduce(world::context(), &gradient, 1, ones.data(), 64 / ranks), 64);
+  EXPECT_EQ(static_cast<int>(gradient), ranks);
+
+  Communicator over = world::communicator();
+  const ConstMatrixView x = row_major(ones.data(), 1, 64 / ranks);
+  std::vector<float> partials(ranks);
+  std::vector<float> y(2);
+  ::multiply(over, ones.data(), ones.data(), y.data(), 1, 1, 64);
+  ::multiply(world::context(), x, x.transposed(), row_major(&y[1], 1, 1), {64, rank_in(), ranks},
+             partials.data());
+  EXPECT_EQ(y, std::vector<float>(2, 64));
+}
+
 TEST(Mpi, TheCFunctionsDoTheSame) {
   const int ranks = size_of_world();
   const auto total = static_cast<float>(ranks);
@@ -163,6 +187,24 @@ TEST(Mpi, TheCFunctionsDoTheSame) {
   EXPECT_EQ(repro_communicator_check_agreement(over, rank_in() == 1 ? "a" : "b"),
             ranks == 1 ? REPRO_OK : REPRO_INVALID_ARGUMENT);
   EXPECT_EQ(repro_communicator_wait(over), REPRO_OK);
+
+  // What only the C layer refuses, on one rank, fails on all of them too.
+  std::int64_t rank = -1;
+  std::int64_t count = -1;
+  EXPECT_EQ(repro_communicator_rank(over, &rank, &count), REPRO_OK);
+  EXPECT_EQ(std::pair(rank, count), (std::pair<std::int64_t, std::int64_t>(rank_in(), ranks)));
+  const auto expect_refusal = [](repro_status status, const char* text) {
+    EXPECT_EQ(status, REPRO_INVALID_ARGUMENT);
+    EXPECT_PRED_FORMAT2(::testing::IsSubstring, text, repro_last_error());
+  };
+  const repro_vector* null_on_first = rank == 0 ? nullptr : &x;
+  expect_refusal(repro_communicator_all_reduce(over, &x, rank == 0 ? 7 : REPRO_EXACT), "mode is 7");
+  expect_refusal(repro_communicator_reduce_scatter(over, null_on_first, 0, nullptr), "x is null");
+  expect_refusal(repro_communicator_sum(over, &x, rank == 0 ? nullptr : sum), "total is null");
+  expect_refusal(repro_communicator_dot(over, &x, null_on_first, sum), "y is null");
+  expect_refusal(repro_communicator_all_reduce_accumulators(over, rank == 0 ? nullptr : &sum, 1), "is null");
+  expect_refusal(repro_communicator_gemm(over, nullptr, 8), "args is null");
+  expect_refusal(repro_communicator_check_agreement(over, rank == 0 ? nullptr : "a"), "text is null");
   EXPECT_EQ(repro_communicator_wait(nullptr), REPRO_INVALID_ARGUMENT);
   repro_accumulator_destroy(sum);
   repro_communicator_destroy(over);
