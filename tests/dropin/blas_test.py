@@ -3,11 +3,13 @@
 import ctypes
 import multiprocessing
 import os
+import shlex
 import subprocess
 import sys
 import unittest
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 
@@ -95,6 +97,14 @@ class NumPy(Case):
             self.assert_same_bits(a[0] @ b, expected[0])
             self.assert_same_bits(a @ b[:, 1], expected[:, 1])
             self.assert_same_bits(a @ a.T, product_by_definition(a, a.T))
+
+    def test_the_manuals_command(self):
+        page = (Path(__file__).parents[2] / "docs/blas.md").read_text()
+        command = (
+            page.split("```sh")[1].split("```")[0].replace("build/lib/librepro_blas.so", '"$LD_PRELOAD"')
+        )
+        command = command.replace("python", shlex.quote(sys.executable))
+        self.assertEqual(subprocess.check_output(command, shell=True, text=True), "1.0\n")
 
     def test_a_dot_has_the_defined_bits(self):
         x, y = short_numbers(1024), short_numbers(1024)
