@@ -1,6 +1,7 @@
 """Comparisons, and references that use neither repro nor PyTorch's reductions."""
 
 import os
+import re
 from fractions import Fraction
 from pathlib import Path
 
@@ -56,6 +57,14 @@ def trap(dtype=torch.float32, device="cpu"):
     x[0] = w[0] = w[-1] = 32768
     x[-1] = -32768
     return x, w
+
+
+def run_manual(page, **names):
+    """Runs the page's Python, which may use these names. Returns the names that it leaves."""
+    text = (Path(__file__).parents[2] / "docs" / page).read_text()
+    (code,) = re.findall("```python\n(.*?)```", text, re.DOTALL)
+    exec(code, names)
+    return names
 
 
 def outside_data(path):

@@ -17,7 +17,8 @@ import torch.distributed as dist
 import repro
 import repro.torch
 from repro import distributed
-from support import FLOATS, assert_close, assert_same_bits, exact_dot, pairwise_sum, random, trap
+from repro.distributed import _slices
+from support import FLOATS, assert_close, assert_same_bits, exact_dot, pairwise_sum, random, run_manual, trap
 
 # Any other way of looking for a GPU leaves a fork unable to use it.
 os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
@@ -142,8 +143,27 @@ def check_the_example(rank, ranks, device):
         assert ours == 0 < stock
 
 
+def check_the_manual(rank, ranks, device):
+    if ranks == 2:
+        linear, x = torch.nn.Linear(100, 3).to(device), random(2, 100, device=device)
+        tensor, shard = torch.ones(2, 4, device=device)
+        left = run_manual("ranks.md", tensor=tensor, shard=shard, linear=linear, x=x)
+        assert (left["mine"].tolist(), left["total"].item()) == ([4, 4], 8)
+        with repro.torch.enabled(split_k=8):
+            assert_same_bits(left["y"], linear(x))
+
+
+def check_what_is_not_plain_memory_is_refused(rank, ranks, device):
+    x = torch.ones(2, dtype=torch.complex64, device=device)
+    for tensor in (x.conj().imag, x.real.to_sparse()):
+        with pytest.raises(ValueError, match="must be a plain one"):
+            distributed.sum(tensor)
+    with pytest.raises(ValueError, match="power of two"):
+        distributed.k_range(64, torch.float32, 2**64 + 8)
+
+
 def check_work_in_pieces(rank, ranks, device):
-    distributed._PIECE_BYTES, usual = 128 * ranks, distributed._PIECE_BYTES
+    _slices._PIECE_BYTES, usual = 128 * ranks, _slices._PIECE_BYTES
     terms = spread(ranks, 100 * ranks + 1, dtype=torch.float32)
     for size in (100 * ranks, 100 * ranks + 1):
         expected = sums_of(terms[:, :size], "ordered")
@@ -152,7 +172,7 @@ def check_work_in_pieces(rank, ranks, device):
         assert_same_bits(x, expected)
         assert_same_bits(distributed.reduce_scatter(y), expected.chunk(ranks)[rank])
     check_a_row_parallel_layer(rank, ranks, device)
-    distributed._PIECE_BYTES = usual
+    _slices._PIECE_BYTES = usual
 
 
 def check_disagreement_fails_on_every_rank(rank, ranks, device):

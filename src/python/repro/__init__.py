@@ -3,10 +3,10 @@
 import importlib
 from types import ModuleType
 
-from repro._library import Error, version
+from repro._library import VERSION, Error
 
 __all__ = ["Error", "__version__"]
-__version__ = version()
+__version__ = VERSION
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -10,7 +10,8 @@ import threading
 
 import torch
 
-from repro._library import DTYPES, check, library
+from repro._library import check, library
+from repro._views import DTYPES
 
 _CPU = -1
 _contexts: dict[tuple[int, int], ctypes.c_void_p] = {}
@@ -29,13 +30,9 @@ def context_for(device: int) -> ctypes.c_void_p:
         return _contexts[key]
 
 
-def tensor_core_arithmetic(context: ctypes.c_void_p) -> int:
-    arithmetic = ctypes.c_int64()
-    check(
-        library.repro_context_default_arithmetic(
-            context, ctypes.c_int64(DTYPES["bf16"]), ctypes.byref(arithmetic)
-        )
-    )
+def default_arithmetic(context: ctypes.c_void_p, dtype: torch.dtype) -> int:
+    code, arithmetic = ctypes.c_int64(DTYPES[dtype]), ctypes.c_int64()
+    check(library.repro_context_default_arithmetic(context, code, ctypes.byref(arithmetic)))
     return arithmetic.value
 
 

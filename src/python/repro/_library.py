@@ -3,31 +3,43 @@
 import ctypes
 import functools
 import importlib.resources
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
 
-DTYPES = {"f16": 1, "bf16": 2, "f32": 3, "f64": 4, "e4m3": 5, "e5m2": 6, "i8": 7, "i32": 8}
+Mode = Literal["ordered", "exact"]
+Arithmetic = Literal["hopper", "ampere", "ieee"]
+
 MODES = {"ordered": 0, "exact": 1}
 ARITHMETICS = {None: 0, "hopper": 1, "ampere": 2, "ieee": 3}
 ACTIVATIONS = {"sigmoid": 1, "silu": 2, "gelu": 3, "gelu_tanh": 4}
-DENSE, BATCHED, GROUPED = range(3)
+BATCHED, GROUPED = 1, 2
 SCALE_TENSOR, SCALE_ROW, SCALE_BLOCK_1X128, SCALE_BLOCK_128X128 = range(1, 5)
 
 library = ctypes.CDLL(str(importlib.resources.files("repro") / "librepro_c.so"))
 library.repro_last_error.restype = ctypes.c_char_p
+VERSION = ".".join(str(library.repro_version() // unit % 1000) for unit in (1_000_000, 1000, 1))
 
 
 class Error(RuntimeError):
     """A call was refused, or failed."""
 
-
-def failure() -> Error:
-    """Why this thread's last call returned a status other than zero."""
-    return Error(f"repro: {library.repro_last_error().decode(errors='replace')}")
+    __module__ = "repro"
 
 
 def check(status: int) -> None:
     if status:
-        raise failure()
+        raise Error(f"repro: {library.repro_last_error().decode(errors='replace')}")
+
+
+def code_of(argument: str, value: str | None, codes: Mapping[Any, int]) -> int:
+    if value not in codes:
+        raise ValueError(f"{argument} is {value!r}, but must be one of {list(codes)}")
+    return codes[value]
+
+
+def check_split_k(split_k: int) -> None:
+    if type(split_k) is not int or not 0 < split_k < 2**63 or split_k.bit_count() != 1:
+        raise ValueError(f"split_k is {split_k!r}, but must be a power of two")
 
 
 @functools.cache
@@ -35,8 +47,3 @@ def operation(name: str) -> Callable[[ctypes.c_void_p, bytes], int]:
     """The function `repro_NAME(context, args)`, which returns a status."""
     function: Callable[[ctypes.c_void_p, bytes], int] = getattr(library, f"repro_{name}")
     return function
-
-
-def version() -> str:
-    number = library.repro_version()
-    return f"{number // 1_000_000}.{number // 1000 % 1000}.{number % 1000}"

@@ -5,22 +5,24 @@ import functools
 import torch
 from torch import Tensor
 
-from repro import _library
-
 View = tuple[int, ...]
 
 DTYPES = {
-    torch.float16: _library.DTYPES["f16"],
-    torch.bfloat16: _library.DTYPES["bf16"],
-    torch.float32: _library.DTYPES["f32"],
-    torch.float64: _library.DTYPES["f64"],
-    torch.float8_e4m3fn: _library.DTYPES["e4m3"],
-    torch.float8_e5m2: _library.DTYPES["e5m2"],
-    torch.int8: _library.DTYPES["i8"],
-    torch.int32: _library.DTYPES["i32"],
+    torch.float16: 1,
+    torch.bfloat16: 2,
+    torch.float32: 3,
+    torch.float64: 4,
+    torch.float8_e4m3fn: 5,
+    torch.float8_e5m2: 6,
+    torch.int8: 7,
+    torch.int32: 8,
 }
 FLOATS = frozenset({torch.float16, torch.bfloat16, torch.float32, torch.float64})
 NO_VECTOR: View = (0,) * 4
+
+
+def accumulator_type(dtype: torch.dtype) -> torch.dtype:
+    return torch.float64 if dtype is torch.float64 else torch.float32
 
 
 def vector(tensor: Tensor | None) -> View:

@@ -4,75 +4,7 @@ with repro.torch.enabled():
     logits = model(tokens).logits  # the same bits at any batch size
 """
 
-import contextlib
-import os
-import threading
-from collections.abc import Iterator
-from typing import Literal
-
-import torch
-
-from repro.torch import _compile, _routing, _settings
 from repro.torch._report import UncoveredError, UncoveredWarning
+from repro.torch._switch import disable, enable, enabled, is_enabled
 
 __all__ = ["UncoveredError", "UncoveredWarning", "disable", "enable", "enabled", "is_enabled"]
-
-_Mode = Literal["ordered", "exact"]
-_Arithmetic = Literal["hopper", "ampere", "ieee"]
-
-_lasting = _settings.Scope(_settings.DEFAULT, thread=None)
-_lock = threading.Lock()
-
-
-@contextlib.contextmanager
-def enabled(
-    *, mode: _Mode = "ordered", split_k: int = 1, arithmetic: _Arithmetic | None = None, strict: bool = False
-) -> Iterator[None]:
-    """Routes operations, in every thread, for the length of a `with` block or of a decorated function.
-
-    Args:
-        mode: "exact" rounds each product and sum once. Softmax and the norms are always ordered.
-        split_k: the number of leaves, a power of two, of a product with a weight matrix.
-        arithmetic: that of f16 and bf16 products. None takes the GPU's own, and "hopper" on a CPU.
-        strict: a reduction that repro does not cover raises `UncoveredError`, rather than warning.
-    """
-    scope = _settings.Scope(_settings.parse(mode, split_k, arithmetic, strict), threading.get_ident())
-    _change(opening=scope)
-    try:
-        yield
-    finally:
-        _change(closing=scope)
-
-
-def enable(
-    *, mode: _Mode = "ordered", split_k: int = 1, arithmetic: _Arithmetic | None = None, strict: bool = False
-) -> None:
-    """Routes operations, in every thread, until `disable`. The arguments are those of `enabled`."""
-    _lasting.settings = _settings.parse(mode, split_k, arithmetic, strict)
-    _change(closing=_lasting, opening=_lasting)
-
-
-def disable() -> None:
-    """Undoes `enable`. Open `enabled` blocks stay in force."""
-    _change(closing=_lasting)
-
-
-def is_enabled() -> bool:
-    return bool(_settings.scopes)
-
-
-@torch.compiler.disable  # type: ignore[untyped-decorator]
-def _change(*, closing: _settings.Scope | None = None, opening: _settings.Scope | None = None) -> None:
-    with _lock:
-        scopes = [scope for scope in _settings.scopes if scope is not closing]
-        if opening is not None:
-            scopes.insert(0 if opening is _lasting else len(scopes), opening)
-        if scopes and not _settings.scopes:
-            _compile.attach()
-            _routing.install()
-        elif not scopes:
-            _routing.uninstall()
-        _settings.adopt(scopes)
-
-
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)

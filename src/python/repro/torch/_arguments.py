@@ -11,12 +11,12 @@ from repro._views import FLOATS
 from repro.torch._report import NotOurs
 
 
-def describe(tensor: Tensor) -> str:
+def _describe(tensor: Tensor) -> str:
     return f"{str(tensor.dtype).removeprefix('torch.')}{list(tensor.shape)} on {tensor.device}"
 
 
 def refuse(name: str, rule: str, *tensors: Tensor | None) -> NoReturn:
-    given = " and ".join(describe(tensor) for tensor in tensors if tensor is not None)
+    given = " and ".join(_describe(tensor) for tensor in tensors if tensor is not None)
     raise Error(f"{name}: {rule}, but got {given}")
 
 
@@ -56,10 +56,6 @@ def converted(x: Tensor, dtype: torch.dtype) -> Tensor:
     return x.to(dtype)
 
 
-def accumulator_type(dtype: torch.dtype) -> torch.dtype:
-    return torch.float64 if dtype is torch.float64 else torch.float32
-
-
 def store(name: str, result: Tensor, out: Tensor, *, casts: bool = False) -> Tensor:
     """Finishes an `out=` overload."""
     if result is out:
@@ -70,7 +66,7 @@ def store(name: str, result: Tensor, out: Tensor, *, casts: bool = False) -> Ten
     if out.shape != result.shape:
         if out.numel():
             warnings.warn(
-                f"{name}: the output {describe(out)} was resized to {list(result.shape)}", stacklevel=4
+                f"{name}: the output {_describe(out)} was resized to {list(result.shape)}", stacklevel=4
             )
         out.resize_(result.shape)
     return out.copy_(result)

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from repro._views import as_matrix, evenly_spaced
+from repro._views import accumulator_type, as_matrix, evenly_spaced
 from repro.torch import _calls, _operators
-from repro.torch._arguments import accumulator_type, device_of, device_of_factors, refuse
+from repro.torch._arguments import device_of, device_of_factors, refuse
 from repro.torch._products import multiply_batches, padded
 from repro.torch._reductions import sum_of
 

@@ -7,10 +7,9 @@ import struct
 import torch
 from torch import Tensor
 
-from repro._contexts import context_for, tensor_core_arithmetic
-from repro._library import ACTIVATIONS, BATCHED, DTYPES, GROUPED, failure, operation
-from repro._views import DTYPES as CODES
-from repro._views import NO_VECTOR, View, matrix, vector
+from repro._contexts import context_for, default_arithmetic
+from repro._library import ACTIVATIONS, BATCHED, GROUPED, check, operation
+from repro._views import DTYPES, NO_VECTOR, View, matrix, vector
 from repro.torch._arguments import wrap_dim
 from repro.torch._settings import current
 
@@ -27,9 +26,9 @@ _gemm = operation("gemm")
 _dot = operation("dot")
 _sum_axis = operation("sum_axis")
 
-_HALVES = (DTYPES["f16"], DTYPES["bf16"])
-_F32 = DTYPES["f32"]
-NO_BATCH: View = (0, 0)
+_HALVES = (DTYPES[torch.float16], DTYPES[torch.bfloat16])
+_F32 = DTYPES[torch.float32]
+_NO_BATCH: View = (0, 0)
 DENSE_FORM = bytes(_GEMM_FORM.size)
 
 
@@ -50,11 +49,10 @@ def gemm(
     context = context_for(device)
     if a[1] not in _HALVES:
         tf32 = a[1] == _F32 and device >= 0 and torch.backends.cuda.matmul.fp32_precision == "tf32"
-        arithmetic = tensor_core_arithmetic(context) if tf32 else 0
+        arithmetic = default_arithmetic(context, torch.bfloat16) if tf32 else 0
     size = _GEMM.size + len(form)
     args = _GEMM.pack(size, *a, *b, *c, alpha, beta, mode, arithmetic, split_k if split else 1, *bias)
-    if _gemm(context, args + form):
-        raise failure()
+    check(_gemm(context, args + form))
 
 
 def batched(a: View, b: View, c: View) -> bytes:
@@ -63,7 +61,7 @@ def batched(a: View, b: View, c: View) -> bytes:
 
 
 def grouped(b: View, ends: Tensor) -> bytes:
-    return _GEMM_FORM.pack(GROUPED, *NO_BATCH, *b, *NO_BATCH, *vector(ends))
+    return _GEMM_FORM.pack(GROUPED, *_NO_BATCH, *b, *_NO_BATCH, *vector(ends))
 
 
 def scale(kind: int, factors: Tensor) -> bytes:
@@ -72,15 +70,13 @@ def scale(kind: int, factors: Tensor) -> bytes:
 
 
 def dot(x: Tensor, y: Tensor, out: Tensor) -> None:
-    args = _DOT.pack(_DOT.size, *vector(x), out.data_ptr(), CODES[out.dtype], current().mode, *vector(y))
-    if _dot(context_for(x.get_device()), args):
-        raise failure()
+    args = _DOT.pack(_DOT.size, *vector(x), out.data_ptr(), DTYPES[out.dtype], current().mode, *vector(y))
+    check(_dot(context_for(x.get_device()), args))
 
 
 def sum_rows(x: View, out: Tensor) -> None:
     args = _SUM_AXIS.pack(_SUM_AXIS.size, *x, *vector(out), 1, current().mode)
-    if _sum_axis(context_for(out.get_device()), args):
-        raise failure()
+    check(_sum_axis(context_for(out.get_device()), args))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -94,31 +90,27 @@ def layout_along(shape: tuple[int, ...], dim: int) -> View:
 
 def rows_of(tensor: Tensor, cols: int) -> View:
     """A contiguous tensor, which is not empty, as `repro_rows` of this length."""
-    return (tensor.data_ptr(), CODES[tensor.dtype], tensor.numel() // cols, cols, cols, 1, 1, 0)
+    return (tensor.data_ptr(), DTYPES[tensor.dtype], tensor.numel() // cols, cols, cols, 1, 1, 0)
 
 
 def reduce_rows(name: str, x: View, out: Tensor) -> None:
     """mean or logsumexp, of a `repro_matrix`."""
     args = _ROW_REDUCE.pack(_ROW_REDUCE.size, *x, 1, 0, *vector(out))
-    if operation(name)(context_for(out.get_device()), args):
-        raise failure()
+    check(operation(name)(context_for(out.get_device()), args))
 
 
 def softmax(name: str, device: int, x: View, out: View, zero_masked_rows: bool = False) -> None:
     """softmax or log_softmax."""
-    if operation(name)(context_for(device), _ROW_MAP.pack(_ROW_MAP.size, *x, *out, zero_masked_rows)):
-        raise failure()
+    check(operation(name)(context_for(device), _ROW_MAP.pack(_ROW_MAP.size, *x, *out, zero_masked_rows)))
 
 
 def activate(function: str, device: int, x: View, out: View) -> None:
     args = _ROW_MAP.pack(_ROW_MAP.size, *x, *out, ACTIVATIONS[function])
-    if operation("activate")(context_for(device), args):
-        raise failure()
+    check(operation("activate")(context_for(device), args))
 
 
 def norm(name: str, device: int, x: View, out: View, epsilon: float, *vectors: Tensor | None) -> None:
     """rms_norm or layer_norm. The vectors are the weight, the bias, and the outputs mean and rstd."""
     weight, bias, mean, rstd = map(vector, vectors)
     args = _NORM.pack(_NORM.size, *x, *out, epsilon, *weight, *bias, *mean, *rstd)
-    if operation(name)(context_for(device), args):
-        raise failure()
+    check(operation(name)(context_for(device), args))

@@ -15,7 +15,7 @@ from torch import DispatchKey, Tensor
 from torch._ops import OpOverload
 from torch.utils._pytree import tree_map_only
 
-from repro._library import version
+from repro._library import VERSION
 from repro.torch import _operators, _routing, _settings, _uncovered
 from repro.torch._operators import Function
 from repro.torch._report import NotOurs, report
@@ -132,7 +132,7 @@ def _attach_to_inductor() -> None:
 
     stock_compile = inductor.compile_fx
     config: Any = torch.compiler.config
-    tag = f"repro-{version()}:"
+    tag = f"repro-{VERSION}:"
 
     @functools.wraps(stock_compile)
     def compile_fx(*args: Any, **kwargs: Any) -> Any:

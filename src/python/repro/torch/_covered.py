@@ -6,7 +6,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from repro.torch import _attention, _elementwise, _products, _reductions, _rows, _scaled
+from repro.torch import (
+    _activations,
+    _attention,
+    _elementwise,
+    _grouped,
+    _norms,
+    _products,
+    _reductions,
+    _scaled,
+    _softmax,
+)
 from repro.torch._arguments import refuse, store
 from repro.torch._operators import Function
 
@@ -63,9 +73,9 @@ KERNELS: dict[str, Function] = {
     "matmul.out": _copied(_products.matmul),
     **_with_out("_scaled_mm", _scaled.scaled_mm),
     **_with_out("_scaled_mm_v2", _scaled.scaled_mm_v2),
-    **_with_out("_grouped_mm", _scaled.grouped_mm),
-    **_with_out("_scaled_grouped_mm", _scaled.scaled_grouped_mm),
-    **_with_out("_scaled_grouped_mm_v2", _scaled.scaled_grouped_mm_v2),
+    **_with_out("_grouped_mm", _grouped.grouped_mm),
+    **_with_out("_scaled_grouped_mm", _grouped.scaled_grouped_mm),
+    **_with_out("_scaled_grouped_mm_v2", _grouped.scaled_grouped_mm_v2),
     "sum": _reductions.sum_of,
     "sum.dim_IntList": _reductions.sum_of,
     "sum.out": _typed_by_out(_reductions.sum_of),
@@ -77,26 +87,26 @@ KERNELS: dict[str, Function] = {
     "mean.out": _typed_by_out(_reductions.mean),
     "mean.dtype_out": _typed_by_out(_reductions.mean),
     **_with_out("logsumexp", _reductions.logsumexp, casts=True),
-    **_with_out("_softmax", _rows.inner_softmax),
-    **_with_out("_log_softmax", _rows.inner_log_softmax),
-    "_safe_softmax": _rows.safe_softmax,
-    "softmax.int_out": _copied(_rows.softmax),
-    "log_softmax.int_out": _copied(_rows.log_softmax),
-    "_softmax_backward_data": _rows.softmax_backward,
-    "_log_softmax_backward_data": _rows.log_softmax_backward,
-    "native_layer_norm": _rows.native_layer_norm,
-    "native_layer_norm_backward": _rows.layer_norm_backward,
+    **_with_out("_softmax", _softmax.inner_softmax),
+    **_with_out("_log_softmax", _softmax.inner_log_softmax),
+    "_safe_softmax": _softmax.safe_softmax,
+    "softmax.int_out": _copied(_softmax.softmax),
+    "log_softmax.int_out": _copied(_softmax.log_softmax),
+    "_softmax_backward_data": _softmax.softmax_backward,
+    "_log_softmax_backward_data": _softmax.log_softmax_backward,
+    "native_layer_norm": _norms.native_layer_norm,
+    "native_layer_norm_backward": _norms.layer_norm_backward,
 }
 
 # PyTorch's CPU kernels for these treat the end of a loop differently from its vectors. Its GPU's do not.
 CPU_KERNELS: dict[str, Function] = {
-    **_with_out("sigmoid", _rows.sigmoid, casts=True),
-    **_with_out("silu", _rows.silu),
-    **_with_out("gelu", _rows.gelu),
-    "sigmoid_": _in_place(_rows.sigmoid),
-    "silu_": _in_place(_rows.silu),
-    "gelu_": _in_place(_rows.gelu),
-    "glu": _rows.glu,
+    **_with_out("sigmoid", _activations.sigmoid, casts=True),
+    **_with_out("silu", _activations.silu),
+    **_with_out("gelu", _activations.gelu),
+    "sigmoid_": _in_place(_activations.sigmoid),
+    "silu_": _in_place(_activations.silu),
+    "gelu_": _in_place(_activations.gelu),
+    "glu": _activations.glu,
     "pow.Tensor_Scalar": _elementwise.power,
 }
 for _name in (
@@ -123,9 +133,9 @@ for _name in (
 COMPOSITES: dict[str, tuple[Function, Function | None]] = {
     "linear": (_products.linear, _products.linear_in_steps),
     "matmul": (_products.matmul, _products.matmul_in_steps),
-    "softmax.int": (_rows.softmax, None),
-    "log_softmax.int": (_rows.log_softmax, None),
-    "layer_norm": (_rows.layer_norm, None),
-    "rms_norm": (_rows.rms_norm, _rows.rms_norm_in_steps),
+    "softmax.int": (_softmax.softmax, None),
+    "log_softmax.int": (_softmax.log_softmax, None),
+    "layer_norm": (_norms.layer_norm, None),
+    "rms_norm": (_norms.rms_norm, _norms.rms_norm_in_steps),
     "scaled_dot_product_attention": (_attention.attention, _attention.attention_in_steps),
 }

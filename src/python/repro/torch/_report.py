@@ -14,9 +14,13 @@ from repro.torch import _settings
 class UncoveredWarning(UserWarning):
     """A floating-point reduction ran in PyTorch's own order, so its bits may change with the batch size."""
 
+    __module__ = "repro.torch"
+
 
 class UncoveredError(Error):
     """In strict mode, a floating-point reduction that repro does not cover was asked for."""
+
+    __module__ = "repro.torch"
 
 
 class NotOurs(Exception):

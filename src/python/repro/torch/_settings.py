@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import torch
 
-from repro._library import ARITHMETICS, MODES
+from repro._library import ARITHMETICS, MODES, check_split_k, code_of
 
 
 class Settings(NamedTuple):
@@ -30,13 +30,10 @@ _innermost: dict[int | None, Settings] = {}
 
 
 def parse(mode: str, split_k: int, arithmetic: str | None, strict: bool) -> Settings:
-    if mode not in MODES:
-        raise ValueError(f"mode is {mode!r}, but must be one of {list(MODES)}")
-    if arithmetic not in ARITHMETICS:
-        raise ValueError(f"arithmetic is {arithmetic!r}, but must be one of {list(ARITHMETICS)}")
-    if not isinstance(split_k, int) or not 0 < split_k < 2**63 or split_k.bit_count() != 1:
-        raise ValueError(f"split_k is {split_k!r}, but must be a power of two")
-    return Settings(MODES[mode], split_k, ARITHMETICS[arithmetic], bool(strict))
+    check_split_k(split_k)
+    return Settings(
+        code_of("mode", mode, MODES), split_k, code_of("arithmetic", arithmetic, ARITHMETICS), bool(strict)
+    )
 
 
 def adopt(new_scopes: list[Scope]) -> None:

@@ -1,4 +1,4 @@
-"""Softmax, the norms and the activations. Their gradients are elementwise steps around our sums."""
+"""LayerNorm and RMSNorm. Their gradients are elementwise steps around our sums."""
 
 import math
 from collections.abc import Sequence
@@ -7,53 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from repro._library import Error
-from repro._views import DTYPES, FLOATS
+from repro._views import FLOATS, accumulator_type
 from repro.torch import _calls, _operators
-from repro.torch._arguments import accumulator_type, converted, device_of, refuse
-from repro.torch._reductions import mean, sum_of
+from repro.torch._arguments import device_of, refuse
+from repro.torch._reductions import mean
 from repro.torch._report import NotOurs
-
-
-def _softmax(name: str, x: Tensor, dim: int, dtype: torch.dtype | None, zero_masked: bool = False) -> Tensor:
-    dtype = dtype or x.dtype
-    x = converted(x, dtype).contiguous()
-    layout = _calls.layout_along(x.shape, dim)
-    out = torch.empty_like(x, dtype=dtype)
-    if x.numel():
-        rows, out_rows = (x.data_ptr(), DTYPES[x.dtype], *layout), (out.data_ptr(), DTYPES[dtype], *layout)
-        _calls.softmax(name, x.get_device(), rows, out_rows, zero_masked)
-    return out
-
-
-def softmax(x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
-    return _softmax("softmax", x, dim, dtype)
-
-
-def log_softmax(x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
-    return _softmax("log_softmax", x, dim, dtype)
-
-
-def safe_softmax(x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
-    return _softmax("softmax", x, dim, dtype, zero_masked=True)
-
-
-def inner_softmax(x: Tensor, dim: int, half_to_float: bool) -> Tensor:
-    return softmax(x, dim, torch.float32 if half_to_float else None)
-
-
-def inner_log_softmax(x: Tensor, dim: int, half_to_float: bool) -> Tensor:
-    return log_softmax(x, dim, torch.float32 if half_to_float else None)
-
-
-def softmax_backward(grad: Tensor, output: Tensor, dim: int, input_dtype: torch.dtype) -> Tensor:
-    grad, output = (x.to(accumulator_type(output.dtype)) for x in (grad, output))
-    return (output * (grad - sum_of(grad * output, [dim], True))).to(input_dtype).contiguous()
-
-
-def log_softmax_backward(grad: Tensor, output: Tensor, dim: int, input_dtype: torch.dtype) -> Tensor:
-    grad, output = (x.to(accumulator_type(output.dtype)) for x in (grad, output))
-    return (grad - output.exp() * sum_of(grad, [dim], True)).to(input_dtype).contiguous()
 
 
 def _check_norm(name: str, x: Tensor, shape: Sequence[int], *parameters: Tensor | None) -> None:
@@ -184,36 +142,3 @@ def rms_norm_in_steps(
     _operators.check_usable()
     out: Tensor = _rms_norm_operator(x, shape, weight, _rms_epsilon(x, epsilon))
     return out
-
-
-def _activate(function: str, x: Tensor) -> Tensor:
-    if x.dtype not in FLOATS:
-        raise NotOurs
-    out = torch.empty_like(x)
-    if count := x.numel():
-        # `out` is dense, in some order. With x laid out alike, both are one row.
-        x = x if x.stride() == out.stride() else out.copy_(x)
-        _calls.activate(function, x.get_device(), _calls.rows_of(x, count), _calls.rows_of(out, count))
-    return out
-
-
-def sigmoid(x: Tensor) -> Tensor:
-    exact = x.is_floating_point() or x.is_complex()
-    return _activate("sigmoid", x if exact else x.to(torch.get_default_dtype()))
-
-
-def silu(x: Tensor) -> Tensor:
-    return _activate("silu", x)
-
-
-def glu(x: Tensor, dim: int = -1) -> Tensor:
-    if x.ndim == 0 or x.shape[dim] % 2 or not x.numel():
-        raise NotOurs
-    values, gates = x.chunk(2, dim)
-    return (values * _activate("sigmoid", gates)).contiguous()
-
-
-def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:
-    if approximate not in ("none", "tanh"):
-        raise Error(f"gelu: approximate must be 'none' or 'tanh', but is {approximate!r}")
-    return _activate("gelu" if approximate == "none" else "gelu_tanh", x)
