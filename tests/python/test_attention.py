@@ -71,6 +71,30 @@ def test_a_token_gets_one_result_however_it_is_asked_for(dtype, blocks, device):
             )
 
 
+@pytest.mark.parametrize("name", ["causal", "grouped", "broadcast"])
+def test_second_derivatives_are_near_pytorchs(name, device):
+    of_query, of_key, of_mask, options = CASES[name]
+    shapes = [of_query, of_key, of_key, *([of_mask] if of_mask else [])]
+    inputs = [random(*shape, dtype=torch.float64, device=device).requires_grad_() for shape in shapes]
+
+    def derivatives():
+        first = torch.autograd.grad(attention(*inputs, **options).square().sum(), inputs, create_graph=True)
+        return torch.autograd.grad(sum(x.square().sum() for x in first), inputs)
+
+    with sdpa_kernel(SDPBackend.MATH):
+        stock = derivatives()
+    with enabled(strict=True):
+        for actual, expected in zip(derivatives(), stock, strict=True):
+            assert_close(actual, expected, steps=256)
+
+
+def test_the_result_is_laid_out_like_the_queries(device):
+    q = random(2, 5, 3, 8, device=device)
+    with enabled(strict=True):
+        for given in (q, q.transpose(1, 2)):
+            assert attention(given, given, given).stride() == given.stride()
+
+
 def test_it_is_our_bmm_and_softmax(device):
     q, k, v = random(3, 2, 10, 16, dtype=torch.bfloat16, device=device)
     with enabled(strict=True):

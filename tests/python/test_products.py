@@ -200,6 +200,16 @@ def test_autocast_comes_first(device):
     with torch.autocast(device, torch.bfloat16):
         result = F.linear(x, weight, bias)
     assert_same_bits(result, F.linear(x.bfloat16(), weight.bfloat16(), bias.bfloat16()))
+    with torch.autocast(device, torch.bfloat16):
+        result = into(torch.matmul, x, weight.T)
+    assert_same_bits(result, x @ weight.T)
+
+
+def test_a_bias_that_pytorch_takes_only_in_some_layouts(device):
+    x, weight, bias = random(2, 3, 4, device=device), random(5, 4, device=device), random(1, 5, device=device)
+    assert_close(F.linear(x[0, 0], weight, bias), wide(weight) @ wide(x[0, 0]) + wide(bias[0]))
+    x, weight = x.bfloat16().transpose(0, 1), weight.bfloat16()
+    assert_close(F.linear(x, weight, bias[0]), wide(x) @ wide(weight).T + wide(bias))
 
 
 @pytest.mark.parametrize(

@@ -44,7 +44,7 @@ def test_exact_sums_and_means(device):
 
 
 @pytest.mark.parametrize("function", [torch.sum, torch.mean, torch.nansum])
-@pytest.mark.parametrize(("given", "asked"), itertools.product([*FLOATS, torch.int32], FLOATS))
+@pytest.mark.parametrize(("given", "asked"), list(itertools.product([*FLOATS, torch.int32], FLOATS)))
 def test_dtype_converts_the_input_first(function, given, asked, device):
     x = (random(4, 300, device=device) * 9).to(given)
     expected = function(x.to(asked), 1)

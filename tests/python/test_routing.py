@@ -11,8 +11,8 @@ import torch.distributed as dist
 import torch.nn.functional as F
 
 import repro.torch
-from repro.torch import UncoveredError, UncoveredWarning, enabled
-from support import assert_close, assert_same_bits, random, trap
+from repro.torch import UncoveredError, UncoveredWarning, _uncovered, enabled
+from support import assert_close, assert_same_bits, random, run_manual, trap
 
 ORDERED, EXACT = 0, 4094
 
@@ -20,6 +20,11 @@ ORDERED, EXACT = 0, 4094
 def probe(device="cpu"):
     x, w = trap(device=device)
     return torch.mm(x[None], w[:, None]).item()
+
+
+def test_the_manuals_example():
+    left = run_manual("pytorch.md")
+    assert_same_bits(left["alone"], left["batched"][:1])
 
 
 def test_blocks_nest_and_leave_nothing_behind():
@@ -48,7 +53,7 @@ def test_one_call_lasts_until_it_is_undone():
 
 
 @pytest.mark.parametrize(
-    "settings", [{"mode": "fast"}, {"split_k": 3}, {"split_k": 0}, {"arithmetic": "volta"}]
+    "settings", [{"mode": "fast"}, {"split_k": 3}, {"split_k": 0}, {"split_k": True}, {"arithmetic": "volta"}]
 )
 def test_bad_settings_are_refused(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
@@ -134,6 +139,7 @@ UNCOVERED = {
     "fft": lambda x: torch.fft.rfft(x).real,
     "complex sum": lambda x: x.cfloat().sum().real,
     "complex product": lambda x: (x.cfloat() @ x.cfloat()).real,
+    "int8 weights": lambda x: torch._weight_int8pack_mm(x.repeat(1, 8), x.repeat(1, 8).to(torch.int8), x[0]),
     "sparse product": lambda x: x.to_sparse() @ x,
 }
 
@@ -162,6 +168,13 @@ def test_fused_attention_is_reported():
     q = random(1, 1, 4, 8)
     with enabled(strict=True), pytest.raises(UncoveredError, match="flash_attention"):
         torch.ops.aten._scaled_dot_product_flash_attention_for_cpu(q, q, q)
+
+
+def test_sums_that_need_several_gpus_are_reported():
+    for name in ("one_shot_all_reduce", "two_shot_all_reduce_", "multimem_all_reduce_"):
+        operator = getattr(torch.ops.symm_mem, name).default
+        assert operator in _uncovered.operators()
+        assert _uncovered.order_matters(operator, (torch.ones(2), "sum", "group"), {})
 
 
 def test_a_stock_all_reduce_is_reported():

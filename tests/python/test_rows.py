@@ -68,6 +68,12 @@ ELEMENTWISE = {
     "rsqrt_": lambda x: x.clone().rsqrt_(),
     "rsqrt.out": lambda x: torch.rsqrt(x, out=x.new_empty(0)),
     "pow": lambda x: x**2 + x**-0.5,
+    "pow of a number": lambda x: 1.7**x,
+    "pow, broadcast": lambda x: x ** torch.tensor([1.7]),
+    "atan2, broadcast": lambda x: torch.atan2(torch.tensor(1.7), x),
+    "logaddexp": lambda x: torch.logaddexp(x, x),
+    "logit": lambda x: torch.logit(x, 0.01),
+    "elu_backward": lambda x: torch.ops.aten.elu_backward(x, 1, 1, 1, False, -x),
     "glu": lambda x: F.glu(torch.stack([x, -x]), 0)[0],
     "gelu_backward": lambda x: torch.ops.aten.gelu_backward(x, x, approximate="tanh"),
 }
@@ -85,6 +91,19 @@ def test_an_elementwise_function_ignores_an_elements_position(name, dtype):
         assert_close(whole, stock)
         assert_same_bits(torch.cat([function(few) for few in x[:200].split(3)]), whole[:200])
         assert_same_bits(function(x[1::2]), whole[1::2])
+
+
+def test_two_operands_are_promoted_and_laid_out_as_in_pytorch():
+    x, y = random(5, 3).abs().half().T, random(5)
+
+    def results():
+        return x**y, x ** y[0], x.long() ** y, x.clone().pow_(y), torch.atan2(y, x), F.glu(x[:2], 0)
+
+    stock = results()
+    with enabled(strict=True):
+        for actual, expected in zip(results(), stock, strict=True):
+            assert (actual.dtype, actual.stride()) == (expected.dtype, expected.stride())
+            assert_close(actual, expected)
 
 
 def test_overloads_in_place_and_into_out(device):

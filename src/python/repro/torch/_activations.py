@@ -33,7 +33,7 @@ def glu(x: Tensor, dim: int = -1) -> Tensor:
     if x.ndim == 0 or x.shape[dim] % 2 or not x.numel():
         raise NotOurs
     values, gates = x.chunk(2, dim)
-    return (values * _activate("sigmoid", gates)).contiguous()
+    return values * _activate("sigmoid", gates)
 
 
 def gelu(x: Tensor, *, approximate: str = "none") -> Tensor:

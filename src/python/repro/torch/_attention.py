@@ -94,10 +94,13 @@ def _weights(problem: _Problem, block: _Block, dtype: torch.dtype) -> Tensor:
     return weights
 
 
+def _dropped(weights: Tensor, kept: Tensor | None, dropout: float) -> Tensor:
+    return weights if kept is None else weights * kept * (1 / (1 - dropout) if dropout < 1 else 0)
+
+
 def _after_dropout(problem: _Problem, block: _Block, weights: Tensor) -> Tensor:
-    if problem.kept is None:
-        return weights
-    return weights * block.of_scores(problem.kept) * (1 / (1 - problem.dropout) if problem.dropout < 1 else 0)
+    kept = problem.kept
+    return weights if kept is None else _dropped(weights, block.of_scores(kept), problem.dropout)
 
 
 def _problem(
@@ -172,15 +175,44 @@ def _keep_inputs(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.numbers = inputs[5:]
 
 
+def _of_mask(grad_scores: Tensor, mask: Tensor) -> Tensor:
+    return grad_scores.sum_to_size(mask.shape).to(mask.dtype)
+
+
 def _gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     saved, mask_wants_grad = ctx.saved_tensors, ctx.needs_input_grad[3]
     *gradients, grad_mask = _backward_operator(grad, *saved, *ctx.numbers, mask_wants_grad)
-    grad_mask = grad_mask.sum_to_size(saved[3].shape).to(saved[3].dtype) if mask_wants_grad else None
-    return (*gradients, grad_mask, None, None, None, None)
+    return (*gradients, _of_mask(grad_mask, saved[3]) if mask_wants_grad else None, None, None, None, None)
 
 
-def _no_second_derivative(ctx: Any, *grads: Tensor) -> None:
-    raise NotImplementedError("like PyTorch's fused attention, repro's has no second derivative")
+def _keep_backward_inputs(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+    ctx.save_for_backward(*inputs[:6])
+    ctx.numbers = inputs[6:]
+
+
+def _second_derivatives(ctx: Any, *upstream: Tensor) -> tuple[Tensor | None, ...]:
+    """By autograd, through the textbook's steps, which hold every score at once."""
+    grad, query, key, value, mask, kept = ctx.saved_tensors
+    dropout, causal, scale, mask_wants_grad = ctx.numbers
+    wide = accumulator_type(query.dtype)
+    bias = query.new_zeros(*query.shape[:3], key.shape[2], dtype=wide)
+    if mask is not None:
+        bias = bias.masked_fill(~mask, -math.inf) if mask.dtype is torch.bool else bias + mask
+    if causal:
+        bias = bias.masked_fill(torch.ones_like(bias, dtype=torch.bool).triu(1), -math.inf)
+
+    def attend(*inputs: Tensor) -> Tensor:
+        q, k, v, added = (x.to(wide).repeat_interleave(query.shape[1] // x.shape[1], 1) for x in inputs)
+        weights = torch.ops.aten._safe_softmax(q @ k.mT * scale + added, -1)
+        out: Tensor = _dropped(weights, kept, dropout) @ v
+        return out.to(query.dtype)
+
+    def gradients(grad: Tensor, *inputs: Tensor) -> Any:
+        return torch.func.vjp(attend, *inputs)[1](grad)[: 3 + mask_wants_grad]
+
+    pull_back = torch.func.vjp(gradients, grad, query, key, value, bias)[1]
+    *results, of_bias = pull_back(upstream[: 3 + mask_wants_grad])
+    return (*results, _of_mask(of_bias, mask) if mask_wants_grad else None, None, None, None, None, None)
 
 
 _PROBLEM = "Tensor q, Tensor k, Tensor v, Tensor? mask, Tensor? kept, float dropout, bool causal, float scale"
@@ -188,7 +220,7 @@ _backward_operator = _operators.define(
     f"attention_backward(Tensor grad, {_PROBLEM}, bool mask_wants_grad) -> (Tensor, Tensor, Tensor, Tensor)",
     _backward,
     _fake_backward,
-    gradient=(lambda ctx, inputs, output: None, _no_second_derivative),
+    gradient=(_keep_backward_inputs, _second_derivatives),
 )
 _operator = _operators.define(
     f"attention({_PROBLEM}) -> Tensor",
@@ -256,7 +288,12 @@ def _attend(
     if scale is None:
         scale = 1 / math.sqrt(max(query.shape[3], 1))
     out: Tensor = forward(query, key, value, mask, kept, dropout, causal, scale)
-    return out if usual else out.reshape(*leading, *out.shape[2:])
+    if not usual:
+        return out.reshape(*leading, *out.shape[2:])
+    # Fused attention lays its result out like the queries, and models rely on that to `view` its transpose.
+    if query.shape[2] > 1 and query.stride(1) < query.stride(2):
+        return out.transpose(1, 2).contiguous().transpose(1, 2)
+    return out
 
 
 def _in_four_dimensions(x: Tensor, leading: tuple[int, ...], broadcast_heads: bool = False) -> Tensor:

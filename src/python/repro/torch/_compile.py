@@ -74,7 +74,8 @@ def _decomposition(operator: OpOverload, twin: Function, stock: Function | None)
     only_on_cpu = operator in _routing.covered("CPU") and operator not in _routing.covered("CUDA")
 
     def decompose(*args: Any, **kwargs: Any) -> Any:
-        if args[0].is_cpu if only_on_cpu else _uncovered.order_matters(operator, args, kwargs):
+        on_cpu = all(arg.is_cpu for arg in args if isinstance(arg, Tensor))
+        if on_cpu if only_on_cpu else _uncovered.order_matters(operator, args, kwargs):
             return twin(*args, **kwargs)
         return NotImplemented if stock is None else stock(*args, **kwargs)
 

@@ -1,6 +1,6 @@
 """Which of PyTorch's operators go to which of our kernels."""
 
-from collections.abc import Callable
+import functools
 from typing import Any
 
 import torch
@@ -30,6 +30,17 @@ def _copied(kernel: Function, *, casts: bool = False) -> Function:
     return lambda *args, out, **kwargs: store(kernel.__name__, kernel(*args, **kwargs), out, casts=casts)
 
 
+def _outside_autocast(kernel: Function) -> Function:
+    """Autocast leaves an `out=` overload alone, so it must leave that overload's steps alone too."""
+
+    @functools.wraps(kernel)
+    def uncast(*args: Any) -> Any:
+        with torch._C._DisableAutocast():
+            return kernel(*args)
+
+    return uncast
+
+
 def _typed_by_out(kernel: Function) -> Function:
     def overload(*args: Any, out: Tensor, dtype: torch.dtype | None = None) -> Tensor:
         return store(kernel.__name__, kernel(*args, dtype=dtype or out.dtype), out)
@@ -42,19 +53,31 @@ def _in_place(overload: Function) -> Function:
         result: Tensor = overload(target, *args, **kwargs)
         if result.shape != target.shape:
             refuse(overload.__name__, "expected the tensor to have the result's shape", target, result)
-        return store(overload.__name__, result, target)
+        return store(overload.__name__, result, target, casts=True)
 
     return in_place
 
 
-def _product(name: str, kernel: Callable[..., Tensor]) -> dict[str, Function]:
+def _product(name: str, kernel: Function) -> dict[str, Function]:
     into = _into(kernel)
     return {name: kernel, f"{name}.dtype": kernel, f"{name}.out": into, f"{name}.dtype_out": into}
 
 
-def _with_out(name: str, kernel: Callable[..., Tensor], *, casts: bool = False) -> dict[str, Function]:
+def _with_out(name: str, kernel: Function, *, casts: bool = False) -> dict[str, Function]:
     return {name: kernel, f"{name}.out": _copied(kernel, casts=casts)}
 
+
+def _in_whole_vectors(names: str) -> dict[str, Function]:
+    kernels = {}
+    for name in names.split():
+        operator = getattr(torch.ops.aten, name).default
+        kernels[name] = _elementwise.in_whole_vectors(operator)
+        kernels[f"{name}.out"] = _copied(operator, casts=True)
+        kernels[f"{name}_"] = _in_place(operator)
+    return kernels
+
+
+_pow = torch.ops.aten.pow
 
 # Each replaces PyTorch's CPU and CUDA kernels, below autograd and autocast.
 KERNELS: dict[str, Function] = {
@@ -69,8 +92,8 @@ KERNELS: dict[str, Function] = {
     "addmm_": _in_place(_products.addmm),
     "baddbmm_": _in_place(_products.baddbmm),
     "addmv_": _in_place(_products.addmv),
-    "linear.out": _copied(_products.linear),
-    "matmul.out": _copied(_products.matmul),
+    "linear.out": _copied(_outside_autocast(_products.linear)),
+    "matmul.out": _copied(_outside_autocast(_products.matmul)),
     **_with_out("_scaled_mm", _scaled.scaled_mm),
     **_with_out("_scaled_mm_v2", _scaled.scaled_mm_v2),
     **_with_out("_grouped_mm", _grouped.grouped_mm),
@@ -98,7 +121,7 @@ KERNELS: dict[str, Function] = {
     "native_layer_norm_backward": _norms.layer_norm_backward,
 }
 
-# PyTorch's CPU kernels for these treat the end of a loop differently from its vectors. Its GPU's do not.
+# PyTorch's CPU kernels for these round otherwise at the end of a loop, or where the data is strided.
 CPU_KERNELS: dict[str, Function] = {
     **_with_out("sigmoid", _activations.sigmoid, casts=True),
     **_with_out("silu", _activations.silu),
@@ -107,26 +130,18 @@ CPU_KERNELS: dict[str, Function] = {
     "silu_": _in_place(_activations.silu),
     "gelu_": _in_place(_activations.gelu),
     "glu": _activations.glu,
+    "glu.out": _copied(torch.ops.aten.glu.default),
+    **_in_whole_vectors("rsqrt exp2 sinh cosh atanh atan2 hypot logit logaddexp logaddexp2 special_i0e"),
+    **_in_whole_vectors("elu mish softplus"),
+    **_in_whole_vectors("elu_backward mish_backward softplus_backward silu_backward gelu_backward"),
+    # Not pow.Tensor_Tensor_out: PyTorch's pow.Scalar passes it a number that Python could not pass on.
     "pow.Tensor_Scalar": _elementwise.power,
+    "pow.Tensor_Tensor": _elementwise.in_whole_vectors(_pow.Tensor_Tensor),
+    "pow.Scalar": _elementwise.in_whole_vectors(_pow.Scalar),
+    "pow.Tensor_Scalar_out": _copied(_pow.Tensor_Scalar, casts=True),
+    "pow_.Scalar": _in_place(_pow.Tensor_Scalar),
+    "pow_.Tensor": _in_place(_pow.Tensor_Tensor),
 }
-for _name in (
-    "rsqrt",
-    "exp2",
-    "sinh",
-    "cosh",
-    "atan2",
-    "elu",
-    "mish",
-    "softplus",
-    "silu_backward",
-    "gelu_backward",
-):
-    _operator = getattr(torch.ops.aten, _name)
-    CPU_KERNELS |= {
-        _name: _elementwise.in_whole_vectors(_operator.default),
-        f"{_name}.out": _copied(_operator.default, casts=True),
-        f"{_name}_": _in_place(_operator.default),
-    }
 
 # These are made of other operators, above autograd. The first kernel is for plain tensors that need no
 # gradient. The second gives the same bits in differentiable steps; without it, PyTorch's own steps do.

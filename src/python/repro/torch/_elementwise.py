@@ -1,4 +1,4 @@
-"""Elementwise functions that we have no kernel for, and whose CPU loops round a tail unlike a vector.
+"""Elementwise functions that we have no kernel for, and whose scalar CPU loops round unlike the vector ones.
 
 PyTorch's own kernel computes them, on pieces that are whole vectors and too short to share among threads.
 """
@@ -21,19 +21,25 @@ def _is_piece(x: Tensor) -> bool:
 
 
 def in_whole_vectors(operator: Function) -> Function:
-    """A kernel for an operator whose tensors come first."""
+    """A kernel for an operator that takes one tensor or two."""
 
     def elementwise(*args: Any, **kwargs: Any) -> Tensor:
         tensors = [arg for arg in args if isinstance(arg, Tensor)]
-        first, rest = tensors[0], args[len(tensors) :]
-        alike = all((x.dtype, x.shape) == (first.dtype, first.shape) for x in tensors)
-        if first.dtype not in FLOATS or not alike or not first.numel() or all(map(_is_piece, tensors)):
+        first, last = tensors[0], tensors[-1]
+        alike = (first.dtype, first.shape) == (last.dtype, last.shape)
+        if (alike and all(map(_is_piece, tensors))) or torch.result_type(first, last) not in FLOATS:
             raise NotOurs
-        count = first.numel()
-        padded = [torch.constant_pad_nd(x.reshape(-1), (0, -count % _VECTORS)).contiguous() for x in tensors]
-        pieces = zip(*(x.split(_PIECE) for x in padded), strict=True)
-        flat = torch.cat([operator(*piece, *rest, **kwargs) for piece in pieces])
-        return torch.empty_like(first, dtype=flat.dtype).copy_(flat[:count].view(first.shape))
+        # A product has the shape, type and layout that PyTorch gives every function of two tensors.
+        like = torch.empty_like(first) if first is last else first * last
+        if not (count := like.numel()):
+            raise NotOurs
+        flat = (x.to(like.dtype).expand(like.shape).reshape(-1) for x in tensors)
+        padded = [torch.constant_pad_nd(x, (0, -count % _VECTORS)).contiguous() for x in flat]
+        results = []
+        for pieces in map(iter, zip(*(x.split(_PIECE) for x in padded), strict=True)):
+            results.append(operator(*(next(pieces) if isinstance(x, Tensor) else x for x in args), **kwargs))
+        # A complex exponent changes the type.
+        return like.to(results[0].dtype).copy_(torch.cat(results)[:count].view(like.shape))
 
     return elementwise
 

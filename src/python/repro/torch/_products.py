@@ -103,6 +103,8 @@ def _product(
     c = _destination(shape, dtype, out, a, b, None if addend is out else addend)
     bias = NO_VECTOR
     if addend is not None:
+        if isinstance(alpha, complex) or isinstance(beta, complex):
+            raise NotOurs
         device_of(name, a, addend)
         if addend.dtype not in (a.dtype, dtype):
             refuse(name, "expected the input to have the same dtype as the matrices or the result", addend, a)
@@ -206,6 +208,8 @@ def linear_in_steps(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Te
     """PyTorch's own adds the bias before rounding or after, by the layout of x. This adds it before."""
     if x.ndim == 0 or weight.ndim not in (1, 2):
         raise NotOurs
+    if bias is not None and (bias.dtype is not x.dtype or bias.ndim > x.ndim):
+        raise NotOurs  # PyTorch takes these in some layouts, by adding after rounding
     if weight.ndim == 1:
         return linear_in_steps(x, weight.unsqueeze(0), None if bias is None else bias.unsqueeze(-1)).squeeze(
             -1

@@ -11,7 +11,7 @@ import torch
 from torch._ops import OpOverload
 from torch.utils._pytree import tree_leaves
 
-_NAMESPACES = ("aten::", "c10d::", "mkl::", "mkldnn::", "onednn::", "quantized::", "_quantized::", "sparse::")
+_NAMESPACES = re.compile("(aten|c10d|symm_mem|mkl|mkldnn|mkldnn_prepacked|onednn|_?quantized|sparse)::")
 
 
 def _pattern(names: str) -> re.Pattern[str]:
@@ -28,14 +28,14 @@ _REDUCING = _pattern("""
     *embedding_bag* embedding_dense_backward embedding_renorm col2im unfold_backward re*_pad*_backward
     *grid_sampler*_backward *affine_grid* *learnable*_backward coalesce
     linalg_* *cholesky* geqrf ormqr triangular_solve fft_?2?
-    allreduce* reduce reduce_scatter*
+    allreduce* *all_reduce* reduce *reduce_scatter* *shot_reduce* *tile_reduce
 """)
 _ORDER_FREE = _pattern("""
     all any amax amin aminmax argmax argmin max min count_nonzero hash_tensor int_mm
-    convert_* *_search *prepack* *unpack *reorder* *pack_* *flatten_weight use_* make_* *_elemt fill_mem*
-    linalg_cross linalg_check_errors histogramdd_bin_edges upsample_*linear?d nll_loss*_backward
-    mse_loss_backward huber_loss_backward smooth_l1_loss_backward binary_cross_entropy_backward
-    soft_margin_loss_backward *_no_training *_no_update
+    convert_* *_search *prepack *prepack_* *unpack *unpack_* *reorder* *fbgemm_pack_* *flatten_weight
+    use_* make_* *_elemt fill_mem* linalg_cross linalg_check_errors histogramdd_bin_edges upsample_*linear?d
+    nll_loss*_backward mse_loss_backward huber_loss_backward smooth_l1_loss_backward
+    binary_cross_entropy_backward soft_margin_loss_backward *_no_training *_no_update
 """)
 
 Arguments = Mapping[str, Any]
@@ -47,7 +47,7 @@ _CONDITIONS: dict[str, Callable[[Any], bool]] = {
     "replacement": bool,
     "training": bool,
     "reduce": lambda reduce: reduce not in ("amax", "amin", "max", "min"),
-    "reduce_op": lambda reduce: reduce.op() in _ORDERED_COLLECTIVES,
+    "reduce_op": lambda reduce: isinstance(reduce, str) or reduce.op() in _ORDERED_COLLECTIVES,
     "ord": lambda order: order not in (0, math.inf, -math.inf),
 }
 # Without a reduction, these losses are elementwise.
@@ -68,7 +68,7 @@ def _stem(name: str) -> str:
 @functools.cache
 def _reduces(name: str) -> bool:
     stem = _stem(name)
-    if not name.startswith(_NAMESPACES) or _ORDER_FREE.match(stem):
+    if not _NAMESPACES.match(name) or _ORDER_FREE.match(stem):
         return False
     if stem == "scatter":
         return name.startswith("aten") and "reduce" in name
