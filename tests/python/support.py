@@ -16,6 +16,12 @@ def random(*shape, dtype=torch.float32, device="cpu"):
     return torch.randn(shape, dtype=torch.float64).to(dtype).to(device)
 
 
+def misaligned(tensor):
+    """A copy at an odd address, as safetensors maps the weights of some published models."""
+    memory = bytearray(b"x" + tensor.detach().numpy().tobytes())
+    return torch.frombuffer(memory, dtype=tensor.dtype, offset=1).view(tensor.shape)
+
+
 def wide(tensor):
     return tensor.detach().cpu().double().numpy()
 

@@ -82,6 +82,16 @@ def test_compiled_code_reports_when_it_runs(device):
             compiled(x)
 
 
+def test_compiled_code_expects_the_layouts_that_it_gets():
+    def function(row, x):
+        return torch.logaddexp(row, x), 1.7**x, F.softplus(x), F.glu(x, 1)
+
+    inputs = random(5), random(2, 4, 3, 5).to(memory_format=torch.channels_last)
+    with enabled(strict=True):
+        for actual, expected in zip(torch.compile(function)(*inputs), function(*inputs), strict=True):
+            assert_same_bits(actual, expected)
+
+
 def test_flex_attention_is_reported():
     q = random(1, 1, 16, 16)
     with enabled(strict=True), pytest.raises(RuntimeError, match="does not cover flex_attention"):

@@ -18,7 +18,17 @@ import repro
 import repro.torch
 from repro import distributed
 from repro.distributed import _slices
-from support import FLOATS, assert_close, assert_same_bits, exact_dot, pairwise_sum, random, run_manual, trap
+from support import (
+    FLOATS,
+    assert_close,
+    assert_same_bits,
+    exact_dot,
+    misaligned,
+    pairwise_sum,
+    random,
+    run_manual,
+    trap,
+)
 
 # Any other way of looking for a GPU leaves a fork unable to use it.
 os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
@@ -160,6 +170,18 @@ def check_what_is_not_plain_memory_is_refused(rank, ranks, device):
             distributed.sum(tensor)
     with pytest.raises(ValueError, match="power of two"):
         distributed.k_range(64, torch.float32, 2**64 + 8)
+
+
+def check_misaligned_tensors(rank, ranks, device):
+    if (ranks, device) == (2, "cpu"):
+        x = misaligned(torch.ones(1, 8))
+        assert (
+            distributed.sum(x).item() == distributed.row_parallel_linear(x, x, k=16, split_k=2).item() == 16
+        )
+        distributed.all_reduce(x)
+        assert x.tolist() == [[2] * 8]
+        with pytest.raises(ValueError, match="multiple of"):
+            distributed.reduce_scatter(x)
 
 
 def check_work_in_pieces(rank, ranks, device):

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 
 import repro.torch
 from repro.torch import UncoveredError, UncoveredWarning, _uncovered, enabled
-from support import assert_close, assert_same_bits, random, run_manual, trap
+from support import assert_close, assert_same_bits, misaligned, random, run_manual, trap
 
 ORDERED, EXACT = 0, 4094
 
@@ -90,6 +90,24 @@ def test_the_thread_count_changes_nothing():
             torch.set_num_threads(threads)
             results.append(torch.cat([(a @ a).flatten(), a.sum()[None]]))
     assert_same_bits(results[0], results[1])
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: F.linear(x, x, x[0]),
+        lambda x: F.layer_norm(x, [4], x[0], x[1]),
+        lambda x: F.rms_norm(x.requires_grad_(), [4]),
+        lambda x: F.scaled_dot_product_attention(x, x, x),
+        lambda x: x.sum(0),
+        lambda x: (x.sigmoid_(), x)[1],
+        lambda x: (torch.mm(x.clone(), x.clone(), out=x), x)[1],
+    ],
+)
+def test_a_tensor_may_lie_at_any_address(function):
+    x = random(4, 4)
+    with enabled(strict=True):
+        assert_same_bits(function(misaligned(x)), function(x))
 
 
 def large_product(a):

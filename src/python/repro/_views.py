@@ -55,6 +55,11 @@ def merge(shape: tuple[int, ...], strides: tuple[int, ...], kept: int) -> tuple[
     return count, step
 
 
+def aligned(tensor: Tensor) -> Tensor:
+    """The tensor, or a copy if the library would refuse its address, as in some mapped checkpoints."""
+    return tensor.clone() if tensor.data_ptr() % tensor.element_size() else tensor
+
+
 def evenly_spaced(tensor: Tensor) -> Tensor:
     """The tensor, or a copy if no one stride leads from each of its matrices to the next."""
     if merge(tensor.shape, tensor.stride(), 2) is not None:

@@ -4,6 +4,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from repro._library import MODES, Mode, code_of
+from repro._views import aligned
 from repro.distributed._agreement import begin
 from repro.distributed._arguments import Group, eager, require_alike
 from repro.distributed._slices import as_slices, combine, exchange, gather, slice_capacity
@@ -38,9 +39,10 @@ def reduce_scatter(
     """
 
     def describe() -> str:
-        if not tensor.is_contiguous():
-            raise ValueError(f"the tensor has strides {tensor.stride()}, but must be contiguous")
-        return _describe_sum(tensor, mode)
+        description = _describe_sum(tensor, mode)
+        if not tensor.is_contiguous() or aligned(tensor) is not tensor:
+            raise ValueError("the tensor must be contiguous, and at a multiple of its element's size")
+        return description
 
     begin("reduce_scatter", describe, group, check)
     rank, ranks = dist.get_rank(group), dist.get_world_size(group)

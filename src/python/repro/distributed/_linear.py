@@ -12,7 +12,7 @@ from torch import Tensor
 from repro import _library
 from repro._contexts import context_for, default_arithmetic
 from repro._library import ARITHMETICS, MODES, Arithmetic, check_split_k, code_of, library
-from repro._views import DTYPES, accumulator_type, as_matrix, matrix
+from repro._views import DTYPES, accumulator_type, aligned, as_matrix, matrix
 from repro.distributed._agreement import begin
 from repro.distributed._arguments import Group, eager, require_alike, require_float
 from repro.distributed._slices import as_slices, combine, exchange, gather, slice_capacity, slice_length
@@ -66,9 +66,10 @@ def row_parallel_linear(
         return f"{shape} {x.dtype} into {len(weight)} features, {name}, {split_k=}, bias={bias is not None}"
 
     def multiply(rows: Tensor, partial: Tensor) -> None:
-        rows, a = as_matrix(rows)
+        rows, a = as_matrix(aligned(rows))
+        b = aligned(weight).T
         options = (1.0, 0.0, MODES["ordered"], ARITHMETICS[arithmetic], split_k)
-        args = _PARTIAL.pack(_PARTIAL.size, *a, *matrix(weight.T), *matrix(partial), *options)
+        args = _PARTIAL.pack(_PARTIAL.size, *a, *matrix(b), *matrix(partial), *options)
         _library.check(library.repro_gemm_partial(context_for(x.get_device()), args, _shard(k, group)))
 
     begin("row_parallel_linear", describe, group, check)

@@ -11,7 +11,7 @@ from torch import Tensor
 from repro import _library
 from repro._contexts import context_for
 from repro._library import library
-from repro._views import DTYPES, vector
+from repro._views import DTYPES, aligned, vector
 from repro.distributed._agreement import agree
 from repro.distributed._arguments import Group, eager, require_alike, require_float
 
@@ -45,7 +45,7 @@ def _saved_sum(factors: tuple[Tensor, ...]) -> bytes:
     require_alike(*factors)
     if factors[0].shape != factors[-1].shape:
         raise ValueError(f"x is {list(factors[0].shape)} but y is {list(factors[-1].shape)}")
-    flat = [factor.detach().reshape(-1) for factor in factors]
+    flat = [aligned(factor.detach()).reshape(-1) for factor in factors]
     add = library.repro_accumulator_add_vector if len(flat) == 1 else library.repro_accumulator_add_products
     with _accumulator() as total:
         views = [struct.pack("4q", *vector(factor)) for factor in flat]

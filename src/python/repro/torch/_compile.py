@@ -16,7 +16,7 @@ from torch._ops import OpOverload
 from torch.utils._pytree import tree_map_only
 
 from repro._library import VERSION
-from repro.torch import _operators, _routing, _settings, _uncovered
+from repro.torch import _elementwise, _operators, _routing, _settings, _uncovered
 from repro.torch._operators import Function
 from repro.torch._report import NotOurs, report
 
@@ -50,15 +50,25 @@ def attach() -> None:
     torch._dynamo.reset_code_caches()
 
 
+def _only_on_cpu(operator: OpOverload) -> bool:
+    return operator in _routing.covered("CPU") and operator not in _routing.covered("CUDA")
+
+
 def _twin(operator: OpOverload) -> Function:
     def run(*args: Any, **kwargs: Any) -> Any:
         result = operator(*args, **kwargs)
         # Our kernels' results are contiguous, whatever PyTorch predicts for its own.
         return tree_map_only(Tensor, Tensor.contiguous, result) if contiguous else result
 
+    def fake(*args: Any, **kwargs: Any) -> Any:
+        result = run(*args, **kwargs)
+        # PyTorch predicts some of these layouts from a decomposition, and gets them wrong.
+        return _elementwise.laid_out_for(args).to(result.dtype) if elementwise else result
+
     contiguous = operator in _routing.covered("CUDA")
+    elementwise = _only_on_cpu(operator) and operator is not torch.ops.aten.glu.default
     signature = str(operator._schema).partition("(")[2]
-    return _operators.define(f"{str(operator).replace('.', '_')}({signature}", run, fake=run)
+    return _operators.define(f"{str(operator).replace('.', '_')}({signature}", run, fake)
 
 
 @functools.cache
@@ -71,11 +81,9 @@ def _twins() -> dict[OpOverload, Function]:
 
 
 def _decomposition(operator: OpOverload, twin: Function, stock: Function | None) -> Function:
-    only_on_cpu = operator in _routing.covered("CPU") and operator not in _routing.covered("CUDA")
-
     def decompose(*args: Any, **kwargs: Any) -> Any:
         on_cpu = all(arg.is_cpu for arg in args if isinstance(arg, Tensor))
-        if on_cpu if only_on_cpu else _uncovered.order_matters(operator, args, kwargs):
+        if on_cpu if _only_on_cpu(operator) else _uncovered.order_matters(operator, args, kwargs):
             return twin(*args, **kwargs)
         return NotImplemented if stock is None else stock(*args, **kwargs)
 

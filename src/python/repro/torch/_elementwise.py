@@ -20,6 +20,12 @@ def _is_piece(x: Tensor) -> bool:
     return x.ndim == 1 and x.stride(0) == 1 and len(x) <= _PIECE and len(x) % _VECTORS == 0
 
 
+def laid_out_for(args: tuple[Any, ...]) -> Tensor:
+    """A tensor of the shape, type and layout that PyTorch gives an elementwise function's result."""
+    first, *others = (arg for arg in args if isinstance(arg, Tensor))
+    return first * others[0] if others else torch.empty_like(first)
+
+
 def in_whole_vectors(operator: Function) -> Function:
     """A kernel for an operator that takes one tensor or two."""
 
@@ -29,8 +35,7 @@ def in_whole_vectors(operator: Function) -> Function:
         alike = (first.dtype, first.shape) == (last.dtype, last.shape)
         if (alike and all(map(_is_piece, tensors))) or torch.result_type(first, last) not in FLOATS:
             raise NotOurs
-        # A product has the shape, type and layout that PyTorch gives every function of two tensors.
-        like = torch.empty_like(first) if first is last else first * last
+        like = laid_out_for(args)
         if not (count := like.numel()):
             raise NotOurs
         flat = (x.to(like.dtype).expand(like.shape).reshape(-1) for x in tensors)

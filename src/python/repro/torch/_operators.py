@@ -6,7 +6,10 @@ from typing import Any
 import torch
 from torch._C._dynamo.eval_frame import _FrameAction, _FrameExecStrategy, set_code_exec_strategy
 from torch.autograd import forward_ad
+from torch.utils._pytree import tree_flatten, tree_unflatten
 
+from repro._library import Error
+from repro._views import aligned
 from repro.torch._report import NotOurs
 
 Function = Callable[..., Any]
@@ -20,6 +23,18 @@ def hidden_from_dynamo(kernel: Function) -> Function:
     return kernel
 
 
+def retry_aligned(refusal: Error, kernel: Function, args: Any, kwargs: Any) -> Any:
+    """Runs the kernel on copies of its misaligned tensors. Waiting for a refusal keeps other calls fast."""
+    given, structure = tree_flatten((args, kwargs))
+    copies = [aligned(x) if isinstance(x, torch.Tensor) else x for x in given]
+    if all(x is copy for x, copy in zip(given, copies, strict=True)):
+        raise refusal
+    args, kwargs = tree_unflatten(copies, structure)
+    result = kernel(*args, **kwargs)
+    # An in-place or `out=` overload returns the tensor that it wrote.
+    return next((x.copy_(result) for x, copy in zip(given, copies, strict=True) if copy is result), result)
+
+
 def define(
     schema: str, kernel: Function, fake: Function, gradient: tuple[Function, Function] | None = None
 ) -> Function:
@@ -30,7 +45,10 @@ def define(
     @hidden_from_dynamo
     def run(*args: Any, **kwargs: Any) -> Any:
         with torch.no_grad():
-            return kernel(*args, **kwargs)
+            try:
+                return kernel(*args, **kwargs)
+            except Error as refusal:
+                return retry_aligned(refusal, kernel, args, kwargs)
 
     _library.impl(name, run, "CompositeExplicitAutograd")
     torch.library.register_fake(f"repro::{name}", fake, lib=_library)

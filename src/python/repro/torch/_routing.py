@@ -11,9 +11,10 @@ import torch
 from torch import DispatchKey, DispatchKeySet, Tensor
 from torch._ops import OpOverload
 
+from repro._library import Error
 from repro._views import FLOATS
 from repro.torch import _covered, _uncovered
-from repro.torch._operators import Function, hidden_from_dynamo, in_forward_mode
+from repro.torch._operators import Function, hidden_from_dynamo, in_forward_mode, retry_aligned
 from repro.torch._report import NotOurs, report
 
 _DENSE_KEYS = ("CPU", "CUDA")
@@ -75,6 +76,8 @@ def _ours(operator: OpOverload, key: str, ours: Function) -> Function:
     def kernel(*args: Any, **kwargs: Any) -> Any:
         try:
             return ours(*args, **kwargs)
+        except Error as refusal:
+            return retry_aligned(refusal, ours, args, kwargs)
         except NotOurs:
             if otherwise is None:
                 raise NotImplementedError(f"{operator} has no {key} kernel for these arguments") from None
@@ -104,7 +107,10 @@ def _composite(operator: OpOverload, direct: Function, in_steps: Function | None
     def kernel(keys: DispatchKeySet, *args: Any, **kwargs: Any) -> Any:
         try:
             if keys.raw_repr() in _PLAIN and not _is_differentiated(args):
-                return direct(*args, **kwargs)
+                try:
+                    return direct(*args, **kwargs)
+                except Error as refusal:
+                    return retry_aligned(refusal, direct, args, kwargs)
             if in_steps is not None and takes_steps(args):
                 return in_steps(*args, **kwargs)
         except NotOurs:
