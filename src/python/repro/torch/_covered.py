@@ -1,12 +1,22 @@
 """Which of PyTorch's operators go to which of our kernels."""
 
-from collections.abc import Callable
+import functools
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from repro.torch import _attention, _elementwise, _products, _reductions, _rows, _scaled
+from repro.torch import (
+    _activations,
+    _attention,
+    _elementwise,
+    _grouped,
+    _norms,
+    _products,
+    _reductions,
+    _scaled,
+    _softmax,
+)
 from repro.torch._arguments import refuse, store
 from repro.torch._operators import Function
 
@@ -18,6 +28,17 @@ def _into(kernel: Function) -> Function:
 
 def _copied(kernel: Function, *, casts: bool = False) -> Function:
     return lambda *args, out, **kwargs: store(kernel.__name__, kernel(*args, **kwargs), out, casts=casts)
+
+
+def _outside_autocast(kernel: Function) -> Function:
+    """Autocast leaves an `out=` overload alone, so it must leave that overload's steps alone too."""
+
+    @functools.wraps(kernel)
+    def uncast(*args: Any) -> Any:
+        with torch._C._DisableAutocast():
+            return kernel(*args)
+
+    return uncast
 
 
 def _typed_by_out(kernel: Function) -> Function:
@@ -32,19 +53,31 @@ def _in_place(overload: Function) -> Function:
         result: Tensor = overload(target, *args, **kwargs)
         if result.shape != target.shape:
             refuse(overload.__name__, "expected the tensor to have the result's shape", target, result)
-        return store(overload.__name__, result, target)
+        return store(overload.__name__, result, target, casts=True)
 
     return in_place
 
 
-def _product(name: str, kernel: Callable[..., Tensor]) -> dict[str, Function]:
+def _product(name: str, kernel: Function) -> dict[str, Function]:
     into = _into(kernel)
     return {name: kernel, f"{name}.dtype": kernel, f"{name}.out": into, f"{name}.dtype_out": into}
 
 
-def _with_out(name: str, kernel: Callable[..., Tensor], *, casts: bool = False) -> dict[str, Function]:
+def _with_out(name: str, kernel: Function, *, casts: bool = False) -> dict[str, Function]:
     return {name: kernel, f"{name}.out": _copied(kernel, casts=casts)}
 
+
+def _in_whole_vectors(names: str) -> dict[str, Function]:
+    kernels = {}
+    for name in names.split():
+        operator = getattr(torch.ops.aten, name).default
+        kernels[name] = _elementwise.in_whole_vectors(operator)
+        kernels[f"{name}.out"] = _copied(operator, casts=True)
+        kernels[f"{name}_"] = _in_place(operator)
+    return kernels
+
+
+_pow = torch.ops.aten.pow
 
 # Each replaces PyTorch's CPU and CUDA kernels, below autograd and autocast.
 KERNELS: dict[str, Function] = {
@@ -59,13 +92,13 @@ KERNELS: dict[str, Function] = {
     "addmm_": _in_place(_products.addmm),
     "baddbmm_": _in_place(_products.baddbmm),
     "addmv_": _in_place(_products.addmv),
-    "linear.out": _copied(_products.linear),
-    "matmul.out": _copied(_products.matmul),
+    "linear.out": _copied(_outside_autocast(_products.linear)),
+    "matmul.out": _copied(_outside_autocast(_products.matmul)),
     **_with_out("_scaled_mm", _scaled.scaled_mm),
     **_with_out("_scaled_mm_v2", _scaled.scaled_mm_v2),
-    **_with_out("_grouped_mm", _scaled.grouped_mm),
-    **_with_out("_scaled_grouped_mm", _scaled.scaled_grouped_mm),
-    **_with_out("_scaled_grouped_mm_v2", _scaled.scaled_grouped_mm_v2),
+    **_with_out("_grouped_mm", _grouped.grouped_mm),
+    **_with_out("_scaled_grouped_mm", _grouped.scaled_grouped_mm),
+    **_with_out("_scaled_grouped_mm_v2", _grouped.scaled_grouped_mm_v2),
     "sum": _reductions.sum_of,
     "sum.dim_IntList": _reductions.sum_of,
     "sum.out": _typed_by_out(_reductions.sum_of),
@@ -77,55 +110,47 @@ KERNELS: dict[str, Function] = {
     "mean.out": _typed_by_out(_reductions.mean),
     "mean.dtype_out": _typed_by_out(_reductions.mean),
     **_with_out("logsumexp", _reductions.logsumexp, casts=True),
-    **_with_out("_softmax", _rows.inner_softmax),
-    **_with_out("_log_softmax", _rows.inner_log_softmax),
-    "_safe_softmax": _rows.safe_softmax,
-    "softmax.int_out": _copied(_rows.softmax),
-    "log_softmax.int_out": _copied(_rows.log_softmax),
-    "_softmax_backward_data": _rows.softmax_backward,
-    "_log_softmax_backward_data": _rows.log_softmax_backward,
-    "native_layer_norm": _rows.native_layer_norm,
-    "native_layer_norm_backward": _rows.layer_norm_backward,
+    **_with_out("_softmax", _softmax.inner_softmax),
+    **_with_out("_log_softmax", _softmax.inner_log_softmax),
+    "_safe_softmax": _softmax.safe_softmax,
+    "softmax.int_out": _copied(_softmax.softmax),
+    "log_softmax.int_out": _copied(_softmax.log_softmax),
+    "_softmax_backward_data": _softmax.softmax_backward,
+    "_log_softmax_backward_data": _softmax.log_softmax_backward,
+    "native_layer_norm": _norms.native_layer_norm,
+    "native_layer_norm_backward": _norms.layer_norm_backward,
 }
 
-# PyTorch's CPU kernels for these treat the end of a loop differently from its vectors. Its GPU's do not.
+# PyTorch's CPU kernels for these round otherwise at the end of a loop, or where the data is strided.
 CPU_KERNELS: dict[str, Function] = {
-    **_with_out("sigmoid", _rows.sigmoid, casts=True),
-    **_with_out("silu", _rows.silu),
-    **_with_out("gelu", _rows.gelu),
-    "sigmoid_": _in_place(_rows.sigmoid),
-    "silu_": _in_place(_rows.silu),
-    "gelu_": _in_place(_rows.gelu),
-    "glu": _rows.glu,
+    **_with_out("sigmoid", _activations.sigmoid, casts=True),
+    **_with_out("silu", _activations.silu),
+    **_with_out("gelu", _activations.gelu),
+    "sigmoid_": _in_place(_activations.sigmoid),
+    "silu_": _in_place(_activations.silu),
+    "gelu_": _in_place(_activations.gelu),
+    "glu": _activations.glu,
+    "glu.out": _copied(torch.ops.aten.glu.default),
+    **_in_whole_vectors("rsqrt exp2 sinh cosh atanh atan2 hypot logit logaddexp logaddexp2 special_i0e"),
+    **_in_whole_vectors("elu mish softplus"),
+    **_in_whole_vectors("elu_backward mish_backward softplus_backward silu_backward gelu_backward"),
+    # Not pow.Tensor_Tensor_out: PyTorch's pow.Scalar passes it a number that Python could not pass on.
     "pow.Tensor_Scalar": _elementwise.power,
+    "pow.Tensor_Tensor": _elementwise.in_whole_vectors(_pow.Tensor_Tensor),
+    "pow.Scalar": _elementwise.in_whole_vectors(_pow.Scalar),
+    "pow.Tensor_Scalar_out": _copied(_pow.Tensor_Scalar, casts=True),
+    "pow_.Scalar": _in_place(_pow.Tensor_Scalar),
+    "pow_.Tensor": _in_place(_pow.Tensor_Tensor),
 }
-for _name in (
-    "rsqrt",
-    "exp2",
-    "sinh",
-    "cosh",
-    "atan2",
-    "elu",
-    "mish",
-    "softplus",
-    "silu_backward",
-    "gelu_backward",
-):
-    _operator = getattr(torch.ops.aten, _name)
-    CPU_KERNELS |= {
-        _name: _elementwise.in_whole_vectors(_operator.default),
-        f"{_name}.out": _copied(_operator.default, casts=True),
-        f"{_name}_": _in_place(_operator.default),
-    }
 
 # These are made of other operators, above autograd. The first kernel is for plain tensors that need no
 # gradient. The second gives the same bits in differentiable steps; without it, PyTorch's own steps do.
 COMPOSITES: dict[str, tuple[Function, Function | None]] = {
     "linear": (_products.linear, _products.linear_in_steps),
     "matmul": (_products.matmul, _products.matmul_in_steps),
-    "softmax.int": (_rows.softmax, None),
-    "log_softmax.int": (_rows.log_softmax, None),
-    "layer_norm": (_rows.layer_norm, None),
-    "rms_norm": (_rows.rms_norm, _rows.rms_norm_in_steps),
+    "softmax.int": (_softmax.softmax, None),
+    "log_softmax.int": (_softmax.log_softmax, None),
+    "layer_norm": (_norms.layer_norm, None),
+    "rms_norm": (_norms.rms_norm, _norms.rms_norm_in_steps),
     "scaled_dot_product_attention": (_attention.attention, _attention.attention_in_steps),
 }

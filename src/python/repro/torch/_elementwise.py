@@ -1,4 +1,4 @@
-"""Elementwise functions that we have no kernel for, and whose CPU loops round a tail unlike a vector.
+"""Elementwise functions that we have no kernel for, and whose scalar CPU loops round unlike the vector ones.
 
 PyTorch's own kernel computes them, on pieces that are whole vectors and too short to share among threads.
 """
@@ -20,20 +20,31 @@ def _is_piece(x: Tensor) -> bool:
     return x.ndim == 1 and x.stride(0) == 1 and len(x) <= _PIECE and len(x) % _VECTORS == 0
 
 
+def laid_out_for(args: tuple[Any, ...]) -> Tensor:
+    """A tensor of the shape, type and layout that PyTorch gives an elementwise function's result."""
+    first, *others = (arg for arg in args if isinstance(arg, Tensor))
+    return first * others[0] if others else torch.empty_like(first)
+
+
 def in_whole_vectors(operator: Function) -> Function:
-    """A kernel for an operator whose tensors come first."""
+    """A kernel for an operator that takes one tensor or two."""
 
     def elementwise(*args: Any, **kwargs: Any) -> Tensor:
         tensors = [arg for arg in args if isinstance(arg, Tensor)]
-        first, rest = tensors[0], args[len(tensors) :]
-        alike = all((x.dtype, x.shape) == (first.dtype, first.shape) for x in tensors)
-        if first.dtype not in FLOATS or not alike or not first.numel() or all(map(_is_piece, tensors)):
+        first, last = tensors[0], tensors[-1]
+        alike = (first.dtype, first.shape) == (last.dtype, last.shape)
+        if (alike and all(map(_is_piece, tensors))) or torch.result_type(first, last) not in FLOATS:
             raise NotOurs
-        count = first.numel()
-        padded = [torch.constant_pad_nd(x.reshape(-1), (0, -count % _VECTORS)).contiguous() for x in tensors]
-        pieces = zip(*(x.split(_PIECE) for x in padded), strict=True)
-        flat = torch.cat([operator(*piece, *rest, **kwargs) for piece in pieces])
-        return torch.empty_like(first, dtype=flat.dtype).copy_(flat[:count].view(first.shape))
+        like = laid_out_for(args)
+        if not (count := like.numel()):
+            raise NotOurs
+        flat = (x.to(like.dtype).expand(like.shape).reshape(-1) for x in tensors)
+        padded = [torch.constant_pad_nd(x, (0, -count % _VECTORS)).contiguous() for x in flat]
+        results = []
+        for pieces in map(iter, zip(*(x.split(_PIECE) for x in padded), strict=True)):
+            results.append(operator(*(next(pieces) if isinstance(x, Tensor) else x for x in args), **kwargs))
+        # A complex exponent changes the type.
+        return like.to(results[0].dtype).copy_(torch.cat(results)[:count].view(like.shape))
 
     return elementwise
 
