@@ -3,6 +3,8 @@ add_library(
   cpu/combine_experts.cpp cpu/combine_partials.cpp cpu/exact_estimate.cpp cpu/exact_gemm.cpp cpu/exact_recompute.cpp
   cpu/general_block.cpp cpu/ordered_gemm.cpp cpu/reduce.cpp cpu/rows.cpp cpu/target_portable.cpp cpu/targets.cpp
   cpu/thread_pool.cpp cpu/tiling.cpp)
+# Each target's kernels are slow to compile, and are best left to a core of their own.
+set_source_files_properties(cpu/target_portable.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_sources(repro_cpu PRIVATE cpu/target_avx2.cpp cpu/target_avx512.cpp)
   set_source_files_properties(cpu/target_avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")

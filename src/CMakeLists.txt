@@ -30,6 +30,9 @@ add_library(
   support/buffer.cpp support/device_memory_$<IF:$<BOOL:${REPRO_CUDA}>,cuda,no_cuda>.cpp support/experts_sample.cpp
   support/golden.cpp support/hash.cpp support/host_matrix.cpp support/output_file.cpp support/random_values.cpp
   support/reduction_sample.cpp support/rows_sample.cpp support/sample.cpp)
+# repro::testing borrows these objects.
+set_source_files_properties(support/buffer.cpp support/output_file.cpp support/random_values.cpp
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(repro_support PUBLIC repro repro_fmt)
 target_link_options(repro_support INTERFACE -static-libstdc++ -static-libgcc)
 target_include_directories(repro_support SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})

@@ -8,8 +8,8 @@
 namespace repro::cpu {
 namespace {
 
-constexpr int kCombinedColumns = 4096;           // their sums stay in L1
-constexpr std::int64_t kTermsPerTask = 1 << 17;  // fewer are not worth waking a thread for
+constexpr int kCombinedColumns = 4096;                 // their sums stay in L1
+constexpr std::int64_t kExpertTermsPerTask = 1 << 17;  // fewer are not worth waking a thread for
 
 void combine_columns(const ExpertsProblem& problem, const Target& target, std::int64_t token,
                      std::int64_t col) {
@@ -29,7 +29,7 @@ void combine_columns(const ExpertsProblem& problem, const Target& target, std::i
 
 void combine_experts(const ExpertsProblem& problem, const Target& target, ThreadPool& pool) {
   const std::int64_t tokens_per_task =
-      std::max<std::int64_t>(kTermsPerTask / problem.width / (problem.slots + 1), 1);
+      std::max<std::int64_t>(kExpertTermsPerTask / problem.width / (problem.slots + 1), 1);
   pool.run(arith::ceil_div(problem.tokens, tokens_per_task), [&](std::int64_t task, int /*thread*/) {
     const std::int64_t end = std::min((task + 1) * tokens_per_task, problem.tokens);
     for (std::int64_t token = task * tokens_per_task; token < end; ++token) {

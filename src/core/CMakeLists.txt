@@ -18,6 +18,8 @@ if(REPRO_CUDA)
 else()
   target_sources(repro PRIVATE no_cuda.cpp)
 endif()
+# Without these, the group is the same with and without CUDA, so a compiler's cache serves both.
+set_source_files_properties(cuda_backend.cpp cuda_exact_gemm.cpp no_cuda.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 include(CMakePackageConfigHelpers)
 include(reproAddTest.cmake)

@@ -9,6 +9,8 @@ function(repro_add_python_test name)
   endif()
   add_test(NAME Python.${name} COMMAND ${REPRO_PYTHON} -m pytest -q ${ARGN} WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set(environment PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/site PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+  # PyTorch's idle threads would spin on the cores that ours, and the next test, need.
+  list(APPEND environment OMP_WAIT_POLICY=set:passive)
   # COST starts these long tests first. A run in which every test was skipped shows as skipped.
   set_tests_properties(Python.${name} PROPERTIES ENVIRONMENT_MODIFICATION "${environment}" COST 100
                                                  SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped[, ]")

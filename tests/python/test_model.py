@@ -1,11 +1,14 @@
-"""Runs the example, and the benchmark."""
+"""Runs the examples, and the benchmark."""
 
 import runpy
 import sys
 from pathlib import Path
 
 import pytest
-from transformers import AutoConfig, LlamaConfig
+import torch
+from transformers import AutoConfig, LlamaConfig, LlamaForCausalLM
+
+from support import assert_same_bits, run_manual
 
 ROOT = Path(__file__).parents[2]
 PRETRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -46,8 +49,18 @@ def test_a_llama_shaped_model_on_the_gpu(run, attention, tmp_path):
     assert "Stock PyTorch: the results differ" in output
 
 
-def test_the_benchmark_runs(run, device, tmp_path):
+def tiny_llama():
     sizes = {"hidden_size": 64, "intermediate_size": 64, "num_hidden_layers": 1, "vocab_size": 64}
-    LlamaConfig(**sizes, num_attention_heads=4, num_key_value_heads=2).save_pretrained(tmp_path)
+    return LlamaConfig(**sizes, num_attention_heads=4, num_key_value_heads=2)
+
+
+def test_the_readmes_example():
+    model, tokens = LlamaForCausalLM(tiny_llama()), torch.randint(64, (33, 1))
+    alone, batched = (run_manual("README.md", model=model, tokens=t)["logits"] for t in (tokens[:1], tokens))
+    assert_same_bits(alone, batched[:1])
+
+
+def test_the_benchmark_runs(run, device, tmp_path):
+    tiny_llama().save_pretrained(tmp_path)
     options = ["--model", tmp_path, "--device", device, "--context", 5, "--prefill", 16, "--seconds", 0]
     assert "prefill of 16" in run("bench/torch_model.py", *options)

@@ -23,7 +23,7 @@ def probe(device="cpu"):
 
 
 def test_the_manuals_example():
-    left = run_manual("pytorch.md")
+    left = run_manual("docs/pytorch.md")
     assert_same_bits(left["alone"], left["batched"][:1])
 
 
