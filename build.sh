@@ -3,9 +3,11 @@
 #   ./build.sh demo [flags of `repro-bench layer`]
 #   ./build.sh test [flags of ctest]
 # REPRO_CUDA=ON or OFF overrides the choice to build for GPUs. CMAKE_ARGS adds arguments for CMake.
+# REPRO_BUILD names another folder for the build; the tools that this installs stay in build/.
 # REPRO_PYTHON names a Python that has tests/python/requirements.txt, which saves installing torch.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")"
+: "${REPRO_BUILD:=build}"
 
 install_packages() {
   local package missing=() as_root=()
@@ -74,25 +76,25 @@ configure() {
     [[ -n $nvcc ]] || install_cuda
     options+=(-DCMAKE_CUDA_COMPILER="$(find_nvcc)")
   fi
-  [[ -e build/CMakeCache.txt ]] || options+=(-G Ninja)
+  [[ -e $REPRO_BUILD/CMakeCache.txt ]] || options+=(-G Ninja)
   # shellcheck disable=SC2086
-  cmake -S . -B build "${options[@]}" ${CMAKE_ARGS:-}
+  cmake -S . -B "$REPRO_BUILD" "${options[@]}" ${CMAKE_ARGS:-}
 }
 
 build() {
   configure "$1"
-  cmake --build build --parallel "$(nproc)"
+  cmake --build "$REPRO_BUILD" --parallel "$(nproc)"
 }
 
 main() {
   case ${1:-} in
     demo)
       build OFF
-      build/bin/repro-bench layer "${@:2}"
+      "$REPRO_BUILD/bin/repro-bench" layer "${@:2}"
       ;;
     test)
       build ON
-      ctest --test-dir build --output-on-failure --parallel 2 "${@:2}"
+      ctest --test-dir "$REPRO_BUILD" --output-on-failure --parallel 2 "${@:2}"
       ;;
     *)
       echo "usage: ./build.sh demo|test" >&2

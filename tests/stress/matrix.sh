@@ -76,8 +76,9 @@ run_variant() {
     gpu)
       build ON
       for tool in memcheck racecheck; do
-        compute-sanitizer --tool $tool --error-exitcode 1 build/bin/repro-stress-tests --gtest_filter='*.SmallSample*'
-        compute-sanitizer --tool $tool --error-exitcode 1 build/bin/repro-tests \
+        compute-sanitizer --tool $tool --error-exitcode 1 "$REPRO_BUILD/bin/repro-stress-tests" \
+          --gtest_filter='*.SmallSample*'
+        compute-sanitizer --tool $tool --error-exitcode 1 "$REPRO_BUILD/bin/repro-tests" \
           --gtest_filter='Small/*:*.SmallSample*:DeviceHeaders/0.*'
       done
       ;;
