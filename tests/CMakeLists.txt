@@ -41,6 +41,7 @@ add_executable(
   ranks/partials_test.cpp
   reduce/accumulator_test.cpp
   reduce/errors_test.cpp
+  reduce/estimates_test.cpp
   reduce/gemv_test.cpp
   reduce/gpu_plans_test.cpp
   reduce/invariance_test.cpp

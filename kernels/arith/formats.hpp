@@ -1,4 +1,5 @@
-// Widening to f32, and rounding from it. Host code works on integers; the GPU's instructions do the same.
+// Widening to f32, and rounding from it. Host code does the 16-bit types on integers; the GPU's instructions
+// agree.
 #pragma once
 
 #include <bit>
@@ -76,6 +77,9 @@ REPRO_HOST_DEVICE std::uint64_t round_to_bits(double value, DType dtype) {
   const std::uint64_t f64 = value != value ? INT64_MAX : __double_as_longlong(value);
   return dtype == DType::f64 ? f64 : dtype == DType::f32 ? f32 : dtype == DType::f16 ? f16 : bf16;
 #else
+  // Kernels run in the default floating-point environment.
+  if (dtype == DType::f64 && value == value) return std::bit_cast<std::uint64_t>(value);
+  if (dtype == DType::f32 && value == value) return std::bit_cast<std::uint32_t>(static_cast<float>(value));
   return detail::encode(detail::term_of(value), dtype);
 #endif
 }

@@ -77,9 +77,10 @@ class GroupReducer {
       f64_input ? finish_ordered<double>(rows) : finish_ordered<float>(rows);
       return 0;
     }
-    const bool one_word_may_do = !f64_input && problem_.out.results.dtype != DType::f64;
-    return one_word_may_do ? finish_exact<Precision::one_word>(rows)
-                           : finish_exact<Precision::two_words>(rows);
+    if (!f64_input && problem_.out.results.dtype != DType::f64)
+      return finish_exact<Precision::one_word>(rows);
+    return problem_.length < kLeastAnchoredLength ? finish_exact<Precision::two_words>(rows)
+                                                  : finish_exact<Precision::anchored>(rows);
   }
 
   [[nodiscard]] ExactSum exact_sum(std::int64_t row) const {
@@ -107,7 +108,7 @@ class GroupReducer {
       std::uint64_t bits = 0;
       if (out.decide(out.scale_part(row, sums[i].enclosure, true), bits)) {
         out.store(row, bits);
-      } else if constexpr (kPrecision == Precision::one_word) {
+      } else if constexpr (kPrecision != Precision::two_words) {
         recomputed += finish_exact<Precision::two_words>({row, 1});
       } else {
         ScaledSum room;

@@ -23,6 +23,8 @@ class SimdReduce {
       if constexpr (kType != DType::f64) {
         if (precision == Precision::one_word) return estimate_in_one_word(source, run.length);
       }
+      arith::Enclosure sum{};
+      if (precision == Precision::anchored && estimate_from_anchor(source, run.length, sum)) return sum;
       return estimate_in_two_words(source, run.length);
     });
   }
@@ -82,6 +84,18 @@ class SimdReduce {
     [[nodiscard, gnu::always_inline]] Vector terms(int first) const {
       if constexpr (kTerms == Terms::products) return elements(x + first) * elements(y + first);
       return kTerms == Terms::magnitudes ? magnitude(elements(x + first)) : elements(x + first);
+    }
+
+    // Rounds once. Only a product of f64 needs the fusing.
+    [[nodiscard, gnu::always_inline]] Doubles add_terms(int first, Doubles addend) const {
+      const Doubles value = doubles(x, first);
+      if constexpr (kTerms != Terms::products) {
+        return addend + (kTerms == Terms::magnitudes ? magnitude(value) : value);
+      } else if constexpr (kType == DType::f64) {
+        return Isa::fma(value, doubles(y, first), addend);
+      } else {
+        return Isa::multiply_add(value, doubles(y, first), addend);
+      }
     }
 
     // The processor's own prefetch stops at each page, and these loops are too long for it to look past that.
@@ -224,14 +238,8 @@ class SimdReduce {
     source.template for_each_block<kChains * kWidth>(
         length, [&](const auto& block) __attribute__((always_inline)) {
 #pragma GCC unroll 4
-          for (int chain = 0; chain < kChains; ++chain) {
-            const Doubles x = block.doubles(block.x, chain * kWidth);
-            if constexpr (kTerms == Terms::products) {
-              sums[chain] = Isa::multiply_add(x, block.doubles(block.y, chain * kWidth), sums[chain]);
-            } else {
-              sums[chain] += kTerms == Terms::magnitudes ? magnitude(x) : x;
-            }
-          }
+          for (int chain = 0; chain < kChains; ++chain)
+            sums[chain] = block.add_terms(chain * kWidth, sums[chain]);
 #pragma GCC unroll 2
           for (int chain = 0; chain < kChains / 2; ++chain) {
             const Floats x = block.elements(block.x + 2 * chain * kWidth);
@@ -251,6 +259,51 @@ class SimdReduce {
     }
     const double bound = error_bound(all, length / (kChains * kWidth) + 6);
     return {add_lanes((sums[0] + sums[1]) + (sums[2] + sums[3])), -bound, bound};
+  }
+
+  // Each head starts from a number far above the terms. While it keeps that anchor's leading bits, it moves
+  // by exact steps, and what a step leaves of its term is at most half a unit. So two words take four
+  // operations, and need no magnitudes. The anchor is a guess from the first terms: false if it did not hold.
+  template <DType kType, Terms kTerms>
+  static bool estimate_from_anchor(const Source<kType, kTerms>& source, int length, arith::Enclosure& sum) {
+    using Bits [[gnu::vector_size(sizeof(Doubles))]] = std::uint64_t;
+    constexpr int kWidth = kLanes<Doubles>;
+    constexpr int kChains = 4;
+    constexpr int kMovingBits = 47;  // so that the 32 heads' moves add up exactly
+    static_assert(kChains * kWidth <= 1 << (52 - kMovingBits));
+    if (length < kLeastAnchoredLength) return false;
+
+    Doubles first_sizes{};
+    for (int chain = 0; chain < kChains; ++chain)
+      first_sizes += magnitude(source.add_terms(chain * kWidth, Doubles{}));
+    const double size = add_lanes(first_sizes);
+    // Within these nothing overflows, and the bound covers a product's underflow.
+    if (!(size >= 0x1p-900 && size <= 0x1p900)) return false;
+    const double binade =
+        0x1p15 * __builtin_bit_cast(double, __builtin_bit_cast(std::uint64_t, size) >> 52 << 52);
+    const double unit = binade * 0x1p-52;
+    const Doubles anchor = Doubles{} + (binade + unit * (std::uint64_t{1} << (kMovingBits - 1)));
+
+    Doubles heads[kChains] = {anchor, anchor, anchor, anchor};
+    Doubles tails[kChains] = {};
+    Bits moved{};
+    source.template for_each_block<kChains * kWidth>(
+        length, [&](const auto& block) __attribute__((always_inline)) {
+#pragma GCC unroll 4
+          for (int chain = 0; chain < kChains; ++chain) {
+            const Doubles next = block.add_terms(chain * kWidth, heads[chain]);
+            tails[chain] += block.add_terms(chain * kWidth, heads[chain] - next);
+            moved |= reinterpret_cast<Bits>(next) ^ reinterpret_cast<Bits>(anchor);
+            heads[chain] = next;
+          }
+        });
+    if (Isa::any(reinterpret_cast<typename Isa::Ints>(moved >> kMovingBits != 0))) return false;
+
+    for (Doubles& head : heads) head -= anchor;
+    const double tail = add_lanes((tails[0] + tails[1]) + (tails[2] + tails[3]));
+    const double bound = error_bound(length * (unit / 2), length / (kChains * kWidth) + 8);
+    sum = {add_lanes((heads[0] + heads[1]) + (heads[2] + heads[3])), tail - bound, tail + bound};
+    return true;
   }
 
   static bool has_only_zero_terms(const Source<DType::f64, Terms::products>& source, int length) {

@@ -20,8 +20,12 @@ struct Run {
   bool streams;  // from memory, and more runs follow it there
 };
 
-// About 45 good bits, or 90. f64 inputs always get 90.
-enum class Precision : std::uint8_t { one_word, two_words };
+// About 45 good bits, 65 or 90. f64 inputs have no `one_word`. Only `two_words` can tell that nothing was
+// lost.
+enum class Precision : std::uint8_t { one_word, anchored, two_words };
+
+// Shorter sums gain little from an anchor, and are often ties, which it cannot decide.
+inline constexpr int kLeastAnchoredLength = 256;
 
 // The ieee arithmetic, in f32 or f64. Rows of `sums` are padded to a multiple of kStripRows.
 template <class Real>

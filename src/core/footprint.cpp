@@ -26,15 +26,9 @@ std::array<Axis, 3> nearest_first(const ConstMatrixView& view, std::int64_t coun
 
 }  // namespace
 
-Footprint::Footprint(const ConstMatrixView& view, std::int64_t count, std::int64_t batch_stride)
-    : begin_(reinterpret_cast<std::intptr_t>(view.data)) {
+void Footprint::cover(const ConstMatrixView& view, std::int64_t count, std::int64_t batch_stride) {
   if (view.rows == 0 || view.cols == 0 || count == 0) return;
   const int element_bytes = size_of(view.dtype);
-  if (view.rows == 1 && view.col_stride == 1 && count == 1) {
-    // The same as below, in the time that a short sum can spare.
-    *this = Footprint(view.data, view.cols * element_bytes);
-    return;
-  }
   run_bytes_ = element_bytes;
   runs_ = 1;
   for (const Axis& each : nearest_first(view, count, batch_stride)) {
@@ -57,11 +51,6 @@ Footprint::Footprint(const ConstMatrixView& view, std::int64_t count, std::int64
   }
 }
 
-Footprint::Footprint(const void* data, std::size_t bytes)
-    : begin_(reinterpret_cast<std::intptr_t>(data)),
-      run_bytes_(static_cast<std::int64_t>(bytes)),
-      runs_(bytes > 0 ? 1 : 0) {}
-
 bool Footprint::meets(std::int64_t begin, std::int64_t end) const {
   // The first of some evenly spaced pieces that ends after `begin`.
   const auto next = [begin](std::int64_t first_end, std::int64_t pitch) {
@@ -73,8 +62,7 @@ bool Footprint::meets(std::int64_t begin, std::int64_t end) const {
   return start + next(start + run_bytes_, pitch_) * pitch_ < end;
 }
 
-bool Footprint::overlaps(const Footprint& other) const {
-  if (runs_ == 0 || other.runs_ == 0 || end() <= other.begin_ || other.end() <= begin_) return false;
+bool Footprint::shares_a_run(const Footprint& other) const {
   const bool fewer = runs_ * slices_ <= other.runs_ * other.slices_;
   const Footprint& walked = fewer ? *this : other;
   const Footprint& tested = fewer ? other : *this;

@@ -13,12 +13,28 @@ namespace repro::core {
 class Footprint {
  public:
   // The view must have passed validation's limits.
-  explicit Footprint(const ConstMatrixView& view, std::int64_t count = 1, std::int64_t batch_stride = 0);
-  Footprint(const void* data, std::size_t bytes);
+  explicit Footprint(const ConstMatrixView& view, std::int64_t count = 1, std::int64_t batch_stride = 0)
+      : begin_(reinterpret_cast<std::intptr_t>(view.data)) {
+    // A short sum has time for no more than this.
+    if (view.rows == 1 && view.col_stride == 1 && count == 1) {
+      *this = Footprint(view.data, view.cols * size_of(view.dtype));
+    } else {
+      cover(view, count, batch_stride);
+    }
+  }
+  Footprint(const void* data, std::size_t bytes)
+      : begin_(reinterpret_cast<std::intptr_t>(data)),
+        run_bytes_(static_cast<std::int64_t>(bytes)),
+        runs_(bytes > 0 ? 1 : 0) {}
 
-  [[nodiscard]] bool overlaps(const Footprint& other) const;
+  [[nodiscard]] bool overlaps(const Footprint& other) const {
+    return runs_ > 0 && other.runs_ > 0 && end() > other.begin_ && other.end() > begin_ &&
+           shares_a_run(other);
+  }
 
  private:
+  void cover(const ConstMatrixView& view, std::int64_t count, std::int64_t batch_stride);
+  [[nodiscard]] bool shares_a_run(const Footprint& other) const;
   [[nodiscard]] std::int64_t slice_bytes() const { return (runs_ - 1) * pitch_ + run_bytes_; }
   [[nodiscard]] std::int64_t end() const { return begin_ + (slices_ - 1) * slice_pitch_ + slice_bytes(); }
   [[nodiscard]] bool meets(std::int64_t begin, std::int64_t end) const;
