@@ -278,7 +278,8 @@ class SimdReduce {
       first_sizes += magnitude(source.add_terms(chain * kWidth, Doubles{}));
     const double size = add_lanes(first_sizes);
     // Within these nothing overflows, and the bound covers a product's underflow.
-    if (!(size >= 0x1p-900 && size <= 0x1p900)) return false;
+    const bool is_moderate = size >= 0x1p-900 && size <= 0x1p900;
+    if (!is_moderate) return false;
     const double binade =
         0x1p15 * __builtin_bit_cast(double, __builtin_bit_cast(std::uint64_t, size) >> 52 << 52);
     const double unit = binade * 0x1p-52;
