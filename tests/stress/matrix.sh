@@ -13,8 +13,10 @@ build_variant() { cmake --build "$folder" --parallel "${CMAKE_BUILD_PARALLEL_LEV
 sanitized() {
   install_packages clang-19 libclang-rt-19-dev llvm-19
   install_build_packages ON
+  # In a C++ runtime that a drop-in hides, the sanitizer cannot see the lock around a static's first use.
   configure_variant . -DREPRO_CUDA=OFF -DREPRO_TESTS=ON -DCMAKE_BUILD_TYPE=Debug -DCMAKE_CXX_COMPILER=clang++-19 \
-    -DCMAKE_CXX_FLAGS_DEBUG="-O1 -g1" -DCMAKE_CXX_FLAGS="-fsanitize=$1 -fno-sanitize-recover=all"
+    -DCMAKE_CXX_FLAGS_DEBUG="-O1 -g1" -DCMAKE_CXX_FLAGS="-fsanitize=$1 -fno-sanitize-recover=all" \
+    -DCMAKE_SHARED_LINKER_FLAGS=-lstdc++
   build_variant repro-stress-tests "$2"
   # A sanitizer's own allocator aborts under a limit.
   "$folder/bin/repro-stress-tests" --gtest_brief=1 --gtest_filter='-*UnderALimit*'
