@@ -69,6 +69,8 @@ class StageConsumer {
 
   __device__ __forceinline__ void release(ptx::SharedAddress empty) const {
     if (signals_) ptx::arrive_in_cluster(empty + to_signalled_block_);
+    // Each lane releases the scales that it read: racecheck does not follow __syncwarp to another's arrival.
+    if (kTile.family == Family::fp8 && params.block_scales) ptx::arrive(empty);
   }
 
   __device__ __forceinline__ void leave_stage() {

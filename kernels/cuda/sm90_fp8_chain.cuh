@@ -127,7 +127,6 @@ class Fp8Chains {
         add_parts([&](int slab, int /*i*/) { return float2{of_first_column[slab], of_first_column[slab]}; });
       }
     }
-    __syncwarp();  // One lane releases the scales for all.
     return next_is_full;
   }
 

@@ -18,15 +18,16 @@ class Pipeline {
         stage_bytes_(kTile.stage_bytes(params.tiles[0].rows)),
         barriers_(base + stages_ * stage_bytes_ + kTile.warps() * params.staging_bytes) {}
 
-  // A stage is full when both loaders' bytes and any scales have come, and empty when every warp of the
-  // cluster has read its own copy. One thread of each warp that multiplies calls this: a warp can only set up
-  // one barrier at a time.
+  // A stage is full when both loaders' bytes and any scales have come. It is empty when every warp of the
+  // cluster has read its own copy, and every lane of this block any scales. One thread of each warp that
+  // multiplies calls this: a warp can only set up one barrier at a time.
   __device__ __forceinline__ void init_barriers(int warp, int cluster_size, bool block_scales) const {
 #pragma unroll
     for (int first = 0; first < kMaxStages; first += kTile.warps()) {
       if (first >= stages_) break;
       ptx::init_barrier(barriers_ + kStageBarrierBytes * (first + warp), block_scales ? 2 + 2 * 32 : 2);
-      ptx::init_barrier(barriers_ + kStageBarrierBytes * (first + warp) + 8, kTile.warps() * cluster_size);
+      ptx::init_barrier(barriers_ + kStageBarrierBytes * (first + warp) + 8,
+                        kTile.warps() * (cluster_size + (block_scales ? 32 : 0)));
     }
     ptx::publish_barriers();
   }
