@@ -27,7 +27,6 @@ class Loader {
         l2_policy_(ptx::l2_policy(tile_.evict_first)) {}
 
   __device__ __forceinline__ void run(BlockWork block) {
-    fill_for_next_grid_ = fill_for_next_grid(block);
     for (; block.exists; block.advance(params_, place_)) {
       const PartRange range(params_, block.part);
       matrix_ = static_cast<int>(tile_.repeat.quotient(block.product));
@@ -46,14 +45,6 @@ class Loader {
 
   [[nodiscard]] __device__ __forceinline__ bool is_k_major() const {
     return kTile.family != Family::half || tile_.chunk == 0;
-  }
-
-  // The next kernel prefetches as it starts. That should not hold up this one's first stages, and is most use
-  // near its last.
-  [[nodiscard]] __device__ __forceinline__ unsigned fill_for_next_grid(const BlockWork& first) const {
-    const PartRange range(params_, first.part);
-    const int fills = (range.end_k - range.first_k) / (kTile.slabs * kSlabDepth);
-    return max(fills - params_.stages, params_.stages) + 1;
   }
 
   // A k-major tile is slab after slab, and an mn-major one is chunk after chunk.
@@ -97,7 +88,7 @@ class Loader {
     ptx::arrive_expecting(pipeline_.full(), slabs * slab_bytes_);
     turn_ = (turn_ - 1) & (tile_.sharers - 1);
     pipeline_.advance();
-    if (++fills_ == fill_for_next_grid_) ptx::let_next_grid_start();
+    if (++fills_ == params_.fill_for_next_grid) ptx::let_next_grid_start();
   }
 
   __device__ __forceinline__ void copy_chunks(const CUtensorMap& map, int row, int slab, int offset) const {
@@ -132,7 +123,6 @@ class Loader {
   std::uint64_t l2_policy_;
   int matrix_ = 0;
   unsigned fills_ = 0;
-  unsigned fill_for_next_grid_ = 0;
 };
 
 // DRAM would idle between two kernels, so the warps that multiply start to fetch the block's first lines into
@@ -144,21 +134,19 @@ __device__ __forceinline__ void prefetch_first_lines(const Sm90Params& params, c
   // Of the blocks that read the same rows, the first does it.
   if ((prefetch.of_a ? block.col : block.row) != 0) return;
   const int first_row = prefetch.of_a ? block.row : block.col;
-  const int rows = min(prefetch.of_a ? params.tiles[0].rows : kTile.width, prefetch.rows - first_row);
+  const int end_row = min(first_row + (prefetch.of_a ? params.tiles[0].rows : kTile.width), prefetch.rows);
   const PartRange range(params, block.part);
-  const int depth = min(prefetch.depth, range.end_k - range.first_k);
-  const bool k_major = prefetch.k_major;
   constexpr int kBytes = element_bytes(kTile.family);
-  const std::byte* corner = prefetch.data + (k_major ? first_row : range.first_k) * prefetch.line_bytes +
-                            std::int64_t{k_major ? range.first_k : first_row} * kBytes;
+  const std::byte* corner = prefetch.data + range.first_k * (prefetch.k_major ? kBytes : prefetch.line_bytes);
+  // Where lines run across the rows, a block's share is some whole lines. Its own short runs of each line
+  // would take this loop longer than the first stage takes to arrive.
 #pragma unroll 1
-  for (int line = static_cast<int>(threadIdx.x / 4); line < (k_major ? rows : depth);
-       line += 8 * kTile.warps()) {
-#pragma unroll 1
-    for (int i = static_cast<int>(threadIdx.x % 4) * kSlabLineBytes; i < (k_major ? depth : rows) * kBytes;
-         i += 4 * kSlabLineBytes) {
-      ptx::prefetch_line_to_l2(corner + line * prefetch.line_bytes + i);
-    }
+  for (int piece = first_row * prefetch.slabs + static_cast<int>(threadIdx.x);
+       piece < end_row * prefetch.slabs; piece += 32 * kTile.warps()) {
+    const auto line = static_cast<int>(prefetch.line_pieces.quotient(piece));
+    const int offset = (piece - line * static_cast<int>(prefetch.line_pieces.value())) * kSlabLineBytes;
+    if ((prefetch.k_major ? offset / kBytes : line) < range.end_k - range.first_k)
+      ptx::prefetch_line_to_l2(corner + line * prefetch.line_bytes + offset);
   }
 }
 

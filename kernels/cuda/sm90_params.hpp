@@ -33,12 +33,14 @@ struct OperandTile {
   }
 };
 
-// The operand with more rows, which is the likelier to come from DRAM.
+// The first slabs of the operand with more rows, which is the likelier to come from DRAM. They are cut into
+// pieces of 128 bytes, numbered along the operand's lines.
 struct Prefetch {
   const std::byte* data;
   std::int64_t line_bytes;
+  Divisor line_pieces;
   int rows;
-  int depth;
+  int slabs;
   bool of_a;
   bool k_major;
 };
@@ -61,6 +63,7 @@ struct Sm90Params {
   std::uint8_t cluster_down_log2;
   std::uint8_t cluster_size_log2;
   int stages;
+  unsigned fill_for_next_grid;  // of the stages, counted from 1
   int staging_bytes;
   int round_bytes;  // of the staging, which bulk stores use at a time
   int staged_levels;
