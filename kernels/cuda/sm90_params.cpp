@@ -134,9 +134,11 @@ Prefetch prefetch_for(const GemmProblem& problem, const GemmPlan& plan) {
 // The next kernel prefetches as it starts. That should not hold up this one's first stages, and is most use
 // near its last. Blocks drift apart over a long K, so there the last quarter counts as near.
 unsigned fill_for_next_grid(const GemmProblem& problem, const GemmPlan& plan) {
-  const auto fills = static_cast<int>(slabs_in_part(problem, plan) / kWgmmaTiles[plan.tile].slabs);
+  const std::int64_t slabs = slabs_in_part(problem, plan);
+  const std::int64_t stage_slabs = kWgmmaTiles[plan.tile].slabs;
   // With all loads on their way at once, the next kernel needs the time to set up.
-  if (plan.parts == 1 && fills <= plan.stages) return 1;
+  if (plan.parts == 1 && slabs <= plan.stages * stage_slabs) return 1;
+  const auto fills = static_cast<int>(slabs / stage_slabs);
   return std::max(fills - std::max(plan.stages, fills / 4), plan.stages) + 1;
 }
 
