@@ -19,6 +19,7 @@ struct Compute {
       type = kind;
       scalar = type_of(dtype_of<Scalar>());
       one = &kOne;
+      beta = call.options.beta == 0 ? &kZero : one;
     };
     if (call.x.dtype == DType::f64) {
       choose(CUBLAS_COMPUTE_64F, 0.0);
@@ -36,6 +37,7 @@ struct Compute {
   cublasComputeType_t type = CUBLAS_COMPUTE_32F;
   cudaDataType scalar = CUDA_R_32F;
   const void* one = nullptr;
+  const void* beta = nullptr;  // a benchmark's is 0 or 1
 };
 
 bool is_grouped(const Call& call) { return call.routing != nullptr; }
@@ -96,13 +98,13 @@ class Cublas : public CublasHandle {
       return check_cublas(
           "cublasGemmEx",
           gemm_(handle_, shape.operation(), CUBLAS_OP_N, shape.m, shape.n, shape.k, compute.one, call.w.data,
-                input, shape.weight_stride, call.x.data, input, shape.k, &Compute::kZero, call.y.data,
+                input, shape.weight_stride, call.x.data, input, shape.k, compute.beta, call.y.data,
                 type_of(call.y.dtype), shape.m, compute.type, CUBLAS_GEMM_DEFAULT));
     }
     // Unlike the 32-bit form, this one's name is not overloaded.
     REPRO_CUBLAS(cublasGemmStridedBatchedEx_64, handle_, shape.operation(), CUBLAS_OP_N, shape.m, shape.n,
                  shape.k, compute.one, call.w.data, input, shape.weight_stride, call.w.rows * call.w.cols,
-                 call.x.data, input, shape.k, call.x.rows * call.x.cols, &Compute::kZero, call.y.data,
+                 call.x.data, input, shape.k, call.x.rows * call.x.cols, compute.beta, call.y.data,
                  type_of(call.y.dtype), shape.m, call.y.rows * call.y.cols, call.products, compute.type,
                  CUBLAS_GEMM_DEFAULT);
   }
@@ -165,7 +167,7 @@ class CublasLt {
     auto x = layout(call, call.x.dtype, shape.k, shape.n);
     auto y = layout(call, call.y.dtype, shape.m, shape.n);
     REPRO_CUBLAS(cublasLtMatmul, handle_, &product, compute.one, call.w.data, &w, call.x.data, &x,
-                 &Compute::kZero, call.y.data, &y, call.y.data, &y, nullptr,
+                 compute.beta, call.y.data, &y, call.y.data, &y, nullptr,
                  with_workspace ? workspace_.data() : nullptr, with_workspace ? workspace_.size() : 0,
                  stream_);
   }

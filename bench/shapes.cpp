@@ -16,6 +16,7 @@ std::string Layer::name(std::int64_t m) const {
   if (products != 1) text += grouped ? fmt::format(" in {} groups", products) : fmt::format(" x{}", products);
   if (data != Data::normal) text += data == Data::outliers ? " outliers" : " cancelling";
   if (weights_k_by_n) text += " KxN";
+  if (adds_to_y) text += " beta=1";
   if (split_k != 1) text += fmt::format(" split_k={}", split_k);
   if (mode == Mode::exact) text += " exact";
   return text;
@@ -106,7 +107,10 @@ std::vector<TypeSuite> type_suites() {
   const Layer narrow_weights{
       .n = 4096, .k = 4096, .input = f32, .output = f32, .batch_sizes = few_and_many, .weights = bf16};
   const Layer ieee_halves{.n = 4096, .k = 4096, .batch_sizes = few_and_many, .arithmetic = Arithmetic::ieee};
+  std::vector<Layer> residuals = grid_layers();
+  for (Layer& layer : residuals) layer.adds_to_y = true;
   return {
+      {"residual", "bf16 added to the output, on the grid", residuals},
       {"fp8-rows", "e4m3 with row scales, on the grid", grid_in(e4m3, bf16, Scaling::row)},
       {"fp8-blocks", "e4m3 with block scales, on the grid", grid_in(e4m3, bf16, Scaling::block_128x128)},
       {"int8", "i8, on the grid", grid_in(i8, i32, {})},

@@ -31,6 +31,7 @@ struct Layer {
   std::optional<DType> weights = std::nullopt;  // if their type is not `input`
   Mode mode = Mode::ordered;
   Data data = Data::normal;
+  bool adds_to_y = false;  // beta is 1
 
   [[nodiscard]] DType weight_type() const { return weights.value_or(input); }
 

@@ -37,6 +37,7 @@ Workload::Workload(const Layer& layer, std::int64_t most_rows)
       y_(Device::cuda, rows_to_hold(most_rows) * layer.n * size_of(layer.output)) {
   fill_operand(x_, layer, layer.input, 1);
   fill_operand(weights_, layer, layer.weight_type(), 2);
+  if (layer.adds_to_y) fill_operand(y_, layer, layer.output, 3);
   if (layer.scaling) factors_.emplace(Device::cuda, *layer.scaling, most_rows, layer.n, layer.k);
 }
 
@@ -63,12 +64,15 @@ Call Workload::call(std::int64_t m, int weight) const {
             {.mode = layer_.mode, .arithmetic = layer_.arithmetic, .split_k = layer_.split_k},
             layer_.products,
             layer_.grouped ? &routings_.at(m) : nullptr};
+  if (layer_.adds_to_y) call.options.beta = 1;
   if (factors_) factors_->add_to(call);
   return call;
 }
 
 void Workload::poison_first_row() {
-  y_.write(std::vector(layer_.n * size_of(layer_.output), std::byte{0xFF}));
+  // A NaN would hide what is added to it.
+  y_.write(
+      std::vector(layer_.n * size_of(layer_.output), layer_.adds_to_y ? std::byte{0x3F} : std::byte{0xFF}));
 }
 
 std::uint64_t Workload::first_row_fingerprint() const {

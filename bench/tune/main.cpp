@@ -14,6 +14,7 @@ struct SweepRequest {
   std::int64_t split_k = 1;
   bool odd_k = false;
   bool weights_k_by_n = false;
+  bool adds_to_y = false;
   double seconds = 0.25;
   std::filesystem::path output;
 };
@@ -27,6 +28,7 @@ void sweep(const SweepRequest& request) {
     layer.split_k = request.split_k;
     layer.k += request.odd_k ? 1 : 0;
     layer.weights_k_by_n |= request.weights_k_by_n;
+    layer.adds_to_y |= request.adds_to_y;
   }
   write_timings(request.output, sweep_plans(layers, request.seconds));
 }
@@ -63,6 +65,7 @@ int run(CLI::App& app, int count, char** arguments) {
   command->add_option("--split-k", sweeping.split_k);
   command->add_flag("--odd-k", sweeping.odd_k, "Add 1 to K, which misaligns the rows");
   command->add_flag("--k-by-n", sweeping.weights_k_by_n, "Store the weights K x N");
+  command->add_flag("--residual", sweeping.adds_to_y, "Add to the output: beta is 1");
   command->add_option("--seconds", sweeping.seconds, "For each case")->check(CLI::PositiveNumber);
 
   FitRequest fitting;

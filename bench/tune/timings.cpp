@@ -15,7 +15,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gpu, name, capability, sms, shared_bytes_per_
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(GemmShape, m, n, k, leaves, a, b, output_bytes, bulk_stores,
                                                 bulk_stores_if_swapped, family, scale_spans,
                                                 one_dense_product, products, grouped, turned_stores,
-                                                straddles)
+                                                straddles, piece_stores, reads_c)
 }  // namespace repro::core
 
 namespace repro::bench {

@@ -74,4 +74,9 @@ inline bool tile_takes_bulk_stores(const GemmPlan& plan, int output_bytes) {
          plan.width > kMaxDirectWidth && fills_bulk_lines(plan.width, output_bytes);
 }
 
+// For an output that `takes_piece_stores`.
+inline bool tile_takes_piece_stores(const GemmPlan& plan) {
+  return plan.kernel == Kernel::wgmma && plan.parts == 1 && kWgmmaTiles[plan.tile].takes_piece_stores();
+}
+
 }  // namespace repro::cuda

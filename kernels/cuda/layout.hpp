@@ -54,13 +54,21 @@ inline bool needs_packing(const GemmProblem& problem, const Operand& operand) {
   return !transposes && layout_of(problem, operand) != Layout::k_major;
 }
 
-// The copy engine cannot read c, and at the end of a row it writes the whole last piece.
-inline bool takes_bulk_stores(const GemmProblem& problem) {
+// Whether c's rows are whole pieces, along which any bias runs.
+inline bool has_rows_of_pieces(const GemmProblem& problem) {
   const Output& out = problem.out;
-  return !out.epilogue.reads_c() && out.bias.row_stride == 0 &&
-         !(problem.groups.exist() && problem.groups.of_cols) &&
+  return out.bias.row_stride == 0 && !(problem.groups.exist() && problem.groups.of_cols) &&
          out.cols * size_of(out.c.dtype) % kPieceBytes == 0 && has_aligned_starts(out.c.data, out.batch) &&
          has_aligned_lines(out.c.dtype, out.c.col_stride, out.c.row_stride);
+}
+
+// The copy engine cannot read c, and at the end of a row it writes the whole last piece.
+inline bool takes_bulk_stores(const GemmProblem& problem) {
+  return !problem.out.epilogue.reads_c() && has_rows_of_pieces(problem);
+}
+
+inline bool takes_piece_stores(const GemmProblem& problem) {
+  return problem.out.epilogue.reads_c() && !problem.out.epilogue.has_bias && has_rows_of_pieces(problem);
 }
 
 // Where c's lines run down the tile. The bias would too, which bulk stores do not take.

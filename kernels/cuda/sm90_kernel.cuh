@@ -9,6 +9,7 @@
 #include "kernels/cuda/sm90_fp8_chain.cuh"
 #include "kernels/cuda/sm90_loader.cuh"
 #include "kernels/cuda/store_bulk.cuh"
+#include "kernels/cuda/store_pieces.cuh"
 
 namespace repro::cuda {
 
@@ -138,7 +139,14 @@ class Multiplier {
       }
       return;
     }
-    store_fragments<kFamily, kBlocks, kTile.width>(sums, reinterpret_cast<float*>(staging_), out, place);
+    auto* staging = reinterpret_cast<float*>(staging_);
+    if constexpr (kTile.takes_piece_stores()) {
+      if (params_.piece_stores) {
+        if (out.c.dtype == DType::f32) return PieceStore<4, kBlocks, kTile.width>(out, place, staging)(sums);
+        return PieceStore<2, kBlocks, kTile.width>(out, place, staging)(sums);
+      }
+    }
+    store_fragments<kFamily, kBlocks, kTile.width>(sums, staging, out, place);
   }
 
   const Sm90Params& params_;

@@ -1,7 +1,6 @@
 #include "kernels/cuda/sm90_params.hpp"
 
 namespace repro::cuda {
-namespace {
 
 const void* wgmma_kernel_for(int tile) {
   switch (kWgmmaTiles[tile].family) {
@@ -11,8 +10,6 @@ const void* wgmma_kernel_for(int tile) {
     default: return sm90_kernel<Family::half>(tile);
   }
 }
-
-}  // namespace
 
 cudaError_t prepare_sm90(int shared_bytes_per_block) {
   cudaError_t status = cudaSuccess;

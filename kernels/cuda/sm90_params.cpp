@@ -181,6 +181,7 @@ cudaError_t make_sm90_params(const GemmProblem& problem, const GemmPlan& plan, v
   params.turned_stores = takes_turned_stores(problem);
   params.bulk_stores = tile_takes_bulk_stores(plan, size_of(problem.out.c.dtype)) &&
                        (params.turned_stores || takes_bulk_stores(problem));
+  params.piece_stores = takes_piece_stores(problem);
   params.block_scales = problem.block_scales;
   params.scales_after_tree = problem.scales_after_tree();
   params.waits_early = problem.groups.exist() || problem.out.batch.pointers != nullptr;

@@ -71,6 +71,7 @@ struct Sm90Params {
   DType inputs[2];
   bool bulk_stores;
   bool turned_stores;  // a kind of those
+  bool piece_stores;
   bool block_scales;
   bool scales_after_tree;
   bool waits_early;  // for the earlier grid: the schedule or the epilogue starts by reading memory
@@ -90,5 +91,6 @@ cudaError_t make_sm90_params(const GemmProblem& problem, const GemmPlan& plan, v
 // The kernel for one of the family's tiles. Each family is compiled in a file of its own.
 template <Family kFamily>
 const void* sm90_kernel(int tile);
+const void* wgmma_kernel_for(int tile);  // of any family
 
 }  // namespace repro::cuda

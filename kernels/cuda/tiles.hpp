@@ -60,6 +60,10 @@ struct WgmmaTile {
     return held_sums > 160 ? 40 : 56;
   }
   [[nodiscard]] REPRO_HOST_DEVICE constexpr int max_blocks_per_sm() const { return warpgroups == 1 ? 2 : 1; }
+  // The largest tiles have no registers to spare for the old c.
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr bool takes_piece_stores() const {
+    return width > kMaxDirectWidth && row_blocks * width <= 288;
+  }
   [[nodiscard]] REPRO_HOST_DEVICE constexpr int warp_sums() const {
     return row_blocks * kFragmentRows * width;
   }

@@ -260,10 +260,14 @@ class Estimate {
     }
     if (shape_.turned_stores && cuda::tile_takes_bulk_stores(plan_, shape_.output_bytes))
       return costs_.bulk_store + sums * costs_.turned_store_sum;
-    const double one_warp = plan_.width <= cuda::kMaxDirectWidth
-                                ? plan_.width * costs_.direct_store_column
-                                : width_ * (held_rows > 128 ? 2 : 1) * costs_.staged_store_column;
-    return one_warp + sums * costs_.plain_store_sum;
+    if (shape_.piece_stores[0] && cuda::tile_takes_piece_stores(plan_))
+      return costs_.piece_store + held_rows * width_ * shape_.output_bytes * costs_.piece_store_byte;
+    const double column =
+        (plan_.width <= cuda::kMaxDirectWidth ? costs_.direct_store_column : costs_.staged_store_column) +
+        (shape_.reads_c && plan_.parts == 1 ? costs_.read_column : 0);
+    const double columns =
+        plan_.width <= cuda::kMaxDirectWidth ? plan_.width : width_ * (held_rows > 128 ? 2 : 1);
+    return columns * column + sums * costs_.plain_store_sum;
   }
 
   [[nodiscard]] double combine() const {

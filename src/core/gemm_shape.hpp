@@ -27,8 +27,10 @@ struct GemmShape {
   // Of a grouped problem, these are the groups that can have rows, and m is what most of them stay below.
   std::int64_t products = 1;
   bool grouped = false;
-  bool turned_stores = false;          // whichever way has no bulk stores has these
-  std::array<bool, 2> straddles = {};  // a's lines, and b's
+  bool turned_stores = false;             // whichever way has no bulk stores has these
+  std::array<bool, 2> straddles = {};     // a's lines, and b's
+  std::array<bool, 2> piece_stores = {};  // as it is, and if swapped
+  bool reads_c = false;
 
   bool operator==(const GemmShape&) const = default;
 
@@ -38,6 +40,7 @@ struct GemmShape {
     std::swap(turned.a, turned.b);
     std::swap(turned.scale_spans[0], turned.scale_spans[1]);
     std::swap(turned.straddles[0], turned.straddles[1]);
+    std::swap(turned.piece_stores[0], turned.piece_stores[1]);
     std::swap(turned.bulk_stores, turned.bulk_stores_if_swapped);
     return turned;
   }
@@ -70,7 +73,9 @@ inline GemmShape shape_of(const GemmProblem& problem) {
                   problem.products,
                   problem.groups.exist(),
                   cuda::takes_turned_stores(problem) || cuda::takes_turned_stores(problem.swapped()),
-                  {cuda::straddles_lines(problem.a), cuda::straddles_lines(problem.b)}};
+                  {cuda::straddles_lines(problem.a), cuda::straddles_lines(problem.b)},
+                  {cuda::takes_piece_stores(problem), cuda::takes_piece_stores(problem.swapped())},
+                  out.epilogue.reads_c()};
   if (shape.grouped) {
     // A router spreads rows about as chance does.
     shape.products = std::min(problem.products, out.rows);

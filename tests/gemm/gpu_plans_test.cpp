@@ -45,6 +45,7 @@ class GpuPlans : public OnGpu<GemmTest> {
                           cuda::tile_takes_bulk_stores(plan, shape.output_bytes);
         bulk_plans += bulk ? 1 : 0;
         bulk_plans_with_staged_tree += bulk ? plan.staged_levels : 0;
+        piece_plans += shape.piece_stores[plan.swap ? 1 : 0] && cuda::tile_takes_piece_stores(plan) ? 1 : 0;
         const ::testing::AssertionResult same = same_bits(placed.run(context()), expected);
         EXPECT_TRUE(same) << describe(spec) << "; " << core::describe(plan);
         if (!same && ++failures == 3) break;
@@ -56,6 +57,7 @@ class GpuPlans : public OnGpu<GemmTest> {
   std::optional<std::set<std::pair<Kernel, int>>> tiles_run;  // if set, each runs once
   int bulk_plans = 0;
   int bulk_plans_with_staged_tree = 0;
+  int piece_plans = 0;
 
  private:
   static constexpr std::size_t kScratchBytes = 60 << 20;
@@ -118,6 +120,30 @@ TEST_F(GpuPlans, AgreeWhereTheCopyEngineStores) {
   if (!core::Backend::of(context()).gpu()->has_wgmma()) return;
   EXPECT_GT(bulk_plans, 1000);
   EXPECT_GT(bulk_plans_with_staged_tree, 100);
+}
+
+// The path of a residual. Tiles at the edges overlap, and each element must be added to once.
+TEST_F(GpuPlans, AgreeWhereTheyAddToAlignedRows) {
+  std::uint64_t seed = 0;
+  for (const Pairing& pairing : pairings()) {
+    for (const DType output : pairing.outputs()) {
+      if (output == DType::i32) continue;
+      for (const Form form : {Form::dense, Form::dense, Form::strided, Form::grouped}) {
+        SampleSpec spec = pairing.in({.m = 280, .n = 296, .k = 300, .seed = ++seed, .form = form});
+        spec.output = output;
+        spec.products = form == Form::dense ? 1 : 3;
+        spec.alpha = seed % 3 == 0 ? 1 : 0.7;
+        spec.beta = seed % 5 == 0 ? 1 : -1.3;
+        if (seed % 4 == 1) spec.c = Storage::columns;
+        if (seed % 6 == 0) spec.values = Values::special;
+        if (seed % 11 < 3 && pairing.a != DType::i8) spec.split_k = 4;
+        if (seed % 3 == 1) spec.b = Storage::rows;
+        expect_cpus_bits(spec, 80, seed % 3 == 2 ? 0 : 4);
+      }
+    }
+  }
+  if (!core::Backend::of(context()).gpu()->has_wgmma()) return;
+  EXPECT_GT(piece_plans, 1000);
 }
 
 TEST_F(GpuPlans, AgreeWithEverySplit) {
@@ -259,7 +285,9 @@ INSTANTIATE_TEST_SUITE_P(
                    .input = DType::f64,
                    .output = DType::f64,
                    .split_k = 4,
-                   .b = Storage::rows}));
+                   .b = Storage::rows},
+        SampleSpec{.m = 270, .n = 296, .k = 136, .output = DType::bf16, .beta = 1},
+        SampleSpec{.m = 140, .n = 148, .k = 256, .split_k = 16, .beta = 1}));
 
 TEST_P(GpuPlanSample, Agrees) { expect_cpus_bits(GetParam(), 24, GetParam().m > 100 ? 4 : 0); }
 

@@ -3,6 +3,7 @@
 #include <semaphore>
 #include <thread>
 
+#include "kernels/cuda/sm90_params.hpp"
 #include "src/core/backend.hpp"
 #include "src/support/cuda_handles.hpp"
 #include "tests/support/gemm_testing.hpp"
@@ -225,6 +226,17 @@ TEST_F(GpuRuntime, RefusesScratchThatIsNullOrHoldsAnOperand) {
   PlacedSample placed(sample, Device::cuda);
   const Context gpu = Context::cuda(nullptr, {Scratch{placed.b().data, sample.b.bytes().size() / 2}});
   EXPECT_THAT([&] { placed.run(gpu); }, fails_with(Status::invalid_argument, "scratch overlaps"));
+}
+
+// One index that the compiler cannot resolve moves all of a tile's sums there, and only the speed shows it.
+TEST_F(GpuRuntime, NoWgmmaTileKeepsItsSumsInLocalMemory) {
+  if (!core::Backend::of(context()).gpu()->has_wgmma()) GTEST_SKIP() << "this GPU has no wgmma";
+  for (int tile = 0; tile < std::ssize(cuda::kWgmmaTiles); ++tile) {
+    cudaFuncAttributes attributes{};
+    check_cuda(cudaFuncGetAttributes(&attributes, cuda::wgmma_kernel_for(tile)));
+    const cuda::WgmmaTile& shape = cuda::kWgmmaTiles[tile];
+    EXPECT_LT(attributes.localSizeBytes, sizeof(float) * shape.warp_sums() / 32) << "tile " << tile;
+  }
 }
 
 TEST_F(GpuRuntime, RefusesAnArithmeticThatItLacks) {
