@@ -98,7 +98,8 @@ class PieceStore {
     for (int piece = 0; piece < kPieces; ++piece) {
       const int bit = cols_.has(col) && rows_.has(row + piece * kRowStep) ? 1 << piece : 0;
       share.wanted_bits |= bit;
-      ptx::load_words_if<kPieceBytes>(bit, address(share, piece), share.old[piece]);
+      // Where two tiles share a line, fetching it by halves costs up to a third more time.
+      ptx::load_with_line_if(bit, address(share, piece), share.old[piece]);
     }
   }
 

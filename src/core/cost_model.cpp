@@ -260,8 +260,13 @@ class Estimate {
     }
     if (shape_.turned_stores && cuda::tile_takes_bulk_stores(plan_, shape_.output_bytes))
       return costs_.bulk_store + sums * costs_.turned_store_sum;
-    if (shape_.piece_stores[0] && cuda::tile_takes_piece_stores(plan_))
-      return costs_.piece_store + held_rows * width_ * shape_.output_bytes * costs_.piece_store_byte;
+    if (shape_.piece_stores[0] && cuda::tile_takes_piece_stores(plan_)) {
+      // Lines that two tiles share are slow to come from DRAM.
+      const bool straddles = (shape_.n | plan_.width) * shape_.output_bytes % cuda::kSlabLineBytes != 0 &&
+                             m_ * n_ * shape_.output_bytes > costs_.l2_capacity_bytes;
+      return costs_.piece_store + held_rows * width_ * shape_.output_bytes * costs_.piece_store_byte +
+             (straddles ? rows_ * costs_.straddled_piece_row : 0);
+    }
     const double column =
         (plan_.width <= cuda::kMaxDirectWidth ? costs_.direct_store_column : costs_.staged_store_column) +
         (shape_.reads_c && plan_.parts == 1 ? costs_.read_column : 0);

@@ -35,6 +35,14 @@ __device__ __forceinline__ void load_words_if(int wanted, const void* source, st
   }
 }
 
+// Loads 16 bytes, and brings their whole line into L2.
+__device__ __forceinline__ void load_with_line_if(int wanted, const void* source, std::uint32_t* words) {
+  asm volatile(REPRO_IF("%5", "ld.global.L2::128B.v4.b32 {%0, %1, %2, %3}, [%4]")
+               : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3])
+               : "l"(source), "r"(wanted)
+               : "memory");
+}
+
 template <int kBytes>
 __device__ __forceinline__ void store_words_if(int wanted, void* target, const std::uint32_t* words) {
   if constexpr (kBytes == 2) {
