@@ -100,7 +100,8 @@ int run(CLI::App& app, int count, char** arguments) {
         ->delimiter(',')
         ->check(CLI::IsMember(names));
   };
-  add_typed_command("types", "fp8, int8, f32, f64, tf32, batched and grouped products", type_suites());
+  add_typed_command("types", "fp8, int8, f32, f64, tf32, batched, grouped and residual products",
+                    type_suites());
   add_typed_command("exact-gemm", "Correctly rounded products", exact_gemm_suites());
 
   CLI::App* reduce =

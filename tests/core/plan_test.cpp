@@ -35,6 +35,9 @@ GemmShape random_shape(std::mt19937_64& engine, int size_bits) {
     drawn.b = static_cast<Layout>(engine() % 5 / 2);
   }
   drawn.straddles = {drawn.k % 3 == 0, drawn.k % 2 == 0};
+  drawn.reads_c = drawn.k % 5 == 0;
+  drawn.bulk_stores = !drawn.reads_c;
+  drawn.piece_stores[0] = drawn.reads_c && drawn.n % 2 == 0;
   if (engine() % 4 == 0) {
     drawn.products = 1 + static_cast<std::int64_t>(engine() % 16);
     drawn.one_dense_product = false;
@@ -154,6 +157,19 @@ TEST(Plans, StreamLongWeightsInWholeTilesWhereThoseKeepDramBusy) {
   // Faster memory needs more SMs, and a short stream would notice the slower start.
   EXPECT_GT(core::choose_plan(shape(1, 4200, 28672), h200(), 0).blocks, 100);
   EXPECT_GT(core::choose_plan(shape(1, 4200, 8192), h100, 0).blocks, 100);
+}
+
+TEST(Plans, AddToALargeOutputInPiecesOfLinesThatNoTilesShare) {
+  for (const std::int64_t batch : {640, 1500, 5000}) {
+    for (const std::int64_t n : {14336, 22016}) {
+      GemmShape layer = shape(batch, n, 3072);
+      layer.bulk_stores = false;
+      layer.reads_c = layer.piece_stores[0] = true;
+      const GemmPlan plan = core::choose_plan(layer, h200(), 0);
+      EXPECT_TRUE(!plan.swap && cuda::tile_takes_piece_stores(plan) && plan.width % 64 == 0)
+          << batch << " x " << n << ": " << core::describe(plan);
+    }
+  }
 }
 
 TEST(Plans, AreRefusedWhereTilesCannotBeCounted) {
