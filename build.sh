@@ -56,7 +56,7 @@ install_build_packages() {
   install_packages g++ cmake ninja-build libcli11-dev libfmt-dev nlohmann-json3-dev libxxhash-dev libopenblas0-pthread \
     libminizip-dev zlib1g-dev libmpfr-dev
   [[ $1 == OFF ]] || install_packages libgtest-dev libgmock-dev libboost-dev libopenmpi-dev openmpi-bin \
-    libblas-test pkg-config
+    libblas-test libblas3 pkg-config
 }
 
 configure() {

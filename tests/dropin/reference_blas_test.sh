@@ -3,8 +3,8 @@
 #   reference_blas_test.sh LIBREPRO_BLAS FOLDER_OF_THE_PROGRAMS MODE
 set -euo pipefail
 shim=$1 programs=$2 mode=$3
-if [[ ! -x $programs/xblat3d ]]; then
-  echo "skipped: libblas-test is not installed"
+if [[ ! -x $programs/xblat3d || ! -e $programs/libblas.so.3 ]]; then
+  echo "skipped: it needs libblas-test and libblas3"
   exit 77
 fi
 work=$(mktemp -d)
@@ -13,7 +13,11 @@ cd "$work"
 
 # The reference library beside them has the routines that we lack.
 run() {
-  LD_LIBRARY_PATH=$programs LD_PRELOAD=$shim REPRO_MODE=$mode REPRO_STRICT=1 REPRO_VERBOSE=1 "$programs/$1" <"$2"
+  LD_LIBRARY_PATH=$programs LD_PRELOAD=$shim REPRO_MODE=$mode REPRO_STRICT=1 REPRO_VERBOSE=1 "$programs/$1" <"$2" \
+    >>log 2>&1 && return
+  tail log
+  echo "failed: $1"
+  exit 1
 }
 for p in s d; do
   run "xblat1$p" /dev/null
@@ -22,7 +26,7 @@ for p in s d; do
     run "xblat$level$p" "$programs/${p}blat$level.in"
     run "x${p}cblat$level" "$programs/${p}in$level"
   done
-done >log 2>&1
+done
 cat ./*.out >>log
 
 expect() {
