@@ -1,6 +1,7 @@
 // How one GEMM is laid out on a GPU. A plan decides the speed alone.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 
@@ -37,6 +38,11 @@ struct GemmPlan {
 
   [[nodiscard]] Family family() const {
     return kernel == Kernel::wgmma ? kWgmmaTiles[tile].family : kPortableTiles[tile].family;
+  }
+
+  // The k of one part. The last may have fewer.
+  [[nodiscard]] std::int64_t part_depth(std::int64_t k, const arith::Leaves& leaves) const {
+    return std::min(k, leaves_per_part * leaves.length);
   }
 
   // Scratch holds the waiting levels of each block, and then the parts' sums.

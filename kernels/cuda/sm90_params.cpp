@@ -106,19 +106,14 @@ bool describe_output(const GemmProblem& problem, int width, CUtensorMap& map) {
                 {cols, {kFragmentRows, row_bytes, kFragmentRows}, {out.rows + 1, row_bytes}});
 }
 
-std::int64_t slabs_in_part(const GemmProblem& problem, const GemmPlan& plan) {
-  return arith::ceil_div<std::int64_t>(std::min(problem.k, plan.leaves_per_part * problem.leaves.length),
-                                       kWgmmaTiles[plan.tile].slab_depth());
-}
-
-Prefetch prefetch_for(const GemmProblem& problem, const GemmPlan& plan) {
+Prefetch prefetch_for(const GemmProblem& problem, std::int64_t part_slabs) {
   // A thin product gets what DRAM delivers in the gap between two kernels. In others DRAM soon catches up,
   // and more only delays the first stages.
   const std::int64_t bytes = std::min(problem.out.rows, problem.out.cols) <= 128 ? 4608 << 10 : 1536 << 10;
   const bool of_a = problem.groups.exist() ? problem.groups.of_cols : problem.out.rows > problem.out.cols;
   const std::int64_t rows = of_a ? problem.out.rows : problem.out.cols;
   const std::int64_t slabs =
-      std::min(std::clamp<std::int64_t>(bytes / kSlabLineBytes / rows, 2, 16), slabs_in_part(problem, plan));
+      std::min(std::clamp<std::int64_t>(bytes / kSlabLineBytes / rows, 2, 16), part_slabs);
   const Operand& operand = of_a ? problem.a : problem.b;
   const int element = size_of(operand.dtype);
   const bool k_major = layout_of(problem, operand) == Layout::k_major;
@@ -133,12 +128,11 @@ Prefetch prefetch_for(const GemmProblem& problem, const GemmPlan& plan) {
 
 // The next kernel prefetches as it starts. That should not hold up this one's first stages, and is most use
 // near its last. Blocks drift apart over a long K, so there the last quarter counts as near.
-unsigned fill_for_next_grid(const GemmProblem& problem, const GemmPlan& plan) {
-  const std::int64_t slabs = slabs_in_part(problem, plan);
+unsigned fill_for_next_grid(const GemmPlan& plan, std::int64_t part_slabs) {
   const std::int64_t stage_slabs = kWgmmaTiles[plan.tile].slabs;
   // With all loads on their way at once, the next kernel needs the time to set up.
-  if (plan.parts == 1 && slabs <= plan.stages * stage_slabs) return 1;
-  const auto fills = static_cast<int>(slabs / stage_slabs);
+  if (plan.parts == 1 && part_slabs <= plan.stages * stage_slabs) return 1;
+  const auto fills = static_cast<int>(part_slabs / stage_slabs);
   return std::max(fills - std::max(plan.stages, fills / 4), plan.stages) + 1;
 }
 
@@ -158,8 +152,10 @@ cudaError_t make_sm90_params(const GemmProblem& problem, const GemmPlan& plan, v
   // Ranks run down the cluster first.
   const int column_ranks = (1 << plan.cluster_down) - 1;
   const int row_ranks = ((1 << plan.cluster_size()) - 1) / column_ranks;
+  const auto part_slabs =
+      arith::ceil_div<std::int64_t>(plan.part_depth(problem.k, problem.leaves), tile.slab_depth());
   params.schedule = {problem, plan};
-  params.prefetch = prefetch_for(problem, plan);
+  params.prefetch = prefetch_for(problem, part_slabs);
   params.tiles[0] = {
       .rows = plan.rows, .sharers = narrow(plan.cluster_across), .sharer_ranks = narrow(row_ranks)};
   params.tiles[1] = {
@@ -171,7 +167,7 @@ cudaError_t make_sm90_params(const GemmProblem& problem, const GemmPlan& plan, v
   params.cluster_down_log2 = std::countr_zero(params.cluster_down);
   params.cluster_size_log2 = std::countr_zero(narrow(plan.cluster_size()));
   params.stages = plan.stages;
-  params.fill_for_next_grid = fill_for_next_grid(problem, plan);
+  params.fill_for_next_grid = fill_for_next_grid(plan, part_slabs);
   params.staging_bytes = plan.staging_bytes;
   params.round_bytes = static_cast<int>(std::bit_floor<unsigned>(plan.staging_bytes));
   params.staged_levels = plan.staged_levels;

@@ -50,8 +50,8 @@ void visit_memory(const GemmShape& shape, GemmPlan plan, int bytes, const PlanVi
   const std::int64_t rounds =
       ceil_div<std::int64_t>(count_tiles(shape, plan) * plan.parts, plan.blocks / plan.cluster_size());
   const auto useful_stages = static_cast<int>(std::clamp<std::int64_t>(
-      rounds * ceil_div<std::int64_t>(part_depth(shape, plan), tile.slabs * tile.slab_depth()), kMinStages,
-      cuda::kMaxStages));
+      rounds * ceil_div<std::int64_t>(plan.part_depth(shape.k, shape.leaves), tile.slabs * tile.slab_depth()),
+      kMinStages, cuda::kMaxStages));
   const int output_bytes = shape.output_bytes * tile.warp_sums();
   for (; plan.staged_levels <= 1 && plan.spilled_levels >= 0; ++plan.staged_levels, --plan.spilled_levels) {
     plan.staging_bytes = std::max(cuda::kMinStagingBytes, plan.staged_levels * 4 * tile.warp_sums());

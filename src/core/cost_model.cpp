@@ -52,7 +52,7 @@ class Estimate {
         rounds_(std::ceil(work_ / plan.blocks)),
         blocks_per_sm_(ceil_ratio(plan.blocks, usable_sms())),
         leaves_(static_cast<double>(std::min(plan.leaves_per_part, shape.leaves.count))),
-        steps_(static_cast<double>(shape.steps(part_depth(shape, plan)))) {}
+        steps_(static_cast<double>(shape.steps(plan.part_depth(shape.k, shape.leaves)))) {}
 
   [[nodiscard]] double wgmma() const {
     const WgmmaTile& tile = cuda::kWgmmaTiles[plan_.tile];
@@ -89,7 +89,7 @@ class Estimate {
     const double one_k = std::max(std::ceil(blocks_per_sm_ * warps / 4) * issue,
                                   blocks_per_sm_ * warps * operands * costs_.shared_operand) +
                          (costs_.ieee_k + costs_.ieee_stage / tile.depth) / blocks_per_sm_;
-    const double one_tile = static_cast<double>(part_depth(shape_, plan_)) * one_k +
+    const double one_tile = static_cast<double>(plan_.part_depth(shape_.k, shape_.leaves)) * one_k +
                             leaves_ * costs_.mma_leaf + tree(plan_.rows, tile.register_levels) +
                             store_tile(plan_.rows);
     const double from_l2 =

@@ -91,9 +91,4 @@ inline std::int64_t count_tiles(const GemmShape& shape, const cuda::GemmPlan& pl
          arith::ceil_div(shape.n, std::int64_t{plan.width} * plan.cluster_across) * shape.products;
 }
 
-// The k of one part. The last may have fewer.
-inline std::int64_t part_depth(const GemmShape& shape, const cuda::GemmPlan& plan) {
-  return std::min(shape.k, plan.leaves_per_part * shape.leaves.length);
-}
-
 }  // namespace repro::core
