@@ -153,6 +153,20 @@ __device__ __forceinline__ int staged_index(int row, int col) {
   return row * kStagedColumns + (col ^ ((row & 3) * 8 + (row >> 2) * 2));
 }
 
+// Stages the lane's sums of one chunk: the chunks count along each fragment in turn. `pair_at(row, col)` is
+// the place of the pair that lies so far from the lane's first.
+template <int kWidth, class Real, int kCount>
+__device__ __forceinline__ void stage_chunk(const Real (&sums)[kCount], int chunk, const auto& pair_at) {
+  using Pair = std::conditional_t<sizeof(Real) == sizeof(double), double2, float2>;
+  constexpr int kChunksAcross = arith::ceil_div(kWidth, kStagedColumns);
+#pragma unroll
+  for (int i = 0; i < kCount; i += 2) {
+    const int col = FragmentWalk::col_of(i % (kWidth / 2));
+    if (i / (kWidth / 2) * kChunksAcross + col / kStagedColumns != chunk) continue;
+    *reinterpret_cast<Pair*>(pair_at(FragmentWalk::row_of(i), col % kStagedColumns)) = {sums[i], sums[i + 1]};
+  }
+}
+
 // Finishes these rows and columns of the staged sums. Neighbouring lanes take neighbouring elements of c.
 template <Family kFamily>
 __device__ __forceinline__ void finish_staged(const RealOf<kFamily>* staging, const Output& out,
@@ -231,7 +245,6 @@ __device__ __forceinline__ void store_fragments(const Real (&sums)[kBlocks * kWi
   if constexpr (kBlocks == 1 && kWidth <= kMaxDirectWidth) {
     DirectStore<kFamily, kWidth>(out, place)(sums);
   } else {
-    using Pair = std::conditional_t<kFamily == Family::f64, double2, float2>;
     const int lane = static_cast<int>(threadIdx.x % 32);
     const Span own_rows = own_rows_of(place);
     const Span own_cols = own_cols_of(place, kWidth);
@@ -244,14 +257,9 @@ __device__ __forceinline__ void store_fragments(const Real (&sums)[kBlocks * kWi
       const Span rows{own_rows.begin - row, min(own_rows.end - row, kFragmentRows)};
       const Span cols{own_cols.begin - col, min(own_cols.end - col, kStagedColumns)};
       if (rows.end <= 0 || cols.end <= 0) continue;
-#pragma unroll
-      for (int i = 0; i < kBlocks * kWidth / 2; i += 2) {
-        const int sum_col = i % (kWidth / 2) / 4 * 8;
-        if (i / (kWidth / 2) * kChunks + sum_col / kStagedColumns != piece) continue;
-        const int index =
-            staged_index(lane / 4, lane % 4 * 2) ^ staged_index(i % 4 * 4, sum_col % kStagedColumns);
-        *reinterpret_cast<Pair*>(staging + index) = {sums[i], sums[i + 1]};
-      }
+      stage_chunk<kWidth>(sums, piece, [&](int down, int along) {
+        return staging + (staged_index(lane / 4, lane % 4 * 2) ^ staged_index(down, along));
+      });
       __syncwarp();
       finish_staged<kFamily>(staging, out, place.row + row, place.col + col, rows, cols);
       __syncwarp();

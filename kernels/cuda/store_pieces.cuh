@@ -76,15 +76,9 @@ class PieceStore {
   }
 
   __device__ __forceinline__ void stage(const float (&sums)[kBlocks * kWidth / 2], int chunk) const {
-    const int first_col = chunk % kChunksAcross * kStagedColumns;
-    const int first = (chunk / kChunksAcross * kWidth + first_col) / 2;
-#pragma unroll
-    for (int i = 0; i < kStagedColumns / 2; i += 2) {
-      if (first_col + FragmentWalk::col_of(i) >= kWidth) continue;
-      float* pair = staged(lane_ / 4, lane_ % 4 * 2 + FragmentWalk::col_of(i));
-      *reinterpret_cast<float2*>(pair + FragmentWalk::row_of(i) * kStagedColumns) = {sums[first + i],
-                                                                                     sums[first + i + 1]};
-    }
+    stage_chunk<kWidth>(sums, chunk, [&](int down, int along) {
+      return staged(lane_ / 4, lane_ % 4 * 2 + along) + down * kStagedColumns;
+    });
   }
 
   __device__ __forceinline__ void load(int chunk, Share& share) const {
