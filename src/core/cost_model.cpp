@@ -261,8 +261,11 @@ class Estimate {
     if (shape_.turned_stores && cuda::tile_takes_bulk_stores(plan_, shape_.output_bytes))
       return costs_.bulk_store + sums * costs_.turned_store_sum;
     if (shape_.piece_stores[0] && cuda::tile_takes_piece_stores(plan_)) {
-      // Lines that two tiles share are slow to come from DRAM.
-      const bool straddles = (shape_.n | plan_.width) * shape_.output_bytes % cuda::kSlabLineBytes != 0 &&
+      // Lines that two tiles share are slow to come from DRAM. If rows end within lines, no plan avoids that.
+      const auto fills_lines = [&](std::int64_t columns) {
+        return columns * shape_.output_bytes % cuda::kSlabLineBytes == 0;
+      };
+      const bool straddles = fills_lines(shape_.n) && !fills_lines(plan_.width) &&
                              m_ * n_ * shape_.output_bytes > costs_.l2_capacity_bytes;
       return costs_.piece_store + held_rows * width_ * shape_.output_bytes * costs_.piece_store_byte +
              (straddles ? rows_ * costs_.straddled_piece_row : 0);

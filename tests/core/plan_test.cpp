@@ -172,6 +172,16 @@ TEST(Plans, AddToALargeOutputInPiecesOfLinesThatNoTilesShare) {
   }
 }
 
+// Swapped, these take 2.4 and 1.6 times as long on an H200.
+TEST(Plans, AddInPiecesWhereEveryTileSharesLines) {
+  for (GemmShape layer : {shape(7670, 10824, 168), shape(1484, 18376, 1720)}) {
+    layer.bulk_stores = false;
+    layer.reads_c = layer.piece_stores[0] = true;
+    const GemmPlan plan = core::choose_plan(layer, h200(), 0);
+    EXPECT_TRUE(!plan.swap && cuda::tile_takes_piece_stores(plan)) << core::describe(plan);
+  }
+}
+
 TEST(Plans, AreRefusedWhereTilesCannotBeCounted) {
   EXPECT_THAT([] { core::choose_plan(shape(1 << 27, 1 << 27, 16), h200(), 0); },
               fails_with(Status::unsupported, "2^31 tiles"));
