@@ -159,13 +159,16 @@ TEST(Plans, StreamLongWeightsInWholeTilesWhereThoseKeepDramBusy) {
   EXPECT_GT(core::choose_plan(shape(1, 4200, 8192), h100, 0).blocks, 100);
 }
 
+GemmShape adding_to_output(GemmShape layer) {
+  layer.bulk_stores = false;
+  layer.reads_c = layer.piece_stores[0] = true;
+  return layer;
+}
+
 TEST(Plans, AddToALargeOutputInPiecesOfLinesThatNoTilesShare) {
   for (const std::int64_t batch : {640, 1500, 5000}) {
     for (const std::int64_t n : {14336, 22016}) {
-      GemmShape layer = shape(batch, n, 3072);
-      layer.bulk_stores = false;
-      layer.reads_c = layer.piece_stores[0] = true;
-      const GemmPlan plan = core::choose_plan(layer, h200(), 0);
+      const GemmPlan plan = core::choose_plan(adding_to_output(shape(batch, n, 3072)), h200(), 0);
       EXPECT_TRUE(!plan.swap && cuda::tile_takes_piece_stores(plan) && plan.width % 64 == 0)
           << batch << " x " << n << ": " << core::describe(plan);
     }
@@ -174,10 +177,8 @@ TEST(Plans, AddToALargeOutputInPiecesOfLinesThatNoTilesShare) {
 
 // Swapped, these take 2.4 and 1.6 times as long on an H200.
 TEST(Plans, AddInPiecesWhereEveryTileSharesLines) {
-  for (GemmShape layer : {shape(7670, 10824, 168), shape(1484, 18376, 1720)}) {
-    layer.bulk_stores = false;
-    layer.reads_c = layer.piece_stores[0] = true;
-    const GemmPlan plan = core::choose_plan(layer, h200(), 0);
+  for (const GemmShape& layer : {shape(7670, 10824, 168), shape(1484, 18376, 1720)}) {
+    const GemmPlan plan = core::choose_plan(adding_to_output(layer), h200(), 0);
     EXPECT_TRUE(!plan.swap && cuda::tile_takes_piece_stores(plan)) << core::describe(plan);
   }
 }
