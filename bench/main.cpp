@@ -39,7 +39,7 @@ void add_power_options(CLI::App& command, Request& request) {
       ->type_name("FILE [NAME]");
   command.add_option("--dtype", choices.tensor_type, "Their type, where a file does not give it");
 
-  command.add_option("--rounds", choices.rounds, "Turns for each contender. Default: 2 or 3")
+  command.add_option("--rounds", choices.rounds, "Turns for each contender. Default: 2")
       ->check(CLI::Range(2, 1000));
   command
       .add_option("--window", choices.window_seconds,

@@ -147,7 +147,8 @@ void check_memory(const Kernels& measured, const Plan& plan, support::Device dev
   if (plan.limits) require(2 * static_cast<double>(bandwidth_bytes(device)), "measuring the bandwidth");
 }
 
-Pace pace_for(const Choices& choices, Pace pace) {
+Pace pace_for(const Choices& choices) {
+  Pace pace;
   pace.rounds = choices.rounds.value_or(pace.rounds);
   if (choices.window_seconds && std::isnan(*choices.window_seconds))
     refuse_request("--window is not a number");
@@ -187,8 +188,7 @@ Plan make_plan(const Choices& choices, support::Device device, double free_bytes
   }
 
   Plan plan;
-  plan.pace = pace_for(choices, choices.quick ? Pace{.rounds = 2} : Pace{});
-  plan.sweep_pace = pace_for(choices, {.rounds = 2});
+  plan.pace = pace_for(choices);
   const Kernels table = shaped_kernels(choices, device);
   const Kernels chosen = chosen_kernels(choices, table);
   if (has_part("kernels")) plan.kernels = chosen;

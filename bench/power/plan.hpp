@@ -35,7 +35,6 @@ struct DataCase {
 // Each kernel has the shape to measure.
 struct Plan {
   Pace pace;
-  Pace sweep_pace;
   std::vector<Kernel> kernels;
   std::optional<Kernel> repeated;
   std::vector<DataCase> data_cases;

@@ -168,7 +168,7 @@ std::string record_of(const Results& results, bool traces) {
                    {"notes", results.notes},
                    {"seconds", tree_of(results.seconds)},
                    {"pace", tree_of(results.pace)},
-                   {"pattern_pace", tree_of(results.sweep_pace)},
+                   {"pattern_pace", tree_of(results.pace)},
                    {"idle_watts", tree_or_null(results.idle_watts)},
                    {"kernels", list_of(results.kernels, comparison)},
                    {"repeat", results.repeat ? comparison(*results.repeat) : Tree()},

@@ -40,7 +40,6 @@ struct BatchCurve {
 struct Results {
   Notes notes;
   Pace pace;
-  Pace sweep_pace;
   double seconds = 0;
   std::optional<Spread> idle_watts;
   std::vector<Comparison> kernels;

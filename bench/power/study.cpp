@@ -18,7 +18,6 @@ class Study {
     results_.notes["commit"] = kCommit;
     results_.notes["error"] = has_mpfr() ? "against MPFR" : "not measured, since this build has no MPFR";
     results_.pace = plan.pace;
-    results_.sweep_pace = plan.sweep_pace;
   }
 
   Results run() {
@@ -152,7 +151,7 @@ class Study {
   }
 
   void measure_data_case(const DataCase& data) {
-    Comparison comparison = compare_on(data.kernel, {.a = &data.a, .b = &data.b}, plan_.sweep_pace);
+    Comparison comparison = compare_on(data.kernel, {.a = &data.a, .b = &data.b}, plan_.pace);
     comparison.pattern = data.pattern;
     comparison.operand = data.operand;
     results_.patterns.push_back(std::move(comparison));

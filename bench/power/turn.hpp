@@ -6,7 +6,7 @@
 namespace repro::bench::power {
 
 struct Pace {
-  int rounds = 3;
+  int rounds = 2;
   double settle_seconds = 0.1;  // of work, before the window opens
   double window_seconds = 0.4;
 };
