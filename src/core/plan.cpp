@@ -10,17 +10,19 @@ namespace repro::core {
 namespace {
 
 // A small batch only streams its weights. Where whole tiles are enough to keep DRAM busy, smaller ones would
-// multiply idle rows or read the weights twice: on an H100 that costs 8 to 15% more energy, to save 1 us.
+// multiply idle rows or read the weights twice: that costs up to 15% more energy, to save 1 us.
 bool wastes_energy(const GemmShape& shape, const Gpu& gpu, const cuda::GemmPlan& plan) {
-  constexpr double kSmBytesPerNs = 53;    // of DRAM's nominal rate, that one SM can take up
+  constexpr double kSmBytesPerNs = 95;    // of DRAM's nominal rate, that one SM can take up
   constexpr double kLongStreamNs = 25e3;  // beside which that saving is a few percent
   const std::int64_t rows = std::max(shape.m, shape.n);
+  const std::int64_t batch = std::min(shape.m, shape.n);
   const std::int64_t whole_tiles = arith::ceil_div<std::int64_t>(rows, 64);
   const double weight_bytes = shape.input_bytes() * static_cast<double>(rows) * static_cast<double>(shape.k);
+  // Each SM takes in the batch too.
+  const double sm_weight_bytes_per_ns = kSmBytesPerNs * 64 / static_cast<double>(64 + batch);
   // With more blocks than half the SMs, the next kernel could not set up beside them.
-  return std::min(shape.m, shape.n) <= 32 && shape.leaves.count == 1 && shape.products == 1 &&
-         2 * whole_tiles <= gpu.sms &&
-         static_cast<double>(whole_tiles) * kSmBytesPerNs >= gpu.dram_bytes_per_ns &&
+  return batch <= 32 && shape.leaves.count == 1 && shape.products == 1 && 2 * whole_tiles <= gpu.sms &&
+         static_cast<double>(whole_tiles) * sm_weight_bytes_per_ns >= gpu.dram_bytes_per_ns &&
          weight_bytes >= kLongStreamNs * gpu.dram_bytes_per_ns &&
          count_tiles(plan.swap ? shape.swapped() : shape, plan) > whole_tiles;
 }

@@ -154,8 +154,10 @@ TEST(Plans, StreamLongWeightsInWholeTilesWhereThoseKeepDramBusy) {
       }
     }
   }
-  // Faster memory needs more SMs, and a short stream would notice the slower start.
-  EXPECT_GT(core::choose_plan(shape(1, 4200, 28672), h200(), 0).blocks, 100);
+  for (const std::int64_t batch : {1, 9, 16})
+    EXPECT_EQ(core::choose_plan(shape(batch, 4200, 28672), h200(), 0).blocks, 66) << batch;
+  // Faster memory leaves SMs less room for the batch, and a short stream would notice the slower start.
+  EXPECT_GT(core::choose_plan(shape(32, 4200, 28672), h200(), 0).blocks, 100);
   EXPECT_GT(core::choose_plan(shape(1, 4200, 8192), h100, 0).blocks, 100);
 }
 
