@@ -13,7 +13,7 @@ namespace {
 // multiply idle rows or read the weights twice: that costs up to 15% more energy, to save 1 us.
 bool wastes_energy(const GemmShape& shape, const Gpu& gpu, const cuda::GemmPlan& plan) {
   constexpr double kSmBytesPerNs = 95;    // of DRAM's nominal rate, that one SM can take up
-  constexpr double kLongStreamNs = 25e3;  // beside which that saving is a few percent
+  constexpr double kLongStreamNs = 24e3;  // beside which that saving is a few percent
   const std::int64_t rows = std::max(shape.m, shape.n);
   const std::int64_t batch = std::min(shape.m, shape.n);
   const std::int64_t whole_tiles = arith::ceil_div<std::int64_t>(rows, 64);

@@ -154,8 +154,11 @@ TEST(Plans, StreamLongWeightsInWholeTilesWhereThoseKeepDramBusy) {
       }
     }
   }
-  for (const std::int64_t batch : {1, 9, 16})
+  for (const std::int64_t batch : {1, 9, 16}) {
     EXPECT_EQ(core::choose_plan(shape(batch, 4200, 28672), h200(), 0).blocks, 66) << batch;
+    const GemmPlan down_projection = core::choose_plan(shape(batch, 4096, 14336), h200(), 0);
+    EXPECT_EQ(down_projection.blocks, 64) << core::describe(down_projection);
+  }
   // Faster memory leaves SMs less room for the batch, and a short stream would notice the slower start.
   EXPECT_GT(core::choose_plan(shape(32, 4200, 28672), h200(), 0).blocks, 100);
   EXPECT_GT(core::choose_plan(shape(1, 4200, 8192), h100, 0).blocks, 100);
