@@ -30,8 +30,7 @@ class Study {
     for (const Kernel& kernel : plan_.kernels)
       steps.emplace_back(kernel.name, [&] { measure_kernel(kernel); });
     if (const auto& kernel = plan_.repeated) {
-      steps.emplace_back(kernel->name + " again",
-                         [&] { results_.repeat = compare_on(*kernel, {}, plan_.pace); });
+      steps.emplace_back(kernel->name + " again", [&] { results_.repeat = compare_on(*kernel, {}); });
     }
     for (const DataCase& data : plan_.data_cases) {
       steps.emplace_back(core::concatenate(data.kernel.name, " with ", data.pattern, " in ", data.operand),
@@ -86,16 +85,16 @@ class Study {
     results_.latencies = measure_latency(rig_);
   }
 
-  Comparison compare_on(const Kernel& kernel, const InputPlan& plan, const Pace& pace) {
+  Comparison compare_on(const Kernel& kernel, const InputPlan& plan) {
     const Inputs inputs(kernel, rig_.device(), plan);
     try_peers(inputs);
-    return compare_on(inputs, pace, /*bursts=*/0);
+    return compare_on(inputs, /*bursts=*/0);
   }
 
-  Comparison compare_on(const Inputs& inputs, const Pace& pace, int bursts) {
+  Comparison compare_on(const Inputs& inputs, int bursts) {
     Comparison comparison{inputs.kernel(), {}};
     for (Measurement& measurement :
-         measurer_.measure(inputs, contenders_for(inputs.kernel()), pace, bursts)) {
+         measurer_.measure(inputs, contenders_for(inputs.kernel()), plan_.pace, bursts)) {
       for (const Turn& turn : measurement.turns) {
         if (turn.ran_dry)
           results_.notes["host"] = "too slow at times to keep the GPU busy, so some figures are low";
@@ -123,7 +122,7 @@ class Study {
     measurer_.rest();
     if (kernel.is_gemm()) add_batch_curve(inputs, contenders, batch_sizes);
 
-    Comparison comparison = compare_on(inputs, plan_.pace, /*bursts=*/5);
+    Comparison comparison = compare_on(inputs, /*bursts=*/5);
     for (std::size_t i = 0; i < contenders.size(); ++i) {
       comparison.entries[i].bits = bits[i];
       if (exact) comparison.entries[i].accuracy = exact->accuracy_of(rig_, contenders[i]);
@@ -151,7 +150,7 @@ class Study {
   }
 
   void measure_data_case(const DataCase& data) {
-    Comparison comparison = compare_on(data.kernel, {.a = &data.a, .b = &data.b}, plan_.pace);
+    Comparison comparison = compare_on(data.kernel, {.a = &data.a, .b = &data.b});
     comparison.pattern = data.pattern;
     comparison.operand = data.operand;
     results_.patterns.push_back(std::move(comparison));
