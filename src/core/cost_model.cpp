@@ -275,7 +275,11 @@ class Estimate {
         (shape_.reads_c && plan_.parts == 1 ? costs_.read_column : 0);
     const double columns =
         plan_.width <= cuda::kMaxDirectWidth ? plan_.width : width_ * (held_rows > 128 ? 2 : 1);
-    return columns * column + sums * costs_.plain_store_sum;
+    // Where the swapped plan could take pieces, this one reads and writes across the output's rows.
+    const bool reads_across_rows =
+        shape_.piece_stores[1] && plan_.parts == 1 && plan_.width > cuda::kMaxDirectWidth;
+    return columns * column +
+           sums * (costs_.plain_store_sum + (reads_across_rows ? costs_.turned_read_sum : 0));
   }
 
   [[nodiscard]] double combine() const {

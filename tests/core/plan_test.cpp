@@ -141,15 +141,13 @@ TEST(Plans, SuitPlainCases) {
 }
 
 TEST(Plans, StreamLongWeightsInWholeTilesWhereThoseKeepDramBusy) {
-  Gpu h100 = h200();
-  h100.dram_bytes_per_ns = 3352;
   for (const std::int64_t batch : {1, 9, 17, 32}) {
     for (int layouts = 0; layouts < 4; ++layouts) {
       GemmShape layer = shape(batch, 4200, 11008);
       layer.a = static_cast<Layout>(layouts % 2);
       layer.b = static_cast<Layout>(layouts / 2);
       for (const GemmShape& turned : {layer, layer.swapped()}) {
-        const GemmPlan plan = core::choose_plan(turned, h100, 0);
+        const GemmPlan plan = core::choose_plan(turned, h100(), 0);
         EXPECT_LE(plan.blocks, 68) << core::describe(plan);
       }
     }
@@ -161,7 +159,7 @@ TEST(Plans, StreamLongWeightsInWholeTilesWhereThoseKeepDramBusy) {
   }
   // Faster memory leaves SMs less room for the batch, and a short stream would notice the slower start.
   EXPECT_GT(core::choose_plan(shape(32, 4200, 28672), h200(), 0).blocks, 100);
-  EXPECT_GT(core::choose_plan(shape(1, 4200, 8192), h100, 0).blocks, 100);
+  EXPECT_GT(core::choose_plan(shape(1, 4200, 8192), h100(), 0).blocks, 100);
 }
 
 GemmShape adding_to_output(GemmShape layer) {
@@ -186,6 +184,14 @@ TEST(Plans, AddInPiecesWhereEveryTileSharesLines) {
     const GemmPlan plan = core::choose_plan(adding_to_output(layer), h200(), 0);
     EXPECT_TRUE(!plan.swap && cuda::tile_takes_piece_stores(plan)) << core::describe(plan);
   }
+}
+
+// Swapped, this takes 1.4 times as long on an H100.
+TEST(Plans, DoNotSwapToReadALargeOutputAcrossItsRows) {
+  GemmShape layer = adding_to_output(shape(1572, 7648, 2096));
+  layer.straddles = {true, true};
+  EXPECT_FALSE(core::choose_plan(layer, h100(), 0).swap);
+  EXPECT_TRUE(core::choose_plan(layer.swapped(), h100(), 0).swap);
 }
 
 TEST(Plans, AreRefusedWhereTilesCannotBeCounted) {
