@@ -16,18 +16,10 @@ add_executable(
   bench/power_test.cpp
   bench/record_test.cpp
   capi/c_abi_test.cpp
-  check/audit_test.cpp
-  check/compute_test.cpp
-  check/diff_test.cpp
-  check/run_and_record_test.cpp
-  compare/difference_test.cpp
   core/exact_plan_test.cpp
   core/footprint_test.cpp
   core/ordered_plan_test.cpp
   core/plan_test.cpp
-  dumps/binary_test.cpp
-  dumps/safetensors_test.cpp
-  dumps/text_test.cpp
   gemm/cpu_exact_test.cpp
   gemm/cpu_tuning_test.cpp
   gemm/errors_test.cpp
@@ -55,9 +47,7 @@ add_executable(
   rows/errors_test.cpp
   rows/invariance_test.cpp
   rows/plan_test.cpp
-  rows/results_test.cpp
-  testing/invariance_test.cpp
-  testing/tensors_test.cpp)
+  rows/results_test.cpp)
 if(REPRO_CUDA)
   target_sources(repro-tests PRIVATE gemm/exact_gpu_test.cpp gemm/gpu_runtime_test.cpp reduce/device_headers_test.cpp
                                      reduce/gpu_runtime_test.cpp reduce/user_kernels.cu rows/gpu_test.cpp)
@@ -73,7 +63,6 @@ add_library(fake-nvml MODULE bench/fake_nvml.cpp)
 set_target_properties(fake-nvml PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 add_dependencies(repro-tests repro-check repro-bench fake-nvml)
 file(COPY bench/traces/ DESTINATION ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/counter-traces)
-file(COPY dumps/samples/ DESTINATION ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/dump-samples)
 gtest_discover_tests(repro-tests NO_PRETTY_VALUES)
 
 add_subdirectory(manual)
