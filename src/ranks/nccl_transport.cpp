@@ -7,6 +7,7 @@
 #include "src/capi/communicator.hpp"
 #include "src/core/collectives.hpp"
 #include "src/core/cuda_check.hpp"
+#include "src/ranks/nccl_group.hpp"
 
 namespace repro {
 namespace {
@@ -49,6 +50,7 @@ class NcclTransport final : public core::Transport {
 
   void all_to_all(const std::byte* data, const Slices& slices, std::byte* inbox,
                   std::int64_t inbox_pitch) override {
+    refuse_inside_group();
     exchange([&](int peer) { return std::span(data + slices.offset(peer), slices.size(peer)); },
              [&](int peer) { return std::span(inbox + peer * inbox_pitch, slices.size(rank)); });
   }
@@ -93,6 +95,15 @@ class NcclTransport final : public core::Transport {
   }
 
  private:
+  // NCCL would hold our messages back until the caller's group ends, and we would add before they arrive.
+  // Every collective starts with `all_to_all` or `through`, so nothing is sent or written.
+  void refuse_inside_group() const {
+    finish(ncclInProgress, "NCCL's queued work");  // while NCCL still has the failure's own message
+    if (!is_inside_nccl_group()) return;
+    core::fail(Status::unsupported, "a communicator cannot be used between ncclGroupStart and ncclGroupEnd, ",
+               "where NCCL delays its messages; call it outside the group, from one thread for each GPU");
+  }
+
   // A non-blocking communicator reports later. Asking also finds what has failed in the background.
   void finish(ncclResult_t result, const char* what) const {
     if (result == ncclSuccess) result = ncclInProgress;
@@ -101,7 +112,8 @@ class NcclTransport final : public core::Transport {
         result = asking;
     }
     if (result == ncclSuccess) return;
-    const std::string_view detail = ncclGetLastError(comm_);
+    std::string_view detail = ncclGetLastError(comm_);
+    if (is_left_by_group_check(detail)) detail = {};
     core::fail(Status::transport_error, what, " failed: ", ncclGetErrorString(result),
                detail.empty() ? "" : ": ", detail);
   }
@@ -127,6 +139,7 @@ class NcclTransport final : public core::Transport {
   // Copies to and from pageable memory may block, so each comes after a wait that cannot hang.
   template <class Work>
   void through(void* staged, std::span<std::byte> host, const Work& work) {
+    refuse_inside_group();
     const CurrentContext current(context_);
     wait();
     check(cudaMemcpyAsync(staged, host.data(), host.size(), cudaMemcpyHostToDevice, stream_),

@@ -29,6 +29,12 @@ set(REPRO_MPI_ENVIRONMENT ${environment} PARENT_SCOPE)
 repro_add_rank_tests(mpi "1;2;3;4;8" ${MPIEXEC_EXECUTABLE} -n RANKS $<TARGET_FILE:repro-mpi-tests>)
 repro_add_rank_tests(nccl "2;4" repro-nccl-tests RANKS)
 
+if(TARGET repro::nccl)
+  add_executable(repro-nccl-group-tests nccl_group_test.cpp)
+  target_link_libraries(repro-nccl-group-tests PRIVATE repro::libnccl CUDA::cudart_static GTest::gtest_main)
+  add_test(NAME Ranks.nccl.groups COMMAND repro-nccl-group-tests)
+endif()
+
 if(TARGET repro::mpi)
   include(../manual.cmake)
   set(guide ${PROJECT_SOURCE_DIR}/docs/ranks.md)

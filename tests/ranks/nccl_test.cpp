@@ -78,6 +78,37 @@ TEST(Nccl, WhatItCannotTakeIsRefused) {
   repro_context_destroy(context);
 }
 
+TEST(Nccl, InsideTheCallersGroupEveryCallIsRefusedAndTheGroupGoesOn) {
+  Communicator ranks = world::communicator();
+  if (ranks.ranks() == 1) GTEST_SKIP() << "one rank sends nothing";
+  const support::Sample sample(
+      {.m = 8, .n = 256, .k = 1024, .split_k = 8, .c = support::Storage::packed_rows});
+  support::PlacedSample product(sample, world::device());
+  const Share share(product, ranks.rank(), ranks.ranks());
+  std::array<float, 2> values{1, 10};  // ours to add, and NCCL's
+  const support::Buffer placed(world::device(), std::as_bytes(std::span(values)));
+  const VectorView x{placed.data(), DType::f32, 1};
+  Accumulator total;
+
+  ASSERT_EQ(ncclGroupStart(), ncclSuccess);
+  world::stock_all_reduce(reinterpret_cast<float*>(placed.data()) + 1, 1);
+  EXPECT_ERROR(ranks.all_reduce(x), "ncclGroupStart");
+  EXPECT_ERROR(ranks.reduce_scatter(x), "ncclGroupStart");
+  EXPECT_ERROR(ranks.gemm(share.a, share.b, product.c(), 1024, share.options), "ncclGroupStart");
+  EXPECT_ERROR(ranks.sum(x), "ncclGroupStart");
+  EXPECT_ERROR(ranks.dot(x, x), "ncclGroupStart");
+  EXPECT_ERROR(ranks.all_reduce(std::span(&total, 1)), "ncclGroupStart");
+  EXPECT_ERROR(ranks.check_agreement(""), "ncclGroupStart");
+  ASSERT_EQ(ncclGroupEnd(), ncclSuccess);
+
+  ranks.all_reduce(x);
+  ranks.wait();
+  placed.read(std::as_writable_bytes(std::span(values)));
+  EXPECT_EQ(values[0], ranks.ranks());
+  EXPECT_EQ(values[1], 10 * ranks.ranks());
+  EXPECT_EQ(product.read_c().fingerprint(), sample.c.fingerprint());
+}
+
 // The communicator is a non-blocking one, which the other tests do not cover.
 TEST(Nccl, ARankThatLeavesIsAnErrorOnTheOthers) {
   const Communicator all = world::communicator();
