@@ -114,6 +114,12 @@ Routine::Outcome Routine::attempt(void (*run)(const void*), const void* work) {
   }
 }
 
+bool Routine::defers_illegal(int position) {
+  if (settings().is_strict || real() == nullptr) return false;
+  decline(("argument " + std::to_string(position) + " has an illegal value").c_str());
+  return true;
+}
+
 Routine::Outcome Routine::decline(const char* reason) {
   if (settings().is_strict)
     return fail(Outcome::refused, reason, "; REPRO_STRICT forbids using the real library");

@@ -55,6 +55,10 @@ class Routine {
     return reinterpret_cast<Result (*)(Args...)>(real())(args...);
   }
 
+  // Whether the real library should judge a call with an illegal argument, which it may take, or report in
+  // its own way. If so, that has been reported.
+  bool defers_illegal(int position);
+
  private:
   class Forwarding {
    public:

@@ -22,6 +22,7 @@ foreach(mode IN ITEMS ordered exact)
   set_tests_properties(Blas.ReferencePrograms/${mode} PROPERTIES SKIP_RETURN_CODE 77)
   repro_add_preloaded_script(Blas.NumPy/${mode} ${blas} ${mode} blas_test.py)
 endforeach()
+repro_add_preloaded_script(Blas.UpstreamTests ${blas} ordered upstream_test.py)
 repro_add_preloaded_script(Blas.PyTorch ${blas} ordered pytorch_test.py OnCpu)
 
 if(NOT TARGET repro_cublas)

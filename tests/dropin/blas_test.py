@@ -49,6 +49,10 @@ def sum_by_definition(terms):
     return terms[0]
 
 
+def dot_by_definition(x, y):
+    return product_by_definition(x[None], y[:, None])[0, 0]
+
+
 def short_numbers(count):
     """Their products are exact in f64, but their sums are not."""
     return RANDOM.standard_normal(count).astype(np.float32) * 2.0 ** RANDOM.integers(-20, 20, count)
@@ -99,7 +103,7 @@ class NumPy(Case):
             self.assert_same_bits(a @ a.T, product_by_definition(a, a.T))
 
     def test_the_manuals_command(self):
-        page = (Path(__file__).parents[2] / "docs/blas.md").read_text()
+        page = (Path(__file__).parents[2] / "docs/guide/blas.md").read_text()
         command = (
             page.split("```sh")[1].split("```")[0].replace("build/lib/librepro_blas.so", '"$LD_PRELOAD"')
         )
@@ -108,7 +112,83 @@ class NumPy(Case):
 
     def test_a_dot_has_the_defined_bits(self):
         x, y = short_numbers(1024), short_numbers(1024)
-        self.assert_same_bits(x @ y, sum_by_definition(x * y))
+        self.assert_same_bits(x @ y, dot_by_definition(x, y))
+
+    def test_a_row_agrees_with_itself_in_dot_gemv_gemm_and_syrk(self):
+        code = """
+import numpy as np
+for dtype in np.float32, np.float64:
+    for k in 2, 100, 4099, 140_000:
+        x = np.random.default_rng(k).standard_normal((6, k)).astype(dtype)
+        w = x[3].copy()
+        ways = [x @ w, w @ x.T, (x @ x.T)[3], (x @ x.T.copy())[3], [row @ w for row in x]]
+        ways += [[(x[i : i + 1] @ w)[0] for i in range(6)], [np.vdot(row, w) for row in x.T.copy().T]]
+        print(len({np.array(way).tobytes() for way in ways}) == 1)
+"""
+        self.assertEqual(python(code).stdout, "True\n" * 8)
+        self.assertIn("False", python(code, LD_PRELOAD="").stdout)
+
+    def test_routines_left_to_openblas_ignore_its_threads(self):
+        code = """
+import hashlib, importlib.util, os, sys
+os.environ.update(dict.fromkeys(["OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"], "%d"))
+import numpy as np
+a = np.random.default_rng(8).standard_normal((200, 200))
+z = (a + 1j * a.T).ravel()
+results = [np.linalg.solve(a, a.T), np.linalg.cholesky(a + a.T + 99 * np.eye(200)), z @ z]
+if importlib.util.find_spec("scipy"):
+    import scipy.linalg
+    results.append(scipy.linalg.lu_factor(a)[0])
+print(hashlib.sha256(b"".join(result.tobytes() for result in results)).hexdigest())
+"""
+
+        def results(**environment):
+            runs = [python(code % threads, **environment) for threads in (1, 2)]
+            self.assertEqual([run.stderr for run in runs], ["", ""])
+            return {run.stdout for run in runs}
+
+        self.assertEqual(len(results()), 1)
+        if len(os.sched_getaffinity(0)) > 1:
+            self.assertEqual(len(results(LD_PRELOAD="")), 2)
+
+    def test_floating_point_flags(self):
+        def flags(product, a, b):
+            raised = set()
+            with np.errstate(all="call", call=lambda kind, _: raised.add(kind)):
+                product(a, b)
+            return raised
+
+        products = [
+            lambda a, b: a @ b.T,
+            lambda a, b: np.asfortranarray(a) @ b.T,
+            lambda a, b: a @ b[-1],
+            lambda a, b: a[-1] @ b.T,
+            lambda a, b: a[-1] @ b[-1],
+        ]
+        for dtype in np.float32, np.float64:
+            huge, tiny, least = (
+                getattr(np.finfo(dtype), name) for name in ("max", "tiny", "smallest_subnormal")
+            )
+            for row, column, expected in [
+                ([1, 2], [3, 4], set()),
+                ([0, 1], [1, 0], set()),
+                ([np.inf, 1], [1, 1], set()),
+                ([np.nan, 1], [1, 1], set()),
+                ([least, 0], [1, 1], set()),
+                ([tiny, 0], [0, tiny], set()),
+                ([huge, huge], [1, 1], {"overflow"}),
+                ([np.inf, np.inf], [1, -1], {"invalid value"}),
+                ([np.inf, 1], [0, 1], {"invalid value"}),
+                ([tiny, 0], [tiny, 0], {"underflow"}),
+            ]:
+                # The one output lies at the far corner, where another thread is likely to compute it.
+                a, b = np.zeros((300, 2), dtype), np.ones((5000, 2), dtype)
+                a[-1], b[-1] = row, column
+                b[:-1] = column
+                for product in products:
+                    self.assertEqual(flags(product, a, b), expected, (dtype, row, column))
+            a = np.full((200, 2), huge, dtype)
+            self.assertEqual(flags(np.matmul, a, a.T), {"overflow"})
 
     def test_syrk_has_gemms_bits(self):
         for rows in 128, 129, 300, 515:
@@ -147,7 +227,7 @@ class Routines(Case):
                 kind = {"result": ctypes.c_double, "integer": integer}
                 for step, taken in (3, x[::3]), (-2, x[126::-2]), (0, np.full(64, x[0])):
                     dot = call(pattern % "ddot", 64, x, step, y, 1, **kind)
-                    self.assert_same_bits(dot, sum_by_definition(taken * y))
+                    self.assert_same_bits(dot, dot_by_definition(taken, y))
                     asum = call(pattern % "dasum", 64, x, step, **kind)
                     self.assert_same_bits(asum, sum_by_definition(abs(taken)) if step > 0 else 0.0)
                 self.assertEqual(
@@ -175,6 +255,17 @@ class Routines(Case):
             self.assert_same_bits(c, after)
         call("dgemv_", b"N", 2, 0, 1.0, nans, 2, nans, 1, 0.0, ones, 1)
         self.assert_same_bits(ones, np.ones(4))
+
+    def test_an_empty_operand_may_have_a_leading_dimension_of_zero(self):
+        for arguments in [
+            ("cblas_dgemm", ROW_MAJOR, PLAIN, TRANSPOSED, 1, 1, 0, 1.0, 0, 0, 0, 0),
+            ("cblas_dgemm", COL_MAJOR, TRANSPOSED, PLAIN, 1, 1, 0, 1.0, 0, 0, 0, 0),
+            ("cblas_dsyrk", ROW_MAJOR, LOWER, PLAIN, 1, 0, 1.0, 0, 0),
+            ("dgemm_", b"T", b"r", 1, 1, 0, 1.0, 0, 0, 0, 0),
+        ]:
+            c = np.array([3.0])
+            call(*arguments, 2.0, c, 1)
+            self.assertEqual(c[0], 6, arguments)
 
     def test_syrk_leaves_the_other_triangle(self):
         a, old = RANDOM.standard_normal((260, 9)), RANDOM.standard_normal((260, 260))
@@ -225,6 +316,22 @@ print(dot(3, x.ctypes.data, 1, x.ctypes.data, 1), dot(2, x.ctypes.data, 1, x.cty
         run = python("import ctypes; ctypes.CDLL(None).cblas_ddot(0, 0, 1, 0, 1)", REPRO_MODE="Exact")
         self.assertEqual(run.returncode, -6)
         self.assertIn('REPRO_MODE is "Exact" but must be ordered or exact', run.stderr)
+
+    def test_the_real_library_reports_an_illegal_argument_in_its_own_way(self):
+        # OpenBLAS's routines print and return, but its cblas_xerbla ends the process.
+        code = """
+import ctypes
+try:
+    ctypes.CDLL("libopenblas.so.0", ctypes.RTLD_GLOBAL)
+except OSError:
+    raise SystemExit(77)
+ctypes.CDLL(None).cblas_dgemv(101, 111, 1, -1, 0, 1, 0, 1, 0, 1)
+"""
+        ours, stock = python(code), python(code, LD_PRELOAD="")
+        if stock.returncode == 77:
+            self.skipTest("it needs the system's OpenBLAS")
+        self.assertEqual((ours.returncode, ours.stdout), (0, stock.stdout))
+        self.assertIn("cblas_dgemv: argument 4 has an illegal value", ours.stderr)
 
     def test_an_illegal_argument_is_named_where_there_is_no_handler(self):
         run = python("import ctypes; ctypes.CDLL(None).cblas_dgemv(101, 111, 1, -1, 0, 1, 0, 1, 0, 1)")

@@ -1,3 +1,6 @@
+#include <bit>
+#include <set>
+
 #include "tests/dropin/cublas_testing.hpp"
 
 namespace repro::tests {
@@ -148,6 +151,87 @@ TEST_F(CublasLt, ARefusalLeavesDAlone) {
       EXPECT_TRUE(holds(placed[3], y));
     }
   }
+}
+
+// A 16 x 16 x 16 product, with descriptors of whatever size the loaded release gives them.
+class CublasLtAttributes : public Cublas {
+ protected:
+  static constexpr int kDescription = 4;  // after the layouts of A, B, C and D
+
+  // Sets one attribute of one descriptor. Unset, if the loaded release has no such attribute or value.
+  std::optional<cublasStatus_t> multiply_with(int target, int which, std::int64_t value) {
+    cublasLtMatmulDesc_t description = nullptr;
+    std::array<cublasLtMatrixLayout_t, 4> layouts{};
+    cublasLtMatmulDescCreate(&description, CUBLAS_COMPUTE_32F, CUDA_R_32F);
+    for (auto& layout : layouts) cublasLtMatrixLayoutCreate(&layout, CUDA_R_32F, 16, 16, 16);
+    const auto set = [&](std::size_t size) {
+      return target == kDescription
+                 ? cublasLtMatmulDescSetAttribute(
+                       description, std::bit_cast<cublasLtMatmulDescAttributes_t>(which), &value, size)
+                 : cublasLtMatrixLayoutSetAttribute(layouts.at(target),
+                                                    std::bit_cast<cublasLtMatrixLayoutAttribute_t>(which),
+                                                    &value, size);
+    };
+    std::optional<cublasStatus_t> status;
+    if (set(8) == CUBLAS_STATUS_SUCCESS || set(4) == CUBLAS_STATUS_SUCCESS ||
+        set(1) == CUBLAS_STATUS_SUCCESS) {
+      const HostMatrix x = random_matrix(DType::f32, 16, 16, Storage::packed_columns);
+      const PlacedMatrix placed[] = {{x, kDevice}, {x, kDevice}};
+      const void* in = placed[0].view().data;
+      status = run(Way::host, DType::f32, 1, 0, [&](Address alpha, Address beta) {
+        return cublasLtMatmul(reinterpret_cast<cublasLtHandle_t>(handle), description, alpha, in, layouts[0],
+                              in, layouts[1], beta, placed[1].view().data, layouts[2], placed[1].view().data,
+                              layouts[3], nullptr, nullptr, 0, stream);
+      });
+      if (kDevice == Device::cuda) support::check_cuda(cudaStreamSynchronize(stream));
+      EXPECT_EQ(holds(placed[1], x), status != CUBLAS_STATUS_SUCCESS) << target << " " << which;
+    }
+    for (auto* layout : layouts) cublasLtMatrixLayoutDestroy(layout);
+    cublasLtMatmulDescDestroy(description);
+    return status;
+  }
+
+  void expect_refusal(int target, int which, std::int64_t value) {
+    const std::optional<cublasStatus_t> status = multiply_with(target, which, value);
+    refusals += status == CUBLAS_STATUS_NOT_SUPPORTED ? 1 : 0;
+    EXPECT_TRUE(!status || status == CUBLAS_STATUS_NOT_SUPPORTED)
+        << target << ": " << which << " = " << value;
+  }
+
+  int refusals = 0;
+};
+
+TEST_F(CublasLtAttributes, AnyThatWeDoNotKnowMustKeepItsDefault) {
+  const std::set known{0, 1, 2, 3, 4, 7, 8, 10, 11, 12, 13, 15, 17, 18, 22, 25, 26, 31, 32};
+  constexpr int kEmulationDescriptor = 38;  // Setting it reads through the pointer.
+  for (int which = 0; which < 100; ++which) {
+    if (!known.contains(which) && which != kEmulationDescriptor) expect_refusal(kDescription, which, 1);
+    for (int layout = 0; layout < 4 && (which == 7 || which > 13); ++layout) expect_refusal(layout, which, 1);
+  }
+  EXPECT_GE(refusals, 16);
+}
+
+TEST_F(CublasLtAttributes, UnknownEnumeratorsAreRefused) {
+  constexpr int kBatchMode = 8;
+  constexpr int kGrouped = 2;
+  for (int layout = 0; layout < 4; ++layout) {
+    for (const int mode : {kGrouped, 3, -1}) expect_refusal(layout, kBatchMode, mode);
+    for (const int order : {2, 9}) expect_refusal(layout, CUBLASLT_MATRIX_LAYOUT_ORDER, order);
+    expect_refusal(layout, CUBLASLT_MATRIX_LAYOUT_TYPE, CUDA_R_16I);
+  }
+  for (const int which :
+       {CUBLASLT_MATMUL_DESC_COMPUTE_TYPE, CUBLASLT_MATMUL_DESC_SCALE_TYPE, CUBLASLT_MATMUL_DESC_POINTER_MODE,
+        CUBLASLT_MATMUL_DESC_TRANSA, CUBLASLT_MATMUL_DESC_TRANSB, CUBLASLT_MATMUL_DESC_EPILOGUE,
+        CUBLASLT_MATMUL_DESC_A_SCALE_MODE, CUBLASLT_MATMUL_DESC_B_SCALE_MODE}) {
+    for (const int value : {6, 1000, -2}) expect_refusal(kDescription, which, value);
+  }
+  EXPECT_GE(refusals, 16);
+}
+
+TEST_F(CublasLtAttributes, HintsAreTakenButNotAnotherLayoutForCInPlace) {
+  EXPECT_EQ(multiply_with(kDescription, CUBLASLT_MATMUL_DESC_SM_COUNT_TARGET, 8), CUBLAS_STATUS_SUCCESS);
+  EXPECT_EQ(multiply_with(kDescription, CUBLASLT_MATMUL_DESC_FAST_ACCUM, 1), CUBLAS_STATUS_SUCCESS);
+  EXPECT_EQ(multiply_with(2, CUBLASLT_MATRIX_LAYOUT_ORDER, CUBLASLT_ORDER_ROW), CUBLAS_STATUS_NOT_SUPPORTED);
 }
 
 }  // namespace

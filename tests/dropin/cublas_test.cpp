@@ -1,4 +1,5 @@
 // Run it with REPRO_STRICT=1, so that a call which succeeds was ours.
+#include <bit>
 #include <random>
 
 #include "tests/dropin/cublas_testing.hpp"
@@ -246,7 +247,6 @@ TEST_F(Cublas, IllegalArgumentsGetCublassStatuses) {
                        &one, c, ldc);
   };
   EXPECT_EQ(sgemm(nullptr, 0, 1, 1, 1, &one), CUBLAS_STATUS_NOT_INITIALIZED);
-  EXPECT_EQ(sgemm(handle, 3, 1, 2, 1, &one), CUBLAS_STATUS_INVALID_VALUE);
   EXPECT_EQ(sgemm(handle, 0, -1, 1, 1, &one), CUBLAS_STATUS_INVALID_VALUE);
   EXPECT_EQ(sgemm(handle, 0, 3, 2, 3, &one), CUBLAS_STATUS_INVALID_VALUE);
   EXPECT_EQ(sgemm(handle, 1, 1, 1, 1, &one), CUBLAS_STATUS_INVALID_VALUE);
@@ -256,6 +256,33 @@ TEST_F(Cublas, IllegalArgumentsGetCublassStatuses) {
   EXPECT_EQ(cublasSgemv(handle, CUBLAS_OP_N, 1, 1, &one, c, 1, c, 0, &one, c, 1),
             CUBLAS_STATUS_INVALID_VALUE);
   EXPECT_TRUE(holds(placed, original));
+}
+
+TEST_F(Cublas, UnknownEnumeratorsAreRefused) {
+  const HostMatrix original = random_matrix(DType::f32, 3, 1, Storage::packed_columns);
+  const PlacedMatrix placed(original, kDevice);
+  auto* numbers = static_cast<float*>(placed.view().data);
+  const float one = 1;
+  const auto multiply = [&](cublasOperation_t op, int algorithm) {
+    return cublasGemmEx(handle, op, CUBLAS_OP_N, 1, 1, 1, &one, numbers, CUDA_R_32F, 1, numbers + 1,
+                        CUDA_R_32F, 1, &one, numbers + 2, CUDA_R_32F, 1, CUBLAS_COMPUTE_32F,
+                        static_cast<cublasGemmAlgo_t>(algorithm));
+  };
+  EXPECT_EQ(multiply(CUBLAS_OP_CONJG, CUBLAS_GEMM_DEFAULT), CUBLAS_STATUS_NOT_SUPPORTED);
+  EXPECT_EQ(multiply(CUBLAS_OP_N, 50), CUBLAS_STATUS_NOT_SUPPORTED);
+  EXPECT_EQ(cublasSgemmGroupedBatched(handle, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, 0, {}),
+            CUBLAS_STATUS_NOT_SUPPORTED);
+  // The real library's handles take only the modes that it knows.
+  if (kDevice == Device::cpu) {
+    cublasSetMathMode(handle, std::bit_cast<cublasMath_t>(32));
+    EXPECT_EQ(multiply(CUBLAS_OP_N, CUBLAS_GEMM_DEFAULT), CUBLAS_STATUS_NOT_SUPPORTED);
+    cublasSetMathMode(handle, CUBLAS_DEFAULT_MATH);
+    cublasSetPointerMode(handle, std::bit_cast<cublasPointerMode_t>(2));
+    EXPECT_EQ(multiply(CUBLAS_OP_N, CUBLAS_GEMM_DEFAULT), CUBLAS_STATUS_NOT_SUPPORTED);
+    cublasSetPointerMode(handle, CUBLAS_POINTER_MODE_HOST);
+  }
+  EXPECT_TRUE(holds(placed, original));
+  EXPECT_EQ(multiply(CUBLAS_OP_N, CUBLAS_GEMM_DEFAULT_TENSOR_OP), CUBLAS_STATUS_SUCCESS);
 }
 
 TEST_F(Cublas, WhatItCannotTakeGoesToTheRealLibraryOrFails) {

@@ -36,6 +36,8 @@ def our_linear(x, w, bias=None, tf32=False):
 
 
 def our_dot(x, y):
+    if not x.is_cuda:
+        return our_linear(x[None], y[None])
     x, y = x.cpu(), y.cpu()
     out = x.new_empty(())
     assert REPRO.repro_dot(CPU, struct.pack("12q", 96, *fields(x), *fields(out), 0, *fields(y))) == 0

@@ -25,12 +25,13 @@ bool is_letter(const char* letter, char capital) {
   return *letter == capital || *letter == capital - 'A' + 'a';
 }
 
+// 'R', and 114 below, are OpenBLAS's "conjugate but do not transpose".
 Choice transposes(const char* letter) {
-  return choice(is_letter(letter, 'T') || is_letter(letter, 'C'), is_letter(letter, 'N'));
+  return choice(is_letter(letter, 'T') || is_letter(letter, 'C'),
+                is_letter(letter, 'N') || is_letter(letter, 'R'));
 }
 Choice is_upper(const char* letter) { return choice(is_letter(letter, 'U'), is_letter(letter, 'L')); }
 
-// 114 is OpenBLAS's "conjugate but do not transpose".
 Choice transposes(int code) { return choice(code == 112 || code == 113, code == 111 || code == 114); }
 Choice is_upper(int code) { return choice(code == 121, code == 122); }
 
@@ -58,6 +59,9 @@ void report_to_cblas(const char* plain_name, int position) {
   cblas_xerbla(position, plain_name, "");
 }
 
+// CBLAS's layout comes first, and moves the other arguments along.
+int after_layout(int position) { return position == 0 ? 0 : position + 1; }
+
 // Whether the real library should have the call. BLAS cannot return a failure, and its caller would go on
 // with an output that was never written.
 template <class Work>
@@ -65,6 +69,12 @@ bool must_forward(Routine& routine, const Work& work) {
   const Routine::Outcome outcome = routine.attempt(work);
   if (outcome == Routine::Outcome::refused || outcome == Routine::Outcome::broke) std::abort();
   return outcome == Routine::Outcome::forward;
+}
+
+// Unlike `Routine::forward`, this leaves nothing to undo: the real library's handler may not return.
+template <class... Args>
+void call_real(Routine& routine, Args... args) {
+  reinterpret_cast<void (*)(Args...)>(routine.real())(args...);
 }
 
 // The hidden length of each of a Fortran routine's letters.
@@ -77,16 +87,18 @@ constexpr std::size_t kLetter = 1;
   static Routine routine(#symbol);                                                        \
   int illegal = 0;                                                                        \
   if (must_forward(routine, [&] { illegal = call; })) routine.forward<void>(__VA_ARGS__); \
-  if (illegal != 0) report_to_fortran(plain_name, illegal);
+  if (illegal == 0) return;                                                               \
+  routine.defers_illegal(illegal) ? call_real(routine, __VA_ARGS__) : report_to_fortran(plain_name, illegal);
 
-// CBLAS's layout comes first, and moves the other arguments along.
-#define REPRO_CBLAS_BODY(symbol, plain_name, call, ...)                                           \
-  if (layout != kRowMajor && layout != kColMajor) return report_to_cblas("cblas_" plain_name, 1); \
-  static Routine routine(#symbol);                                                                \
-  const bool row_major = layout == kRowMajor;                                                     \
-  int illegal = 0;                                                                                \
-  if (must_forward(routine, [&] { illegal = call; })) routine.forward<void>(layout, __VA_ARGS__); \
-  if (illegal != 0) report_to_cblas("cblas_" plain_name, illegal + 1);
+#define REPRO_CBLAS_BODY(symbol, plain_name, call, ...)                             \
+  static Routine routine(#symbol);                                                  \
+  const bool row_major = layout == kRowMajor;                                       \
+  int illegal = row_major || layout == kColMajor ? 0 : 1;                           \
+  if (illegal == 0 && must_forward(routine, [&] { illegal = after_layout(call); })) \
+    routine.forward<void>(layout, __VA_ARGS__);                                     \
+  if (illegal == 0) return;                                                         \
+  routine.defers_illegal(illegal) ? call_real(routine, layout, __VA_ARGS__)         \
+                                  : report_to_cblas("cblas_" plain_name, illegal);
 
 // `call` writes `result`.
 #define REPRO_FUNCTION_BODY(symbol, T, call, ...) \

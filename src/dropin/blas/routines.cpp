@@ -1,9 +1,11 @@
 #include "src/dropin/blas/routines.hpp"
 
+#include <cmath>
 #include <cstring>
 #include <vector>
 
 #include "repro/repro.hpp"
+#include "src/dropin/blas/float_flags.hpp"
 #include "src/dropin/blas/threads.hpp"
 #include "src/dropin/routine.hpp"
 
@@ -17,15 +19,17 @@ GemmOptions options_for(Scalars scalars) {
   return {.mode = chosen_mode(), .alpha = scalars.alpha, .beta = scalars.beta};
 }
 
-MatrixView block(const MatrixView& matrix, std::int64_t row, std::int64_t col, std::int64_t rows,
-                 std::int64_t cols) {
-  const std::int64_t offset = (row * matrix.row_stride + col * matrix.col_stride) * size_of(matrix.dtype);
-  return {static_cast<char*>(matrix.data) + offset,
-          matrix.dtype,
-          rows,
-          cols,
-          matrix.row_stride,
-          matrix.col_stride};
+void multiply(const Context& context, const MatrixView& a, const MatrixView& b, const MatrixView& c,
+              const GemmOptions& options) {
+  const ProductFlags flags(c, options.alpha, options.beta);
+  repro::gemm(context, a, b, c, options);
+  flags.raise(a, b);
+}
+
+void multiply(const MatrixView& a, const VectorView& x, const VectorView& y, const GemmOptions& options) {
+  const ProductFlags flags(as_column(y), options.alpha, options.beta);
+  repro::gemv(BorrowedContext().get(), a, x, y, options);
+  flags.raise(a, as_column(x));
 }
 
 void copy_lower(const MatrixView& source, const MatrixView& target) {
@@ -45,14 +49,14 @@ void multiply_lower(const Context& context, const MatrixView& a, const MatrixVie
     std::vector<double> elements(c.rows * c.rows);
     const MatrixView whole = row_major(static_cast<void*>(elements.data()), c.dtype, c.rows, c.rows);
     copy_lower(c, whole);
-    repro::gemm(context, a, a.transposed(), whole, options);
+    multiply(context, a, a.transposed(), whole, options);
     return copy_lower(whole, c);
   }
   const std::int64_t half = (c.rows / kWholeSide + 1) / 2 * kWholeSide;
   const std::int64_t rest = c.rows - half;
   const MatrixView top = block(a, 0, 0, half, a.cols);
   const MatrixView bottom = block(a, half, 0, rest, a.cols);
-  repro::gemm(context, bottom, top.transposed(), block(c, half, 0, rest, half), options);
+  multiply(context, bottom, top.transposed(), block(c, half, 0, rest, half), options);
   try {
     multiply_lower(context, top, block(c, 0, 0, half, half), options);
     multiply_lower(context, bottom, block(c, half, half, rest, rest), options);
@@ -81,9 +85,9 @@ int gemm(bool row_major, Choice transpose_a, Choice transpose_b, std::int64_t m,
   const MatrixView out = c.matrix(m, n, row_major);
   const BorrowedContext context;
   if (row_major) {
-    repro::gemm(context.get(), left, right, out, options_for(scalars));
+    multiply(context.get(), left, right, out, options_for(scalars));
   } else {
-    repro::gemm(context.get(), right.transposed(), left.transposed(), out.transposed(), options_for(scalars));
+    multiply(context.get(), right.transposed(), left.transposed(), out.transposed(), options_for(scalars));
   }
   return 0;
 }
@@ -100,8 +104,7 @@ int gemv(bool row_major, Choice transpose, std::int64_t m, std::int64_t n, Scala
   if (m == 0 || n == 0 || changes_nothing(scalars.alpha, n, scalars.beta)) return 0;
   const MatrixView stored = a.matrix(m, n, row_major);
   const MatrixView matrix = transpose == Choice::yes ? stored.transposed() : stored;
-  repro::gemv(BorrowedContext().get(), matrix, x.vector(matrix.cols), y.vector(matrix.rows),
-              options_for(scalars));
+  multiply(matrix, x.vector(matrix.cols), y.vector(matrix.rows), options_for(scalars));
   return 0;
 }
 
@@ -124,22 +127,27 @@ int syrk(bool row_major, Choice upper, Choice transpose, std::int64_t n, std::in
 }
 
 void dot(std::int64_t n, const Array& x, const Array& y, const ScalarView& out) {
-  repro::dot(BorrowedContext().get(), x.vector(n), y.vector(n), out, {chosen_mode()});
+  multiply(as_column(x.vector(n)).transposed(), y.vector(n), {out.data, out.dtype, 1}, options_for({1, 0}));
 }
 
 void asum(std::int64_t n, const Array& x, const ScalarView& out) {
-  repro::asum(BorrowedContext().get(), x.vector(x.step > 0 ? n : 0), out, {chosen_mode()});
+  const VectorView values = x.vector(x.step > 0 ? n : 0);
+  repro::asum(BorrowedContext().get(), values, out, {chosen_mode()});
+  raise_for_norm(as_column(values), out);
 }
 
 void nrm2(std::int64_t n, const Array& x, const ScalarView& out) {
   repro::nrm2(BorrowedContext().get(), x.vector(n), out);
+  raise_for_norm(as_column(x.vector(n)), out);
 }
 
 void extended_dot(std::int64_t n, float start, const Array& x, const Array& y, const ScalarView& out) {
+  const ProductFlags flags(row_major(out.data, out.dtype, 1, 1), 1, 0);
   Accumulator sum;
   sum.add(start);
   sum.add_products(BorrowedContext().get(), x.vector(n), y.vector(n));
   sum.round(out);
+  if (std::isfinite(start)) flags.raise(as_column(x.vector(n)).transposed(), as_column(y.vector(n)));
 }
 
 }  // namespace repro::dropin::blas

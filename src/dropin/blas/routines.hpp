@@ -25,6 +25,7 @@ int gemv(bool row_major, Choice transpose, std::int64_t m, std::int64_t n, Scala
 int syrk(bool row_major, Choice upper, Choice transpose, std::int64_t n, std::int64_t k, Scalars scalars,
          const Array& a, const Array& c);
 
+// With gemm's bits, since NumPy sends a product with one output here.
 void dot(std::int64_t n, const Array& x, const Array& y, const ScalarView& out);
 void asum(std::int64_t n, const Array& x, const ScalarView& out);
 void nrm2(std::int64_t n, const Array& x, const ScalarView& out);

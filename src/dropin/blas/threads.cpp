@@ -4,9 +4,10 @@
 
 #include <atomic>
 #include <charconv>
+#include <cstring>
 
 #include "repro/error.hpp"
-#include "src/dropin/routine.hpp"
+#include "src/dropin/blas/openblas_threads.hpp"
 
 namespace repro::dropin::blas {
 namespace {
@@ -25,9 +26,9 @@ void forget_pool() {
 // The first number in the first of these that has one. 0 stands for every core.
 int threads_asked_for() {
   for (const char* variable : {"REPRO_NUM_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"}) {
-    const std::string text = environment(variable);
+    const char* text = true_environment(variable);
     int threads = 0;
-    std::from_chars(text.data(), text.data() + text.size(), threads);
+    if (text != nullptr) std::from_chars(text, text + std::strlen(text), threads);
     if (threads > 0) return threads;
   }
   return 0;

@@ -16,7 +16,8 @@ struct Handle {
     is_valid = REPRO_ASK(cublasGetStream_v2, handle, &stream) == CUBLAS_STATUS_SUCCESS &&
                REPRO_ASK(cublasGetPointerMode_v2, handle, &pointer_mode) == CUBLAS_STATUS_SUCCESS &&
                REPRO_ASK(cublasGetMathMode, handle, &math) == CUBLAS_STATUS_SUCCESS;
-    points_to_device = pointer_mode == CUBLAS_POINTER_MODE_DEVICE;
+    points_to_device = cublas::points_to_device(pointer_mode);
+    check_math_mode(math);
   }
 
   bool is_valid = false;
@@ -27,22 +28,19 @@ struct Handle {
 
 Array array_of(const Operand& operand) { return {operand.data, dtype_for(operand.type), operand.step}; }
 
-MatrixView as_column(const VectorView& vector) {
-  return {vector.data, vector.dtype, vector.size, 1, vector.stride, 1};
-}
-
 }  // namespace
 
 cublasStatus_t gemm(cublasHandle_t handle, const GemmArguments& arguments) {
-  const auto& [op_a, op_b, m, n, k, alpha, beta, a, b, c, compute, count, by_pointers] = arguments;
+  const auto& [op_a, op_b, m, n, k, alpha, beta, a, b, c, compute, count, by_pointers, algorithm] = arguments;
   const Handle settings(handle);
   if (!settings.is_valid) return CUBLAS_STATUS_NOT_INITIALIZED;
-  bool is_legal = is_known(op_a) && is_known(op_b) && m >= 0 && n >= 0 && k >= 0 && count >= 0;
+  check_algorithm(algorithm);
+  bool is_legal = m >= 0 && n >= 0 && k >= 0 && count >= 0;
   const auto batch_of = [&](const Operand& operand, std::int64_t rows, std::int64_t cols,
                             cublasOperation_t op) {
     const Array array = array_of(operand);
-    is_legal = is_legal && array.holds(rows, cols, op != CUBLAS_OP_N);
-    return make_batch(array.matrix(rows, cols, op != CUBLAS_OP_N), arguments.count, operand.batch_stride,
+    is_legal = is_legal && array.step > 0 && array.holds(rows, cols, transposes(op));
+    return make_batch(array.matrix(rows, cols, transposes(op)), arguments.count, operand.batch_stride,
                       arguments.by_pointers);
   };
   const Product product{.a = batch_of(a, m, k, op_a),
@@ -61,12 +59,13 @@ cublasStatus_t gemv(cublasHandle_t handle, cublasOperation_t op, std::int64_t m,
   const Handle settings(handle);
   if (!settings.is_valid) return CUBLAS_STATUS_NOT_INITIALIZED;
   const Array array = array_of(a);
-  if (!is_known(op) || m < 0 || n < 0 || !array.holds(m, n, false) || x.step == 0 || y.step == 0) {
+  const bool is_transposed = transposes(op);
+  if (m < 0 || n < 0 || array.step < 1 || !array.holds(m, n, false) || x.step == 0 || y.step == 0) {
     return CUBLAS_STATUS_INVALID_VALUE;
   }
   if (m == 0 || n == 0) return CUBLAS_STATUS_SUCCESS;
   const MatrixView stored = array.matrix(m, n, false);
-  const MatrixView matrix = op == CUBLAS_OP_N ? stored : stored.transposed();
+  const MatrixView matrix = is_transposed ? stored.transposed() : stored;
   return queue({.a = {1, matrix},
                 .b = {1, as_column(array_of(x).vector(matrix.cols))},
                 .c = {1, as_column(array_of(y).vector(matrix.rows))},

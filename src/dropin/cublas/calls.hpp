@@ -28,6 +28,7 @@ struct GemmArguments {
   cublasComputeType_t compute;
   std::int64_t count = 1;
   bool by_pointers = false;
+  cublasGemmAlgo_t algorithm = CUBLAS_GEMM_DEFAULT;
 };
 
 cublasStatus_t gemm(cublasHandle_t handle, const GemmArguments& arguments);

@@ -1,4 +1,5 @@
-// The exported symbols. The complex ones are here only so that they do not reach cuBLAS unreported.
+// The exported symbols. The complex and grouped ones are here only so that they do not reach cuBLAS
+// unreported.
 #include <cublas_v2.h>
 
 #include "src/dropin/cublas/calls.hpp"
@@ -24,6 +25,8 @@ constexpr cublasComputeType_t compute_for(cudaDataType type) {
          : type == CUDA_R_64F ? CUBLAS_COMPUTE_64F
                               : CUBLAS_COMPUTE_32F;
 }
+
+cublasStatus_t grouped_gemm() { cannot_take("grouped batches are not offered"); }
 
 using Op = cublasOperation_t;
 using Type = cudaDataType;
@@ -93,7 +96,9 @@ using Stride = long long;
   cublasStatus_t symbol(cublasHandle_t handle, Op ta, Op tb, I m, I n, I k, const void* alpha,               \
                         const void* a, Type at, I lda, const void* b, Type bt, I ldb, const void* beta,      \
                         void* c, Type ct, I ldc, cublasComputeType_t compute, Algo algo) {                   \
-    REPRO_BODY(symbol, gemm(handle, {REPRO_FIRST, beta, {a, at, lda}, {b, bt, ldb}, {c, ct, ldc}, compute}), \
+    REPRO_BODY(symbol,                                                                                       \
+               gemm(handle,                                                                                  \
+                    {REPRO_FIRST, beta, {a, at, lda}, {b, bt, ldb}, {c, ct, ldc}, compute, 1, false, algo}), \
                REPRO_FIRST, a, at, lda, b, bt, ldb, beta, c, ct, ldc, compute, algo)                         \
   }
 
@@ -102,22 +107,29 @@ using Stride = long long;
                         const void* a, Type at, I lda, Stride sa, const void* b, Type bt, I ldb, Stride sb, \
                         const void* beta, void* c, Type ct, I ldc, Stride sc, I count,                      \
                         cublasComputeType_t compute, Algo algo) {                                           \
-    REPRO_BODY(                                                                                             \
-        symbol,                                                                                             \
-        gemm(handle,                                                                                        \
-             {REPRO_FIRST, beta, {a, at, lda, sa}, {b, bt, ldb, sb}, {c, ct, ldc, sc}, compute, count}),    \
-        REPRO_FIRST, a, at, lda, sa, b, bt, ldb, sb, beta, c, ct, ldc, sc, count, compute, algo)            \
+    REPRO_BODY(symbol,                                                                                      \
+               gemm(handle, {REPRO_FIRST,                                                                   \
+                             beta,                                                                          \
+                             {a, at, lda, sa},                                                              \
+                             {b, bt, ldb, sb},                                                              \
+                             {c, ct, ldc, sc},                                                              \
+                             compute,                                                                       \
+                             count,                                                                         \
+                             false,                                                                         \
+                             algo}),                                                                        \
+               REPRO_FIRST, a, at, lda, sa, b, bt, ldb, sb, beta, c, ct, ldc, sc, count, compute, algo)     \
   }
 
-#define REPRO_GEMM_BATCHED_EX(symbol, I, Algo)                                                             \
-  cublasStatus_t symbol(cublasHandle_t handle, Op ta, Op tb, I m, I n, I k, const void* alpha,             \
-                        const void* const a[], Type at, I lda, const void* const b[], Type bt, I ldb,      \
-                        const void* beta, void* const c[], Type ct, I ldc, I count,                        \
-                        cublasComputeType_t compute, Algo algo) {                                          \
-    REPRO_BODY(                                                                                            \
-        symbol,                                                                                            \
-        gemm(handle, {REPRO_FIRST, beta, {a, at, lda}, {b, bt, ldb}, {c, ct, ldc}, compute, count, true}), \
-        REPRO_FIRST, a, at, lda, b, bt, ldb, beta, c, ct, ldc, count, compute, algo)                       \
+#define REPRO_GEMM_BATCHED_EX(symbol, I, Algo)                                                           \
+  cublasStatus_t symbol(cublasHandle_t handle, Op ta, Op tb, I m, I n, I k, const void* alpha,           \
+                        const void* const a[], Type at, I lda, const void* const b[], Type bt, I ldb,    \
+                        const void* beta, void* const c[], Type ct, I ldc, I count,                      \
+                        cublasComputeType_t compute, Algo algo) {                                        \
+    REPRO_BODY(                                                                                          \
+        symbol,                                                                                          \
+        gemm(handle,                                                                                     \
+             {REPRO_FIRST, beta, {a, at, lda}, {b, bt, ldb}, {c, ct, ldc}, compute, count, true, algo}), \
+        REPRO_FIRST, a, at, lda, b, bt, ldb, beta, c, ct, ldc, count, compute, algo)                     \
   }
 
 #define REPRO_GEMV(symbol, I, T, type)                                                                       \
@@ -139,6 +151,22 @@ using Stride = long long;
                         I incy, Result* result, Type rt, Type execution) {                                  \
     REPRO_BODY(symbol, dot(handle, n, {x, xt, incx}, {y, yt, incy}, result, rt, execution), n, x, xt, incx, \
                y, yt, incy, result, rt, execution)                                                          \
+  }
+
+#define REPRO_GROUPED(symbol, I, T)                                                                          \
+  cublasStatus_t symbol(cublasHandle_t handle, const Op* ta, const Op* tb, const I* m, const I* n,           \
+                        const I* k, const T* alpha, const T* const a[], const I* lda, const T* const b[],    \
+                        const I* ldb, const T* beta, T* const c[], const I* ldc, I groups, const I* sizes) { \
+    REPRO_BODY(symbol, grouped_gemm(), REPRO_FIRST, a, lda, b, ldb, beta, c, ldc, groups, sizes)             \
+  }
+
+#define REPRO_GROUPED_EX(symbol, I, Compute)                                                                 \
+  cublasStatus_t symbol(cublasHandle_t handle, const Op* ta, const Op* tb, const I* m, const I* n,           \
+                        const I* k, const void* alpha, const void* const a[], Type at, const I* lda,         \
+                        const void* const b[], Type bt, const I* ldb, const void* beta, void* const c[],     \
+                        Type ct, const I* ldc, I groups, const I* sizes, Compute compute) {                  \
+    REPRO_BODY(symbol, grouped_gemm(), REPRO_FIRST, a, at, lda, b, bt, ldb, beta, c, ct, ldc, groups, sizes, \
+               compute)                                                                                      \
   }
 
 #define REPRO_BOTH_WIDTHS(Kind, symbol, ...) \
@@ -163,6 +191,9 @@ REPRO_BOTH_WIDTHS(REPRO_SGEMM_EX, cublasSgemmEx, CUBLAS_COMPUTE_32F)
 REPRO_BOTH_WIDTHS(REPRO_GEMM_EX, cublasGemmEx, cublasGemmAlgo_t)
 REPRO_BOTH_WIDTHS(REPRO_GEMM_STRIDED_EX, cublasGemmStridedBatchedEx, cublasGemmAlgo_t)
 REPRO_BOTH_WIDTHS(REPRO_GEMM_BATCHED_EX, cublasGemmBatchedEx, cublasGemmAlgo_t)
+REPRO_BOTH_WIDTHS(REPRO_GROUPED, cublasSgemmGroupedBatched, float)
+REPRO_BOTH_WIDTHS(REPRO_GROUPED, cublasDgemmGroupedBatched, double)
+REPRO_BOTH_WIDTHS(REPRO_GROUPED_EX, cublasGemmGroupedBatchedEx, cublasComputeType_t)
 REPRO_BOTH_WIDTHS(REPRO_DOT, cublasSdot_v2, float, CUDA_R_32F)
 REPRO_BOTH_WIDTHS(REPRO_DOT, cublasDdot_v2, double, CUDA_R_64F)
 REPRO_BOTH_WIDTHS(REPRO_DOT_EX, cublasDotEx, void)

@@ -2,6 +2,10 @@
 
 namespace repro::dropin::cublas {
 
+void not_offered(const char* what, std::int64_t value) {
+  cannot_take(std::string("the ") + what + " " + std::to_string(value) + " is not offered");
+}
+
 DType dtype_for(cudaDataType type) {
   switch (type) {
     case CUDA_R_16F: return DType::f16;
@@ -14,7 +18,7 @@ DType dtype_for(cudaDataType type) {
     case CUDA_R_32I: return DType::i32;
     case CUDA_C_32F:
     case CUDA_C_64F: cannot_take("complex numbers are not offered");
-    default: cannot_take("the cudaDataType " + std::to_string(type) + " is not offered");
+    default: not_offered("cudaDataType", type);
   }
 }
 
@@ -36,7 +40,7 @@ DType scalar_type_for(cublasComputeType_t compute) {
     case kEmulated64F: return DType::f64;
     case CUBLAS_COMPUTE_32I:
     case CUBLAS_COMPUTE_32I_PEDANTIC: return DType::i32;
-    default: cannot_take("the compute type " + std::to_string(compute) + " is not offered");
+    default: not_offered("compute type", compute);
   }
 }
 
@@ -59,6 +63,31 @@ void check_inputs(cublasComputeType_t compute, DType input) {
               std::string(name(input)));
 }
 
-bool is_known(cublasOperation_t op) { return op == CUBLAS_OP_N || op == CUBLAS_OP_T || op == CUBLAS_OP_C; }
+bool transposes(cublasOperation_t op) {
+  if (op != CUBLAS_OP_N && op != CUBLAS_OP_T && op != CUBLAS_OP_C) not_offered("operation", op);
+  return op != CUBLAS_OP_N;
+}
+
+bool points_to_device(int pointer_mode) {
+  if (pointer_mode != CUBLAS_POINTER_MODE_HOST && pointer_mode != CUBLAS_POINTER_MODE_DEVICE)
+    not_offered("pointer mode", pointer_mode);
+  return pointer_mode == CUBLAS_POINTER_MODE_DEVICE;
+}
+
+void check_math_mode(cublasMath_t math) {
+  // Two bits hold the mode. The next three allow f32 and f64 emulation, and forbid narrow sums.
+  constexpr unsigned kKnownBits = 31;
+  if ((static_cast<unsigned>(math) & ~kKnownBits) != 0) not_offered("math mode", math);
+}
+
+void check_algorithm(cublasGemmAlgo_t algorithm) {
+  constexpr int kAutotune = 999;
+  const int number = algorithm;
+  const bool only_picks_a_kernel =
+      (number >= CUBLAS_GEMM_DEFAULT && number <= CUBLAS_GEMM_ALGO23) ||
+      (number >= CUBLAS_GEMM_DEFAULT_TENSOR_OP && number <= CUBLAS_GEMM_ALGO15_TENSOR_OP) ||
+      number == kAutotune;
+  if (!only_picks_a_kernel) not_offered("algorithm", number);
+}
 
 }  // namespace repro::dropin::cublas

@@ -20,6 +20,8 @@ Function* real_function(Routine& routine) {
   return reinterpret_cast<Function*>(routine.real());
 }
 
+[[noreturn]] void not_offered(const char* what, std::int64_t value);
+
 DType dtype_for(cudaDataType type);
 
 // Of alpha and beta.
@@ -31,6 +33,10 @@ bool allows_tf32(cublasComputeType_t compute, cublasMath_t math = CUBLAS_DEFAULT
 // Declines inputs that the compute type does not go with.
 void check_inputs(cublasComputeType_t compute, DType input);
 
-bool is_known(cublasOperation_t op);
+// These decline an enumerator that we do not know, since a later release may give it any meaning.
+bool transposes(cublasOperation_t op);
+bool points_to_device(int pointer_mode);
+void check_math_mode(cublasMath_t math);
+void check_algorithm(cublasGemmAlgo_t algorithm);
 
 }  // namespace repro::dropin::cublas
