@@ -89,8 +89,12 @@ template <class Real>
 Normalised RowModel<Real>::normalise(const Row& x, const NormTerms& terms) {
   const auto centre = static_cast<Real>(terms.centred ? mean(x) : 0);
   Row out = Steps<Real>::each(x, [&](Real value) { return value - centre; });
-  const auto variance = static_cast<Real>(mean(Steps<Real>::each(out, [](Real d) { return d * d; })));
-  const Real rstd = 1 / std::sqrt(variance + static_cast<Real>(terms.epsilon));
+  const auto squares = [&](Real s) {
+    return Steps<Real>::sum(Steps<Real>::each(out, [s](Real d) { return (d * s) * (d * s); }));
+  };
+  const Real s = squares(1) != INFINITY ? 1 : std::ldexp(Real{1}, sizeof(Real) == 8 ? -768 : -96);
+  const Real variance = squares(s) / static_cast<Real>(x.size());
+  const Real rstd = 1 / std::sqrt(variance + static_cast<Real>(terms.epsilon) * s * s) * s;
   for (std::size_t i = 0; i < out.size(); ++i) {
     Real value = static_cast<Real>(out[i]) * rstd;
     if (!terms.weight.empty()) value *= static_cast<Real>(terms.weight[i]);

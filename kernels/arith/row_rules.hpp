@@ -20,6 +20,16 @@ struct RowRules {
     return Lane::divide(1, Lane::sqrt(mean(sum_of_squares, length) + static_cast<Real>(epsilon)));
   }
 
+  // Squares that overflow are added again, of values scaled by this. That sum can neither overflow nor
+  // vanish.
+  static constexpr Real kShrink = sizeof(Real) == 8 ? 0x1p-768 : 0x1p-96;
+
+  REPRO_HOST_DEVICE static bool overflowed(Real sum_of_squares) { return sum_of_squares == INFINITY; }
+
+  REPRO_HOST_DEVICE static Real rstd_of_shrunk(Real sum_of_squares, std::int64_t length, double epsilon) {
+    return rstd(sum_of_squares, length, static_cast<Real>(epsilon) * kShrink * kShrink) * kShrink;
+  }
+
   // What is subtracted before exp. The addition hides which zero was found the greatest.
   REPRO_HOST_DEVICE static Real shift(Real greatest, bool zero_masked_rows) {
     return zero_masked_rows && greatest == kMasked ? 0 : greatest + 0;

@@ -71,7 +71,14 @@ class RowWorker {
       if (centres) piece.rescale(centre);
       return piece.sum(Terms::products);
     });
-    const Real rstd = Rules::rstd(squares, problem_.length, problem_.epsilon);
+    const auto shrunk_squares = [&](const Piece& piece) {
+      Piece copy = piece;
+      copy.rescale(is_kept() ? 0 : centre, Rules::kShrink);
+      return copy.sum(Terms::products);
+    };
+    const Real rstd = Rules::overflowed(squares)
+                          ? Rules::rstd_of_shrunk(sum(shrunk_squares), problem_.length, problem_.epsilon)
+                          : Rules::rstd(squares, problem_.length, problem_.epsilon);
     problem_.results.store(row, centre);
     problem_.rstd.store(row, rstd);
     write([&](Piece& piece) {

@@ -104,6 +104,12 @@ class RowTeam {
     return across_warps(across_lanes(value, 1, params_.plan.lanes, join), neutral, join);
   }
 
+  // Whether this team, or one that must make the same calls as it, `wants` another join.
+  [[nodiscard]] __device__ __forceinline__ bool any_must_join(bool wants) const {
+    if (params_.block_rows == 1) return wants;
+    return (params_.parts == 1 ? __any_sync(kAllLanes, wants) : __syncthreads_or(wants)) != 0;
+  }
+
  private:
   static constexpr unsigned kAllLanes = 0xFFFFFFFF;
 

@@ -69,7 +69,14 @@ class RowPasses {
       if (!is_kept()) value -= centre;
       return value * value;
     });
-    const Real rstd = Rules::rstd(squares, problem_.length, problem_.epsilon);
+    Real rstd = Rules::rstd(squares, problem_.length, problem_.epsilon);
+    if (team_.any_must_join(Rules::overflowed(squares))) [[unlikely]] {
+      const Real shrunk = sum([&](Real value) {
+        value = (is_kept() ? value : value - centre) * Rules::kShrink;
+        return value * value;
+      });
+      if (Rules::overflowed(squares)) rstd = Rules::rstd_of_shrunk(shrunk, problem_.length, problem_.epsilon);
+    }
     pass([&](std::int64_t) {
       if (!is_kept()) {
         if (problem_.sum.exists()) share_.write(problem_.sum);

@@ -53,6 +53,17 @@ TEST_P(RowAccuracy, ReductionsStayWithinTheirBounds) {
   }
 }
 
+TEST_P(RowAccuracy, NormsStayWithinTheirBoundsWhereSquaresOverflow) {
+  for (const RowFunction function : {RowFunction::rms_norm, RowFunction::layer_norm}) {
+    for (const std::int64_t length : {2, 100, 5001, 70'001}) {
+      for (const double radius : {1e19, 1e25, 1e33})
+        EXPECT_LE(worst_share({function, 1, length, DType::f32}, 0, radius), 1) << length << " of " << radius;
+      for (const double radius : {1e154, 1e300})
+        EXPECT_LE(worst_share({function, 1, length, DType::f64}, 0, radius), 1) << length << " of " << radius;
+    }
+  }
+}
+
 TEST_P(RowAccuracy, ActivationsStayWithinTheirBounds) {
   using enum RowFunction;
   for (const DType dtype : {DType::f32, DType::f64}) {
