@@ -135,7 +135,7 @@ struct GemmProblem {
   Family family = Family::half;
   Arithmetic arithmetic = Arithmetic::hopper;
   std::int64_t k = 0;  // zero also when alpha is, so that a, b and their scales are not read
-  arith::Leaves leaves;
+  arith::Runs runs;
   Operand a;
   Operand b;
   Output out;
@@ -164,7 +164,7 @@ struct GemmProblem {
 
   // That product alone, with all the rows. It reads the arrays of pointers.
   [[nodiscard]] REPRO_HOST_DEVICE GemmProblem at(std::int64_t product) const {
-    return {family,          arithmetic,   k, leaves, a.at(product / a.repeat), b.at(product / b.repeat),
+    return {family,          arithmetic,   k, runs, a.at(product / a.repeat), b.at(product / b.repeat),
             out.at(product), block_scales, 1, {}};
   }
 

@@ -10,9 +10,10 @@ namespace repro::reference {
 
 double dot_error_bound(Arithmetic arithmetic, Inputs inputs, std::span<const double> a,
                        std::span<const double> b, std::int64_t split_k) {
-  const auto length = static_cast<double>(leaf_length(std::ssize(a), split_k, inputs));
+  const auto leaf = static_cast<double>(leaf_length(std::ssize(a), split_k, inputs));
+  const double length = std::min<double>(leaf, kRunLength);
   const auto k = static_cast<double>(a.size());
-  const double levels = std::log2(split_k);
+  const double levels = std::log2(split_k) + (leaf > length ? std::ceil(std::log2(leaf / length)) : 0);
   const auto size = [&](double value, DType dtype) {
     if (value == 0 || arithmetic == Arithmetic::ieee) return std::abs(value);
     return std::max(std::abs(value), std::ldexp(1.0, format_of(dtype).least_exponent()));

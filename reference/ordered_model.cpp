@@ -97,7 +97,7 @@ struct Dot {
     return sum;
   }
 
-  [[nodiscard]] Real leaf(std::size_t begin, std::size_t end) const {
+  [[nodiscard]] Real run(std::size_t begin, std::size_t end) const {
     const auto blocks = [&](std::size_t first, std::size_t count) {
       return chain(arithmetic, inputs, a.subspan(first, count), b.subspan(first, count), 0);
     };
@@ -115,6 +115,18 @@ struct Dot {
       total = blocks(begin, end - begin);
     }
     return total == 0 ? 0 : total;
+  }
+
+  [[nodiscard]] Real leaf(std::size_t begin, std::size_t end) const {
+    std::vector<Real> sums;
+    for (std::size_t k = begin; k < end; k += kRunLength)
+      sums.push_back(run(k, std::min(k + kRunLength, end)));
+    while (sums.size() > 1) {
+      if (sums.size() % 2 != 0) sums.push_back(0);
+      for (std::size_t i = 0; i < sums.size() / 2; ++i) sums[i] = sums[2 * i] + sums[2 * i + 1];
+      sums.resize(sums.size() / 2);
+    }
+    return sums.front();
   }
 
   [[nodiscard]] Real tree(std::size_t first_leaf, std::size_t leaves) const {

@@ -10,6 +10,9 @@
 
 namespace repro::reference {
 
+// A longer leaf is cut into runs of this length.
+inline constexpr std::int64_t kRunLength = 65536;
+
 struct Inputs {
   Inputs(DType both) : a(both), b(both) {}
   Inputs(DType left, DType right) : a(left), b(right) {}

@@ -27,6 +27,7 @@ add_executable(
   gemm/exact_test.cpp
   gemm/forms_test.cpp
   gemm/gpu_plans_test.cpp
+  gemm/long_test.cpp
   gemm/packing_test.cpp
   gemm/results_test.cpp
   gemm/traps_test.cpp
@@ -49,8 +50,9 @@ add_executable(
   rows/plan_test.cpp
   rows/results_test.cpp)
 if(REPRO_CUDA)
-  target_sources(repro-tests PRIVATE gemm/exact_gpu_test.cpp gemm/gpu_runtime_test.cpp reduce/device_headers_test.cpp
-                                     reduce/gpu_runtime_test.cpp reduce/user_kernels.cu rows/gpu_test.cpp)
+  target_sources(repro-tests PRIVATE gemm/exact_gpu_test.cpp gemm/gpu_runtime_test.cpp gemm/gpu_scratch_test.cpp
+                                     reduce/device_headers_test.cpp reduce/gpu_runtime_test.cpp reduce/user_kernels.cu
+                                     rows/gpu_test.cpp)
   set_source_files_properties(reduce/user_kernels.cu PROPERTIES COMPILE_OPTIONS --use_fast_math)
   set_target_properties(repro-tests PROPERTIES CUDA_ARCHITECTURES 80 LINKER_LANGUAGE CXX)
 endif()

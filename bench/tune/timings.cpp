@@ -6,16 +6,15 @@
 #include "src/support/output_file.hpp"
 
 namespace repro::arith {
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Leaves, length, count)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Runs, k, leaf_length, count, leaf_levels)
 }
 
 namespace repro::core {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gpu, name, capability, sms, shared_bytes_per_sm, dram_bytes_per_ns,
                                    resident_clusters)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(GemmShape, m, n, k, leaves, a, b, output_bytes, bulk_stores,
-                                                bulk_stores_if_swapped, family, scale_spans,
-                                                one_dense_product, products, grouped, turned_stores,
-                                                straddles, piece_stores, reads_c)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(GemmShape, m, n, k, runs, a, b, output_bytes, bulk_stores,
+                                                bulk_stores_if_swapped, family, scale_spans, products,
+                                                grouped, turned_stores, straddles, piece_stores, reads_c)
 }  // namespace repro::core
 
 namespace repro::bench {

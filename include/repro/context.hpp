@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -29,9 +30,22 @@ struct Scratch {
   std::size_t bytes = 0;
 };
 
+/// Lends device memory to one call at a time, as an engine's own pool does. Both functions run within the
+/// call, which may be under capture, and must not use the context.
+struct ScratchAllocator {
+  /// Memory that work queued next on the context's stream may use. If it returns null, the call asks for
+  /// less.
+  std::function<void*(std::size_t bytes)> allocate;
+  /// The work is only queued by now, so the memory may go only to later work of that stream, or graph.
+  std::function<void(void* data)> release;
+};
+
+/// With neither field set, the context allocates 64 MiB of scratch.
 struct CudaOptions {
-  /// The caller's scratch, which must outlive the work queued. Unset, the context allocates 64 MiB.
+  /// The caller's scratch, which must outlive the work queued.
   std::optional<Scratch> scratch = std::nullopt;
+  /// In place of `scratch`: each call takes from it as much as it prefers.
+  std::optional<ScratchAllocator> allocator = std::nullopt;
 };
 
 /// Several threads may share a context; their calls take turns. Work that should overlap needs a context
@@ -42,9 +56,9 @@ class Context {
   static Context cpu(const CpuOptions& options = {});
 
   /// Calls read and write device memory, and only queue work on `stream`, which must belong to the GPU that
-  /// is current now. Later calls may come with any GPU current. A captured graph keeps using this context's
-  /// scratch. Throws `no_device` if there is no GPU, and `unsupported` if no arithmetic describes its tensor
-  /// cores.
+  /// is current now. Later calls may come with any GPU current. A captured graph gets scratch of its own,
+  /// so graphs may be replayed side by side. Throws `no_device` if there is no GPU, and `unsupported` if this
+  /// build has no code for it, or no arithmetic describes its tensor cores.
   static Context cuda(CUstream_st* stream = nullptr, const CudaOptions& options = {});
 
   Context(Context&&) noexcept;

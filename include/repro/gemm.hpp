@@ -18,7 +18,7 @@ namespace repro {
 /// may then have any type from f16 to f64, and scales are refused. Outputs that cancel almost wholly, lie
 /// very near a tie or are not finite take longer.
 ///
-/// On a GPU the call neither allocates nor synchronises, so it can be captured in a CUDA graph.
+/// On a GPU the call only queues kernels, and it can be captured in a CUDA graph.
 /// Throws `Error` with c untouched if the arguments do not fit together, c overlaps an input or itself, the
 /// device lacks the arithmetic, or the scratch is too small.
 void gemm(const Context& context, const ConstMatrixView& a, const ConstMatrixView& b, const MatrixView& c,
@@ -62,8 +62,8 @@ struct ScratchSize {
 };
 
 /// The scratch that `gemm` wants for these arguments. A CPU wants none. A GPU wants some in exact mode, for
-/// `split_k` above 1, and to pack operands whose layout does not suit its tensor cores. The views' `data` may
-/// be null, which counts as aligned; `pointers` may not.
+/// `split_k` above 1, for K above 65,536, and to pack operands whose layout does not suit its tensor cores.
+/// The views' `data` may be null, which counts as aligned; `pointers` may not.
 ScratchSize gemm_scratch_size(const Context& context, const ConstMatrixView& a, const ConstMatrixView& b,
                               const ConstMatrixView& c, const GemmOptions& options = {});
 ScratchSize gemm_scratch_size(const Context& context, const ConstMatrixBatch& a, const ConstMatrixBatch& b,

@@ -94,9 +94,15 @@ typedef struct repro_cpu_options {
 typedef struct repro_cuda_options {
   uint64_t struct_size;
   void* stream;  ///< A cudaStream_t of the GPU that is current.
-  /// Device memory that outlives the work queued. If it is null, the context allocates 64 MiB.
+  /// Device memory that outlives the work queued. With neither it nor an allocator, the context allocates 64
+  /// MiB.
   void* scratch;
   uint64_t scratch_bytes;
+  /// In place of `scratch`, as C++'s `ScratchAllocator`. Both functions get `allocator` last, and return 0 if
+  /// they succeed.
+  int32_t (*allocate_scratch)(uint64_t bytes, void** data, void* allocator);
+  int32_t (*release_scratch)(void* data, void* allocator);
+  void* allocator;
 } repro_cuda_options;
 
 /// `options` may be null. Threads may share a context; their calls take turns.

@@ -5,7 +5,7 @@
 // work is done in f64 if `out` or any input is f64, and otherwise in f32. Each result is then rounded once.
 //
 // An output may be the very same view as x or the residual, to work in place. Any other overlap is refused.
-// On a GPU a call neither allocates nor synchronises, so it can be captured in a CUDA graph, and any scratch
+// On a GPU a call only queues kernels, so it can be captured in a CUDA graph, and any scratch
 // will do. A call throws `Error` with its outputs untouched if the arguments do not fit together.
 #pragma once
 

@@ -29,7 +29,7 @@ REPRO_HOST_DEVICE float scale_sum(float sum, float scale_a, float scale_b) {
   return sum * (scale_a * scale_b);
 }
 
-// A part of an 8-bit float chain joins its leaf's total. Without block scales, both are 1.
+// A part of an 8-bit float chain joins its run's total. Without block scales, both are 1.
 REPRO_HOST_DEVICE float add_part(float total, float part, float scale_a, float scale_b) {
   return std::fma(scale_a * scale_b, part, total);
 }

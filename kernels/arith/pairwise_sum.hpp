@@ -18,7 +18,7 @@ using TreeType = std::conditional_t<kInput == DType::f64, double, float>;
 //
 // A sum waits at each level whose bit is set in the count so far. The caller keeps that count, so that a GPU
 // thread that adds nothing here touches no memory.
-template <class Real>
+template <class Real, int kLevels = 57>  // No input has more than 2^56 elements.
 class PairwiseSum {
  public:
   REPRO_HOST_DEVICE void add(std::uint64_t index, Real subtree) {
@@ -37,7 +37,7 @@ class PairwiseSum {
   }
 
  private:
-  Real waiting_[57];  // No input has more than 2^56 elements.
+  Real waiting_[kLevels];
 };
 
 }  // namespace repro::arith

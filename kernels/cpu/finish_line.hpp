@@ -16,7 +16,7 @@ void finish_line(const GemmProblem& problem, const Target& target, std::int64_t 
     return;
   }
   const arith::Epilogue<Real> epilogue = out.epilogue_in<Real>();
-  // The root is -0 only if every leaf is, so it alone needs turning into +0.
+  // The root is -0 only if every run is, so it alone needs turning into +0.
   const auto root = [&](int i) { return static_cast<Real>(sums[i]) + 0; };
   if (problem.scales_after_tree()) {
     const float scale_a = problem.a.scales.at(row);

@@ -1,9 +1,10 @@
-// The way from operands to outputs that every arithmetic shares: slabs, parts, leaves, tree and epilogue.
+// The way from operands to outputs that every arithmetic shares: slabs, parts, runs, tree and epilogue.
 #include "kernels/cpu/ordered_gemm.hpp"
 
 #include <algorithm>
 #include <bit>
 #include <type_traits>
+#include <vector>
 
 #include "kernels/cpu/finish_line.hpp"
 #include "kernels/cpu/matrix_line.hpp"
@@ -33,7 +34,7 @@ struct WorkerMemory {
     const bool replay = is_replay(problem.family);
     stride = tiling.sums_stride();
     tile = replay ? static_cast<std::size_t>(rows) * stride : tiling.sums();
-    tiles = 1 + arith::tree_levels(problem.leaves.count) + (runs_in_parts(problem.family) ? 1 : 0);
+    tiles = 1 + arith::tree_levels(problem.runs.count) + (runs_in_parts(problem.family) ? 1 : 0);
     panels = replay ? (rows + cols) * arith::kPartDepth * 3 / 2
                     : tiling.ieee_panels(problem.family == Family::f64 ? 8 : 4);
   }
@@ -42,7 +43,7 @@ struct WorkerMemory {
 
   int stride;
   std::size_t tile;
-  int tiles;  // the leaf in hand, each level of the tree, and the part in hand
+  int tiles;  // the run in hand, each level of the tree, and the part in hand
   int panels;
 };
 
@@ -63,20 +64,34 @@ class TileWorker {
         part_(static_cast<Real*>(start) + memory.tile * (memory.tiles - 1)),
         panels_(part_ + memory.tile) {}
 
-  void run() {
-    const arith::Leaves& leaves = tile_.leaves;
-    if (leaves.count == 0) run_leaf(0, 0);
-    for (std::int64_t leaf = 0; leaf < leaves.count; ++leaf) {
-      run_leaf(leaf * leaves.length, std::min((leaf + 1) * leaves.length, tile_.k));
-      add_to_tree(arith::tree_step(leaf, leaves.count));
+  // The subtree of `count` runs from `first` on.
+  void add_runs(std::int64_t first, std::int64_t count) {
+    const arith::Runs& runs = tile_.runs;
+    if (count == 0) run_chain(0, 0);
+    for (std::int64_t run = 0; run < count; ++run) {
+      run_chain(runs.first_k(first + run), runs.first_k(first + run + 1));
+      add_to_tree(arith::tree_step(run, count));
     }
+  }
+
+  void save_subtree(Sum* subtree) const { std::copy_n(sums_, used_, subtree); }
+
+  // They lie a tile's memory apart.
+  void add_subtrees(const Sum* subtrees, std::int64_t count) {
+    for (std::int64_t subtree = 0; subtree < count; ++subtree) {
+      std::copy_n(subtrees + subtree * memory_.tile, used_, sums_);
+      add_to_tree(arith::tree_step(subtree, count));
+    }
+  }
+
+  void finish() {
     for (int row = 0; row < rows_; ++row) {
       finish_line(tile_, target_, row, 0, cols_, sums_ + row * memory_.stride, panels_);
     }
   }
 
  private:
-  void run_leaf(std::int64_t first_k, std::int64_t end_k) {
+  void run_chain(std::int64_t first_k, std::int64_t end_k) {
     std::fill_n(sums_, used_, Sum{});
     const int step = slab_depth(tile_.family, rows_);
     for (std::int64_t k = first_k; k < end_k; k += step) {
@@ -141,13 +156,41 @@ class TileWorker {
   Real* panels_;
 };
 
+// Threads share a long product's runs, in subtrees of a power of two, unless it has tiles enough for all.
+std::int64_t runs_per_task(const GemmProblem& problem, std::int64_t tiles, int threads) {
+  constexpr int kTasksPerThread = 4;
+  std::int64_t runs = std::int64_t{1} << arith::tree_levels(problem.runs.count);
+  if (problem.k <= arith::kRunDepth || threads == 1) return runs;
+  while (runs > 1 && tiles * arith::ceil_div(problem.runs.count, runs) < kTasksPerThread * threads) runs /= 2;
+  return runs;
+}
+
 template <class Sum>
 void run_tiles(const GemmProblem& problem, const Target& target, ThreadPool& pool) {
-  const Tiling tiling(problem, pool.threads());
+  const std::int64_t runs = problem.runs.count;
+  const std::int64_t threads_per_tile = problem.k > arith::kRunDepth ? runs : 1;
+  const Tiling tiling(problem,
+                      static_cast<int>(arith::ceil_div<std::int64_t>(pool.threads(), threads_per_tile)));
   const WorkerMemory memory(problem, tiling);
-  const ThreadMemory threads(pool, tiling.tiles(), memory.size() * sizeof(Sum));
-  pool.run(tiling.tiles(), [&](std::int64_t tile, int thread) {
-    TileWorker<Sum>(tiling.tile(tile), target, memory, threads.of(thread)).run();
+  const std::int64_t share = runs_per_task(problem, tiling.tiles(), pool.threads());
+  const std::int64_t subtrees = std::max<std::int64_t>(arith::ceil_div(runs, share), 1);
+  const std::int64_t tasks = tiling.tiles() * subtrees;
+  const ThreadMemory threads(pool, tasks, memory.size() * sizeof(Sum));
+  std::vector<Sum> sums(subtrees == 1 ? 0 : tasks * memory.tile);
+
+  pool.run(tasks, [&](std::int64_t task, int thread) {
+    const GemmProblem tile = tiling.tile(task / subtrees);
+    TileWorker<Sum> worker(tile, target, memory, threads.of(thread));
+    const std::int64_t first = task % subtrees * share;
+    worker.add_runs(first, std::min(share, runs - first));
+    subtrees == 1 ? worker.finish() : worker.save_subtree(&sums[task * memory.tile]);
+  });
+  if (subtrees == 1) return;
+  pool.run(tiling.tiles(), [&](std::int64_t index, int thread) {
+    const GemmProblem tile = tiling.tile(index);
+    TileWorker<Sum> worker(tile, target, memory, threads.of(thread));
+    worker.add_subtrees(&sums[index * subtrees * memory.tile], subtrees);
+    worker.finish();
   });
 }
 

@@ -86,7 +86,7 @@ void Tiling::choose_sides(std::int64_t rows, std::int64_t cols, std::int64_t pro
 
   // Sums that L2 cannot hold pay off only in long chains.
   const bool short_chains =
-      replay || problem_.family == Family::int8 || problem_.leaves.length <= 2 * kIeeeDepth;
+      replay || problem_.family == Family::int8 || problem_.runs.longest() <= 2 * kIeeeDepth;
   const std::int64_t max_side = std::min<std::int64_t>(short_chains ? 256 : 1024, limit);
   const std::int64_t max_cols = rows <= kThinRows && !replay ? std::min<std::int64_t>(4096, limit) : max_side;
   const std::int64_t row_unit = replay ? kStripRows : 12;  // a multiple of each target's tile

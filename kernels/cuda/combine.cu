@@ -1,4 +1,5 @@
 // The top of the split tree, and the epilogue, for sums that several blocks left in scratch, or for none.
+#include "kernels/arith/pairwise_sum.hpp"
 #include "kernels/cuda/launch.hpp"
 #include "kernels/cuda/ptx/grid.cuh"
 
@@ -13,33 +14,54 @@ struct CombineParams {
   GemmProblem problem;
 };
 
-// The tree over kLeaves parts. Those past `count` are +0.
-template <int kLeaves, class Real>
+// The tree over kParts parts. Those past `count` are +0.
+template <int kParts, class Real>
 __device__ __forceinline__ Real subtree(const Real* first, std::int64_t stride, int count) {
-  if constexpr (kLeaves == 1) {
+  if constexpr (kParts == 1) {
     return count > 0 ? *first : 0;
   } else {
-    constexpr int kHalf = kLeaves / 2;
-    if (kLeaves > 8 && count <= kHalf) return subtree<kHalf>(first, stride, count);
+    constexpr int kHalf = kParts / 2;
+    if (kParts > 8 && count <= kHalf) return subtree<kHalf>(first, stride, count);
     return subtree<kHalf>(first, stride, count) +
            subtree<kHalf>(first + kHalf * stride, stride, count - kHalf);
   }
 }
 
+constexpr int kPartsAtOnce = 32;
+constexpr int kUpperLevels = std::bit_width<unsigned>(kMaxParts / kPartsAtOnce);
+
+// Takes kPartsAtOnce parts at a time, so that their loads overlap.
+template <class Real>
+__device__ __forceinline__ Real tree(const Real* first, std::int64_t stride, int count) {
+  if (count <= kPartsAtOnce) return subtree<kPartsAtOnce>(first, stride, count);
+  arith::PairwiseSum<Real, kUpperLevels> sum;
+  int subtrees = 0;
+#pragma unroll 1
+  for (int part = 0; part < count; part += kPartsAtOnce) {
+    sum.add(subtrees++, subtree<kPartsAtOnce>(first + part * stride, stride, count - part));
+  }
+  return sum.root(subtrees);
+}
+
+// Each layer of blocks takes one product.
 template <class Real>
 __global__ void __launch_bounds__(kThreads) combine_parts(const __grid_constant__ CombineParams params) {
   const Output& out = params.problem.out;
   const std::int64_t outputs = out.rows * out.cols;
+  const Real* sums = static_cast<const Real*>(params.sums) + outputs * params.parts * blockIdx.y;
   std::int64_t index = std::int64_t{blockIdx.x} * kThreads + threadIdx.x;
   std::int64_t row = index / out.cols;
   ptx::follow_earlier_grid(true);
-  while (index < outputs) {
-    params.problem.finish(
-        row, index - row * out.cols,
-        subtree<kMaxParts>(static_cast<const Real*>(params.sums) + index, outputs, params.parts));
-    index += std::int64_t{gridDim.x} * kThreads;
-    if (index < outputs) row = index / out.cols;
-  }
+  const auto finish = [&](const GemmProblem& product) {
+    while (index < outputs) {
+      product.finish(row, index - row * out.cols, tree(sums + index, outputs, params.parts));
+      index += std::int64_t{gridDim.x} * kThreads;
+      if (index < outputs) row = index / out.cols;
+    }
+  };
+  // Finding a product takes divisions, which a small dense one would notice.
+  if (gridDim.y == 1 && out.batch.pointers == nullptr) return finish(params.problem);
+  finish(params.problem.at(blockIdx.y));
 }
 
 // Each layer of blocks takes some of the products.
@@ -82,8 +104,9 @@ cudaError_t prepare_combine(bool& waits_for_earlier_grid) {
 
 cudaError_t launch_combine(const void* sums, int parts, const GemmProblem& problem, const Queue& queue) {
   const CombineParams params{sums, parts, problem};
-  return launch_kernel(combine_kernel(problem.family), &params,
-                       striding_over(problem.out.rows * problem.out.cols, kThreads), queue);
+  LaunchShape shape = striding_over(problem.out.rows * problem.out.cols, kThreads);
+  shape.layers = static_cast<int>(problem.products);
+  return launch_kernel(combine_kernel(problem.family), &params, shape, queue);
 }
 
 cudaError_t launch_epilogue(const GemmProblem& problem, const Queue& queue) {

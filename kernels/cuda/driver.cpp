@@ -14,6 +14,7 @@ Driver find_functions() {
   };
   find("cuCtxGetCurrent", found.get_current_context);
   find("cuCtxSetCurrent", found.set_current_context);
+  find("cuCtxGetId", found.get_context_id);
   find("cuTensorMapEncodeTiled", found.encode_tensor_map);
   return found;
 }

@@ -10,6 +10,7 @@ struct Driver {
   cudaError_t status = cudaSuccess;  // the functions are set if this is success
   decltype(&cuCtxGetCurrent) get_current_context = nullptr;
   decltype(&cuCtxSetCurrent) set_current_context = nullptr;
+  decltype(&cuCtxGetId) get_context_id = nullptr;
   decltype(&cuTensorMapEncodeTiled) encode_tensor_map = nullptr;
 };
 

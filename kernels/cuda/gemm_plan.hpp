@@ -19,9 +19,9 @@ struct GemmPlan {
   int width = 0;
   int blocks = 0;  // each takes tiles in turn
 
-  // Each part is a subtree of the leaves. With several, a second kernel adds their sums.
+  // Each part is a subtree of the runs. With several, a second kernel adds their sums.
   int parts = 1;
-  std::int64_t leaves_per_part = 1;
+  std::int64_t runs_per_part = 1;
   // The levels of a part's tree that do not fit in registers wait in the staging, and then in scratch.
   int staged_levels = 0;
   int spilled_levels = 0;
@@ -40,12 +40,10 @@ struct GemmPlan {
     return kernel == Kernel::wgmma ? kWgmmaTiles[tile].family : kPortableTiles[tile].family;
   }
 
-  // The k of one part. The last may have fewer.
-  [[nodiscard]] std::int64_t part_depth(std::int64_t k, const arith::Leaves& leaves) const {
-    return std::min(k, leaves_per_part * leaves.length);
-  }
+  // The k of the longest part.
+  [[nodiscard]] std::int64_t part_depth(const arith::Runs& runs) const { return runs.first_k(runs_per_part); }
 
-  // Scratch holds the waiting levels of each block, and then the parts' sums.
+  // Scratch holds the waiting levels of each block, and then the parts' sums of all `outputs`.
   [[nodiscard]] std::size_t spill_bytes() const {
     const int held_rows = kernel == Kernel::wgmma ? kWgmmaTiles[tile].max_rows() : rows;
     return std::size_t{1} * sum_bytes(family()) * held_rows * width * spilled_levels * blocks;

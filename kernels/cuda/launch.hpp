@@ -27,11 +27,11 @@ cudaError_t prepare_combine(bool& waits_for_earlier_grid);
 // Clusters of `size` blocks that the current device runs at once, with one block to an SM.
 cudaError_t count_resident_clusters(int size, int shared_bytes_per_block, int& clusters);
 
-// These get the problem as the plan turned it. The sums of part p go where those of product p would.
+// These get the problem as the plan turned it.
 cudaError_t launch_sm90(const GemmProblem& problem, const GemmPlan& plan, void* spill, const Queue& queue);
 cudaError_t launch_sm80(const GemmProblem& problem, const GemmPlan& plan, void* spill, const Queue& queue);
 
-// Finishes the tree of one product, over `parts` dense row-major matrices of sums.
+// Finishes the tree of each product, over its `parts` dense row-major matrices of sums.
 cudaError_t launch_combine(const void* sums, int parts, const GemmProblem& problem, const Queue& queue);
 
 // For a problem with no k, whose sums are all +0.

@@ -4,7 +4,7 @@
 
 #include "kernels/cuda/fragment_scales.cuh"
 #include "kernels/cuda/launch.hpp"
-#include "kernels/cuda/leaf_tree.cuh"
+#include "kernels/cuda/run_tree.cuh"
 #include "kernels/cuda/schedule.hpp"
 #include "kernels/cuda/sm80_products.cuh"
 #include "kernels/cuda/store_pairs.cuh"
@@ -42,7 +42,7 @@ class TileChains {
   }
 
   // Starts the sums from +0 and takes them from `first_k` to `end_k`. Fetches run all but one stage ahead.
-  __device__ __forceinline__ void run_leaf(Sum (&sums)[kSums], std::int64_t first_k, std::int64_t end_k) {
+  __device__ __forceinline__ void run_chain(Sum (&sums)[kSums], std::int64_t first_k, std::int64_t end_k) {
     constexpr int kLead = (kTile.stages - 1) * kTile.depth;
 #pragma unroll
     for (int i = 0; i < kSums; ++i) sums[i] = 0;
@@ -87,7 +87,7 @@ class TileChains {
     }
     TileProducts::to_fragments(sums);
     if constexpr (kTile.family != Family::int8) {
-      // A leaf is never -0.
+      // A run is never -0.
 #pragma unroll
       for (int i = 0; i < kSums; ++i) sums[i] = ptx::pinned_add(Sum{0}, sums[i]);
     }
@@ -122,19 +122,19 @@ __global__ void __launch_bounds__(kPortableTileAt<kIndex>.threads(), kPortableTi
   Work<std::int64_t> work{};
   for (std::uint32_t index = blockIdx.x; schedule.find(index, params.groups, cursor, work);
        index += gridDim.x) {
-    const std::int64_t first_leaf = schedule.first_leaf(work.part);
-    const std::int64_t leaves = schedule.first_leaf(work.part + 1) - first_leaf;
+    const std::int64_t first_run = schedule.first_run(work.part);
+    const std::int64_t runs = schedule.first_run(work.part + 1) - first_run;
     Chains chains(params, shared, work);
-    LeafTree<Real, Chains::kSums, kTile.register_levels, kTile.threads() / 32> tree(
+    RunTree<Real, Chains::kSums, kTile.register_levels, kTile.threads() / 32> tree(
         {nullptr, 0, params.spill, params.spilled_levels});
     Real values[Chains::kSums];
-    std::int64_t leaf = 0;
+    std::int64_t run = 0;
     do {
       typename Chains::Sum sums[Chains::kSums];
-      chains.run_leaf(sums, schedule.first_k(first_leaf + leaf), schedule.first_k(first_leaf + leaf + 1));
+      chains.run_chain(sums, schedule.first_k(first_run + run), schedule.first_k(first_run + run + 1));
       to_reals(sums, values, params.out.c.dtype, params.moduli, work.product);
-      if (kTile.family != Family::int8) tree.add_leaf(values, leaf, leaves);
-    } while (++leaf < leaves);
+      if (kTile.family != Family::int8) tree.add_run(values, run, runs);
+    } while (++run < runs);
 
     const WarpPlace warp = Chains::warp_place();
     const FragmentPlace place{
@@ -147,7 +147,7 @@ __global__ void __launch_bounds__(kPortableTileAt<kIndex>.threads(), kPortableTi
         scales.apply(values);
       }
     }
-    const Output out = params.out.at(work.product + work.part);
+    const Output out = params.out.at(schedule.output_of(work.product, work.part));
     if constexpr (is_ieee(kTile.family) && Chains::kSums >= 32) {
       if (takes_pairs<Real>(out, place)) {
         store_pairs<kTile.row_blocks, kTile.warp_width>(values, out, place);

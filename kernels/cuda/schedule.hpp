@@ -36,10 +36,9 @@ class Schedule {
  public:
   Schedule() = default;
   Schedule(const GemmProblem& problem, const GemmPlan& plan)
-      : k_(static_cast<Index>(problem.k)),
-        leaf_length_(static_cast<Index>(problem.leaves.length)),
-        leaves_(static_cast<Index>(problem.leaves.count)),
-        leaves_per_part_(static_cast<Index>(plan.leaves_per_part)),
+      : runs_{static_cast<Index>(problem.runs.k), static_cast<Index>(problem.runs.leaf_length),
+              static_cast<Index>(problem.runs.count), problem.runs.leaf_levels},
+        runs_per_part_(static_cast<Index>(plan.runs_per_part)),
         rows_(static_cast<Index>(problem.out.rows)),
         cols_(static_cast<Index>(problem.out.cols)),
         tile_rows_(plan.rows * plan.cluster_down),
@@ -84,15 +83,16 @@ class Schedule {
     return true;
   }
 
-  [[nodiscard]] REPRO_HOST_DEVICE Index first_leaf(std::uint32_t part) const {
-    const Index leaf = part * leaves_per_part_;
-    return leaf < leaves_ ? leaf : leaves_;
+  [[nodiscard]] REPRO_HOST_DEVICE Index first_run(std::uint32_t part) const {
+    const Index run = part * runs_per_part_;
+    return run < runs_.count ? run : runs_.count;
   }
+  [[nodiscard]] REPRO_HOST_DEVICE Index first_k(Index run) const { return runs_.first_k(run); }
 
-  [[nodiscard]] REPRO_HOST_DEVICE Index first_k(Index leaf) const {
-    return leaf < leaves_ ? leaf * leaf_length_ : k_;
+  // The parts' sums are stored as if each were a product of its own.
+  [[nodiscard]] REPRO_HOST_DEVICE std::uint32_t output_of(std::uint32_t product, std::uint32_t part) const {
+    return product * parts_.value() + part;
   }
-  [[nodiscard]] REPRO_HOST_DEVICE Index leaf_length() const { return leaf_length_; }
 
  private:
   // Here "down" is the way that the groups follow one another, and `height_` is a tile's size that way.
@@ -121,10 +121,8 @@ class Schedule {
     return true;
   }
 
-  Index k_ = 0;
-  Index leaf_length_ = 0;
-  Index leaves_ = 0;
-  Index leaves_per_part_ = 0;
+  arith::RunsOf<Index> runs_;
+  Index runs_per_part_ = 0;
   Index rows_ = 0;
   Index cols_ = 0;
   std::uint32_t tile_rows_ = 0;  // of a cluster

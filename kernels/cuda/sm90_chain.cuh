@@ -107,7 +107,7 @@ struct KindTag {
   static constexpr ptx::WgmmaKind kValue = kKind;
 };
 
-// For the families whose chain runs through a whole leaf in the tensor cores.
+// For the families whose chain stays for a whole run in the tensor cores.
 template <WgmmaTile kTile>
 class Chains {
  public:
@@ -125,7 +125,7 @@ class Chains {
   __device__ __forceinline__ StageConsumer<kTile>& stages() { return stages_; }
 
   // Starts the sums from +0 and takes them through the next `steps` blocks of k.
-  __device__ __forceinline__ void run_leaf(Sum (&sums)[kSums], int steps) {
+  __device__ __forceinline__ void run_chain(Sum (&sums)[kSums], int steps) {
 #pragma unroll
     for (int i = 0; i < kSums; ++i) sums[i] = 0;
     ptx::pin_registers(sums);
@@ -175,7 +175,7 @@ class Chains {
         steps %= kStageSteps;
         continue;
       }
-      // A leaf may start or end within a stage.
+      // A run may start or end within a stage.
       const int end = min(stages_.step + steps, kStageSteps);
       steps -= end - stages_.step;
       stages_.pipeline.wait_until_full();

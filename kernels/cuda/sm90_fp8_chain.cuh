@@ -32,8 +32,8 @@ class Fp8Chains {
 
   __device__ __forceinline__ StageConsumer<kTile>& stages() { return stages_; }
 
-  // Leaves are whole slabs. The zeros that fill the last one change nothing.
-  __device__ __forceinline__ void run_leaf(float (&sums)[kSums], int steps) {
+  // Runs are whole slabs. The zeros that fill the last one change nothing.
+  __device__ __forceinline__ void run_chain(float (&sums)[kSums], int steps) {
     const auto multiply_block = stages_.multiplier();
     float totals[kSums] = {};
     bool arrived = false;

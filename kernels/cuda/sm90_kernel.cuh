@@ -1,11 +1,11 @@
 // Ordered GEMM on Hopper's tensor cores. Two threads load tiles by TMA; one or two warpgroups run the chains
-// by wgmma, add the leaves and store. Blocks stay resident and take tiles in turn.
+// by wgmma, add the runs and store. Blocks stay resident and take tiles in turn.
 #pragma once
 
 #include <utility>
 
 #include "kernels/cuda/fragment_scales.cuh"
-#include "kernels/cuda/leaf_tree.cuh"
+#include "kernels/cuda/run_tree.cuh"
 #include "kernels/cuda/sm90_fp8_chain.cuh"
 #include "kernels/cuda/sm90_loader.cuh"
 #include "kernels/cuda/store_bulk.cuh"
@@ -25,7 +25,8 @@ class Multiplier {
         first_row_(warp / 4 * kTile.row_blocks * 64 + warp % 4 * kFragmentRows),
         staging_(shared + pipeline.staging_offset() + warp * params.staging_bytes) {}
 
-  // It stores only after a stage has arrived, and so after the loaders' wait for the earlier grid.
+  // It stores only after a stage has arrived, and so after the loaders' wait for the earlier grid. Where a
+  // part may have no stage, the whole block `waits_early`.
   __device__ __forceinline__ void run(BlockWork block) {
     // A small tile first goes through the motions with no k and no rows, while its first stage is on the way.
     // That brings the epilogue's code and parameters into the caches, and saves 0.1 us.
@@ -45,7 +46,7 @@ class Multiplier {
       const auto store = prepare_store(block, rehearsal);
       Sum sums[kSums];
       chains_.begin_part(rehearsal ? 0 : range.first_k, block.col);
-      run_part(sums, rehearsal ? 0 : range.end_k - range.first_k, rehearsal ? 1 : range.leaves);
+      run_part(sums, rehearsal ? kPastTheLastRun : range.first_run, rehearsal ? 1 : range.runs);
       if (block.row < block.row_end && block.col < block.col_end) {
         float values[kSums];
         to_reals(sums, values, params_.out.c.dtype, params_.moduli, block.product);
@@ -63,6 +64,7 @@ class Multiplier {
   using TileChains = std::conditional_t<kFamily == Family::fp8, Fp8Chains<kTile>, Chains<kTile>>;
   using Sum = SumOf<kFamily>;
   static constexpr int kSums = StageConsumer<kTile>::kSums;
+  static constexpr std::uint32_t kPastTheLastRun = INT32_MAX;
 
   [[nodiscard]] __device__ __forceinline__ bool is_scaled() const {
     return element_bytes(kFamily) == 1 && params_.scales_after_tree;
@@ -86,23 +88,25 @@ class Multiplier {
             .col_end = block.col_end};
   }
 
-  __device__ __forceinline__ void run_part(Sum (&sums)[kSums], int depth, int leaves) {
-    int steps_left = arith::ceil_div(depth, kTile.step_depth());
+  [[nodiscard]] __device__ __forceinline__ int steps_of(std::uint32_t run) const {
+    const std::uint32_t depth = params_.schedule.first_k(run + 1) - params_.schedule.first_k(run);
+    return static_cast<int>((depth + kTile.step_depth() - 1) / kTile.step_depth());
+  }
+
+  __device__ __forceinline__ void run_part(Sum (&sums)[kSums], std::uint32_t first_run, int runs) {
     if constexpr (kFamily == Family::int8) {
-      chains_.run_leaf(sums, steps_left);
+      chains_.run_chain(sums, steps_of(first_run));
     } else {
-      LeafTree<float, kSums, kTile.register_levels, kTile.warps()> tree(
+      RunTree<float, kSums, kTile.register_levels, kTile.warps()> tree(
           {staging_, params_.staged_levels, params_.spill, params_.spilled_levels});
-      const auto leaf_steps = static_cast<int>(params_.schedule.leaf_length() / kTile.step_depth());
-      int leaf = 0;
+      int run = 0;
       do {
-        chains_.run_leaf(sums, min(leaf_steps, steps_left));
-        steps_left -= leaf_steps;
-        if (leaves == 1) break;
+        chains_.run_chain(sums, steps_of(first_run + run));
+        if (runs == 1) break;
         // The tree shares the staging with the last tile's stores.
-        if (leaf == 0) wait_for_staging();
-        tree.add_leaf(sums, leaf, leaves);
-      } while (++leaf < leaves);
+        if (run == 0) wait_for_staging();
+        tree.add_run(sums, run, runs);
+      } while (++run < runs);
     }
     chains_.stages().end_part();
     __syncwarp();
@@ -110,7 +114,7 @@ class Multiplier {
 
   // Returns what stores the block's sums. A narrow tile has registers to spare for their addresses.
   [[nodiscard]] __device__ __forceinline__ auto prepare_store(const BlockWork& block, bool rehearsal) const {
-    const auto matrix = static_cast<int>(block.product + block.part);
+    const auto matrix = static_cast<int>(params_.schedule.output_of(block.product, block.part));
     if constexpr (kTile.width <= kMaxDirectWidth) {
       return DirectStore<kFamily, kTile.width>(params_.out.at(matrix), place_of(block, rehearsal));
     } else {

@@ -152,8 +152,7 @@ cudaError_t make_sm90_params(const GemmProblem& problem, const GemmPlan& plan, v
   // Ranks run down the cluster first.
   const int column_ranks = (1 << plan.cluster_down) - 1;
   const int row_ranks = ((1 << plan.cluster_size()) - 1) / column_ranks;
-  const auto part_slabs =
-      arith::ceil_div<std::int64_t>(plan.part_depth(problem.k, problem.leaves), tile.slab_depth());
+  const auto part_slabs = arith::ceil_div<std::int64_t>(plan.part_depth(problem.runs), tile.slab_depth());
   params.schedule = {problem, plan};
   params.prefetch = prefetch_for(problem, part_slabs);
   params.tiles[0] = {
@@ -180,7 +179,8 @@ cudaError_t make_sm90_params(const GemmProblem& problem, const GemmPlan& plan, v
   params.piece_stores = takes_piece_stores(problem);
   params.block_scales = problem.block_scales;
   params.scales_after_tree = problem.scales_after_tree();
-  params.waits_early = problem.groups.exist() || problem.out.batch.pointers != nullptr;
+  const bool parts_may_be_empty = plan.parts > 1 && problem.runs.leaf_levels > 0;
+  params.waits_early = problem.groups.exist() || problem.out.batch.pointers != nullptr || parts_may_be_empty;
   params.out = problem.out;
   params.moduli = problem.moduli;
   params.spill = spill;

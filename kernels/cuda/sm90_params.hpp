@@ -74,7 +74,7 @@ struct Sm90Params {
   bool piece_stores;
   bool block_scales;
   bool scales_after_tree;
-  bool waits_early;  // for the earlier grid: the schedule or the epilogue starts by reading memory
+  bool waits_early;  // for the earlier grid: the block may touch memory before a stage arrives
   Prefetch prefetch;
   Output out;
   void* spill;

@@ -80,17 +80,19 @@ struct ClusterPlace {
   std::uint32_t clusters;
 };
 
-// The range of k in a block's work.
+// The runs in a block's work, and their range of k.
 struct PartRange {
-  __device__ __forceinline__ PartRange(const Sm90Params& params, std::uint32_t part) {
-    const std::uint32_t first_leaf = params.schedule.first_leaf(part);
-    const std::uint32_t end_leaf = params.schedule.first_leaf(part + 1);
-    leaves = static_cast<int>(end_leaf - first_leaf);
-    first_k = static_cast<int>(params.schedule.first_k(first_leaf));
-    end_k = static_cast<int>(params.schedule.first_k(end_leaf));
+  __device__ __forceinline__ PartRange(const Sm90Params& params, std::uint32_t part)
+      : first_run(params.schedule.first_run(part)),
+        runs(static_cast<int>(params.schedule.first_run(part + 1) - first_run)),
+        first_k(static_cast<int>(params.schedule.first_k(first_run))),
+        end_k(static_cast<int>(params.schedule.first_k(first_run + runs))) {
+    // A part of empty runs must load nothing, even if it lies within a slab.
+    if (first_k == end_k) first_k = end_k = 0;
   }
 
-  int leaves;
+  std::uint32_t first_run;
+  int runs;
   int first_k;
   int end_k;
 };

@@ -39,7 +39,7 @@ inline constexpr int kStageBarrierBytes = 16;
 // Blocks take tiles in bands of this many clusters, from top to bottom.
 inline constexpr int kBandHeight = 8;
 // The combining kernel adds at most this many partial sums.
-inline constexpr int kMaxParts = 64;
+inline constexpr int kMaxParts = 1024;
 
 struct WgmmaTile {
   int warpgroups;       // that multiply; two more warps load, and for fp8 another two

@@ -4,6 +4,25 @@
 
 using namespace repro::capi;
 
+namespace {
+
+// A function that is null stays unset, which the context refuses.
+repro::ScratchAllocator allocator_of(const repro_cuda_options& given) {
+  repro::ScratchAllocator allocator;
+  if (given.allocate_scratch != nullptr) {
+    allocator.allocate = [given](std::size_t bytes) {
+      void* data = nullptr;
+      return given.allocate_scratch(bytes, &data, given.allocator) == 0 ? data : nullptr;
+    };
+  }
+  if (given.release_scratch != nullptr) {
+    allocator.release = [given](void* data) { given.release_scratch(data, given.allocator); };
+  }
+  return allocator;
+}
+
+}  // namespace
+
 repro_status repro_context_create_cpu(const repro_cpu_options* options, repro_context** context) {
   return guarded([&] {
     repro_context*& result = required(context, "context");
@@ -20,6 +39,8 @@ repro_status repro_context_create_cuda(const repro_cuda_options* options, repro_
     if (given.scratch != nullptr || given.scratch_bytes != 0) {
       cuda.scratch = repro::Scratch{given.scratch, given.scratch_bytes};
     }
+    if (given.allocate_scratch != nullptr || given.release_scratch != nullptr)
+      cuda.allocator = allocator_of(given);
     result = new repro_context{repro::Context::cuda(static_cast<CUstream_st*>(given.stream), cuda)};
   });
 }

@@ -11,7 +11,8 @@ target_include_directories(repro PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/
 target_compile_features(repro PUBLIC cxx_std_20)
 target_link_libraries(repro PRIVATE Threads::Threads)
 if(REPRO_CUDA)
-  target_sources(repro PRIVATE cuda_backend.cpp cuda_exact_gemm.cpp $<TARGET_OBJECTS:repro_cuda>)
+  target_sources(repro PRIVATE cuda_backend.cpp cuda_exact_gemm.cpp graph_memory.cpp scratch_source.cpp
+                               $<TARGET_OBJECTS:repro_cuda>)
   target_link_libraries(repro PUBLIC CUDA::cudart_static)
   # The kernels are compiled already, so users need not enable CUDA as a language.
   set_target_properties(repro PROPERTIES LINKER_LANGUAGE CXX)
@@ -19,7 +20,8 @@ else()
   target_sources(repro PRIVATE no_cuda.cpp)
 endif()
 # Without these, the group is the same with and without CUDA, so a compiler's cache serves both.
-set_source_files_properties(cuda_backend.cpp cuda_exact_gemm.cpp no_cuda.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(cuda_backend.cpp cuda_exact_gemm.cpp graph_memory.cpp scratch_source.cpp no_cuda.cpp
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 include(CMakePackageConfigHelpers)
 include(reproAddTest.cmake)

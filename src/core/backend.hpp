@@ -50,6 +50,8 @@ class Backend {
   // Of a GPU: where its work goes.
   [[nodiscard]] virtual CUstream_st* stream() const { return nullptr; }
   [[nodiscard]] virtual CUctx_st* cuda_context() const { return nullptr; }
+  // Null unless the stream is under capture. Else memory that its graph owns, apart from the scratch.
+  virtual void* buffer_for_capture(std::size_t /*bytes*/) { return nullptr; }
 
   // A call is valid, and has at least one output.
   virtual void gemm(const GemmCall& call) = 0;

@@ -27,11 +27,13 @@ constexpr std::array<Cluster, 8> kClusters{{{1, 1}, {2, 1}, {1, 2}, {2, 2}, {4, 
 void visit_parts(const GemmShape& shape, GemmPlan plan, int slots, int register_levels, const auto& visit) {
   const std::int64_t tiles = count_tiles(shape, plan);
   if (slots == 0 || tiles >= kMaxWork) return;
-  for (int levels = arith::tree_levels(shape.leaves.count); levels >= 0; --levels) {
-    plan.leaves_per_part = std::int64_t{1} << levels;
-    const std::int64_t parts = ceil_div(shape.leaves.count, plan.leaves_per_part);
-    // Parts are for filling the GPU.
-    if (parts > cuda::kMaxParts || (parts > 1 && (tiles * parts > slots || !shape.one_dense_product))) return;
+  // Parts are for filling the GPU. Beside runs of the greatest length they cost so little that they may also
+  // even out several rounds.
+  const int most_work = shape.runs.leaf_levels > 0 ? 8 * slots : slots;
+  for (int levels = arith::tree_levels(shape.runs.count); levels >= 0; --levels) {
+    plan.runs_per_part = std::int64_t{1} << levels;
+    const std::int64_t parts = ceil_div(shape.runs.count, plan.runs_per_part);
+    if (parts > cuda::kMaxParts || (parts > 1 && (tiles * parts > most_work || shape.grouped))) return;
     plan.parts = static_cast<int>(parts);
     plan.spilled_levels = std::max(levels - register_levels, 0);
     // No more blocks than finish in the same number of rounds. Groups may make more tiles than expected.
@@ -50,7 +52,7 @@ void visit_memory(const GemmShape& shape, GemmPlan plan, int bytes, const PlanVi
   const std::int64_t rounds =
       ceil_div<std::int64_t>(count_tiles(shape, plan) * plan.parts, plan.blocks / plan.cluster_size());
   const auto useful_stages = static_cast<int>(std::clamp<std::int64_t>(
-      rounds * ceil_div<std::int64_t>(plan.part_depth(shape.k, shape.leaves), tile.slabs * tile.slab_depth()),
+      rounds * ceil_div<std::int64_t>(plan.part_depth(shape.runs), tile.slabs * tile.slab_depth()),
       kMinStages, cuda::kMaxStages));
   const int output_bytes = shape.output_bytes * tile.warp_sums();
   for (; plan.staged_levels <= 1 && plan.spilled_levels >= 0; ++plan.staged_levels, --plan.spilled_levels) {

@@ -108,6 +108,15 @@ void Collectives::begin(const char* operation, const Prepare& prepare, const Des
   });
 }
 
+std::byte* Collectives::buffer(std::int64_t bytes) const {
+  void* of_graph = backend_.buffer_for_capture(bytes);
+  return of_graph != nullptr ? static_cast<std::byte*>(of_graph) : buffer_;
+}
+
+std::byte* Collectives::inbox_for(const Slices& slices, DType dtype) const {
+  return buffer(transport_->ranks * arith::round_up(slices.length, kSliceUnit) * size_of(dtype));
+}
+
 std::int64_t Collectives::slice_capacity(std::size_t bytes, DType dtype) const {
   return static_cast<std::int64_t>(bytes) / transport_->ranks / size_of(dtype) / kSliceUnit * kSliceUnit;
 }
@@ -164,12 +173,14 @@ void Collectives::all_reduce(const VectorView& x, Mode mode) {
   // Sending all of x to every rank must not take more bytes than a ring of the accumulator's type does.
   const bool few_ranks = ranks * size <= 2 * size_of(partial_dtype(x.dtype));
   if (x.size > 0 && few_ranks && x.size <= std::min(capacity, kOneStepBytes / size)) {
-    return reduce_own_slice(piece_of(call, x, 0, x.size), x.data, x.dtype, {0, x.size, x.size}, buffer_);
+    const Slices all{0, x.size, x.size};
+    return reduce_own_slice(piece_of(call, x, 0, x.size), x.data, x.dtype, all, inbox_for(all, x.dtype));
   }
   for (std::int64_t first = 0; first < x.size; first += capacity * ranks) {
     const Slices slices = even_slices(std::min(capacity * ranks, x.size - first));
     std::byte* piece = static_cast<std::byte*>(x.data) + first * size;
-    reduce_own_slice(piece_of(call, x, first, slices.end), piece, x.dtype, slices, buffer_);
+    reduce_own_slice(piece_of(call, x, first, slices.end), piece, x.dtype, slices,
+                     inbox_for(slices, x.dtype));
     if (ranks > 1) transport_->all_gather(piece, slices.in_bytes(size));
   }
 }
@@ -182,7 +193,7 @@ VectorView Collectives::reduce_scatter(const VectorView& x, Mode mode) {
   for (std::int64_t first = 0; first < pitch; first += capacity) {
     const Slices slices{pitch, std::min(capacity, pitch - first), x.size - first};
     reduce_own_slice(piece_of(call, x, first, slices.end), moved_by(x.data, first * size), x.dtype, slices,
-                     buffer_);
+                     inbox_for(slices, x.dtype));
   }
   const Slices whole{pitch, pitch, x.size};
   return {moved_by(x.data, whole.offset(transport_->rank) * size), x.dtype, whole.size(transport_->rank)};
@@ -193,7 +204,8 @@ void Collectives::gemm(const ConstMatrixView& a, const ConstMatrixView& b, const
   const cpu::DefaultFloatEnvironment environment;
   const DType dtype = partial_dtype(a.dtype);
   const std::int64_t capacity = slice_capacity(buffer_bytes_ / 2, dtype) * transport_->ranks;
-  std::byte* inbox = buffer_ + capacity * size_of(dtype);
+  std::byte* sums = nullptr;
+  std::byte* inbox = nullptr;
   std::optional<GemmCall> whole;
   std::optional<GemmCall> partial;
   const auto prepare = [&] {
@@ -209,8 +221,12 @@ void Collectives::gemm(const ConstMatrixView& a, const ConstMatrixView& b, const
     CombineCall rehearsal{GemmCall::kChecks, {}, {}, whole->output()};
     std::ranges::copy_if(whole->inputs(), rehearsal.inputs.begin(), std::not_fn(&NamedView::empty));
     backend_.combine_partials(rehearsal);
+    const std::int64_t bytes =
+        std::min(capacity, even_slices(c.rows * c.cols).length * transport_->ranks) * size_of(dtype);
+    sums = buffer(2 * bytes);
+    inbox = sums + bytes;
     // The first window is the largest, so it alone can find the scratch too small.
-    backend_.gemm(partial->window_into(window_at(c, capacity, 0, 0), buffer_));
+    backend_.gemm(partial->window_into(window_at(c, capacity, 0, 0), sums));
   };
   begin("gemm", prepare, [&] { return describe_gemm(whole->problem(), whole_k, options); });
   if (whole->is_empty()) return;
@@ -218,14 +234,14 @@ void Collectives::gemm(const ConstMatrixView& a, const ConstMatrixView& b, const
   for (Window window = window_at(c, capacity, 0, 0); window.row < c.rows;) {
     CombineCall call{GemmCall::kChecks, {.partials = {}, .product = whole->problem().within(window)}, {}, {}};
     const Slices slices = even_slices(window.rows * window.cols);
-    reduce_own_slice(call, buffer_, dtype, slices, inbox);
+    reduce_own_slice(call, sums, dtype, slices, inbox);
     if (transport_->ranks > 1) {
       transport_->all_gather(static_cast<std::byte*>(call.problem.product.out.c.data),
                              slices.in_bytes(size_of(c.dtype)));
     }
     window = window.col + window.cols < c.cols ? window_at(c, capacity, window.row, window.col + window.cols)
                                                : window_at(c, capacity, window.row + window.rows, 0);
-    if (window.row < c.rows) backend_.gemm(partial->window_into(window, buffer_));
+    if (window.row < c.rows) backend_.gemm(partial->window_into(window, sums));
   }
 }
 

@@ -36,6 +36,11 @@ class Collectives {
                         std::byte* inbox);
   void merge(std::span<Accumulator> sums);
 
+  // The communicator's, or under capture the graph's own, since graphs may be replayed side by side.
+  [[nodiscard]] std::byte* buffer(std::int64_t bytes) const;
+  // Room for each rank's slice.
+  [[nodiscard]] std::byte* inbox_for(const Slices& slices, DType dtype) const;
+
   // The longest slices of which so many bytes hold one for each rank.
   [[nodiscard]] std::int64_t slice_capacity(std::size_t bytes, DType dtype) const;
   [[nodiscard]] std::int64_t message_length(DType dtype) const;

@@ -51,8 +51,8 @@ class Estimate {
         work_(static_cast<double>(count_tiles(shape, plan)) * plan.cluster_size() * plan.parts),
         rounds_(std::ceil(work_ / plan.blocks)),
         blocks_per_sm_(ceil_ratio(plan.blocks, usable_sms())),
-        leaves_(static_cast<double>(std::min(plan.leaves_per_part, shape.leaves.count))),
-        steps_(static_cast<double>(shape.steps(plan.part_depth(shape.k, shape.leaves)))) {}
+        runs_(static_cast<double>(std::min(plan.runs_per_part, shape.runs.count))),
+        steps_(static_cast<double>(shape.steps(plan.part_depth(shape.runs)))) {}
 
   [[nodiscard]] double wgmma() const {
     const WgmmaTile& tile = cuda::kWgmmaTiles[plan_.tile];
@@ -70,7 +70,7 @@ class Estimate {
   [[nodiscard]] double mma_sync() const {
     const double step =
         plan_.rows * plan_.width * costs_.mma_step_sum + (rows_ + width_) * costs_.mma_step_row;
-    const double tile = steps_ * (costs_.mma_step + blocks_per_sm_ * step) + leaves_ * costs_.mma_leaf +
+    const double tile = steps_ * (costs_.mma_step + blocks_per_sm_ * step) + runs_ * costs_.mma_leaf +
                         tree(plan_.rows, cuda::kPortableTiles[plan_.tile].register_levels) +
                         store_tile(plan_.rows);
     return costs_.launch + soft_max(rounds_ * tile, dram_ns(shape_, gpu_, costs_) * costs_.dram_byte_time) +
@@ -89,8 +89,8 @@ class Estimate {
     const double one_k = std::max(std::ceil(blocks_per_sm_ * warps / 4) * issue,
                                   blocks_per_sm_ * warps * operands * costs_.shared_operand) +
                          (costs_.ieee_k + costs_.ieee_stage / tile.depth) / blocks_per_sm_;
-    const double one_tile = static_cast<double>(plan_.part_depth(shape_.k, shape_.leaves)) * one_k +
-                            leaves_ * costs_.mma_leaf + tree(plan_.rows, tile.register_levels) +
+    const double one_tile = static_cast<double>(plan_.part_depth(shape_.runs)) * one_k +
+                            runs_ * costs_.mma_leaf + tree(plan_.rows, tile.register_levels) +
                             store_tile(plan_.rows);
     const double from_l2 =
         work_ / gpu_.sms * steps_ * cuda::kStepBytes * (rows_ + width_) * costs_.ieee_l2_byte_at_one_sm;
@@ -234,20 +234,20 @@ class Estimate {
 
   // Steps outside whole stages are issued one by one.
   [[nodiscard]] double ragged_steps(int stage_steps) const {
-    if (leaves_ == 1) return static_cast<double>(static_cast<std::int64_t>(steps_) % stage_steps);
-    const std::int64_t leaf_steps = shape_.steps(shape_.leaves.length);
-    if (leaf_steps % stage_steps == 0) return 0;
-    return std::min(steps_, leaves_ * stage_steps / (leaf_steps % (stage_steps / 2) == 0 ? 2 : 1));
+    if (runs_ == 1) return static_cast<double>(static_cast<std::int64_t>(steps_) % stage_steps);
+    const std::int64_t run_steps = shape_.steps(shape_.runs.longest());
+    if (run_steps % stage_steps == 0) return 0;
+    return std::min(steps_, runs_ * stage_steps / (run_steps % (stage_steps / 2) == 0 ? 2 : 1));
   }
 
   [[nodiscard]] double tree(int held_rows, int register_levels) const {
     // How often the levels from this one up are written or read.
-    const auto uses_from = [&](int level) { return 2 * std::max(leaves_ / (1 << level) - 1, 0.0); };
+    const auto uses_from = [&](int level) { return 2 * std::max(runs_ / (1 << level) - 1, 0.0); };
     const double spilled = uses_from(register_levels + plan_.staged_levels);
     const double staged = uses_from(register_levels) - spilled;
     const double each_sum =
-        (leaves_ - 1) * costs_.leaf_sum + staged * costs_.staged_sum + spilled * costs_.spilled_sum;
-    return (leaves_ - 1) * costs_.leaf + held_rows * plan_.width * each_sum;
+        (runs_ - 1) * costs_.leaf_sum + staged * costs_.staged_sum + spilled * costs_.spilled_sum;
+    return (runs_ - 1) * costs_.leaf + held_rows * plan_.width * each_sum;
   }
 
   [[nodiscard]] double store_tile(int held_rows) const {
@@ -283,7 +283,9 @@ class Estimate {
   }
 
   [[nodiscard]] double combine() const {
-    return plan_.parts == 1 ? 0 : costs_.combine + m_ * n_ * plan_.parts * costs_.combined_sum;
+    return plan_.parts == 1
+               ? 0
+               : costs_.combine + static_cast<double>(shape_.outputs()) * plan_.parts * costs_.combined_sum;
   }
 
   [[nodiscard]] int usable_sms() const {
@@ -314,8 +316,8 @@ class Estimate {
   double work_;    // tiles times parts
   double rounds_;  // of a block
   double blocks_per_sm_;
-  double leaves_;  // of a part
-  double steps_;   // in a part
+  double runs_;   // of a part
+  double steps_;  // in a part
 };
 
 }  // namespace
@@ -341,7 +343,7 @@ double least_ns_with_tile(const GemmShape& shape, const Gpu& gpu, const GemmPlan
       static_cast<double>(cuda::kStepBytes * (std::min<std::int64_t>(plan.rows, turned.m) +
                                               std::min<std::int64_t>(plan.width, turned.n)));
   // Parts can share a tile's steps out evenly.
-  const double rounds = shape.leaves.count == 1 ? std::ceil(tiles / gpu.sms) : tiles / gpu.sms;
+  const double rounds = shape.runs.count == 1 ? std::ceil(tiles / gpu.sms) : tiles / gpu.sms;
   const double one_sm = rounds * steps *
                         soft_max(step_cycles(cuda::kWgmmaTiles[plan.tile]) * costs.tensor_cycle,
                                  step_bytes * costs.byte_into_sm);

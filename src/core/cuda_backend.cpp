@@ -14,6 +14,7 @@
 #include "src/core/ordered_plan.hpp"
 #include "src/core/reduce_planner.hpp"
 #include "src/core/rows_planner.hpp"
+#include "src/core/scratch_source.hpp"
 
 namespace repro::core {
 namespace {
@@ -72,10 +73,11 @@ class CudaBackend final : public Backend {
         reads_pageable_memory_(attribute(cudaDevAttrPageableMemoryAccess, device_) != 0),
         context_(current_context()),
         stream_(stream),
-        own_scratch_(nullptr, {context_}) {
-    const RelaxedCapture relaxed;
-    load_kernels();
-    adopt_scratch(options.scratch ? *options.scratch : allocate_scratch());
+        can_overlap_(load_kernels()),
+        scratch_(context_, stream, options) {
+    if (options.scratch && options.scratch->bytes > 0) {
+      check_reachable("Context::cuda", "the scratch", options.scratch->data);
+    }
   }
 
   [[nodiscard]] std::string description() const override {
@@ -91,39 +93,45 @@ class CudaBackend final : public Backend {
     const std::lock_guard lock(mutex_);
     const CurrentContext current(context_);
     const GemmProblem& problem = call.problem();
-    const auto check_views = [&](std::size_t scratch_bytes) {
-      check_memory(GemmCall::kChecks, call.inputs(), call.output(), scratch_bytes);
+    check_memory(GemmCall::kChecks, call.inputs(), call.output());
+    const auto with_gemm_scratch = [&](const auto& plan_within, const auto& launch) {
+      with_scratch(GemmCall::kChecks, call.inputs(), call.output(), plan_within, launch);
     };
     if (call.mode() == Mode::exact) {
-      const ExactPlan plan = plan_exact_gemm(problem, gpu_, scratch_.bytes, tuning.exact_way);
-      check_views(plan.offsets.end);
-      return check(queue_exact_gemm(problem, plan, {gpu_, plans_, scratch_.data, tuning.recomputed, queue()}),
-                   "queue gemm");
+      return with_gemm_scratch(
+          [&](std::size_t bytes) {
+            const ExactPlan plan = plan_exact_gemm(problem, gpu_, bytes, tuning.exact_way);
+            return std::pair{plan, static_cast<std::size_t>(plan.offsets.end)};
+          },
+          [&](const ExactPlan& plan, const Scratch& scratch) {
+            check(queue_exact_gemm(problem, plan, {gpu_, plans_, scratch.data, tuning.recomputed, queue()}),
+                  "queue gemm");
+          });
     }
-    if (problem.k == 0) {
-      check_views(0);
-      return check(cuda::launch_epilogue(problem, queue()), "queue gemm");
-    }
-    const OrderedPlan plan = tuning.plan ? plan_with_tiles(problem, *tuning.plan)
-                                         : plan_ordered_gemm(problem, gpu_, scratch_.bytes, &plans_);
-    check_views(plan.least_scratch());
-    const auto multiply = [&](const GemmProblem& part) {
-      check(cuda::launch_gemm(part, plan.tiles, scratch_.data, queue()), "queue gemm");
-    };
-    if (plan.packing.operands() == 0) return multiply(problem);
-    plan.packing.for_each_window(
-        scratch_, plan.tile_bytes,
-        [&](const Packing::Copy& copy) {
-          check(cuda::launch_pack(copy.source, copy.target, copy.matrices, copy.rows, problem.k, queue()),
-                "queue gemm");
+    if (problem.k == 0) return check(cuda::launch_epilogue(problem, queue()), "queue gemm");
+    with_gemm_scratch(
+        [&](std::size_t bytes) {
+          const OrderedPlan plan = tuning.plan ? plan_with_tiles(problem, *tuning.plan)
+                                               : plan_ordered_gemm(problem, gpu_, bytes, &plans_);
+          return std::pair{plan, plan.scratch_within(bytes)};
         },
-        multiply);
+        [&](const OrderedPlan& plan, const Scratch& scratch) { queue_ordered_gemm(problem, plan, scratch); });
+  }
+
+  void* buffer_for_capture(std::size_t bytes) override {
+    const std::lock_guard lock(mutex_);
+    const CurrentContext current(context_);
+    const std::optional<Capture> capture = capture_of(stream_);
+    if (!capture) return nullptr;
+    void* buffer = graph_buffers_.take(*capture, bytes);
+    if (buffer == nullptr) fail(Status::out_of_memory, "the GPU has no room for a graph's ", bytes, " bytes");
+    return buffer;
   }
 
   void combine_partials(const CombineCall& call) override {
     const std::lock_guard lock(mutex_);
     const CurrentContext current(context_);
-    check_memory(call.checks, call.inputs, call.output, 0);
+    check_memory(call.checks, call.inputs, call.output);
     if (call.problem.begin == call.problem.end) return;
     check(cuda::launch_combine_partials(call.problem, gpu_.sms, queue()), "queue a sum of partials");
   }
@@ -131,7 +139,7 @@ class CudaBackend final : public Backend {
   void combine_experts(const ExpertsCall& call) override {
     const std::lock_guard lock(mutex_);
     const CurrentContext current(context_);
-    check_memory(ExpertsCall::kChecks, call.inputs, call.output, 0);
+    check_memory(ExpertsCall::kChecks, call.inputs, call.output);
     check(cuda::launch_experts(call.problem, queue()), "queue combine_experts");
   }
 
@@ -139,17 +147,23 @@ class CudaBackend final : public Backend {
     const std::lock_guard lock(mutex_);
     const CurrentContext current(context_);
     const ReduceProblem& problem = call.problem;
-    const cuda::ReducePlan plan =
-        tuning.reduce_plan ? *tuning.reduce_plan : plan_reduction(problem, gpu_.sms, scratch_.bytes);
-    if (problem.rows / plan.first.shape.rows >= INT_MAX) {
-      fail(Status::unsupported, call.checks.operation, ": ", problem.rows,
-           " results are too many for one call on a GPU");
-    }
-    check_memory(call.checks, call.inputs, call.output, plan.scratch_bytes(problem));
-    check(problem.mode == Mode::ordered
-              ? cuda::launch_ordered_reduce(problem, plan, scratch_.data, queue())
-              : cuda::launch_exact_reduce(problem, plan, scratch_.data, tuning.recomputed, queue()),
-          "queue a reduction");
+    check_memory(call.checks, call.inputs, call.output);
+    const auto plan_within = [&](std::size_t bytes) {
+      const cuda::ReducePlan plan =
+          tuning.reduce_plan ? *tuning.reduce_plan : plan_reduction(problem, gpu_.sms, bytes);
+      if (problem.rows / plan.first.shape.rows >= INT_MAX) {
+        fail(Status::unsupported, call.checks.operation, ": ", problem.rows,
+             " results are too many for one call on a GPU");
+      }
+      return std::pair{plan, plan.scratch_bytes(problem)};
+    };
+    const auto launch = [&](const cuda::ReducePlan& plan, const Scratch& scratch) {
+      check(problem.mode == Mode::ordered
+                ? cuda::launch_ordered_reduce(problem, plan, scratch.data, queue())
+                : cuda::launch_exact_reduce(problem, plan, scratch.data, tuning.recomputed, queue()),
+            "queue a reduction");
+    };
+    with_scratch(call.checks, call.inputs, call.output, plan_within, launch);
   }
 
   void run_rows(const RowsCall& call) override {
@@ -161,34 +175,56 @@ class CudaBackend final : public Backend {
       fail(Status::unsupported, call.checks.operation, ": x is ", call.inputs().front().shape(),
            ", which is too large for one call on a GPU");
     }
-    check_memory(call.checks, call.inputs(), {}, 0);
-    check_memory(call.checks, call.outputs(), {}, 0);
+    check_memory(call.checks, call.inputs(), {});
+    check_memory(call.checks, call.outputs(), {});
     check(cuda::launch_rows(problem, plan, queue()), "queue an operation on rows");
   }
 
   ExactSum exact_sum(const ReduceCall& call) override {
     const std::lock_guard lock(mutex_);
     const CurrentContext current(context_);
-    cudaStreamCaptureStatus capture = cudaStreamCaptureStatusNone;
-    check(cudaStreamIsCapturing(stream_, &capture), "look at the stream");
-    if (capture != cudaStreamCaptureStatusNone) {
+    if (capture_of(stream_)) {
       fail(Status::unsupported, call.checks.operation,
            ": it waits for the stream, so it cannot be captured in a graph");
     }
-    check_memory(call.checks, call.inputs, call.output, sizeof(cuda::SharedRow));
+    check_memory(call.checks, call.inputs, call.output);
     ExactSum sum{};
-    const int blocks = integer_blocks_per_row(call.problem, gpu_.sms);
-    check(cuda::fetch_exact_sum(call.problem, blocks, scratch_.data, stream_, sum), "add to an accumulator");
+    with_scratch(
+        call.checks, call.inputs, call.output,
+        [&](std::size_t /*bytes*/) {
+          return std::pair{integer_blocks_per_row(call.problem, gpu_.sms), sizeof(cuda::SharedRow)};
+        },
+        [&](int blocks, const Scratch& scratch) {
+          check(cuda::fetch_exact_sum(call.problem, blocks, scratch.data, stream_, sum),
+                "add to an accumulator");
+        });
     return sum;
   }
 
  private:
   [[nodiscard]] cuda::Queue queue() const { return {stream_, can_overlap_ && tuning.overlap_launches}; }
 
-  void load_kernels() {
+  void queue_ordered_gemm(const GemmProblem& problem, const OrderedPlan& plan, const Scratch& scratch) const {
+    const auto multiply = [&](const GemmProblem& part) {
+      check(cuda::launch_gemm(part, plan.tiles, scratch.data, queue()), "queue gemm");
+    };
+    if (plan.packing.operands() == 0) return multiply(problem);
+    plan.packing.for_each_window(
+        scratch, plan.tile_bytes,
+        [&](const Packing::Copy& copy) {
+          check(cuda::launch_pack(copy.source, copy.target, copy.matrices, copy.rows, problem.k, queue()),
+                "queue gemm");
+        },
+        multiply);
+  }
+
+  // Returns whether they may overlap the stream's earlier kernel.
+  bool load_kernels() {
+    const RelaxedCapture relaxed;
+    bool can_overlap = false;
     check(cuda::prepare_ordered_reduce(), "load the kernels");
     check(cuda::prepare_exact_reduce(), "load the kernels");
-    check(cuda::prepare_combine(can_overlap_), "load the kernels");
+    check(cuda::prepare_combine(can_overlap), "load the kernels");
     check(cuda::prepare_combine_partials(), "load the kernels");
     check(cuda::prepare_residues(), "load the kernels");
     check(cuda::prepare_reconstruction(), "load the kernels");
@@ -198,46 +234,39 @@ class CudaBackend final : public Backend {
     check(cuda::prepare_rows(), "load the kernels");
     const int shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin, device_);
     check(cuda::prepare_sm80(shared_bytes), "load the kernels");
-    if (!gpu_.has_wgmma()) return;
+    if (!gpu_.has_wgmma()) return can_overlap;
     check(cuda::prepare_f64_cores(), "load the kernels");
     check(cuda::prepare_sm90(shared_bytes), "load the kernels");
     for (int i = 0; i < std::ssize(gpu_.resident_clusters); ++i) {
       check(cuda::count_resident_clusters(1 << i, shared_bytes, gpu_.resident_clusters[i]), "count clusters");
     }
+    return can_overlap;
   }
 
-  Scratch allocate_scratch() {
-    void* data = nullptr;
-    check(cudaMalloc(&data, kDefaultScratchBytes), "allocate the 64 MiB of default scratch");
-    own_scratch_.reset(data);
-    return {data, kDefaultScratchBytes};
-  }
-
-  void adopt_scratch(Scratch scratch) {
-    given_scratch_bytes_ = scratch.bytes;
-    if (scratch.bytes == 0) return;
-    if (scratch.data == nullptr) {
-      fail(Status::invalid_argument, "the scratch is null but has ", scratch.bytes, " bytes");
+  // `plan_within(bytes)` gives the best plan for so much scratch, and the bytes that it uses, or needs.
+  void with_scratch(const ViewChecks& checks, std::span<const NamedView> inputs, const NamedView& output,
+                    const auto& plan_within, const auto& launch) {
+    for (std::size_t most_bytes = scratch_.usable_bytes();;) {
+      const auto [plan, bytes] = plan_within(most_bytes);
+      if (bytes > scratch_.usable_bytes()) {
+        fail(Status::scratch_too_small, checks.operation, ": the call needs ", scratch_bytes_to_give(bytes),
+             " bytes of scratch but the context has ", scratch_.given_bytes());
+      }
+      if (bytes > 0) check_apart_from_scratch(checks, inputs, output);
+      if (const ScratchSource::Lease lease{scratch_, bytes}) return launch(plan, lease.scratch());
+      if (bytes > most_bytes) {
+        fail(Status::out_of_memory, checks.operation, ": no room for ", bytes, " bytes of scratch");
+      }
+      most_bytes = bytes / 2;
     }
-    check_reachable("Context::cuda", "the scratch", scratch.data);
-    const std::size_t usable_bytes = usable_scratch_bytes(scratch.bytes);
-    if (usable_bytes == 0) return;
-    std::size_t space = scratch.bytes;
-    scratch_ = {std::align(kScratchAlignment, 1, scratch.data, space), usable_bytes};
   }
 
-  void check_memory(const ViewChecks& checks, std::span<const NamedView> inputs, const NamedView& output,
-                    std::size_t scratch_bytes) const {
-    if (scratch_bytes > scratch_.bytes) {
-      fail(Status::scratch_too_small, checks.operation, ": the call needs ",
-           scratch_bytes_to_give(scratch_bytes), " bytes of scratch but the context has ",
-           given_scratch_bytes_);
-    }
+  void check_apart_from_scratch(const ViewChecks& checks, std::span<const NamedView> inputs,
+                                const NamedView& output) const {
+    const Scratch given = scratch_.callers_block();
+    if (given.bytes == 0) return;
     const auto check_view = [&](const NamedView& named) {
-      if (named.empty()) return;
-      check_reachable(checks.operation, named.name, named.view.data);
-      if (scratch_bytes > 0 && !own_scratch_ &&
-          named.footprint().overlaps(Footprint(scratch_.data, scratch_.bytes))) {
+      if (!named.empty() && named.footprint().overlaps(Footprint(given.data, given.bytes))) {
         checks.refuse("the context's scratch overlaps ", named.name);
       }
     };
@@ -245,12 +274,20 @@ class CudaBackend final : public Backend {
     std::ranges::for_each(inputs, check_view);
   }
 
+  void check_memory(const ViewChecks& checks, std::span<const NamedView> inputs,
+                    const NamedView& output) const {
+    const auto check_view = [&](const NamedView& named) {
+      if (!named.empty()) check_reachable(checks.operation, named.name, named.view.data);
+    };
+    check_view(output);
+    std::ranges::for_each(inputs, check_view);
+  }
+
   // A kernel that met such a pointer would ruin the process's whole CUDA context.
   void check_reachable(const char* operation, const char* what, const void* data) const {
-    if (reads_pageable_memory_) return;
     cudaPointerAttributes attributes{};
     check(cudaPointerGetAttributes(&attributes, data), "look up a pointer");
-    if (attributes.devicePointer == nullptr) {
+    if (!can_reach(attributes, reads_pageable_memory_)) {
       fail(Status::invalid_argument, operation, ": ", what, " (at ", data, ") is not in memory that ",
            gpu_.name, " can reach");
     }
@@ -262,10 +299,9 @@ class CudaBackend final : public Backend {
   bool reads_pageable_memory_;
   CUcontext context_;
   cudaStream_t stream_;
-  bool can_overlap_ = false;
-  std::unique_ptr<void, FreeOnDevice> own_scratch_;
-  std::size_t given_scratch_bytes_ = 0;
-  Scratch scratch_;  // aligned
+  bool can_overlap_;
+  ScratchSource scratch_;
+  GraphMemory graph_buffers_;
   std::mutex mutex_;
   PlanCache plans_;
 };

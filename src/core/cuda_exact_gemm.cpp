@@ -77,7 +77,7 @@ class FirstTry {
       const GemmProblem integers{Family::int8,
                                  Arithmetic::integer,
                                  plan_.depth,
-                                 arith::cut_leaves(plan_.depth, 1, 1),
+                                 arith::one_run(plan_.depth),
                                  operand_of(a),
                                  operand_of(b),
                                  out,

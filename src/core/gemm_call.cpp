@@ -116,21 +116,24 @@ GemmCall::GemmCall(const GemmArguments& arguments, const GemmOptions& options, A
     inputs_[kA] = inputs_[kB] = {};
     problem_.a.batch = problem_.b.batch = {};
   }
-  const std::int64_t split_k = problem_.family == Family::int8 || mode_ == Mode::exact ? 1 : options.split_k;
-  problem_.leaves = arith::cut_leaves(problem_.k, split_k, std::min(size_of(a), size_of(b)));
+  cut_k(problem_.k, options.split_k);
+}
+
+void GemmCall::cut_k(std::int64_t whole_k, std::int64_t split_k) {
+  const int element_bytes = std::min(size_of(problem_.a.dtype), size_of(problem_.b.dtype));
+  problem_.runs = problem_.family == Family::int8 || mode_ == Mode::exact
+                      ? arith::one_run(problem_.k)
+                      : arith::cut_runs(problem_.k, arith::leaf_length(whole_k, split_k, element_bytes));
 }
 
 void GemmCall::take_leaves_of_whole(std::int64_t whole_k, std::int64_t split_k) {
-  if (problem_.family == Family::int8) return check_integer_depth(whole_k);
-  const int element_bytes = std::min(size_of(problem_.a.dtype), size_of(problem_.b.dtype));
-  const std::int64_t length = arith::cut_leaves(whole_k, split_k, element_bytes).length;
-  // A range that one leaf holds is cut so already.
-  if (length < problem_.k) problem_.leaves = {length, arith::ceil_div(problem_.k, length)};
+  if (problem_.family == Family::int8) check_integer_depth(whole_k);
+  cut_k(whole_k, split_k);
 }
 
 void GemmCall::drop_products() {
   problem_.k = 0;
-  problem_.leaves = {};
+  problem_.runs = {};
   problem_.a.scales = problem_.b.scales = {};
   inputs_[kA] = inputs_[kB] = inputs_[kScaleA] = inputs_[kScaleB] = {};
 }

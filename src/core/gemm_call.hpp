@@ -33,7 +33,7 @@ class GemmCall {
 
   // Its output pointers are c's, made writable again.
   [[nodiscard]] const GemmProblem& problem() const { return problem_; }
-  // Whatever its types, an exact problem has the family, arithmetic and one leaf of f64, which all devices
+  // Whatever its types, an exact problem has the family, arithmetic and one run of f64, which all devices
   // offer.
   [[nodiscard]] Mode mode() const { return mode_; }
   [[nodiscard]] bool is_empty() const {
@@ -61,6 +61,7 @@ class GemmCall {
  private:
   enum Input : std::uint8_t { kA, kB, kBias, kScaleA, kScaleB, kGroupEnds, kPointersOfC, kInputs };
 
+  void cut_k(std::int64_t whole_k, std::int64_t split_k);
   void take_products();
   Operand take_operand(Input input, const char* name, const ConstMatrixBatch& rows_by_k);
   Scales take_scales(Input input, const char* name, const Scale& scale, const ConstMatrixBatch& rows_by_k);

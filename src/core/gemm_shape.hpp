@@ -13,7 +13,7 @@ struct GemmShape {
   std::int64_t m = 0;
   std::int64_t n = 0;
   std::int64_t k = 0;
-  arith::Leaves leaves;
+  arith::Runs runs;
   cuda::Layout a = cuda::Layout::k_major;
   cuda::Layout b = cuda::Layout::k_major;
   int output_bytes = 2;  // of one element
@@ -23,7 +23,6 @@ struct GemmShape {
   Family family = Family::half;
   // With block scales, the rows of a and of b that one factor covers. Else zeros.
   std::array<std::int64_t, 2> scale_spans = {};
-  bool one_dense_product = true;  // whose parts a second kernel can add
   // Of a grouped problem, these are the groups that can have rows, and m is what most of them stay below.
   std::int64_t products = 1;
   bool grouped = false;
@@ -45,6 +44,7 @@ struct GemmShape {
     return turned;
   }
 
+  [[nodiscard]] std::int64_t outputs() const { return products * m * n; }
   [[nodiscard]] int input_bytes() const { return cuda::element_bytes(family); }
   // The tensor-core instructions for this many k.
   [[nodiscard]] std::int64_t steps(std::int64_t depth) const {
@@ -61,7 +61,7 @@ inline GemmShape shape_of(const GemmProblem& problem) {
   GemmShape shape{out.rows,
                   out.cols,
                   problem.k,
-                  problem.leaves,
+                  problem.runs,
                   cuda::layout_of(problem, problem.a),
                   cuda::layout_of(problem, problem.b),
                   size_of(out.c.dtype),
@@ -69,7 +69,6 @@ inline GemmShape shape_of(const GemmProblem& problem) {
                   cuda::takes_bulk_stores(problem.swapped()),
                   problem.family,
                   {span(problem.a.scales), span(problem.b.scales)},
-                  problem.products == 1 && !problem.groups.exist() && out.batch.pointers == nullptr,
                   problem.products,
                   problem.groups.exist(),
                   cuda::takes_turned_stores(problem) || cuda::takes_turned_stores(problem.swapped()),

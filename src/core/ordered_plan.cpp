@@ -13,7 +13,7 @@ struct WeighedPlan {
 };
 
 std::size_t bytes_of(const cuda::GemmPlan& tiles, const GemmShape& shape) {
-  return tiles.scratch_bytes(shape.m * shape.n);
+  return tiles.scratch_bytes(shape.outputs());
 }
 
 WeighedPlan weigh(const GemmProblem& problem, const Packing& packing, const Gpu& gpu,

@@ -11,6 +11,10 @@ struct OrderedPlan {
   std::size_t tile_bytes;  // of the scratch, before the packed operands
 
   [[nodiscard]] std::size_t least_scratch() const { return packing.least_scratch_beside(tile_bytes); }
+  // What it uses of a scratch of this size, or needs if that is too small.
+  [[nodiscard]] std::size_t scratch_within(std::size_t bytes) const {
+    return std::max(least_scratch(), std::min(bytes, packing.best_scratch_beside(tile_bytes)));
+  }
 };
 
 // The problem has some k, and must outlive the plan. If no plan fits, the one that needs the least.

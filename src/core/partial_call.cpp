@@ -38,9 +38,10 @@ KRange checked_range(const core::ViewChecks& checks, const Shard& shard, DType a
             ? core::concatenate("; a split_k of ", shard.ranks, " or more would fit, with other bits")
             : "; no split_k fits a count that is not a power of two");
   }
-  const arith::Leaves leaves = arith::cut_leaves(shard.k, split_k, narrower_bytes(a, b));
+  const std::int64_t length = arith::leaf_length(shard.k, split_k, narrower_bytes(a, b));
+  const std::int64_t leaves = length == 0 ? 0 : arith::ceil_div(shard.k, length);
   const auto first_k = [&](int rank) {
-    return std::min(std::min(split_k / shard.ranks * rank, leaves.count) * leaves.length, shard.k);
+    return std::min(std::min(split_k / shard.ranks * rank, leaves) * length, shard.k);
   };
   return {first_k(shard.rank), first_k(shard.rank + 1)};
 }

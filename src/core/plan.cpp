@@ -21,7 +21,7 @@ bool wastes_energy(const GemmShape& shape, const Gpu& gpu, const cuda::GemmPlan&
   // Each SM takes in the batch too.
   const double sm_weight_bytes_per_ns = kSmBytesPerNs * 64 / static_cast<double>(64 + batch);
   // With more blocks than half the SMs, the next kernel could not set up beside them.
-  return batch <= 32 && shape.leaves.count == 1 && shape.products == 1 && 2 * whole_tiles <= gpu.sms &&
+  return batch <= 32 && shape.runs.count == 1 && shape.products == 1 && 2 * whole_tiles <= gpu.sms &&
          static_cast<double>(whole_tiles) * sm_weight_bytes_per_ns >= gpu.dram_bytes_per_ns &&
          weight_bytes >= kLongStreamNs * gpu.dram_bytes_per_ns &&
          count_tiles(plan.swap ? shape.swapped() : shape, plan) > whole_tiles;
@@ -45,7 +45,7 @@ cuda::GemmPlan choose_plan(const GemmShape& shape, const Gpu& gpu, std::size_t s
   double best_ns = 0;
   const auto weigh = [&](const cuda::GemmPlan& plan) {
     const std::size_t missing_bytes =
-        std::max(plan.scratch_bytes(shape.m * shape.n), scratch_bytes) - scratch_bytes;
+        std::max(plan.scratch_bytes(shape.outputs()), scratch_bytes) - scratch_bytes;
     const double ns = estimated_ns(shape, gpu, plan);
     if (std::pair(missing_bytes, ns) >= std::pair(best_missing_bytes, best_ns)) return;
     best = plan;
@@ -85,7 +85,7 @@ std::string describe(const cuda::GemmPlan& plan) {
 const cuda::GemmPlan& PlanCache::find_or_choose(const GemmShape& shape, const Gpu& gpu,
                                                 std::size_t scratch_bytes) {
   std::uint64_t hash = 0;
-  for (const std::int64_t value : {shape.leaves.length, shape.k, shape.n, shape.m, shape.products,
+  for (const std::int64_t value : {shape.runs.leaf_length, shape.k, shape.n, shape.m, shape.products,
                                    static_cast<std::int64_t>(shape.family)}) {
     hash = (hash + value) * 0x9E3779B97F4A7C15;
   }

@@ -94,6 +94,11 @@ std::span<const GoldenCase> golden_cases() {
         .scale_b = block_1x128}, 0x15f4c305d3d1f4dc},
       {{.m = 20, .n = 40, .k = 300, .input = e5m2, .output = f32, .scale_a = row, .scale_b = block_1x128,
         .scale_values = tiny}, 0x1aadc8556ac1f87d},
+      // leaves that are cut into runs
+      {{.m = 2, .n = 3, .k = 200'000, .input = bf16, .output = f32}, 0x1, 0x1},
+      {{.m = 2, .n = 3, .k = 270'000, .input = f32, .output = f32, .values = fine_normal, .split_k = 2}, 0x2},
+      {{.m = 1, .n = 3, .k = 140'000, .input = e4m3, .output = f32, .scale_a = block_1x128,
+        .scale_b = block_128x128}, 0x3},
       // batches and groups
       {{.m = 9, .n = 40, .k = 130, .input = bf16, .output = f32, .bias = f32, .form = Form::strided,
         .products = 6, .repeat_b = 3}, 0xa6a4876ba0c53984, 0x1af54f5a43089472},

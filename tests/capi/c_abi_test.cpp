@@ -377,12 +377,27 @@ TEST_P(CAbi, ContextsTakeTheirOptions) {
     EXPECT_THAT(description, HasSubstr("3 threads"));
   } else {
     const Buffer scratch(device(), 16);
-    const repro_cuda_options options{sizeof options, nullptr, scratch.data(), scratch.size()};
+    auto options = blank<repro_cuda_options>();
+    options.scratch = scratch.data();
+    options.scratch_bytes = scratch.size();
     ASSERT_EQ(repro_context_create_cuda(&options, &other), REPRO_OK);
     const Sample sample({.m = 64, .n = 64, .k = 64, .input = DType::i8, .b = Storage::rows});
     const PlacedSample placed(sample, device());
     const repro_gemm_args args = args_for(placed, Form::dense);
     expect_refusal(repro_gemm(other, &args), REPRO_SCRATCH_TOO_SMALL, "the context has 16");
+    repro_context_destroy(other);
+
+    Buffer pool(device(), 1 << 20);
+    options = blank<repro_cuda_options>();
+    options.allocator = &pool;
+    options.allocate_scratch = [](std::uint64_t bytes, void** data, void* allocator) {
+      *data = static_cast<Buffer*>(allocator)->data();
+      return bytes <= static_cast<Buffer*>(allocator)->size() ? 0 : 1;
+    };
+    options.release_scratch = [](void* /*data*/, void* /*allocator*/) { return 0; };
+    ASSERT_EQ(repro_context_create_cuda(&options, &other), REPRO_OK);
+    EXPECT_EQ(repro_gemm(other, &args), REPRO_OK);
+    EXPECT_TRUE(same_bits(placed.read_c(), cpu_result(sample, arithmetic())));
   }
   repro_context_destroy(other);
 }

@@ -16,7 +16,11 @@ using cuda::Kernel;
 using cuda::Layout;
 
 GemmShape shape(std::int64_t m, std::int64_t n, std::int64_t k, std::int64_t split_k = 1) {
-  return {.m = m, .n = n, .k = k, .leaves = arith::cut_leaves(k, split_k, 2), .bulk_stores = true};
+  return {.m = m,
+          .n = n,
+          .k = k,
+          .runs = arith::cut_runs(k, arith::leaf_length(k, split_k, 2)),
+          .bulk_stores = true};
 }
 
 GemmShape random_shape(std::mt19937_64& engine, int size_bits) {
@@ -28,8 +32,10 @@ GemmShape random_shape(std::mt19937_64& engine, int size_bits) {
   drawn.n = size();
   drawn.family = engine() % 2 == 0 ? Family::half : static_cast<Family>(engine() % 6);
   const bool splits = drawn.family != Family::int8 && engine() % 2 == 0;
-  drawn.leaves =
-      arith::cut_leaves(drawn.k, splits ? std::int64_t{1} << engine() % 20 : 1, drawn.input_bytes());
+  const std::int64_t split_k = splits ? std::int64_t{1} << engine() % 20 : 1;
+  drawn.runs = drawn.family == Family::int8
+                   ? arith::one_run(drawn.k)
+                   : arith::cut_runs(drawn.k, arith::leaf_length(drawn.k, split_k, drawn.input_bytes()));
   if (drawn.family == Family::half || cuda::is_ieee(drawn.family)) {
     drawn.a = static_cast<Layout>(engine() % 5 / 2);
     drawn.b = static_cast<Layout>(engine() % 5 / 2);
@@ -38,10 +44,7 @@ GemmShape random_shape(std::mt19937_64& engine, int size_bits) {
   drawn.reads_c = drawn.k % 5 == 0;
   drawn.bulk_stores = !drawn.reads_c;
   drawn.piece_stores[0] = drawn.reads_c && drawn.n % 2 == 0;
-  if (engine() % 4 == 0) {
-    drawn.products = 1 + static_cast<std::int64_t>(engine() % 16);
-    drawn.one_dense_product = false;
-  }
+  if (engine() % 4 == 0) drawn.products = 1 + static_cast<std::int64_t>(engine() % 16);
   return drawn;
 }
 
@@ -69,12 +72,11 @@ TEST(Plans, UseWgmmaOnlyOnHopperAndWhereTmaCanLoad) {
 void expect_runnable(const GemmShape& drawn, const Gpu& gpu, const GemmPlan& plan) {
   ASSERT_GT(plan.blocks, 0);
   ASSERT_EQ(plan.blocks % plan.cluster_size(), 0);
-  ASSERT_EQ(plan.parts, arith::ceil_div(drawn.leaves.count, plan.leaves_per_part));
+  ASSERT_EQ(plan.parts, arith::ceil_div(drawn.runs.count, plan.runs_per_part));
   const bool wgmma = plan.kernel == Kernel::wgmma;
   const int in_registers =
       wgmma ? cuda::kWgmmaTiles[plan.tile].register_levels : cuda::kPortableTiles[plan.tile].register_levels;
-  ASSERT_GE(in_registers + plan.staged_levels + plan.spilled_levels,
-            arith::tree_levels(plan.leaves_per_part));
+  ASSERT_GE(in_registers + plan.staged_levels + plan.spilled_levels, arith::tree_levels(plan.runs_per_part));
   if (wgmma) {
     ASSERT_LE(cuda::wgmma_shared_bytes(plan), gpu.shared_bytes_per_sm - 1024);
   } else {
@@ -106,12 +108,12 @@ TEST(Plans, FitAnyScratchFromTheMinimum) {
     for (const Gpu& gpu : {h200(), a10()}) {
       if (drawn.family == Family::fp8 && !gpu.has_wgmma()) continue;
       const auto bytes_given = [&](std::size_t available) {
-        return core::choose_plan(drawn, gpu, available).scratch_bytes(drawn.m * drawn.n);
+        return core::choose_plan(drawn, gpu, available).scratch_bytes(drawn.outputs());
       };
       const std::size_t least = bytes_given(0);
       const std::size_t preferred = bytes_given(SIZE_MAX);
       ASSERT_LE(least, std::min(preferred, core::usable_scratch_bytes(core::kDefaultScratchBytes))) << trial;
-      ASSERT_TRUE(drawn.leaves.count > 1 || preferred == 0) << trial;
+      ASSERT_TRUE(drawn.runs.count > 1 || preferred == 0) << trial;
       for (const std::size_t bytes : {least, (least + preferred) / 2})
         ASSERT_LE(bytes_given(bytes), bytes) << trial;
     }
@@ -138,6 +140,18 @@ TEST(Plans, SuitPlainCases) {
   EXPECT_GE(decode.blocks, 64) << core::describe(decode);
   const GemmPlan deep = core::choose_plan(shape(1, 64, 1 << 20, 32), h200(), core::kDefaultScratchBytes);
   EXPECT_GE(deep.parts, 16) << core::describe(deep);
+}
+
+TEST(Plans, FillTheGpuWithTheRunsOfATallThinProduct) {
+  for (const Family family : {Family::half, Family::f32, Family::f64}) {
+    for (const std::int64_t products : {1, 3}) {
+      GemmShape gram = shape(8, 8, 20'000'000);
+      gram.family = family;
+      gram.products = products;
+      const GemmPlan plan = core::choose_plan(gram, h200(), core::kDefaultScratchBytes);
+      EXPECT_GE(plan.blocks, 100) << core::describe(plan);
+    }
+  }
 }
 
 TEST(Plans, StreamLongWeightsInWholeTilesWhereThoseKeepDramBusy) {
@@ -232,7 +246,7 @@ std::vector<int> coverage(const GemmProblem& problem, const GemmPlan& plan, std:
 TEST(Schedule, GivesEachTileAndPartOnce) {
   for (const int down : {1, 7, 8, 9, 30}) {
     for (const int across : {1, 2, 13}) {
-      for (const auto& [parts, products] : {std::pair{1, 1}, {3, 1}, {1, 5}}) {
+      for (const auto& [parts, products] : {std::pair{1, 1}, {3, 1}, {1, 5}, {3, 2}}) {
         GemmProblem problem;
         problem.out.rows = down * 4 - 1;
         problem.out.cols = across * 3;

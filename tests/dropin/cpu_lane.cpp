@@ -28,8 +28,7 @@ void for_each_element(const Step& step) {
 
 }  // namespace
 
-Lane::Lane(CUstream_st* stream, Needs /*needs*/)
-    : state_(state_of(stream == tests::kCapturingStream)), turn_(state_.mutex) {}
+Lane::Lane(CUstream_st* stream) : state_(state_of(stream == tests::kCapturingStream)), turn_(state_.mutex) {}
 
 const Context& Lane::context() { return state_.context; }
 const Context& Lane::context_with_scratch() { return state_.context; }

@@ -211,7 +211,7 @@ TEST(CpuThreads, GetTilesThatCoverEachOutputOnce) {
     GemmProblem problem;
     problem.family = engine() % 2 == 0 ? Family::half : Family::f32;
     problem.k = size(20);
-    problem.leaves = {problem.k, 1};
+    problem.runs = arith::one_run(problem.k);
     problem.products = size(3);
     const std::int64_t rows = problem.out.rows = size(11);
     const std::int64_t cols = problem.out.cols = size(rows > 200 ? 7 : 12);

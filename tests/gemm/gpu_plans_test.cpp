@@ -38,7 +38,7 @@ class GpuPlans : public OnGpu<GemmTest> {
       plans.resize(std::min(plans.size(), most));
       int failures = 0;
       for (const GemmPlan& plan : plans) {
-        if (plan.scratch_bytes(spec.m * spec.n) >= kScratchBytes) continue;
+        if (plan.scratch_bytes(shape.outputs()) >= kScratchBytes) continue;
         if (tiles_run && !tiles_run->emplace(kernel, plan.tile).second) continue;
         backend.tuning.plan = plan;
         const bool bulk = (plan.swap ? shape.swapped() : shape).bulk_stores &&
@@ -217,6 +217,29 @@ TEST_F(GpuPlans, AgreeInEveryForm) {
       expect_cpus_bits(spec, 50, seed % 2 == 0 ? 0 : 8);
     }
   }
+}
+
+// With `split_k` 4, each leaf has three runs, and its fourth is empty.
+TEST_F(GpuPlans, AgreeWhereLeavesAreCutIntoRuns) {
+  std::uint64_t seed = 0;
+  for (const Pairing& pairing : pairings()) {
+    if (pairing.a == DType::i8) continue;
+    for (const auto& [k, split_k] : {std::pair{200'000, 1}, {530'000, 4}}) {
+      const Form form = kAllForms[++seed % kAllForms.size()];
+      for (const Form chosen : {Form::dense, form}) {
+        SampleSpec spec = pairing.in({.m = 9,
+                                      .n = 24,
+                                      .k = k,
+                                      .split_k = split_k,
+                                      .seed = seed,
+                                      .form = chosen,
+                                      .products = chosen == Form::dense ? 1 : 2});
+        spec.scale_a = spec.scale_b = pairing.scalings()[seed % pairing.scalings().size()];
+        expect_cpus_bits(spec, 16, seed % 3 == 0 ? 4 : 0);
+      }
+    }
+  }
+  expect_cpus_bits({.m = 140, .n = 264, .k = 140'000, .output = DType::bf16, .bias = DType::f32}, 60, 8);
 }
 
 // On a few SMs, a block takes many tiles in turn.

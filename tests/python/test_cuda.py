@@ -48,6 +48,32 @@ def test_graphs_replay_side_by_side():
             assert_same_bits(out, layer(x, weight))
 
 
+def test_graphs_captured_on_one_stream_replay_on_two():
+    runs = []
+    for seed in range(2):
+        graph, terms = torch.cuda.CUDAGraph(), [torch.full((1 << 22,), seed + i / 4, device="cuda") for i in range(20)]
+        with torch.cuda.graph(graph):
+            runs.append((graph, torch.cuda.Stream(), terms, torch.stack([x.sum() for x in terms])))
+    torch.cuda.synchronize()
+    for _ in range(10):
+        for graph, stream, *_ in runs:
+            with torch.cuda.stream(stream):
+                graph.replay()
+        torch.cuda.synchronize()
+        for _, _, terms, sums in runs:
+            assert sums.tolist() == [x[0].item() * x.numel() for x in terms]
+
+
+def test_scratch_is_lent_by_pytorch_for_one_call():
+    x = random(2048, 2048, dtype=torch.float64, device="cuda")
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    with enabled(mode="exact"):
+        out = x @ x
+    assert torch.cuda.max_memory_allocated() - before > out.nbytes + (64 << 20)
+    assert torch.cuda.memory_allocated() - before == out.nbytes
+
+
 def test_a_graph_aligns_a_ragged_operand_and_keeps_its_bits():
     weights, values = (
         random(2, 3, *shape, dtype=torch.bfloat16, device="cuda") for shape in ((2, 37), (37, 64))

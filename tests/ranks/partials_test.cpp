@@ -80,6 +80,19 @@ TEST_P(Partials, GiveOneDevicesBitsForALayerOfEachType) {
   }
 }
 
+TEST_P(Partials, GiveTheModelsBitsWhereLeavesAreCutIntoRuns) {
+  for (const DType input : {DType::bf16, DType::f32}) {
+    const Sample sample({.m = 1,
+                         .n = 2,
+                         .k = 9 * reference::kRunLength + 50,
+                         .input = input,
+                         .values = Values::fine_normal,
+                         .split_k = 4});
+    const HostMatrix expected = model_result(sample, arithmetic());
+    for (const int ranks : {1, 2, 4}) EXPECT_TRUE(same_bits(on_ranks(sample, ranks), expected)) << ranks;
+  }
+}
+
 TEST_P(Partials, NeedOnlyTheScratchThatTheQueryNames) {
   // Such an operand is packed on a GPU.
   const Sample sample({.m = 40,

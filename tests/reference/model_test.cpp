@@ -168,6 +168,13 @@ TEST(ErrorBound, HoldsAgainstMpfr) {
   }
 }
 
+TEST(ErrorBound, HoldsWhereLeavesAreCutIntoRuns) {
+  for (const DType input : {DType::bf16, DType::f32}) {
+    const Sample sample({.m = 1, .n = 2, .k = 400'000, .input = input, .values = Values::near_two});
+    EXPECT_LE(worst_share_of_bound(sample, Arithmetic::hopper), 1) << name(input);
+  }
+}
+
 // The values are normal numbers before and after scaling, so the bound is that of the scaled values.
 TEST(ErrorBound, HoldsWithScales) {
   for (const Pairing& pairing : {Pairing{DType::e4m3, DType::e5m2}, Pairing{DType::i8, DType::i8}}) {

@@ -83,7 +83,7 @@ cublasStatus_t dot(cublasHandle_t handle, std::int64_t n, const Operand& x, cons
   if (dtype_for(execution_type) != (left.dtype == DType::f64 ? DType::f64 : DType::f32)) {
     cannot_take("the execution type must be f64 for f64 inputs, and f32 for others");
   }
-  Lane lane(settings.stream, Lane::Needs::memory);
+  Lane lane(settings.stream);
   if (!settings.points_to_device && lane.is_capturing())
     cannot_take("a graph cannot return a result to the host");
   void* on_device = settings.points_to_device ? result : lane.buffer(sizeof(double));

@@ -9,19 +9,17 @@
 namespace repro::dropin::cublas {
 
 // One call's use of a stream of the current GPU. Each stream has contexts and memory of its own, made when
-// first wanted. So has each graph that needs memory, since graphs may be replayed side by side.
+// first wanted.
 class Lane {
  public:
-  enum class Needs : std::uint8_t { nothing, memory };
   struct State;
 
-  Lane(CUstream_st* stream, Needs needs);
+  explicit Lane(CUstream_st* stream);
 
   // It has no scratch.
   const Context& context();
-
-  // These need `Needs::memory`. The buffer is apart from the scratch, and the next call may overwrite it.
   const Context& context_with_scratch();
+  // Apart from the scratch. The next call may overwrite it. Under capture the graph owns it.
   void* buffer(std::size_t bytes);
   [[nodiscard]] bool is_capturing() const;
 

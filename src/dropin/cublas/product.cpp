@@ -1,5 +1,6 @@
 #include "src/dropin/cublas/product.hpp"
 
+#include "kernels/arith/split_tree.hpp"
 #include "kernels/cpu/float_environment.hpp"
 #include "repro/gemm.hpp"
 #include "src/dropin/cublas/lane.hpp"
@@ -19,8 +20,7 @@ class Turned {
         c_(product.c.transposed()),
         is_exact_(chosen_mode() == Mode::exact),
         uses_tf32_(product.allows_tf32 && a_.first.dtype == DType::f32 && b_.first.dtype == DType::f32),
-        lane_(stream,
-              wants_scratch() || product.scalars.on_device ? Lane::Needs::memory : Lane::Needs::nothing),
+        lane_(stream),
         context_(wants_scratch() ? lane_.context_with_scratch() : lane_.context()),
         options_{.mode = chosen_mode(), .scale_a = product.scale_b, .scale_b = product.scale_a} {
     if (uses_tf32_) options_.arithmetic = context_.default_arithmetic(DType::bf16);
@@ -42,8 +42,10 @@ class Turned {
   }
 
  private:
-  // With `split_k` 1, the library wants it only in exact mode and for packing.
-  [[nodiscard]] bool wants_scratch() const { return is_exact_ || uses_tf32_ || size_of(a_.first.dtype) == 1; }
+  // With `split_k` 1, the library wants it only in exact mode, for packing, and to join the runs of a long K.
+  [[nodiscard]] bool wants_scratch() const {
+    return is_exact_ || uses_tf32_ || size_of(a_.first.dtype) == 1 || a_.first.cols > arith::kRunDepth;
+  }
 
   [[nodiscard]] GemmOptions with_bias() const {
     GemmOptions options = options_;

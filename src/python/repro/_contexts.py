@@ -1,6 +1,7 @@
 """One context for each CUDA stream, and for each number of CPU threads.
 
-They last as long as the process, since a captured graph keeps using its context's scratch.
+A CUDA context owns no memory. Each call takes its scratch from PyTorch's allocator, which knows which stream
+or graph may use it next.
 """
 
 import ctypes
@@ -36,16 +37,26 @@ def default_arithmetic(context: ctypes.c_void_p, dtype: torch.dtype) -> int:
     return arithmetic.value
 
 
+def _allocator() -> list[int | None]:
+    """Two functions of PyTorch's stable C interface, which serve the current stream.
+
+    A callback in Python would lose a KeyboardInterrupt, and hand the library garbage.
+    """
+    shim = ctypes.CDLL("libtorch_cuda.so")
+    functions = (shim.aoti_torch_cuda_caching_allocator_raw_alloc, shim.aoti_torch_cuda_caching_allocator_raw_delete)
+    return [ctypes.cast(function, ctypes.c_void_p).value for function in functions]
+
+
 def _create(device: int, threads_or_stream: int) -> ctypes.c_void_p:
     context = ctypes.c_void_p()
-    options = struct.pack("2Q", 16, threads_or_stream)
     if device == _CPU:
-        check(library.repro_context_create_cpu(options, ctypes.byref(context)))
-    else:
-        with torch.cuda.device(device):
-            # A thread that has not used the GPU yet has no driver context, and would get the first GPU's.
-            torch.cuda.set_device(device)
-            check(library.repro_context_create_cuda(options, ctypes.byref(context)))
+        check(library.repro_context_create_cpu(struct.pack("2Q", 16, threads_or_stream), ctypes.byref(context)))
+        return context
+    options = struct.pack("7Q", 56, threads_or_stream, 0, 0, *_allocator(), 0)
+    with torch.cuda.device(device):
+        # A thread that has not used the GPU yet has no driver context, and would get the first GPU's.
+        torch.cuda.set_device(device)
+        check(library.repro_context_create_cuda(options, ctypes.byref(context)))
     return context
 
 

@@ -1,4 +1,4 @@
-// The split tree of one warp's sums, for leaves that its block takes one after another.
+// The split tree of one warp's sums, for runs that its block takes one after another.
 #pragma once
 
 #include <cstddef>
@@ -19,13 +19,13 @@ struct TreeMemory {
 
 // The lowest levels are used most, and stay in registers.
 template <class Real, int kSums, int kRegisterLevels, int kWarps>
-class LeafTree {
+class RunTree {
  public:
-  __device__ __forceinline__ explicit LeafTree(const TreeMemory& memory) : memory_(memory) {}
+  __device__ __forceinline__ explicit RunTree(const TreeMemory& memory) : memory_(memory) {}
 
-  // Takes the sums of leaf `index`. After the last leaf they are the root's.
-  __device__ __forceinline__ void add_leaf(Real (&sums)[kSums], std::int64_t index, std::int64_t leaves) {
-    const arith::TreeStep step = arith::tree_step(index, leaves);
+  // Takes the sums of run `index`. After the last run they are the root's.
+  __device__ __forceinline__ void add_run(Real (&sums)[kSums], std::int64_t index, std::int64_t runs) {
+    const arith::TreeStep step = arith::tree_step(index, runs);
     const auto park = static_cast<std::uint32_t>(step.park_level);
     const auto add = static_cast<std::uint32_t>(step.add_levels);
     if (kRegisterLevels > 0 && park == 1) {
