@@ -3,6 +3,7 @@
 #   ./build.sh demo [flags of `repro-bench layer`]
 #   ./build.sh test [flags of ctest]
 # REPRO_CUDA=ON or OFF overrides the choice to build for GPUs. CMAKE_ARGS adds arguments for CMake.
+# REPRO_GPUS names the GPU generations, such as '80;90'. By default they are this machine's, or all if it has no GPU.
 # REPRO_BUILD names another folder for the build; the tools that this installs stay in build/.
 # REPRO_PYTHON names a Python that has tests/python/requirements.txt, which saves installing torch.
 set -euo pipefail
@@ -74,7 +75,7 @@ configure() {
   fi
   if [[ $REPRO_CUDA == ON ]]; then
     [[ -n $nvcc ]] || install_cuda
-    options+=(-DCMAKE_CUDA_COMPILER="$(find_nvcc)")
+    options+=(-DCMAKE_CUDA_COMPILER="$(find_nvcc)" -DREPRO_GPUS="${REPRO_GPUS:-native}")
   fi
   [[ -e $REPRO_BUILD/CMakeCache.txt ]] || options+=(-G Ninja)
   # shellcheck disable=SC2086

@@ -2,8 +2,8 @@
 
 #include "bench/gpu_timing.hpp"
 #include "bench/shared_library.hpp"
-#include "src/core/exact_plan.hpp"
-#include "src/core/ordered_plan.hpp"
+#include "src/core/gemm/plan/exact_plan.hpp"
+#include "src/core/gemm/plan/ordered_plan.hpp"
 
 namespace repro::bench {
 
@@ -38,7 +38,8 @@ std::string Contest::describe_plan(const Call& call) const {
     const core::OrderedPlan plan = core::plan_ordered_gemm(problem, gpu, bytes);
     return core::describe(plan.tiles) + (plan.packing.operands() > 0 ? ", packed" : "");
   }
-  const core::ExactPlan plan = core::plan_exact_gemm(problem, gpu, bytes, backend().tuning.exact_way);
+  const core::ExactPlan plan =
+      core::plan_exact_gemm(problem, gpu, bytes, backend().tuning.forced<core::ExactWay>());
   if (plan.way.kind == core::ExactWay::Kind::rows) return "dot products";
   if (plan.way.kind == core::ExactWay::Kind::f64_cores) return "f64 tensor cores";
   return core::concatenate(plan.way.moduli, " moduli, panels of ", plan.window.rows, "x", plan.window.cols);

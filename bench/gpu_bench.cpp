@@ -7,7 +7,7 @@
 #include "bench/gpu_timing.hpp"
 #include "bench/recomputed.hpp"
 #include "bench/timing.hpp"
-#include "src/core/exact_plan.hpp"
+#include "src/core/gemm/plan/exact_plan.hpp"
 
 namespace repro::bench {
 namespace {

@@ -1,27 +1,57 @@
+# Each operation has a folder. Its cpu/simd.cpp is compiled once for each instruction set.
 add_library(
   repro_cpu OBJECT
-  cpu/combine_experts.cpp cpu/combine_partials.cpp cpu/exact_estimate.cpp cpu/exact_gemm.cpp cpu/exact_recompute.cpp
-  cpu/general_block.cpp cpu/ordered_gemm.cpp cpu/reduce.cpp cpu/rows.cpp cpu/target_portable.cpp cpu/targets.cpp
-  cpu/thread_pool.cpp cpu/tiling.cpp)
-# Each target's kernels are slow to compile, and are best left to a core of their own.
-set_source_files_properties(cpu/target_portable.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  cpu/target.cpp cpu/thread_pool.cpp
+  experts/cpu/combine_experts.cpp
+  gemm/cpu/exact_estimate.cpp gemm/cpu/exact_gemm.cpp gemm/cpu/exact_recompute.cpp gemm/cpu/general_block.cpp
+  gemm/cpu/ordered_gemm.cpp gemm/cpu/tiling.cpp
+  partials/cpu/combine_partials.cpp
+  reduce/cpu/reduce.cpp
+  rows/cpu/rows.cpp)
+set(libraries repro_cpu)
+
+function(repro_add_simd_target name)
+  add_library(repro_${name} OBJECT cpu/simd.cpp gemm/cpu/simd.cpp reduce/cpu/simd.cpp rows/cpu/simd.cpp)
+  string(TOUPPER REPRO_TARGET_${name} definition)
+  target_compile_definitions(repro_${name} PRIVATE ${definition})
+  target_compile_options(repro_${name} PRIVATE ${ARGN})
+  # These are slow to compile, and share few headers.
+  set_target_properties(repro_${name} PROPERTIES UNITY_BUILD OFF)
+  set(libraries ${libraries} repro_${name} PARENT_SCOPE)
+endfunction()
+repro_add_simd_target(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  target_sources(repro_cpu PRIVATE cpu/target_avx2.cpp cpu/target_avx512.cpp)
-  set_source_files_properties(cpu/target_avx2.cpp PROPERTIES COMPILE_OPTIONS "-mavx2;-mfma;-mf16c")
-  set_source_files_properties(cpu/target_avx512.cpp PROPERTIES COMPILE_OPTIONS "-mavx512bw;-mavx512dq")
+  repro_add_simd_target(avx2 -mavx2 -mfma -mf16c)
+  repro_add_simd_target(avx512 -mavx512bw -mavx512dq)
 endif()
 
 if(REPRO_CUDA)
-  set(hopper_kernels cuda/sm90_half.cu cuda/sm90_fp8.cu cuda/sm90_int8.cu cuda/sm90_tf32.cu cuda/exact_f64_cores.cu)
-  set(portable_kernels cuda/ordered_gemm_sm80.cu cuda/exact_reduce.cu cuda/ordered_reduce.cu cuda/combine.cu
-                       cuda/combine_experts.cu cuda/pack.cu cuda/exact_residues.cu cuda/exact_reconstruct.cu
-                       cuda/exact_dots.cu cuda/rows.cu cuda/combine_partials.cu)
-  add_library(repro_cuda OBJECT ${hopper_kernels} ${portable_kernels} cuda/launch.cpp cuda/driver.cpp
-                                cuda/sm90_launch.cpp cuda/sm90_params.cpp)
-  target_link_libraries(repro_cuda PRIVATE CUDA::cudart_static)
-  # Each kernel names its own GPUs.
-  set_target_properties(repro_cuda PROPERTIES CUDA_ARCHITECTURES OFF)
-  set_source_files_properties(${hopper_kernels} PROPERTIES COMPILE_OPTIONS -gencode=arch=compute_90a,code=sm_90a)
-  list(TRANSFORM REPRO_GPUS REPLACE ".+" "-gencode=arch=compute_\\0,code=sm_\\0" OUTPUT_VARIABLE gencodes)
-  set_source_files_properties(${portable_kernels} PROPERTIES COMPILE_OPTIONS "${gencodes}")
+  add_library(
+    repro_cuda OBJECT
+    cuda/driver.cpp cuda/launch.cpp cuda/overlap.cu
+    experts/cuda/combine_experts.cu
+    gemm/cuda/common/finish_parts.cu gemm/cuda/common/launch.cpp gemm/cuda/common/pack.cu gemm/cuda/portable/kernel.cu
+    gemm/cuda/exact/dots.cu gemm/cuda/exact/reconstruct.cu gemm/cuda/exact/residues.cu
+    partials/cuda/combine_partials.cu
+    reduce/cuda/exact.cu reduce/cuda/ordered.cu
+    rows/cuda/rows.cu)
+  if(90 IN_LIST REPRO_GPUS)
+    add_library(
+      repro_hopper OBJECT
+      gemm/cuda/exact/f64_cores.cu gemm/cuda/sm90/fp8.cu gemm/cuda/sm90/half.cu gemm/cuda/sm90/int8.cu
+      gemm/cuda/sm90/launch.cpp gemm/cuda/sm90/params.cpp gemm/cuda/sm90/tf32.cu)
+  else()
+    add_library(repro_hopper OBJECT gemm/cuda/sm90/absent.cpp)
+  endif()
+  # CMake before 3.27 may not know 90a as an architecture.
+  set_target_properties(repro_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
+  target_compile_options(repro_hopper PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-gencode=arch=compute_90a,code=sm_90a>)
+  foreach(library IN ITEMS repro_cuda repro_hopper)
+    target_link_libraries(${library} PRIVATE CUDA::cudart_static)
+    set_target_properties(${library} PROPERTIES UNITY_BUILD OFF)
+    list(APPEND libraries ${library})
+  endforeach()
 endif()
+
+list(TRANSFORM libraries REPLACE ".+" "$<TARGET_OBJECTS:\\0>")
+set(REPRO_KERNEL_OBJECTS ${libraries} PARENT_SCOPE)

@@ -1,4 +1,4 @@
-// How the products of one call find their matrices and their rows.
+// How a kernel finds the matrices of a batch.
 #pragma once
 
 #include <cstddef>
@@ -35,34 +35,6 @@ struct BatchLayout {
       pointers += matrices;
       offset_bytes += bytes;
     }
-  }
-};
-
-// In a grouped GEMM, each product has its own range of the rows of one a and one c.
-struct Groups {
-  const std::int32_t* ends = nullptr;  // may be null in a query of the scratch's size
-  std::int64_t stride = 0;
-  bool are_given = false;
-  // Not zero in a window of the call's problem.
-  std::int64_t first_group = 0;
-  std::int64_t first_row = 0;
-  bool of_cols = false;  // the problem is swapped
-
-  [[nodiscard]] REPRO_HOST_DEVICE bool exist() const { return are_given; }
-
-  // Whatever `ends` holds, the groups stay in order and within the `rows`.
-  [[nodiscard]] REPRO_HOST_DEVICE std::int64_t end_of(std::int64_t group, std::int64_t begin,
-                                                      std::int64_t rows) const {
-    const std::int64_t end = ends[(first_group + group) * stride] - first_row;
-    return end < begin ? begin : end > rows ? rows : end;
-  }
-  [[nodiscard]] REPRO_HOST_DEVICE std::int64_t first_begin(std::int64_t rows) const {
-    std::int64_t begin = 0;
-#ifdef __CUDA_ARCH__
-#pragma unroll 1
-#endif
-    for (std::int64_t group = -first_group; group < 0; ++group) begin = end_of(group, begin, rows);
-    return begin;
   }
 };
 

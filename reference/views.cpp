@@ -1,7 +1,7 @@
 // The public reference. It takes from the library only the checks of its arguments.
 #include <array>
 
-#include "kernels/cpu/float_environment.hpp"
+#include "kernels/arith/float_environment.hpp"
 #include "reference/exact_mpfr.hpp"
 #include "reference/formats.hpp"
 #include "repro/reference.hpp"

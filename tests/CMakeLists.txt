@@ -8,51 +8,19 @@ target_link_libraries(repro_test_support PUBLIC repro_models repro_support GTest
 # The tests' own code takes longer to optimise than to run.
 target_compile_options(repro_test_support PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 
-add_executable(
-  repro-tests
-  arith/digits_test.cpp
-  arith/formats_test.cpp
-  arith/residues_test.cpp
-  bench/power_test.cpp
-  bench/record_test.cpp
-  capi/c_abi_test.cpp
-  core/exact_plan_test.cpp
-  core/footprint_test.cpp
-  core/ordered_plan_test.cpp
-  core/plan_test.cpp
-  gemm/cpu_exact_test.cpp
-  gemm/cpu_tuning_test.cpp
-  gemm/errors_test.cpp
-  gemm/exact_bound_test.cpp
-  gemm/exact_test.cpp
-  gemm/forms_test.cpp
-  gemm/gpu_plans_test.cpp
-  gemm/long_test.cpp
-  gemm/packing_test.cpp
-  gemm/results_test.cpp
-  gemm/traps_test.cpp
-  gemm/types_test.cpp
-  ranks/partials_test.cpp
-  reduce/accumulator_test.cpp
-  reduce/errors_test.cpp
-  reduce/estimates_test.cpp
-  reduce/gemv_test.cpp
-  reduce/gpu_plans_test.cpp
-  reduce/invariance_test.cpp
-  reduce/known_results_test.cpp
-  reduce/paths_test.cpp
-  reduce/results_test.cpp
-  reference/model_test.cpp
-  reference/reductions_test.cpp
-  rows/accuracy_test.cpp
-  rows/errors_test.cpp
-  rows/invariance_test.cpp
-  rows/plan_test.cpp
-  rows/results_test.cpp)
+# A test file whose name starts with cuda_ needs the toolkit.
+add_executable(repro-tests)
+set_target_properties(repro-tests PROPERTIES UNITY_BUILD_MODE GROUP)
+foreach(folder IN ITEMS arith bench capi core gemm partials reduce reference rows)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
+  if(NOT REPRO_CUDA)
+    list(FILTER sources EXCLUDE REGEX "/cuda_[^/]*$")
+  endif()
+  target_sources(repro-tests PRIVATE ${sources})
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${folder})
+endforeach()
 if(REPRO_CUDA)
-  target_sources(repro-tests PRIVATE gemm/exact_gpu_test.cpp gemm/gpu_runtime_test.cpp gemm/gpu_scratch_test.cpp
-                                     reduce/device_headers_test.cpp reduce/gpu_runtime_test.cpp reduce/user_kernels.cu
-                                     rows/gpu_test.cpp)
+  target_sources(repro-tests PRIVATE reduce/user_kernels.cu)
   set_source_files_properties(reduce/user_kernels.cu PROPERTIES COMPILE_OPTIONS --use_fast_math)
   set_target_properties(repro-tests PROPERTIES CUDA_ARCHITECTURES 80 LINKER_LANGUAGE CXX)
 endif()
@@ -65,6 +33,7 @@ add_library(fake-nvml MODULE bench/fake_nvml.cpp)
 set_target_properties(fake-nvml PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 add_dependencies(repro-tests repro-check repro-bench fake-nvml)
 file(COPY bench/traces/ DESTINATION ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/counter-traces)
+file(COPY dumps/samples/ DESTINATION ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/dump-samples)
 gtest_discover_tests(repro-tests NO_PRETTY_VALUES)
 
 add_subdirectory(manual)

@@ -8,7 +8,7 @@
 #include "bench/reduce_peers.hpp"
 #include "bench/shared_library.hpp"
 #include "src/core/backend.hpp"
-#include "src/core/exact_plan.hpp"
+#include "src/core/gemm/plan/exact_plan.hpp"
 #include "src/support/device_memory.hpp"
 
 namespace repro::bench::power {

@@ -20,7 +20,7 @@ struct Term {
 
 constexpr std::array kTerms{
 #define REPRO_COST(name, value) Term{#name, &Costs::name},
-#include "src/core/cost_terms.inc"
+#include "src/core/gemm/plan/cost_terms.inc"
 #undef REPRO_COST
 };
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "bench/tune/timings.hpp"
-#include "src/core/cost_model.hpp"
+#include "src/core/gemm/plan/cost_model.hpp"
 
 namespace repro::bench {
 
@@ -11,7 +11,7 @@ core::Costs fit_costs(const std::vector<TimedCase>& cases, int steps, const std:
 // How much slower than the fastest measured plan the chosen one is: on average, and in the worst cases.
 void print_regrets(const std::vector<TimedCase>& cases, const core::Costs& costs, std::size_t worst_shown);
 
-// The lines of src/core/cost_terms.inc.
+// The lines of src/core/gemm/plan/cost_terms.inc.
 std::string format_costs(const core::Costs& costs);
 
 }  // namespace repro::bench

@@ -77,7 +77,7 @@ int run(CLI::App& app, int count, char** arguments) {
   command->add_option("--terms", fitting.terms, "Move these coefficients alone")->delimiter(',');
   command->add_option("--show", fitting.shown, "Of the worst choices");
   command->add_option("-o,--output", fitting.output,
-                      "Where to write the coefficients: src/core/cost_terms.inc");
+                      "Where to write the coefficients: src/core/gemm/plan/cost_terms.inc");
 
   support::require_subcommand(app);
   app.parse(count, arguments);

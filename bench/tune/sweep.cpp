@@ -7,7 +7,7 @@
 
 #include "bench/contest.hpp"
 #include "bench/gpu_timing.hpp"
-#include "src/core/cost_model.hpp"
+#include "src/core/gemm/plan/cost_model.hpp"
 
 namespace repro::bench {
 namespace {

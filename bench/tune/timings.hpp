@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "src/core/plan.hpp"
+#include "src/core/gemm/plan/plan.hpp"
 
 namespace repro::bench {
 

@@ -19,9 +19,15 @@ namespace core {
 class Backend;
 }
 
+/// Calls `work(0)` to `work(workers - 1)`, each once, and returns when all have returned. They may run on any
+/// threads, in any order or at once: none waits for another. It must not throw, or use the context.
+using ParallelFor = std::function<void(int workers, const std::function<void(int worker)>& work)>;
+
 struct CpuOptions {
   /// At most 1024. Zero takes one for each core that the process may use.
   int threads = 0;
+  /// If set, the context starts no threads. It gives this up to `threads` workers at a time.
+  ParallelFor parallel_for = nullptr;
 };
 
 /// Device memory that calls may overwrite. Any size and alignment will do; its contents never matter.
@@ -60,6 +66,11 @@ class Context {
   /// so graphs may be replayed side by side. Throws `no_device` if there is no GPU, and `unsupported` if this
   /// build has no code for it, or no arithmetic describes its tensor cores.
   static Context cuda(CUstream_st* stream = nullptr, const CudaOptions& options = {});
+
+  /// A context that tells whether this one would take a call. It checks the types, shapes, layouts and
+  /// options, throws what this one would, and otherwise does nothing. It looks at no address, so a view's
+  /// `data` may be null. The number of rows or products never changes its answer.
+  [[nodiscard]] Context dry_run() const;
 
   Context(Context&&) noexcept;
   Context& operator=(Context&&) noexcept;

@@ -17,17 +17,27 @@ struct __nv_fp8_e5m2;
 
 namespace repro {
 
-/// Every operation takes the first four. The 8-bit floats and the integers are for matrix products.
+/// Every operation takes f16, bf16, f32 and f64. The 8-bit floats and the integers are for matrix products.
 enum class DType : std::uint8_t { f16, bf16, f32, f64, e4m3, e5m2, i8, i32 };
 
 /// The storage of an IEEE binary16 number. It has no arithmetic.
 struct Float16 {
   std::uint16_t bits;
+
+  /// Rounds to nearest even, whatever the rounding mode. Any NaN becomes `0x7FFF`.
+  static Float16 from_float(float value);
+  /// The same value, exactly.
+  explicit operator float() const;
 };
 
 /// The storage of a bfloat16 number. It has no arithmetic.
 struct BFloat16 {
   std::uint16_t bits;
+
+  /// Rounds to nearest even, whatever the rounding mode. Any NaN becomes `0x7FFF`.
+  static BFloat16 from_float(float value);
+  /// The same value, exactly.
+  explicit operator float() const;
 };
 
 /// The storage of an 8-bit float with no infinity, whose greatest value is 448. It has no arithmetic.
@@ -40,10 +50,43 @@ struct Float8E5M2 {
   std::uint8_t bits;
 };
 
-/// Bytes in one element.
-REPRO_HOST_DEVICE constexpr int size_of(DType dtype) {
-  return 0x41118422 >> 4 * (static_cast<int>(dtype) & 7) & 15;  // a digit for each type, from the right
+namespace detail {
+
+struct DTypeTraits {
+  const char* name = "unknown";
+  int bytes = 0;
+  int fraction_bits = 0;  // of a float
+  int min_exponent = 0;   // that of a float's least normal number
+};
+
+// The compiler reports an enumerator that has no row.
+REPRO_HOST_DEVICE constexpr DTypeTraits traits(DType dtype) {
+  switch (dtype) {
+    case DType::f16: return {.name = "f16", .bytes = 2, .fraction_bits = 10, .min_exponent = -14};
+    case DType::bf16: return {.name = "bf16", .bytes = 2, .fraction_bits = 7, .min_exponent = -126};
+    case DType::f32: return {.name = "f32", .bytes = 4, .fraction_bits = 23, .min_exponent = -126};
+    case DType::f64: return {.name = "f64", .bytes = 8, .fraction_bits = 52, .min_exponent = -1022};
+    case DType::e4m3: return {.name = "e4m3", .bytes = 1, .fraction_bits = 3, .min_exponent = -6};
+    case DType::e5m2: return {.name = "e5m2", .bytes = 1, .fraction_bits = 2, .min_exponent = -14};
+    case DType::i8: return {.name = "i8", .bytes = 1};
+    case DType::i32: return {.name = "i32", .bytes = 4};
+  }
+  return {};
 }
+
+// Each set names its members, so a new type belongs to none, and is refused until it is added to one.
+REPRO_HOST_DEVICE constexpr bool is_half(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
+REPRO_HOST_DEVICE constexpr bool is_half_or_f32(DType dtype) { return is_half(dtype) || dtype == DType::f32; }
+REPRO_HOST_DEVICE constexpr bool is_half_to_f64(DType dtype) {
+  return is_half_or_f32(dtype) || dtype == DType::f64;
+}
+REPRO_HOST_DEVICE constexpr bool is_fp8(DType dtype) { return dtype == DType::e4m3 || dtype == DType::e5m2; }
+REPRO_HOST_DEVICE constexpr bool is_integer(DType dtype) { return dtype == DType::i8 || dtype == DType::i32; }
+
+}  // namespace detail
+
+/// Bytes in one element.
+REPRO_HOST_DEVICE constexpr int size_of(DType dtype) { return detail::traits(dtype).bytes; }
 
 /// The enumerator's name, such as "bf16".
 std::string_view name(DType dtype);

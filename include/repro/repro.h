@@ -89,6 +89,10 @@ typedef struct repro_context repro_context;
 typedef struct repro_cpu_options {
   uint64_t struct_size;
   int64_t threads;  ///< 0 takes one for each core that the process may use.
+  /// If set, the context starts no threads. As C++'s `ParallelFor`, this calls `work(job, 0)` to
+  /// `work(job, workers - 1)` on any threads, and returns when all have returned. It gets `pool` last.
+  void (*parallel_for)(int64_t workers, void (*work)(void* job, int64_t worker), void* job, void* pool);
+  void* pool;
 } repro_cpu_options;
 
 typedef struct repro_cuda_options {
@@ -108,6 +112,10 @@ typedef struct repro_cuda_options {
 /// `options` may be null. Threads may share a context; their calls take turns.
 repro_status repro_context_create_cpu(const repro_cpu_options* options, repro_context** context);
 repro_status repro_context_create_cuda(const repro_cuda_options* options, repro_context** context);
+
+/// A context that tells whether `context` would take a call. A call on it checks the types, shapes, layouts
+/// and options, and returns its status. It looks at no address, so `data` may be null, and it writes nothing.
+repro_status repro_context_create_dry_run(const repro_context* context, repro_context** dry_run);
 
 /// `context` may be null.
 void repro_context_destroy(repro_context* context);

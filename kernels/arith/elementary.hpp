@@ -85,7 +85,7 @@ REPRO_HOST_DEVICE void with_activation(Activation function, const Work& work) {
     case Activation::sigmoid: return work(std::integral_constant<Activation, Activation::sigmoid>{});
     case Activation::silu: return work(std::integral_constant<Activation, Activation::silu>{});
     case Activation::gelu: return work(std::integral_constant<Activation, Activation::gelu>{});
-    default: return work(std::integral_constant<Activation, Activation::gelu_tanh>{});
+    case Activation::gelu_tanh: return work(std::integral_constant<Activation, Activation::gelu_tanh>{});
   }
 }
 

@@ -9,7 +9,7 @@
 #include "repro/detail/term.hpp"
 
 #ifdef __CUDACC__
-#include "kernels/cuda/ptx/float.cuh"
+#include "kernels/ptx/float.cuh"
 #endif
 
 namespace repro::arith {
@@ -22,12 +22,15 @@ inline constexpr int kF32Bias = 127;
 inline constexpr int kF32MinExponent = -126;
 
 using detail::fraction_bits;
+using detail::is_fp8;
+using detail::is_half;
+using detail::is_half_or_f32;
+using detail::is_half_to_f64;
+using detail::is_integer;
 using detail::min_exponent;
 
 // Of any float, 8-bit ones too. It counts the leading bit.
-constexpr int significand_bits(DType dtype) {
-  return dtype == DType::e5m2 ? 3 : dtype == DType::e4m3 ? 4 : fraction_bits(dtype) + 1;
-}
+constexpr int significand_bits(DType dtype) { return fraction_bits(dtype) + 1; }
 
 REPRO_HOST_DEVICE float widen(std::uint16_t bits, DType dtype) {
 #ifdef __CUDA_ARCH__
@@ -86,9 +89,17 @@ REPRO_HOST_DEVICE std::uint64_t round_to_bits(double value, DType dtype) {
 
 // Of any type that f32 holds exactly.
 REPRO_HOST_DEVICE float load_element(const void* data, DType dtype, std::int64_t index) {
-  if (dtype == DType::f32) return static_cast<const float*>(data)[index];
-  if (dtype > DType::f64) return widen_byte(static_cast<const std::uint8_t*>(data)[index], dtype);
-  return widen(static_cast<const std::uint16_t*>(data)[index], dtype);
+  switch (dtype) {
+    case DType::f16:
+    case DType::bf16: return widen(static_cast<const std::uint16_t*>(data)[index], dtype);
+    case DType::e4m3:
+    case DType::e5m2:
+    case DType::i8: return widen_byte(static_cast<const std::uint8_t*>(data)[index], dtype);
+    case DType::f32:
+    case DType::f64:  // Validation lets neither of these two through.
+    case DType::i32: break;
+  }
+  return static_cast<const float*>(data)[index];
 }
 
 REPRO_HOST_DEVICE void store_bits(void* data, DType dtype, std::int64_t index, std::uint64_t bits) {

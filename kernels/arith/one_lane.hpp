@@ -6,7 +6,7 @@
 #include "kernels/arith/formats.hpp"
 
 #ifdef __CUDACC__
-#include "kernels/cuda/ptx/greater.cuh"
+#include "kernels/ptx/greater.cuh"
 #endif
 
 namespace repro::arith {

@@ -86,7 +86,9 @@ class SimdSlabs {
         case DType::e4m3: return work(arith::Constant<DType::e4m3>{});
         case DType::e5m2: return work(arith::Constant<DType::e5m2>{});
         case DType::i8: return work(arith::Constant<DType::i8>{});
-        default: return work(arith::Constant<DType::f32>{});
+        case DType::f32:
+        case DType::f64:  // Validation lets neither of these two through.
+        case DType::i32: return work(arith::Constant<DType::f32>{});
       }
     }
   }

@@ -1,9 +1,12 @@
-// The pieces of a GEMM that the driver hands to a target's kernels.
+// The pieces of matrices that SIMD kernels take, and the kernels that move a line in and out.
 #pragma once
 
 #include <cstdint>
 
-#include "kernels/arith/tensor_core_block.hpp"
+#include "kernels/arith/formats.hpp"
+#include "kernels/batch.hpp"
+#include "kernels/cpu/target.hpp"
+#include "kernels/strided_matrix.hpp"
 
 namespace repro::cpu {
 
@@ -13,16 +16,6 @@ inline constexpr int kCacheLine = 64;
 inline constexpr int kStripRows = 32;
 // A packed depth is a multiple of this.
 inline constexpr int kDepthUnit = 16;
-
-// A tile's rows of a then stay in L1, and kIeeeBlockBytes of b in L2.
-inline constexpr int kIeeeDepth = 256;
-inline constexpr int kIeeeBlockBytes = 256 << 10;
-// Packed rows of a lie this far apart, so that they fall into different sets of L1.
-inline constexpr int kIeeePitch = kIeeeDepth + kDepthUnit;
-
-// With so few rows of a, b is read where it lies, and in long runs.
-inline constexpr int kThinRows = 4;
-inline constexpr int kThinDepth = 4096;
 
 // Some rows of an operand, over a range of k. Strides count bytes.
 struct Slab {
@@ -44,14 +37,23 @@ struct Line {
   int count;
 };
 
-// A row of sums for each row of a's slab, `stride` apart.
-template <class Real>
-struct Sums {
-  Real* data;
-  int stride;
-};
+// `count` elements of a row, from `col` on.
+template <class Void, class MatrixVoid>
+Line<Void> line_of(const StridedMatrix<MatrixVoid>& matrix, std::int64_t row, std::int64_t col, int count) {
+  const int size = size_of(matrix.dtype);
+  return {moved_by(matrix.data, matrix.index(row, col) * size), matrix.dtype, matrix.col_stride * size,
+          count};
+}
 
-// One block by the general rule. a and b point into strips.
-float general_block(const float* a, const float* b, float c, const arith::TensorCore& core);
+// Between a line of any type and values of f32 or f64, which are padded to a multiple of kStripRows.
+template <class Real>
+struct LineKernels {
+  // Fills the values up to `end`, with zeros after the line. For f64, the line must be f32 or f64.
+  void (*widen)(const Line<const void>& line, int end, Real* values);
+  // sum = fma(factor, element, sum)
+  void (*add_multiple)(Real factor, const Line<const void>& line, Real* sums);
+  // Rounds to nearest even, and gives a NaN the contract's bits.
+  void (*store)(const Real* values, const Line<void>& line);
+};
 
 }  // namespace repro::cpu

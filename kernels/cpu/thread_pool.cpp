@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "kernels/cpu/float_environment.hpp"
+#include "kernels/arith/float_environment.hpp"
 
 namespace repro::cpu {
 
@@ -14,7 +14,9 @@ int available_cores() {
   return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
 }
 
-ThreadPool::ThreadPool(int threads) {
+ThreadPool::ThreadPool(int threads, ParallelFor parallel_for)
+    : threads_(threads), parallel_for_(std::move(parallel_for)) {
+  if (parallel_for_) return;
   helpers_.reserve(threads - 1);
   for (int thread = 1; thread < threads; ++thread) {
     helpers_.emplace_back([this, thread](const std::stop_token& stop) { help(stop, thread); });
@@ -26,7 +28,12 @@ void ThreadPool::run_job(std::int64_t count, const Task& task) {
   task_ = &task;
   count_ = count;
   next_ = 0;
-  busy_helpers_ = static_cast<int>(std::clamp<std::int64_t>(count, 1, threads())) - 1;
+  const auto workers = static_cast<int>(std::clamp<std::int64_t>(count, 1, threads_));
+  if (parallel_for_ && workers > 1) {
+    lock.unlock();
+    return parallel_for_(workers, [this](int worker) { take_tasks(worker); });
+  }
+  busy_helpers_ = workers - 1;
   ++job_;
   const bool needs_help = busy_helpers_ > 0;
   lock.unlock();

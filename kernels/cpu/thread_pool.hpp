@@ -9,17 +9,20 @@
 #include <thread>
 #include <vector>
 
+#include "repro/context.hpp"
+
 namespace repro::cpu {
 
 // The cores that this process may run on.
 int available_cores();
 
-// Runs one job at a time, on the calling thread and `threads - 1` others.
+// Runs one job at a time, on the calling thread and `threads - 1` others: its own, or those of
+// `parallel_for`.
 class ThreadPool {
  public:
-  explicit ThreadPool(int threads);
+  explicit ThreadPool(int threads, ParallelFor parallel_for = {});
 
-  [[nodiscard]] int threads() const { return static_cast<int>(helpers_.size()) + 1; }
+  [[nodiscard]] int threads() const { return threads_; }
 
   // Returns when tasks 0 to `count - 1` have run, all on threads numbered below `count`. It allocates
   // nothing. `task` gets a task's number and its thread's, and must not throw.
@@ -39,6 +42,8 @@ class ThreadPool {
   void help(const std::stop_token& stop, int thread);
   void take_tasks(int thread);
 
+  int threads_;
+  ParallelFor parallel_for_;
   std::mutex mutex_;
   std::condition_variable_any started_;
   std::condition_variable finished_;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/arith/formats.hpp"
-#include "kernels/cuda/layout.hpp"
+#include "kernels/cuda/alignment.hpp"
 
 namespace repro::cuda {
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "kernels/arith/host_device.hpp"
+
 namespace repro::cuda {
 
 LaunchShape striding_over(std::int64_t items, int threads) {
@@ -38,23 +40,6 @@ cudaError_t launch_kernel(const void* kernel, const void* parameter, const Launc
                                   attributes.data(),
                                   count};
   return cudaLaunchKernelExC(&config, kernel, const_cast<void**>(&parameter));
-}
-
-cudaError_t launch_gemm(const GemmProblem& problem, const GemmPlan& plan, void* scratch, const Queue& queue) {
-  const auto launch = plan.kernel == Kernel::wgmma ? launch_sm90 : launch_sm80;
-  const auto run = [&](const GemmProblem& upright) {
-    return launch(plan.swap ? upright.swapped() : upright, plan, scratch, queue);
-  };
-  if (plan.parts == 1) return run(problem);
-
-  void* sums = moved_by(scratch, static_cast<std::int64_t>(plan.spill_bytes()));
-  const DType dtype = problem.family == Family::f64 ? DType::f64 : DType::f32;
-  GemmProblem partial = problem;
-  partial.out = {problem.out.rows, problem.out.cols, {sums, dtype, problem.out.cols, 1}, {}, {}};
-  partial.out.batch.stride_bytes = problem.out.rows * problem.out.cols * size_of(dtype);
-  if (!problem.block_scales) partial.a.scales = partial.b.scales = {};
-  const cudaError_t status = run(partial);
-  return status != cudaSuccess ? status : launch_combine(sums, plan.parts, problem, queue);
 }
 
 }  // namespace repro::cuda

@@ -6,6 +6,17 @@ using namespace repro::capi;
 
 namespace {
 
+repro::ParallelFor parallel_for_of(const repro_cpu_options& given) {
+  if (given.parallel_for == nullptr) return nullptr;
+  using Work = std::function<void(int)>;
+  return [given](int workers, const Work& work) {
+    const auto call = [](void* job, int64_t worker) {
+      (*static_cast<const Work*>(job))(static_cast<int>(worker));
+    };
+    given.parallel_for(workers, call, const_cast<Work*>(&work), given.pool);
+  };
+}
+
 // A function that is null stays unset, which the context refuses.
 repro::ScratchAllocator allocator_of(const repro_cuda_options& given) {
   repro::ScratchAllocator allocator;
@@ -26,8 +37,9 @@ repro::ScratchAllocator allocator_of(const repro_cuda_options& given) {
 repro_status repro_context_create_cpu(const repro_cpu_options* options, repro_context** context) {
   return guarded([&] {
     repro_context*& result = required(context, "context");
-    const int threads = in_range(read_options(options).threads, 0, INT_MAX, "threads");
-    result = new repro_context{repro::Context::cpu({.threads = threads})};
+    const repro_cpu_options given = read_options(options);
+    const int threads = in_range(given.threads, 0, INT_MAX, "threads");
+    result = new repro_context{repro::Context::cpu({threads, parallel_for_of(given)})};
   });
 }
 
@@ -42,6 +54,13 @@ repro_status repro_context_create_cuda(const repro_cuda_options* options, repro_
     if (given.allocate_scratch != nullptr || given.release_scratch != nullptr)
       cuda.allocator = allocator_of(given);
     result = new repro_context{repro::Context::cuda(static_cast<CUstream_st*>(given.stream), cuda)};
+  });
+}
+
+repro_status repro_context_create_dry_run(const repro_context* context, repro_context** dry_run) {
+  return guarded([&] {
+    repro_context*& result = required(dry_run, "dry_run");
+    result = new repro_context{context_of(context).dry_run()};
   });
 }
 

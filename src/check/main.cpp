@@ -1,4 +1,4 @@
-#include "kernels/cpu/float_environment.hpp"
+#include "kernels/arith/float_environment.hpp"
 #include "src/check/audit.hpp"
 #include "src/check/compute.hpp"
 #include "src/check/diff_command.hpp"

@@ -1,27 +1,34 @@
+# Each operation has a folder.
 add_library(
   repro STATIC
-  accumulator.cpp accumulator_format.cpp agreement.cpp candidates.cpp collectives.cpp combine_call.cpp communicator.cpp
-  context.cpp cost_model.cpp cpu_backend.cpp exact_plan.cpp experts.cpp footprint.cpp gemm.cpp gemm_call.cpp
-  gemm_types.cpp gemv.cpp names.cpp ordered_plan.cpp packing.cpp partial_call.cpp plan.cpp reduce.cpp reduce_call.cpp
-  reduce_planner.cpp rows.cpp rows_call.cpp rows_planner.cpp view_checks.cpp windows.cpp
-  $<TARGET_OBJECTS:repro_cpu>)
+  context.cpp cpu_backend.cpp footprint.cpp halves.cpp names.cpp view_checks.cpp
+  experts/cpu.cpp experts/experts.cpp
+  gemm/call.cpp gemm/cpu.cpp gemm/gemm.cpp gemm/gemv.cpp gemm/types.cpp
+  gemm/plan/exact_plan.cpp gemm/plan/ordered_plan.cpp gemm/plan/packing.cpp gemm/plan/plan.cpp
+  gemm/plan/portable_kernel.cpp gemm/plan/wgmma_cost.cpp gemm/plan/wgmma_kernel.cpp gemm/plan/windows.cpp
+  partials/combine_call.cpp partials/cpu.cpp partials/partial_call.cpp
+  ranks/agreement.cpp ranks/collectives.cpp ranks/communicator.cpp
+  reduce/accumulator.cpp reduce/accumulator_format.cpp reduce/call.cpp reduce/cpu.cpp reduce/plan.cpp reduce/reduce.cpp
+  rows/call.cpp rows/cpu.cpp rows/plan.cpp rows/rows.cpp
+  ${REPRO_KERNEL_OBJECTS})
 add_library(repro::repro ALIAS repro)
 target_include_directories(repro PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(repro PUBLIC cxx_std_20)
 target_link_libraries(repro PRIVATE Threads::Threads)
 if(REPRO_CUDA)
-  target_sources(repro PRIVATE cuda_backend.cpp cuda_exact_gemm.cpp graph_memory.cpp scratch_source.cpp
-                               $<TARGET_OBJECTS:repro_cuda>)
+  # In objects of their own, which a program that makes no CUDA context can leave out.
+  add_library(repro_core_cuda OBJECT cuda_backend.cpp graph_memory.cpp scratch_source.cpp experts/gpu.cpp gemm/gpu.cpp
+                                     gemm/gpu_exact.cpp partials/gpu.cpp reduce/gpu.cpp rows/gpu.cpp)
+  target_link_libraries(repro_core_cuda PRIVATE CUDA::cudart_static)
+  target_sources(repro PRIVATE $<TARGET_OBJECTS:repro_core_cuda>)
   target_link_libraries(repro PUBLIC CUDA::cudart_static)
   # The kernels are compiled already, so users need not enable CUDA as a language.
   set_target_properties(repro PROPERTIES LINKER_LANGUAGE CXX)
 else()
   target_sources(repro PRIVATE no_cuda.cpp)
+  set_source_files_properties(no_cuda.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endif()
-# Without these, the group is the same with and without CUDA, so a compiler's cache serves both.
-set_source_files_properties(cuda_backend.cpp cuda_exact_gemm.cpp graph_memory.cpp scratch_source.cpp no_cuda.cpp
-                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 include(CMakePackageConfigHelpers)
 include(reproAddTest.cmake)

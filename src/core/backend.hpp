@@ -1,21 +1,16 @@
-// What a Context is inside: a CPU or a GPU.
+// What a Context is inside: a CPU, a GPU, or a dry run of either.
 #pragma once
 
+#include <any>
 #include <memory>
 #include <optional>
 #include <string>
 
 #include "kernels/cpu/target.hpp"
-#include "kernels/cuda/reduce_plan.hpp"
-#include "kernels/cuda/rows_plan.hpp"
-#include "repro/gemm.hpp"
-#include "src/core/combine_call.hpp"
-#include "src/core/exact_way.hpp"
-#include "src/core/experts_call.hpp"
-#include "src/core/gemm_call.hpp"
-#include "src/core/plan.hpp"
-#include "src/core/reduce_call.hpp"
-#include "src/core/rows_call.hpp"
+#include "repro/context.hpp"
+#include "src/core/gpu.hpp"
+#include "src/core/operations.hpp"
+#include "src/core/view_checks.hpp"
 
 struct CUctx_st;  // NOLINT(readability-identifier-naming): CUcontext points to it.
 
@@ -23,14 +18,18 @@ namespace repro::core {
 
 // Choices of speed that tests and benchmarks can force. None changes a bit.
 struct Tuning {
-  const cpu::Target* cpu_target = nullptr;
-  std::optional<cuda::GemmPlan> plan = std::nullopt;  // one of `candidate_plans` for the calls that follow
-  std::optional<cuda::ReducePlan> reduce_plan = std::nullopt;
-  std::optional<cuda::RowsPlan> rows_plan = std::nullopt;
-  std::optional<ExactWay> exact_way = std::nullopt;
+  std::optional<cpu::Target> cpu_target = std::nullopt;
+  // A GemmPlan, ExactWay, ReducePlan or RowsPlan. It must suit the calls of its kind that follow.
+  std::any plan = {};
   bool overlap_launches = true;
   // In the context's kind of memory. It counts the exact results that the fast way left in doubt.
   std::uint64_t* recomputed = nullptr;
+
+  template <class Plan>
+  [[nodiscard]] std::optional<Plan> forced() const {
+    const auto* found = std::any_cast<Plan>(&plan);
+    return found != nullptr ? std::optional(*found) : std::nullopt;
+  }
 };
 
 class Backend {
@@ -43,26 +42,29 @@ class Backend {
   virtual ~Backend() = default;
 
   [[nodiscard]] virtual std::string description() const = 0;
-  // Of its tensor cores, or the one that it replays by default.
-  [[nodiscard]] virtual Arithmetic tensor_core_arithmetic() const = 0;
   // Null for a CPU.
   [[nodiscard]] virtual const Gpu* gpu() const = 0;
+  // Of its tensor cores, or the one that it replays by default.
+  [[nodiscard]] Arithmetic tensor_core_arithmetic() const {
+    return gpu() != nullptr ? *gpu()->arithmetic() : Arithmetic::hopper;
+  }
+  // If so, an operation stops before it looks at any address.
+  [[nodiscard]] virtual bool is_dry_run() const { return false; }
+
   // Of a GPU: where its work goes.
   [[nodiscard]] virtual CUstream_st* stream() const { return nullptr; }
   [[nodiscard]] virtual CUctx_st* cuda_context() const { return nullptr; }
   // Null unless the stream is under capture. Else memory that its graph owns, apart from the scratch.
   virtual void* buffer_for_capture(std::size_t /*bytes*/) { return nullptr; }
 
-  // A call is valid, and has at least one output.
-  virtual void gemm(const GemmCall& call) = 0;
-  virtual void combine_partials(const CombineCall& call) = 0;
-  virtual void combine_experts(const ExpertsCall& call) = 0;
-  virtual void reduce(const ReduceCall& call) = 0;
-  virtual void run_rows(const RowsCall& call) = 0;
-  // The reduction has one row, which is not empty.
-  virtual ExactSum exact_sum(const ReduceCall& call) = 0;
+  // Computes or queues one of the calls in operations.hpp.
+  void run(const auto& call) { run_call(&call, call.operands()); }
 
   Tuning tuning;
+
+ private:
+  // Virtual, so that a program which makes no CUDA context links none of the GPU's code.
+  virtual void run_call(AnyCall call, const Operands& operands) = 0;
 };
 
 std::unique_ptr<Backend> make_cpu_backend(const CpuOptions& options);

@@ -19,6 +19,8 @@ struct Gpu {
   // Clusters of 1, 2, 4 and 8 blocks that run at once, with one block to an SM. A cluster must fit in one of
   // the chip's groups of SMs, so larger ones leave some idle.
   std::array<int, 4> resident_clusters{};
+  int shared_bytes_per_block = 0;
+  bool reads_pageable_memory = false;
 
   [[nodiscard]] int resident_clusters_of(int size) const {
     return resident_clusters[std::countr_zero(static_cast<unsigned>(size))];

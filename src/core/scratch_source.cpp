@@ -1,7 +1,5 @@
 #include "src/core/scratch_source.hpp"
 
-#include "src/core/plan.hpp"
-
 namespace repro::core {
 namespace {
 

@@ -4,6 +4,7 @@
 
 #include "src/core/cuda_check.hpp"
 #include "src/core/graph_memory.hpp"
+#include "src/core/scratch_sizes.hpp"
 
 namespace repro::core {
 

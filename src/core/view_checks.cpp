@@ -1,7 +1,5 @@
 #include "src/core/view_checks.hpp"
 
-#include <bit>
-
 namespace repro::core {
 namespace {
 
@@ -39,25 +37,15 @@ std::string NamedView::shape() const {
 }
 
 void ViewChecks::check_mode(Mode mode) const {
-  if (mode > Mode::exact) refuse("there is no mode ", static_cast<int>(mode));
-}
-
-void ViewChecks::check_options(const GemmOptions& options) const {
-  check_mode(options.mode);
-  if (options.arithmetic > Arithmetic::integer) {
-    refuse("there is no arithmetic ", static_cast<int>(*options.arithmetic));
-  }
-  if (options.split_k < 1 || !std::has_single_bit(static_cast<std::uint64_t>(options.split_k))) {
-    refuse("split_k is ", options.split_k, " but must be a power of two");
-  }
+  if (!exists(mode)) refuse("there is no mode ", static_cast<int>(mode));
 }
 
 void ViewChecks::check_unusual_layout(const NamedView& named) const {
   const ConstMatrixView& view = named.view;
-  if (view.dtype > DType::i32) {
+  if (!exists(view.dtype)) {
     refuse(named.name, " has type ", static_cast<int>(view.dtype), ", which does not exist");
   }
-  if (view.dtype > last_type) {
+  if (!takes(view.dtype)) {
     fail(Status::unsupported, operation, ": ", named.name, " is ", name(view.dtype),
          ", but must be f16, bf16, f32 or f64");
   }

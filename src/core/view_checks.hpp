@@ -30,6 +30,12 @@ struct NamedView {
   std::int64_t batch_stride = 0;
 };
 
+// Whether a value is one of its enumerators, each of which has a name.
+bool exists(auto value) { return name(value) != "unknown"; }
+
+// What an operation's views may hold: f16 to f64, or 8-bit floats and integers too.
+enum class Types : std::uint8_t { floats, of_products };
+
 struct ViewChecks {
   template <class... Parts>
   [[noreturn]] void refuse(const Parts&... parts) const {
@@ -37,12 +43,11 @@ struct ViewChecks {
   }
 
   void check_mode(Mode mode) const;
-  void check_options(const GemmOptions& options) const;
   // The operation takes the type, and no offset in bytes can overflow.
   void check_layout(const NamedView& named) const {
     const ConstMatrixView& view = named.view;
     const auto any = static_cast<std::uint64_t>(view.rows | view.cols | view.row_stride | view.col_stride);
-    if (any >= 1 << 28 || view.dtype > last_type || named.count != 1) check_unusual_layout(named);
+    if (any >= 1 << 28 || !takes(view.dtype) || named.count != 1) check_unusual_layout(named);
   }
   // Also, no two elements share an address.
   void check_output_layout(const NamedView& named) const;
@@ -53,10 +58,29 @@ struct ViewChecks {
   void check_memory(const NamedView& output, std::span<const NamedView> inputs) const;
 
   const char* operation;
-  DType last_type = DType::f64;
+  Types types = Types::floats;
 
  private:
+  [[nodiscard]] bool takes(DType dtype) const {
+    return detail::is_half_to_f64(dtype) ||
+           (types == Types::of_products && (detail::is_fp8(dtype) || detail::is_integer(dtype)));
+  }
   void check_unusual_layout(const NamedView& named) const;
+};
+
+// All the memory that a call reads and writes, as far as the host can know it. Empty views are not used.
+struct Operands {
+  const ViewChecks& checks;
+  std::span<const NamedView> inputs;
+  std::span<const NamedView> outputs;
+
+  void for_each(const auto& visit) const {
+    for (const std::span<const NamedView> views : {outputs, inputs}) {
+      for (const NamedView& named : views) {
+        if (!named.empty()) visit(named);
+      }
+    }
+  }
 };
 
 }  // namespace repro::core

@@ -7,7 +7,7 @@
 #include "repro/mpi.h"
 #include "repro/mpi.hpp"
 #include "src/capi/communicator.hpp"
-#include "src/core/collectives.hpp"
+#include "src/core/ranks/collectives.hpp"
 
 namespace repro {
 namespace {

@@ -5,8 +5,8 @@
 #include "repro/nccl.h"
 #include "repro/nccl.hpp"
 #include "src/capi/communicator.hpp"
-#include "src/core/collectives.hpp"
 #include "src/core/cuda_check.hpp"
+#include "src/core/ranks/collectives.hpp"
 #include "src/ranks/nccl_group.hpp"
 
 namespace repro {

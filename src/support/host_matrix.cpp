@@ -7,8 +7,8 @@
 #include <cstring>
 #include <utility>
 
+#include "kernels/arith/float_environment.hpp"
 #include "kernels/arith/host_device.hpp"
-#include "kernels/cpu/float_environment.hpp"
 
 namespace repro::support {
 

@@ -1,6 +1,6 @@
 #include "repro/testing/compare.hpp"
 
-#include "kernels/cpu/float_environment.hpp"
+#include "kernels/arith/float_environment.hpp"
 #include "src/compare/describe.hpp"
 #include "src/compare/streams.hpp"
 #include "src/testing/tensor_info.hpp"

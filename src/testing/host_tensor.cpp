@@ -9,7 +9,7 @@
 namespace repro {
 namespace {
 
-constexpr core::ViewChecks kChecks{"HostTensor", DType::i32};
+constexpr core::ViewChecks kChecks{"HostTensor", core::Types::of_products};
 
 std::vector<std::byte> packed(const core::NamedView& named) {
   kChecks.check_layout(named);

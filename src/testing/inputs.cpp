@@ -5,8 +5,8 @@
 #include <array>
 #include <cstring>
 
+#include "kernels/arith/float_environment.hpp"
 #include "kernels/arith/formats.hpp"
-#include "kernels/cpu/float_environment.hpp"
 #include "src/core/view_checks.hpp"
 #include "src/support/random_values.hpp"
 

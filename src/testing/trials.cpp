@@ -214,7 +214,7 @@ void check_subject(const core::ViewChecks& checks, const FunctionUnderTest& subj
   if (!subject.function) checks.refuse("there is no function");
   if (subject.batch.empty()) checks.refuse("the batch has no input");
   const std::int64_t rows = subject.batch.front().rows;
-  const core::ViewChecks of_any_type{checks.operation, DType::i32};
+  const core::ViewChecks of_any_type{checks.operation, core::Types::of_products};
   for (const ConstMatrixView& input : subject.batch) {
     const core::NamedView named("an input of the batch", input);
     of_any_type.check_layout(named);

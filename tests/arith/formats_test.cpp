@@ -44,6 +44,17 @@ TEST(Formats, RoundEveryTieAndItsNeighbours) {
   }
 }
 
+TEST(Formats, TheStorageTypesConvertInAnyFloatEnvironment) {
+  in_each_float_environment([] {
+    EXPECT_EQ(Float16::from_float(0x1.8p-24F).bits, 0x0002);
+    EXPECT_EQ(Float16::from_float(2049).bits, 0x6800);
+    EXPECT_EQ(BFloat16::from_float(-259).bits, 0xC382);
+    EXPECT_EQ(BFloat16::from_float(std::bit_cast<float>(0x00018000)).bits, 0x0002);
+    EXPECT_EQ(static_cast<float>(Float16{0x8001}), -0x1p-24F);
+    EXPECT_EQ(std::bit_cast<std::uint32_t>(static_cast<float>(BFloat16{0x0001})), 0x00010000U);
+  });
+}
+
 TEST(Formats, HaveTheirKnownLimits) {
   EXPECT_EQ(arith::narrow(65519, DType::f16), 0x7BFF);
   EXPECT_EQ(arith::narrow(65520, DType::f16), 0x7C00);

@@ -365,7 +365,8 @@ TEST_P(CAbi, ContextsTakeTheirOptions) {
 
   repro_context* other = nullptr;
   if (device() == Device::cpu) {
-    repro_cpu_options options{sizeof options, (std::int64_t{1} << 32) + 3};
+    auto options = blank<repro_cpu_options>();
+    options.threads = (std::int64_t{1} << 32) + 3;
     expect_refusal(repro_context_create_cpu(&options, &other), REPRO_INVALID_ARGUMENT,
                    "threads is 4294967299");
     if (!support::has_gpu())

@@ -84,7 +84,7 @@ TEST_P(CpuExactGemm, GivesMpfrsBitsAcrossBlocks) {
 }
 
 TEST_P(CpuExactGemm, GivesTheSameBitsOnAnyNumberOfThreads) {
-  const cpu::Target* target = core::Backend::of(context).tuning.cpu_target;
+  const auto target = core::Backend::of(context).tuning.cpu_target;
   for (const DType type : {DType::f32, DType::f64}) {
     const Sample sample({.m = 150,
                          .n = 140,

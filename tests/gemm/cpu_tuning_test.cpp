@@ -1,7 +1,7 @@
 // Every SIMD target and thread count, for every kind of chain.
 #include <thread>
 
-#include "kernels/cpu/tiling.hpp"
+#include "kernels/gemm/cpu/tiling.hpp"
 #include "reference/formats.hpp"
 #include "src/support/golden.hpp"
 #include "tests/support/cpu_targets.hpp"

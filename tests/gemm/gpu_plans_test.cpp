@@ -2,7 +2,8 @@
 #include <set>
 
 #include "src/core/backend.hpp"
-#include "src/core/packing.hpp"
+#include "src/core/gemm/call.hpp"
+#include "src/core/gemm/plan/packing.hpp"
 #include "tests/support/gemm_testing.hpp"
 
 namespace repro::tests {

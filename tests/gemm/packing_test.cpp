@@ -1,11 +1,11 @@
 // The windows that a GPU packs its operands in, run on the CPU.
-#include "src/core/packing.hpp"
+#include "src/core/gemm/plan/packing.hpp"
 
 #include <cstring>
 
-#include "kernels/cpu/ordered_gemm.hpp"
-#include "kernels/cpu/targets.hpp"
-#include "src/core/gemm_call.hpp"
+#include "kernels/cpu/target.hpp"
+#include "kernels/gemm/cpu/ordered_gemm.hpp"
+#include "src/core/gemm/call.hpp"
 #include "tests/support/gemm_testing.hpp"
 
 namespace repro::tests {
@@ -57,7 +57,7 @@ TEST(Packing, GivesTheSameBitsInAnyScratchFromTheLeast) {
           [&](const GemmProblem& packed) {
             ++windows;
             ASSERT_EQ(core::Packing(packed).operands(), 0);
-            cpu::ordered_gemm(packed, *cpu::supported_targets().front(), pool);
+            cpu::ordered_gemm(packed, cpu::supported_targets().front(), pool);
           });
       ASSERT_TRUE(same_bits(placed.read_c(), expected)) << bytes << " bytes for " << describe(sample.spec);
       ASSERT_TRUE(windows == 1 || bytes < best);

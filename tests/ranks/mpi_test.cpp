@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "repro/mpi.h"
-#include "src/core/collectives.hpp"
+#include "src/core/ranks/collectives.hpp"
 #include "tests/ranks/world.hpp"
 
 // The code of docs/ranks.md.

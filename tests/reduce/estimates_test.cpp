@@ -1,6 +1,7 @@
 // The intervals from which a CPU decides exact sums.
 #include <cmath>
 
+#include "kernels/reduce/cpu/kernels.hpp"
 #include "tests/support/cpu_targets.hpp"
 #include "tests/support/reduce_testing.hpp"
 
@@ -13,8 +14,8 @@ class Estimate : public CpuTargetTest {
  protected:
   [[nodiscard]] arith::Enclosure of(const ConstVectorView& x, const ConstVectorView& y, Terms terms,
                                     Precision precision) const {
-    return core::Backend::of(context).tuning.cpu_target->estimate(
-        {x.data, y.data, static_cast<int>(x.size), x.dtype, terms, false}, precision);
+    return cpu::kernels_for<cpu::SumKernels>(*core::Backend::of(context).tuning.cpu_target)
+        .estimate({x.data, y.data, static_cast<int>(x.size), x.dtype, terms, false}, precision);
   }
 
   static std::vector<double> normal_terms(int count, std::uint64_t seed) {

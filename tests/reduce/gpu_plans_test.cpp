@@ -1,8 +1,9 @@
 // Any way to share a reduction among a GPU's threads, and the way that the planner picks.
 #include <bit>
 
+#include "kernels/reduce/cuda/plan.hpp"
 #include "src/core/backend.hpp"
-#include "src/core/reduce_planner.hpp"
+#include "src/core/reduce/plan.hpp"
 #include "tests/support/reduce_testing.hpp"
 
 namespace repro::tests {
@@ -50,7 +51,7 @@ class ReducePlans : public OnGpu<ReductionTest> {
           continue;
         const HostMatrix expected = expected_result(sample, mode);
         for (int i = 0; i < plans; ++i) {
-          core::Backend::of(context()).tuning.reduce_plan = random_plan(random, spec, mode);
+          core::Backend::of(context()).tuning.plan = random_plan(random, spec, mode);
           ASSERT_TRUE(same_bits(placed.run(context(), mode), expected))
               << name(mode) << " " << describe(spec) << ", plan " << i;
         }

@@ -1,5 +1,5 @@
 // Every plan for rows is one that its kernel can run. This needs no GPU.
-#include "src/core/rows_planner.hpp"
+#include "src/core/rows/plan.hpp"
 #include "tests/rows/rows_testing.hpp"
 
 namespace repro::tests {

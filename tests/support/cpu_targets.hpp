@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "kernels/cpu/targets.hpp"
+#include "kernels/cpu/target.hpp"
 #include "src/core/backend.hpp"
 
 namespace repro::tests {
@@ -12,10 +12,10 @@ class CpuTargetTest : public ::testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
     core::Tuning& tuning = core::Backend::of(context).tuning;
-    for (const cpu::Target* target : cpu::supported_targets()) {
-      if (target->name == GetParam()) tuning.cpu_target = target;
+    for (const cpu::Target target : cpu::supported_targets()) {
+      if (name(target) == GetParam()) tuning.cpu_target = target;
     }
-    if (tuning.cpu_target == nullptr) GTEST_SKIP() << "this CPU lacks " << GetParam();
+    if (!tuning.cpu_target) GTEST_SKIP() << "this CPU lacks " << GetParam();
   }
 
   Context context = Context::cpu();

@@ -3,6 +3,7 @@
 
 #include "reference/formats.hpp"
 #include "src/core/backend.hpp"
+#include "src/core/gemm/plan/exact_way.hpp"
 #include "tests/support/gemm_testing.hpp"
 
 namespace repro::tests {
@@ -17,10 +18,10 @@ inline void in_each_exact_way(const Context& context, const std::function<void()
   for (const core::ExactWay way :
        {core::ExactWay{rows}, {f64_cores}, {residues, 5}, {residues, 8}, {residues, 16}, {residues, 20}}) {
     SCOPED_TRACE(way.kind == f64_cores ? "on f64 tensor cores" : std::to_string(way.moduli) + " moduli");
-    backend.tuning.exact_way = way;
+    backend.tuning.plan = way;
     body();
   }
-  backend.tuning.exact_way.reset();
+  backend.tuning.plan.reset();
 }
 
 // Every pair of input types, once.

@@ -20,14 +20,8 @@ using Unsigned =
 template <DType kType>
 using BitsOf = std::conditional_t<size_of(kType) == 2, std::uint16_t, Unsigned<8 * size_of(kType)>>;
 
-REPRO_HOST_DEVICE constexpr int fraction_bits(DType dtype) {
-  return dtype == DType::f16 ? 10 : dtype == DType::bf16 ? 7 : dtype == DType::f32 ? 23 : 52;
-}
-
-// The exponent of the least normal number.
-REPRO_HOST_DEVICE constexpr int min_exponent(DType dtype) {
-  return dtype == DType::f16 ? -14 : dtype == DType::f64 ? -1022 : -126;
-}
+REPRO_HOST_DEVICE constexpr int fraction_bits(DType dtype) { return traits(dtype).fraction_bits; }
+REPRO_HOST_DEVICE constexpr int min_exponent(DType dtype) { return traits(dtype).min_exponent; }
 
 // Every finite number is a multiple of 2^unit_exponent, and below 2^overflow_exponent.
 REPRO_HOST_DEVICE constexpr int unit_exponent(DType dtype) {
@@ -61,7 +55,7 @@ REPRO_HOST_DEVICE Specials infinity_of(bool negative) { return negative ? kMinus
 
 template <DType kType>
 REPRO_HOST_DEVICE Term<fraction_bits(kType) + 1> decode(Unsigned<8 * size_of(kType)> bits) {
-  static_assert(kType <= DType::f64, "sums take f16, bf16, f32 and f64");
+  static_assert(is_half_to_f64(kType), "sums take f16, bf16, f32 and f64");
   constexpr int kFraction = fraction_bits(kType);
   constexpr int kTopField = 2 * overflow_exponent(kType) - 1;
   constexpr decltype(bits) kLeadingOne = decltype(bits){1} << kFraction;

@@ -1,7 +1,7 @@
 #include "src/dropin/cublas/product.hpp"
 
+#include "kernels/arith/float_environment.hpp"
 #include "kernels/arith/split_tree.hpp"
-#include "kernels/cpu/float_environment.hpp"
 #include "repro/gemm.hpp"
 #include "src/dropin/cublas/lane.hpp"
 #include "src/dropin/routine.hpp"
@@ -73,7 +73,7 @@ class Turned {
     const ConstMatrixBatch old = product_.old_c->transposed();
     if (old.first.dtype != c_.first.dtype || old.first.rows != c_.first.rows ||
         old.first.cols != c_.first.cols || (old.count != 1 && old.count != c_.count) ||
-        c_.first.dtype > DType::f64) {
+        !arith::is_half_to_f64(c_.first.dtype)) {
       cannot_take("C must have D's shape and floating-point type");
     }
     check_address(old);

@@ -2,7 +2,7 @@
 // library's own, so a call has the same bits in either pointer mode.
 #pragma once
 
-#include "kernels/exact_output.hpp"
+#include "kernels/gemm/exact_output.hpp"
 #include "src/dropin/operands.hpp"
 
 namespace repro::dropin::cublas {

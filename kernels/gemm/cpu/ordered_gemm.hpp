@@ -1,0 +1,12 @@
+#pragma once
+
+#include "kernels/cpu/target.hpp"
+#include "kernels/cpu/thread_pool.hpp"
+#include "kernels/gemm/problem.hpp"
+
+namespace repro::cpu {
+
+// If memory runs out it throws std::bad_alloc, before it writes anything.
+void ordered_gemm(const GemmProblem& problem, Target target, ThreadPool& pool);
+
+}  // namespace repro::cpu

@@ -1,0 +1,23 @@
+#include "kernels/cpu/this_isa.hpp"
+#include "kernels/gemm/cpu/simd_chains.hpp"
+#include "kernels/gemm/cpu/simd_exact.hpp"
+#include "kernels/gemm/cpu/simd_ieee.hpp"
+
+namespace repro::cpu {
+
+template <>
+const ChainKernels& compiled_kernels<ChainKernels, ThisIsa::kTarget>() {
+  static constexpr ChainKernels kKernels{SimdIeee<ThisIsa, float>::advance,
+                                         SimdIeee<ThisIsa, double>::advance, SimdChains<ThisIsa>::advance};
+  return kKernels;
+}
+
+template <>
+const ExactKernels& compiled_kernels<ExactKernels, ThisIsa::kTarget>() {
+  using Exact = SimdExact<ThisIsa>;
+  static constexpr ExactKernels kKernels{Exact::lay_out, Exact::widen, Exact::survey, Exact::split,
+                                         Exact::decide};
+  return kKernels;
+}
+
+}  // namespace repro::cpu

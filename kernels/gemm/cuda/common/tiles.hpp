@@ -1,0 +1,228 @@
+// The tiles that the GPU kernels are compiled for. No tile changes a bit of any result.
+#pragma once
+
+#include <array>
+#include <type_traits>
+
+#include "kernels/gemm/problem.hpp"
+
+namespace repro::cuda {
+
+REPRO_HOST_DEVICE constexpr int element_bytes(Family family) { return traits(family).element_bytes; }
+REPRO_HOST_DEVICE constexpr int sum_bytes(Family family) { return traits(family).sum_bytes; }
+REPRO_HOST_DEVICE constexpr bool is_ieee(Family family) { return traits(family).is_ieee; }
+
+// The type of the tree and the epilogue, and that of the chain.
+template <Family kFamily>
+using RealOf = std::conditional_t<kFamily == Family::f64, double, float>;
+template <Family kFamily>
+using SumOf = std::conditional_t<kFamily == Family::int8, std::int32_t, RealOf<kFamily>>;
+
+// A warp holds its sums as fragments of this many rows.
+inline constexpr int kFragmentRows = 16;
+// The least shared memory that a warp needs to rearrange its 4-byte sums for storing.
+inline constexpr int kMinStagingBytes = 2048;
+// Tiles up to this wide store straight from their registers.
+inline constexpr int kMaxDirectWidth = 32;
+// A slab is the run of k that fills one 128-byte line of shared memory.
+inline constexpr int kSlabLineBytes = 128;
+// One tensor-core instruction takes this much of a line.
+inline constexpr int kStepBytes = 32;
+inline constexpr int kSlabSteps = kSlabLineBytes / kStepBytes;
+inline constexpr int kMaxStages = 16;
+inline constexpr int kStageBarrierBytes = 16;
+// Blocks take tiles in bands of this many clusters, from top to bottom.
+inline constexpr int kBandHeight = 8;
+// The combining kernel adds at most this many partial sums.
+inline constexpr int kMaxParts = 1024;
+
+struct WgmmaTile {
+  int warpgroups;       // that multiply; two more warps load, and for fp8 another two
+  int row_blocks;       // of 64 rows, for each warpgroup
+  int width;            // columns
+  int slabs;            // in a stage
+  int register_levels;  // of the split tree; higher levels wait in memory
+  Family family;
+
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int max_rows() const { return 64 * warpgroups * row_blocks; }
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int warps() const { return 4 * warpgroups; }
+  // Registers move between whole warpgroups, so a tile that needs the loaders' has a full one.
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int threads() const {
+    return warpgroups > 1 ? 384 : family == Family::fp8 ? 256 : 192;
+  }
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int loader_registers() const {
+    const int held_sums = width / 2 * (row_blocks * (1 + register_levels) + (family == Family::fp8 ? 1 : 0));
+    return held_sums > 160 ? 40 : 56;
+  }
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int max_blocks_per_sm() const { return warpgroups == 1 ? 2 : 1; }
+  // The largest tiles have no registers to spare for the old c.
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr bool takes_piece_stores() const {
+    return width > kMaxDirectWidth && row_blocks * width <= 288;
+  }
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int warp_sums() const {
+    return row_blocks * kFragmentRows * width;
+  }
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int stage_bytes(int rows) const {
+    return (rows + width) * kSlabLineBytes * slabs;
+  }
+  // A stage's block scales: for each slab, one for each row and then one for each column.
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int scale_bytes() const {
+    return family == Family::fp8 ? 4 * (max_rows() + width) * slabs : 0;
+  }
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int slab_depth() const {
+    return kSlabLineBytes / element_bytes(family);
+  }
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int step_depth() const {
+    return kStepBytes / element_bytes(family);
+  }
+};
+
+// Each earns its compile time: without it, some measured shapes are several percent slower.
+// clang-format off
+inline constexpr auto kWgmmaTiles = std::to_array<WgmmaTile>({
+    {.warpgroups = 1, .row_blocks = 1, .width = 8,   .slabs = 4, .register_levels = 3, .family = Family::half},
+    {.warpgroups = 1, .row_blocks = 1, .width = 8,   .slabs = 8, .register_levels = 3, .family = Family::half},
+    {.warpgroups = 1, .row_blocks = 1, .width = 16,  .slabs = 2, .register_levels = 3, .family = Family::half},
+    {.warpgroups = 1, .row_blocks = 1, .width = 16,  .slabs = 4, .register_levels = 3, .family = Family::half},
+    {.warpgroups = 1, .row_blocks = 1, .width = 32,  .slabs = 2, .register_levels = 3, .family = Family::half},
+    {.warpgroups = 1, .row_blocks = 1, .width = 48,  .slabs = 2, .register_levels = 3, .family = Family::half},
+    {.warpgroups = 1, .row_blocks = 1, .width = 64,  .slabs = 2, .register_levels = 2, .family = Family::half},
+    {.warpgroups = 1, .row_blocks = 1, .width = 80,  .slabs = 2, .register_levels = 1, .family = Family::half},
+    {.warpgroups = 1, .row_blocks = 1, .width = 96,  .slabs = 2, .register_levels = 1, .family = Family::half},
+    {.warpgroups = 1, .row_blocks = 1, .width = 96,  .slabs = 1, .register_levels = 1, .family = Family::half},
+    {.warpgroups = 1, .row_blocks = 1, .width = 128, .slabs = 1, .register_levels = 0, .family = Family::half},
+    {.warpgroups = 2, .row_blocks = 1, .width = 64,  .slabs = 2, .register_levels = 3, .family = Family::half},
+    {.warpgroups = 2, .row_blocks = 1, .width = 80,  .slabs = 1, .register_levels = 3, .family = Family::half},
+    {.warpgroups = 2, .row_blocks = 1, .width = 96,  .slabs = 1, .register_levels = 3, .family = Family::half},
+    {.warpgroups = 2, .row_blocks = 1, .width = 128, .slabs = 1, .register_levels = 2, .family = Family::half},
+    {.warpgroups = 2, .row_blocks = 1, .width = 144, .slabs = 1, .register_levels = 1, .family = Family::half},
+    {.warpgroups = 2, .row_blocks = 1, .width = 160, .slabs = 1, .register_levels = 1, .family = Family::half},
+    {.warpgroups = 2, .row_blocks = 1, .width = 192, .slabs = 1, .register_levels = 1, .family = Family::half},
+    {.warpgroups = 2, .row_blocks = 1, .width = 224, .slabs = 1, .register_levels = 0, .family = Family::half},
+    {.warpgroups = 2, .row_blocks = 1, .width = 256, .slabs = 1, .register_levels = 0, .family = Family::half},
+    {.warpgroups = 2, .row_blocks = 2, .width = 160, .slabs = 1, .register_levels = 0, .family = Family::half},
+    {.warpgroups = 2, .row_blocks = 2, .width = 192, .slabs = 1, .register_levels = 0, .family = Family::half},
+    {.warpgroups = 2, .row_blocks = 2, .width = 144, .slabs = 1, .register_levels = 0, .family = Family::half},
+    {.warpgroups = 1, .row_blocks = 1, .width = 8,   .slabs = 4, .register_levels = 3, .family = Family::tf32},
+    {.warpgroups = 1, .row_blocks = 1, .width = 32,  .slabs = 2, .register_levels = 3, .family = Family::tf32},
+    {.warpgroups = 2, .row_blocks = 1, .width = 64,  .slabs = 2, .register_levels = 3, .family = Family::tf32},
+    {.warpgroups = 2, .row_blocks = 1, .width = 128, .slabs = 1, .register_levels = 2, .family = Family::tf32},
+    {.warpgroups = 2, .row_blocks = 1, .width = 256, .slabs = 1, .register_levels = 0, .family = Family::tf32},
+    {.warpgroups = 1, .row_blocks = 1, .width = 8,   .slabs = 4, .register_levels = 3, .family = Family::fp8},
+    {.warpgroups = 1, .row_blocks = 1, .width = 16,  .slabs = 4, .register_levels = 3, .family = Family::fp8},
+    {.warpgroups = 1, .row_blocks = 1, .width = 32,  .slabs = 2, .register_levels = 2, .family = Family::fp8},
+    {.warpgroups = 1, .row_blocks = 1, .width = 64,  .slabs = 2, .register_levels = 0, .family = Family::fp8},
+    {.warpgroups = 1, .row_blocks = 1, .width = 80,  .slabs = 1, .register_levels = 0, .family = Family::fp8},
+    {.warpgroups = 2, .row_blocks = 1, .width = 64,  .slabs = 2, .register_levels = 2, .family = Family::fp8},
+    {.warpgroups = 2, .row_blocks = 1, .width = 128, .slabs = 1, .register_levels = 1, .family = Family::fp8},
+    {.warpgroups = 2, .row_blocks = 1, .width = 160, .slabs = 1, .register_levels = 0, .family = Family::fp8},
+    {.warpgroups = 2, .row_blocks = 1, .width = 192, .slabs = 1, .register_levels = 0, .family = Family::fp8},
+    {.warpgroups = 2, .row_blocks = 2, .width = 128, .slabs = 1, .register_levels = 0, .family = Family::fp8},
+    {.warpgroups = 1, .row_blocks = 1, .width = 8,   .slabs = 4, .register_levels = 0, .family = Family::int8},
+    {.warpgroups = 1, .row_blocks = 1, .width = 16,  .slabs = 4, .register_levels = 0, .family = Family::int8},
+    {.warpgroups = 1, .row_blocks = 1, .width = 32,  .slabs = 2, .register_levels = 0, .family = Family::int8},
+    {.warpgroups = 1, .row_blocks = 1, .width = 64,  .slabs = 2, .register_levels = 0, .family = Family::int8},
+    {.warpgroups = 1, .row_blocks = 1, .width = 80,  .slabs = 2, .register_levels = 0, .family = Family::int8},
+    {.warpgroups = 2, .row_blocks = 1, .width = 64,  .slabs = 2, .register_levels = 0, .family = Family::int8},
+    {.warpgroups = 2, .row_blocks = 1, .width = 128, .slabs = 1, .register_levels = 0, .family = Family::int8},
+    {.warpgroups = 2, .row_blocks = 1, .width = 160, .slabs = 1, .register_levels = 0, .family = Family::int8},
+    {.warpgroups = 2, .row_blocks = 1, .width = 192, .slabs = 1, .register_levels = 0, .family = Family::int8},
+    {.warpgroups = 2, .row_blocks = 1, .width = 256, .slabs = 1, .register_levels = 0, .family = Family::int8},
+});
+// clang-format on
+
+// The widest run of 64, 32 or 16 that divides `rows`. Copies whose lines run across rows move this many at
+// once.
+REPRO_HOST_DEVICE constexpr int chunk_of(int rows) { return rows % 64 == 0 ? 64 : rows % 32 == 0 ? 32 : 16; }
+
+// The columns in one box of a bulk store.
+REPRO_HOST_DEVICE constexpr int bulk_chunk(int width, int output_bytes) {
+  return chunk_of(width * output_bytes / 2) * 2 / output_bytes;
+}
+
+REPRO_HOST_DEVICE constexpr bool fills_bulk_lines(int width, int output_bytes) {
+  return width % bulk_chunk(width, output_bytes) == 0;
+}
+
+// How a stage of the portable kernel lies in shared memory. Its lines are padded, so that a warp meets no
+// bank twice.
+REPRO_HOST_DEVICE constexpr int line_padding_bytes(Family family) { return family == Family::f64 ? 32 : 16; }
+
+REPRO_HOST_DEVICE constexpr int padded_bytes(Family family, int rows, int depth, int lines) {
+  return element_bytes(family) * rows * depth + line_padding_bytes(family) * lines;
+}
+
+struct PortableTile {
+  int warps_down;
+  int warps_across;
+  int row_blocks;  // of 16 rows, for each warp
+  int warp_width;  // columns for each warp
+  int depth;       // k in a stage
+  int stages;
+  int register_levels;
+  int blocks_per_sm;  // that the registers allow
+  Family family;
+
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int rows() const {
+    return kFragmentRows * row_blocks * warps_down;
+  }
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int width() const { return warp_width * warps_across; }
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int threads() const { return 32 * warps_down * warps_across; }
+  // Whether a stage's lines run across the rows, whichever way those in memory do.
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr bool transposes() const {
+    return family == Family::f32 && row_blocks * warp_width >= 64;
+  }
+  // 16-bit lines stay as they are in memory.
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int operand_bytes(int tile_rows) const {
+    const bool more_lines_across = family == Family::half && depth > tile_rows;
+    return padded_bytes(family, tile_rows, depth, transposes() || more_lines_across ? depth : tile_rows);
+  }
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int stage_bytes() const {
+    return operand_bytes(rows()) + operand_bytes(width());
+  }
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int shared_bytes() const { return stages * stage_bytes(); }
+};
+
+// Each family has some that fit the 99 KB of shared memory of sm_86 and sm_89.
+// clang-format off
+inline constexpr auto kPortableTiles = std::to_array<PortableTile>({
+    {.warps_down = 4, .warps_across = 1, .row_blocks = 1, .warp_width = 16, .depth = 64,
+     .stages = 6, .register_levels = 3, .blocks_per_sm = 3, .family = Family::half},
+    {.warps_down = 2, .warps_across = 2, .row_blocks = 2, .warp_width = 32, .depth = 64,
+     .stages = 4, .register_levels = 1, .blocks_per_sm = 2, .family = Family::half},
+    {.warps_down = 4, .warps_across = 2, .row_blocks = 2, .warp_width = 64, .depth = 32,
+     .stages = 4, .register_levels = 0, .blocks_per_sm = 1, .family = Family::half},
+    {.warps_down = 4, .warps_across = 1, .row_blocks = 1, .warp_width = 16, .depth = 32,
+     .stages = 6, .register_levels = 3, .blocks_per_sm = 3, .family = Family::tf32},
+    {.warps_down = 4, .warps_across = 2, .row_blocks = 2, .warp_width = 64, .depth = 16,
+     .stages = 4, .register_levels = 0, .blocks_per_sm = 1, .family = Family::tf32},
+    {.warps_down = 4, .warps_across = 1, .row_blocks = 1, .warp_width = 16, .depth = 128,
+     .stages = 6, .register_levels = 0, .blocks_per_sm = 3, .family = Family::int8},
+    {.warps_down = 4, .warps_across = 2, .row_blocks = 2, .warp_width = 64, .depth = 64,
+     .stages = 4, .register_levels = 0, .blocks_per_sm = 1, .family = Family::int8},
+    {.warps_down = 2, .warps_across = 1, .row_blocks = 1, .warp_width = 8, .depth = 128,
+     .stages = 4, .register_levels = 3, .blocks_per_sm = 2, .family = Family::f32},
+    {.warps_down = 2, .warps_across = 2, .row_blocks = 1, .warp_width = 8, .depth = 128,
+     .stages = 4, .register_levels = 3, .blocks_per_sm = 2, .family = Family::f32},
+    {.warps_down = 2, .warps_across = 4, .row_blocks = 1, .warp_width = 8, .depth = 128,
+     .stages = 3, .register_levels = 3, .blocks_per_sm = 2, .family = Family::f32},
+    {.warps_down = 1, .warps_across = 2, .row_blocks = 4, .warp_width = 32, .depth = 16,
+     .stages = 4, .register_levels = 0, .blocks_per_sm = 4, .family = Family::f32},
+    {.warps_down = 2, .warps_across = 2, .row_blocks = 4, .warp_width = 32, .depth = 16,
+     .stages = 4, .register_levels = 0, .blocks_per_sm = 2, .family = Family::f32},
+    {.warps_down = 1, .warps_across = 4, .row_blocks = 8, .warp_width = 32, .depth = 16,
+     .stages = 3, .register_levels = 0, .blocks_per_sm = 2, .family = Family::f32},
+    {.warps_down = 2, .warps_across = 1, .row_blocks = 1, .warp_width = 8, .depth = 64,
+     .stages = 4, .register_levels = 3, .blocks_per_sm = 2, .family = Family::f64},
+    {.warps_down = 2, .warps_across = 2, .row_blocks = 1, .warp_width = 16, .depth = 32,
+     .stages = 5, .register_levels = 3, .blocks_per_sm = 2, .family = Family::f64},
+    {.warps_down = 2, .warps_across = 2, .row_blocks = 2, .warp_width = 32, .depth = 16,
+     .stages = 4, .register_levels = 1, .blocks_per_sm = 2, .family = Family::f64},
+    {.warps_down = 4, .warps_across = 2, .row_blocks = 2, .warp_width = 32, .depth = 32,
+     .stages = 3, .register_levels = 1, .blocks_per_sm = 1, .family = Family::f64},
+    {.warps_down = 2, .warps_across = 4, .row_blocks = 4, .warp_width = 32, .depth = 32,
+     .stages = 3, .register_levels = 0, .blocks_per_sm = 1, .family = Family::f64},
+});
+// clang-format on
+
+}  // namespace repro::cuda

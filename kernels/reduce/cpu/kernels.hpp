@@ -1,0 +1,34 @@
+// The SIMD kernels of sums, and the runs of terms that they take.
+#pragma once
+
+#include "kernels/cpu/target.hpp"
+#include "kernels/reduce/problem.hpp"
+
+namespace repro::cpu {
+
+inline constexpr int kMaxRunLength = 4096;
+
+// From 1 to kMaxRunLength contiguous terms.
+struct Run {
+  const void* x;
+  const void* y;
+  int length;
+  DType input;
+  Terms terms;
+  bool streams;  // from memory, and more runs follow it there
+};
+
+// About 45 good bits, 65 or 90. f64 inputs have no `one_word`. Only `two_words` can tell that nothing was
+// lost.
+enum class Precision : std::uint8_t { one_word, anchored, two_words };
+
+// Shorter sums gain little from an anchor, and are often ties, which it cannot decide.
+inline constexpr int kLeastAnchoredLength = 256;
+
+struct SumKernels {
+  // The root of the ordered tree, widened.
+  double (*add_pairwise)(const Run& run);
+  arith::Enclosure (*estimate)(const Run& run, Precision precision);
+};
+
+}  // namespace repro::cpu

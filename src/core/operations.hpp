@@ -1,0 +1,46 @@
+// The list of operations. It is all that shared code knows of them.
+#pragma once
+
+#include <array>
+#include <variant>
+
+namespace repro::core {
+
+class CpuBackend;
+class CudaBackend;
+
+// Each operation has a call, which is valid and has at least one output. Its cpu.cpp defines `run_on_cpu`.
+// Its gpu.cpp defines `queue_on_gpu`, and a loader, which brings its kernels to the GPU when a context is
+// made.
+class GemmCall;
+void run_on_cpu(const GemmCall& call, CpuBackend& cpu);
+void queue_on_gpu(const GemmCall& call, CudaBackend& gpu);
+void load_gemm(CudaBackend& gpu);
+
+struct ReduceCall;
+void run_on_cpu(const ReduceCall& call, CpuBackend& cpu);
+void queue_on_gpu(const ReduceCall& call, CudaBackend& gpu);
+void load_reductions(CudaBackend& gpu);
+
+class RowsCall;
+void run_on_cpu(const RowsCall& call, CpuBackend& cpu);
+void queue_on_gpu(const RowsCall& call, CudaBackend& gpu);
+void load_rows(CudaBackend& gpu);
+
+struct ExpertsCall;
+void run_on_cpu(const ExpertsCall& call, CpuBackend& cpu);
+void queue_on_gpu(const ExpertsCall& call, CudaBackend& gpu);
+void load_experts(CudaBackend& gpu);
+
+struct CombineCall;
+void run_on_cpu(const CombineCall& call, CpuBackend& cpu);
+void queue_on_gpu(const CombineCall& call, CudaBackend& gpu);
+void load_partials(CudaBackend& gpu);
+
+using AnyCall =
+    std::variant<const GemmCall*, const ReduceCall*, const RowsCall*, const ExpertsCall*, const CombineCall*>;
+
+inline constexpr std::array kKernelLoaders{load_gemm, load_reductions, load_rows, load_experts,
+                                           load_partials};
+
+}  // namespace repro::core
