@@ -55,7 +55,7 @@ void ScaleFactors::add_to(Call& call) const {
 double ScaleFactors::of_term(std::int64_t rows, std::int64_t row, std::int64_t col, std::int64_t k) const {
   const auto factor = [&](Scaling kind, std::int64_t lines, std::int64_t line) -> double {
     const ConstMatrixView view = scale_of(kind, lines).factors;
-    const std::int64_t down = view.rows == 1 ? 0 : line >> arith::factor_line_shift(kind);
+    const std::int64_t down = view.rows == 1 ? 0 : line >> arith::traits(kind).line_shift;
     const std::int64_t across = view.cols == 1 ? 0 : k / arith::kPartDepth;
     return kFactors.at((down * view.row_stride + across * view.col_stride) % kFactors.size());
   };

@@ -4,6 +4,8 @@
 #include "bench/cublas_peers.hpp"
 #include "bench/workload.hpp"
 #include "src/core/backend.hpp"
+#include "src/core/gemm/call.hpp"
+#include "src/core/gemm/plan/plan.hpp"
 #include "src/support/cuda_handles.hpp"
 
 namespace repro::bench {

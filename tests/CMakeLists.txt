@@ -33,7 +33,6 @@ add_library(fake-nvml MODULE bench/fake_nvml.cpp)
 set_target_properties(fake-nvml PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 add_dependencies(repro-tests repro-check repro-bench fake-nvml)
 file(COPY bench/traces/ DESTINATION ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/counter-traces)
-file(COPY dumps/samples/ DESTINATION ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/dump-samples)
 gtest_discover_tests(repro-tests NO_PRETTY_VALUES)
 
 add_subdirectory(manual)

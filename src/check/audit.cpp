@@ -74,9 +74,8 @@ std::vector<Candidate> ordered_candidates(const Replayer& replayer) {
   using enum Arithmetic;
   const GemmInputs& inputs = replayer.inputs();
   const auto leaf_length = [&](std::int64_t split_k) {
-    return arith::cut_leaves(inputs.k(), split_k,
-                             std::min(size_of(inputs.a_type()), size_of(inputs.b_type())))
-        .length;
+    return arith::leaf_length(inputs.k(), split_k,
+                              std::min(size_of(inputs.a_type()), size_of(inputs.b_type())));
   };
   std::vector<Candidate> candidates;
   for (const Arithmetic arithmetic : {hopper, ampere, ieee, integer}) {

@@ -19,6 +19,10 @@ struct Given {
   std::int32_t *ends_ptr, *rows_ptr;
   std::int64_t* next_ptr;
   void* pointer;
+  struct {
+    void* (*allocate)(std::size_t, CUstream_st*);
+    void (*free)(void*, CUstream_st*);
+  } pool;
   const void* const* page_pointers;
   std::vector<std::byte> bytes_from_another_rank;
 };

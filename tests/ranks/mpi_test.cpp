@@ -140,7 +140,7 @@ TEST(Mpi, TheCFunctionsDoTheSame) {
   repro_context* context = nullptr;
   repro_communicator* over = nullptr;
   repro_accumulator* sum = nullptr;
-  const repro_cpu_options one_thread{sizeof one_thread, 1};
+  const repro_cpu_options one_thread{sizeof one_thread, 1, nullptr, nullptr};
   const repro_communicator_options options{sizeof options, 1, 0};
   EXPECT_EQ(repro_context_create_cpu(&one_thread, &context), REPRO_OK);
   EXPECT_EQ(repro_communicator_create_mpi(context, MPI_COMM_WORLD, &options, &over), REPRO_OK);
