@@ -22,6 +22,8 @@ class SimdIeee {
 
  public:
   static void advance(const Slab& a, const Slab& b, const Sums<Real>& sums, Real* panels) {
+    if (a.rows == 1 && b.rows == 1 && a.element_bytes == sizeof(Real) && b.element_bytes == sizeof(Real))
+      return advance_one_chain(a, b, sums);
     a.rows <= kThinRows ? advance_thin(a, b, sums, panels) : advance_packed(a, b, sums, panels);
   }
 
@@ -30,6 +32,16 @@ class SimdIeee {
     for (int row = 0; row < a.rows; ++row) {
       Slabs::widen({a.data + row * a.row_stride, a.dtype, a.k_stride, a.depth}, depth, target + row * pitch);
     }
+  }
+
+  // A dot. Gathering b into lanes would take far longer than its one chain does.
+  static void advance_one_chain(const Slab& a, const Slab& b, const Sums<Real>& sums) {
+    const auto factor = [](const Slab& slab, int k) {
+      return Slabs::broadcast(*reinterpret_cast<const Real*>(slab.data + k * slab.k_stride));
+    };
+    Vector sum = Slabs::load(sums.data);
+    for (int k = 0; k < a.depth; ++k) sum = Isa::fma(factor(a, k), factor(b, k), sum);
+    Slabs::store(sums.data, sum);
   }
 
   // Padding adds zero times zero to a chain, which can change only the sign of a zero.
