@@ -4,6 +4,7 @@
 #include "bench/recomputed.hpp"
 #include "kernels/arith/moduli.hpp"
 #include "kernels/cuda/launch.hpp"
+#include "kernels/gemm/cuda/common/launch.hpp"
 #include "reference/exact_mpfr.hpp"
 #include "src/core/gemm/call.hpp"
 #include "src/core/gemm/plan/plan.hpp"

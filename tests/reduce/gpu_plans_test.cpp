@@ -4,6 +4,7 @@
 #include "kernels/reduce/cuda/plan.hpp"
 #include "src/core/backend.hpp"
 #include "src/core/reduce/plan.hpp"
+#include "src/core/scratch_sizes.hpp"
 #include "tests/support/reduce_testing.hpp"
 
 namespace repro::tests {
