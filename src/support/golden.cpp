@@ -95,10 +95,11 @@ std::span<const GoldenCase> golden_cases() {
       {{.m = 20, .n = 40, .k = 300, .input = e5m2, .output = f32, .scale_a = row, .scale_b = block_1x128,
         .scale_values = tiny}, 0x1aadc8556ac1f87d},
       // leaves that are cut into runs
-      {{.m = 2, .n = 3, .k = 200'000, .input = bf16, .output = f32}, 0x1, 0x1},
-      {{.m = 2, .n = 3, .k = 270'000, .input = f32, .output = f32, .values = fine_normal, .split_k = 2}, 0x2},
+      {{.m = 2, .n = 3, .k = 200'000, .input = bf16, .output = f32}, 0xf4fdba117de9a053, 0x5dd66744d42e2112},
+      {{.m = 2, .n = 3, .k = 270'000, .input = f32, .output = f32, .values = fine_normal, .split_k = 2},
+       0x3f4854e5ed449304},
       {{.m = 1, .n = 3, .k = 140'000, .input = e4m3, .output = f32, .scale_a = block_1x128,
-        .scale_b = block_128x128}, 0x3},
+        .scale_b = block_128x128}, 0xbe8131b005d7f996},
       // batches and groups
       {{.m = 9, .n = 40, .k = 130, .input = bf16, .output = f32, .bias = f32, .form = Form::strided,
         .products = 6, .repeat_b = 3}, 0xa6a4876ba0c53984, 0x1af54f5a43089472},

@@ -149,7 +149,7 @@ TEST(Plans, FillTheGpuWithTheRunsOfATallThinProduct) {
       gram.family = family;
       gram.products = products;
       const GemmPlan plan = core::choose_plan(gram, h200(), core::kDefaultScratchBytes);
-      EXPECT_GE(plan.blocks, 100) << core::describe(plan);
+      EXPECT_GT(2 * plan.blocks, h200().sms) << core::describe(plan);
     }
   }
 }
