@@ -1,4 +1,5 @@
-// An exact sum that can be built in pieces, merged and stored.
+/// @file
+/// An exact sum that can be built in pieces, merged and stored.
 #pragma once
 
 #include <cstddef>
@@ -56,7 +57,7 @@ class Accumulator {
   /// The same, into host memory of a type that is known at run time.
   void round(const ScalarView& out) const;
 
-  /// The form that docs/reductions.md defines. Equal accumulators give equal bytes on any machine.
+  /// The form that docs/reference/reductions.md defines. Equal accumulators give equal bytes on any machine.
   [[nodiscard]] std::vector<std::byte> save() const;
 
   /// Reads what any release saved. Throws `invalid_argument` for damaged bytes, and `unsupported` for a later

@@ -1,4 +1,5 @@
-// An order-free replacement for a float atomicAdd, for users' own kernels.
+/// @file
+/// An order-free replacement for a float atomicAdd, for users' own kernels.
 #pragma once
 
 #include "repro/accumulator.hpp"
@@ -18,6 +19,7 @@ class AtomicSum {
                 "16-bit numbers convert to float exactly");
 
  public:
+  /// Adds one number, atomically.
   __device__ void add(T value) { sum_.template add<detail::AtomicUpdate>(detail::term_of(value)); }
 
   /// Adds the exact product.

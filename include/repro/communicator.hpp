@@ -1,4 +1,5 @@
-// Sums and products across ranks, whose bits do not depend on the transport (docs/ranks.md).
+/// @file
+/// Sums and products across ranks, whose bits do not depend on the transport (docs/guide/ranks.md).
 #pragma once
 
 #include <cstddef>
@@ -15,7 +16,7 @@ namespace core {
 class Collectives;
 }
 
-/// They must be the same on every rank.
+/// The settings of a Communicator. They must be the same on every rank.
 struct CommunicatorOptions {
   /// Each call first compares its sizes, types and options with those of the other ranks. If they differ, or
   /// some rank's arguments are wrong, it fails on all of them. On a GPU that waits for the stream.
@@ -28,21 +29,27 @@ struct CommunicatorOptions {
 /// The ranks of an MPI or NCCL communicator: repro/mpi.hpp and repro/nccl.hpp make one. Views are in the
 /// memory of its context, which must outlive it.
 ///
+/// On a GPU, `all_reduce` of a vector, `reduce_scatter` and `gemm` only queue work, so they can be captured
+/// in a CUDA graph. The other collective calls wait for the stream.
+///
 /// Every rank must make the same calls in the same order, one at a time. A failure of the transport throws
 /// `transport_error`, and leaves the call's output undefined.
 class Communicator {
  public:
+  /// For the transports. Use `mpi_communicator` or `nccl_communicator`.
   explicit Communicator(std::unique_ptr<core::Collectives> collectives);
+  /// A communicator can be moved, but not copied.
   Communicator(Communicator&&) noexcept;
+  /// Takes over the other's ranks and buffer.
   Communicator& operator=(Communicator&&) noexcept;
   Communicator(const Communicator&) = delete;
   Communicator& operator=(const Communicator&) = delete;
   ~Communicator();
 
+  /// This rank's number, from 0.
   [[nodiscard]] int rank() const;
+  /// How many ranks there are.
   [[nodiscard]] int ranks() const;
-
-  // On a GPU the next three only queue work, so they can be captured in a CUDA graph.
 
   /// Replaces each element of x, which is contiguous, by its sum over the ranks. Ordered mode adds adjacent
   /// ranks, then pairs of pairs, in f32 (f64 for f64). Either mode rounds into x's type once.
@@ -58,13 +65,12 @@ class Communicator {
   void gemm(const ConstMatrixView& a, const ConstMatrixView& b, const MatrixView& c, std::int64_t whole_k,
             const GemmOptions& options);
 
-  // The rest wait for the stream.
-
   /// Merges each accumulator, which is in host memory, with those at its index on the other ranks.
   void all_reduce(std::span<Accumulator> sums);
 
   /// The exact sum of all the ranks' shards, which may have any sizes.
   [[nodiscard]] Accumulator sum(const ConstVectorView& x);
+  /// The exact sum of x[i] * y[i] over all the ranks' shards.
   [[nodiscard]] Accumulator dot(const ConstVectorView& x, const ConstVectorView& y);
 
   /// Throws `invalid_argument` on every rank unless all of them pass the same text.

@@ -1,5 +1,6 @@
-// Where calls run. A context decides how fast a result comes, never its bits, except that a call which names
-// no arithmetic gets the device's own.
+/// @file
+/// Where calls run. A context decides how fast a result comes, never its bits, except that a call which names
+/// no arithmetic gets the device's own.
 #pragma once
 
 #include <cstddef>
@@ -23,6 +24,7 @@ class Backend;
 /// threads, in any order or at once: none waits for another. It must not throw, or use the context.
 using ParallelFor = std::function<void(int workers, const std::function<void(int worker)>& work)>;
 
+/// The threads of a CPU context.
 struct CpuOptions {
   /// At most 1024. Zero takes one for each core that the process may use.
   int threads = 0;
@@ -32,8 +34,8 @@ struct CpuOptions {
 
 /// Device memory that calls may overwrite. Any size and alignment will do; its contents never matter.
 struct Scratch {
-  void* data = nullptr;
-  std::size_t bytes = 0;
+  void* data = nullptr;   ///< Its address.
+  std::size_t bytes = 0;  ///< Its size.
 };
 
 /// Lends device memory to one call at a time, as an engine's own pool does. Both functions run within the
@@ -46,7 +48,7 @@ struct ScratchAllocator {
   std::function<void(void* data)> release;
 };
 
-/// With neither field set, the context allocates 64 MiB of scratch.
+/// Where a CUDA context's scratch comes from. With neither field set, it allocates 64 MiB.
 struct CudaOptions {
   /// The caller's scratch, which must outlive the work queued.
   std::optional<Scratch> scratch = std::nullopt;
@@ -54,6 +56,8 @@ struct CudaOptions {
   std::optional<ScratchAllocator> allocator = std::nullopt;
 };
 
+/// A CPU's threads, or one stream of a GPU. Every operation takes a context first.
+///
 /// Several threads may share a context; their calls take turns. Work that should overlap needs a context
 /// each.
 class Context {
@@ -72,7 +76,9 @@ class Context {
   /// `data` may be null. The number of rows or products never changes its answer.
   [[nodiscard]] Context dry_run() const;
 
+  /// A context can be moved, but not copied.
   Context(Context&&) noexcept;
+  /// Takes over the other's device, threads and scratch.
   Context& operator=(Context&&) noexcept;
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;

@@ -1,4 +1,5 @@
-// Element types.
+/// @file
+/// Element types.
 #pragma once
 
 #include <cstdint>
@@ -17,12 +18,12 @@ struct __nv_fp8_e5m2;
 
 namespace repro {
 
-/// Every operation takes f16, bf16, f32 and f64. The 8-bit floats and the integers are for matrix products.
+/// The type of a view's elements. The 8-bit floats and the integers are for matrix products alone.
 enum class DType : std::uint8_t { f16, bf16, f32, f64, e4m3, e5m2, i8, i32 };
 
 /// The storage of an IEEE binary16 number. It has no arithmetic.
 struct Float16 {
-  std::uint16_t bits;
+  std::uint16_t bits;  ///< The sign, exponent and fraction.
 
   /// Rounds to nearest even, whatever the rounding mode. Any NaN becomes `0x7FFF`.
   static Float16 from_float(float value);
@@ -32,7 +33,7 @@ struct Float16 {
 
 /// The storage of a bfloat16 number. It has no arithmetic.
 struct BFloat16 {
-  std::uint16_t bits;
+  std::uint16_t bits;  ///< The sign, exponent and fraction.
 
   /// Rounds to nearest even, whatever the rounding mode. Any NaN becomes `0x7FFF`.
   static BFloat16 from_float(float value);
@@ -42,12 +43,12 @@ struct BFloat16 {
 
 /// The storage of an 8-bit float with no infinity, whose greatest value is 448. It has no arithmetic.
 struct Float8E4M3 {
-  std::uint8_t bits;
+  std::uint8_t bits;  ///< The sign, exponent and fraction.
 };
 
 /// The storage of an 8-bit float that is the upper half of a binary16. It has no arithmetic.
 struct Float8E5M2 {
-  std::uint8_t bits;
+  std::uint8_t bits;  ///< The sign, exponent and fraction.
 };
 
 namespace detail {

@@ -1,4 +1,5 @@
-// How calls fail.
+/// @file
+/// How calls fail.
 #pragma once
 
 #include <cstdint>
@@ -7,6 +8,7 @@
 
 namespace repro {
 
+/// The kinds of failure.
 enum class Status : std::uint8_t {
   invalid_argument = 1,  ///< The call is wrong on every device.
   unsupported,           ///< This device, or this release, does not offer what was asked.
@@ -20,8 +22,10 @@ enum class Status : std::uint8_t {
 /// What the library throws. `what()` names the cause and the values involved.
 class Error : public std::runtime_error {
  public:
+  /// A failure of that kind, whose `what()` is the message.
   Error(Status status, const std::string& message) : std::runtime_error(message), status_(status) {}
 
+  /// The kind of failure.
   [[nodiscard]] Status status() const noexcept { return status_; }
 
  private:

@@ -1,4 +1,5 @@
-// Matrix products.
+/// @file
+/// Matrix products.
 #pragma once
 
 #include <cstddef>
@@ -11,8 +12,9 @@ namespace repro {
 
 /// c = alpha * a * b + beta * c + bias, where a is M x K, b is K x N and c is M x N.
 ///
-/// docs/gemm.md lists the types. The bits of c(i, j) depend only on row i of a, column j of b, their scales,
-/// the old c(i, j) and `options`: not on M, N, the layout, the form of the call, the device or the run.
+/// docs/reference/products.md lists the types. The bits of c(i, j) depend only on row i of a, column j of b,
+/// their scales, the old c(i, j) and `options`: not on M, N, the layout, the form of the call, the device or
+/// the run.
 ///
 /// In exact mode the whole expression is rounded once, so every device gives the same bits. c and the bias
 /// may then have any type from f16 to f64, and scales are refused. Outputs that cancel almost wholly, lie
@@ -44,18 +46,20 @@ void gemm(const Context& context, const ConstMatrixView& a, const ConstMatrixBat
 /// fused multiply-add for each slot in ascending order, and rounded once at the end.
 ///
 /// `rows` is i32; a slot whose row lies outside `outputs`, such as -1, is skipped. The others may each be
-/// bf16, f16 or f32. It is queued, and fails, as `gemm` is and does, and needs no scratch.
+/// bf16, f16 or f32. As with `gemm`, a GPU only queues it, and a refused call writes nothing. It needs no
+/// scratch.
 void combine_experts(const Context& context, const ConstMatrixView& outputs, const ConstMatrixView& rows,
                      const ConstMatrixView& weights, const MatrixView& out);
 
 /// y = alpha * a * x + beta * y + bias, where a is M x K, x has K elements, and y and the bias have M.
 ///
 /// It is `gemm` of the one row x by a transposed, with the same types, bits and scratch; `scale_a` is a's and
-/// `scale_b` x's. In exact mode it needs no scratch if a and x share a type and none is of 8 bits. It is
-/// queued, and fails, as `gemm` is and does.
+/// `scale_b` x's. In exact mode it needs no scratch if a and x share a type and none is of 8 bits. As with
+/// `gemm`, a GPU only queues it, and a refused call writes nothing.
 void gemv(const Context& context, const ConstMatrixView& a, const ConstVectorView& x, const VectorView& y,
           const GemmOptions& options = {});
 
+/// How much scratch a call wants.
 struct ScratchSize {
   std::size_t minimum_bytes = 0;    ///< With less, the call fails.
   std::size_t preferred_bytes = 0;  ///< With this much, it runs at its fastest.
@@ -66,8 +70,10 @@ struct ScratchSize {
 /// The views' `data` may be null, which counts as aligned; `pointers` may not.
 ScratchSize gemm_scratch_size(const Context& context, const ConstMatrixView& a, const ConstMatrixView& b,
                               const ConstMatrixView& c, const GemmOptions& options = {});
+/// The same for a batch of products.
 ScratchSize gemm_scratch_size(const Context& context, const ConstMatrixBatch& a, const ConstMatrixBatch& b,
                               const ConstMatrixBatch& c, const GemmOptions& options = {});
+/// The same for a grouped product.
 ScratchSize gemm_scratch_size(const Context& context, const ConstMatrixView& a, const ConstMatrixBatch& b,
                               const ConstMatrixView& c, const ConstVectorView& group_ends,
                               const GemmOptions& options = {});

@@ -1,8 +1,9 @@
-// Matchers for GoogleTest 1.11 or later. Link repro::testing and GTest::gmock.
-//
-//   EXPECT_THAT(actual, repro::BitEq(expected));
-//   EXPECT_THAT(actual, repro::WithinUlps(expected, 2));
-//   EXPECT_THAT(repro::check_batch_sizes(subject), repro::Passes());
+/// @file
+/// Matchers for GoogleTest 1.11 or later. Link repro::testing and GTest::gmock.
+///
+///     EXPECT_THAT(actual, repro::BitEq(expected));
+///     EXPECT_THAT(actual, repro::WithinUlps(expected, 2));
+///     EXPECT_THAT(repro::check_batch_sizes(subject), repro::Passes());
 #pragma once
 
 #include <gmock/gmock.h>
@@ -23,6 +24,7 @@ void PrintTo(const BasicVectorView<Void>& view, std::ostream* out) {
   *out << name(view.dtype) << " [" << view.size << ']';
 }
 
+/// The same for a matrix.
 template <class Void>
 void PrintTo(const BasicMatrixView<Void>& view, std::ostream* out) {
   *out << name(view.dtype) << " [" << view.rows << ", " << view.cols << ']';

@@ -1,4 +1,5 @@
-// repro over MPI, for C. Link repro::mpi, which brings the static library.
+/// @file
+/// repro over MPI, for C. Link repro::mpi, which brings the static library.
 #ifndef REPRO_MPI_H
 #define REPRO_MPI_H
 

@@ -1,4 +1,5 @@
-// repro over MPI. Link repro::mpi.
+/// @file
+/// repro over MPI. Link repro::mpi.
 #pragma once
 
 #include <mpi.h>
@@ -11,9 +12,11 @@ namespace repro {
 /// collective, and MPI's errors are thrown whatever handler `comm` has.
 Communicator mpi_communicator(const Context& context, MPI_Comm comm, const CommunicatorOptions& options = {});
 
-/// An `Accumulator`, and the merge of two, for any of MPI's own calls. They last until `MPI_Finalize`; do not
-/// free them. A sum that `Accumulator::merge` would refuse becomes NaN.
+/// An `Accumulator` as a datatype, for any of MPI's own calls. It lasts until `MPI_Finalize`; do not free it.
 MPI_Datatype mpi_accumulator_type();
+
+/// The operation that merges accumulators, which lasts as long. A sum that `Accumulator::merge` would refuse
+/// becomes NaN.
 MPI_Op mpi_accumulator_sum();
 
 }  // namespace repro

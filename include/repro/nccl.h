@@ -1,4 +1,5 @@
-// repro over NCCL, for C. Link repro::nccl, which brings the static library.
+/// @file
+/// repro over NCCL, for C. Link repro::nccl, which brings the static library.
 #ifndef REPRO_NCCL_H
 #define REPRO_NCCL_H
 

@@ -1,4 +1,5 @@
-// repro over NCCL. Link repro::nccl.
+/// @file
+/// repro over NCCL. Link repro::nccl.
 #pragma once
 
 #include "repro/communicator.hpp"

@@ -1,4 +1,5 @@
-// The options of a call. With the inputs' values, they alone decide the result's bits (docs/arithmetic.md).
+/// @file
+/// The options of a call. With the inputs' values, they alone decide the result's bits (docs/arithmetic.md).
 #pragma once
 
 #include <cstdint>
@@ -9,6 +10,7 @@
 
 namespace repro {
 
+/// How a result is made reproducible.
 enum class Mode : std::uint8_t {
   ordered,  ///< One fixed order of operations.
   exact,    ///< The real-number result, rounded once.
@@ -17,7 +19,7 @@ enum class Mode : std::uint8_t {
 /// "ordered" or "exact".
 std::string_view name(Mode mode);
 
-/// How a chain adds its products.
+/// How an ordered matrix product adds its terms along K.
 enum class Arithmetic : std::uint8_t {
   hopper,   ///< The tensor cores of sm_90, and of sm_100 except for 8-bit floats. Any CPU replays it.
   ampere,   ///< The tensor cores of sm_80 to sm_89. Any CPU replays it.
@@ -28,7 +30,7 @@ enum class Arithmetic : std::uint8_t {
 /// The enumerator's name.
 std::string_view name(Arithmetic arithmetic);
 
-/// What one scale factor covers. An operand's lines are a's rows, or b's columns: each has K elements.
+/// What one scale factor covers. A line is a row of a or a column of b, so it has K elements.
 enum class Scaling : std::uint8_t {
   tensor,         ///< everything: the factors are 1 x 1
   row,            ///< a line: they are lines x 1
@@ -38,6 +40,7 @@ enum class Scaling : std::uint8_t {
 
 /// The factors that an 8-bit operand's values stand multiplied by. i8 takes `tensor` and `row`.
 struct Scale {
+  /// What one factor covers.
   Scaling kind = Scaling::tensor;
   /// f32, in the context's kind of memory.
   ConstMatrixView factors;
@@ -45,11 +48,15 @@ struct Scale {
   std::int64_t batch_stride = 0;
 };
 
+/// The options of a sum or dot product.
 struct ReduceOptions {
+  /// Ordered or exact.
   Mode mode = Mode::ordered;
 };
 
+/// The options of a matrix product.
 struct GemmOptions {
+  /// Ordered or exact.
   Mode mode = Mode::ordered;
   /// Unset, it is `Context::default_arithmetic`. Naming it pins the bits: a device that lacks it refuses.
   /// With f32 inputs, `hopper` and `ampere` mean tf32. Exact mode does not use it, nor `split_k`.
@@ -66,8 +73,9 @@ struct GemmOptions {
   std::optional<ConstVectorView> bias = std::nullopt;
   /// Elements between the bias of one product of a batch, or of one group, and that of the next.
   std::int64_t bias_batch_stride = 0;
-  /// For 8-bit inputs, in ordered mode. One that is unset counts as 1.
+  /// The scale of a, for 8-bit inputs in ordered mode. If it is unset, it counts as 1.
   std::optional<Scale> scale_a = std::nullopt;
+  /// The same for b.
   std::optional<Scale> scale_b = std::nullopt;
 };
 

@@ -1,5 +1,6 @@
-// A matrix product whose K is shared among ranks, with the bits that it has on one device (docs/ranks.md).
-// These calls move nothing between ranks, so they work with any transport.
+/// @file
+/// A matrix product whose K is shared among ranks, with the bits that it has on one device
+/// (docs/guide/ranks.md). These calls move nothing between ranks, so they work with any transport.
 #pragma once
 
 #include <cstdint>
@@ -10,16 +11,17 @@ namespace repro {
 
 /// One rank's place in a product.
 struct Shard {
-  std::int64_t k = 0;  ///< Of the whole product.
-  int rank = 0;
-  int ranks = 1;  ///< It must divide `split_k`.
+  std::int64_t k = 0;  ///< The K of the whole product.
+  int rank = 0;        ///< This rank's number, from 0.
+  int ranks = 1;       ///< How many ranks share K. It must divide `split_k`.
 };
 
-/// From `begin` up to, but not including, `end`.
+/// A range of positions along K.
 struct KRange {
-  std::int64_t begin = 0;
-  std::int64_t end = 0;
+  std::int64_t begin = 0;  ///< The first k.
+  std::int64_t end = 0;    ///< One past the last.
 
+  /// How many there are.
   [[nodiscard]] constexpr std::int64_t size() const { return end - begin; }
 };
 
@@ -34,7 +36,8 @@ DType partial_dtype(DType input);
 /// M x N, of `partial_dtype`.
 ///
 /// `options` are the whole product's, in ordered mode. Alpha, beta, the bias and scales that do not vary
-/// along K are left to `combine_partials`. It is queued, and fails, as `gemm` is and does.
+/// along K are left to `combine_partials`. As with `gemm`, a GPU only queues it, and a refused call writes
+/// nothing.
 void gemm_partial(const Context& context, const ConstMatrixView& a, const ConstMatrixView& b,
                   const MatrixView& partial, const Shard& shard, const GemmOptions& options);
 
@@ -49,7 +52,7 @@ ScratchSize gemm_partial_scratch_size(const Context& context, const ConstMatrixV
 /// It is also the local step of an all-reduce. So there may be from 1 to 65536 partials, of f16 and bf16 too,
 /// and c may be one of them. Exact mode rounds their sum once, and takes no scales and no epilogue.
 ///
-/// It is queued, and fails, as `gemm` is and does, and needs no scratch.
+/// As with `gemm`, a GPU only queues it, and a refused call writes nothing. It needs no scratch.
 void combine_partials(const Context& context, const ConstMatrixBatch& partials, const MatrixView& c,
                       const GemmOptions& options = {});
 

@@ -1,12 +1,13 @@
-// Sums, dot products and norms.
-//
-// Inputs and results may each be f16, bf16, f32 or f64; x and y share theirs. A result's bits depend only on
-// the values in their order, the types and the mode: not on strides, alignment, the device, the other rows or
-// the run. In exact mode they do not depend on the order either. An empty sum is +0.
-//
-// The result is in the context's kind of memory. On a GPU a call only queues kernels, so it
-// can be captured in a CUDA graph. Any scratch will do, and 4 MiB gives full speed. A call throws `Error`
-// with its output untouched if the arguments do not fit together, or the output overlaps an input or itself.
+/// @file
+/// Sums, dot products and norms.
+///
+/// Inputs and results may each be f16, bf16, f32 or f64; x and y share theirs. A result's bits depend only on
+/// the values in their order, the types and the mode: not on strides, alignment, the device, the other rows
+/// or the run. In exact mode they do not depend on the order either. An empty sum is +0.
+///
+/// The result is in the context's kind of memory. On a GPU a call only queues kernels, so it can be captured
+/// in a CUDA graph. Any scratch will do, and 4 MiB gives full speed. A call throws `Error` with its output
+/// untouched if the arguments do not fit together, or the output overlaps an input or itself.
 #pragma once
 
 #include "repro/context.hpp"

@@ -1,8 +1,9 @@
-// Real-number results by MPFR, rounded once to nearest even. Link repro::reference.
-//
-// They share no arithmetic with the library, and are slow. All memory is on the host, and every view may be
-// f16, bf16, f32 or f64. An exact zero is +0. A call throws `Error` with its output untouched if the
-// arguments do not fit together, or the output overlaps an input or itself.
+/// @file
+/// Real-number results by MPFR, rounded once to nearest even. Link repro::reference.
+///
+/// They share no arithmetic with the library, and are slow. All memory is on the host, and every view may be
+/// f16, bf16, f32 or f64. An exact zero is +0. A call throws `Error` with its output untouched if the
+/// arguments do not fit together, or the output overlaps an input or itself.
 #pragma once
 
 #include "repro/view.hpp"

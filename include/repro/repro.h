@@ -1,10 +1,11 @@
-// repro for C99 and for foreign-function interfaces. Each function gives the bits, and keeps the promises, of
-// the C++ function that it is named after. docs/c-api.md has the rules in full.
-//
-// Every field is 8 bytes wide on a 64-bit machine, so no struct has padding. A struct that starts with
-// `struct_size` may grow at its end: a field that the caller's struct lacks counts as zero, and one that this
-// release does not know must be zero. It must have all the fields that are listed here, unless its comment
-// says how far it reaches. A struct of options may end after any field.
+/// @file
+/// repro for C99 and for foreign-function interfaces. Each function gives the bits, and keeps the promises,
+/// of the C++ function that it is named after. docs/guide/c-api.md has the rules in full.
+///
+/// Every field is 8 bytes wide on a 64-bit machine, so no struct has padding. A struct that starts with
+/// `struct_size` may grow at its end: a field that the caller's struct lacks counts as zero, and one that
+/// this release does not know must be zero. It must have all the fields that are listed here, unless its
+/// comment says how far it reaches. A struct of options may end after any field.
 #ifndef REPRO_REPRO_H
 #define REPRO_REPRO_H
 
@@ -17,17 +18,23 @@ extern "C" {
 
 // ---- Version and errors
 
+/// The first part of this header's version.
 #define REPRO_VERSION_MAJOR 0
+/// The second part.
 #define REPRO_VERSION_MINOR 1
+/// The third part.
 #define REPRO_VERSION_PATCH 0
+/// The three as one number, which grows with each release.
 #define REPRO_VERSION_NUMBER \
   (REPRO_VERSION_MAJOR * 1000000 + REPRO_VERSION_MINOR * 1000 + REPRO_VERSION_PATCH)
 
 /// The REPRO_VERSION_NUMBER of the library that is running.
 int32_t repro_version(void);
 
-/// Later releases may add failures. A call that fails leaves its outputs as they were.
+/// `REPRO_OK`, or why a call failed. Later releases may add failures. A call that fails leaves its outputs as
+/// they were.
 typedef int32_t repro_status;
+/// Statuses.
 enum {
   REPRO_INTERNAL_ERROR = -1,  ///< A fault in the library.
   REPRO_OK = 0,
@@ -60,20 +67,20 @@ enum {
 /// Element (i, j) is `i * row_stride + j * col_stride` elements from `data`. Inputs and outputs share this
 /// type, so `data` is const although an output is written.
 typedef struct repro_matrix {
-  const void* data;
-  int64_t dtype;
-  int64_t rows;
-  int64_t cols;
-  int64_t row_stride;
-  int64_t col_stride;
+  const void* data;    ///< The address of element (0, 0).
+  int64_t dtype;       ///< Such as `REPRO_F32`.
+  int64_t rows;        ///< How many rows there are.
+  int64_t cols;        ///< How many columns there are.
+  int64_t row_stride;  ///< Elements from one row to the next.
+  int64_t col_stride;  ///< Elements from one column to the next.
 } repro_matrix;
 
 /// Element i is `i * stride` elements from `data`.
 typedef struct repro_vector {
-  const void* data;
-  int64_t dtype;
-  int64_t size;
-  int64_t stride;
+  const void* data;  ///< The address of element 0.
+  int64_t dtype;     ///< Such as `REPRO_F32`.
+  int64_t size;      ///< How many elements there are.
+  int64_t stride;    ///< The distance between them, in elements.
 } repro_vector;
 
 /// Modes.
@@ -84,43 +91,48 @@ enum { REPRO_HOPPER = 1, REPRO_AMPERE = 2, REPRO_IEEE = 3, REPRO_INTEGER = 4 };
 
 // ---- Contexts
 
+/// A CPU's threads, or one stream of a GPU. Threads may share a context; their calls take turns.
 typedef struct repro_context repro_context;
 
+/// The threads of a CPU context.
 typedef struct repro_cpu_options {
-  uint64_t struct_size;
-  int64_t threads;  ///< 0 takes one for each core that the process may use.
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  int64_t threads;       ///< 0 takes one for each core that the process may use.
   /// If set, the context starts no threads. As C++'s `ParallelFor`, this calls `work(job, 0)` to
   /// `work(job, workers - 1)` on any threads, and returns when all have returned. It gets `pool` last.
   void (*parallel_for)(int64_t workers, void (*work)(void* job, int64_t worker), void* job, void* pool);
-  void* pool;
+  void* pool;  ///< Passed to `parallel_for`.
 } repro_cpu_options;
 
+/// The stream and scratch of a CUDA context.
 typedef struct repro_cuda_options {
-  uint64_t struct_size;
-  void* stream;  ///< A cudaStream_t of the GPU that is current.
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  void* stream;          ///< A cudaStream_t of the GPU that is current.
   /// Device memory that outlives the work queued. With neither it nor an allocator, the context allocates 64
   /// MiB.
   void* scratch;
-  uint64_t scratch_bytes;
+  uint64_t scratch_bytes;  ///< The size of `scratch`.
   /// In place of `scratch`, as C++'s `ScratchAllocator`. Both functions get `allocator` last, and return 0 if
   /// they succeed.
   int32_t (*allocate_scratch)(uint64_t bytes, void** data, void* allocator);
+  /// Takes back what `allocate_scratch` gave, once the work that uses it is queued.
   int32_t (*release_scratch)(void* data, void* allocator);
-  void* allocator;
+  void* allocator;  ///< Passed to those two functions.
 } repro_cuda_options;
 
-/// `options` may be null. Threads may share a context; their calls take turns.
+/// Makes a context for host memory. `options` may be null.
 repro_status repro_context_create_cpu(const repro_cpu_options* options, repro_context** context);
+/// Makes a context for the current GPU's memory. `options` may be null.
 repro_status repro_context_create_cuda(const repro_cuda_options* options, repro_context** context);
 
 /// A context that tells whether `context` would take a call. A call on it checks the types, shapes, layouts
 /// and options, and returns its status. It looks at no address, so `data` may be null, and it writes nothing.
 repro_status repro_context_create_dry_run(const repro_context* context, repro_context** dry_run);
 
-/// `context` may be null.
+/// Frees a context, which may be null.
 void repro_context_destroy(repro_context* context);
 
-/// The text lasts as long as the context.
+/// Describes the device, for people. The text lasts as long as the context.
 repro_status repro_context_description(const repro_context* context, const char** description);
 
 /// The arithmetic that inputs of this type get when a call names none.
@@ -138,8 +150,8 @@ enum {
 
 /// `count` matrices like an operand. They are `stride` elements apart, or at `pointers[i]` if that is set.
 typedef struct repro_batch {
-  int64_t count;
-  int64_t stride;
+  int64_t count;         ///< How many matrices there are.
+  int64_t stride;        ///< Elements from the start of one to that of the next.
   const void* pointers;  ///< An array of addresses, in the context's kind of memory.
 } repro_batch;
 
@@ -151,96 +163,105 @@ enum {
   REPRO_SCALE_BLOCK_128X128 = 4,
 };
 
+/// The factors that an 8-bit operand's values are multiplied by.
 typedef struct repro_scale {
-  int64_t kind;
-  repro_matrix factors;
-  int64_t batch_stride;
+  int64_t kind;          ///< Such as `REPRO_SCALE_ROW`, or 0 for none.
+  repro_matrix factors;  ///< f32, in the context's kind of memory.
+  int64_t batch_stride;  ///< Elements from one matrix's factors to the next one's.
 } repro_scale;
 
 /// c = alpha * a * b + beta * c + bias. The struct reaches at least to `beta`. Zero is the default of every
 /// later field, and what the form does not take must be zero.
 typedef struct repro_gemm_args {
-  uint64_t struct_size;
-  repro_matrix a;
-  repro_matrix b;
-  repro_matrix c;
-  double alpha;  ///< As in BLAS, 0 means 0.
-  double beta;
-  int64_t mode;
-  int64_t arithmetic;
-  int64_t split_k;  ///< 0 means 1.
-  repro_vector bias;
-  int64_t form;
-  repro_batch a_batch;
-  repro_batch b_batch;
-  repro_batch c_batch;
-  int64_t bias_batch_stride;
-  repro_vector group_ends;
-  repro_scale scale_a;
-  repro_scale scale_b;
+  uint64_t struct_size;       ///< `sizeof` this struct.
+  repro_matrix a;             ///< M x K.
+  repro_matrix b;             ///< K x N.
+  repro_matrix c;             ///< M x N, the output.
+  double alpha;               ///< The factor of the product. As in BLAS, 0 means 0.
+  double beta;                ///< The factor of the old output, which is not read if this is 0.
+  int64_t mode;               ///< `REPRO_ORDERED` or `REPRO_EXACT`.
+  int64_t arithmetic;         ///< Such as `REPRO_HOPPER`, or 0 for the default.
+  int64_t split_k;            ///< A power of two. 0 means 1.
+  repro_vector bias;          ///< N values added to every row, or absent.
+  int64_t form;               ///< `REPRO_DENSE`, `REPRO_BATCHED` or `REPRO_GROUPED`.
+  repro_batch a_batch;        ///< The matrices like `a`.
+  repro_batch b_batch;        ///< The matrices like `b`.
+  repro_batch c_batch;        ///< The matrices like `c`.
+  int64_t bias_batch_stride;  ///< Elements from one product's bias to the next one's.
+  repro_vector group_ends;    ///< i32: the row after the last of each group.
+  repro_scale scale_a;        ///< The scale of an 8-bit a.
+  repro_scale scale_b;        ///< The scale of an 8-bit b.
 } repro_gemm_args;
 
+/// Multiplies matrices, as repro::gemm does.
 repro_status repro_gemm(const repro_context* context, const repro_gemm_args* args);
 
-/// Either result's address may be null.
+/// Gives the scratch that the product needs, and that it prefers. Either result's address may be null.
 repro_status repro_gemm_scratch_size(const repro_context* context, const repro_gemm_args* args,
                                      uint64_t* minimum_bytes, uint64_t* preferred_bytes);
 
 /// y = alpha * a * x + beta * y + bias. The struct reaches at least to `beta`, and reads as gemm's does.
 typedef struct repro_gemv_args {
-  uint64_t struct_size;
-  repro_matrix a;
-  repro_vector x;
-  repro_vector y;
-  double alpha;
-  double beta;
-  int64_t mode;
-  int64_t arithmetic;
-  int64_t split_k;
-  repro_vector bias;
-  repro_scale scale_a;
-  repro_scale scale_b;  ///< x's
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  repro_matrix a;        ///< M x K.
+  repro_vector x;        ///< K elements.
+  repro_vector y;        ///< M elements, the output.
+  double alpha;          ///< The factor of the product. As in BLAS, 0 means 0.
+  double beta;           ///< The factor of the old output, which is not read if this is 0.
+  int64_t mode;          ///< `REPRO_ORDERED` or `REPRO_EXACT`.
+  int64_t arithmetic;    ///< Such as `REPRO_HOPPER`, or 0 for the default.
+  int64_t split_k;       ///< A power of two. 0 means 1.
+  repro_vector bias;     ///< M values, or absent.
+  repro_scale scale_a;   ///< The scale of an 8-bit a.
+  repro_scale scale_b;   ///< The scale of an 8-bit x.
 } repro_gemv_args;
 
+/// Multiplies a matrix by a vector, as repro::gemv does.
 repro_status repro_gemv(const repro_context* context, const repro_gemv_args* args);
 
 /// Row t of `out` is the sum over slots s of weights(t, s) * row rows(t, s) of `outputs`.
 typedef struct repro_combine_experts_args {
-  uint64_t struct_size;
-  repro_matrix outputs;
-  repro_matrix rows;
-  repro_matrix weights;
-  repro_matrix out;
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  repro_matrix outputs;  ///< The experts' outputs.
+  repro_matrix rows;     ///< i32, tokens x slots: rows of `outputs`.
+  repro_matrix weights;  ///< Tokens x slots.
+  repro_matrix out;      ///< The result, with a row for each token.
 } repro_combine_experts_args;
 
+/// Takes weighted sums of experts' outputs, as repro::combine_experts does.
 repro_status repro_combine_experts(const repro_context* context, const repro_combine_experts_args* args);
 
 // ---- Sums, dots and norms
 
-/// The struct reaches at least to `out_dtype`.
+/// A reduction of a vector to one number. The struct reaches at least to `out_dtype`.
 typedef struct repro_reduce_args {
-  uint64_t struct_size;
-  repro_vector x;
-  void* out;  ///< One element, in the context's kind of memory.
-  int64_t out_dtype;
-  int64_t mode;
-  repro_vector y;  ///< For `repro_dot` alone.
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  repro_vector x;        ///< The input.
+  void* out;             ///< One element, in the context's kind of memory.
+  int64_t out_dtype;     ///< Its type.
+  int64_t mode;          ///< `REPRO_ORDERED` or `REPRO_EXACT`.
+  repro_vector y;        ///< For `repro_dot` alone.
 } repro_reduce_args;
 
+/// The sum of x.
 repro_status repro_sum(const repro_context* context, const repro_reduce_args* args);
+/// The sum of the magnitudes of x.
 repro_status repro_asum(const repro_context* context, const repro_reduce_args* args);
+/// The sum of x[i] * y[i].
 repro_status repro_dot(const repro_context* context, const repro_reduce_args* args);
+/// The square root of the exact sum of squares, rounded once.
 repro_status repro_nrm2(const repro_context* context, const repro_reduce_args* args);
 
 /// The sum of each column (axis 0) or of each row (axis 1). The struct reaches at least to `axis`.
 typedef struct repro_sum_axis_args {
-  uint64_t struct_size;
-  repro_matrix x;
-  repro_vector out;
-  int64_t axis;
-  int64_t mode;
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  repro_matrix x;        ///< The input.
+  repro_vector out;      ///< One sum for each column or row.
+  int64_t axis;          ///< 0 or 1.
+  int64_t mode;          ///< `REPRO_ORDERED` or `REPRO_EXACT`.
 } repro_sum_axis_args;
 
+/// The sum of each column or row.
 repro_status repro_sum_axis(const repro_context* context, const repro_sum_axis_args* args);
 
 // ---- Row reductions and activations
@@ -248,68 +269,78 @@ repro_status repro_sum_axis(const repro_context* context, const repro_sum_axis_a
 /// The rows of `count` matrices like `first`, whose starts are `stride` elements apart. `count` is at least
 /// 1, so that a forgotten one is caught: an empty batch has no rows instead.
 typedef struct repro_rows {
-  repro_matrix first;
-  int64_t count;
-  int64_t stride;
+  repro_matrix first;  ///< The first matrix.
+  int64_t count;       ///< How many matrices there are.
+  int64_t stride;      ///< Elements from the start of one to that of the next.
 } repro_rows;
 
 /// One result for each row.
 typedef struct repro_row_reduce_args {
-  uint64_t struct_size;
-  repro_rows x;
-  repro_vector out;
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  repro_rows x;          ///< The input.
+  repro_vector out;      ///< One element for each row.
 } repro_row_reduce_args;
 
+/// Each row's mean, as repro::mean gives it.
 repro_status repro_mean(const repro_context* context, const repro_row_reduce_args* args);
+/// log(sum(exp(x))) of each row, as repro::logsumexp gives it.
 repro_status repro_logsumexp(const repro_context* context, const repro_row_reduce_args* args);
 
+/// The arguments of `repro_argmax`.
 typedef struct repro_argmax_args {
-  uint64_t struct_size;
-  repro_rows x;
-  int64_t* out;  ///< In the context's kind of memory.
-  int64_t out_size;
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  repro_rows x;          ///< The input.
+  int64_t* out;          ///< A column for each row, in the context's kind of memory.
+  int64_t out_size;      ///< The length of `out`.
 } repro_argmax_args;
 
+/// The column of each row's greatest value, as repro::argmax gives it.
 repro_status repro_argmax(const repro_context* context, const repro_argmax_args* args);
 
-/// The struct reaches at least to `epsilon`. Every later view may be absent.
+/// The arguments of a norm. The struct reaches at least to `epsilon`. Every later view may be absent.
 typedef struct repro_norm_args {
-  uint64_t struct_size;
-  repro_rows x;
-  repro_rows out;
-  double epsilon;  ///< 0 means 0.
-  repro_vector weight;
-  repro_vector bias;
-  repro_vector mean;    ///< An output, of `repro_layer_norm` alone.
-  repro_vector rstd;    ///< An output.
-  repro_rows residual;  ///< The norm is then of x + residual.
-  repro_rows sum;       ///< Receives that sum.
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  repro_rows x;          ///< The input.
+  repro_rows out;        ///< The output.
+  double epsilon;        ///< Added to the variance, or to the mean square. 0 means 0.
+  repro_vector weight;   ///< A factor for each column.
+  repro_vector bias;     ///< A term for each column.
+  repro_vector mean;     ///< Receives each row's mean. For `repro_layer_norm` alone.
+  repro_vector rstd;     ///< Receives each row's 1 / sqrt(variance or mean square + epsilon).
+  repro_rows residual;   ///< The norm is then of x + residual.
+  repro_rows sum;        ///< Receives that sum.
 } repro_norm_args;
 
+/// Normalises each row by its root mean square, as repro::rms_norm does.
 repro_status repro_rms_norm(const repro_context* context, const repro_norm_args* args);
+/// Normalises each row by its mean and variance, as repro::layer_norm does.
 repro_status repro_layer_norm(const repro_context* context, const repro_norm_args* args);
 
-/// The struct reaches at least to `out`.
+/// The arguments of a softmax. The struct reaches at least to `out`.
 typedef struct repro_softmax_args {
-  uint64_t struct_size;
-  repro_rows x;
-  repro_rows out;
+  uint64_t struct_size;      ///< `sizeof` this struct.
+  repro_rows x;              ///< The input.
+  repro_rows out;            ///< The output.
   int64_t zero_masked_rows;  ///< 0 or 1, for `repro_softmax` alone.
 } repro_softmax_args;
 
+/// The softmax of each row, as repro::softmax gives it.
 repro_status repro_softmax(const repro_context* context, const repro_softmax_args* args);
+/// Its logarithm, as repro::log_softmax gives it.
 repro_status repro_log_softmax(const repro_context* context, const repro_softmax_args* args);
 
 /// Activations.
 enum { REPRO_SIGMOID = 1, REPRO_SILU = 2, REPRO_GELU = 3, REPRO_GELU_TANH = 4 };
 
+/// The arguments of `repro_activate`.
 typedef struct repro_activate_args {
-  uint64_t struct_size;
-  repro_rows x;
-  repro_rows out;
-  int64_t function;
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  repro_rows x;          ///< The input.
+  repro_rows out;        ///< The output.
+  int64_t function;      ///< Such as `REPRO_SILU`.
 } repro_activate_args;
 
+/// Applies an activation to each element, as repro::activate does.
 repro_status repro_activate(const repro_context* context, const repro_activate_args* args);
 
 // ---- Accumulators
@@ -317,20 +348,25 @@ repro_status repro_activate(const repro_context* context, const repro_activate_a
 /// An exact sum, which starts at zero. One thread at a time may change it.
 typedef struct repro_accumulator repro_accumulator;
 
+/// Makes an accumulator that holds zero.
 repro_status repro_accumulator_create(repro_accumulator** accumulator);
 
-/// `accumulator` may be null.
+/// Frees an accumulator, which may be null.
 void repro_accumulator_destroy(repro_accumulator* accumulator);
 
+/// Adds one number.
 repro_status repro_accumulator_add(repro_accumulator* accumulator, double value);
+/// Adds the exact product of two numbers.
 repro_status repro_accumulator_add_product(repro_accumulator* accumulator, double x, double y);
 
-/// The vectors are in the context's kind of memory. On a GPU these wait for the stream.
+/// Adds the elements of x, which is in the context's kind of memory. On a GPU it waits for the stream.
 repro_status repro_accumulator_add_vector(repro_accumulator* accumulator, const repro_context* context,
                                           const repro_vector* x);
+/// The same for every x[i] * y[i].
 repro_status repro_accumulator_add_products(repro_accumulator* accumulator, const repro_context* context,
                                             const repro_vector* x, const repro_vector* y);
 
+/// Adds what `other` holds.
 repro_status repro_accumulator_merge(repro_accumulator* accumulator, const repro_accumulator* other);
 
 /// Writes the sum, rounded once, to host memory.
@@ -351,75 +387,84 @@ repro_status repro_accumulator_load(repro_accumulator* accumulator, const void* 
 
 /// One rank's place in a product whose whole K is `k`.
 typedef struct repro_shard {
-  int64_t k;
-  int64_t rank;
-  int64_t ranks;
+  int64_t k;      ///< The K of the whole product.
+  int64_t rank;   ///< This rank's number, from 0.
+  int64_t ranks;  ///< How many ranks share K.
 } repro_shard;
 
 /// The rank holds the columns of a, and the rows of b, from `begin` up to `end`.
 repro_status repro_k_range(const repro_shard* shard, int64_t a_dtype, int64_t b_dtype, int64_t split_k,
                            int64_t* begin, int64_t* end);
 
-/// `args` is dense, and its `c` is the partial: f64 for f64 inputs, i32 for i8, and otherwise f32.
+/// Computes this rank's part of a product, as repro::gemm_partial does. `args` is dense, and its `c` is the
+/// partial: f64 for f64 inputs, i32 for i8, and otherwise f32.
 repro_status repro_gemm_partial(const repro_context* context, const repro_gemm_args* args,
                                 const repro_shard* shard);
+/// As `repro_gemm_scratch_size`, for a partial.
 repro_status repro_gemm_partial_scratch_size(const repro_context* context, const repro_gemm_args* args,
                                              const repro_shard* shard, uint64_t* minimum_bytes,
                                              uint64_t* preferred_bytes);
 
-/// The struct reaches at least to `beta`, and reads as gemm's does.
+/// The ranks' partials and their output. The struct reaches at least to `beta`, and reads as gemm's does.
 typedef struct repro_combine_partials_args {
-  uint64_t struct_size;
-  repro_matrix partials;  ///< The first of them.
-  repro_batch batch;
-  repro_matrix c;
-  double alpha;
-  double beta;
-  int64_t mode;
-  repro_vector bias;
-  repro_scale scale_a;
-  repro_scale scale_b;
+  uint64_t struct_size;   ///< `sizeof` this struct.
+  repro_matrix partials;  ///< The first partial.
+  repro_batch batch;      ///< All of them, in the order of the ranks.
+  repro_matrix c;         ///< The output.
+  double alpha;           ///< The factor of the product. As in BLAS, 0 means 0.
+  double beta;            ///< The factor of the old output, which is not read if this is 0.
+  int64_t mode;           ///< `REPRO_ORDERED` or `REPRO_EXACT`.
+  repro_vector bias;      ///< N values added to every row, or absent.
+  repro_scale scale_a;    ///< The scale of an 8-bit a.
+  repro_scale scale_b;    ///< The scale of an 8-bit b.
 } repro_combine_partials_args;
 
+/// Adds the ranks' partials and finishes the product, as repro::combine_partials does.
 repro_status repro_combine_partials(const repro_context* context, const repro_combine_partials_args* args);
 
-/// repro/mpi.h and repro/nccl.h make one. Its context must outlive it.
+/// A group of ranks. repro/mpi.h and repro/nccl.h make one. Its context must outlive it.
 typedef struct repro_communicator repro_communicator;
 
+/// The settings of a communicator, which must be the same on every rank.
 typedef struct repro_communicator_options {
-  uint64_t struct_size;
-  int64_t check_agreement;  ///< 0 or 1.
-  uint64_t buffer_bytes;    ///< 0 chooses a size.
+  uint64_t struct_size;     ///< `sizeof` this struct.
+  int64_t check_agreement;  ///< 1 compares each call with the other ranks' first, and 0 does not.
+  uint64_t buffer_bytes;    ///< The memory that messages pass through. 0 chooses a size.
 } repro_communicator_options;
 
-/// `communicator` may be null.
+/// Frees a communicator, which may be null.
 void repro_communicator_destroy(repro_communicator* communicator);
 
 /// This rank's number, and how many there are. Either address may be null.
 repro_status repro_communicator_rank(const repro_communicator* communicator, int64_t* rank, int64_t* ranks);
 
+/// Replaces each element of x by its sum over the ranks.
 repro_status repro_communicator_all_reduce(repro_communicator* communicator, const repro_vector* x,
                                            int64_t mode);
 
-/// `slice` receives this rank's part of x, unless it is null.
+/// The same for this rank's part of x alone. `slice` receives that part, unless it is null.
 repro_status repro_communicator_reduce_scatter(repro_communicator* communicator, const repro_vector* x,
                                                int64_t mode, repro_vector* slice);
 
-/// `args` is dense, and its `a` and `b` are this rank's range of K.
+/// Gives every rank the whole product. `args` is dense, and its `a` and `b` are this rank's range of K.
 repro_status repro_communicator_gemm(repro_communicator* communicator, const repro_gemm_args* args,
                                      int64_t whole_k);
 
+/// Merges each accumulator with those at its index on the other ranks.
 repro_status repro_communicator_all_reduce_accumulators(repro_communicator* communicator,
                                                         repro_accumulator* const* accumulators,
                                                         uint64_t count);
 
-/// These replace the sum in `total`.
+/// Replaces `total` by the exact sum of all the ranks' x.
 repro_status repro_communicator_sum(repro_communicator* communicator, const repro_vector* x,
                                     repro_accumulator* total);
+/// Replaces `total` by the exact sum of all the ranks' x[i] * y[i].
 repro_status repro_communicator_dot(repro_communicator* communicator, const repro_vector* x,
                                     const repro_vector* y, repro_accumulator* total);
 
+/// Fails on every rank unless all of them pass the same text.
 repro_status repro_communicator_check_agreement(repro_communicator* communicator, const char* text);
+/// Returns when the queued work is done, or the transport has failed.
 repro_status repro_communicator_wait(repro_communicator* communicator);
 
 #ifdef __cplusplus

@@ -1,4 +1,5 @@
-// All of repro's API for host code. CUDA code may add atomic_sum.cuh and thrust.cuh.
+/// @file
+/// All of repro's API for host code. CUDA code may add atomic_sum.cuh and thrust.cuh.
 #pragma once
 
 #include "repro/accumulator.hpp"

@@ -1,12 +1,13 @@
-// Ordered operations on each row of a matrix, and activations. docs/arithmetic.md defines their bits.
-//
-// A row's results depend only on its values, the types and the options: not on the other rows, strides,
-// alignment, the device or the run. Every view may be f16, bf16, f32 or f64, whatever the others are. The
-// work is done in f64 if `out` or any input is f64, and otherwise in f32. Each result is then rounded once.
-//
-// An output may be the very same view as x or the residual, to work in place. Any other overlap is refused.
-// On a GPU a call only queues kernels, so it can be captured in a CUDA graph, and any scratch
-// will do. A call throws `Error` with its outputs untouched if the arguments do not fit together.
+/// @file
+/// Ordered operations on each row of a matrix, and activations. docs/arithmetic.md defines their bits.
+///
+/// A row's results depend only on its values, the types and the options: not on the other rows, strides,
+/// alignment, the device or the run. Every view may be f16, bf16, f32 or f64, whatever the others are. The
+/// work is done in f64 if `out` or any input is f64, and otherwise in f32. Each result is then rounded once.
+///
+/// An output may be the very same view as x or the residual, to work in place. Any other overlap is refused.
+/// On a GPU a call only queues kernels, so it can be captured in a CUDA graph, and any scratch will do. A
+/// call throws `Error` with its outputs untouched if the arguments do not fit together.
 #pragma once
 
 #include <concepts>
@@ -25,18 +26,22 @@ namespace repro {
 /// The middle axis of a dense A x N x B array is `strided_batch(col_major(data, B, N), A, N * B)`.
 template <class Void>
 struct BasicRows {
+  /// The rows of one matrix.
   template <class From>
     requires std::convertible_to<From*, Void*>
   constexpr BasicRows(const BasicMatrixView<From>& matrix) : batch{1, matrix} {}
+  /// The rows of every matrix of a strided batch.
   template <class From>
     requires std::convertible_to<From*, Void*>
   constexpr BasicRows(const BasicMatrixBatch<From>& matrices) : batch(matrices) {}
 
-  /// Its `pointers` must be null.
+  /// The matrices. Their `pointers` must be null.
   BasicMatrixBatch<Void> batch;
 };
 
+/// Rows that a call may write.
 using Rows = BasicRows<void>;
+/// Rows that a call only reads.
 using ConstRows = BasicRows<const void>;
 
 /// Each row's ordered sum, divided by its length. An empty row gives NaN.
@@ -46,11 +51,13 @@ void mean(const Context& context, const ConstRows& x, const VectorView& out);
 /// greater than any number. `out` is in the context's kind of memory. Empty rows are refused.
 void argmax(const Context& context, const ConstRows& x, std::span<std::int64_t> out);
 
+/// The options of `rms_norm` and `layer_norm`.
 struct NormOptions {
   /// Added to the variance, or to the mean square. It must not be negative.
   double epsilon = 1e-5;
-  /// One for each column.
+  /// A factor for each column.
   std::optional<ConstVectorView> weight = std::nullopt;
+  /// A term for each column, added last.
   std::optional<ConstVectorView> bias = std::nullopt;
   /// Of x's shape. If it is set, the norm is of x + residual, rounded into the residual's type.
   std::optional<ConstRows> residual = std::nullopt;
@@ -58,7 +65,7 @@ struct NormOptions {
   std::optional<Rows> sum = std::nullopt;
   /// Receives each row's mean. Only `layer_norm` has one.
   std::optional<VectorView> mean = std::nullopt;
-  /// Receives each row's rstd.
+  /// Receives each row's rstd, the reciprocal of its standard deviation or root mean square.
   std::optional<VectorView> rstd = std::nullopt;
 };
 
@@ -68,6 +75,7 @@ void rms_norm(const Context& context, const ConstRows& x, const Rows& out, const
 /// The same, of x - mean(x).
 void layer_norm(const Context& context, const ConstRows& x, const Rows& out, const NormOptions& options = {});
 
+/// The options of `softmax`.
 struct SoftmaxOptions {
   /// Whether a row that is all minus infinity gives +0 rather than NaN, as attention wants.
   bool zero_masked_rows = false;
@@ -75,8 +83,8 @@ struct SoftmaxOptions {
 
 /// out = exp(x) / sum(exp(x)). A row that holds NaN or plus infinity gives NaN throughout.
 ///
-/// Here and in the next two, entries at the end of a row that are minus infinity, or so far below its
-/// greatest that their share is +0, change no other output.
+/// Here, in `log_softmax` and in `logsumexp`, entries at the end of a row that are minus infinity, or so far
+/// below its greatest that their share is +0, change no other output.
 void softmax(const Context& context, const ConstRows& x, const Rows& out, const SoftmaxOptions& options = {});
 
 /// out = x - log(sum(exp(x))). It gives NaN where `softmax` does by default.
@@ -85,6 +93,7 @@ void log_softmax(const Context& context, const ConstRows& x, const Rows& out);
 /// log(sum(exp(x))) of each row. An empty or wholly masked row gives minus infinity.
 void logsumexp(const Context& context, const ConstRows& x, const VectorView& out);
 
+/// The functions of `activate`.
 enum class Activation : std::uint8_t {
   sigmoid,    ///< 1 / (1 + exp(-x))
   silu,       ///< x * sigmoid(x)

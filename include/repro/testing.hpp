@@ -1,5 +1,6 @@
-// Helpers for your own tests, with any test framework. Link repro::testing. GoogleTest users may include
-// gtest.hpp instead.
+/// @file
+/// Helpers for your own tests, with any test framework. Link repro::testing. GoogleTest users may include
+/// gtest.hpp instead.
 #pragma once
 
 #include "repro/testing/compare.hpp"

@@ -1,4 +1,5 @@
-// Exact sums of Thrust ranges, for CUDA source files.
+/// @file
+/// Exact sums of Thrust ranges, for CUDA source files.
 #pragma once
 
 #include <thrust/execution_policy.h>

@@ -1,7 +1,8 @@
-// Views of the caller's memory. They own nothing.
-//
-// Strides count elements and may be negative or, for inputs, zero. `data` is the address of the first element
-// (index 0), and needs only the element's own alignment.
+/// @file
+/// Views of the caller's memory. They own nothing.
+///
+/// Strides count elements and may be negative or, for inputs, zero. `data` is the address of the first
+/// element (index 0), and needs only the element's own alignment.
 #pragma once
 
 #include <concepts>
@@ -15,12 +16,12 @@ namespace repro {
 /// Element (i, j) is at `data + i * row_stride + j * col_stride`. Void is `void` or `const void`.
 template <class Void>
 struct BasicMatrixView {
-  Void* data = nullptr;
-  DType dtype = DType::f32;
-  std::int64_t rows = 0;
-  std::int64_t cols = 0;
-  std::int64_t row_stride = 0;
-  std::int64_t col_stride = 1;
+  Void* data = nullptr;         ///< The address of element (0, 0).
+  DType dtype = DType::f32;     ///< The type of the elements.
+  std::int64_t rows = 0;        ///< How many rows there are.
+  std::int64_t cols = 0;        ///< How many columns there are.
+  std::int64_t row_stride = 0;  ///< Elements from one row to the next.
+  std::int64_t col_stride = 1;  ///< Elements from one column to the next.
 
   /// The same memory, with rows and columns exchanged.
   [[nodiscard]] constexpr BasicMatrixView transposed() const {
@@ -34,13 +35,17 @@ struct BasicMatrixView {
   }
 };
 
+/// A matrix that a call may write.
 using MatrixView = BasicMatrixView<void>;
+/// A matrix that a call only reads.
 using ConstMatrixView = BasicMatrixView<const void>;
 
 /// `count` matrices that differ from `first` only in their addresses.
 template <class Void>
 struct BasicMatrixBatch {
+  /// How many matrices there are.
   std::int64_t count = 0;
+  /// The first matrix, which gives the type and layout of all.
   BasicMatrixView<Void> first;
   /// Matrix i is at `first.data + i * stride`.
   std::int64_t stride = 0;
@@ -52,45 +57,54 @@ struct BasicMatrixBatch {
     return {count, first.transposed(), stride, pointers};
   }
 
+  /// A writable batch is also a read-only one.
   template <std::same_as<const void> ConstVoid>
   constexpr operator BasicMatrixBatch<ConstVoid>() const {
     return {count, first, stride, pointers};
   }
 };
 
+/// Matrices that a call may write.
 using MatrixBatch = BasicMatrixBatch<void>;
+/// Matrices that a call only reads.
 using ConstMatrixBatch = BasicMatrixBatch<const void>;
 
 /// Element i is at `data + i * stride`.
 template <class Void>
 struct BasicVectorView {
-  Void* data = nullptr;
-  DType dtype = DType::f32;
-  std::int64_t size = 0;
-  std::int64_t stride = 1;
+  Void* data = nullptr;      ///< The address of element 0.
+  DType dtype = DType::f32;  ///< The type of the elements.
+  std::int64_t size = 0;     ///< How many elements there are.
+  std::int64_t stride = 1;   ///< The distance between them, in elements.
 
+  /// A writable view is also a read-only one.
   template <std::same_as<const void> ConstVoid>
   constexpr operator BasicVectorView<ConstVoid>() const {
     return {data, dtype, size, stride};
   }
 };
 
+/// A vector that a call may write.
 using VectorView = BasicVectorView<void>;
+/// A vector that a call only reads.
 using ConstVectorView = BasicVectorView<const void>;
 
 /// Where one result goes. A pointer to an element type converts to it.
 struct ScalarView {
+  /// Takes the type from the pointer.
   template <class T>
   constexpr ScalarView(T* address) : data(address), dtype(dtype_of<T>()) {}
+  /// For a type that is known at run time.
   constexpr ScalarView(void* address, DType type) : data(address), dtype(type) {}
 
-  void* data;
-  DType dtype;
+  void* data;   ///< Its address.
+  DType dtype;  ///< Its type.
 };
 
-/// The views that a `T*` makes: read-only if T is const.
+/// The matrix view that a `T*` makes: read-only if T is const.
 template <class T>
 using MatrixViewOf = std::conditional_t<std::is_const_v<T>, ConstMatrixView, MatrixView>;
+/// The vector view that a `T*` makes: read-only if T is const.
 template <class T>
 using VectorViewOf = std::conditional_t<std::is_const_v<T>, ConstVectorView, VectorView>;
 

@@ -1,4 +1,5 @@
-// Comparisons, with the report of `repro-check diff`.
+/// @file
+/// Comparisons, with the report of `repro-check diff`.
 #pragma once
 
 #include <cstdint>
@@ -11,12 +12,15 @@ namespace repro {
 
 /// What every check returns. It converts to `passed`, and prints as `report`.
 struct [[nodiscard]] CheckResult {
+  /// Whether the check passed.
   bool passed = false;
   /// For people: what was tried, and what differed. Its wording may change between releases.
   std::string report;
 
+  /// The same as `passed`.
   explicit operator bool() const { return passed; }
 
+  /// Prints the report.
   friend std::ostream& operator<<(std::ostream& out, const CheckResult& result) {
     return out << result.report;
   }

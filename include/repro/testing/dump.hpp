@@ -1,4 +1,5 @@
-// Dumps for `repro-check diff`.
+/// @file
+/// Dumps for `repro-check diff`.
 #pragma once
 
 #include <filesystem>

@@ -1,4 +1,5 @@
-// What comparisons and dumps take.
+/// @file
+/// What comparisons and dumps take.
 #pragma once
 
 #include <cstddef>
@@ -56,13 +57,17 @@ class HostTensor {
   HostTensor(const Range& values)
       : HostTensor(std::ranges::data(values), std::vector<std::int64_t>(1, std::ranges::ssize(values))) {}
 
+  /// A list in braces, which has one axis.
   template <detail::Number T>
   HostTensor(std::initializer_list<T> values) : HostTensor(std::span(values)) {}
 
-  /// A view with any strides, which has one axis or two.
+  /// A vector view with any stride, which has one axis.
   HostTensor(const ConstVectorView& view);
+  /// A matrix view with any strides, which has two axes.
   HostTensor(const ConstMatrixView& view);
+  /// The same as for a read-only vector.
   HostTensor(const VectorView& view) : HostTensor(ConstVectorView(view)) {}
+  /// The same as for a read-only matrix.
   HostTensor(const MatrixView& view) : HostTensor(ConstMatrixView(view)) {}
 
   /// Dense and row-major, with any number of axes.
@@ -75,6 +80,7 @@ class HostTensor {
 
   /// The name that `repro-check` prints, such as "bf16".
   [[nodiscard]] std::string_view type() const { return type_; }
+  /// The length of each axis.
   [[nodiscard]] const std::vector<std::int64_t>& shape() const { return shape_; }
   /// The elements, dense and row-major.
   [[nodiscard]] std::span<const std::byte> bytes() const { return bytes_; }

@@ -1,6 +1,7 @@
-// Seeded inputs of f16, bf16, f32 or f64, in host memory. The values are finite, and depend only on the seed,
-// the type and the shape: not on the strides, the machine or the release. Each function throws `Error` for a
-// view it cannot fill.
+/// @file
+/// Seeded inputs of f16, bf16, f32 or f64, in host memory. The values are finite, and depend only on the
+/// seed, the type and the shape: not on the strides, the machine or the release. Each function throws `Error`
+/// for a view it cannot fill.
 #pragma once
 
 #include <cstdint>
@@ -25,6 +26,7 @@ void fill_order_sensitive(const MatrixView& a, const MatrixView& b, std::uint64_
 
 /// Values close to the standard normal distribution, for functions that large values would saturate.
 void fill_normal(const VectorView& x, std::uint64_t seed);
+/// The same for a matrix.
 void fill_normal(const MatrixView& x, std::uint64_t seed);
 
 }  // namespace repro

@@ -1,10 +1,11 @@
-// Checks that your own function gives the same bits however it is called.
-//
-// Every check also fails if the function leaves an output unwritten, reads its output, writes just outside
-// it, returns an earlier call's result, or gives only NaNs. To see that, the checks alternate between your
-// inputs and a second set, in which each row is rotated by one column and halved.
-//
-// A check throws `Error` if its arguments are wrong, and passes on whatever the function throws.
+/// @file
+/// Checks that your own function gives the same bits however it is called.
+///
+/// Every check also fails if the function leaves an output unwritten, reads its output, writes just outside
+/// it, returns an earlier call's result, or gives only NaNs. To see that, the checks alternate between your
+/// inputs and a second set, in which each row is rotated by one column and halved.
+///
+/// A check throws `Error` if its arguments are wrong, and passes on whatever the function throws.
 #pragma once
 
 #include <cstdint>
@@ -31,13 +32,15 @@ struct Operands {
 
 /// A function that makes each row of its output from the same row of its batch, and inputs to try it on.
 struct FunctionUnderTest {
+  /// Computes the output from the other operands.
   std::function<void(const Operands&)> function = {};
   /// One or more inputs with equally many rows, in host memory. A function of a whole array has one row.
   std::vector<ConstMatrixView> batch = {};
   /// Inputs that all rows share, such as weights, in host memory.
   std::vector<ConstMatrixView> shared = {};
-  /// One row of the output, which is f16, bf16, f32 or f64.
+  /// The output's type: f16, bf16, f32 or f64.
   DType output_type = DType::f32;
+  /// The length of a row of the output.
   std::int64_t output_cols = 1;
   /// Where the function wants its operands.
   Memory memory = Memory::host;
