@@ -1,4 +1,4 @@
-"""Times `repro-check diff` beside cmp and NumPy, on files in the page cache (docs/benchmarks.md)."""
+"""Times `repro-check diff` beside cmp and NumPy, on files in the page cache (docs/results/method.md)."""
 
 import argparse
 import json

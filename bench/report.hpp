@@ -1,4 +1,4 @@
-// Benchmark results: tables as they come, and one JSON record at the end (docs/benchmarks.md).
+// Benchmark results: tables as they come, and one JSON record at the end (docs/results/method.md).
 #pragma once
 
 #include <cstdint>

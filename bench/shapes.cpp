@@ -39,7 +39,7 @@ std::vector<Layer> other_layers() {
   return layers;
 }
 
-// As docs/library.md gives it.
+// As docs/guide/first-product.md gives it.
 std::int64_t advised_split_k(std::int64_t n, std::int64_t k) { return k > 32 * n ? 8 : k > 16 * n ? 4 : 1; }
 
 std::vector<Layer> random_layers(int count, std::uint64_t seed) {

@@ -1,4 +1,4 @@
-"""Times row reductions and activations on a GPU, beside PyTorch's own kernels (docs/benchmarks.md)."""
+"""Times row reductions and activations on a GPU, beside PyTorch's own kernels (docs/results/method.md)."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-// All that a study found, and the two forms that it is given in (docs/power.md).
+// All that a study found, and the two forms that it is given in (docs/results/power.md).
 #pragma once
 
 #include "bench/power/accuracy.hpp"

@@ -1,4 +1,4 @@
-// repro-tune: the maintainers' tool for the cost model (docs/development.md). It is not installed.
+// repro-tune: the maintainers' tool for the cost model (docs/internals/tuning.md). It is not installed.
 #include "bench/tune/fit.hpp"
 #include "bench/tune/sweep.hpp"
 #include "src/support/command_line.hpp"

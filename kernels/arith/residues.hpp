@@ -1,5 +1,5 @@
 // An exact dot product of long integers, from their residues modulo small numbers, and how far it lies from
-// that of the rows that the integers were cut from. docs/exact-gemm.md has the proof.
+// that of the rows that the integers were cut from. docs/internals/exact-gemm.md has the proof.
 #pragma once
 
 #include <cstdint>

@@ -31,7 +31,7 @@ endif()
 repro_add_preloaded_script(Cublas.PyTorch $<TARGET_FILE:repro_cublas> ordered pytorch_test.py OnGpu)
 
 add_compile_options(-O0)
-set(guide ${PROJECT_SOURCE_DIR}/docs/engines.md)
+set(guide ${PROJECT_SOURCE_DIR}/docs/guide/engines.md)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${guide})
 set(guides_code ${CMAKE_CURRENT_BINARY_DIR}/engine_guide.cpp)
 repro_extract_code(${guide} cpp ${guides_code})

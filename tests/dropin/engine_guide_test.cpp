@@ -1,6 +1,6 @@
 #include "tests/dropin/cublas_testing.hpp"
 
-// The code of docs/engines.md.
+// The code of docs/guide/engines.md.
 cublasStatus_t linear(cublasHandle_t handle, const __nv_bfloat16* x, const __nv_bfloat16* w, __nv_bfloat16* y,
                       int m, int n, int k);
 void linear(const repro::Context& gpu, const __nv_bfloat16* x, const __nv_bfloat16* w, __nv_bfloat16* y,

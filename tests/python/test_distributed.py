@@ -157,7 +157,7 @@ def check_the_manual(rank, ranks, device):
     if ranks == 2:
         linear, x = torch.nn.Linear(100, 3).to(device), random(2, 100, device=device)
         tensor, shard = torch.ones(2, 4, device=device)
-        left = run_manual("docs/ranks.md", tensor=tensor, shard=shard, linear=linear, x=x)
+        left = run_manual("docs/guide/ranks.md", tensor=tensor, shard=shard, linear=linear, x=x)
         assert (left["mine"].tolist(), left["total"].item()) == ([4, 4], 8)
         with repro.torch.enabled(split_k=8):
             assert_same_bits(left["y"], linear(x))

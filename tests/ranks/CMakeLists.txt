@@ -37,7 +37,7 @@ endif()
 
 if(TARGET repro::mpi)
   include(../manual.cmake)
-  set(guide ${PROJECT_SOURCE_DIR}/docs/ranks.md)
+  set(guide ${PROJECT_SOURCE_DIR}/docs/guide/ranks.md)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${guide})
   set(guides_code ${CMAKE_CURRENT_BINARY_DIR}/ranks_guide.cpp)
   repro_extract_code(${guide} cpp ${guides_code})

@@ -9,7 +9,7 @@
 #include "src/core/ranks/collectives.hpp"
 #include "tests/ranks/world.hpp"
 
-// The code of docs/ranks.md.
+// The code of docs/guide/ranks.md.
 double reduce(const repro::Context& cpu, float* gradients, int n, const float* my_losses, int my_count);
 void multiply(repro::Communicator& ranks, const float* x, const float* w, float* y, int m, int n, int k);
 void multiply(const repro::Context& context, repro::ConstMatrixView a, repro::ConstMatrixView b,

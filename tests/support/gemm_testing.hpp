@@ -44,7 +44,7 @@ struct Pairing {
   // `spec` with these inputs, and the output type that keeps most bits.
   [[nodiscard]] SampleSpec in(SampleSpec spec) const;
 
-  // What docs/gemm.md offers with them. The widest type comes last.
+  // What docs/reference/products.md offers with them. The widest type comes last.
   [[nodiscard]] std::vector<DType> outputs() const;
   [[nodiscard]] std::vector<std::optional<DType>> biases(DType output) const;
   [[nodiscard]] std::vector<std::optional<Scaling>> scalings() const;

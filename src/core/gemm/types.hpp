@@ -1,4 +1,4 @@
-// Which types, arithmetics and scales go together in a GEMM, and on which GPUs (docs/gemm.md).
+// Which types, arithmetics and scales go together in a GEMM, and on which GPUs (docs/reference/products.md).
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// The saved form of an Accumulator (docs/reductions.md).
+// The saved form of an Accumulator (docs/reference/reductions.md).
 #pragma once
 
 #include <array>

@@ -1,4 +1,4 @@
-// How long a GPU plan should take (docs/design.md). Only the order of the estimates matters.
+// How long a GPU plan should take (docs/internals/gemm.md). Only the order of the estimates matters.
 #pragma once
 
 #include "kernels/gemm/cuda/common/plan.hpp"

@@ -1,6 +1,6 @@
 """Sums and row-parallel layers over `torch.distributed`, whose bits do not depend on the transport.
 
-The process group only moves bytes; repro's kernels add. docs/ranks.md has the guarantees. Every rank of the
+The process group only moves bytes; repro's kernels add. docs/guide/ranks.md has the rules. Every rank of the
 group must make the same calls. With `check=True` a call first compares its shapes and options with those of
 the other ranks, and raises on all of them if they differ or any rank's arguments are wrong.
 """
