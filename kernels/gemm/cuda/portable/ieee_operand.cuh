@@ -31,7 +31,7 @@ class IeeeStage : public StageHooks {
       target_ = static_cast<int>(ptx::shared_address(piece_in(stage, thread, 0)));
       ptx::compute_now(target_);
       lines_left_ = rows_ - first_line(thread);
-    } else if (lines_.k_major) {
+    } else if (lines_.k_major || 4 * rows_ <= kRows) {  // Across so few rows, most threads would be idle.
       fetch_elements<kDepth, kRows, true>(stage, thread, k, depth);
     } else {
       fetch_elements<kRows, kDepth, false>(stage, thread, k, depth);
@@ -105,18 +105,20 @@ class IeeeStage : public StageHooks {
            first_element(thread) * sizeof(Real);
   }
 
-  // Neighbouring threads take neighbouring elements of a line in memory.
+  // Neighbouring threads take neighbouring elements of a line, which runs along k or across the rows.
   template <int kLength, int kLines, bool kKMajor>
   __device__ __forceinline__ void fetch_elements(std::byte* stage, unsigned thread, std::int64_t k,
                                                  int depth) const {
     constexpr int kAlong = kLength < kThreads ? kLength : kThreads;
     constexpr int kStep = kThreads / kAlong;
-    const std::int64_t line_bytes = lines_.line_stride * source_bytes();
+    const Operand& operand = lines_.operand;
+    const std::int64_t element_stride = kKMajor ? operand.k_stride : operand.row_stride;
+    const std::int64_t line_bytes = (kKMajor ? operand.row_stride : operand.k_stride) * source_bytes();
     const auto first = static_cast<int>(thread / kAlong);
 #pragma unroll 1
     for (auto element = static_cast<int>(thread % kAlong); element < (kKMajor ? kLength : rows_);
          element += kAlong) {
-      const std::int64_t index = k * lines_.operand.k_stride + element * lines_.element_stride;
+      const std::int64_t index = k * operand.k_stride + element * element_stride;
       const void* source = moved_by(tile_, index * source_bytes() + first * line_bytes);
 #pragma unroll 2
       for (int line = first; line < (kKMajor ? rows_ : kLines);
@@ -126,7 +128,7 @@ class IeeeStage : public StageHooks {
         if (column >= depth) {
           *target = 0;
         } else if (is_narrow()) {
-          *target = arith::widen(*static_cast<const std::uint16_t*>(source), lines_.operand.dtype);
+          *target = arith::widen(*static_cast<const std::uint16_t*>(source), operand.dtype);
         } else {
           ptx::copy_async_if<sizeof(Real)>(true, ptx::shared_address(target), source);
         }
