@@ -1,8 +1,10 @@
 // No two calls that can run at once share scratch, wherever it comes from.
 #include <deque>
+#include <set>
 #include <thread>
 
 #include "src/core/cuda_check.hpp"
+#include "src/core/graph_memory.hpp"
 #include "src/support/cuda_handles.hpp"
 #include "tests/support/gemm_testing.hpp"
 
@@ -75,20 +77,17 @@ TEST_F(GpuScratch, AGraphOutlivesItsContext) {
   expect_results_after(kCalls);
 }
 
-TEST_F(GpuScratch, TheMemoryOfADestroyedGraphIsUsedAgain) {
+TEST_F(GpuScratch, TheMemoryOfADestroyedGraphIsUsedAgainButNotThatOfALiveOne) {
   const support::Stream stream = support::make_stream();
-  const Context gpu = Context::cuda(stream.get());
-  const PlacedSample& placed = add_product();
-  const auto free_bytes_after_capturing = [&](int graphs) {
-    for (int i = 0; i < graphs; ++i) support::capture(stream.get(), [&] { placed.call_gemm(gpu); });
-    std::size_t free_bytes = 0;
-    std::size_t all_bytes = 0;
-    check_cuda(cudaMemGetInfo(&free_bytes, &all_bytes));
-    return free_bytes;
-  };
-  // Each graph takes at least 1 MiB.
-  const std::size_t before = free_bytes_after_capturing(10);
-  EXPECT_GT(free_bytes_after_capturing(1000) + (200 << 20), before);
+  core::GraphMemory memory;
+  std::multiset<void*> blocks;
+  const auto take = [&] { blocks.insert(memory.take(*core::capture_of(stream.get()), 1000)); };
+  const support::Graph live = support::capture(stream.get(), take);
+  void* of_live = *blocks.begin();
+  for (int graph = 0; graph < 1000; ++graph) support::capture(stream.get(), take);
+  EXPECT_EQ(blocks.count(of_live), 1);
+  // CUDA tells of a graph's end on a thread of its own, so a few blocks may be waiting for that.
+  EXPECT_LT(std::set(blocks.begin(), blocks.end()).size(), 200);
 }
 
 TEST_F(GpuScratch, ThreadsMayShareAContextOnTheirOwnDefaultStreams) {
@@ -129,9 +128,13 @@ TEST_F(GpuScratch, AnAllocatorGivesWhatTheCallPrefersOrLess) {
   EXPECT_TRUE(same_bits(placed.run(gpu), expected));
   EXPECT_LE(given, room);
   EXPECT_EQ(loans, 0);
+
+  // This operand must be packed, so the call has a minimum.
   room = 0;
-  EXPECT_THAT([&] { placed.run(gpu); }, fails_with(Status::out_of_memory, "bytes of scratch"));
-  EXPECT_TRUE(same_bits(placed.read_c(), sample.c));
+  const Sample needy({.m = 70, .n = 300, .k = 500, .input = DType::i8, .b = Storage::rows});
+  PlacedSample refused(needy, Device::cuda);
+  EXPECT_THAT([&] { refused.run(gpu); }, fails_with(Status::out_of_memory, "bytes of scratch"));
+  EXPECT_TRUE(same_bits(refused.read_c(), needy.c));
 
   EXPECT_THAT([&] { Context::cuda(nullptr, {Scratch{}, allocator}); },
               fails_with(Status::invalid_argument, "not both"));

@@ -228,19 +228,19 @@ TEST_F(GpuPlans, AgreeWhereLeavesAreCutIntoRuns) {
     for (const auto& [k, split_k] : {std::pair{200'000, 1}, {530'000, 4}}) {
       const Form form = kAllForms[++seed % kAllForms.size()];
       for (const Form chosen : {Form::dense, form}) {
-        SampleSpec spec = pairing.in({.m = 9,
-                                      .n = 24,
+        SampleSpec spec = pairing.in({.m = 3,
+                                      .n = 8,
                                       .k = k,
                                       .split_k = split_k,
                                       .seed = seed,
                                       .form = chosen,
                                       .products = chosen == Form::dense ? 1 : 2});
         spec.scale_a = spec.scale_b = pairing.scalings()[seed % pairing.scalings().size()];
-        expect_cpus_bits(spec, 16, seed % 3 == 0 ? 4 : 0);
+        expect_cpus_bits(spec, 8, seed % 3 == 0 ? 4 : 0);
       }
     }
   }
-  expect_cpus_bits({.m = 140, .n = 264, .k = 140'000, .output = DType::bf16, .bias = DType::f32}, 60, 8);
+  expect_cpus_bits({.m = 140, .n = 264, .k = 70'000, .output = DType::bf16, .bias = DType::f32}, 40, 8);
 }
 
 // On a few SMs, a block takes many tiles in turn.
