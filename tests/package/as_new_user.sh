@@ -40,7 +40,7 @@ build_and_run from-git -DURL="$url" -DTAG="$commit" "${options[@]}"
 
 python3 -m venv python
 CMAKE_ARGS="${CMAKE_ARGS:-} ${options[*]}" python/bin/pip wheel --quiet --no-deps "git+$url@$commit"
-python/bin/pip install --quiet repro-*.whl
+python/bin/pip install --quiet repro_gemm-*.whl
 python/bin/python - <<'END'
 import repro, torch
 

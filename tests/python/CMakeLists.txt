@@ -16,8 +16,10 @@ function(repro_add_python_test name)
                                                  SKIP_REGULAR_EXPRESSION "\n[0-9]+ skipped[, ]")
 endfunction()
 
-set(operators test_products.py test_scaled.py test_reductions.py test_rows.py test_attention.py test_routing.py)
+set(operators test_products.py test_contractions.py test_scaled.py test_reductions.py test_rows.py test_attention.py
+              test_routing.py test_subclasses.py)
 repro_add_python_test(Operators -m "not gpu" ${operators})
+repro_add_python_test(Canonical test_canonical.py)
 repro_add_python_test(Compile -m "not gpu" test_compile.py)
 repro_add_python_test(Model -m "not gpu" test_model.py)
 repro_add_python_test(Distributed test_distributed.py)

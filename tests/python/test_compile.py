@@ -92,6 +92,15 @@ def test_compiled_code_expects_the_layouts_that_it_gets():
             assert_same_bits(actual, expected)
 
 
+def test_a_compiled_elementwise_function_ignores_the_batch():
+    def function(x):
+        return torch.cat([x.exp(), x.tanh(), x.cos(), F.logsigmoid(x)], 1)
+
+    x, compiled = random(200, 1), torch.compile(function, dynamic=False)
+    with enabled(strict=True):
+        assert_same_bits(torch.cat([compiled(row) for row in x.split(1)]), compiled(x))
+
+
 def test_flex_attention_is_reported():
     q = random(1, 1, 16, 16)
     with enabled(strict=True), pytest.raises(RuntimeError, match="does not cover flex_attention"):

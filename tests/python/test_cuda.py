@@ -51,7 +51,10 @@ def test_graphs_replay_side_by_side():
 def test_graphs_captured_on_one_stream_replay_on_two():
     runs = []
     for seed in range(2):
-        graph, terms = torch.cuda.CUDAGraph(), [torch.full((1 << 22,), seed + i / 4, device="cuda") for i in range(20)]
+        graph, terms = (
+            torch.cuda.CUDAGraph(),
+            [torch.full((1 << 22,), seed + i / 4, device="cuda") for i in range(20)],
+        )
         with torch.cuda.graph(graph):
             runs.append((graph, torch.cuda.Stream(), terms, torch.stack([x.sum() for x in terms])))
     torch.cuda.synchronize()

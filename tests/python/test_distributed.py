@@ -13,6 +13,9 @@ import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
+import torch.nn.functional as F
+from torch.distributed.tensor import Replicate, Shard, distribute_tensor, init_device_mesh
+from torch.distributed.tensor.parallel import SequenceParallel, parallelize_module
 
 import repro
 import repro.torch
@@ -218,6 +221,49 @@ def check_disagreement_fails_on_every_rank(rank, ranks, device):
             distributed.row_parallel_linear(w, w, k=64, split_k=8, check=True)
     assert x.tolist() == [1] * len(x)
     distributed.check_agreement("the same")
+
+
+def check_dtensors(rank, ranks, device):
+    mesh = init_device_mesh(device, (2, 2) if ranks == 4 else (ranks,))
+    query, key, upstream = (random(2, heads, 5, 64, device=device) for heads in (8, 4, 8))
+    weight, mask = random(64, device=device), random(2, 1, 5, 5, device=device)
+
+    def layer(query, key, weight, mask):
+        query = F.rms_norm(query, [64], weight)
+        return F.scaled_dot_product_attention(query, key, key, mask, enable_gqa=True)
+
+    inputs = [x.requires_grad_() for x in (query, key, weight, mask)]
+    with repro.torch.enabled(strict=True):
+        expected = layer(*inputs)
+        gradients = torch.autograd.grad(expected, inputs, upstream)
+    for dim in range(4):
+        placements, whole = [Shard(dim), Shard(1)][: mesh.ndim], [Replicate()] * mesh.ndim
+        shards = [
+            distribute_tensor(x.detach(), mesh, how, src_data_rank=None).requires_grad_()
+            for x, how in zip(inputs, (placements, placements, whole, whole), strict=True)
+        ]
+        with repro.torch.enabled(strict=True):
+            result = layer(*shards)
+            with torch.inference_mode():
+                assert_same_bits(layer(*shards).full_tensor(), expected)
+        assert_same_bits(result.full_tensor(), expected)
+        if dim == 0 and ranks == 2:
+            assert result.placements == (Shard(0),)  # nothing was gathered
+        of_shards = torch.autograd.grad(result.full_tensor(), shards, upstream)
+        for actual, gradient in zip(of_shards, gradients, strict=True):
+            assert_close(actual.full_tensor(), gradient)
+
+
+def check_sequence_parallel_norms(rank, ranks, device):
+    mesh = init_device_mesh(device, (ranks,))
+    x = random(2, 3 * ranks, 64, dtype=torch.bfloat16, device=device)
+    for kind in (torch.nn.RMSNorm, torch.nn.LayerNorm):
+        norm = kind(64, device=device, dtype=x.dtype)
+        with repro.torch.enabled(strict=True):
+            expected = norm(x)
+            result = parallelize_module(norm, mesh, SequenceParallel())(x.chunk(ranks, 1)[rank])
+        assert result.placements == (Shard(1),)
+        assert_same_bits(result.full_tensor(), expected)
 
 
 def check_a_part_of_the_world(rank, ranks, device):

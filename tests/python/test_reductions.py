@@ -43,6 +43,31 @@ def test_exact_sums_and_means(device):
         assert x.mean(1).tolist() == [total / 1000 for total in sums]
 
 
+def test_an_exact_mean_does_not_overflow(device):
+    rows = [[1.7e308, 1.7e308], [-1.7e308, -1.5e308], [math.inf, -1.7e308], [5e-324, 5e-324]]
+    x = torch.tensor(rows, dtype=torch.float64, device=device)
+    with enabled(mode="exact", strict=True):
+        assert x.mean(1).tolist() == [1.7e308, -1.7e308 / 2 - 1.5e308 / 2, math.inf, 5e-324]
+        for dtype in FLOATS:
+            greatest = torch.finfo(dtype).max
+            assert x.new_full((1024,), greatest, dtype=dtype).mean().item() == greatest
+
+
+@pytest.mark.parametrize("mode", ["ordered", "exact"])
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_flushing_to_zero_changes_no_mean(dtype, mode):
+    x = torch.full((2, 4), torch.finfo(dtype).smallest_normal / 4, dtype=dtype)
+    with enabled(mode=mode, strict=True):
+        try:
+            assert torch.set_flush_denormal(True)
+            mean, widened = x.mean(1), x.mean(1, dtype=torch.float64)
+            assert (torch.tensor(1e-30) * 1e-10).item() == 0  # the caller's setting is back
+        finally:
+            torch.set_flush_denormal(False)
+    assert_same_bits(mean, x[:, 0])
+    assert_same_bits(widened, x[:, 0].double())
+
+
 @pytest.mark.parametrize("function", [torch.sum, torch.mean, torch.nansum])
 @pytest.mark.parametrize(("given", "asked"), list(itertools.product([*FLOATS, torch.int32], FLOATS)))
 def test_dtype_converts_the_input_first(function, given, asked, device):

@@ -1,5 +1,6 @@
 """Turning routing on and off, and the report of what is not covered."""
 
+import importlib
 import multiprocessing
 import threading
 import warnings
@@ -23,7 +24,7 @@ def probe(device="cpu"):
 
 
 def test_the_manuals_example():
-    left = run_manual("docs/pytorch.md")
+    left = run_manual("docs/guide/pytorch.md")
     assert_same_bits(left["alone"], left["batched"][:1])
 
 
@@ -193,6 +194,18 @@ def test_sums_that_need_several_gpus_are_reported():
         operator = getattr(torch.ops.symm_mem, name).default
         assert operator in _uncovered.operators()
         assert _uncovered.order_matters(operator, (torch.ones(2), "sum", "group"), {})
+
+
+def test_kernels_written_in_python_are_covered_and_come_back():
+    with enabled():
+        pass
+    importlib.import_module("torch.distributed._symmetric_memory")
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        library.impl("vdot", lambda x, y: x.new_full((), 7), "CPU")
+        with enabled(mode="exact"):
+            assert torch.vdot(*trap()).item() == EXACT
+            assert torch.ops.symm_mem.fused_matmul_reduce_scatter.default in _uncovered.operators()
+        assert torch.vdot(*trap()).item() == 7
 
 
 def test_a_stock_all_reduce_is_reported():

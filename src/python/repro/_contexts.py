@@ -43,14 +43,19 @@ def _allocator() -> list[int | None]:
     A callback in Python would lose a KeyboardInterrupt, and hand the library garbage.
     """
     shim = ctypes.CDLL("libtorch_cuda.so")
-    functions = (shim.aoti_torch_cuda_caching_allocator_raw_alloc, shim.aoti_torch_cuda_caching_allocator_raw_delete)
+    functions = (
+        shim.aoti_torch_cuda_caching_allocator_raw_alloc,
+        shim.aoti_torch_cuda_caching_allocator_raw_delete,
+    )
     return [ctypes.cast(function, ctypes.c_void_p).value for function in functions]
 
 
 def _create(device: int, threads_or_stream: int) -> ctypes.c_void_p:
     context = ctypes.c_void_p()
     if device == _CPU:
-        check(library.repro_context_create_cpu(struct.pack("2Q", 16, threads_or_stream), ctypes.byref(context)))
+        check(
+            library.repro_context_create_cpu(struct.pack("2Q", 16, threads_or_stream), ctypes.byref(context))
+        )
         return context
     options = struct.pack("7Q", 56, threads_or_stream, 0, 0, *_allocator(), 0)
     with torch.cuda.device(device):

@@ -1,4 +1,4 @@
-"""Routes PyTorch's products and reductions through repro. docs/pytorch.md lists them.
+"""Routes PyTorch's products and reductions through repro. docs/guide/pytorch.md lists them.
 
 with repro.torch.enabled():
     logits = model(tokens).logits  # the same bits at any batch size

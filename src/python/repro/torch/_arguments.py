@@ -8,6 +8,7 @@ from torch import Tensor
 
 from repro._library import Error
 from repro._views import FLOATS
+from repro.torch._cpu_state import ieee_arithmetic
 from repro.torch._report import NotOurs
 
 
@@ -53,7 +54,10 @@ def converted(x: Tensor, dtype: torch.dtype) -> Tensor:
         raise NotOurs
     if x.dtype is dtype or (dtype is torch.float32 and x.dtype in (torch.float16, torch.bfloat16)):
         return x
-    return x.to(dtype)
+    if x.is_cuda:
+        return x.to(dtype)
+    with ieee_arithmetic():
+        return x.to(dtype)
 
 
 def store(name: str, result: Tensor, out: Tensor, *, casts: bool = False) -> Tensor:
@@ -70,3 +74,9 @@ def store(name: str, result: Tensor, out: Tensor, *, casts: bool = False) -> Ten
             )
         out.resize_(result.shape)
     return out.copy_(result)
+
+
+def store_in_place(name: str, result: Tensor, target: Tensor) -> Tensor:
+    if result.shape != target.shape:
+        refuse(name, "expected the tensor to have the result's shape", target, result)
+    return store(name, result, target, casts=True)

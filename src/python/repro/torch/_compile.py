@@ -20,6 +20,10 @@ from repro.torch import _elementwise, _operators, _routing, _settings, _uncovere
 from repro.torch._operators import Function
 from repro.torch._report import NotOurs, report
 
+# PyTorch's own CPU kernels for these give one result.
+_INDUCTOR_VARIES = """exp expm1 log log1p log2 log10 sin cos tan tanh asin acos atan asinh acosh
+    erf erfc erfinv lgamma digamma"""
+
 
 def _state() -> _settings.Settings | None:
     return _settings.current() if _settings.scopes else None
@@ -50,8 +54,18 @@ def attach() -> None:
     torch._dynamo.reset_code_caches()
 
 
-def _only_on_cpu(operator: OpOverload) -> bool:
-    return operator in _routing.covered("CPU") and operator not in _routing.covered("CUDA")
+@functools.cache
+def _only_on_cpu() -> set[OpOverload]:
+    """Elementwise functions that Inductor's CPU vector and scalar CPU loops approximate differently."""
+    functions = {op for op in _routing.canonical() if op.overloadpacket.__name__ in _elementwise.FUNCTIONS}
+    functions |= {getattr(torch.ops.aten, name).default for name in _INDUCTOR_VARIES.split()}
+    return functions | (_routing.covered("CPU").keys() - _routing.covered("CUDA").keys())
+
+
+def _laid_out_for(args: tuple[Any, ...]) -> Tensor:
+    """A tensor of the shape and layout that PyTorch gives an elementwise function's result."""
+    first, *others = (arg for arg in args if isinstance(arg, Tensor))
+    return first * others[0] if others else torch.empty_like(first)
 
 
 def _twin(operator: OpOverload) -> Function:
@@ -63,10 +77,10 @@ def _twin(operator: OpOverload) -> Function:
     def fake(*args: Any, **kwargs: Any) -> Any:
         result = run(*args, **kwargs)
         # PyTorch predicts some of these layouts from a decomposition, and gets them wrong.
-        return _elementwise.laid_out_for(args).to(result.dtype) if elementwise else result
+        return _laid_out_for(args).to(result.dtype) if elementwise else result
 
     contiguous = operator in _routing.covered("CUDA")
-    elementwise = _only_on_cpu(operator) and operator is not torch.ops.aten.glu.default
+    elementwise = operator in _only_on_cpu() and operator is not torch.ops.aten.glu.default
     signature = str(operator._schema).partition("(")[2]
     return _operators.define(f"{str(operator).replace('.', '_')}({signature}", run, fake)
 
@@ -75,7 +89,7 @@ def _twin(operator: OpOverload) -> Function:
 def _twins() -> dict[OpOverload, Function]:
     return {
         operator: _twin(operator)
-        for operator in dict.fromkeys((*_routing.covered("CPU"), *_uncovered.operators()))
+        for operator in dict.fromkeys((*_routing.covered("CPU"), *_only_on_cpu(), *_uncovered.operators()))
         if operator.namespace == "aten" and not any(arg.alias_info for arg in operator._schema.arguments)
     }
 
@@ -83,7 +97,7 @@ def _twins() -> dict[OpOverload, Function]:
 def _decomposition(operator: OpOverload, twin: Function, stock: Function | None) -> Function:
     def decompose(*args: Any, **kwargs: Any) -> Any:
         on_cpu = all(arg.is_cpu for arg in args if isinstance(arg, Tensor))
-        if on_cpu if _only_on_cpu(operator) else _uncovered.order_matters(operator, args, kwargs):
+        if on_cpu if operator in _only_on_cpu() else _uncovered.order_matters(operator, args, kwargs):
             return twin(*args, **kwargs)
         return NotImplemented if stock is None else stock(*args, **kwargs)
 

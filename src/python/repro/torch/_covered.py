@@ -9,6 +9,7 @@ from torch import Tensor
 from repro.torch import (
     _activations,
     _attention,
+    _contractions,
     _elementwise,
     _grouped,
     _norms,
@@ -16,8 +17,11 @@ from repro.torch import (
     _reductions,
     _scaled,
     _softmax,
+    _structured,
+    _subclasses,
 )
-from repro.torch._arguments import refuse, store
+from repro.torch._arguments import store, store_in_place
+from repro.torch._canonical import Rule
 from repro.torch._operators import Function
 
 
@@ -48,14 +52,8 @@ def _typed_by_out(kernel: Function) -> Function:
     return overload
 
 
-def _in_place(overload: Function) -> Function:
-    def in_place(target: Tensor, *args: Any, **kwargs: Any) -> Tensor:
-        result: Tensor = overload(target, *args, **kwargs)
-        if result.shape != target.shape:
-            refuse(overload.__name__, "expected the tensor to have the result's shape", target, result)
-        return store(overload.__name__, result, target, casts=True)
-
-    return in_place
+def _in_place(kernel: Function) -> Function:
+    return lambda x, *args, **kwargs: store_in_place(kernel.__name__, kernel(x, *args, **kwargs), x)
 
 
 def _product(name: str, kernel: Function) -> dict[str, Function]:
@@ -66,18 +64,6 @@ def _product(name: str, kernel: Function) -> dict[str, Function]:
 def _with_out(name: str, kernel: Function, *, casts: bool = False) -> dict[str, Function]:
     return {name: kernel, f"{name}.out": _copied(kernel, casts=casts)}
 
-
-def _in_whole_vectors(names: str) -> dict[str, Function]:
-    kernels = {}
-    for name in names.split():
-        operator = getattr(torch.ops.aten, name).default
-        kernels[name] = _elementwise.in_whole_vectors(operator)
-        kernels[f"{name}.out"] = _copied(operator, casts=True)
-        kernels[f"{name}_"] = _in_place(operator)
-    return kernels
-
-
-_pow = torch.ops.aten.pow
 
 # Each replaces PyTorch's CPU and CUDA kernels, below autograd and autocast.
 KERNELS: dict[str, Function] = {
@@ -94,6 +80,9 @@ KERNELS: dict[str, Function] = {
     "addmv_": _in_place(_products.addmv),
     "linear.out": _copied(_outside_autocast(_products.linear)),
     "matmul.out": _copied(_outside_autocast(_products.matmul)),
+    "tensordot.out": _copied(_outside_autocast(_contractions.tensordot)),
+    "linalg_multi_dot.out": _copied(_outside_autocast(_contractions.multi_dot)),
+    "chain_matmul.out": _copied(_outside_autocast(_contractions.chain_matmul)),
     **_with_out("_scaled_mm", _scaled.scaled_mm),
     **_with_out("_scaled_mm_v2", _scaled.scaled_mm_v2),
     **_with_out("_grouped_mm", _grouped.grouped_mm),
@@ -131,26 +120,23 @@ CPU_KERNELS: dict[str, Function] = {
     "gelu_": _in_place(_activations.gelu),
     "glu": _activations.glu,
     "glu.out": _copied(torch.ops.aten.glu.default),
-    **_in_whole_vectors("rsqrt exp2 sinh cosh atanh atan2 hypot logit logaddexp logaddexp2 special_i0e"),
-    **_in_whole_vectors("elu mish softplus"),
-    **_in_whole_vectors("elu_backward mish_backward softplus_backward silu_backward gelu_backward"),
-    # Not pow.Tensor_Tensor_out: PyTorch's pow.Scalar passes it a number that Python could not pass on.
-    "pow.Tensor_Scalar": _elementwise.power,
-    "pow.Tensor_Tensor": _elementwise.in_whole_vectors(_pow.Tensor_Tensor),
-    "pow.Scalar": _elementwise.in_whole_vectors(_pow.Scalar),
-    "pow.Tensor_Scalar_out": _copied(_pow.Tensor_Scalar, casts=True),
-    "pow_.Scalar": _in_place(_pow.Tensor_Scalar),
-    "pow_.Tensor": _in_place(_pow.Tensor_Tensor),
 }
+
+# PyTorch's own CPU kernels compute these, in a way that does not depend on the batch, layout or threads.
+CANONICAL: dict[str, Rule] = _elementwise.RULES | _structured.RULES
 
 # These are made of other operators, above autograd. The first kernel is for plain tensors that need no
 # gradient. The second gives the same bits in differentiable steps; without it, PyTorch's own steps do.
 COMPOSITES: dict[str, tuple[Function, Function | None]] = {
     "linear": (_products.linear, _products.linear_in_steps),
     "matmul": (_products.matmul, _products.matmul_in_steps),
+    "einsum": (_contractions.einsum, _contractions.einsum),
+    "tensordot": (_contractions.tensordot, _contractions.tensordot),
+    "linalg_multi_dot": (_contractions.multi_dot, _contractions.multi_dot),
+    "chain_matmul": (_contractions.chain_matmul, _contractions.chain_matmul),
     "softmax.int": (_softmax.softmax, None),
     "log_softmax.int": (_softmax.log_softmax, None),
     "layer_norm": (_norms.layer_norm, None),
-    "rms_norm": (_norms.rms_norm, _norms.rms_norm_in_steps),
-    "scaled_dot_product_attention": (_attention.attention, _attention.attention_in_steps),
+    "rms_norm": (_norms.rms_norm, _subclasses.rms_norm),
+    "scaled_dot_product_attention": (_attention.attention, _subclasses.attention),
 }

@@ -1,59 +1,121 @@
-"""Elementwise functions that we have no kernel for, and whose scalar CPU loops round unlike the vector ones.
+"""Elementwise functions whose CPU kernels have a vector loop and a scalar loop that give different bits.
 
-PyTorch's own kernel computes them, on pieces that are whole vectors and too short to share among threads.
+The scalar loop takes strided data, and the end of each thread's share. So the operands are copied into whole
+vectors, which one thread computes.
 """
 
+import functools
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from repro._views import FLOATS
+from repro.torch._canonical import Rule
+from repro.torch._cpu_state import one_thread
 from repro.torch._operators import Function
-from repro.torch._report import NotOurs
 
 _VECTORS = 256  # a multiple of every loop's step
-_PIECE = 8192
+_HALVES = (torch.float16, torch.bfloat16)
 
 
-def _is_piece(x: Tensor) -> bool:
-    return x.ndim == 1 and x.stride(0) == 1 and len(x) <= _PIECE and len(x) % _VECTORS == 0
+def _padded(x: Tensor, like: Tensor, dtype: torch.dtype, stride: int) -> Tensor:
+    count = like.numel()
+    flat = like.new_ones((count + -count % _VECTORS) * stride, dtype=dtype)
+    flat.as_strided([count], [stride]).view(like.shape).copy_(x)
+    return flat if stride == 1 else flat[::stride]
 
 
-def laid_out_for(args: tuple[Any, ...]) -> Tensor:
-    """A tensor of the shape, type and layout that PyTorch gives an elementwise function's result."""
+def in_whole_vectors(stock: Function, *args: Any, stride: int = 1, **kwargs: Any) -> Tensor:
+    """With a `stride`, all elements take the scalar loop instead."""
     first, *others = (arg for arg in args if isinstance(arg, Tensor))
-    return first * others[0] if others else torch.empty_like(first)
+    if not first.numel():
+        result: Tensor = stock(*args, **kwargs)
+        return result
+    alike = all((x.dtype, x.shape, x.stride()) == (first.dtype, first.shape, first.stride()) for x in others)
+    # PyTorch's kernel checks unlike operands, and knows the shape, type and layout of their result.
+    like = first if alike else stock(*args, **kwargs)
+    dtype = first.dtype if all(x.dtype is first.dtype for x in others) else like.dtype
+    flat = [_padded(arg, like, dtype, stride) if isinstance(arg, Tensor) else arg for arg in args]
+    with one_thread():
+        values = stock(*flat, **kwargs)
+    result = torch.empty_like(first, dtype=values.dtype) if alike else like
+    return result.copy_(values[: like.numel()].view(like.shape))
 
 
-def in_whole_vectors(operator: Function) -> Function:
-    """A kernel for an operator that takes one tensor or two."""
-
-    def elementwise(*args: Any, **kwargs: Any) -> Tensor:
-        tensors = [arg for arg in args if isinstance(arg, Tensor)]
-        first, last = tensors[0], tensors[-1]
-        alike = (first.dtype, first.shape) == (last.dtype, last.shape)
-        if (alike and all(map(_is_piece, tensors))) or torch.result_type(first, last) not in FLOATS:
-            raise NotOurs
-        like = laid_out_for(args)
-        if not (count := like.numel()):
-            raise NotOurs
-        flat = (x.to(like.dtype).expand(like.shape).reshape(-1) for x in tensors)
-        padded = [torch.constant_pad_nd(x, (0, -count % _VECTORS)).contiguous() for x in flat]
-        results = []
-        for pieces in map(iter, zip(*(x.split(_PIECE) for x in padded), strict=True)):
-            results.append(operator(*(next(pieces) if isinstance(x, Tensor) else x for x in args), **kwargs))
-        # A complex exponent changes the type.
-        return like.to(results[0].dtype).copy_(torch.cat(results)[:count].view(like.shape))
-
-    return elementwise
+def _has_complex(*args: Any, **kwargs: Any) -> bool:
+    return any(arg.is_complex() if isinstance(arg, Tensor) else type(arg) is complex for arg in args)
 
 
-_any_power = in_whole_vectors(torch.ops.aten.pow.Tensor_Scalar)
+def _has_inexact(*args: Any, **kwargs: Any) -> bool:
+    floats = (arg.is_floating_point() if isinstance(arg, Tensor) else type(arg) is float for arg in args)
+    return any(floats) or _has_complex(*args)
 
 
-def power(x: Tensor, exponent: float) -> Tensor:
-    if exponent == 2:
-        raise NotOurs  # one multiplication, and common
-    result: Tensor = _any_power(x, exponent)
-    return result
+def _scales_a_term(a: Tensor, b: Tensor, *, alpha: complex = 1, out: Tensor | None = None) -> bool:
+    """In f32 and f64, both loops fuse the multiplication."""
+    if alpha == 1:
+        return False
+    dtype = torch.result_type(a, b)
+    return dtype in _HALVES or dtype.is_complex
+
+
+def _multiplies(a: Tensor, b: Tensor, *, rounding_mode: str | None = None, out: Tensor | None = None) -> bool:
+    """A 16-bit kernel takes a lone b unrounded, such as the one length by which a batch of one is divided."""
+    if a.dtype.is_complex or b.dtype.is_complex:
+        return True
+    if (a.dtype is b.dtype and rounding_mode is None) or b.ndim == 0:
+        return False
+    is_lone = all(size == 1 or stride == 0 for size, stride in zip(b.shape, b.stride(), strict=True))
+    return is_lone and torch.result_type(a, b) in _HALVES
+
+
+def _is_power(base: Any, exponent: Any, *, out: Tensor | None = None) -> bool:
+    is_square = not isinstance(exponent, Tensor) and exponent == 2  # one multiplication, and common
+    return _has_complex(base) if is_square else _has_inexact(base, exponent)
+
+
+def _lerp(stock: Function, x: Tensor, *args: Any) -> Tensor:
+    # With complex weights, the vector loop picks an element's formula by its neighbours.
+    return in_whole_vectors(stock, x, *args, stride=2 if x.is_complex() else 1)
+
+
+def _addr(stock: Function, x: Tensor, column: Tensor, row: Tensor, **factors: Any) -> Tensor:
+    result: Tensor = stock(x, column, row, **factors)
+    padding = (0, -len(row) % _VECTORS)
+    x, row = (torch.constant_pad_nd(given, padding).contiguous() for given in (x.expand_as(result), row))
+    with one_thread():
+        return result.copy_(stock(x, column.contiguous(), row, **factors)[:, : result.shape[1]])
+
+
+def _each(names: str, applies: Function) -> dict[str, Rule]:
+    return dict.fromkeys(names.split(), Rule(applies, in_whole_vectors))
+
+
+# The two loops approximate these in different ways.
+FUNCTIONS = {
+    **_each(
+        """rsqrt exp2 sinh cosh atanh atan2 hypot logit logaddexp logaddexp2 special_i0e igamma igammac
+        elu mish softplus elu_backward mish_backward softplus_backward silu_backward gelu_backward""",
+        lambda *args, **kwargs: True,
+    ),
+    **_each("pow", _is_power),
+}
+
+RULES = {
+    **FUNCTIONS,
+    **_each("add sub", _scales_a_term),
+    **_each("mul div", _multiplies),
+    **_each("floor_divide", functools.partial(_multiplies, rounding_mode="floor")),
+    # These differ only in the sign of a zero, at a NaN, or where a quotient overflows.
+    **_each(
+        """maximum minimum clamp.Tensor clamp_min.Tensor clamp_max.Tensor fmod remainder softshrink _add_relu
+        softshrink_backward hardshrink_backward hardswish_backward hardtanh_backward logit_backward""",
+        _has_inexact,
+    ),
+    **_each(
+        "addcmul addcdiv angle neg sgn silu sigmoid_backward tanh_backward native_dropout_backward",
+        _has_complex,
+    ),
+    "lerp": Rule(_has_inexact, _lerp),
+    "addr": Rule(_has_inexact, _addr),
+}

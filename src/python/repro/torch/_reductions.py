@@ -11,8 +11,10 @@ from repro._library import MODES, Error
 from repro._views import DTYPES, View, merge
 from repro.torch import _calls, _settings
 from repro.torch._arguments import converted, wrap_dim
+from repro.torch._cpu_state import ieee_arithmetic
 
 Dims = Sequence[int] | None
+_HEADROOM = 2.0**64  # more than any row has elements
 
 
 @functools.lru_cache(maxsize=4096)
@@ -64,14 +66,29 @@ def nansum(
     return sum_of(x.masked_fill(x.isnan(), 0), dims, keepdim, dtype=dtype)
 
 
+def _exact_mean(x: Tensor, dims: Dims, keepdim: bool, dtype: torch.dtype) -> Tensor:
+    """The exact sum, rounded to f64, divided, and rounded to `dtype`."""
+
+    def quotient(x: Tensor) -> Tensor:
+        x, rows, total = _as_rows(x, dims, keepdim, torch.float64)
+        _calls.sum_rows(rows, total)
+        with ieee_arithmetic():
+            # A GPU would multiply by the reciprocal of a plain number.
+            return total.div_(total.new_full((), rows[3])).to(dtype)
+
+    result = quotient(x)
+    # Only a sum of f64 can overflow. To ask whether one did would wait for a GPU.
+    if x.dtype is torch.float64 and (x.is_cuda or result.isinf().any()):
+        with ieee_arithmetic():
+            return torch.where(result.isinf(), quotient(x * _HEADROOM**-1) * _HEADROOM, result)
+    return result
+
+
 def mean(x: Tensor, dims: Dims = None, keepdim: bool = False, *, dtype: torch.dtype | None = None) -> Tensor:
     dtype = dtype or x.dtype
     x = converted(x, dtype)
     if _settings.current().mode == MODES["exact"]:
-        x, rows, total = _as_rows(x, dims, keepdim, torch.float64)
-        _calls.sum_rows(rows, total)
-        # A GPU would multiply by the reciprocal of a plain number.
-        return total.div_(total.new_full((), rows[3])).to(dtype)
+        return _exact_mean(x, dims, keepdim, dtype)
     x, rows, out = _as_rows(x, dims, keepdim, dtype)
     _calls.reduce_rows("mean", rows, out)
     return out

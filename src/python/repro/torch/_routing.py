@@ -13,7 +13,7 @@ from torch._ops import OpOverload
 
 from repro._library import Error
 from repro._views import FLOATS
-from repro.torch import _covered, _uncovered
+from repro.torch import _canonical, _covered, _subclasses, _uncovered
 from repro.torch._operators import Function, hidden_from_dynamo, in_forward_mode, retry_aligned
 from repro.torch._report import NotOurs, report
 
@@ -23,6 +23,7 @@ _OTHER_KEYS = (
     *(kind + key for kind in ("Sparse", "SparseCsr", "NestedTensor") for key in _DENSE_KEYS),
 )
 _COMPOSITE_KEY = "CompositeImplicitAutograd"
+_SUBCLASS_KEY = "Python"
 
 # The dispatch keys of ordinary tensors, with and without inference mode.
 _PLAIN = {
@@ -68,9 +69,22 @@ def _reporting(operator: OpOverload, key: str) -> Function:
     return kernel
 
 
-def _ours(operator: OpOverload, key: str, ours: Function) -> Function:
+def _stock(operator: OpOverload) -> Function:
+    if _uncovered.reduces(operator.name()):
+        return _reporting(operator, "CPU")
+    return functools.partial(_kernel_now(operator, "CPU").call_boxed, DispatchKeySet(DispatchKey.CPU))
+
+
+def _otherwise(operator: OpOverload, key: str) -> Function | None:
+    """The kernel for arguments that none of ours takes."""
+    if key == "CPU" and operator in canonical():
+        return _canonical.kernel_for(operator, *canonical()[operator], _stock)
     has_stock = torch._C._dispatch_has_computed_kernel_for_dispatch_key(operator.name(), key)
-    otherwise = _reporting(operator, key) if has_stock else None
+    return _reporting(operator, key) if has_stock else None
+
+
+def _ours(operator: OpOverload, key: str, ours: Function) -> Function:
+    otherwise = _otherwise(operator, key)
 
     @hidden_from_dynamo
     def kernel(*args: Any, **kwargs: Any) -> Any:
@@ -93,10 +107,10 @@ def _is_differentiated(args: tuple[Any, ...]) -> bool:
 
 
 def takes_steps(args: tuple[Any, ...]) -> bool:
-    return args[0].dtype in FLOATS and all(
-        arg.layout is torch.strided and not arg.is_nested and arg.device.type in ("cpu", "cuda")
-        for arg in args
-        if isinstance(arg, Tensor)
+    listed = (x for arg in args for x in (arg if isinstance(arg, list) else (arg,)))
+    tensors = [x for x in listed if isinstance(x, Tensor)]
+    return any(x.dtype in FLOATS for x in tensors) and all(
+        x.layout is torch.strided and not x.is_nested and x.device.type in ("cpu", "cuda") for x in tensors
     )
 
 
@@ -121,6 +135,20 @@ def _composite(operator: OpOverload, direct: Function, in_steps: Function | None
     return kernel
 
 
+def _before_dtensor(operator: OpOverload, in_steps: Function) -> Function:
+    """In inference mode a subclass gets the operator whole, and DTensor would shard it by PyTorch's steps."""
+    to_subclass = _kernel_now(operator, _SUBCLASS_KEY)
+
+    @hidden_from_dynamo
+    def kernel(keys: DispatchKeySet, *args: Any, **kwargs: Any) -> Any:
+        with contextlib.suppress(NotOurs):
+            if _subclasses.is_dtensor(args[0]) and takes_steps(args):
+                return in_steps(*args, **kwargs)
+        return to_subclass.call_boxed(keys, *args, **kwargs)
+
+    return kernel
+
+
 @functools.cache
 def covered(key: str) -> dict[OpOverload, Function]:
     kernels = _covered.KERNELS | (_covered.CPU_KERNELS if key == "CPU" else {})
@@ -129,15 +157,26 @@ def covered(key: str) -> dict[OpOverload, Function]:
 
 
 @functools.cache
+def canonical() -> dict[OpOverload, tuple[OpOverload, _canonical.Rule]]:
+    return {
+        operator: (base, rule)
+        for name, rule in _covered.CANONICAL.items()
+        for operator, base in _canonical.overloads(name, rule)
+    }
+
+
+@functools.cache
 def composites() -> dict[OpOverload, tuple[Function, Function | None]]:
     found = {_uncovered.find(f"aten::{name}"): kernels for name, kernels in _covered.COMPOSITES.items()}
     return {operator: kernels for operator, kernels in found.items() if operator is not None}
 
 
-@functools.cache
-def _reported() -> list[tuple[OpOverload, str]]:
+@functools.lru_cache(maxsize=1)
+def _reported(operators: tuple[OpOverload, ...]) -> list[tuple[OpOverload, str]]:
     def is_reported(operator: OpOverload, key: str) -> bool:
         if key in _DENSE_KEYS and operator in covered(key):
+            return False
+        if key == "CPU" and operator in canonical():
             return False
         if torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), key):
             return True
@@ -153,19 +192,22 @@ def _reported() -> list[tuple[OpOverload, str]]:
         return key in _DENSE_KEYS and generic and not _uncovered.conditions(operator)
 
     keys = (*_DENSE_KEYS, *_OTHER_KEYS)
-    return [
-        (operator, key) for operator in _uncovered.operators() for key in keys if is_reported(operator, key)
-    ]
+    return [(operator, key) for operator in operators for key in keys if is_reported(operator, key)]
 
 
 def _kernels() -> Iterator[tuple[OpOverload, str, Function]]:
-    for operator, key in _reported():
+    for operator, key in _reported(_uncovered.operators()):
         yield operator, key, _reporting(operator, key)
     for key in _DENSE_KEYS:
         for operator, ours in covered(key).items():
             yield operator, key, _ours(operator, key, ours)
+    for operator, (base, rule) in canonical().items():
+        if operator not in covered("CPU"):
+            yield operator, "CPU", _canonical.kernel_for(operator, base, rule, _stock)
     for operator, (direct, in_steps) in composites().items():
         yield operator, _COMPOSITE_KEY, _composite(operator, direct, in_steps)
+        if in_steps in (_subclasses.rms_norm, _subclasses.attention):
+            yield operator, _SUBCLASS_KEY, _before_dtensor(operator, in_steps)
 
 
 def install() -> None:
@@ -177,7 +219,10 @@ def install() -> None:
             for namespace in {operator.namespace for operator, _, _ in kernels}
         }
         for operator, key, kernel in kernels:
-            libraries[operator.namespace].impl(operator, kernel, key, with_keyset=key == _COMPOSITE_KEY)
+            # Some of PyTorch's own kernels are written in Python. They come back when ours go.
+            libraries[operator.namespace].impl(
+                operator, kernel, key, with_keyset=key in (_COMPOSITE_KEY, _SUBCLASS_KEY), allow_override=True
+            )
         stack.callback(_retire, kernels)
         # nn.MultiheadAttention's fused path would go around us.
         stack.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())

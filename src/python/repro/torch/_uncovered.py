@@ -66,7 +66,7 @@ def _stem(name: str) -> str:
 
 
 @functools.cache
-def _reduces(name: str) -> bool:
+def reduces(name: str) -> bool:
     stem = _stem(name)
     if not _NAMESPACES.match(name) or _ORDER_FREE.match(stem):
         return False
@@ -75,16 +75,23 @@ def _reduces(name: str) -> bool:
     return bool(_REDUCING.match(stem)) or torch.Tag.reduction in getattr(find(name), "tags", ())
 
 
-@functools.cache
-def operators() -> list[OpOverload]:
-    """Every operator that may reduce, but for those that are only made of others. Some are covered."""
+def operators() -> tuple[OpOverload, ...]:
+    """Every operator that may reduce, but for those that are only made of others. Some are covered.
+
+    An import may define more of them.
+    """
+    return _among(tuple(torch._C._dispatch_get_all_op_names()))
+
+
+@functools.lru_cache(maxsize=1)
+def _among(all_names: tuple[str, ...]) -> tuple[OpOverload, ...]:
     has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
     names = [
         name
-        for name in sorted(torch._C._dispatch_get_all_op_names())
-        if (has_kernel(name, "CUDA") or not has_kernel(name, "CompositeImplicitAutograd")) and _reduces(name)
+        for name in sorted(all_names)
+        if (has_kernel(name, "CUDA") or not has_kernel(name, "CompositeImplicitAutograd")) and reduces(name)
     ]
-    return [operator for operator in map(find, names) if operator is not None]
+    return tuple(operator for operator in map(find, names) if operator is not None)
 
 
 @functools.cache
@@ -114,6 +121,6 @@ def inexact_type(args: Sequence[Any], kwargs: Arguments) -> torch.dtype | None:
 
 
 def order_matters(operator: OpOverload, args: Sequence[Any], kwargs: Arguments) -> bool:
-    if not _reduces(operator.name()) or not all(holds(args, kwargs) for holds in conditions(operator)):
+    if not reduces(operator.name()) or not all(holds(args, kwargs) for holds in conditions(operator)):
         return False
     return inexact_type(args, kwargs) is not None
