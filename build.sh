@@ -55,7 +55,7 @@ install_python() {
 # Here and below, the argument says whether to build the tests, ON or OFF.
 install_build_packages() {
   install_packages g++ cmake ninja-build libcli11-dev libfmt-dev nlohmann-json3-dev libxxhash-dev libopenblas0-pthread \
-    libminizip-dev zlib1g-dev libmpfr-dev
+    libminizip-dev libprotozero-dev zlib1g-dev libmpfr-dev
   [[ $1 == OFF ]] || install_packages libgtest-dev libgmock-dev libboost-dev libopenmpi-dev openmpi-bin \
     libblas-test libblas3 pkg-config
 }

@@ -15,7 +15,9 @@ constexpr std::size_t kMostTensorElements = std::size_t{1} << 28;
 std::size_t choose_tensor(const dumps::Dump& dump, const std::string& file,
                           const std::optional<std::string>& name) {
   if (dump.tensors.empty()) throw std::runtime_error(file + " has no tensors");
-  if (!name && dump.tensors.size() == 1) return 0;
+  // A dump's values and remarks follow its arrays.
+  const auto arrays = std::ranges::count_if(dump.tensors, &compare::TensorInfo::is_array);
+  if (!name && (dump.tensors.size() == 1 || (arrays == 1 && dump.tensors[0].is_array()))) return 0;
   const auto found =
       std::ranges::find_if(dump.tensors, [&](const auto& tensor) { return tensor.name == name; });
   if (found != dump.tensors.end()) return found - dump.tensors.begin();

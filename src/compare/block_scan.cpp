@@ -260,8 +260,10 @@ std::int64_t mark_differing(ElementType type, const Block& block, Marks& marks) 
   });
 }
 
-std::int64_t mark_beyond(ElementType type, const Block& block, const Tolerance& tolerance, Marks& marks) {
-  if (kind_of(type) == NumberKind::bits_alone) return mark_differing(type, block, marks);
+std::int64_t mark_beyond(ElementType type, const Block& block, Tolerance tolerance, Marks& marks) {
+  if (kind_of(type) == NumberKind::bits_alone || type == ElementType::boolean)
+    return mark_differing(type, block, marks);
+  if (kind_of(type) == NumberKind::integer) tolerance.rtol.reset();
   return visit_pair(type, [&]<class Pair>(std::type_identity<Pair>) {
     const Decoded<typename Pair::Real> a(type, block.a, block.elements);
     const Decoded<typename Pair::Real> b(type, block.b, block.elements);

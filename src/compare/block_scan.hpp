@@ -37,7 +37,7 @@ struct Peak {
 
 // The two that mark return how many elements they marked.
 std::int64_t mark_differing(ElementType type, const Block& block, Marks& marks);
-std::int64_t mark_beyond(ElementType type, const Block& block, const Tolerance& tolerance, Marks& marks);
+std::int64_t mark_beyond(ElementType type, const Block& block, Tolerance tolerance, Marks& marks);
 BlockMeasures measure(ElementType type, const Block& block, double gap_to_beat);
 Peak find_peak(ElementType type, const std::byte* elements, std::size_t count);
 

@@ -145,9 +145,9 @@ std::string summarize_elements(const Difference& difference) {
 std::string summarize(const Difference& difference) {
   if (difference.identical()) return "identical";
   if (difference.same_layout()) return summarize_elements(difference);
-  const char* what = difference.a.shape == difference.b.shape ? "types"
-                     : difference.a.type == difference.b.type ? "shapes"
-                                                              : "types and shapes";
+  const char* what = difference.a.shape == difference.b.shape               ? "types"
+                     : difference.a.type_name() == difference.b.type_name() ? "shapes"
+                                                                            : "types and shapes";
   std::string text =
       fmt::format("the {} differ: {} against {}", what, describe(difference.a), describe(difference.b));
   if (!difference.compared_as) return text;
@@ -162,7 +162,7 @@ std::string describe(const Difference& difference, std::string_view a_label, std
 }
 
 std::string describe(const TensorInfo& tensor) {
-  return fmt::format("{} [{}]", name(tensor.type), fmt::join(tensor.shape, ", "));
+  return fmt::format("{} [{}]", printable(tensor.type_name()), fmt::join(tensor.shape, ", "));
 }
 
 std::string describe(const Tolerance& tolerance) {

@@ -72,14 +72,18 @@ ElementType precision_shown(ElementType type, std::uint64_t bits_used, std::int6
 // Gathers the blocks' findings into a Difference whose types and sizes are set.
 class Tally {
  public:
-  Tally(Difference& result, bool track_argmax)
+  Tally(Difference& result, const CompareOptions& options)
       : result_(result), type_(*result.compared_as), rows_(result), map_(result.rows, result.columns) {
-    if (track_argmax && kind_of(type_) == NumberKind::real) argmax_.emplace(type_, result.columns);
+    if (options.track_argmax && kind_of(type_) == NumberKind::real) argmax_.emplace(type_, result.columns);
+    if (options.a_written_as == nullptr || options.b_written_as == nullptr) return;
+    for (ElementStream* stream : {options.a_written_as, options.b_written_as})
+      written_as_.emplace_back(*stream, ElementType::u8, ElementType::u8);
   }
 
   void add(std::int64_t start, const Block& block) {
     add_measures(start, block);
     if (argmax_) argmax_->add(block);
+    if (!written_as_.empty()) take_written_as(block.elements);
     const std::int64_t differing = mark_differing(type_, block, marks_);
     if (differing == 0) return;
     result_.differing += differing;
@@ -89,7 +93,7 @@ class Tally {
 
     if (!result_.tolerance.given()) {
       result_.beyond_tolerance += differing;
-    } else if (const std::int64_t beyond = mark_beyond(type_, block, result_.tolerance, marks_)) {
+    } else if (const std::int64_t beyond = mark_beyond_tolerance(block)) {
       result_.beyond_tolerance += beyond;
       note_first_mark(result_.first_beyond_tolerance, start, block);
     }
@@ -112,6 +116,32 @@ class Tally {
   }
 
  private:
+  void take_written_as(std::size_t count) {
+    const auto take = [](Reader& reader) {
+      if (reader.available() == 0) throw std::runtime_error("a text changed while it was being read");
+      return static_cast<WrittenAs>(*reader.take(1));
+    };
+    pairs_written_as_.resize(count);
+    for (WrittenAs& pair : pairs_written_as_) {
+      const auto [looser, stricter] = std::minmax({take(written_as_[0]), take(written_as_[1])});
+      pair = stricter == WrittenAs::word ? stricter : looser;
+    }
+  }
+
+  // The marks come in as those of the differing elements.
+  std::int64_t mark_beyond_tolerance(const Block& block) {
+    if (written_as_.empty()) return mark_beyond(type_, block, result_.tolerance, marks_);
+    Marks as_reals{};
+    Marks as_integers{};
+    mark_beyond(type_, block, result_.tolerance, as_reals);
+    mark_beyond(type_, block, {.atol = result_.tolerance.atol}, as_integers);
+    for (std::size_t i = 0; i < block.elements; ++i) {
+      if (pairs_written_as_[i] == WrittenAs::real) marks_[i] = as_reals[i];
+      if (pairs_written_as_[i] == WrittenAs::integer) marks_[i] = as_integers[i];
+    }
+    return std::ranges::count(std::span(marks_).first(block.elements), 1);
+  }
+
   void add_measures(std::int64_t start, const Block& block) {
     const BlockMeasures found = measure(type_, block, total_.max_gap);
     if (found.max_gap > total_.max_gap) {
@@ -148,6 +178,8 @@ class Tally {
   RowTracker rows_;
   MapBuilder map_;
   std::optional<ArgmaxTracker> argmax_;
+  std::vector<Reader> written_as_;  // of both sides, or of none
+  std::vector<WrittenAs> pairs_written_as_;
   BlockMeasures total_;
   Marks marks_{};
 };
@@ -169,7 +201,7 @@ Difference compare_tensors(const TensorInfo& a, ElementStream& a_elements, const
   result.a = a;
   result.b = b;
   result.tolerance = options.tolerance;
-  if (a.shape == b.shape) result.compared_as = common_type(a.type, b.type);
+  if (a.shape == b.shape && a.opaque_type == b.opaque_type) result.compared_as = common_type(a.type, b.type);
   if (!result.compared_as) {
     drain(a_elements);
     drain(b_elements);
@@ -177,7 +209,7 @@ Difference compare_tensors(const TensorInfo& a, ElementStream& a_elements, const
   }
 
   set_sizes(result);
-  Tally tally(result, options.track_argmax);
+  Tally tally(result, options);
   Reader a_reader(a_elements, a.type, *result.compared_as);
   Reader b_reader(b_elements, b.type, *result.compared_as);
   for (std::int64_t start = 0;;) {

@@ -11,7 +11,8 @@
 namespace repro::compare {
 
 // Two finite numbers pass if they are within `ulp` steps, or if |a - b| <= atol + rtol * |b|. Under any
-// tolerance, so do two NaNs. An infinity passes only against itself.
+// tolerance, so do two NaNs. An infinity passes only against itself. Integers get no `rtol`, and
+// booleans no tolerance at all.
 struct Tolerance {
   std::optional<std::uint64_t> ulp = std::nullopt;
   std::optional<double> rtol = std::nullopt;
@@ -23,6 +24,10 @@ struct Tolerance {
 struct CompareOptions {
   Tolerance tolerance = {};
   bool track_argmax = false;  // along the last axis
+  // A WrittenAs for each element, if both sides have them. Two integers get no `rtol`, and a word no
+  // tolerance.
+  ElementStream* a_written_as = nullptr;
+  ElementStream* b_written_as = nullptr;
 };
 
 using ElementBits = std::array<std::byte, 16>;  // little-endian, padded with zeros
@@ -103,7 +108,7 @@ struct Difference {
 
   std::optional<ArgmaxChange> argmax;  // if it was tracked, even if no row changes
 
-  [[nodiscard]] bool same_layout() const { return a.type == b.type && a.shape == b.shape; }
+  [[nodiscard]] bool same_layout() const { return a.has_layout_of(b); }
   [[nodiscard]] bool identical() const { return same_layout() && differing == 0; }
   [[nodiscard]] bool passes() const { return same_layout() && beyond_tolerance == 0; }
   [[nodiscard]] double relative_gap() const { return rms_value > 0 ? rms_gap / rms_value : 0; }

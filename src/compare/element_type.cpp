@@ -41,6 +41,7 @@ constexpr auto kTraits = std::to_array<Traits>({
     {"packed-f4", 1, "float4_e2m1fn_x2"},
     {"packed-f6-e2m3", 1, "float6_e2m3fn"},
     {"packed-f6-e3m2", 1, "float6_e3m2fn"},
+    {"opaque", 1, "opaque"},
 });
 
 const Traits& traits_of(ElementType type) { return kTraits.at(static_cast<std::size_t>(type)); }
@@ -62,7 +63,9 @@ std::optional<ElementType> element_type_named(std::string_view text) {
   const auto spells = [text](std::string_view known) {
     return std::ranges::equal(text, known, {}, [](unsigned char letter) { return std::tolower(letter); });
   };
-  return find_type([&](const Traits& traits) { return spells(traits.name) || spells(traits.long_name); });
+  const auto type =
+      find_type([&](const Traits& traits) { return spells(traits.name) || spells(traits.long_name); });
+  return type == ElementType::opaque ? std::nullopt : type;
 }
 
 ElementType element_type_of(DType dtype) {

@@ -17,6 +17,7 @@ enum class ElementType : std::uint8_t {
   c32, c64, c128,  // pairs of f16, f32 and f64
   // Compared as bits alone. Packed types count a byte as an element.
   long_double, packed_f4, packed_f6_e2m3, packed_f6_e3m2,
+  opaque,  // a byte of something else, which TensorInfo::opaque_type names
 };
 // clang-format on
 

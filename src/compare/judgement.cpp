@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "src/compare/describe.hpp"
 #include "src/compare/numbers.hpp"
 
 namespace repro::compare {
@@ -85,7 +86,7 @@ Judgement judge(const Difference& difference) {
   }
   const ElementType type = *difference.compared_as;
   if (kind_of(type) == NumberKind::bits_alone) {
-    return {Cause::unclear, fmt::format("{} is compared as bits alone", name(type))};
+    return {Cause::unclear, fmt::format("{} is compared as bits alone", printable(difference.a.type_name()))};
   }
   if (kind_of(type) == NumberKind::integer) {
     if ((type == ElementType::i8 || type == ElementType::u8) && difference.max_ulps == 1) {

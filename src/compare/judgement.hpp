@@ -1,4 +1,4 @@
-// Whether a difference looks like rounding noise or a fault. docs/diff.md gives the rule.
+// Whether a difference looks like rounding noise or a fault. docs/reference/diff.md gives the rule.
 #pragma once
 
 #include <string>

@@ -18,6 +18,19 @@ class MemoryStream final : public ElementStream {
   std::span<const std::byte> bytes_;
 };
 
+// The same, with a copy of its own.
+class HeldStream final : public ElementStream {
+ public:
+  explicit HeldStream(std::string bytes) : bytes_(std::move(bytes)) {}
+  std::span<const std::byte> next() override {
+    return std::as_bytes(std::span(bytes_)).first(std::exchange(given_, true) ? 0 : bytes_.size());
+  }
+
+ private:
+  std::string bytes_;
+  bool given_ = false;
+};
+
 // Reads to the end, so that any damage is thrown.
 inline void drain(ElementStream& stream) {
   while (!stream.next().empty()) {

@@ -7,19 +7,35 @@
 #include <cctype>
 #include <cstring>
 
+#include "src/dumps/checkpoint_index.hpp"
 #include "src/dumps/faults.hpp"
+#include "src/dumps/gguf.hpp"
 #include "src/dumps/npy.hpp"
+#include "src/dumps/onnx.hpp"
 #include "src/dumps/quoting.hpp"
 #include "src/dumps/safetensors.hpp"
 #include "src/dumps/safetensors_format.hpp"
 #include "src/dumps/sizes.hpp"
-#include "src/dumps/text.hpp"
-#include "src/dumps/torch.hpp"
+#include "src/dumps/text/text.hpp"
+#include "src/dumps/torch/torch.hpp"
+#include "src/dumps/values/json.hpp"
 
 namespace repro::dumps {
 namespace {
 
-enum class Format : std::uint8_t { safetensors, npy, npz, torch, zip, legacy_torch, raw, text };
+enum class Format : std::uint8_t {
+  safetensors,
+  npy,
+  npz,
+  torch,
+  zip,
+  legacy_torch,
+  raw,
+  text,
+  json,
+  gguf,
+  onnx
+};
 
 // As `naming_file` takes it.
 std::string_view name_of(Format format) {
@@ -27,8 +43,12 @@ std::string_view name_of(Format format) {
     case Format::safetensors: return kSafetensorsFormat;
     case Format::npy: return "an npy";
     case Format::npz: return "an npz";
+    case Format::legacy_torch:
     case Format::torch: return "a PyTorch";
     case Format::zip: return "an npz or PyTorch";
+    case Format::json: return "a JSON";
+    case Format::gguf: return "a GGUF";
+    case Format::onnx: return "an ONNX tensor";
     default: return "a dump";
   }
 }
@@ -39,6 +59,11 @@ std::string extension_of(const std::filesystem::path& path) {
   return extension;
 }
 
+std::optional<Format> if_offered(std::optional<Format> format, const ReadOptions& options) {
+  const bool is_newer = format == Format::json || format == Format::gguf || format == Format::onnx;
+  return options.as_manifest_v1 && is_newer ? std::nullopt : format;
+}
+
 std::optional<Format> format_by_name(const std::filesystem::path& path) {
   using enum Format;
   using Extension = std::pair<std::string_view, Format>;
@@ -46,6 +71,7 @@ std::optional<Format> format_by_name(const std::filesystem::path& path) {
   static constexpr auto kExtensions = std::to_array<Extension>({
       {".safetensors", safetensors}, {".npy", npy}, {".npz", npz}, {".pt", torch}, {".pth", torch},
       {".bin", raw}, {".raw", raw}, {".csv", text}, {".tsv", text}, {".txt", text},
+      {".json", json}, {".jsonl", json}, {".ndjson", json}, {".gguf", gguf}, {".pb", onnx},
   });
   // clang-format on
   const auto* found = std::ranges::find(kExtensions, extension_of(path), &Extension::first);
@@ -60,8 +86,8 @@ std::string start_of(const InputFile& file) {
 std::optional<Format> format_by_mark(std::string_view start) {
   if (start.starts_with(kNpyMagic)) return Format::npy;
   if (has_zip_mark(start)) return Format::zip;
-  // The pickle's protocol comes first, and from protocol 4 on a frame's length.
-  if (start.starts_with('\x80') && start.find(kLegacyTorchMark) <= 11) return Format::legacy_torch;
+  if (has_legacy_torch_mark(start)) return Format::legacy_torch;
+  if (start.starts_with(kGgufMagic) && start.find('\0') < 8) return Format::gguf;
   // safetensors has no mark, but a small length and then a JSON object serve as one.
   std::uint64_t length = 0;
   if (start.size() > sizeof length && start.substr(sizeof length).starts_with("{\"")) {
@@ -73,13 +99,8 @@ std::optional<Format> format_by_mark(std::string_view start) {
 
 Format choose_format(const InputFile& file, const ReadOptions& options) {
   const std::string start = start_of(file);
-  const std::optional<Format> marked = format_by_mark(start);
-  const std::optional<Format> named = format_by_name(file.path());
-  if (marked == Format::legacy_torch) {
-    refuse(
-        "it is in the format of PyTorch before 1.6; load it and save it again, without "
-        "_use_new_zipfile_serialization=False");
-  }
+  const std::optional<Format> marked = if_offered(format_by_mark(start), options);
+  const std::optional<Format> named = if_offered(format_by_name(file.path()), options);
   if (named == Format::npz || named == Format::torch) {
     if (marked == Format::zip) return *named;
     if (!marked) {
@@ -89,6 +110,7 @@ Format choose_format(const InputFile& file, const ReadOptions& options) {
   }
   if (marked) return *marked;
   if (named) return *named;
+  if (!options.as_manifest_v1 && starts_like_json(start) && is_json(file)) return Format::json;
   // Such as a program's output. With a type it is raw, unless it is plainly lines of text.
   const auto is_plain = [](unsigned char byte) { return std::isprint(byte) != 0 || std::isspace(byte) != 0; };
   const bool is_text =
@@ -98,7 +120,8 @@ Format choose_format(const InputFile& file, const ReadOptions& options) {
 }
 
 void read_raw(const InputFile& file, const ReadOptions& options, BinaryDump& dump) {
-  if (!options.type) refuse("it is in no known format; if it is raw binary, name its type with --dtype");
+  if (!options.type)
+    throw NotUnderstood("it is in no known format; if it is raw binary, name its type with --dtype");
   const std::uint64_t element_bytes = size_of(*options.type);
   compare::TensorInfo tensor{
       "", *options.type,
@@ -111,17 +134,34 @@ void read_raw(const InputFile& file, const ReadOptions& options, BinaryDump& dum
   dump.add(std::move(tensor), {});
 }
 
+void read_archive(const std::shared_ptr<ZipArchive>& archive, const ReadOptions& options, BinaryDump& dump) {
+  if (is_torch_archive(*archive)) {
+    read_torch(*archive, options, dump);
+  } else {
+    read_npz(*archive, options, dump);
+  }
+  dump.open_member = [archive](std::size_t member, Access access) { return archive->open(member, access); };
+}
+
 }  // namespace
 
+bool is_named_like_json(const std::filesystem::path& path) { return format_by_name(path) == Format::json; }
+bool is_named_like_protobuf(const std::filesystem::path& path) {
+  return format_by_name(path) == Format::onnx;
+}
+bool is_named_like_csv(const std::filesystem::path& path) {
+  return extension_of(path) == ".csv" || extension_of(path) == ".tsv";
+}
+
 bool looks_like_dump(const std::filesystem::path& path, const ReadOptions& options) {
-  const std::optional<Format> format = format_by_name(path);
+  const std::optional<Format> format = if_offered(format_by_name(path), options);
   if (format && (format != Format::raw || options.type)) return true;
   // PyTorch's files are often named .bin, .ckpt or .pth.tar, and so are others.
   if (!format && extension_of(path) != ".ckpt" && extension_of(path) != ".tar") return false;
   // Hugging Face's trainer keeps only its settings in this one.
   if (path.filename() == "training_args.bin") return false;
   try {
-    return format_by_mark(start_of(InputFile(path))).has_value();
+    return if_offered(format_by_mark(start_of(InputFile(path))), options).has_value();
   } catch (const std::runtime_error&) {
     return true;  // so that opening it reports the fault
   }
@@ -131,26 +171,29 @@ std::unique_ptr<Dump> open_dump(const std::filesystem::path& path, const ReadOpt
   const InputFile file = naming_file(path, "a dump", [&] { return InputFile(path); });
   Format format = naming_file(path, "a dump", [&] { return choose_format(file, options); });
   if (format == Format::text) return open_text(path, options);
+  if (format == Format::json) {
+    if (const auto index = read_checkpoint_index(path)) return open_checkpoint(path, *index, options);
+  }
 
   std::shared_ptr<ZipArchive> archive;
   if (format == Format::npz || format == Format::torch || format == Format::zip) {
     archive = naming_file(path, name_of(format), [&] { return std::make_shared<ZipArchive>(file); });
     format = is_torch_archive(*archive) ? Format::torch : Format::npz;
   }
-  auto dump = std::make_unique<BinaryDump>(file, name_of(format));
+  auto dump = std::make_unique<BinaryDump>(file, name_of(format), options);
   naming_file(path, name_of(format), [&] {
-    if (format == Format::safetensors) read_safetensors(file, *dump);
-    if (format == Format::npy) read_npy(file, options, *dump);
-    if (format == Format::raw) read_raw(file, options, *dump);
-    if (format == Format::npz) read_npz(*archive, options, *dump);
-    if (format == Format::torch) read_torch(*archive, *dump);
-    if (archive) {
-      dump->require_distinct_names();
-      dump->order_is_recorded = true;
-      dump->open_member = [archive](std::size_t member, Access access) {
-        return archive->open(member, access);
-      };
+    switch (format) {
+      case Format::safetensors: return read_safetensors(file, *dump);
+      case Format::npy: return read_npy(file, options, *dump);
+      case Format::raw: return read_raw(file, options, *dump);
+      case Format::onnx: return read_onnx_tensor(file, *dump);
+      case Format::json: read_json(file, options, *dump); break;
+      case Format::gguf: read_gguf(file, *dump); break;
+      case Format::legacy_torch: read_legacy_torch(file, *dump); break;
+      default: read_archive(archive, options, *dump);
     }
+    dump->require_distinct_names();
+    dump->order_is_recorded = true;
   });
   return dump;
 }
@@ -158,7 +201,7 @@ std::unique_ptr<Dump> open_dump(const std::filesystem::path& path, const ReadOpt
 std::unique_ptr<Dump> open_bytes(const std::filesystem::path& path) {
   const InputFile file = naming_file(path, "a dump", [&] { return InputFile(path); });
   auto dump = std::make_unique<BinaryDump>(file, name_of(Format::raw));
-  dump->add({"", compare::ElementType::u8, {static_cast<std::int64_t>(file.size())}}, {});
+  dump->add(bytes_tensor("", file.size(), compare::Role::file), {});
   return dump;
 }
 

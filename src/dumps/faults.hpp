@@ -14,6 +14,11 @@ struct Damage : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// The file is of no kind that a reader knows, so its bytes are all there is to compare.
+struct NotUnderstood : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 // The file breaks the rules of its format.
 template <class... Arguments>
 [[noreturn]] void reject(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
@@ -33,6 +38,8 @@ auto naming_file(const std::filesystem::path& path, std::string_view format, con
     return body();
   } catch (const Damage& error) {
     refuse("{} is not {} file, or is damaged: {}", path.string(), format, error.what());
+  } catch (const NotUnderstood& error) {
+    throw NotUnderstood(fmt::format("cannot read {}: {}", path.string(), error.what()));
   } catch (const std::runtime_error& error) {
     refuse("cannot read {}: {}", path.string(), error.what());
   }

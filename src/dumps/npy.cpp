@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <charconv>
 #include <cstring>
 #include <utility>
@@ -41,8 +42,7 @@ class DictParser {
       const std::string key = string();
       expect(":");
       if (key == "descr" && !descr) {
-        if (accept("[")) refuse("it holds records; save each field as an array of its own");
-        descr = string();
+        descr = accept("[") ? fields() : string();
       } else if (key == "fortran_order" && !fortran_order) {
         fortran_order = accept("True");
         if (!*fortran_order) expect("False");
@@ -95,6 +95,23 @@ class DictParser {
       return text;
     }
     fail("a string");
+  }
+
+  // The rest of a list of a record's fields, as it is written.
+  std::string fields() {
+    std::string text = "[";
+    for (int depth = 1; depth > 0;) {
+      skip_spaces();
+      if (rest_.empty()) fail("the end of its fields");
+      if (rest_.starts_with('\'') || rest_.starts_with('"')) {
+        text.append("'").append(string()).append("'");
+        continue;
+      }
+      depth += rest_.starts_with('[') ? 1 : rest_.starts_with(']') ? -1 : 0;
+      text += rest_.front();
+      rest_.remove_prefix(1);
+    }
+    return text;
   }
 
   std::int64_t size() {
@@ -152,7 +169,7 @@ ElementType unnamed_type(std::string_view code, const ReadOptions& options, Bina
     dump.note("1-byte elements of no stated type are read as u8; --dtype names another, such as e4m3");
     return ElementType::u8;
   }
-  refuse("its elements, {}, have no stated type; name one of that size with --dtype", in_quotes(code));
+  return ElementType::opaque;
 }
 
 ElementType element_type(const std::string& descr, const ReadOptions& options, BinaryDump& dump) {
@@ -168,13 +185,25 @@ ElementType element_type(const std::string& descr, const ReadOptions& options, B
   // clang-format on
   const std::string_view code = type_code(descr);
   if (code.starts_with('V')) return unnamed_type(code, options, dump);
-  if (code.starts_with('O')) refuse("it holds pickled Python objects; save an array of numbers");
+  if (code.starts_with('O') || code.find("'|O'") != std::string_view::npos)
+    refuse("it holds pickled Python objects; save an array of numbers");
   const auto* found = std::ranges::find(kTypes, code, &Spelling::first);
-  if (found == kTypes.end()) refuse("its type, {}, is no known type of number", in_quotes(descr));
-  if (found->second == long_double) {
-    dump.note("long doubles are compared in all 16 bytes, of which x86 leaves 6 as arbitrary padding");
+  return found == kTypes.end() ? opaque : found->second;
+}
+
+// "c4", "U12" and "M8[ns]" state it. A record's is what the data leaves for each.
+std::int64_t opaque_element_bytes(const Header& header, std::uint64_t data_bytes) {
+  const std::string_view code = type_code(header.descr);
+  if (code.starts_with('[')) {
+    const std::uint64_t count = checked_size(header.shape, 1).value_or(0);
+    return count == 0 ? 1 : static_cast<std::int64_t>(data_bytes / count);
   }
-  return found->second;
+  std::uint32_t units = 0;
+  if (code.empty() || std::isalpha(static_cast<unsigned char>(code[0])) == 0 ||
+      std::from_chars(code.data() + 1, code.data() + code.size(), units).ec != std::errc()) {
+    refuse("its type, {}, states no size", in_quotes(header.descr));
+  }
+  return std::int64_t{units} * (code[0] == 'U' ? 4 : 1);
 }
 
 void add_array(const Header& header, std::uint64_t size, std::string name, std::size_t member,
@@ -185,8 +214,13 @@ void add_array(const Header& header, std::uint64_t size, std::string name, std::
     tensor.shape.push_back(2);
     dump.note("complex long doubles are read as pairs, along one more axis");
   }
-  if (checked_bytes(tensor) != size - header.data_start) {
-    reject("it is {} of shape [{}], which does not fit its {} bytes of data", compare::name(tensor.type),
+  const bool is_opaque = tensor.type == ElementType::opaque;
+  const std::int64_t element_bytes = is_opaque ? opaque_element_bytes(header, size - header.data_start)
+                                               : static_cast<std::int64_t>(size_of(tensor.type));
+  if (!checked_size(tensor.shape, 1) ||
+      checked_size(tensor.shape, element_bytes) != size - header.data_start) {
+    reject("it is {} of shape [{}], which does not fit its {} bytes of data",
+           is_opaque ? in_quotes(header.descr) : std::string(compare::name(tensor.type)),
            fmt::join(tensor.shape, ", "), size - header.data_start);
   }
   Placement placement{
@@ -196,6 +230,14 @@ void add_array(const Header& header, std::uint64_t size, std::string name, std::
     for (const std::int64_t length : header.shape)
       placement.strides.push_back(std::exchange(step, step * length));
     if (is_split) placement.strides.push_back(1);
+  }
+  if (is_opaque) {
+    make_opaque(tensor, placement, header.descr, element_bytes);
+    if (type_code(header.descr).find_first_of("SU") == 0) {
+      tensor.role = compare::Role::value;
+    } else {
+      dump.note(fmt::format("the type {} is compared as bits", in_quotes(header.descr)));
+    }
   }
   dump.add(std::move(tensor), std::move(placement));
 }
@@ -211,25 +253,19 @@ void read_npz(const ZipArchive& archive, const ReadOptions& options, BinaryDump&
   const std::vector<ZipMember>& members = archive.members();
   const auto is_array = [&](const ZipMember& member) { return member.name.ends_with(kSuffix); };
   if (!members.empty() && std::ranges::none_of(members, is_array)) {
-    refuse("it is a zip archive with neither NumPy's .npy members nor PyTorch's data.pkl");
+    throw NotUnderstood("it is a zip archive with neither NumPy's .npy members nor PyTorch's data.pkl");
   }
   for (std::size_t index = 0; index < members.size(); ++index) {
     const ZipMember& member = members[index];
-    const auto pass_over = [&](std::string_view reason) {
-      dump.note(fmt::format("passed over member {}, which {}", in_quotes(member.name), reason));
-    };
     if (!is_array(member)) {
-      if (!member.name.ends_with('/')) pass_over("is no array");
+      if (!member.name.ends_with('/') || member.size > 0)
+        dump.add(bytes_tensor(member.name, member.size, compare::Role::value), {.member = index});
       continue;
     }
     try {
       const Header header = read_header(*archive.open(index, Access::forward), member.size);
-      if (type_code(header.descr).find_first_of("SU") == 0) {
-        pass_over("holds strings");
-      } else {
-        add_array(header, member.size, member.name.substr(0, member.name.size() - kSuffix.size()), index,
-                  options, dump);
-      }
+      add_array(header, member.size, member.name.substr(0, member.name.size() - kSuffix.size()), index,
+                options, dump);
     } catch (const Damage& error) {
       reject("in member {}, {}", in_quotes(member.name), error.what());
     } catch (const std::runtime_error& error) {

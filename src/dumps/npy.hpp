@@ -1,7 +1,7 @@
 // NumPy's files: one array, or a zip archive of them.
 #pragma once
 
-#include "src/dumps/zip_archive.hpp"
+#include "src/dumps/storage/zip_archive.hpp"
 
 namespace repro::dumps {
 

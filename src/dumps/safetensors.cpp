@@ -6,6 +6,7 @@
 #include <deque>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <utility>
 
 #include "src/dumps/faults.hpp"
 #include "src/dumps/quoting.hpp"
@@ -30,6 +31,34 @@ struct Entry {
   std::size_t position = SIZE_MAX;
 };
 
+compare::TensorInfo opaque_tensor(const std::string& name, const std::string& dtype,
+                                  const compare::Shape& shape, std::int64_t bytes) {
+  compare::TensorInfo tensor{name, compare::ElementType::opaque, shape};
+  const auto count = static_cast<std::int64_t>(checked_size(shape, 1).value_or(0));
+  const bool has_whole_elements = count > 0 && bytes > 0 && bytes % count == 0;
+  if (!has_whole_elements) tensor.shape = {bytes};
+  Placement row_major;
+  make_opaque(tensor, row_major, has_whole_elements ? dtype : fmt::format("{} {}", dtype, shape),
+              has_whole_elements ? bytes / count : 1);
+  return tensor;
+}
+
+// A later release of the format may add types. But a file whose every type is named like none of the
+// format's, nor of PyTorch's, is more likely damaged.
+void require_a_plausible_type(const std::deque<Entry>& entries) {
+  const auto is_plausible = [](const Entry& entry) {
+    constexpr auto kFamilies =
+        std::to_array<std::string_view>({"f", "bf", "i", "u", "c", "e", "bits", "float", "int", "uint"});
+    std::string family =
+        entry.tensor.opaque_type.substr(0, entry.tensor.opaque_type.find_first_of("0123456789"));
+    for (char& letter : family) letter |= ' ';
+    return entry.tensor.type != compare::ElementType::opaque || std::ranges::count(kFamilies, family) > 0;
+  };
+  if (entries.empty() || std::ranges::any_of(entries, is_plausible)) return;
+  reject("tensor {} has the unknown dtype {}", in_quotes(entries[0].tensor.name),
+         in_quotes(entries[0].tensor.opaque_type));
+}
+
 Entry checked_entry(const std::string& name, const Fields& fields) {
   const auto counts = [&](const std::optional<compare::Shape>& list, const char* field) {
     if (!list) reject("the {} of tensor {} is not a list of whole numbers from 0", field, in_quotes(name));
@@ -42,10 +71,11 @@ Entry checked_entry(const std::string& name, const Fields& fields) {
   }
   compare::Shape shape = counts(fields.shape, "shape");
   const auto* type = std::ranges::find(kFileTypes, *fields.dtype, &FileType::name);
-  if (type == kFileTypes.end()) {
-    reject("tensor {} has the unknown dtype {}", in_quotes(name), in_quotes(*fields.dtype));
-  }
   const std::int64_t bytes = offsets[1] - offsets[0];
+  if (type == kFileTypes.end()) {
+    return {opaque_tensor(name, *fields.dtype, shape, bytes), static_cast<std::uint64_t>(offsets[0]),
+            static_cast<std::uint64_t>(offsets[1])};
+  }
   const std::optional<std::uint64_t> bits = checked_size(shape, type->bits);
   if (!bits || *bits % 8 != 0 || std::cmp_not_equal(*bits / 8, bytes)) {
     reject("tensor {} is {} of shape [{}], which does not fit its {} bytes", in_quotes(name), type->name,
@@ -169,7 +199,7 @@ void apply_metadata(const std::map<std::string, std::string>& metadata, Entry& e
   }
   const auto found = metadata.find(std::string(kTypeKey) + tensor.name);
   const auto named = found == metadata.end() ? std::nullopt : compare::element_type_named(found->second);
-  if (!named || tensor.shape.empty()) return;
+  if (!named || tensor.shape.empty() || tensor.type == compare::ElementType::opaque) return;
   const FileType& whole = file_type(*named);
   if (whole.parts > 1 && whole.parts == tensor.shape.back() && whole.name == file_type(tensor.type).name) {
     tensor.type = *named;
@@ -198,6 +228,7 @@ void read_safetensors(const InputFile& file, BinaryDump& dump) {
   if (const auto repeated = std::ranges::adjacent_find(entries, {}, name_of); repeated != entries.end()) {
     reject("the name {} stands twice in its header", in_quotes(repeated->tensor.name));
   }
+  require_a_plausible_type(entries);
   const std::uint64_t data_start = kLengthBytes + header_bytes;
   check_coverage(entries, file.size() - data_start);
 

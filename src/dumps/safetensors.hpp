@@ -1,8 +1,8 @@
 // Reading safetensors files.
 #pragma once
 
-#include "src/dumps/binary_dump.hpp"
 #include "src/dumps/named_tensors.hpp"
+#include "src/dumps/storage/binary_dump.hpp"
 
 namespace repro::dumps {
 

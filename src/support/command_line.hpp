@@ -8,6 +8,7 @@
 #include <csignal>
 
 #include "src/support/buffer.hpp"
+#include "src/support/ending_signals.hpp"
 
 namespace repro::support {
 
@@ -58,6 +59,7 @@ inline void require_subcommand(CLI::App& command) {
 template <class Body>
 int run_program(const char* name, const char* description, const Body& body) noexcept {
   std::signal(SIGXFSZ, SIG_IGN);  // A write past the file size limit then fails like any other.
+  clean_up_on_ending_signals();
   try {
     CLI::App app(description, name);
     try {

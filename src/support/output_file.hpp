@@ -14,6 +14,11 @@ using Pieces = std::vector<std::span<const std::byte>>;
 // A device or a pipe is written to directly.
 void write_file(const std::filesystem::path& path, const Pieces& pieces);
 
+// For a handler of a signal that ends the program: removes what `write_file` has half written.
+void remove_partial_file() noexcept;
+// Whether it is such a file, left by a program that was killed.
+bool is_partial_file(const std::filesystem::path& path);
+
 // To standard output. Throws if that fails.
 void print_report(const std::string& report);
 

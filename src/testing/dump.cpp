@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "src/dumps/safetensors_writer.hpp"
+#include "src/support/output_file.hpp"
 #include "src/testing/tensor_info.hpp"
 
 namespace repro {
@@ -37,7 +38,7 @@ bool is_our_dump(const fs::directory_entry& entry) {
 // A shorter run would otherwise end with the tensors of the one before it.
 void remove_old_dumps(const fs::path& folder) {
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-    if (is_our_dump(entry)) fs::remove(entry);
+    if (is_our_dump(entry) || support::is_partial_file(entry)) fs::remove(entry);
   }
 }
 

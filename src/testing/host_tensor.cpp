@@ -3,6 +3,8 @@
 #include <cstring>
 
 #include "src/compare/describe.hpp"
+#include "src/compare/long_double.hpp"
+#include "src/compare/streams.hpp"
 #include "src/core/view_checks.hpp"
 #include "src/testing/tensor_info.hpp"
 
@@ -51,6 +53,9 @@ HostTensor::HostTensor(const void* data, std::string_view type, std::vector<std:
   if (data == nullptr && size_bytes > 0) kChecks.refuse(*this, " is at a null pointer");
   const auto* first = static_cast<const std::byte*>(data);
   bytes_.assign(first, first + size_bytes);
+  compare::MemoryStream elements(bytes_);
+  if (element_type == compare::ElementType::long_double && compare::has_padding(elements))
+    compare::clear_padding(bytes_);
 }
 
 std::ostream& operator<<(std::ostream& out, const HostTensor& tensor) {

@@ -17,6 +17,9 @@ add_dependencies(repro-check-tests repro-check)
 file(COPY ../dumps/samples/ DESTINATION ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/dump-samples)
 gtest_discover_tests(repro-check-tests NO_PRETTY_VALUES)
 
-add_test(NAME Check.Manual COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/manual_test.py)
-set_tests_properties(Check.Manual PROPERTIES ENVIRONMENT_MODIFICATION
-                                             PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+foreach(subject IN ITEMS Content Limits Manual Tables)
+  string(TOLOWER ${subject} stem)
+  add_test(NAME Check.${subject} COMMAND python3 -B ${CMAKE_CURRENT_SOURCE_DIR}/${stem}_test.py)
+  set_tests_properties(Check.${subject} PROPERTIES ENVIRONMENT_MODIFICATION
+                                                   PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+endforeach()

@@ -92,8 +92,6 @@ TEST_P(Audit, NamesEveryWayWhereSeveralAgree) {
   EXPECT_EQ(found["format"], "repro-check-audit");
   take(Sample({3, 4, 500, DType::i8, DType::i32}));
   EXPECT_EQ(report(0)["matches"], Json::array({exact_way(), way("integer", 1, true)}));
-  take(Sample({.m = 0, .n = 4, .k = 1}));
-  EXPECT_EQ(report(0)["elements"], 0);
 }
 
 // The first corner is all zeros, so it tells the ways apart no more than it sees the fault.

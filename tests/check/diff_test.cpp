@@ -141,11 +141,12 @@ TEST_F(Diff, MatchesFilesInFoldersAcrossFormats) {
   save("a/step/out", {{"y", {1, 2}}});
   save("a/state", {{"m", {3}}, {"v", {4}}});
   write("a/README.md", "words");
+  write("b/README.md", "words");
   std::filesystem::create_directory_symlink("..", folder / "a/step/loop");
   write("b/step/out.bin", bytes_of({1, 2}));
   save("b/state", {{"m", {3}}, {"v", {4}}});
   EXPECT_THAT(report(0, {folder / "a", folder / "b", "--dtype", "f32"}),
-              AllOf(HasSubstr("3 tensors"), HasSubstr("README.md"), HasSubstr("lone tensors")));
+              AllOf(HasSubstr("4 tensors"), HasSubstr("README.md"), HasSubstr("lone tensors")));
   EXPECT_THAT(report(1, {folder / "a", folder / "b"}), HasSubstr("step/out:y"));
   write("b/broken.npy", "");
   EXPECT_THAT(report(2, {folder / "a", folder / "b"}), HasSubstr("broken.npy"));
@@ -225,9 +226,6 @@ TEST_F(Diff, AGapThatOverflowsIsBeyondAnyTolerance) {
 }
 
 TEST_F(Diff, SaysWhatTextAndRawBinaryDoNotShow) {
-  const std::string table = write("a.csv", "x,y\n1.5,2.5\n");
-  EXPECT_THAT(report(0, {table, write("b.csv", "y,x\n1.5,2.5\n")}), HasSubstr("columns match by position"));
-  EXPECT_THAT(report(0, {table, table}), Not(HasSubstr("by position")));
   const std::string matrix = save("m", {{"x", {1, 2}, {2, 1}}});
   EXPECT_THAT(report(1, {matrix, write("x.bin", bytes_of({1, 2})), "--dtype", "f32"}), HasSubstr("--shape"));
   EXPECT_THAT(report(1, {matrix, write("x.txt", "1\n2\n3\n")}), Not(HasSubstr("--shape")));

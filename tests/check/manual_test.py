@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGES = ["repro-check.md", "diff.md", "run-and-record.md", "dump-formats.md", "text-dumps.md", "testing.md"]
+PAGES = [f"guide/{page}.md" for page in ("repro-check", "run-and-record", "testing")]
+PAGES += [f"reference/{page}.md" for page in ("diff", "dump-formats", "text-dumps")]
 
 # The CPU gives the GPU's bits, so it stands in. The user's scripts copy what this test made.
 STAND_INS = """
@@ -120,23 +121,40 @@ class Manual(unittest.TestCase):
         (self.folder / "wrong.safetensors").write_bytes(safetensors(a=[[1, 2]], b=[[3, 4]], out=[[12]]))
         self.shell("repro-check record values.npy -o golden.json")
         for page, command in (
-            ("diff.md", "diff values.npy shuffled.npy --logits '*' --ulp 1"),
-            ("run-and-record.md", "verify golden.json shuffled.npy"),
-            ("repro-check.md", "audit wrong.safetensors"),
+            ("reference/diff.md", "diff values.npy shuffled.npy --logits '*' --ulp 1"),
+            ("guide/run-and-record.md", "verify golden.json shuffled.npy"),
+            ("guide/repro-check.md", "audit wrong.safetensors"),
         ):
             report = json.loads(self.shell(f"repro-check {command} --json", status=1))
             described = re.findall(r'[`"](\w+)[`"]', (DOCS / page).read_text())
             self.assertEqual(set(keys_of(report)) - set(described), set(), page)
 
     def test_the_manifest_is_read(self) -> None:
-        (manifest,) = blocks("run-and-record.md", "json")
+        (manifest,) = blocks("guide/run-and-record.md", "json")
         (self.folder / "golden.json").write_text(manifest)
         report = self.shell("repro-check verify golden.json one-gpu", status=1)
         self.assertIn("missing  layer2:out  f32 [8, 768]", report)
 
+    def test_the_response_has_the_values_that_are_named(self) -> None:
+        (response,) = blocks("reference/dump-formats.md", "json")
+        (self.folder / "response.json").write_text(response)
+        report = json.loads(self.shell("repro-check diff response.json response.json --json"))
+        self.assertEqual(
+            [each["name"] for each in report["tensors"]], ["id", "content[].token", "content[].logprob"]
+        )
+
+    def test_the_tables_compare_as_they_are_said_to(self) -> None:
+        page = (DOCS / "reference/text-dumps.md").read_text()
+        rows = re.findall(r"^\| `(.*)` \| `(.*)` \| (equal|different|exit)", page, re.MULTILINE)
+        self.assertTrue(rows)
+        for a, b, result in rows:
+            for name, text in (("a.csv", a), ("b.csv", b)):
+                (self.folder / name).write_text(text.replace(" / ", "\n"))
+            self.shell("repro-check diff a.csv b.csv", status=["equal", "different", "exit"].index(result))
+
     def test_the_cmake_is_that_of_the_example_project(self) -> None:
         project = (DOCS / "example/CMakeLists.txt").read_text()
-        lines = "".join(blocks("testing.md", "cmake")).splitlines()
+        lines = "".join(blocks("guide/testing.md", "cmake")).splitlines()
         self.assertTrue(lines)
         for line in lines:
             self.assertIn(line.removesuffix(")"), project)

@@ -79,7 +79,7 @@ TEST_F(Rerun, IgnoresNoLineOfALog) {
            {"first differ at line 1"});
   }
   expect(run({"--vary", "W=true,1"}, "echo The answer is $W"), 1, {"first differ"});
-  expect(run({"--vary", "W=,\n"}, "printf \"text$W\""), 1, {"text(end of output)"});
+  expect(run({"--vary", "W=,\n"}, "printf \"text$W\""), 1, {"text(end)"});
   expect(run({"--vary", "W=a,b", "--json"}, "echo $W"), 1, {"first differ at line 1", "\"runs\""});
 }
 
@@ -114,7 +114,7 @@ TEST_F(Rerun, ComparesAllThatAFolderHolds) {
   const Words flags{"--vary", "X=1,2", "--output", out};
   const std::string steady = "echo 1.5 > $0/y.csv; ";
   expect(run(flags, steady + "echo same > $0/result.json"), 0);
-  expect(run(flags, steady + "echo $X > $0/result.json"), 1, {"first differ in result.json, at line 1"});
+  expect(run(flags, steady + "echo $X > $0/result.json"), 1, {"First difference: result.json"});
   expect(run(flags, "echo same > $0/result.json; printf '# checksum x%s\\n1.5\\n' $X > $0/y.csv"), 1,
          {"first differ in y.csv"});
   expect(run({"--vary", "X=1,2", "--output", out, "--ignore", "*.json"}, steady + "echo $X > $0/result.json"),
@@ -132,8 +132,8 @@ TEST_F(Rerun, ComparesAFoldersOtherFilesAsBytesWhateverTheyAreNamedOrHold) {
     expect(in_folder(dump + "echo a > bytes.raw; echo $X > notes"), 1, {"first differ in notes"});
     expect(in_folder(dump + "echo run$X done > log.txt", {"--ulp", "9"}), 1, {"| run2 done"});
     expect(in_folder(dump + R"(printf "PK\003\004$X" > logs.zip)"), 1, {"at line 1, byte 5"});
-    expect(in_folder(dump + "echo a > a; seq 2 $X > errors"), 1, {"| (end of output)"});
-    expect(in_folder(dump + "echo same > log$X"), 1, {"log2 is missing from X=1"});
+    expect(in_folder(dump + "echo a > a; seq 2 $X > errors"), 1, {"| (end)"});
+    expect(in_folder(dump + "echo same > log$X"), 1, {"log2", "missing from X=1"});
     expect(in_folder(dump + "echo $X > notes", {"--json"}), 1, {R"("first_difference":"notes")"});
   }
   expect(in_folder("echo 1.5 > y.csv; echo $X > notes", {"--only", "y"}), 0);
@@ -173,11 +173,11 @@ TEST_F(VerifyFilters, LeaveOutFilesThatCannotBeRead) {
   write_text(out / "z.csv", "2.5\n");
   const std::string manifest = folder / "golden.json";
   expect(run_program("repro-check", {"record", out, "-o", manifest}), 0);
-  write_text(out / "notes.txt", "words\n");
-  expect(run_program("repro-check", {"verify", manifest, out}), 2, {"notes.txt", "pass --ignore"});
-  expect(run_program("repro-check", {"verify", manifest, out, "--ignore", "notes.txt"}), 0, {"2 tensors"});
+  write_text(out / "notes.npy", "words\n");
+  expect(run_program("repro-check", {"verify", manifest, out}), 2, {"notes.npy", "pass --ignore"});
+  expect(run_program("repro-check", {"verify", manifest, out, "--ignore", "notes.npy"}), 0, {"2 tensors"});
   write_text(out / "h.csv", "damaged\n");
-  const Words both{"verify", manifest, out, "--ignore", "*.txt", "--ignore", "h.csv"};
+  const Words both{"verify", manifest, out, "--ignore", "*.npy", "--ignore", "h.csv"};
   expect(run_program("repro-check", both), 0, {"IDENTICAL: 1 tensor", "left out 1 tensor"});
   fs::remove(out / "z.csv");
   expect(run_program("repro-check", both), 1, {"1 missing"});
@@ -232,11 +232,10 @@ class Manifest : public InFolder {
   fs::path manifest = folder / "golden.json";
 };
 
-TEST_F(Manifest, Version1StillVerifiesAndIsStillWritten) {
+TEST_F(Manifest, Version1StillVerifiesAndItsTensorsAreWrittenAlike) {
   expect(verify(), 0, {"IDENTICAL: 3 tensors", "cpu differs: recorded with Abacus", "recorded with 0.0.1"});
   expect(record(out, manifest), 0, {"Recorded 3 tensors"});
-  EXPECT_THAT(read_text(manifest),
-              ::testing::StartsWith(std::string(kVersion1.substr(0, kVersion1.find("0.0.1")))));
+  EXPECT_THAT(read_text(manifest), HasSubstr("\"version\": 2,"));
   EXPECT_THAT(read_text(manifest),
               ::testing::EndsWith(std::string(kVersion1.substr(kVersion1.find("\"dtype\"")))));
   expect(verify(), 0, {"The machine and the library version are as recorded"});
@@ -291,7 +290,7 @@ TEST_F(Manifest, HoldsAcrossFormats) {
 
 TEST_F(Manifest, DamageAndLaterVersionsAreNamed) {
   const std::vector<std::array<std::string, 3>> edits{
-      {"\"version\": 1", "\"version\": 2", "manifest of version 2"},
+      {"\"version\": 1", "\"version\": 3", "manifest of version 3"},
       {"\"version\": 1", "\"version\": \"1\"", "version is not a positive integer"},
       {"repro-check manifest", "other", "is not a manifest file"},
       {"  \"tensors\"", "<<<<<<< HEAD\n  \"tensors\"", "line 8"},

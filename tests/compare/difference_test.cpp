@@ -13,6 +13,7 @@
 
 #include "src/compare/describe.hpp"
 #include "src/compare/judgement.hpp"
+#include "src/compare/numbers.hpp"
 #include "src/compare/slice.hpp"
 #include "src/compare/streams.hpp"
 
@@ -113,6 +114,7 @@ Trial make_trial(const Definition& format, const Shape& shape, std::mt19937_64& 
 
 void expect_measures(const Trial& trial, const Difference& found) {
   const Tolerance& tolerance = trial.tolerance;
+  const double rtol = kind_of(found.a.type) == NumberKind::integer ? 0 : tolerance.rtol.value_or(0);
   std::vector<std::int64_t> beyond;
   std::array<std::int64_t, 5> specials{};
   long double max_gap = 0, max_ulps = 0, gap_squares = 0, value_squares = 0, numbers = 0;
@@ -127,9 +129,9 @@ void expect_measures(const Trial& trial, const Difference& found) {
     if (std::isfinite(a) && std::isfinite(b)) {
       const long double ulps = std::abs(trial.format.rank(trial.a[i]) - trial.format.rank(trial.b[i]));
       const long double gap = gap_at(i);
-      passes = ulps <= tolerance.ulp.value_or(0) ||
-               static_cast<double>(gap) <=
-                   tolerance.atol.value_or(0) + tolerance.rtol.value_or(0) * static_cast<double>(std::abs(b));
+      passes =
+          ulps <= tolerance.ulp.value_or(0) ||
+          static_cast<double>(gap) <= tolerance.atol.value_or(0) + rtol * static_cast<double>(std::abs(b));
       max_gap = std::max(max_gap, gap);
       max_ulps = std::max(max_ulps, ulps);
       gap_squares += gap * gap;

@@ -7,7 +7,7 @@
 #include <sstream>
 
 #include "src/dumps/safetensors_writer.hpp"
-#include "src/dumps/zip_archive.hpp"
+#include "src/dumps/storage/zip_archive.hpp"
 #include "tests/dumps/dump_testing.hpp"
 #include "tests/support/device_testing.hpp"
 #include "tests/support/files.hpp"
@@ -39,13 +39,15 @@ std::vector<Row> read_tsv(const fs::path& path) {
   return rows;
 }
 
-// Each tensor's name, type, shape and bytes.
+// Each array's name, type, shape and bytes.
 std::vector<Row> describe(const dumps::Dump& dump) {
   std::vector<Row> rows;
   for (const compare::TensorInfo& tensor : dump.tensors) {
-    const std::string bytes = elements_of(dump, rows.size());
+    const std::string bytes = elements_of(dump, &tensor - dump.tensors.data());
+    if (!tensor.is_array()) continue;
     const std::vector<std::uint8_t> numbers(bytes.begin(), bytes.end());
-    rows.push_back({tensor.name, std::string(name(tensor.type)), fmt::to_string(fmt::join(tensor.shape, "x")),
+    rows.push_back({tensor.name, std::string(tensor.type_name()),
+                    fmt::to_string(fmt::join(tensor.shape, "x")),
                     fmt::format("{:02x}", fmt::join(numbers, ""))});
   }
   return rows;
@@ -116,20 +118,56 @@ TEST_F(BinaryDumps, HoldWhatNumPyAndPyTorchSayTheyWrote) {
     if (row[1] == "!") {
       expect_refusal([&] { dumps::open_dump(path, {}); }, path, row[2]);
     } else {
-      files[row[0]].push_back(
-          {row[1], std::string(name(compare::element_type_named(row[2]).value())), row[3], row[4]});
+      const auto type = compare::element_type_named(row[2]);
+      files[row[0]].push_back({row[1], type ? std::string(name(*type)) : row[2], row[3], row[4]});
     }
   }
-  EXPECT_EQ(files.size(), 15U);
+  EXPECT_EQ(files.size(), 36U);
   for (const auto& [file, expected] : files) {
-    const auto dump = open("no extension", read_text(sample(file)));
+    const bool needs_its_name = file.ends_with(".pb") || file.ends_with(".json");
+    const auto dump =
+        needs_its_name ? dumps::open_dump(sample(file), {}) : open("no extension", read_text(sample(file)));
     EXPECT_EQ(describe(*dump), expected) << file;
-    EXPECT_EQ(dump->order_is_recorded, !file.ends_with(".npy") && !file.ends_with(".safetensors")) << file;
+    EXPECT_EQ(dump->order_is_recorded,
+              !needs_its_name && !file.ends_with(".npy") && !file.ends_with(".safetensors"))
+        << file;
     EXPECT_TRUE(dumps::looks_like_dump(sample(file), {})) << file;
   }
-  EXPECT_THAT(dumps::open_dump(sample("nested.pt"), {})->notes,
-              ElementsAre(HasSubstr(R"(9 values that are no tensors: "z.1.1", "epoch")")));
-  EXPECT_THAT(dumps::open_dump(sample("stored.npz"), {})->notes, ::testing::Contains(HasSubstr("words.npy")));
+}
+
+TEST_F(BinaryDumps, HoldTheSameValuesInEveryProtocolAndFormatOfPyTorch) {
+  const auto number = [](auto value) {
+    return std::string(reinterpret_cast<const char*>(&value), sizeof value);
+  };
+  const std::map<std::string, std::string> expected{{"loss", number(0.25)},
+                                                    {"step", number(1LL << 40)},
+                                                    {"done", "\1"},
+                                                    {"note", "\"größe\""},
+                                                    {"ids", number(1LL) + number(2LL)},
+                                                    {"none", "null"},
+                                                    {"args.__class__", "argparse.Namespace"},
+                                                    {"args.lr", number(0.5)},
+                                                    {"score", number(0.75)},
+                                                    {"key", "bytes ff00"}};
+  for (const std::string file : {"zip1", "zip2", "zip5", "plain1", "plain2", "plain4"}) {
+    const auto dump = dumps::open_dump(sample("older/" + file + ".pt"), {});
+    std::map<std::string, std::string> values;
+    for (std::size_t i = 0; i < dump->tensors.size(); ++i) {
+      if (!dump->tensors[i].is_array()) values[dump->tensors[i].name] = elements_of(*dump, i);
+    }
+    EXPECT_EQ(values, expected) << file;
+  }
+}
+
+TEST_F(BinaryDumps, OfEnginesAreRefusedWhereverTheyAreCut) {
+  for (const std::string name : {"engines/model.gguf", "engines/output_0.pb", "older/plain2.pt"}) {
+    const std::string whole = read_text(sample(name));
+    // GGUF ends in padding.
+    for (std::size_t size = 0; size + (name.ends_with(".gguf") ? 64 : 0) < whole.size();
+         size += 1 + size / 16)
+      EXPECT_FALSE(read_or_refuse(write(fs::path(name).filename(), whole.substr(0, size)), {}))
+          << name << size;
+  }
 }
 
 TEST_F(BinaryDumps, OfTheSharedCasesAgreeDifferOrAreRefused) {
@@ -172,7 +210,8 @@ TEST_F(BinaryDumps, OfEveryTypeComeBackFromTheWriterInItsOrder) {
   EXPECT_TRUE(dump->order_is_recorded);
   ASSERT_EQ(dump->tensors.size(), tensors.size());
   for (std::size_t i = 0; i < tensors.size(); ++i) {
-    EXPECT_THAT(dump->tensors[i], ::testing::FieldsAre(tensors[i].name, tensors[i].type, tensors[i].shape));
+    EXPECT_THAT(dump->tensors[i], ::testing::FieldsAre(tensors[i].name, tensors[i].type, tensors[i].shape,
+                                                       compare::Role::tensor, ""));
     EXPECT_EQ(elements_of(*dump, i), bytes.substr(0, tensors[i].bytes.size()));
   }
   dumps::write_safetensors(path, tensors);
@@ -239,7 +278,8 @@ TEST_F(BinaryDumps, WithoutAStatedTypeTakeTheUsers) {
   const auto guessed = open("a.npy", npy("<V1", "4,", bytes));
   EXPECT_EQ(guessed->tensors.at(0).type, ElementType::u8);
   EXPECT_THAT(guessed->notes, ElementsAre(HasSubstr("--dtype")));
-  expect_refused("a.npy", npy("|V4", "1,", bytes), "--dtype");
+  EXPECT_THAT(describe(*open("a.npy", npy("|V4", "1,", bytes))),
+              ElementsAre(Row{"", "|V4", "1x4", "00010203"}));
   expect_refused("output", bytes, "--dtype");
   EXPECT_TRUE(open("output", "1 2\n")->is_text);
   EXPECT_FALSE(dumps::looks_like_dump(write("a.bin", bytes), options));
@@ -329,7 +369,7 @@ TEST_F(BinaryDumps, WithHostilePicklesAreRefused) {
   refused(pickled_tensor(compare::Shape(65, 1), dumps::Strides(65, 1)), "64 axes");
   refused(pickled_tensor({1}, {1}, 0, "9"), R"(lacks the record "data/9")");
   const std::string one = pickled_tensor({1}, {1});
-  refused("}(K\1" + one + pickled("1") + one + "u", R"(have the name "1")");
+  refused("}(K\1" + one + pickled("1") + one + "u", R"(the key "1" twice)");
   refused("}" + pickled(std::string(2000, 'n')) + one + "s", "limit of 1024 bytes");
 
   refused("N" + std::string(10'000, '\x85'), "nest more than");
@@ -384,8 +424,9 @@ TEST_F(BinaryDumps, WithRandomChangesAreReadOrRefusedByName) {
     EXPECT_GT(read_count, 0) << name;
     EXPECT_LT(read_count, kTrials) << name;
   };
-  for (const char* name : {"version2.npy", "zip64.npz", "deflated.pt", "types.safetensors"}) {
-    mutate(name, read_text(sample(name)), false);
+  for (const char* name : {"version2.npy", "zip64.npz", "deflated.pt", "types.safetensors", "older/plain1.pt",
+                           "engines/model.gguf", "engines/int8.pb"}) {
+    mutate(fs::path(name).filename(), read_text(sample(name)), false);
   }
   const dumps::ZipArchive views{dumps::InputFile(sample("views.pth"))};
   mutate("views.pt", views.open(0, dumps::Access::forward)->read_string(0, views.members().at(0).size), true);

@@ -1,4 +1,4 @@
-"""Writes samples/ with NumPy, ml_dtypes, safetensors and PyTorch, and what each file holds by their account.
+"""Writes samples/ with NumPy, ml_dtypes, safetensors, PyTorch, gguf and onnx, and what each says it wrote.
 
 expected.tsv has a line for each tensor (file, name, type, shape, row-major little-endian bytes in hex), or
 for a file that must be refused (file, "!", part of the message).
@@ -6,13 +6,16 @@ for a file that must be refused (file, "!", part of the message).
 
 import argparse
 import collections
+import json
 import sys
 import unittest.mock
 import zipfile
 from pathlib import Path
 
+import gguf
 import ml_dtypes
 import numpy as np
+import onnx
 import safetensors.torch
 import torch
 
@@ -64,7 +67,7 @@ def write_numpy():
         np.savez_compressed(FOLDER / "zip64.npz", a=values, b=values.T)
     expect("zip64.npz", {"a": values, "b": values.T})
     np.save(FOLDER / "records.npy", np.zeros(2, "f4,i4"))
-    lines.append(["records.npy", "!", "records"])
+    lines.append(["records.npy", "", "[('f0','<f4'),('f1','<i4')]", "2x8", bytes(16).hex()])
 
 
 def write_safetensors():
@@ -134,12 +137,72 @@ def write_torch():
     for cause, value in refused.items():
         torch.save({"x": value}, FOLDER / f"{cause}.pt")
         lines.append([f"{cause}.pt", "!", f" {cause} "])
-    torch.save(x, FOLDER / "legacy.pt", _use_new_zipfile_serialization=False)
-    lines.append(["legacy.pt", "!", "before 1.6"])
+    save("legacy.pt", x, {"": x}, _use_new_zipfile_serialization=False)
+
+
+def write_older_torch():
+    x = torch.from_numpy(array("f4", 3, 4))
+    tensors = {"x": x, "turned": x.T[1:], **tensors_of("bool bfloat16 int64"), "p": torch.nn.Parameter(x[0])}
+    values = {"loss": 0.25, "step": 2**40, "done": True, "note": "größe", "ids": [1, 2], "none": None}
+    values |= {"args": argparse.Namespace(lr=0.5), "score": np.float64(0.75), "key": b"\xff\0"}
+    for protocol, is_zip in ((1, True), (2, True), (5, True), (1, False), (2, False), (4, False)):
+        file = f"older/{'zip' if is_zip else 'plain'}{protocol}.pt"
+        save(file, tensors | values, tensors, pickle_protocol=protocol, _use_new_zipfile_serialization=is_zip)
+    bits = array("u1", 2, 3, 2)
+    torch.save({"b": torch.from_numpy(bits).view(torch.bits16).squeeze(2).T}, FOLDER / "older/bits.pt")
+    lines.append(["older/bits.pt", "b", "bits16", "3x2x2", bits.transpose(1, 0, 2).tobytes().hex()])
+
+
+def write_gguf():
+    tensors = {code: array(code, 2, 3) for code in ("f4", "f2", "f8", "i1", "i2", "i4", "i8")}
+    writer = gguf.GGUFWriter(FOLDER / "engines/model.gguf", "llama")
+    writer.add_custom_alignment(64)
+    writer.add_rope_freq_base(10000.0)
+    writer.add_token_list(["a", "b"])
+    for name, values in tensors.items():
+        writer.add_tensor(name, values)
+    expect("engines/model.gguf", tensors)
+    for kind in (gguf.GGMLQuantizationType.Q8_0, gguf.GGMLQuantizationType.Q4_0):
+        blocks = gguf.quantize(RANDOM.standard_normal((2, 64), dtype=np.float32), kind)
+        writer.add_tensor(kind.name, blocks, raw_dtype=kind)
+        shape = "x".join(map(str, blocks.shape))
+        lines.append(["engines/model.gguf", kind.name, kind.name, shape, blocks.tobytes().hex()])
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def write_onnx():
+    values = array("f4", 2, 3)
+    onnx.save_tensor(onnx.numpy_helper.from_array(values, "y"), FOLDER / "engines/output_0.pb")
+    expect("engines/output_0.pb", {"y": values})
+    for dtype in ("f4", "f8", "f2", "i1", "i8", "u4", "?", "c8", ml_dtypes.bfloat16):
+        values = np.array([[1, 0, 3], [100, 5, -6]]).astype(dtype)
+        kind = onnx.helper.np_dtype_to_tensor_dtype(values.dtype)
+        file = f"engines/{values.dtype.name}.pb"
+        onnx.save_tensor(onnx.helper.make_tensor("y", kind, values.shape, values.ravel()), FOLDER / file)
+        expect(file, {"y": values})
+
+
+def write_sharded_checkpoint():
+    tensors = tensors_of("float32 int8")
+    weight_map = {name: f"model-{place}-of-2.safetensors" for place, name in enumerate(tensors, 1)}
+    for name, shard in weight_map.items():
+        safetensors.torch.save_file({name: tensors[name]}, FOLDER / "engines" / shard)
+    index = json.dumps({"metadata": {"total_size": 20}, "weight_map": weight_map})
+    (FOLDER / "engines/model.safetensors.index.json").write_text(index)
+    expect("engines/model.safetensors.index.json", tensors)
 
 
 if __name__ == "__main__":
+    for subfolder in ("older", "engines"):
+        (FOLDER / subfolder).mkdir(exist_ok=True)
     write_numpy()
     write_safetensors()
     write_torch()
+    write_older_torch()
+    write_gguf()
+    write_onnx()
+    write_sharded_checkpoint()
     (FOLDER / "expected.tsv").write_text("".join("\t".join(line) + "\n" for line in lines), encoding="utf-8")

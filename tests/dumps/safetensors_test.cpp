@@ -80,7 +80,7 @@ TEST_F(Safetensors, AreRefusedWithTheCause) {
   expect_refusal(contents(object(entry("a", "[3]", "[0,4]")), "1234"), "does not fit its 4 bytes");
   expect_refusal(contents(object(entry("a", "[4294967296,4294967296]", "[0,0]")), ""), "does not fit");
   expect_refusal(contents(object(entry("a", "[2]", "[4,0]")), "1234"), "not a start and an end");
-  expect_refusal(contents(object(entry("a", "[2]", "[0,4]", "F16X")), "1234"), R"(unknown dtype "F16X")");
+  expect_refusal(contents(object(entry("a", "[2]", "[0,4]", "Q16")), "1234"), R"(unknown dtype "Q16")");
   for (const char* shape : {"[-2]", "[2.0]", "2", "[18446744073709551615]"}) {
     expect_refusal(contents(object(entry("a", shape, "[0,4]")), "1234"), "not a list of whole numbers");
   }

@@ -1,5 +1,5 @@
 // Tables of printed numbers, as people save them.
-#include "src/dumps/text.hpp"
+#include "src/dumps/text/text.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -10,6 +10,7 @@
 #include <cstring>
 #include <random>
 
+#include "src/compare/streams.hpp"
 #include "tests/support/files.hpp"
 
 namespace repro::tests {
@@ -107,6 +108,7 @@ TEST(TextDump, KeepsWhatMayBeData) {
   expect_table("True,FALSE\n", {1, 2}, {1, 0}, "read as 1 and 0");
   expect_table("1,5\n2,25\n", {2, 2}, {1, 5, 2, 25}, "two integers");
   expect_table("1,5\n2,05\n", {2}, {1.5, 2.05}, "commas mark decimals");
+  expect_table("name\tx\ty\nlayer 1\t0.5\t1\nb\t2.5\t3\nc\t4.5\t5\n", {3, 2}, {0.5, 1, 2.5, 3, 4.5, 5});
   expect_table("1.234;0,5\n", {1, 2}, {1234, 0.5}, "points mark thousands");
 }
 
@@ -122,8 +124,6 @@ TEST(TextDump, FaultsAndAmbiguitiesNameTheirLine) {
       {"1.5;2\n3,5;4\n", "\"1.5\" on line 1 has a decimal point, but \"3,5\" on line 2"},
       {"7\t1,234\n8\t9\n", "\"1,234\" on line 1 may mark decimals or thousands"},
       {"1e999\n", "outside the range of f64"},
-      {"0.5,9007199254740993\n", "cannot hold the integer \"9007199254740993\" on line 1"},
-      {"18446744073709551617\n", "u64 cannot hold"},
       {std::string("\xFF\xFE\x31\0\n\0", 6), "UTF-8"},
   };
   for (const auto& fault : faults) {
@@ -166,6 +166,20 @@ TEST(TextDump, HashesTheWordsThatItPassesOver) {
   EXPECT_EQ(read_table("0.5\n").words, dumps::TextWords{});
 }
 
+TEST(TextDump, ATruncatedFileGivesAMessage) {
+  const TemporaryFolder folder;
+  // The larger is mapped.
+  for (const std::size_t padding : {std::size_t{1} << 16, std::size_t{17} << 20}) {
+    std::string text;
+    for (int row = 0; row < 300; ++row) text += "1.5\n";
+    write_text(folder / "t.csv", text + std::string(padding, ' ') + "2.5\n");
+    const auto dump = dumps::open_text(folder / "t.csv", {});
+    std::filesystem::resize_file(folder / "t.csv", 4);
+    EXPECT_THAT([&] { compare::drain(*dump->read(0)); },
+                ThrowsMessage<std::runtime_error>(HasSubstr("changed")));
+  }
+}
+
 TEST(TextDump, RandomBitsSurvivePrintf) {
   std::mt19937_64 random(1);  // NOLINT(bugprone-random-generator-seed)
   for (int round = 0; round < 60; ++round) {
@@ -184,6 +198,7 @@ TEST(TextDump, RandomBitsSurvivePrintf) {
       text.append(digits.data()).push_back(std::ssize(values) % columns == 0 ? '\n' : separator);
     }
     expect_table(text, {rows, columns}, values);
+    EXPECT_THAT(read_table(text).notes, ::testing::Not(HasSubstr("cannot hold")));
   }
 }
 

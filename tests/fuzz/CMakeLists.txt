@@ -9,7 +9,7 @@ project(repro_fuzz LANGUAGES CXX)
 
 find_package(fmt REQUIRED)
 set(root ${PROJECT_SOURCE_DIR}/../..)
-file(GLOB readers CONFIGURE_DEPENDS ${root}/src/dumps/*.cpp)
+file(GLOB_RECURSE readers CONFIGURE_DEPENDS ${root}/src/dumps/*.cpp)
 list(FILTER readers EXCLUDE REGEX "_writer.cpp$")
 
 add_executable(fuzz-dumps dumps_fuzzer.cpp ${readers} ${root}/src/compare/element_type.cpp

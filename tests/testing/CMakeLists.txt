@@ -1,7 +1,7 @@
 include(../manual.cmake)
 
 # The page's examples are tests.
-set(page ${PROJECT_SOURCE_DIR}/docs/testing.md)
+set(page ${PROJECT_SOURCE_DIR}/docs/guide/testing.md)
 set(examples ${CMAKE_CURRENT_BINARY_DIR}/examples.cpp)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page})
 repro_extract_code(${page} cpp ${examples})

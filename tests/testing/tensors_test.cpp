@@ -26,6 +26,15 @@ constexpr std::array kTypes{DType::f16, DType::bf16, DType::f32, DType::f64};
 
 auto is_refused(const std::string& text) { return fails_with(Status::invalid_argument, text); }
 
+TEST(Comparisons, GiveBooleansNoToleranceAndSkipTheLongDoublesPadding) {
+  EXPECT_FALSE(check_ulps(true, false, 5));
+  // 1.5, as x86 stores it.
+  const std::array<std::uint64_t, 2> clean{3ULL << 62, 0x3FFF}, padded{3ULL << 62, 0xABCD'1234'5678'3FFF},
+      twice{3ULL << 62, 0x4000};
+  EXPECT_TRUE(check_bits({padded.data(), "longdouble", {1}}, {clean.data(), "longdouble", {1}}));
+  EXPECT_FALSE(check_bits({twice.data(), "longdouble", {1}}, {clean.data(), "longdouble", {1}}));
+}
+
 TEST(Matchers, CompareBitsTypesAndShapes) {
   const auto nan = std::bit_cast<float>(0x7FC00000U);
   EXPECT_THAT(nan, BitEq(nan));

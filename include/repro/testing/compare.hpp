@@ -30,7 +30,7 @@ struct [[nodiscard]] CheckResult {
 CheckResult check_bits(const HostTensor& actual, const HostTensor& expected);
 
 /// Passes if the types and shapes are equal, and each pair is at most `ulps` values of that type apart. +0
-/// matches -0, a NaN matches any NaN, and an infinity matches only itself.
+/// matches -0, a NaN matches any NaN, and an infinity matches only itself. Booleans must be equal.
 CheckResult check_ulps(const HostTensor& actual, const HostTensor& expected, std::uint64_t ulps);
 
 }  // namespace repro

@@ -1,0 +1,172 @@
+#include "src/check/replay/gemm_inputs.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cstring>
+#include <stdexcept>
+
+#include "kernels/arith/scale_factors.hpp"
+#include "src/check/replay/scale_shapes.hpp"
+#include "src/support/scaling_names.hpp"
+
+namespace repro::check {
+namespace {
+
+// It has these axes, and perhaps one before them for a batch.
+PlacedTensor load_with_axes(const dumps::NamedTensors& file, const std::string& name,
+                            const std::vector<std::string_view>& axes, support::Device device) {
+  const std::vector<std::int64_t>& shape = file.info(name).shape;
+  if (shape.size() != axes.size() && shape.size() != axes.size() + 1) {
+    throw std::runtime_error(fmt::format("{0} has shape [{1}] but must be [{2}] or [B, {2}]", name,
+                                         fmt::join(shape, ", "), fmt::join(axes, ", ")));
+  }
+  return load_tensor(file, name, device);
+}
+
+// A GPU cannot refuse bad ends, so they are checked here.
+std::vector<std::int32_t> read_group_ends(const dumps::NamedTensors& file, const PlacedTensor& a,
+                                          const PlacedTensor& b) {
+  const compare::TensorInfo& info = file.info("group_ends");
+  if (a.is_batch() || !b.is_batch() || info.shape != std::vector{b.shape.front()}) {
+    throw std::runtime_error(fmt::format(
+        "a, b and group_ends have shapes [{}], [{}] and [{}] but must be [M, K], [G, N, K] and [G]",
+        fmt::join(a.shape, ", "), fmt::join(b.shape, ", "), fmt::join(info.shape, ", ")));
+  }
+  const bool wide = info.type == compare::ElementType::i64;
+  if (!wide && info.type != compare::ElementType::i32) {
+    throw std::runtime_error(fmt::format("group_ends is {} but must be i32 or i64", name(info.type)));
+  }
+  const std::vector<std::byte> bytes = file.read(info.name);
+  const std::int64_t last = std::min<std::int64_t>(a.shape.front(), INT32_MAX);
+  std::vector<std::int32_t> ends;
+  for (std::size_t at = 0; at < bytes.size(); at += size_of(info.type)) {
+    std::int64_t end = 0;
+    std::memcpy(&end, &bytes[at], size_of(info.type));
+    if (!wide) end = static_cast<std::int32_t>(end);
+    const std::int64_t begin = ends.empty() ? 0 : ends.back();
+    if (end < begin || end > last) {
+      throw std::runtime_error(
+          fmt::format("group_ends[{}] is {}, but must be from {} to {}", ends.size(), end, begin, last));
+    }
+    ends.push_back(static_cast<std::int32_t>(end));
+  }
+  return ends;
+}
+
+}  // namespace
+
+LoadedScale::LoadedScale(const dumps::NamedTensors& file, support::Device device, char operand_name,
+                         const PlacedTensor& operand, std::optional<Scaling> wanted) {
+  const std::string key = fmt::format("scale_{}", operand_name);
+  if (!file.has(key) && !wanted) return;
+  const PlacedTensor& factors = factors_.emplace(load_tensor(file, key, device));
+  std::vector<ScaleShape> fitting;
+  std::vector<std::string> choices;
+  for (const ScaleShape& each : scale_shapes(operand.shape)) {
+    if (wanted && each.kind != wanted) continue;
+    if (each.shape == factors.shape) fitting.push_back(each);
+    choices.push_back(fmt::format("[{}] ({})", fmt::join(each.shape, ", "), support::name_of(each.kind)));
+  }
+  if (fitting.empty()) {
+    throw std::runtime_error(fmt::format("{} has shape [{}], but {} is {}, so it must be one of {}", key,
+                                         fmt::join(factors.shape, ", "), operand_name,
+                                         fmt::join(operand.shape, "x"), fmt::join(choices, ", ")));
+  }
+  const ScaleShape& taken = fitting.front();
+  scale_ = taken.scale(factors.buffer.data(), factors.dtype);
+  description = fmt::format(", {} scales for {}", support::name_of(taken.kind), operand_name);
+  const auto rival = std::ranges::find_if(fitting, [&](const ScaleShape& each) {
+    return !each.gives_bits_of(taken) && (operand.dtype != DType::i8 || each.kind <= Scaling::row);
+  });
+  if (rival == fitting.end()) return;
+  note = fmt::format("{} is taken as {}; its shape also fits --scale-{} {}, which can give other bits", key,
+                     support::name_of(taken.kind), operand_name, support::name_of(rival->kind));
+}
+
+std::optional<Scale> LoadedScale::for_first_lines(std::int64_t lines) const {
+  std::optional<Scale> scale = scale_;
+  if (scale) scale->factors.rows = arith::factor_rows(scale->kind, lines);
+  return scale;
+}
+
+GemmInputs::GemmInputs(const dumps::NamedTensors& file, support::Device device, const ScaleKinds& kinds)
+    : device_(device),
+      a_(load_with_axes(file, "a", {"M", "K"}, device)),
+      b_(load_with_axes(file, "b", {"N", "K"}, device)),
+      scale_a_(file, device, 'a', a_, kinds.a),
+      scale_b_(file, device, 'b', b_, kinds.b) {
+  if (k() != b_.shape.back()) {
+    throw std::runtime_error(fmt::format("a is {} (M x K) and b is {} (N x K), but their K differ",
+                                         fmt::join(a_.shape, "x"), fmt::join(b_.shape, "x")));
+  }
+  if (file.has("bias")) {
+    const auto& shape = bias_.emplace(load_with_axes(file, "bias", {"N"}, device)).shape;
+    if (shape.back() != n()) {
+      throw std::runtime_error(fmt::format("the bias has {} values but N is {}", shape.back(), n()));
+    }
+    if (shape.size() == 2 && shape.front() != 1 && shape.front() != products()) {
+      throw std::runtime_error(
+          fmt::format("bias has {} rows, but must have 1, or one for each of the {} products", shape.front(),
+                      products()));
+    }
+  }
+  if (file.has("group_ends")) group_ends_ = read_group_ends(file, a_, b_);
+}
+
+std::int64_t GemmInputs::products() const {
+  const auto [fewer, more] = std::minmax({a_.matrices().count, b_.matrices().count});
+  return fewer == 0 && more == 1 ? 0 : more;
+}
+
+std::int64_t GemmInputs::used_rows() const {
+  if (!group_ends_) return m();
+  return group_ends_->empty() ? 0 : group_ends_->back();
+}
+
+std::vector<std::int64_t> GemmInputs::output_shape(std::int64_t rows, std::int64_t cols) const {
+  if (!group_ends_ && (a_.is_batch() || b_.is_batch())) return {products(), rows, cols};
+  return {rows, cols};
+}
+
+DType GemmInputs::usual_output_type() const {
+  if (a_.dtype == DType::i8) return bias_ || has_scales() ? DType::f32 : DType::i32;
+  return a_.dtype == b_.dtype && size_of(a_.dtype) > 1 ? a_.dtype : DType::f32;
+}
+
+std::string GemmInputs::describe(const GemmOptions& options) const {
+  if (options.mode == Mode::exact || !options.arithmetic) return fmt::format("{} mode", name(options.mode));
+  const bool tf32 = a_.dtype == DType::f32 && options.arithmetic != Arithmetic::ieee;
+  return fmt::format("{} arithmetic{}, split_k {}", name(*options.arithmetic), tf32 ? " (tf32)" : "",
+                     options.split_k);
+}
+
+void GemmInputs::print_notes() const {
+  for (const std::string& note : {scale_a_.note, scale_b_.note}) {
+    if (!note.empty()) fmt::print(stderr, "note: {}\n", note);
+  }
+}
+
+void GemmInputs::multiply(const Context& context, const PlacedTensor& out, GemmOptions options) const {
+  const MatrixBatch c = out.matrices();
+  MatrixBatch a = a_.matrices();
+  MatrixBatch b = b_.matrices();
+  a.first.rows = c.first.rows;
+  b.first.rows = c.first.cols;
+  options.scale_a = scale_a_.for_first_lines(c.first.rows);
+  options.scale_b = scale_b_.for_first_lines(c.first.cols);
+  if (bias_) {
+    options.bias = {bias_->buffer.data(), bias_->dtype, c.first.cols};
+    options.bias_batch_stride = bias_->elements().size > n() ? n() : 0;
+  }
+  if (!group_ends_) return gemm(context, a, b.transposed(), c, options);
+
+  std::vector<std::int32_t> ends = *group_ends_;
+  for (std::int32_t& end : ends) end = static_cast<std::int32_t>(std::min<std::int64_t>(end, c.first.rows));
+  const support::Buffer placed_ends(device_, std::as_bytes(std::span(ends)));
+  gemm(context, a.first, b.transposed(), c.first, {placed_ends.data(), DType::i32, std::ssize(ends)},
+       options);
+}
+
+}  // namespace repro::check

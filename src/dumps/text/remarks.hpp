@@ -1,0 +1,28 @@
+// A table's titles and comments, which may hold results: "final loss: 0.51".
+#pragma once
+
+#include <map>
+
+#include "src/dumps/dump.hpp"
+
+namespace repro::dumps::text {
+
+inline constexpr std::string_view kRemarkPrefix = "remark ";
+// Of a comment with no numbers, which its writer marked as no data. That a title is none is only our guess.
+inline constexpr std::string_view kPlainCommentPrefix = "remark, a comment: ";
+
+// Lines with the same words share one tensor of their numbers. It is named by the words, as in
+// "remark final loss: #", and is empty if they have no numbers.
+class Remarks {
+ public:
+  // Throws BadTable past a limit.
+  void add(std::string_view line, bool is_comment);
+  static bool has_numbers(std::string_view line);
+
+  std::vector<HeldTensor> tensors;
+
+ private:
+  std::map<std::string, std::size_t> places_;
+};
+
+}  // namespace repro::dumps::text
