@@ -3,20 +3,16 @@
 import argparse
 import json
 import statistics
-import struct
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 import repro.torch
-from repro._contexts import context_for
-from repro._library import ACTIVATIONS, check, operation
-from repro._views import matrix
-from repro.torch import _calls
+from repro import ops
 
 # Of x, and of a vector that serves as weight and as bias.
 Function = Callable[[Tensor, Tensor], Tensor]
@@ -60,25 +56,16 @@ SUITES = {
     ),
     "columns": Suite(["softmax by columns"], [(64, 65536), (1024, 1024), (4096, 4096)]),
     "f64": Suite(list(REDUCTIONS), [(16, 4096), (4096, 4096), (16, 128256)], (torch.float64,)),
-    "activations": Suite(list(ACTIVATIONS), [(1, 14336), (32, 14336), (2048, 14336)]),
+    "activations": Suite(list(get_args(ops.Activation)), [(1, 14336), (32, 14336), (2048, 14336)]),
 }
 
 
 def by_c_function(name: str) -> Function | None:
     """Those that repro.torch leaves alone on a GPU, where PyTorch's own bits depend on no batch."""
-
-    def argmax(x: Tensor, _: Tensor) -> Tensor:
-        out = x.new_empty(len(x), dtype=torch.int64)
-        args = struct.pack("Q 8q 2q", 88, *matrix(x), 1, 0, out.data_ptr(), len(out))
-        check(operation("argmax")(context_for(x.get_device()), args))
-        return out
-
-    def activate(x: Tensor, _: Tensor) -> Tensor:
-        out = torch.empty_like(x)
-        _calls.activate(name, x.get_device(), _calls.rows_of(x, x.numel()), _calls.rows_of(out, x.numel()))
-        return out
-
-    return argmax if name == "argmax" else activate if name in ACTIVATIONS else None
+    if name == "argmax":
+        return lambda x, _: ops.argmax(x, 1)
+    activation = next((known for known in get_args(ops.Activation) if known == name), None)
+    return None if activation is None else lambda x, _: ops.activate(x, activation)
 
 
 def capture(

@@ -3,7 +3,7 @@ install(FILES $<TARGET_FILE:repro_c> DESTINATION repro COMPONENT python EXCLUDE_
 
 # The same layout in the build folder, so that PYTHONPATH=build/site gives the package without installing it.
 if(NOT SKBUILD)
-  file(GLOB modules CONFIGURE_DEPENDS repro/*.py repro/py.typed repro/distributed repro/torch)
+  file(GLOB modules CONFIGURE_DEPENDS repro/*.py repro/py.typed repro/distributed repro/ops repro/torch)
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/site/repro)
   foreach(path IN LISTS modules ITEMS ${PROJECT_BINARY_DIR}/lib/librepro_c.so)
     cmake_path(GET path FILENAME name)

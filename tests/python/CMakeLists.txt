@@ -17,8 +17,8 @@ function(repro_add_python_test name)
 endfunction()
 
 set(operators test_products.py test_contractions.py test_scaled.py test_reductions.py test_rows.py test_attention.py
-              test_routing.py test_subclasses.py)
-repro_add_python_test(Operators -m "not gpu" ${operators})
+              test_routing.py test_ops.py)
+repro_add_python_test(Operators -m "not gpu" ${operators} test_subclasses.py test_abi.py test_support.py)
 repro_add_python_test(Canonical test_canonical.py)
 repro_add_python_test(Compile -m "not gpu" test_compile.py)
 repro_add_python_test(Model -m "not gpu" test_model.py)

@@ -149,6 +149,8 @@ def grown(tensors, members, axis, copies):
 
 def growths(call, results):
     """Larger inputs that the operator takes, each with the axis that grew and the tensors that have it."""
+    if call.op.name == "lu_unpack":
+        return  # PyTorch does not check its pivots
     first, size = call.tensors[0], sum(x.numel() for x in results)
     for axis in (0, -1)[: first.ndim]:
         alike = [x.ndim > 0 and x.shape[axis] == first.shape[axis] for x in call.tensors]

@@ -73,7 +73,25 @@ def run_manual(page, **names):
     return names
 
 
+def required():
+    """What REPRO_TEST_REQUIRE lists."""
+    names = {name.strip() for name in os.environ.get("REPRO_TEST_REQUIRE", "").split(",")} - {""}
+    if names - {"gpu", "data"}:
+        raise pytest.UsageError(f"REPRO_TEST_REQUIRE lists {sorted(names)}, but knows only gpu and data")
+    return names
+
+
+def missing(what, reason):
+    """Skips the test, or fails it if `what` is required."""
+    if what in required():
+        pytest.fail(f"{reason}, and REPRO_TEST_REQUIRE lists {what}", pytrace=False)
+    pytest.skip(reason)
+
+
 def outside_data(path):
-    if "REPRO_TEST_DATA" not in os.environ:
-        pytest.skip("REPRO_TEST_DATA is not set")
-    return Path(os.environ["REPRO_TEST_DATA"]) / path
+    if not os.environ.get("REPRO_TEST_DATA"):
+        missing("data", "REPRO_TEST_DATA is not set")
+    found = Path(os.environ["REPRO_TEST_DATA"]) / path
+    if not found.exists():
+        missing("data", f"{found} does not exist")
+    return found

@@ -4,6 +4,7 @@ import torch.nn.functional as F
 from torch._dynamo.utils import counters
 from torch.nn.attention.flex_attention import flex_attention
 
+from repro import ops
 from repro.torch import UncoveredError, UncoveredWarning, enabled
 from support import assert_close, assert_same_bits, random, trap
 
@@ -112,6 +113,14 @@ def test_a_block_inside_compiled_code():
     def total(x, w):
         with enabled(mode="exact"):
             return torch.dot(x, w)
+
+    assert total(*trap()).item() == 4094
+
+
+def test_an_explicit_call_inside_compiled_code():
+    @torch.compile(backend="aot_eager")
+    def total(x, w):
+        return ops.dot(x * 2, w, mode="exact") / 2
 
     assert total(*trap()).item() == 4094
 

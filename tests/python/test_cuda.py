@@ -101,10 +101,10 @@ print(y.item())
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "2048.0"
 
 
-def test_tf32_only_on_request(monkeypatch):
+def test_tf32_only_on_request(allow_tf32):
     x = torch.full((1, 1), 2049.0, device="cuda")
     assert (x @ torch.ones_like(x)).item() == 2049
-    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
+    allow_tf32()
     assert (x @ torch.ones_like(x)).item() == 2048
 
 

@@ -8,7 +8,7 @@ import pytest
 import torch
 from transformers import AutoConfig, LlamaConfig, LlamaForCausalLM
 
-from support import assert_same_bits, run_manual
+from support import assert_same_bits, missing, run_manual
 
 ROOT = Path(__file__).parents[2]
 PRETRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -34,7 +34,7 @@ def test_a_pretrained_model_on_the_cpu(run, dtype, attention, tmp_path):
     try:
         AutoConfig.from_pretrained(PRETRAINED)
     except OSError as error:
-        pytest.skip(f"{PRETRAINED} cannot be had: {error}")
+        missing("data", f"{PRETRAINED} cannot be had: {error}")
     options = ["--model", PRETRAINED, "--device", "cpu", "--dtype", dtype, "--attention", attention]
     output = run("docs/example/same_logits.py", *options, "--batch-sizes", 1, 2, 5, "--out", tmp_path)
     assert "With repro: one result" in output

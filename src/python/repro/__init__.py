@@ -11,6 +11,6 @@ __version__ = VERSION
 
 def __getattr__(name: str) -> ModuleType:
     # These import torch, which takes seconds.
-    if name in ("torch", "distributed"):
+    if name in ("torch", "distributed", "ops"):
         return importlib.import_module(f"repro.{name}")
     raise AttributeError(f"module 'repro' has no attribute {name!r}")

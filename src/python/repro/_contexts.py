@@ -6,13 +6,12 @@ or graph may use it next.
 
 import ctypes
 import os
-import struct
 import threading
 
 import torch
 
+from repro import _abi
 from repro._library import check, library
-from repro._views import DTYPES
 
 _CPU = -1
 _contexts: dict[tuple[int, int], ctypes.c_void_p] = {}
@@ -31,12 +30,6 @@ def context_for(device: int) -> ctypes.c_void_p:
         return _contexts[key]
 
 
-def default_arithmetic(context: ctypes.c_void_p, dtype: torch.dtype) -> int:
-    code, arithmetic = ctypes.c_int64(DTYPES[dtype]), ctypes.c_int64()
-    check(library.repro_context_default_arithmetic(context, code, ctypes.byref(arithmetic)))
-    return arithmetic.value
-
-
 def _allocator() -> list[int | None]:
     """Two functions of PyTorch's stable C interface, which serve the current stream.
 
@@ -53,11 +46,12 @@ def _allocator() -> list[int | None]:
 def _create(device: int, threads_or_stream: int) -> ctypes.c_void_p:
     context = ctypes.c_void_p()
     if device == _CPU:
-        check(
-            library.repro_context_create_cpu(struct.pack("2Q", 16, threads_or_stream), ctypes.byref(context))
-        )
+        options = bytes(_abi.CpuOptions(ctypes.sizeof(_abi.CpuOptions), threads=threads_or_stream))
+        check(library.repro_context_create_cpu(options, ctypes.byref(context)))
         return context
-    options = struct.pack("7Q", 56, threads_or_stream, 0, 0, *_allocator(), 0)
+    allocate, release = _allocator()
+    fields = {"stream": threads_or_stream, "allocate_scratch": allocate, "release_scratch": release}
+    options = bytes(_abi.CudaOptions(ctypes.sizeof(_abi.CudaOptions), **fields))
     with torch.cuda.device(device):
         # A thread that has not used the GPU yet has no driver context, and would get the first GPU's.
         torch.cuda.set_device(device)

@@ -1,22 +1,37 @@
-"""The C library, and the constants of repro.h. Its structs are passed as the bytes of `struct.pack`."""
+"""The C library, and Python's names for its options."""
 
 import ctypes
-import functools
 import importlib.resources
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, Literal
 
+from repro import _abi
+
 Mode = Literal["ordered", "exact"]
-Arithmetic = Literal["hopper", "ampere", "ieee"]
+Arithmetic = Literal["hopper", "ampere", "ieee", "integer"]
+Activation = Literal["sigmoid", "silu", "gelu", "gelu_tanh"]
+Scaling = Literal["tensor", "row", "block_1x128", "block_128x128"]
 
-MODES = {"ordered": 0, "exact": 1}
-ARITHMETICS = {None: 0, "hopper": 1, "ampere": 2, "ieee": 3}
-ACTIVATIONS = {"sigmoid": 1, "silu": 2, "gelu": 3, "gelu_tanh": 4}
-BATCHED, GROUPED = 1, 2
-SCALE_TENSOR, SCALE_ROW, SCALE_BLOCK_1X128, SCALE_BLOCK_128X128 = range(1, 5)
 
-library = ctypes.CDLL(str(importlib.resources.files("repro") / "librepro_c.so"))
-library.repro_last_error.restype = ctypes.c_char_p
+def _codes(names: Any, prefix: str = "") -> dict[Any, int]:
+    return {name: getattr(_abi, prefix + name.upper()) for name in names.__args__}
+
+
+MODES = _codes(Mode)
+ARITHMETICS = {None: 0} | _codes(Arithmetic)
+ACTIVATIONS = _codes(Activation)
+SCALINGS = _codes(Scaling, "SCALE_")
+
+
+def _load() -> ctypes.CDLL:
+    loaded = ctypes.CDLL(str(importlib.resources.files("repro") / "librepro_c.so"))
+    for name, (result, *arguments) in _abi.FUNCTIONS.items():
+        function = getattr(loaded, name)
+        function.restype, function.argtypes = result, arguments
+    return loaded
+
+
+library = _load()
 VERSION = ".".join(str(library.repro_version() // unit % 1000) for unit in (1_000_000, 1000, 1))
 
 
@@ -37,13 +52,7 @@ def code_of(argument: str, value: str | None, codes: Mapping[Any, int]) -> int:
     return codes[value]
 
 
-def check_split_k(split_k: int) -> None:
+def check_split_k(split_k: int) -> int:
     if type(split_k) is not int or not 0 < split_k < 2**63 or split_k.bit_count() != 1:
         raise ValueError(f"split_k is {split_k!r}, but must be a power of two")
-
-
-@functools.cache
-def operation(name: str) -> Callable[[ctypes.c_void_p, bytes], int]:
-    """The function `repro_NAME(context, args)`, which returns a status."""
-    function: Callable[[ctypes.c_void_p, bytes], int] = getattr(library, f"repro_{name}")
-    return function
+    return split_k

@@ -4,7 +4,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from repro._library import MODES, Mode, code_of
-from repro._views import aligned
+from repro._tensors import aligned
 from repro.distributed._agreement import begin
 from repro.distributed._arguments import Group, eager, require_alike
 from repro.distributed._slices import as_slices, combine, exchange, gather, slice_capacity

@@ -7,7 +7,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from repro._views import FLOATS
+from repro._tensors import FLOATS
 
 Group = dist.ProcessGroup | None
 _Function = TypeVar("_Function", bound=Callable[..., Any])

@@ -1,7 +1,5 @@
 """A linear layer whose input features are shared among the ranks."""
 
-import ctypes
-import struct
 from collections.abc import Callable
 from typing import Any
 
@@ -9,26 +7,18 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from repro import _library
-from repro._contexts import context_for, default_arithmetic
-from repro._library import ARITHMETICS, MODES, Arithmetic, check_split_k, code_of, library
-from repro._views import DTYPES, accumulator_type, aligned, as_matrix, matrix
+from repro import ops
+from repro._library import ARITHMETICS, Arithmetic, code_of
+from repro._tensors import accumulator_type, aligned
 from repro.distributed._agreement import begin
 from repro.distributed._arguments import Group, eager, require_alike, require_float
 from repro.distributed._slices import as_slices, combine, exchange, gather, slice_capacity, slice_length
-
-_SHARD = struct.Struct("3q")
-_PARTIAL = struct.Struct("Q 18q 2d 3q")
 
 
 def k_range(k: int, dtype: torch.dtype, split_k: int, group: Group = None) -> slice:
     """The input features, of `k` in all, that this rank holds in a row-parallel layer."""
     require_float(dtype)
-    check_split_k(split_k)
-    start, end, code = ctypes.c_int64(), ctypes.c_int64(), ctypes.c_int64(DTYPES[dtype])
-    shard, leaves = _shard(k, group), ctypes.c_int64(split_k)
-    _library.check(library.repro_k_range(shard, code, code, leaves, ctypes.byref(start), ctypes.byref(end)))
-    return slice(start.value, end.value)
+    return ops.k_range(k, dtype, rank=dist.get_rank(group), ranks=dist.get_world_size(group), split_k=split_k)
 
 
 @eager
@@ -59,18 +49,16 @@ def row_parallel_linear(
         if bias is not None and bias.shape != weight.shape[:1]:
             raise ValueError(f"the bias is {list(bias.shape)} but the weight is {list(weight.shape)}")
         require_alike(x, weight, x if bias is None else bias)
-        chosen = code_of("arithmetic", arithmetic, ARITHMETICS)
-        chosen = chosen or default_arithmetic(context_for(x.get_device()), x.dtype)
-        name = next(name for name, code in ARITHMETICS.items() if code == chosen)
+        code_of("arithmetic", arithmetic, ARITHMETICS)
+        name = arithmetic or ops.default_arithmetic(x.device, x.dtype)
         shape = [*x.shape[:-1], k]
         return f"{shape} {x.dtype} into {len(weight)} features, {name}, {split_k=}, bias={bias is not None}"
 
     def multiply(rows: Tensor, partial: Tensor) -> None:
-        rows, a = as_matrix(aligned(rows))
-        b = aligned(weight).T
-        options = (1.0, 0.0, MODES["ordered"], ARITHMETICS[arithmetic], split_k)
-        args = _PARTIAL.pack(_PARTIAL.size, *a, *matrix(b), *matrix(partial), *options)
-        _library.check(library.repro_gemm_partial(context_for(x.get_device()), args, _shard(k, group)))
+        a, b, rank, ranks = aligned(rows), aligned(weight).T, dist.get_rank(group), dist.get_world_size(group)
+        ops.gemm_partial(
+            a, b, k=k, rank=rank, ranks=ranks, split_k=split_k, arithmetic=arithmetic, out=partial
+        )
 
     begin("row_parallel_linear", describe, group, check)
     result: Tensor = _RowParallel.apply(x, weight, bias, multiply, group)
@@ -153,10 +141,6 @@ class _RowParallel(torch.autograd.Function):
             None,
             None,
         )
-
-
-def _shard(k: int, group: Group) -> bytes:
-    return _SHARD.pack(k, dist.get_rank(group), dist.get_world_size(group))
 
 
 def _as_rows(tensor: Tensor) -> Tensor:

@@ -1,20 +1,15 @@
 """The three steps of a sum: send slice r to rank r, add there, and gather the results."""
 
-import struct
-
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from repro import _library
-from repro._contexts import context_for
-from repro._library import MODES, library
-from repro._views import DTYPES
+from repro import ops
+from repro._library import Mode
 from repro.distributed._arguments import Group
 
 _PIECE_BYTES = 32 << 20  # bounds the temporary tensors
 _SLICE_UNIT = 8  # elements, so that slices keep 16-byte alignment
-_COMBINE = struct.Struct("Q 6q 2q8x 6q 2d q")
 
 # PyTorch has renamed it.
 _all_gather = getattr(dist, "all_gather_single", dist.all_gather_into_tensor)
@@ -41,12 +36,9 @@ def exchange(slices: Tensor, group: Group) -> Tensor:
     return inbox
 
 
-def combine(inbox: Tensor, out: Tensor, mode: str, beta: float = 0.0) -> None:
+def combine(inbox: Tensor, out: Tensor, mode: Mode, beta: float = 0.0) -> None:
     """Adds up the first `len(out)` columns."""
-    first = (inbox.data_ptr(), DTYPES[inbox.dtype], 1, len(out), 0, 1)
-    c = (out.data_ptr(), DTYPES[out.dtype], 1, len(out), 0, 1)
-    args = _COMBINE.pack(_COMBINE.size, *first, *inbox.shape, *c, 1.0, beta, MODES[mode])
-    _library.check(library.repro_combine_partials(context_for(out.get_device()), args))
+    ops.combine_partials(inbox[:, : len(out)], beta=beta, mode=mode, out=out)
 
 
 def gather(own: Tensor, slices: Tensor, flat: Tensor, group: Group) -> None:

@@ -3,21 +3,16 @@
 import torch
 from torch import Tensor
 
+from repro import ops
 from repro._library import Error
-from repro._views import FLOATS
-from repro.torch import _calls
+from repro._tensors import FLOATS
 from repro.torch._report import NotOurs
 
 
-def _activate(function: str, x: Tensor) -> Tensor:
+def _activate(function: ops.Activation, x: Tensor) -> Tensor:
     if x.dtype not in FLOATS:
         raise NotOurs
-    out = torch.empty_like(x)
-    if count := x.numel():
-        # `out` is dense, in some order. With x laid out alike, both are one row.
-        x = x if x.stride() == out.stride() else out.copy_(x)
-        _calls.activate(function, x.get_device(), _calls.rows_of(x, count), _calls.rows_of(out, count))
-    return out
+    return ops.activate(x, function)
 
 
 def sigmoid(x: Tensor) -> Tensor:

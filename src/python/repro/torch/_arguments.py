@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from repro._library import Error
-from repro._views import FLOATS
+from repro._tensors import FLOATS
 from repro.torch._cpu_state import ieee_arithmetic
 from repro.torch._report import NotOurs
 
@@ -21,31 +21,19 @@ def refuse(name: str, rule: str, *tensors: Tensor | None) -> NoReturn:
     raise Error(f"{name}: {rule}, but got {given}")
 
 
-def device_of(name: str, first: Tensor, *others: Tensor | None) -> int:
+def require_one_device(name: str, first: Tensor, *others: Tensor | None) -> None:
     device = first.get_device()
     for other in others:
         if other is not None and other.get_device() != device:
             refuse(name, "expected all tensors to be on the same device", first, other)
-    return device
 
 
-def device_of_factors(name: str, a: Tensor, b: Tensor) -> int:
-    """The device of two floating-point tensors that must agree in device and type."""
-    dtype, device = a.dtype, a.get_device()
+def require_factors(name: str, a: Tensor, b: Tensor) -> None:
+    dtype = a.dtype
     if dtype not in FLOATS:
         raise NotOurs
-    if b.dtype is not dtype or b.get_device() != device:
-        refuse(name, "expected both tensors to have the same dtype and be on the same device", a, b)
-    return device
-
-
-def wrap_dim(dim: int, ndim: int) -> int:
-    ndim = max(ndim, 1)
-    if not -ndim <= dim < ndim:
-        raise IndexError(
-            f"Dimension out of range (expected to be in range of [{-ndim}, {ndim - 1}], but got {dim})"
-        )
-    return dim % ndim
+    if b.dtype is not dtype:
+        refuse(name, "expected both tensors to have the same dtype", a, b)
 
 
 def converted(x: Tensor, dtype: torch.dtype) -> Tensor:
@@ -64,7 +52,7 @@ def store(name: str, result: Tensor, out: Tensor, *, casts: bool = False) -> Ten
     """Finishes an `out=` overload."""
     if result is out:
         return out
-    device_of(name, result, out)
+    require_one_device(name, result, out)
     if out.dtype is not result.dtype and not (casts and torch.can_cast(result.dtype, out.dtype)):
         refuse(name, f"expected out tensor to have dtype {result.dtype}", out)
     if out.shape != result.shape:

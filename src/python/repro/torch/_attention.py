@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from repro._views import accumulator_type, as_matrix, evenly_spaced
-from repro.torch import _calls, _operators
-from repro.torch._arguments import device_of, device_of_factors, refuse
+from repro import ops
+from repro._tensors import accumulator_type
+from repro.ops._views import evenly_spaced
+from repro.torch import _operators
+from repro.torch._arguments import refuse, require_factors, require_one_device
 from repro.torch._products import multiply_batches, padded
 from repro.torch._reductions import sum_of
 
@@ -88,10 +90,7 @@ def _weights(problem: _Problem, block: _Block, dtype: torch.dtype) -> Tensor:
         diagonal = scores[..., block.rows.start :]
         diagonal.masked_fill_(problem.future[: diagonal.shape[2], : diagonal.shape[3]], -math.inf)
     weights = scores if dtype is scores.dtype else padded(query, keys, dtype)
-    if scores.numel():
-        rows, out = (*as_matrix(scores)[1], 1, 0), (*as_matrix(weights)[1], 1, 0)
-        _calls.softmax("softmax", scores.get_device(), rows, out, zero_masked_rows=True)
-    return weights
+    return ops.softmax(scores, zero_masked_rows=True, out=weights)
 
 
 def _dropped(weights: Tensor, kept: Tensor | None, dropout: float) -> Tensor:
@@ -232,9 +231,9 @@ _operator = _operators.define(
 
 def _check(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropout: float) -> None:
     name = "scaled_dot_product_attention"
-    device_of_factors(name, query, key)
-    device_of_factors(name, query, value)
-    device_of(name, query, mask)
+    require_factors(name, query, key)
+    require_factors(name, query, value)
+    require_one_device(name, query, key, value, mask)
     if min(query.ndim, key.ndim, value.ndim) < 2:
         refuse(name, "expected at least two dimensions", query, key, value)
     if query.shape[-1] != key.shape[-1] or key.shape[-2] != value.shape[-2]:

@@ -3,6 +3,7 @@
 A `Rule` says which calls need that, and how it is done. Other calls go straight to PyTorch's kernel.
 """
 
+import functools
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -11,8 +12,9 @@ import torch
 from torch import Tensor
 from torch._ops import OpOverload
 
+from repro._tensors import FLOATS, hidden_from_dynamo
 from repro.torch._arguments import store, store_in_place
-from repro.torch._operators import Function, hidden_from_dynamo
+from repro.torch._operators import Function
 
 
 class Rule(NamedTuple):
@@ -55,11 +57,19 @@ def overloads(name: str, rule: Rule) -> Iterator[tuple[OpOverload, OpOverload]]:
             yield from ((operator, base) for operator in family if _inputs(operator) == _inputs(base))
 
 
+def _new_scalar(x: complex) -> Tensor:
+    dtype = torch.uint64 if type(x) is int and x >= 2**63 else _WIDEST[type(x)]
+    return torch.scalar_tensor(x, dtype=dtype, device="cpu")
+
+
+_known_scalar = functools.lru_cache(maxsize=256, typed=True)(_new_scalar)
+
+
 def _as_tensor(x: Any) -> Tensor:
     if isinstance(x, Tensor):
         return x
-    dtype = torch.uint64 if type(x) is int and x >= 2**63 else _WIDEST[type(x)]
-    return torch.scalar_tensor(x, dtype=dtype, device="cpu")
+    # A cache would take -0 for +0.
+    return _new_scalar(x) if x == 0 or type(x) is complex else _known_scalar(x)
 
 
 def _taking_numbers(kernel: Function, functional: Function, finish: Function) -> Function:
@@ -73,6 +83,8 @@ def _taking_numbers(kernel: Function, functional: Function, finish: Function) ->
     def with_tensors(a: Any, b: Any, *args: Any, **kwargs: Any) -> Any:
         if isinstance(a, Tensor) and isinstance(b, Tensor):
             return kernel(a, b, *args, **kwargs)
+        if isinstance(a, Tensor) and a.ndim and a.dtype in FLOATS:
+            return kernel(a, _as_tensor(b), *args, **kwargs)
         dtype, pair = torch.result_type(a, b), [_as_tensor(a), _as_tensor(b)]
         if torch.result_type(*pair) is dtype:
             return kernel(*pair, *args, **kwargs)

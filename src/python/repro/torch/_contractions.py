@@ -13,8 +13,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from repro._views import FLOATS
-from repro.torch._arguments import wrap_dim
+from repro._tensors import FLOATS, wrap_dim
 from repro.torch._report import NotOurs
 
 Labels = tuple[int, ...]

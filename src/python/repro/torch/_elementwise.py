@@ -10,12 +10,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from repro._tensors import HALVES
 from repro.torch._canonical import Rule
 from repro.torch._cpu_state import one_thread
 from repro.torch._operators import Function
 
 _VECTORS = 256  # a multiple of every loop's step
-_HALVES = (torch.float16, torch.bfloat16)
 
 
 def _padded(x: Tensor, like: Tensor, dtype: torch.dtype, stride: int) -> Tensor:
@@ -56,7 +56,7 @@ def _scales_a_term(a: Tensor, b: Tensor, *, alpha: complex = 1, out: Tensor | No
     if alpha == 1:
         return False
     dtype = torch.result_type(a, b)
-    return dtype in _HALVES or dtype.is_complex
+    return dtype in HALVES or dtype.is_complex
 
 
 def _multiplies(a: Tensor, b: Tensor, *, rounding_mode: str | None = None, out: Tensor | None = None) -> bool:
@@ -66,7 +66,7 @@ def _multiplies(a: Tensor, b: Tensor, *, rounding_mode: str | None = None, out: 
     if (a.dtype is b.dtype and rounding_mode is None) or b.ndim == 0:
         return False
     is_lone = all(size == 1 or stride == 0 for size, stride in zip(b.shape, b.stride(), strict=True))
-    return is_lone and torch.result_type(a, b) in _HALVES
+    return is_lone and torch.result_type(a, b) in HALVES
 
 
 def _is_power(base: Any, exponent: Any, *, out: Tensor | None = None) -> bool:

@@ -2,24 +2,29 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import ScalingType
 
-from repro._library import SCALE_ROW
-from repro._views import matrix
-from repro.torch import _calls
-from repro.torch._arguments import device_of, device_of_factors, refuse
+from repro import ops
+from repro.torch._arguments import refuse, require_factors, require_one_device
 from repro.torch._report import NotOurs
 from repro.torch._scaled import check_fp8
+from repro.torch._settings import for_product
+
+
+def _by_rows(scales: Sequence[Tensor]) -> dict[str, Any]:
+    named = zip(("scale_a", "scale_b"), scales, strict=False)
+    return {name: ops.Scale("row", factors.unsqueeze(-1)) for name, factors in named}
 
 
 def _grouped(
     a: Tensor, b: Tensor, ends: Tensor | None, scales: Sequence[Tensor], dtype: torch.dtype
 ) -> Tensor:
     """The ends cut whichever operand is 2-D, or K if both are. Scales are by row."""
-    device = device_of("grouped_mm", a, b, ends, *scales)
+    require_one_device("grouped_mm", a, b, ends, *scales)
     if a.ndim not in (2, 3) or b.ndim not in (2, 3) or a.shape[-1] != b.shape[-2]:
         refuse("grouped_mm", "expected 2-D or 3-D tensors whose shapes can be multiplied", a, b)
     if (ends is None) != (a.ndim == b.ndim == 3):
@@ -35,29 +40,25 @@ def _grouped(
         if factors.shape != ((groups, lines) if x.ndim == 3 else (groups * lines if cuts_k else lines,)):
             refuse("grouped_mm", "expected one scale for each row of a and each column of b", x, factors)
 
-    def run(a: Tensor, b: Tensor, c: Tensor, form: bytes, scales: Sequence[Tensor]) -> None:
-        form += b"".join(_calls.scale(SCALE_ROW, factors.unsqueeze(-1)) for factors in scales)
-        _calls.gemm(device, matrix(a), matrix(b), matrix(c), form)
-
+    mode, split_k, arithmetic = for_product(a)
+    options: dict[str, Any] = {"mode": mode, "split_k": split_k, "arithmetic": arithmetic, "out_dtype": dtype}
     if ends is None:
-        c = a.new_empty(groups, m, n, dtype=dtype)
-        run(a, b, c, _calls.batched((groups, a.stride(0)), (groups, b.stride(0)), (groups, m * n)), scales)
-    elif cuts_k:
-        # No kernel cuts K, so the host must see the ends.
-        if a.is_cuda and torch.cuda.is_current_stream_capturing():
-            raise NotOurs
-        c = a.new_empty(groups, m, n, dtype=dtype)
-        for group, (start, end) in enumerate(itertools.pairwise([0, *ends.tolist()])):
-            if not start <= end <= a.shape[1]:
-                refuse("grouped_mm", f"expected offsets that ascend within K, unlike {start}, {end}", a, b)
-            own_scales = [factors.view(groups, -1)[group] for factors in scales]
-            run(a[:, start:end], b[start:end], c[group], _calls.DENSE_FORM, own_scales)
-    else:
+        return ops.gemm(a, b, **_by_rows(scales), **options)
+    if b.ndim == 3:
+        return ops.grouped_gemm(a, b, ends, **_by_rows(scales), **options)
+    if a.ndim == 3:
         c = a.new_zeros(m, n, dtype=dtype)  # what lies past the last end is not written
-        if b.ndim == 3:
-            run(a, b, c, _calls.grouped((groups, b.stride(0)), ends), scales)
-        else:
-            run(b.t(), a.mT, c.t(), _calls.grouped((groups, a.stride(0)), ends), scales[::-1])
+        ops.grouped_gemm(b.t(), a.mT, ends, out=c.t(), **_by_rows(scales[::-1]), **options)
+        return c
+    # No kernel cuts K, so the host must see the ends.
+    if a.is_cuda and torch.cuda.is_current_stream_capturing():
+        raise NotOurs
+    c = a.new_empty(groups, m, n, dtype=dtype)
+    for group, (start, end) in enumerate(itertools.pairwise([0, *ends.tolist()])):
+        if not start <= end <= a.shape[1]:
+            refuse("grouped_mm", f"expected offsets that ascend within K, unlike {start}, {end}", a, b)
+        own_scales = _by_rows([factors.view(groups, -1)[group] for factors in scales])
+        ops.gemm(a[:, start:end], b[start:end], out=c[group], **own_scales, **options)
     return c
 
 
@@ -68,7 +69,7 @@ def grouped_mm(
     bias: Tensor | None = None,
     out_dtype: torch.dtype | None = None,
 ) -> Tensor:
-    device_of_factors("grouped_mm", a, b)
+    require_factors("grouped_mm", a, b)
     if bias is not None:
         raise NotOurs
     return _grouped(a, b, ends, (), out_dtype or a.dtype)

@@ -1,49 +1,24 @@
 """LayerNorm and RMSNorm. Their gradients are elementwise steps around our sums."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from repro._views import FLOATS, accumulator_type
-from repro.torch import _calls, _operators
-from repro.torch._arguments import device_of, refuse
+from repro import ops
+from repro._tensors import FLOATS, accumulator_type
+from repro.torch import _operators
+from repro.torch._arguments import refuse
 from repro.torch._reductions import mean
 from repro.torch._report import NotOurs
 
 
-def _check_norm(name: str, x: Tensor, shape: Sequence[int], *parameters: Tensor | None) -> None:
+def _check_norm(name: str, x: Tensor, shape: Sequence[int]) -> None:
     if x.dtype not in FLOATS:
         raise NotOurs
     if not shape or x.shape[-len(shape) :] != tuple(shape):
         refuse(name, f"expected the input's shape to end with the normalized_shape {list(shape)}", x)
-    for parameter in parameters:
-        if parameter is not None and (parameter.shape != tuple(shape) or parameter.dtype not in FLOATS):
-            refuse(
-                name, f"expected floating-point parameters of the normalized_shape {list(shape)}", parameter
-            )
-
-
-def _norm(
-    name: str,
-    x: Tensor,
-    shape: Sequence[int],
-    weight: Tensor | None,
-    bias: Tensor | None,
-    epsilon: float,
-    statistics: Sequence[Tensor | None] = (None, None),
-) -> Tensor:
-    device = device_of(name, x, weight, bias)
-    x = x.contiguous()
-    out = torch.empty_like(x)
-    if x.numel():
-        cols = math.prod(shape)
-        weight, bias = (None if given is None else given.contiguous() for given in (weight, bias))
-        rows, out_rows = _calls.rows_of(x, cols), _calls.rows_of(out, cols)
-        _calls.norm(name, device, rows, out_rows, epsilon, weight, bias, *statistics)
-    return out
 
 
 def layer_norm(
@@ -54,20 +29,24 @@ def layer_norm(
     epsilon: float = 1e-5,
     cudnn_enable: bool = True,
 ) -> Tensor:
-    _check_norm("layer_norm", x, shape, weight, bias)
-    return _norm("layer_norm", x, shape, weight, bias, epsilon)
+    _check_norm("layer_norm", x, shape)
+    return ops.layer_norm(x.contiguous(), weight, bias, epsilon=epsilon, dims=len(shape))
 
 
 def native_layer_norm(
     x: Tensor, shape: Sequence[int], weight: Tensor | None, bias: Tensor | None, epsilon: float
 ) -> tuple[Tensor, Tensor, Tensor]:
-    _check_norm("layer_norm", x, shape, weight, bias)
+    _check_norm("layer_norm", x, shape)
     # PyTorch's own kernels may be given these, and expect these types.
     parameter = next(given for given in (weight, bias, x) if given is not None)
     dtype = accumulator_type(x.dtype) if x.is_cuda else parameter.dtype
-    make = x.new_empty if x.numel() else x.new_zeros
-    means, rstd = (make((*x.shape[: -len(shape)], *[1] * len(shape)), dtype=dtype) for _ in range(2))
-    return _norm("layer_norm", x, shape, weight, bias, epsilon, (means, rstd)), means, rstd
+    means = x.new_empty((*x.shape[: -len(shape)], *[1] * len(shape)), dtype=dtype)
+    rstd = torch.empty_like(means)
+    if not x.numel():
+        return x.clone(), means.zero_(), rstd.zero_()
+    x, dims = x.contiguous(), len(shape)
+    out = ops.layer_norm(x, weight, bias, epsilon=epsilon, dims=dims, mean_out=means, rstd_out=rstd)
+    return out, means, rstd
 
 
 def _summed_over_rows(terms: Tensor, shape: Sequence[int], like: Tensor) -> Tensor:
@@ -106,8 +85,8 @@ def _rms_epsilon(x: Tensor, epsilon: float | None) -> float:
 def rms_norm(
     x: Tensor, shape: Sequence[int], weight: Tensor | None = None, epsilon: float | None = None
 ) -> Tensor:
-    _check_norm("rms_norm", x, shape, weight)
-    return _norm("rms_norm", x, shape, weight, None, _rms_epsilon(x, epsilon))
+    _check_norm("rms_norm", x, shape)
+    return ops.rms_norm(x.contiguous(), weight, epsilon=_rms_epsilon(x, epsilon), dims=len(shape))
 
 
 def _keep_rms_norm_inputs(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
@@ -138,7 +117,7 @@ _rms_norm_operator = _operators.define(
 def rms_norm_in_steps(
     x: Tensor, shape: Sequence[int], weight: Tensor | None = None, epsilon: float | None = None
 ) -> Tensor:
-    _check_norm("rms_norm", x, shape, weight)
+    _check_norm("rms_norm", x, shape)
     _operators.check_usable()
     out: Tensor = _rms_norm_operator(x, shape, weight, _rms_epsilon(x, epsilon))
     return out

@@ -4,23 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch._C._dynamo.eval_frame import _FrameAction, _FrameExecStrategy, set_code_exec_strategy
 from torch.autograd import forward_ad
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
 from repro._library import Error
-from repro._views import aligned
+from repro._tensors import aligned, hidden_from_dynamo
 from repro.torch._report import NotOurs
 
 Function = Callable[..., Any]
 
 _library = torch.library.Library("repro", "FRAGMENT")
-
-
-def hidden_from_dynamo(kernel: Function) -> Function:
-    """Dynamo would compile a Python kernel that runs between two graphs. Unlike `disable`, this is free."""
-    set_code_exec_strategy(kernel.__code__, _FrameExecStrategy(_FrameAction.SKIP, _FrameAction.SKIP))
-    return kernel
 
 
 def retry_aligned(refusal: Error, kernel: Function, args: Any, kwargs: Any) -> Any:

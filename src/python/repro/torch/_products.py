@@ -11,10 +11,11 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from repro._views import DTYPES, NO_VECTOR, View, evenly_spaced, matrix, merge, vector
-from repro.torch import _calls
-from repro.torch._arguments import device_of, device_of_factors, refuse
+from repro import ops
+from repro._tensors import FLOATS, HALVES, empty
+from repro.torch._arguments import refuse, require_factors, require_one_device
 from repro.torch._report import NotOurs
+from repro.torch._settings import current, for_product
 
 Sizes = tuple[int, ...]
 _ALIGNMENT = 8  # elements between the rows of a 16-bit operand, for a GPU's fastest kernels
@@ -22,7 +23,7 @@ _ALIGNMENT = 8  # elements between the rows of a 16-bit operand, for a GPU's fas
 
 def padded(like: Tensor, cols: int, dtype: torch.dtype) -> Tensor:
     """An empty tensor with the rows of `like`, each of them aligned."""
-    return like.new_empty_strided(*_padded_layout(like.shape, cols), dtype=dtype)
+    return empty(like, *_padded_layout(like.shape, cols), dtype)
 
 
 @functools.lru_cache(maxsize=4096)
@@ -31,52 +32,36 @@ def _padded_layout(shape: Sizes, cols: int) -> tuple[Sizes, Sizes]:
     return (*shape[:-1], cols), (*(pitch * math.prod(shape[dim:-1]) for dim in range(1, len(shape))), 1)
 
 
-@functools.lru_cache(maxsize=4096)
-def _batch_layouts(*shapes_and_strides: Sizes) -> tuple[View, View, View, bytes] | None:
-    operands = list(zip(shapes_and_strides[::2], shapes_and_strides[1::2], strict=True))
-    a, b, c = (merge(shape, strides, 2) for shape, strides in operands)
-    if a is None or b is None or c is None:
-        return None
-    of_a, of_b, of_c = ((*shape[-2:], *strides[-2:]) for shape, strides in operands)
-    return of_a, of_b, of_c, _calls.batched(a, b, c)
-
-
-def multiply_batches(a: Tensor, b: Tensor, c: Tensor, alpha: float = 1.0, beta: float = 0.0) -> Tensor:
+def multiply_batches(
+    a: Tensor,
+    b: Tensor,
+    c: Tensor | None = None,
+    alpha: float = 1.0,
+    beta: float = 0.0,
+    out_dtype: torch.dtype | None = None,
+) -> Tensor:
     """c = alpha * a @ b + beta * c. b may have fewer heads, and c's matrices must be evenly spaced."""
-    if not c.numel():
-        return c
-    layouts = _batch_layouts(a.shape, a.stride(), b.shape, b.stride(), c.shape, c.stride())
-    if layouts is None:
-        return multiply_batches(evenly_spaced(a), evenly_spaced(b), c, alpha, beta)
-    of_a, of_b, of_c, form = layouts
-    if of_a[2] % _ALIGNMENT and of_a[3] == 1 and _repays_aligning(a, b):
-        return multiply_batches(padded(a, of_a[1], a.dtype).copy_(a), b, c, alpha, beta)
-    dtype = DTYPES[a.dtype]
-    views = (a.data_ptr(), dtype, *of_a), (b.data_ptr(), dtype, *of_b), (c.data_ptr(), DTYPES[c.dtype], *of_c)
-    _calls.gemm(c.get_device(), *views, form, alpha=alpha, beta=beta, split=False)
-    return c
+    if a.is_cuda and a.stride(-2) % _ALIGNMENT and _repays_aligning(a, b):
+        a = padded(a, a.shape[-1], a.dtype).copy_(a)
+    mode, _, arithmetic = for_product(a)
+    return ops.gemm(
+        a, b, alpha=alpha, beta=beta, mode=mode, arithmetic=arithmetic, out=c, out_dtype=out_dtype
+    )
 
 
 def _repays_aligning(a: Tensor, b: Tensor) -> bool:
     """When decoding, a few weights of any length meet all the values. The copy costs only its launch."""
-    if not a.is_cuda or a.element_size() != 2 or not 0 < a.numel() * 4 < b.numel():
+    if a.stride(-1) != 1 or a.dtype not in HALVES or not 0 < a.numel() * 4 < b.numel():
         return False
     return b.numel() >= 1 << 25 or torch.cuda.is_current_stream_capturing()
 
 
-def _destination(
-    shape: Sequence[int], dtype: torch.dtype, out: Tensor | None, a: Tensor, *inputs: Tensor | None
-) -> Tensor:
-    """`out` if the library can write straight into it, or else a new tensor."""
-    if (
-        out is not None
-        and (out.shape, out.dtype, out.device) == (shape, dtype, a.device)
-        and out.is_contiguous()
-    ):
-        memory = out.untyped_storage().data_ptr()
-        if all(x is None or x.untyped_storage().data_ptr() != memory for x in (a, *inputs)):
-            return out
-    return a.new_empty(*shape) if dtype is a.dtype else a.new_empty(shape, dtype=dtype)
+def _is_writable(out: Tensor, shape: Sizes, dtype: torch.dtype, a: Tensor, *inputs: Tensor | None) -> bool:
+    """Whether the library can write the result straight into `out`."""
+    if (out.shape, out.dtype, out.device) != (shape, dtype, a.device) or not out.is_contiguous():
+        return False
+    memory = out.untyped_storage().data_ptr()
+    return all(x is None or x.untyped_storage().data_ptr() != memory for x in (a, *inputs))
 
 
 def _product(
@@ -90,36 +75,48 @@ def _product(
     alpha: float = 1.0,
     beta: float = 0.0,
 ) -> Tensor:
-    device = device_of_factors(name, a, b)
+    require_factors(name, a, b)
     a_shape, b_shape = a.shape, b.shape
     if len(a_shape) != ndim or len(b_shape) != ndim:
         refuse(name, f"expected two {ndim}-D tensors", a, b)
     if a_shape[-1] != b_shape[-2] or (ndim == 3 and a_shape[0] != b_shape[0]):
         refuse(name, "the shapes cannot be multiplied", a, b)
-    dtype = out_dtype or a.dtype
-    if dtype is not a.dtype and (dtype is not torch.float32 or a.dtype is torch.float64):
-        refuse(name, f"out_dtype {dtype} must be the inputs' dtype, or float32 for 16-bit inputs", a)
-    shape = (*a_shape[:-1], b_shape[-1])
-    c = _destination(shape, dtype, out, a, b, None if addend is out else addend)
-    bias = NO_VECTOR
+    dtype = a.dtype
+    if out_dtype not in (None, dtype) and (out_dtype is not torch.float32 or dtype is torch.float64):
+        refuse(name, f"out_dtype {out_dtype} must be the inputs' dtype, or float32 for 16-bit inputs", a)
+    bias = None
     if addend is not None:
-        if isinstance(alpha, complex) or isinstance(beta, complex):
+        if type(alpha) is complex or type(beta) is complex:
             raise NotOurs
-        device_of(name, a, addend)
-        if addend.dtype not in (a.dtype, dtype):
+        if addend.dtype not in (dtype, out_dtype):
             refuse(name, "expected the input to have the same dtype as the matrices or the result", addend, a)
-        if addend is not c:
-            # A bias and beta = 1 give the same bits, so the cheaper one is taken.
-            if ndim == 2 and beta == 1 and addend.shape == shape[1:]:
-                bias, beta = vector(addend), 0.0
-            else:
-                expanded = addend.expand(shape)
-                if beta != 0:
-                    c.copy_(expanded)
+        # A bias and beta = 1 give the same bits, so the cheaper one is taken.
+        if ndim == 2 and beta == 1 and addend is not out and addend.shape == (b_shape[1],):
+            bias, addend, beta = addend, None, 0.0
+    if out is not None or addend is not None:
+        shape, dtype = (*a_shape[:-1], b_shape[-1]), out_dtype or dtype
+        require_one_device(name, a, b, addend)
+        if out is None or not _is_writable(out, shape, dtype, a, b, bias, None if addend is out else addend):
+            out = a.new_empty(shape, dtype=dtype)
+        if addend is not None and addend is not out:
+            expanded = addend.expand(shape)
+            if beta != 0:
+                out.copy_(expanded)
     if ndim == 3:
-        return multiply_batches(a, b, c, alpha, beta)
-    _calls.gemm(device, matrix(a), matrix(b), matrix(c), alpha=alpha, beta=beta, bias=bias)
-    return c
+        return multiply_batches(a, b, out, alpha, beta, out_dtype)
+    mode, split_k, arithmetic = for_product(a)
+    return ops.gemm(
+        a,
+        b,
+        bias=bias,
+        alpha=alpha,
+        beta=beta,
+        mode=mode,
+        split_k=split_k,
+        arithmetic=arithmetic,
+        out=out,
+        out_dtype=out_dtype,
+    )
 
 
 def mm(a: Tensor, b: Tensor, out_dtype: torch.dtype | None = None, *, out: Tensor | None = None) -> Tensor:
@@ -168,40 +165,23 @@ def mv(a: Tensor, x: Tensor) -> Tensor:
 
 
 def dot(x: Tensor, y: Tensor) -> Tensor:
-    device_of_factors("dot", x, y)
+    require_factors("dot", x, y)
     if x.ndim != 1 or x.shape != y.shape:
         refuse("dot", "expected two 1-D tensors of one length", x, y)
     if x._is_zerotensor() or y._is_zerotensor():
         return x.new_zeros(())  # forward-mode autograd's zeros have no memory
-    out = x.new_empty(())
-    _calls.dot(x, y, out)
-    return out
-
-
-@functools.lru_cache(maxsize=4096)
-def _linear_layouts(
-    shape: Sizes, strides: Sizes, weight_shape: Sizes, weight_strides: Sizes
-) -> tuple[Sizes, View, View, View] | None:
-    rows = merge(shape, strides, 1)
-    if rows is None or len(weight_shape) != 2 or not shape or shape[-1] != weight_shape[1]:
-        return None
-    (m, row_stride), (n, k) = rows, weight_shape
-    return (*shape[:-1], n), (m, k, row_stride, strides[-1]), (k, n, *weight_strides[::-1]), (m, n, n, 1)
+    return ops.dot(x, y, mode=current().mode)
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """The bits of `linear_in_steps`, with no views or autograd."""
-    device = device_of_factors("linear", x, weight)
-    layouts = _linear_layouts(x.shape, x.stride(), weight.shape, weight.stride())
-    if layouts is None:
+    dtype = x.dtype
+    if dtype not in FLOATS or weight.dtype is not dtype:
+        require_factors("linear", x, weight)
+    if weight.ndim != 2 or not (bias is None or (bias.shape == (weight.shape[0],) and bias.dtype is dtype)):
         return linear_in_steps(x, weight, bias)
-    shape, of_a, of_b, of_c = layouts
-    if bias is not None and (bias.shape, bias.dtype, bias.get_device()) != (shape[-1:], x.dtype, device):
-        return linear_in_steps(x, weight, bias)
-    out, dtype = x.new_empty(*shape), DTYPES[x.dtype]
-    a, b, c = (x.data_ptr(), dtype, *of_a), (weight.data_ptr(), dtype, *of_b), (out.data_ptr(), dtype, *of_c)
-    _calls.gemm(device, a, b, c, bias=NO_VECTOR if bias is None else vector(bias))
-    return out
+    mode, split_k, arithmetic = for_product(x)
+    return ops.linear(x, weight, bias, mode=mode, split_k=split_k, arithmetic=arithmetic)
 
 
 def linear_in_steps(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -234,12 +214,10 @@ def _unfold(flat: Tensor, shape: Sequence[int]) -> Tensor:
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """The bits of `matmul_in_steps`, with no views or autograd for two batches of one shape."""
-    device_of_factors("matmul", a, b)
+    require_factors("matmul", a, b)
     a_shape, b_shape = a.shape, b.shape
-    if len(a_shape) > 2 and len(a_shape) == len(b_shape):
-        *batch, m, k = a_shape
-        if b_shape[:-1] == (*batch, k):
-            return multiply_batches(a, b, a.new_empty(*batch, m, b_shape[-1]))
+    if len(a_shape) > 2 and a_shape[:-2] == b_shape[:-2]:
+        return multiply_batches(a, b)
     return mm(a, b) if len(a_shape) == len(b_shape) == 2 else matmul_in_steps(a, b)
 
 

@@ -12,9 +12,9 @@ from torch import DispatchKey, DispatchKeySet, Tensor
 from torch._ops import OpOverload
 
 from repro._library import Error
-from repro._views import FLOATS
+from repro._tensors import FLOATS, hidden_from_dynamo
 from repro.torch import _canonical, _covered, _subclasses, _uncovered
-from repro.torch._operators import Function, hidden_from_dynamo, in_forward_mode, retry_aligned
+from repro.torch._operators import Function, in_forward_mode, retry_aligned
 from repro.torch._report import NotOurs, report
 
 _DENSE_KEYS = ("CPU", "CUDA")
@@ -100,12 +100,6 @@ def _ours(operator: OpOverload, key: str, ours: Function) -> Function:
     return kernel
 
 
-def _is_differentiated(args: tuple[Any, ...]) -> bool:
-    if in_forward_mode():
-        return True
-    return torch.is_grad_enabled() and any(isinstance(arg, Tensor) and arg.requires_grad for arg in args)
-
-
 def takes_steps(args: tuple[Any, ...]) -> bool:
     listed = (x for arg in args for x in (arg if isinstance(arg, list) else (arg,)))
     tensors = [x for x in listed if isinstance(x, Tensor)]
@@ -119,8 +113,9 @@ def _composite(operator: OpOverload, direct: Function, in_steps: Function | None
 
     @hidden_from_dynamo
     def kernel(keys: DispatchKeySet, *args: Any, **kwargs: Any) -> Any:
+        differentiated = in_forward_mode() or (torch.is_grad_enabled() and torch._C._any_requires_grad(*args))
         try:
-            if keys.raw_repr() in _PLAIN and not _is_differentiated(args):
+            if keys.raw_repr() in _PLAIN and not differentiated:
                 try:
                     return direct(*args, **kwargs)
                 except Error as refusal:

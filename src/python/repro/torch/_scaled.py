@@ -1,30 +1,25 @@
 """Products of 8-bit floats, with their scales."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import ScalingType
 
-from repro._library import SCALE_BLOCK_1X128, SCALE_BLOCK_128X128, SCALE_ROW, SCALE_TENSOR
-from repro._views import FLOATS, matrix, vector
-from repro.torch import _calls
-from repro.torch._arguments import device_of, refuse
+from repro import ops
+from repro._tensors import FLOATS
+from repro.ops import Scale
+from repro.torch._arguments import refuse
 from repro.torch._report import NotOurs
+from repro.torch._settings import current
 
 _FP8 = (torch.float8_e4m3fn, torch.float8_e5m2)
-_RECIPES = {
-    ScalingType.TensorWise.value: SCALE_TENSOR,
-    ScalingType.RowWise.value: SCALE_ROW,
-    ScalingType.BlockWise1x128.value: SCALE_BLOCK_1X128,
-    ScalingType.BlockWise128x128.value: SCALE_BLOCK_128X128,
+_RECIPES: dict[int, ops.Scaling] = {
+    ScalingType.TensorWise.value: "tensor",
+    ScalingType.RowWise.value: "row",
+    ScalingType.BlockWise1x128.value: "block_1x128",
+    ScalingType.BlockWise128x128.value: "block_128x128",
 }
-
-
-class _Scale(NamedTuple):
-    kind: int
-    factors: Tensor  # lines by parts of K, perhaps for each of several matrices
 
 
 def _blocks(size: int) -> int:
@@ -38,16 +33,16 @@ def check_fp8(a: Tensor, b: Tensor, scales: Sequence[Tensor], out_dtype: torch.d
     return out_dtype
 
 
-def _dense(a: Tensor, b: Tensor, scales: Sequence[_Scale], bias: Tensor | None, dtype: torch.dtype) -> Tensor:
-    device = device_of("scaled_mm", a, b, bias, *(scale.factors for scale in scales))
+def _dense(a: Tensor, b: Tensor, scales: Sequence[Scale], bias: Tensor | None, dtype: torch.dtype) -> Tensor:
     if bias is not None:
         if bias.numel() != b.shape[1] or bias.dtype not in FLOATS:
             refuse("scaled_mm", "expected one floating-point bias for each column", b, bias)
         bias = bias.reshape(-1) if bias.dtype is dtype else bias.reshape(-1).float()
-    c = a.new_empty(a.shape[0], b.shape[1], dtype=dtype)
-    form = _calls.DENSE_FORM + b"".join(_calls.scale(*scale) for scale in scales)
-    _calls.gemm(device, matrix(a), matrix(b), matrix(c), form, bias=vector(bias))
-    return c
+    mode, split_k, _, _ = current()
+    scale_a, scale_b = scales
+    return ops.gemm(
+        a, b, bias=bias, scale_a=scale_a, scale_b=scale_b, mode=mode, split_k=split_k, out_dtype=dtype
+    )
 
 
 def _check_matrices(a: Tensor, b: Tensor) -> None:
@@ -55,17 +50,18 @@ def _check_matrices(a: Tensor, b: Tensor) -> None:
         refuse("scaled_mm", "expected two matrices whose shapes can be multiplied", a, b)
 
 
-def _inferred(operand: Tensor, factors: Tensor) -> _Scale:
+def _inferred(operand: Tensor, factors: Tensor) -> Scale:
     lines, k = operand.shape
     if factors.numel() == 1:
-        return _Scale(SCALE_TENSOR, factors.reshape(1, 1))
-    for kind, shape in (
-        (SCALE_ROW, (lines, 1)),
-        (SCALE_BLOCK_1X128, (lines, _blocks(k))),
-        (SCALE_BLOCK_128X128, (_blocks(lines), _blocks(k))),
-    ):
+        return Scale("tensor", factors.reshape(1, 1))
+    shapes: dict[ops.Scaling, tuple[int, int]] = {
+        "row": (lines, 1),
+        "block_1x128": (lines, _blocks(k)),
+        "block_128x128": (_blocks(lines), _blocks(k)),
+    }
+    for kind, shape in shapes.items():
         if factors.shape == shape:
-            return _Scale(kind, factors)
+            return Scale(kind, factors)
     refuse("scaled_mm", "expected scales by tensor, by row, or by blocks of 128", operand, factors)
 
 
@@ -84,18 +80,18 @@ def scaled_mm(
     return _dense(a, b, (_inferred(a, scale_a), _inferred(b.t(), scale_b.t())), bias, dtype)
 
 
-def _declared(operand: Tensor, factors: Sequence[Tensor], recipes: Sequence[int]) -> _Scale:
+def _declared(operand: Tensor, factors: Sequence[Tensor], recipes: Sequence[int]) -> Scale:
     if len(factors) != 1 or len(recipes) != 1 or recipes[0] not in _RECIPES:
         raise NotOurs
     kind = _RECIPES[recipes[0]]
-    if kind in (SCALE_TENSOR, SCALE_ROW):
-        return _Scale(kind, factors[0].reshape(-1, 1))
+    if kind in ("tensor", "row"):
+        return Scale(kind, factors[0].reshape(-1, 1))
     if factors[0].ndim != 2:
         refuse("scaled_mm", "expected a matrix of block scales", factors[0])
-    if kind == SCALE_BLOCK_1X128:
-        return _Scale(kind, factors[0])
+    if kind == "block_1x128":
+        return Scale(kind, factors[0])
     # These come with K first, padded to a multiple of four blocks.
-    return _Scale(kind, factors[0][: _blocks(operand.shape[1])].t())
+    return Scale(kind, factors[0][: _blocks(operand.shape[1])].t())
 
 
 def scaled_mm_v2(

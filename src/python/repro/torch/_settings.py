@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 import torch
 
-from repro._library import ARITHMETICS, MODES, check_split_k, code_of
+from repro import ops
+from repro._library import ARITHMETICS, MODES, Arithmetic, Mode, check_split_k, code_of
+from repro._tensors import HALVES
 
 
 class Settings(NamedTuple):
-    mode: int = MODES["ordered"]
+    mode: Mode = "ordered"
     split_k: int = 1
-    arithmetic: int = ARITHMETICS[None]
+    arithmetic: Arithmetic | None = None
     strict: bool = False
 
 
@@ -29,11 +31,10 @@ scopes: list[Scope] = []
 _innermost: dict[int | None, Settings] = {}
 
 
-def parse(mode: str, split_k: int, arithmetic: str | None, strict: bool) -> Settings:
-    check_split_k(split_k)
-    return Settings(
-        code_of("mode", mode, MODES), split_k, code_of("arithmetic", arithmetic, ARITHMETICS), bool(strict)
-    )
+def parse(mode: Mode, split_k: int, arithmetic: Arithmetic | None, strict: bool) -> Settings:
+    code_of("mode", mode, MODES)
+    code_of("arithmetic", arithmetic, {name: code for name, code in ARITHMETICS.items() if name != "integer"})
+    return Settings(mode, check_split_k(split_k), arithmetic, bool(strict))
 
 
 def adopt(new_scopes: list[Scope]) -> None:
@@ -43,12 +44,24 @@ def adopt(new_scopes: list[Scope]) -> None:
 
 
 def current() -> Settings:
-    own = _innermost.get(get_ident())
-    if own is not None:
-        return own
+    return _innermost.get(get_ident()) or _of_other_threads()
+
+
+def _of_other_threads() -> Settings:
     open_scopes = scopes
     if not open_scopes:
         return DEFAULT
     # A GPU's backward pass runs on autograd's threads, for a caller who waits in its block.
     in_backward = torch._C._current_graph_task_id() != -1
     return open_scopes[-1 if in_backward else 0].settings
+
+
+def for_product(a: torch.Tensor) -> tuple[Mode, int, Arithmetic | None]:
+    """The mode, `split_k` and arithmetic of a product of a's type. The settings name that of 16-bit types."""
+    mode, split_k, arithmetic, _ = _innermost.get(get_ident()) or _of_other_threads()
+    dtype = a.dtype
+    if dtype in HALVES:
+        return mode, split_k, arithmetic
+    if dtype is torch.float32 and a.is_cuda and torch.backends.cuda.matmul.fp32_precision == "tf32":
+        return mode, split_k, ops.default_arithmetic(a.device, torch.bfloat16)
+    return mode, split_k, None

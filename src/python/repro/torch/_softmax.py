@@ -3,33 +3,23 @@
 import torch
 from torch import Tensor
 
-from repro._views import DTYPES, accumulator_type
-from repro.torch import _calls
+from repro import ops
+from repro._tensors import accumulator_type
 from repro.torch._arguments import converted
 from repro.torch._reductions import sum_of
 
 
-def _softmax(name: str, x: Tensor, dim: int, dtype: torch.dtype | None, zero_masked: bool = False) -> Tensor:
-    dtype = dtype or x.dtype
-    x = converted(x, dtype).contiguous()
-    layout = _calls.layout_along(x.shape, dim)
-    out = torch.empty_like(x, dtype=dtype)
-    if x.numel():
-        rows, out_rows = (x.data_ptr(), DTYPES[x.dtype], *layout), (out.data_ptr(), DTYPES[dtype], *layout)
-        _calls.softmax(name, x.get_device(), rows, out_rows, zero_masked)
-    return out
-
-
 def softmax(x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
-    return _softmax("softmax", x, dim, dtype)
+    return ops.softmax(converted(x, dtype or x.dtype).contiguous(), dim, out_dtype=dtype)
 
 
 def log_softmax(x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
-    return _softmax("log_softmax", x, dim, dtype)
+    return ops.log_softmax(converted(x, dtype or x.dtype).contiguous(), dim, out_dtype=dtype)
 
 
 def safe_softmax(x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
-    return _softmax("softmax", x, dim, dtype, zero_masked=True)
+    x = converted(x, dtype or x.dtype).contiguous()
+    return ops.softmax(x, dim, zero_masked_rows=True, out_dtype=dtype)
 
 
 def inner_softmax(x: Tensor, dim: int, half_to_float: bool) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch._prims_common import suggest_memory_format
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from repro._views import FLOATS
+from repro._tensors import FLOATS
 from repro.torch._canonical import Rule
 from repro.torch._cpu_state import one_thread
 from repro.torch._operators import Function

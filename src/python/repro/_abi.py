@@ -1,0 +1,316 @@
+"""repro.h for ctypes. Do not edit: src/python/generate_abi.py writes this file."""
+
+from ctypes import Structure, c_char_p, c_double, c_int32, c_int64, c_uint64, c_void_p
+
+INTERNAL_ERROR = -1
+OK = 0
+INVALID_ARGUMENT = 1
+UNSUPPORTED = 2
+SCRATCH_TOO_SMALL = 3
+NO_DEVICE = 4
+OUT_OF_MEMORY = 5
+DEVICE_ERROR = 6
+TRANSPORT_ERROR = 7
+
+F16 = 1
+BF16 = 2
+F32 = 3
+F64 = 4
+E4M3 = 5
+E5M2 = 6
+I8 = 7
+I32 = 8
+
+ORDERED = 0
+EXACT = 1
+
+HOPPER = 1
+AMPERE = 2
+IEEE = 3
+INTEGER = 4
+
+DENSE = 0
+BATCHED = 1
+GROUPED = 2
+
+SCALE_TENSOR = 1
+SCALE_ROW = 2
+SCALE_BLOCK_1X128 = 3
+SCALE_BLOCK_128X128 = 4
+
+SIGMOID = 1
+SILU = 2
+GELU = 3
+GELU_TANH = 4
+
+
+class Matrix(Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("dtype", c_int64),
+        ("rows", c_int64),
+        ("cols", c_int64),
+        ("row_stride", c_int64),
+        ("col_stride", c_int64),
+    )
+
+
+class Vector(Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("dtype", c_int64),
+        ("size", c_int64),
+        ("stride", c_int64),
+    )
+
+
+class CpuOptions(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("threads", c_int64),
+        ("parallel_for", c_void_p),
+        ("pool", c_void_p),
+    )
+
+
+class CudaOptions(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("stream", c_void_p),
+        ("scratch", c_void_p),
+        ("scratch_bytes", c_uint64),
+        ("allocate_scratch", c_void_p),
+        ("release_scratch", c_void_p),
+        ("allocator", c_void_p),
+    )
+
+
+class Batch(Structure):
+    _fields_ = (
+        ("count", c_int64),
+        ("stride", c_int64),
+        ("pointers", c_void_p),
+    )
+
+
+class Scale(Structure):
+    _fields_ = (
+        ("kind", c_int64),
+        ("factors", Matrix),
+        ("batch_stride", c_int64),
+    )
+
+
+class GemmArgs(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("a", Matrix),
+        ("b", Matrix),
+        ("c", Matrix),
+        ("alpha", c_double),
+        ("beta", c_double),
+        ("mode", c_int64),
+        ("arithmetic", c_int64),
+        ("split_k", c_int64),
+        ("bias", Vector),
+        ("form", c_int64),
+        ("a_batch", Batch),
+        ("b_batch", Batch),
+        ("c_batch", Batch),
+        ("bias_batch_stride", c_int64),
+        ("group_ends", Vector),
+        ("scale_a", Scale),
+        ("scale_b", Scale),
+    )
+
+
+class GemvArgs(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("a", Matrix),
+        ("x", Vector),
+        ("y", Vector),
+        ("alpha", c_double),
+        ("beta", c_double),
+        ("mode", c_int64),
+        ("arithmetic", c_int64),
+        ("split_k", c_int64),
+        ("bias", Vector),
+        ("scale_a", Scale),
+        ("scale_b", Scale),
+    )
+
+
+class CombineExpertsArgs(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("outputs", Matrix),
+        ("rows", Matrix),
+        ("weights", Matrix),
+        ("out", Matrix),
+    )
+
+
+class ReduceArgs(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("x", Vector),
+        ("out", c_void_p),
+        ("out_dtype", c_int64),
+        ("mode", c_int64),
+        ("y", Vector),
+    )
+
+
+class SumAxisArgs(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("x", Matrix),
+        ("out", Vector),
+        ("axis", c_int64),
+        ("mode", c_int64),
+    )
+
+
+class Rows(Structure):
+    _fields_ = (
+        ("first", Matrix),
+        ("count", c_int64),
+        ("stride", c_int64),
+    )
+
+
+class RowReduceArgs(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("x", Rows),
+        ("out", Vector),
+    )
+
+
+class ArgmaxArgs(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("x", Rows),
+        ("out", c_void_p),
+        ("out_size", c_int64),
+    )
+
+
+class NormArgs(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("x", Rows),
+        ("out", Rows),
+        ("epsilon", c_double),
+        ("weight", Vector),
+        ("bias", Vector),
+        ("mean", Vector),
+        ("rstd", Vector),
+        ("residual", Rows),
+        ("sum", Rows),
+    )
+
+
+class SoftmaxArgs(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("x", Rows),
+        ("out", Rows),
+        ("zero_masked_rows", c_int64),
+    )
+
+
+class ActivateArgs(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("x", Rows),
+        ("out", Rows),
+        ("function", c_int64),
+    )
+
+
+class Shard(Structure):
+    _fields_ = (
+        ("k", c_int64),
+        ("rank", c_int64),
+        ("ranks", c_int64),
+    )
+
+
+class CombinePartialsArgs(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("partials", Matrix),
+        ("batch", Batch),
+        ("c", Matrix),
+        ("alpha", c_double),
+        ("beta", c_double),
+        ("mode", c_int64),
+        ("bias", Vector),
+        ("scale_a", Scale),
+        ("scale_b", Scale),
+    )
+
+
+class CommunicatorOptions(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("check_agreement", c_int64),
+        ("buffer_bytes", c_uint64),
+    )
+
+
+# Each function's result, and then its arguments.
+FUNCTIONS: dict[str, list[type | None]] = {
+    "repro_version": [c_int32],
+    "repro_last_error": [c_char_p],
+    "repro_context_create_cpu": [c_int32, c_void_p, c_void_p],
+    "repro_context_create_cuda": [c_int32, c_void_p, c_void_p],
+    "repro_context_create_dry_run": [c_int32, c_void_p, c_void_p],
+    "repro_context_destroy": [None, c_void_p],
+    "repro_context_description": [c_int32, c_void_p, c_void_p],
+    "repro_context_default_arithmetic": [c_int32, c_void_p, c_int64, c_void_p],
+    "repro_gemm": [c_int32, c_void_p, c_void_p],
+    "repro_gemm_scratch_size": [c_int32, c_void_p, c_void_p, c_void_p, c_void_p],
+    "repro_gemv": [c_int32, c_void_p, c_void_p],
+    "repro_combine_experts": [c_int32, c_void_p, c_void_p],
+    "repro_sum": [c_int32, c_void_p, c_void_p],
+    "repro_asum": [c_int32, c_void_p, c_void_p],
+    "repro_dot": [c_int32, c_void_p, c_void_p],
+    "repro_nrm2": [c_int32, c_void_p, c_void_p],
+    "repro_sum_axis": [c_int32, c_void_p, c_void_p],
+    "repro_mean": [c_int32, c_void_p, c_void_p],
+    "repro_logsumexp": [c_int32, c_void_p, c_void_p],
+    "repro_argmax": [c_int32, c_void_p, c_void_p],
+    "repro_rms_norm": [c_int32, c_void_p, c_void_p],
+    "repro_layer_norm": [c_int32, c_void_p, c_void_p],
+    "repro_softmax": [c_int32, c_void_p, c_void_p],
+    "repro_log_softmax": [c_int32, c_void_p, c_void_p],
+    "repro_activate": [c_int32, c_void_p, c_void_p],
+    "repro_accumulator_create": [c_int32, c_void_p],
+    "repro_accumulator_destroy": [None, c_void_p],
+    "repro_accumulator_add": [c_int32, c_void_p, c_double],
+    "repro_accumulator_add_product": [c_int32, c_void_p, c_double, c_double],
+    "repro_accumulator_add_vector": [c_int32, c_void_p, c_void_p, c_void_p],
+    "repro_accumulator_add_products": [c_int32, c_void_p, c_void_p, c_void_p, c_void_p],
+    "repro_accumulator_merge": [c_int32, c_void_p, c_void_p],
+    "repro_accumulator_round": [c_int32, c_void_p, c_void_p, c_int64],
+    "repro_accumulator_equal": [c_int32, c_void_p, c_void_p, c_void_p],
+    "repro_accumulator_save": [c_int32, c_void_p, c_void_p, c_uint64, c_void_p],
+    "repro_accumulator_load": [c_int32, c_void_p, c_void_p, c_uint64],
+    "repro_k_range": [c_int32, c_void_p, c_int64, c_int64, c_int64, c_void_p, c_void_p],
+    "repro_gemm_partial": [c_int32, c_void_p, c_void_p, c_void_p],
+    "repro_gemm_partial_scratch_size": [c_int32, c_void_p, c_void_p, c_void_p, c_void_p, c_void_p],
+    "repro_combine_partials": [c_int32, c_void_p, c_void_p],
+    "repro_communicator_destroy": [None, c_void_p],
+    "repro_communicator_rank": [c_int32, c_void_p, c_void_p, c_void_p],
+    "repro_communicator_all_reduce": [c_int32, c_void_p, c_void_p, c_int64],
+    "repro_communicator_reduce_scatter": [c_int32, c_void_p, c_void_p, c_int64, c_void_p],
+    "repro_communicator_gemm": [c_int32, c_void_p, c_void_p, c_int64],
+    "repro_communicator_all_reduce_accumulators": [c_int32, c_void_p, c_void_p, c_uint64],
+    "repro_communicator_sum": [c_int32, c_void_p, c_void_p, c_void_p],
+    "repro_communicator_dot": [c_int32, c_void_p, c_void_p, c_void_p, c_void_p],
+    "repro_communicator_check_agreement": [c_int32, c_void_p, c_char_p],
+    "repro_communicator_wait": [c_int32, c_void_p],
+}

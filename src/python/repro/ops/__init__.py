@@ -1,0 +1,45 @@
+"""repro's operations as plain functions on tensors. docs/reference/python-ops.md describes them.
+
+A result's bits depend on the arguments alone: these functions read no setting of PyTorch's or of
+`repro.torch`'s. They record no gradients.
+"""
+
+from repro._library import Activation, Arithmetic, Mode, Scaling
+from repro.ops._accumulator import Accumulator
+from repro.ops._call import default_arithmetic, supports
+from repro.ops._experts import combine_experts
+from repro.ops._gemm import Scale, gemm, gemv, grouped_gemm, linear
+from repro.ops._partials import combine_partials, gemm_partial, k_range
+from repro.ops._reductions import argmax, asum, dot, logsumexp, mean, nrm2, sum
+from repro.ops._rows import activate, layer_norm, log_softmax, rms_norm, softmax
+
+__all__ = [
+    "Accumulator",
+    "Activation",
+    "Arithmetic",
+    "Mode",
+    "Scale",
+    "Scaling",
+    "activate",
+    "argmax",
+    "asum",
+    "combine_experts",
+    "combine_partials",
+    "default_arithmetic",
+    "dot",
+    "gemm",
+    "gemm_partial",
+    "gemv",
+    "grouped_gemm",
+    "k_range",
+    "layer_norm",
+    "linear",
+    "log_softmax",
+    "logsumexp",
+    "mean",
+    "nrm2",
+    "rms_norm",
+    "softmax",
+    "sum",
+    "supports",
+]
