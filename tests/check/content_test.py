@@ -146,6 +146,7 @@ class Values(CheckCase):
         self.diff(
             0, ".json", response(), response(-0.2501, identifier="b"), "--ignore", "id", "--rtol", "0.01"
         )
+        self.diff(1, "", {"m.json": "[0.2501]"}, {"m.json": "[0.2502]"}, "--dtype", "bf16")
         self.diff(2, ".json", response(), response()[:-1], saying="line 1 is not valid JSON")
         self.diff(2, ".json", '{"a": 1, "a": 2}', '{"a": 3, "a": 2}', saying="twice")
         self.check(0, "run", "--vary", "X=0.5,0.5001", "--rtol", "0.01", "--", "echo", '{"p": {X}}')

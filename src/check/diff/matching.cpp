@@ -15,22 +15,22 @@ namespace {
 
 using Aliases = std::unordered_map<const StoredTensor*, std::string>;
 
-struct Candidate {
+struct LoneTensor {
   const StoredTensor* tensor;
   bool alone;  // and not merely all that a filter left
 };
 
 // Gives one name to these tensors, one from each run. Those that filters picked must have it already.
-void join_lone(const std::vector<Candidate>& candidates, Aliases& aliases) {
-  const auto claim = [](const Candidate& candidate) {
+void join_lone(const std::vector<LoneTensor>& candidates, Aliases& aliases) {
+  const auto claim = [](const LoneTensor& candidate) {
     return std::pair(!candidate.alone, candidate.tensor->info.name != candidate.tensor->file_key);
   };
   const std::string& name = std::ranges::max(candidates, {}, claim).tensor->info.name;
-  const auto accepts = [&name](const Candidate& other) {
+  const auto accepts = [&name](const LoneTensor& other) {
     return other.alone || other.tensor->info.name == name;
   };
   if (!std::ranges::all_of(candidates, accepts)) return;
-  for (const Candidate& candidate : candidates) {
+  for (const LoneTensor& candidate : candidates) {
     if (candidate.tensor->info.name != name) aliases[candidate.tensor] = name;
   }
 }
@@ -43,7 +43,7 @@ Aliases alias_lone_tensors(const std::vector<TensorSet>& runs) {
   };
   if (std::ranges::all_of(
           runs, [&](const TensorSet& run) { return std::ranges::count_if(run.tensors, may_be_lone) == 1; })) {
-    std::vector<Candidate> candidates;
+    std::vector<LoneTensor> candidates;
     for (const TensorSet& run : runs) {
       const StoredTensor& tensor = *std::ranges::find_if(run.tensors, may_be_lone);
       candidates.push_back({&tensor, run.arrays_filtered_out == 0 && tensor.alone_in_file});
@@ -51,7 +51,7 @@ Aliases alias_lone_tensors(const std::vector<TensorSet>& runs) {
     join_lone(candidates, aliases);
     if (!aliases.empty()) return aliases;
   }
-  std::unordered_map<std::string_view, std::vector<Candidate>> files;
+  std::unordered_map<std::string_view, std::vector<LoneTensor>> files;
   for (const TensorSet& run : runs) {
     for (const StoredTensor& tensor : run.tensors) {
       if (!tensor.file_key.empty() && may_be_lone(tensor))

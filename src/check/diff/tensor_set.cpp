@@ -129,6 +129,8 @@ TensorSet::TensorSet(const fs::path& path, dumps::ReadOptions options, const Nam
       }
       files_.push_back(
           {is_folder ? path / file.path : path, !file.is_dump || rules.as_bytes.contains(file.path)});
+      // In a folder, JSON matches only JSON, so a type for raw binary would just round its numbers.
+      files_.back().takes_options = options_.as_manifest_v1 || !dumps::is_named_like_json(file.path);
       const std::shared_ptr<dumps::Dump> dump = open_found(file, rules);
       if (files_.back().as_bytes) file.key = file.path;
       if (!dump || (!add_tensors(*dump, file, filter) && !dump->tensors.empty())) continue;
@@ -213,9 +215,10 @@ std::shared_ptr<dumps::Dump> TensorSet::open_found(const FoundFile& file, const 
 
 std::shared_ptr<dumps::Dump> TensorSet::open(std::size_t file) {
   if (!open_dump_ || open_file_ != file) {
-    auto& [path, as_bytes, column_order, version] = files_[file];
+    auto& [path, as_bytes, takes_options, column_order, version] = files_[file];
     open_dump_.reset();
-    open_dump_ = as_bytes ? dumps::open_bytes(path) : dumps::open_dump(path, options_);
+    open_dump_ = as_bytes ? dumps::open_bytes(path)
+                          : dumps::open_dump(path, takes_options ? options_ : dumps::ReadOptions());
     open_file_ = file;
     // A file is opened again for each visit, and must still be the one that was listed.
     if (version.value_or(open_dump_->version) != open_dump_->version)

@@ -61,6 +61,7 @@ class TensorSet {
   struct File {
     std::filesystem::path path;
     bool as_bytes = false;
+    bool takes_options = true;
     std::vector<std::size_t> column_order = {};
     std::optional<dumps::InputFile::Version> version = std::nullopt;
   };

@@ -42,9 +42,9 @@ HeldTensor parse_remark(std::string_view line) {
     // What its value would lose stays among the words, such as the zero of 0,051.
     const Number number(token, '.');
     const bool is_integer = number.spelling() == Spelling::integer;
+    const bool has_leading_zero = is_integer && token.size() > 1 && token[0] == '0';
     const bool is_held = (is_integer || number.spelling() == Spelling::real) &&
-                         number.digits_beyond_f64().empty() &&
-                         !(is_integer && token.size() > 1 && token[0] == '0');
+                         number.digits_beyond_f64().empty() && !has_leading_zero;
     words += is_held ? "#" : token;
     const double value = number.value();
     remark.bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
