@@ -25,14 +25,18 @@ if(fmt_VERSION VERSION_LESS 9 OR fmt_VERSION VERSION_GREATER_EQUAL 12)
   target_compile_definitions(repro_fmt PUBLIC FMT_HEADER_ONLY) # fmt.cpp knows the internals of 9 to 11
 endif()
 
+# What both the programs and the installed repro::testing are made of.
 add_library(
-  repro_support STATIC
-  support/buffer.cpp support/device_memory_$<IF:$<BOOL:${REPRO_CUDA}>,cuda,no_cuda>.cpp support/experts_sample.cpp
-  support/golden.cpp support/hash.cpp support/host_matrix.cpp support/output_file.cpp support/random_values.cpp
-  support/reduction_sample.cpp support/rows_sample.cpp support/sample.cpp)
-# repro::testing borrows these objects.
-set_source_files_properties(support/buffer.cpp support/output_file.cpp support/random_values.cpp
-                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  repro_shared_objects OBJECT dumps/quoting.cpp dumps/safetensors_writer.cpp support/buffer.cpp
+  support/device_memory_$<IF:$<BOOL:${REPRO_CUDA}>,cuda,no_cuda>.cpp support/output_file.cpp
+  support/random_values.cpp)
+target_link_libraries(repro_shared_objects PRIVATE repro repro_fmt nlohmann_json::nlohmann_json)
+# A program then links only the files that it calls.
+set_target_properties(repro_shared_objects PROPERTIES UNITY_BUILD OFF)
+
+add_library(
+  repro_support STATIC $<TARGET_OBJECTS:repro_shared_objects> support/experts_sample.cpp support/golden.cpp
+  support/hash.cpp support/host_matrix.cpp support/reduction_sample.cpp support/rows_sample.cpp support/sample.cpp)
 target_link_libraries(repro_support PUBLIC repro repro_fmt)
 target_link_options(repro_support INTERFACE -static-libstdc++ -static-libgcc)
 target_include_directories(repro_support SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})

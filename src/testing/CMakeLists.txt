@@ -1,13 +1,10 @@
 # The archive carries the internal objects that it calls, so its users need none of the packages behind them.
-set(borrowed "/(buffer|device_memory_[a-z_]+|output_file|quoting|random_values|safetensors_writer)\\.cpp")
 add_library(
   repro_testing STATIC
   compare.cpp dump.cpp guarded_matrix.cpp host_tensor.cpp inputs.cpp invariance.cpp trials.cpp
   $<TARGET_OBJECTS:repro_compare> $<TARGET_OBJECTS:repro_fmt>
-  "$<FILTER:$<TARGET_OBJECTS:repro_support>,INCLUDE,${borrowed}>"
-  "$<FILTER:$<TARGET_OBJECTS:repro_dumps>,INCLUDE,${borrowed}>")
-add_dependencies(repro_testing repro_compare repro_support repro_dumps)
-repro_skip_optimising(compare.cpp dump.cpp invariance.cpp)
+  $<TARGET_OBJECTS:repro_shared_objects>)
+add_dependencies(repro_testing repro_compare)
 target_link_libraries(repro_testing PUBLIC repro PRIVATE $<BUILD_INTERFACE:repro_fmt>)
 
 add_library(repro::testing ALIAS repro_testing)

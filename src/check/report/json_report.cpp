@@ -42,14 +42,14 @@ Json to_json(const RunDifference& pair) {
   const auto side = [](std::size_t run, const compare::TensorInfo& info) {
     return Json{{"run", run}, {"dtype", info.type_name()}, {"shape", info.shape}};
   };
-  Json json{
+  Json fields{
       {"a", side(pair.a_run, difference.a)}, {"b", side(pair.b_run, difference.b)}, {"compared_as", nullptr}};
-  if (!difference.compared_as) return json;
+  if (!difference.compared_as) return fields;
 
   Json ranges = Json::array();
   for (const auto [first, last] : difference.row_ranges) ranges.push_back(Json::array({first, last}));
   const compare::Judgement judgement = judge(difference);
-  json.update(
+  fields.update(
       {{"compared_as", difference.a.type == compare::ElementType::opaque ? difference.a.type_name()
                                                                          : name(*difference.compared_as)},
        {"elements", difference.elements},
@@ -73,7 +73,7 @@ Json to_json(const RunDifference& pair) {
        {"argmax", to_json(difference.argmax)},
        {"cause", name(judgement.cause)},
        {"reason", judgement.reason}});
-  return json;
+  return fields;
 }
 
 Json tensor_json(const TensorResult& tensor) {
