@@ -1,33 +1,110 @@
 """Fills the manual's tables from the records in docs/results/records.
 
-A table lies between the lines `<!-- table: NAME -->` and `<!-- end of table -->`.
+A table lies between the lines `<!-- table: KIND MACHINE... -->` and `<!-- end of table -->`. `TABLES` lists
+the kinds, and a machine is a folder of records.
 """
 
 import argparse
 import json
 import re
+import statistics
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 PAGES = ["README.md", "docs/results/benchmarks.md", "docs/results/power.md"]
-MARKED = re.compile(r"(<!-- table: (\S+) -->\n).*?(<!-- end of table -->)", re.DOTALL)
+MARKED = re.compile(r"(<!-- table: (.*?) -->\n)(.*?)(<!-- end of table -->)", re.DOTALL)
 
 # The headings, and then the rows.
 Table = list[list[str]]
 
 
-def load(records: Path, machine: str, name: str) -> Any:
-    return json.loads((records / machine / f"{name}.json").read_text())
+class Case(NamedTuple):
+    # What a row can select it by: its suite, and the words of its name.
+    words: set[str]
+    speed_up: float
+
+
+def load(machine: Path, name: str) -> Any:
+    return json.loads((machine / f"{name}.json").read_text())
 
 
 def three_digits(value: float) -> str:
     return f"{value:.{0 if value >= 99.95 else 1 if value >= 9.995 else 2}f}"
 
 
-def power_kernels(records: Path) -> list[Any]:
-    return list(load(records, "h200", "power")["kernels"])
+def cases_of(machine: Path, name: str) -> Iterator[Case]:
+    record = load(machine, name)
+    if record.get("format") == "repro-bench":
+        for row in record["rows"]:
+            words, times = {f"{row['suite']}:", *row["case"].replace(",", "").split()}, row["microseconds"]
+            for baseline in times.keys() - {"repro"}:
+                against = {f"against={baseline}", "usual" if baseline == row["peer"] else "other"}
+                yield Case(words | against, times[baseline] / times["repro"])
+    elif record.get("format") == "repro-torch-bench":
+        for row in record["rows"]:
+            for kind, ratio in row["ratios"].items():
+                yield Case({f"{kind}:", "usual", *row["case"].split(), f"graphs={row['graphs']}"}, ratio)
+    else:  # torch_rows.py's record names no format.
+        for suite in record.keys() - {"version", "device", "torch"}:
+            for row in record[suite]:
+                ratio = row["torch_microseconds"] / row["repro_microseconds"]
+                yield Case({f"{suite}:", "usual", row["function"]}, ratio)
+
+
+def select(machine: Path, selector: str) -> list[float]:
+    """The speed-ups of a selector such as `reduce exact: f32,f64`: a record, and words that a case must have.
+
+    A comma separates alternatives. `against=NAME` picks another baseline than the benchmark's usual one.
+    """
+    name, *wanted = (selector if "against=" in selector else f"{selector} usual").split()
+    return [
+        case.speed_up
+        for case in cases_of(machine, name)
+        if all(case.words.intersection(word.split(",")) for word in wanted)
+    ]
+
+
+def summary(ratios: list[float]) -> str:
+    mean, worst = (
+        f"{x:.{3 if x < 0.1 else 2 if x < 10 else 0}f}"
+        for x in (statistics.geometric_mean(ratios), min(ratios))
+    )
+    return mean if len(ratios) == 1 else f"{mean} ({worst})"
+
+
+def speed_ups(old: Table, *machines: Path) -> Table:
+    """Keeps the page's own rows, and fills each machine's column by the selector in a row's comment."""
+    headings, *rows = old
+    for machine in machines:
+        column = [heading.lower() for heading in headings].index(machine.name)
+        for row in rows:
+            (selector,) = re.findall("<!-- (.*) -->", row[0])
+            if not (ratios := select(machine, selector)):
+                raise LookupError(f"no case of {machine.name} fits `{selector}`")
+            row[column] = summary(ratios)
+    return old
+
+
+def grid(_: Table, machine: Path) -> Table:
+    layers: dict[str, dict[str, str]] = {}
+    for row in load(machine, "gemm")["rows"]:
+        if row["suite"] == "grid":
+            layers.setdefault("{n}, {k}".format(**row), {})[f"M = {row['m']}"] = f"{row['ratio']:.2f}"
+    headings = ["N, K", *next(iter(layers.values()))]
+    return [headings, *([layer, *ratios.values()] for layer, ratios in layers.items())]
+
+
+def model(_: Table, *machines: Path) -> Table:
+    table = [["Case", "GPU", "Eager", "Unfused", "Fused", "Our ms, eager", "Our ms, otherwise"]]
+    for machine in machines:
+        for row in load(machine, "torch-model")["rows"]:
+            case = row["case"] + (", in a CUDA graph" if row["graphs"] else "")
+            ratios = [f"{row['ratios'][kind]:.2f}" for kind in ("eager", "sdpa", "fused")]
+            times = [statistics.median(row["microseconds"][f"repro {kind}"]) for kind in ("eager", "sdpa")]
+            table.append([case, machine.name.upper(), *ratios, *(three_digits(us / 1000) for us in times)])
+    return table
 
 
 def our_power(kernel: Any, field: str, unit: float = 1) -> str:
@@ -38,11 +115,19 @@ def power_ratios(kernel: Any) -> list[str]:
     return [f"{kernel['contenders'][1][field]['median']:.2f}" for field in ("speed_ratio", "energy_ratio")]
 
 
-def power_products(records: Path) -> Table:
+def partials(_: Table, machine: Path) -> Table:
+    table = [["Partials", "Our us", "Speed-up"]]
+    for row in load(machine, "ranks")["rows"]:
+        if row["suite"] == "combine":
+            table.append([row["case"], three_digits(row["microseconds"]["repro"]), f"{row['ratio']:.2f}"])
+    return table
+
+
+def power_products(_: Table, machine: Path) -> Table:
     table = [
         ["GEMM", "M, N, K", "Burst TFLOP/s", "Sustained", "Watts", "GFLOP/J", "Speed ratio", "Energy ratio"]
     ]
-    for kernel in power_kernels(records):
+    for kernel in load(machine, "power")["kernels"]:
         if kernel["family"] == "gemm":
             rates = [our_power(kernel, field, 1000) for field in ("burst_rate", "sustained_rate")]
             energy = [our_power(kernel, field) for field in ("watts", "per_joule")]
@@ -54,24 +139,28 @@ def power_products(records: Path) -> Table:
     return table
 
 
-def power_reductions(records: Path) -> Table:
+def power_reductions(_: Table, machine: Path) -> Table:
     table = [["Kernel", "Baseline", "Speed ratio", "Energy ratio"]]
-    for kernel in power_kernels(records):
+    for kernel in load(machine, "power")["kernels"]:
         if kernel["family"] != "gemm" and len(kernel["contenders"]) > 1:
             table.append([f"`{kernel['kernel']}`", kernel["contenders"][1]["name"], *power_ratios(kernel)])
     return table
 
 
-def power_rows(records: Path) -> Table:
+def power_rows(_: Table, machine: Path) -> Table:
     table = [["Kernel", "Rows, length", "Sustained GB/s", "Watts", "GB/J"]]
-    for kernel in power_kernels(records):
+    for kernel in load(machine, "power")["kernels"]:
         if len(kernel["contenders"]) == 1:
             figures = [our_power(kernel, field) for field in ("sustained_rate", "watts", "per_joule")]
             table.append([f"`{kernel['kernel']}`", "{m}, {k}".format(**kernel), *figures])
     return table
 
 
-TABLES: dict[str, Callable[[Path], Table]] = {
+TABLES: dict[str, Callable[..., Table]] = {
+    "speed-ups": speed_ups,
+    "grid": grid,
+    "model": model,
+    "partials": partials,
     "power-products": power_products,
     "power-reductions": power_reductions,
     "power-rows": power_rows,
@@ -80,9 +169,11 @@ TABLES: dict[str, Callable[[Path], Table]] = {
 
 def filled(page: str, records: Path) -> str:
     def fill(marked: re.Match[str]) -> str:
-        headings, *rows = TABLES[marked[2]](records)
+        kind, *machines = marked[2].split()
+        old = [[cell.strip() for cell in line.split("|")[1:-1]] for line in marked[3].strip().splitlines()]
+        headings, *rows = TABLES[kind](old[:1] + old[2:], *(records / machine for machine in machines))
         lines = [f"| {' | '.join(row)} |\n" for row in (headings, ["---"] * len(headings), *rows)]
-        return f"{marked[1]}\n{''.join(lines)}\n{marked[3]}"
+        return f"{marked[1]}\n{''.join(lines)}\n{marked[4]}"
 
     return MARKED.sub(fill, page)
 

@@ -1,6 +1,7 @@
 """The manual's tables agree with its records, and bench/tables.py notices when they do not."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -38,6 +39,24 @@ class TablesTest(unittest.TestCase):
         self.assertEqual(tables(self.root).returncode, 0)
         self.assertIn("| 77.78 |\n", (self.results / "power.md").read_text())
         self.assertEqual(tables(self.root, "--check").returncode, 0)
+
+    def test_a_row_has_the_summary_that_the_benchmark_itself_computed(self):
+        page = self.root / "README.md"
+        rows = "| a <!-- gemm grid: --> | |\n| b <!-- gemm grid: against=cuBLASLt --> | |\n"
+        page.write_text(f"<!-- table: speed-ups h200 -->\n| | H200 |\n|-|-|\n{rows}<!-- end of table -->\n")
+        self.assertEqual(tables(self.root).returncode, 0)
+        summaries = json.loads((self.results / "records/h200/gemm.json").read_text())["summaries"]
+        expected = [
+            "{geometric_mean:.2f} ({worst:.2f})".format(**s) for s in summaries if s["suite"] == "grid"
+        ]
+        self.assertEqual(re.findall(r"--> \| (.*) \|", page.read_text()), expected)
+
+    def test_a_row_that_selects_nothing_is_an_error(self):
+        page = self.root / "README.md"
+        page.write_text(page.read_text().replace("gemm grid:", "gemm grid: M=3"))
+        outcome = tables(self.root)
+        self.assertEqual(outcome.returncode, 2)
+        self.assertIn("gemm grid: M=3", outcome.stderr)
 
     def test_a_missing_record_is_named_and_nothing_is_written(self):
         (self.results / "records/h200/power.json").unlink()
