@@ -9,7 +9,14 @@ namespace {
 
 struct WeighedPlan {
   OrderedPlan plan;
-  double ns;
+  GemmShape window;
+  double windows = 1;
+  double copies_ns = 0;  // of a window; infinite if the plan does not fit the scratch
+
+  // It takes a twentieth of a call's host time, and most calls have nothing to compare it with.
+  [[nodiscard]] double ns(const Gpu& gpu) const {
+    return windows * (copies_ns + estimated_ns(window, gpu, plan.tiles));
+  }
 };
 
 std::size_t bytes_of(const cuda::GemmPlan& tiles, const GemmShape& shape) {
@@ -30,8 +37,8 @@ WeighedPlan weigh(const GemmProblem& problem, const Packing& packing, const Gpu&
   const GemmShape whole = packing.shape();
   const cuda::GemmPlan tiles = choose(whole, packing.share_for_plan(scratch_bytes));
   OrderedPlan plan{packing, tiles, bytes_of(tiles, whole)};
-  if (plan.least_scratch() > scratch_bytes) return {plan, std::numeric_limits<double>::infinity()};
-  if (packing.operands() == 0) return {plan, estimated_ns(whole, gpu, tiles)};
+  if (plan.least_scratch() > scratch_bytes) return {plan, whole, 1, std::numeric_limits<double>::infinity()};
+  if (packing.operands() == 0) return {plan, whole};
 
   // A window may be too small to fill the GPU with the whole problem's tiles.
   const Window size = packing.window_size(scratch_bytes, plan.tile_bytes);
@@ -48,7 +55,7 @@ WeighedPlan weigh(const GemmProblem& problem, const Packing& packing, const Gpu&
                                arith::ceil_div(problem.out.cols, size.cols);
   const double copies =
       packing_ns(packing.operands(), packing.bytes_for(size.products, size.rows, size.cols), gpu);
-  return {plan, static_cast<double>(windows) * (copies + estimated_ns(window, gpu, plan.tiles))};
+  return {plan, window, static_cast<double>(windows), copies};
 }
 
 // A copy would let TMA load the operand, or save it half of its requests to L2.
@@ -72,7 +79,7 @@ OrderedPlan plan_ordered_gemm(const GemmProblem& problem, const Gpu& gpu, std::s
                                          problem.out.rows / (problem.groups.exist() ? problem.products : 1)));
   if (more.operands() == plain.plan.packing.operands()) return plain.plan;
   const WeighedPlan packed = weigh(problem, more, gpu, scratch_bytes, cache);
-  return packed.ns < plain.ns ? packed.plan : plain.plan;
+  return packed.ns(gpu) < plain.ns(gpu) ? packed.plan : plain.plan;
 }
 
 OrderedPlan plan_with_tiles(const GemmProblem& problem, const cuda::GemmPlan& tiles) {
