@@ -75,6 +75,20 @@ REPRO_HOST_DEVICE constexpr DTypeTraits traits(DType dtype) {
   return {};
 }
 
+// `traits(value).*kField`, for a field below 16. The whole column is packed into a constant, so that a kernel
+// shifts where the switch would make it jump.
+template <auto kField, class Enum>
+REPRO_HOST_DEVICE constexpr int small_trait(Enum value) {
+  static_assert(traits(static_cast<Enum>(16)).*kField == 0, "the table has outgrown 64 bits");
+  constexpr std::uint64_t kColumn = [] {
+    std::uint64_t column = 0;
+    for (int row = 0; row < 16; ++row)
+      column |= static_cast<std::uint64_t>(traits(static_cast<Enum>(row)).*kField) << 4 * row;
+    return column;
+  }();
+  return static_cast<int>(kColumn >> 4 * (static_cast<int>(value) & 15) & 15);
+}
+
 // Each set names its members, so a new type belongs to none, and is refused until it is added to one.
 REPRO_HOST_DEVICE constexpr bool is_half(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
 REPRO_HOST_DEVICE constexpr bool is_half_or_f32(DType dtype) { return is_half(dtype) || dtype == DType::f32; }
@@ -87,7 +101,9 @@ REPRO_HOST_DEVICE constexpr bool is_integer(DType dtype) { return dtype == DType
 }  // namespace detail
 
 /// Bytes in one element.
-REPRO_HOST_DEVICE constexpr int size_of(DType dtype) { return detail::traits(dtype).bytes; }
+REPRO_HOST_DEVICE constexpr int size_of(DType dtype) {
+  return detail::small_trait<&detail::DTypeTraits::bytes>(dtype);
+}
 
 /// The enumerator's name, such as "bf16".
 std::string_view name(DType dtype);

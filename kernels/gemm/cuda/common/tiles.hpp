@@ -8,9 +8,15 @@
 
 namespace repro::cuda {
 
-REPRO_HOST_DEVICE constexpr int element_bytes(Family family) { return traits(family).element_bytes; }
-REPRO_HOST_DEVICE constexpr int sum_bytes(Family family) { return traits(family).sum_bytes; }
-REPRO_HOST_DEVICE constexpr bool is_ieee(Family family) { return traits(family).is_ieee; }
+REPRO_HOST_DEVICE constexpr int element_bytes(Family family) {
+  return detail::small_trait<&FamilyTraits::element_bytes>(family);
+}
+REPRO_HOST_DEVICE constexpr int sum_bytes(Family family) {
+  return detail::small_trait<&FamilyTraits::sum_bytes>(family);
+}
+REPRO_HOST_DEVICE constexpr bool is_ieee(Family family) {
+  return detail::small_trait<&FamilyTraits::is_ieee>(family) != 0;
+}
 
 // The type of the tree and the epilogue, and that of the chain.
 template <Family kFamily>

@@ -13,7 +13,7 @@ struct WeighedPlan {
   double windows = 1;
   double copies_ns = 0;  // of a window; infinite if the plan does not fit the scratch
 
-  // It takes a twentieth of a call's host time, and most calls have nothing to compare it with.
+  // Most calls have nothing to compare it with, and save its host time.
   [[nodiscard]] double ns(const Gpu& gpu) const {
     return windows * (copies_ns + estimated_ns(window, gpu, plan.tiles));
   }
