@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <cstring>
 
-#include "bench/cpu_bench.hpp"
+#include "bench/peers/shared_library.hpp"
 #include "bench/power/study.hpp"
-#include "bench/ranks_bench.hpp"
-#include "bench/shared_library.hpp"
+#include "bench/ranks/bench.hpp"
+#include "bench/reduce/bench.hpp"
 #include "src/support/output_file.hpp"
 
 namespace repro::bench {
@@ -24,8 +24,25 @@ void check_device(const Request& request, const std::string& suite, Device neede
 
 std::vector<Layer> layers_of(const std::string& suite, const Request& request) {
   std::vector<Layer> layers = suite_layers(suite, request.random_count, request.seed);
-  for (Layer& layer : layers) layer.split_k = std::max(layer.split_k, request.layer.split_k);
+  for (Layer& layer : layers) layer.spec.split_k = std::max(layer.spec.split_k, request.layer.spec.split_k);
   return layers;
+}
+
+// The suites that the request names, or else all that its devices can run.
+template <class Suite, class Run>
+void run_chosen(std::vector<Suite> suites, const Request& request, Report& report, const Run& run) {
+  const bool gpu = request.suites.empty() && request.uses_gpu();
+  if (request.suites.empty() && !gpu) report.note("gpu", "none used, so only the CPU is timed");
+  std::erase_if(suites, [&](const Suite& suite) {
+    if (!request.suites.empty()) return std::ranges::count(request.suites, suite.name) == 0;
+    return suite.device == Device::cpu ? request.device == Device::cuda : !gpu;
+  });
+  for (const Suite& suite : suites) check_device(request, suite.name, suite.device);
+  for (const Suite& suite : suites) {
+    report.begin_suite(suite.name, suite.title);
+    run(suite);
+    report.end_suite();
+  }
 }
 
 }  // namespace
@@ -33,16 +50,13 @@ std::vector<Layer> layers_of(const std::string& suite, const Request& request) {
 void run_suite(const std::string& suite, const Request& request, Report& report) {
   if (suite == "cpu") {
     report.begin_suite(suite, "CPU replay, beside SGEMM");
-    bench_on_cpu({{.n = 1024, .k = 1024, .batch_sizes = {1024}}}, request.threads, report);
+    bench_on_cpu({{linear(1024, 1024), {1024}}}, request.threads, report);
   } else if (suite == "host") {
     report.begin_suite(suite, "Host time of one call");
-    bench_host_time(
-        {{.n = 4096, .k = 4096, .batch_sizes = {1, 64, 512}}, {.n = 256, .k = 7168, .batch_sizes = {1}}},
-        Shapes::repeated, report);
+    bench_host_time({{linear(4096, 4096), {1, 64, 512}}, {linear(256, 7168), {1}}}, Shapes::repeated, report);
   } else if (suite == "first-call") {
     report.begin_suite(suite, "Host time of the first call with a shape");
-    bench_host_time({{.n = 4096, .k = 4096, .batch_sizes = {1}}, {.n = 1280, .k = 8192, .batch_sizes = {1}}},
-                    Shapes::each_new, report);
+    bench_host_time({{linear(4096, 4096), {1}}, {linear(1280, 8192), {1}}}, Shapes::each_new, report);
   } else {
     report.begin_suite(suite, fmt::format("GPU time, {} shapes", suite));
     bench_on_gpu(layers_of(suite, request), request.gpu_settings(), report);
@@ -66,52 +80,18 @@ void run_gemm(Request request, Report& report) {
 }
 
 void run_reduce(const Request& request, Report& report) {
-  const auto is_named = [&](const ReduceSuite& suite) {
-    return std::ranges::count(request.suites, suite.name) > 0;
-  };
-  std::vector<ReduceSuite> suites = reduce_suites();
-  if (request.suites.empty()) {
-    const bool gpu = request.uses_gpu();
-    if (!gpu) report.note("gpu", "none used, so only the CPU is timed");
-    std::erase_if(suites, [&](const ReduceSuite& suite) {
-      return suite.device == Device::cuda ? !gpu : request.device == Device::cuda;
-    });
-  } else {
-    std::erase_if(suites, std::not_fn(is_named));
-  }
-  for (const ReduceSuite& suite : suites) check_device(request, suite.name, suite.device);
-  for (const ReduceSuite& suite : suites) {
-    report.begin_suite(suite.name, suite.title);
-    if (suite.device == Device::cuda) {
-      bench_reductions_on_gpu(suite.cases, request.gpu_settings(), report);
-    } else {
-      bench_reductions_on_cpu(suite.cases, request.threads, report);
-    }
-    report.end_suite();
-  }
+  run_chosen(reduce_suites(), request, report, [&](const ReduceSuite& suite) {
+    if (suite.device == Device::cpu) return bench_reductions_on_cpu(suite.cases, request.threads, report);
+    bench_reductions_on_gpu(suite.cases, request.gpu_settings(), report);
+  });
 }
 
-void run_types(std::vector<TypeSuite> suites, const Request& request, Report& report) {
-  const bool gpu = request.uses_gpu();
-  if (request.suites.empty() && !gpu) report.note("gpu", "none used, so only the CPU is timed");
-  std::erase_if(suites, [&](const TypeSuite& suite) {
-    if (!request.suites.empty()) return std::ranges::count(request.suites, suite.name) == 0;
-    return suite.on_cpu ? request.device == Device::cuda : !gpu;
+void run_types(const std::vector<TypeSuite>& suites, const Request& request, Report& report) {
+  run_chosen(suites, request, report, [&](const TypeSuite& suite) {
+    if (suite.device == Device::cpu) return bench_on_cpu(suite.layers, request.threads, report);
+    if (suite.name == "combine") return bench_combine_experts(request.gpu_settings(), report);
+    bench_on_gpu(suite.layers, {.overlap_launches = !request.no_overlap, .against_every_way = true}, report);
   });
-  for (const TypeSuite& suite : suites)
-    check_device(request, suite.name, suite.on_cpu ? Device::cpu : Device::cuda);
-  for (const TypeSuite& suite : suites) {
-    report.begin_suite(suite.name, suite.title);
-    if (suite.on_cpu) {
-      bench_on_cpu(suite.layers, request.threads, report);
-    } else if (suite.name == "combine") {
-      bench_combine_experts(request.gpu_settings(), report);
-    } else {
-      bench_on_gpu(suite.layers, {.overlap_launches = !request.no_overlap, .against_every_way = true},
-                   report);
-    }
-    report.end_suite();
-  }
 }
 
 void run_layer(Request request, Report& report) {

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "bench/gpu_bench.hpp"
+#include "bench/gemm/bench.hpp"
 #include "bench/power/plan.hpp"
 #include "src/support/buffer.hpp"
 
@@ -14,7 +14,7 @@ struct Request {
   std::optional<support::Device> device;
   std::vector<std::string> suites;
   std::optional<std::filesystem::path> json;
-  Layer layer{.n = 4096, .k = 4096, .batch_sizes = {}};
+  Layer layer{linear(4096, 4096), {}};
   int threads = 0;
   bool no_overlap = false;
   int random_count = 40;
@@ -35,7 +35,7 @@ struct Request {
 void run_suite(const std::string& suite, const Request& request, Report& report);
 void run_gemm(Request request, Report& report);
 void run_reduce(const Request& request, Report& report);
-void run_types(std::vector<TypeSuite> suites, const Request& request, Report& report);
+void run_types(const std::vector<TypeSuite>& suites, const Request& request, Report& report);
 void run_layer(Request request, Report& report);
 void run_ranks(const Request& request, Report& report);
 // Returns whether our bits held.

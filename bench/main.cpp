@@ -2,7 +2,7 @@
 #include <climits>
 
 #include "bench/commands.hpp"
-#include "bench/reduce_cases.hpp"
+#include "bench/reduce/suites.hpp"
 #include "src/support/command_line.hpp"
 
 namespace repro::bench {
@@ -85,7 +85,7 @@ int run(CLI::App& app, int count, char** arguments) {
   gemm->add_option("--seed", request.seed, "Of the random suite. Default: 1");
 
   add_command("split", "The grid with split_k 8", [&] {
-    request.layer.split_k = 8;
+    request.layer.spec.split_k = 8;
     run_suite("grid", request, report);
   });
 
@@ -117,15 +117,15 @@ int run(CLI::App& app, int count, char** arguments) {
       add_command("layer", "One layer at several batch sizes: the speed, and whether the bits agree",
                   [&] { run_layer(request, report); });
   add_cpu_options(layer);
-  layer->add_option("--split-k", request.layer.split_k, "A power of two");
+  layer->add_option("--split-k", request.layer.spec.split_k, "A power of two");
   const CLI::Range size(1, 1 << 24);
   layer->add_option("-m,--batch", request.layer.batch_sizes, "Batch sizes, such as 1,8,64")
       ->delimiter(',')
       ->check(size);
-  layer->add_option("-n", request.layer.n, "Output features. Default: 4096")->check(size);
-  layer->add_option("-k", request.layer.k, "Input features. Default: 4096")->check(size);
+  layer->add_option("-n", request.layer.spec.n, "Output features. Default: 4096")->check(size);
+  layer->add_option("-k", request.layer.spec.k, "Input features. Default: 4096")->check(size);
   layer->add_flag_callback(
-      "--f16", [&] { request.layer.input = request.layer.output = DType::f16; }, "Instead of bf16");
+      "--f16", [&] { request.layer.spec.input = request.layer.spec.output = DType::f16; }, "Instead of bf16");
 
   CLI::App* ranks = add_command("ranks", "All-reduce over MPI, and the GPU's combine step",
                                 [&] { run_ranks(request, report); });

@@ -137,9 +137,9 @@ Bounded true_activation(Activation function, double x, DType working) {
 
 }  // namespace
 
-std::vector<Bounded> true_results(support::RowFunction function, const Row& x, const NormTerms& terms,
+std::vector<Bounded> true_results(cases::RowFunction function, const Row& x, const NormTerms& terms,
                                   DType working) {
-  using enum support::RowFunction;
+  using enum cases::RowFunction;
   if (function == mean) return {true_mean(x, working)};
   if (function == logsumexp) return {true_logsumexp(x, working)};
   if (function == log_softmax) return true_log_softmax(x, working);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "reference/rows_model.hpp"
-#include "src/support/row_function.hpp"
+#include "src/cases/row_function.hpp"
 
 namespace repro::reference {
 
@@ -14,7 +14,7 @@ struct Bounded {
 };
 
 // Of any function but argmax. Only the norms use `terms`.
-std::vector<Bounded> true_results(support::RowFunction function, const Row& x, const NormTerms& terms,
+std::vector<Bounded> true_results(cases::RowFunction function, const Row& x, const NormTerms& terms,
                                   DType working);
 
 }  // namespace repro::reference

@@ -15,15 +15,11 @@ find_package(nlohmann_json REQUIRED)
 find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
 
 # Programs take headers and static archives only, so that they run where the build's packages are missing.
-add_library(repro_fmt STATIC support/fmt.cpp)
-get_target_property(fmt_headers fmt::fmt-header-only INTERFACE_INCLUDE_DIRECTORIES)
-target_include_directories(repro_fmt SYSTEM PUBLIC ${fmt_headers})
+add_library(repro_fmt INTERFACE)
 # A namespace of its own lets the users of repro::testing link any other fmt.
-target_compile_definitions(repro_fmt PUBLIC "FMT_BEGIN_NAMESPACE=namespace fmt { inline namespace for_repro {"
-                                            "FMT_END_NAMESPACE=}}")
-if(fmt_VERSION VERSION_LESS 9 OR fmt_VERSION VERSION_GREATER_EQUAL 12)
-  target_compile_definitions(repro_fmt PUBLIC FMT_HEADER_ONLY) # fmt.cpp knows the internals of 9 to 11
-endif()
+target_compile_definitions(repro_fmt INTERFACE "FMT_BEGIN_NAMESPACE=namespace fmt { inline namespace for_repro {"
+                                               "FMT_END_NAMESPACE=}}")
+target_link_libraries(repro_fmt INTERFACE fmt::fmt-header-only)
 
 # What both the programs and the installed repro::testing are made of.
 add_library(
@@ -34,14 +30,13 @@ target_link_libraries(repro_shared_objects PRIVATE repro repro_fmt nlohmann_json
 # A program then links only the files that it calls.
 set_target_properties(repro_shared_objects PROPERTIES UNITY_BUILD OFF)
 
-add_library(
-  repro_support STATIC $<TARGET_OBJECTS:repro_shared_objects> support/experts_sample.cpp support/golden.cpp
-  support/hash.cpp support/host_matrix.cpp support/reduction_sample.cpp support/rows_sample.cpp support/sample.cpp)
+add_library(repro_support STATIC $<TARGET_OBJECTS:repro_shared_objects> support/hash.cpp support/host_matrix.cpp)
 target_link_libraries(repro_support PUBLIC repro repro_fmt)
 target_link_options(repro_support INTERFACE -static-libstdc++ -static-libgcc)
 target_include_directories(repro_support SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_compile_definitions(repro_support PRIVATE XXH_INLINE_ALL)
 
+add_subdirectory(cases)
 add_subdirectory(compare)
 add_subdirectory(dumps)
 add_subdirectory(check)

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "bench/fill.hpp"
+#include "bench/harness/fill.hpp"
 #include "kernels/arith/host_device.hpp"
 
 namespace repro::bench::power {
@@ -21,22 +21,22 @@ std::array<Extent, 2> extents_of(const Kernel& kernel, const InputPlan& plan) {
   const Shape& shape = kernel.shape;
   const bool has_b = kernel.reads_b() || kernel.has_rows();
   return {{{padded(kernel.all_rows(std::max(shape.m, plan.most_rows)) * shape.k), !kernel.is_gemm()},
-           {padded(has_b ? kernel.products * shape.n * shape.k : 1), true}}};
+           {padded(has_b ? kernel.product().products * shape.n * shape.k : 1), true}}};
 }
 
 int count_copies(const Kernel& kernel, support::Device device, const InputPlan& plan) {
   if (!plan.rotates) return 1;
   // Several times the largest cache.
   const double wanted_bytes = device == support::Device::cuda ? 400e6 : 64e6;
-  const double copy_bytes =
-      kernel.is_gemm()
-          ? static_cast<double>(kernel.products * kernel.shape.n * kernel.shape.k * size_of(kernel.input))
-          : kernel.bytes();
+  const double copy_bytes = kernel.is_gemm()
+                                ? static_cast<double>(kernel.product().products * kernel.shape.n *
+                                                      kernel.shape.k * size_of(kernel.input()))
+                                : kernel.bytes();
   return static_cast<int>(std::min(std::ceil(wanted_bytes / copy_bytes), 64.0));
 }
 
 bool is_also_widened(const Kernel& kernel, support::Device device) {
-  return device == support::Device::cpu && kernel.is_gemm() && size_of(kernel.input) < 4;
+  return device == support::Device::cpu && kernel.is_gemm() && size_of(kernel.input()) < 4;
 }
 
 void repeat_to_size(std::vector<std::byte>& run, std::size_t bytes) {
@@ -52,19 +52,19 @@ Inputs::Inputs(const Kernel& kernel, support::Device device, const InputPlan& pl
   const auto [a, b] = extents_of(kernel, plan);
   // With ones, a peer's gemv gives the sums of rows.
   const Pattern& for_b = kernel.reads_b() ? *plan.b : pattern_named("ones");
-  std::array runs{plan.a->make_run({kernel.input, kernel.shape.k, a.total(copies_), 1}),
-                  for_b.make_run({kernel.input, kernel.shape.k, b.total(copies_), 2})};
+  std::array runs{plan.a->make_run({kernel.input(), kernel.shape.k, a.total(copies_), 1}),
+                  for_b.make_run({kernel.input(), kernel.shape.k, b.total(copies_), 2})};
   const std::size_t longest = std::max(runs[0].size(), runs[1].size());
-  period_ = static_cast<std::int64_t>(longest) / size_of(kernel.input);
+  period_ = static_cast<std::int64_t>(longest) / size_of(kernel.input());
   if (!kernel.has_rows()) {
     for (auto& run : runs) repeat_to_size(run, longest);
   }
-  if (kernel.scaling)
-    factors_.emplace(device, *kernel.scaling, std::max(kernel.shape.m, plan.most_rows), kernel.shape.n,
-                     kernel.shape.k);
-  place(plan, kernel.input, runs);
+  if (kernel.product().scale_b)
+    factors_.emplace(device, *kernel.product().scale_b, std::max(kernel.shape.m, plan.most_rows),
+                     kernel.shape.n, kernel.shape.k);
+  place(plan, kernel.input(), runs);
   if (!is_also_widened(kernel, device)) return;
-  for (auto& run : runs) run = encode(decode(run, kernel.input), DType::f32);
+  for (auto& run : runs) run = encode(decode(run, kernel.input()), DType::f32);
   place(plan, DType::f32, runs);
 }
 
@@ -84,12 +84,12 @@ double Inputs::bytes_needed(const Kernel& kernel, support::Device device, const 
   const int widened_bytes = is_also_widened(kernel, device) ? size_of(DType::f32) : 0;
   const auto output_elements =
       static_cast<double>(kernel.all_rows(std::max(kernel.shape.m, plan.most_rows)) * kernel.output_cols());
-  return static_cast<double>(a.total(copies) + b.total(copies)) * (size_of(kernel.input) + widened_bytes) +
-         outputs * output_elements * std::max(size_of(kernel.output), widened_bytes);
+  return static_cast<double>(a.total(copies) + b.total(copies)) * (size_of(kernel.input()) + widened_bytes) +
+         outputs * output_elements * std::max(size_of(kernel.output()), widened_bytes);
 }
 
 Work Inputs::bind(const Contender& contender, const support::Buffer& out, std::int64_t rows, int copy) const {
-  const DType dtype = contender.needs_f32 ? DType::f32 : kernel_.input;
+  const DType dtype = contender.needs_f32 ? DType::f32 : kernel_.input();
   const auto view = [&](std::size_t side, std::int64_t count) {
     const Operand& operand = operands_.at(side + (contender.needs_f32 ? 2 : 0));
     return row_major(operand.buffer.data() + copy * operand.copy_elements * size_of(dtype), dtype, count,
@@ -101,8 +101,9 @@ Work Inputs::bind(const Contender& contender, const support::Buffer& out, std::i
 }
 
 const Routing* Inputs::routing_for(std::int64_t rows) const {
-  return kernel_.grouped ? &routings_.try_emplace(rows, device_, rows, kernel_.products).first->second
-                         : nullptr;
+  return is_grouped(kernel_.product().form)
+             ? &routings_.try_emplace(rows, device_, rows, kernel_.product().products).first->second
+             : nullptr;
 }
 
 std::int64_t Inputs::row_of_b(std::int64_t row, std::int64_t col) const {
@@ -121,10 +122,10 @@ std::vector<Work> Inputs::bind_all(const Contender& contender, const support::Bu
 }
 
 std::vector<double> Inputs::read_row(Side side, std::int64_t row, std::int64_t count) const {
-  std::vector<std::byte> elements(count * size_of(kernel_.input));
+  std::vector<std::byte> elements(count * size_of(kernel_.input()));
   operands_[static_cast<std::size_t>(side)].buffer.read(elements,
-                                                        row * kernel_.shape.k * size_of(kernel_.input));
-  return decode(elements, kernel_.input);
+                                                        row * kernel_.shape.k * size_of(kernel_.input()));
+  return decode(elements, kernel_.input());
 }
 
 }  // namespace repro::bench::power

@@ -34,7 +34,7 @@ class Inputs {
   [[nodiscard]] int copies() const { return copies_; }
 
   [[nodiscard]] DType output_type(const Contender& contender) const {
-    return contender.needs_f32 ? DType::f32 : kernel_.output;
+    return contender.needs_f32 ? DType::f32 : kernel_.output();
   }
   [[nodiscard]] std::size_t output_bytes(const Contender& contender, std::int64_t rows) const {
     return kernel_.all_rows(rows) * kernel_.output_cols() * size_of(output_type(contender));

@@ -1,68 +1,99 @@
 #include "bench/power/kernel.hpp"
 
-#include "repro/gemm.hpp"
+#include <tuple>
+
 #include "src/core/fail.hpp"
 
 namespace repro::bench::power {
+namespace {
 
-using support::Reduction;
+using cases::Reduction;
+using cases::RowsSpec;
+using cases::SampleSpec;
+
+SampleSpec in_shape(SampleSpec spec, const Shape& shape) {
+  std::tie(spec.m, spec.n, spec.k) = std::tie(shape.m, shape.n, shape.k);
+  return spec;
+}
+
+ReductionCase in_shape(ReductionCase spec, const Shape& shape) {
+  std::tie(spec.results, spec.length) = std::tie(shape.m, shape.k);
+  return spec;
+}
+
+RowsSpec in_shape(RowsSpec spec, const Shape& shape) {
+  std::tie(spec.rows, spec.length) = std::tie(shape.m, shape.k);
+  return spec;
+}
+
+}  // namespace
 
 bool Kernel::is(Reduction operation) const {
-  return std::holds_alternative<Reduce>(options) && std::get<Reduce>(options).operation == operation;
+  return std::holds_alternative<ReductionCase>(spec) && std::get<ReductionCase>(spec).operation == operation;
 }
 
 bool Kernel::has_rows() const {
-  return is_gemm() || is_row_wise() || is_matrix_reduction(std::get<Reduce>(options).operation);
+  return is_gemm() || is_row_wise() || takes_matrix(std::get<ReductionCase>(spec).operation);
 }
 
 bool Kernel::reads_b() const { return is_gemm() || is(Reduction::dot) || is(Reduction::gemv); }
 
+DType Kernel::input() const {
+  return std::visit([](const auto& any) { return any.input; }, spec);
+}
+DType Kernel::output() const {
+  return std::visit([](const auto& any) { return any.output; }, spec);
+}
+
+std::string Kernel::type() const {
+  return std::string(
+      input() == DType::f32 && product().arithmetic == Arithmetic::hopper ? "tf32" : repro::name(input()));
+}
+
+SampleSpec Kernel::product() const { return is_gemm() ? std::get<SampleSpec>(spec) : SampleSpec{}; }
+
+std::int64_t Kernel::all_rows(std::int64_t m) const { return in_shape(product(), {m, 0, 0}).all_rows(); }
+
 std::int64_t Kernel::output_cols() const {
-  return is_row_wise() && !gives_one_result(std::get<RowWise>(options).function) ? shape.k : shape.n;
+  return is_row_wise() ? in_shape(std::get<RowsSpec>(spec), shape).output_cols() : shape.n;
 }
 
 std::string Kernel::family() const {
-  if (is_row_wise()) return std::string(support::name(std::get<RowWise>(options).function));
-  return std::string(is_gemm() ? "gemm" : support::name(std::get<Reduce>(options).operation));
+  if (is_row_wise()) return std::string(cases::name(row_function()));
+  return std::string(is_gemm() ? "gemm" : cases::name(std::get<ReductionCase>(spec).operation));
 }
 
 Mode Kernel::mode() const {
-  return std::visit([](const auto& chosen) { return chosen.mode; }, options);
+  return std::holds_alternative<ReductionCase>(spec) ? std::get<ReductionCase>(spec).mode : product().mode;
 }
 
 std::string Kernel::description() const {
   using core::concatenate;
-  std::string text = concatenate(repro::name(mode()), " ", family(), ", ", type);
-  if (output != input) text += concatenate(" to ", repro::name(output));
+  std::string text = concatenate(repro::name(mode()), " ", family(), ", ", type());
+  if (output() != input()) text += concatenate(" to ", repro::name(output()));
   if (!has_rows()) return concatenate(text, ", ", shape.k, " elements");
   if (!is_gemm()) return concatenate(text, ", M=", shape.m, " K=", shape.k);
-  const std::int64_t split_k = std::get<GemmOptions>(options).split_k;
-  if (split_k != 1) text += concatenate(", split_k=", split_k);
-  if (scaling) text += scaling == Scaling::row ? ", row scales" : ", block scales";
-  if (products != 1) text += concatenate(", ", products, grouped ? " groups" : " products");
+  const SampleSpec gemm = product();
+  if (gemm.split_k != 1) text += concatenate(", split_k=", gemm.split_k);
+  if (gemm.scale_b) text += gemm.scale_b == Scaling::row ? ", row scales" : ", block scales";
+  if (gemm.products != 1)
+    text += concatenate(", ", gemm.products, is_grouped(gemm.form) ? " groups" : " products");
   return concatenate(text, ", M=", shape.m, " N=", shape.n, " K=", shape.k);
 }
 
-double Kernel::operations() const {
-  const double for_each_term = reads_b() || is(Reduction::nrm2) ? 2 : 1;
-  return for_each_term * static_cast<double>(all_rows(shape.m) * shape.n) * static_cast<double>(shape.k);
-}
-
-double Kernel::bytes() const {
-  const auto lines = static_cast<double>(all_rows(shape.m) + (reads_b() ? products * shape.n : 0));
-  return lines * static_cast<double>(shape.k * size_of(input)) +
-         static_cast<double>(all_rows(shape.m) * output_cols() * size_of(output));
+cases::Cost Kernel::cost() const {
+  return std::visit([this](const auto& any) { return cases::cost(in_shape(any, shape)); }, spec);
 }
 
 Call Kernel::gemm_call(const Operands& operands) const {
-  Call call{operands.a, operands.b.transposed(), operands.out, std::get<GemmOptions>(options),
-            products,   operands.routing};
+  Call call{operands.a,          operands.b.transposed(), operands.out,
+            product().options(), product().products,      operands.routing};
   if (operands.factors != nullptr) operands.factors->add_to(call);
   return call;
 }
 
 ReduceArguments Kernel::reduce_arguments(const Operands& operands) const {
-  return {std::get<Reduce>(options).operation, operands.a, support::first_row(operands.b),
+  return {std::get<ReductionCase>(spec).operation, operands.a, support::first_row(operands.b),
           support::first_row(operands.out.transposed())};
 }
 
@@ -76,7 +107,7 @@ Contender our_contender(const Kernel& kernel, const Context& context) {
               return [&context, call] { call.queue(context); };
             }
             if (kernel.is_row_wise()) {
-              const support::RowFunction function = std::get<RowWise>(kernel.options).function;
+              const cases::RowFunction function = kernel.row_function();
               const MatrixView out = gives_one_result(function) ? operands.out.transposed() : operands.out;
               // The weights are ones.
               return [&context, function, out, operands] {
@@ -84,7 +115,7 @@ Contender our_contender(const Kernel& kernel, const Context& context) {
               };
             }
             return [&context, arguments = kernel.reduce_arguments(operands), mode = kernel.mode()] {
-              call_repro(context, arguments, mode);
+              arguments.call(context, {mode});
             };
           }};
 }

@@ -6,9 +6,9 @@
 #include <variant>
 #include <vector>
 
-#include "bench/call.hpp"
-#include "bench/reduce_workload.hpp"
-#include "src/support/rows_sample.hpp"
+#include "bench/gemm/call.hpp"
+#include "bench/reduce/workload.hpp"
+#include "src/cases/rows.hpp"
 
 namespace repro::bench::power {
 
@@ -31,40 +31,31 @@ struct Operands {
   const Routing* routing = nullptr;
 };
 
-struct Reduce {
-  support::Reduction operation;
-  Mode mode;
-};
-
-struct RowWise {
-  support::RowFunction function;
-  Mode mode = Mode::ordered;
-};
-
 struct Kernel {
   std::string name;
-  std::variant<GemmOptions, Reduce, RowWise> options;
-  DType input;
-  DType output;
+  // The operation, with its types and options. A product's is as a `Layer`'s. Its sizes are unused.
+  std::variant<cases::SampleSpec, cases::ReductionCase, cases::RowsSpec> spec;
   Shape shape;  // on a GPU, until a study puts the one that it uses here
   Shape cpu_shape;
   bool quick = false;  // whether a quick run has it
-  // What plots call its data type, where the input's name is not enough.
-  std::string type = std::string(repro::name(input));
-  std::optional<Scaling> scaling = std::nullopt;  // as ScaleFactors takes it
-  std::int64_t products = 1;                      // each with its own b
-  bool grouped = false;                           // the m rows are dealt out to the products; else each has m
 
-  [[nodiscard]] bool is_gemm() const { return std::holds_alternative<GemmOptions>(options); }
-  [[nodiscard]] bool is_row_wise() const { return std::holds_alternative<RowWise>(options); }
-  [[nodiscard]] bool is(support::Reduction operation) const;
+  [[nodiscard]] bool is_gemm() const { return std::holds_alternative<cases::SampleSpec>(spec); }
+  [[nodiscard]] bool is_row_wise() const { return std::holds_alternative<cases::RowsSpec>(spec); }
+  [[nodiscard]] bool is(cases::Reduction operation) const;
   // Whether m may be above 1, so that it has a batch size.
   [[nodiscard]] bool has_rows() const;
   [[nodiscard]] bool reads_b() const;
 
-  // The rows of a and of the output, in all products together.
-  [[nodiscard]] std::int64_t all_rows(std::int64_t m) const { return grouped ? m : products * m; }
+  [[nodiscard]] DType input() const;
+  [[nodiscard]] DType output() const;
+  // What plots call its data type.
+  [[nodiscard]] std::string type() const;
+  // Any other operation counts as one plain product.
+  [[nodiscard]] cases::SampleSpec product() const;
+  [[nodiscard]] cases::RowFunction row_function() const { return std::get<cases::RowsSpec>(spec).function; }
 
+  // The rows of a and of the output, in all products together.
+  [[nodiscard]] std::int64_t all_rows(std::int64_t m) const;
   [[nodiscard]] std::int64_t output_cols() const;
 
   // "gemm", "dot" and so on.
@@ -73,9 +64,9 @@ struct Kernel {
   // "ordered gemm, bf16 to f32, M=1 N=4096 K=4096". Kernels with one description do the same work.
   [[nodiscard]] std::string description() const;
 
-  // Of one call. Each operand crosses memory once.
-  [[nodiscard]] double operations() const;
-  [[nodiscard]] double bytes() const;
+  [[nodiscard]] cases::Cost cost() const;
+  [[nodiscard]] double operations() const { return cost().operations; }
+  [[nodiscard]] double bytes() const { return cost().bytes_read + cost().bytes_written; }
 
   [[nodiscard]] Call gemm_call(const Operands& operands) const;
   [[nodiscard]] ReduceArguments reduce_arguments(const Operands& operands) const;

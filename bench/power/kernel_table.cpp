@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "bench/power/kernel.hpp"
-#include "kernels/arith/pairwise_sum.hpp"
 #include "src/core/fail.hpp"
 
 namespace repro::bench::power {
@@ -13,90 +12,68 @@ constexpr bool kQuick = true;
 // The first row of each type should be large enough to reach its peak rate: the roofline takes it from there.
 std::vector<Kernel> gemm_rows() {
   using enum DType;
-  const GemmOptions ordered;
-  const GemmOptions exact{.mode = Mode::exact};
+  using enum cases::Form;
+  using Gemm = cases::SampleSpec;
+  const auto plain = [](DType type) { return Gemm{.input = type, .output = type}; };
+  const auto exact = [](DType type) { return Gemm{.input = type, .output = type, .mode = Mode::exact}; };
+  const auto fp8 = [](Scaling scaling) { return Gemm{.input = e4m3, .output = bf16, .scale_b = scaling}; };
   const Shape cube{8192, 8192, 8192};
   const Shape small_cube{4096, 4096, 4096};
   const Shape cpu_cube{512, 512, 512};
   return {
-      {"gemm-bf16", ordered, bf16, bf16, cube, cpu_cube, kQuick},
-      {"gemm-bf16-token", ordered, bf16, bf16, {1, 4096, 14336}, {1, 1024, 2048}, kQuick},
-      {"gemm-bf16-tokens", ordered, bf16, bf16, {32, 4096, 14336}, {32, 1024, 2048}},
-      {"gemm-bf16-split", GemmOptions{.split_k = 8}, bf16, bf16, {32, 1280, 8192}, {32, 256, 2048}},
-      {"gemm-bf16-to-f32", ordered, bf16, f32, small_cube, cpu_cube},
+      {"gemm-bf16", plain(bf16), cube, cpu_cube, kQuick},
+      {"gemm-bf16-token", plain(bf16), {1, 4096, 14336}, {1, 1024, 2048}, kQuick},
+      {"gemm-bf16-tokens", plain(bf16), {32, 4096, 14336}, {32, 1024, 2048}},
+      {"gemm-bf16-split", Gemm{.output = bf16, .split_k = 8}, {32, 1280, 8192}, {32, 256, 2048}},
+      {"gemm-bf16-to-f32", Gemm{.output = f32}, small_cube, cpu_cube},
       // Its rows are misaligned.
-      {"gemm-bf16-odd", ordered, bf16, bf16, {4096, 4096, 4097}, {512, 512, 513}},
-      {"gemm-f16", ordered, f16, f16, cube, cpu_cube},
-      {"gemm-fp8-rows", ordered, e4m3, bf16, cube, cpu_cube, !kQuick, "e4m3", Scaling::row},
-      {"gemm-fp8-blocks", ordered, e4m3, bf16, cube, cpu_cube, !kQuick, "e4m3", Scaling::block_128x128},
-      {"gemm-fp8-tokens",
-       ordered,
-       e4m3,
-       bf16,
-       {32, 4096, 14336},
-       {32, 1024, 2048},
-       !kQuick,
-       "e4m3",
-       Scaling::block_128x128},
-      {"gemm-int8", ordered, i8, i32, cube, cpu_cube},
-      {"gemm-tf32", GemmOptions{.arithmetic = Arithmetic::hopper}, f32, f32, small_cube, cpu_cube, !kQuick,
-       "tf32"},
-      {"gemm-f32", ordered, f32, f32, small_cube, cpu_cube},
-      {"gemm-f64", ordered, f64, f64, small_cube, cpu_cube},
-      {"gemm-f32-exact", exact, f32, f32, small_cube, cpu_cube},
-      {"gemm-f64-exact", exact, f64, f64, small_cube, cpu_cube},
-      {"gemm-bf16-exact", exact, bf16, bf16, small_cube, cpu_cube},
-      {.name = "gemm-batched",
-       .options = ordered,
-       .input = bf16,
-       .output = bf16,
-       .shape = {512, 128, 2048},
-       .cpu_shape = {32, 64, 128},
-       .products = 256},
-      {.name = "gemm-grouped",
-       .options = ordered,
-       .input = bf16,
-       .output = bf16,
-       .shape = {32768, 1536, 2048},
-       .cpu_shape = {1024, 128, 256},
-       .products = 128,
-       .grouped = true},
+      {"gemm-bf16-odd", plain(bf16), {4096, 4096, 4097}, {512, 512, 513}},
+      {"gemm-f16", plain(f16), cube, cpu_cube},
+      {"gemm-fp8-rows", fp8(Scaling::row), cube, cpu_cube},
+      {"gemm-fp8-blocks", fp8(Scaling::block_128x128), cube, cpu_cube},
+      {"gemm-fp8-tokens", fp8(Scaling::block_128x128), {32, 4096, 14336}, {32, 1024, 2048}},
+      {"gemm-int8", Gemm{.input = i8, .output = i32}, cube, cpu_cube},
+      {"gemm-tf32", Gemm{.input = f32, .output = f32, .arithmetic = Arithmetic::hopper}, small_cube,
+       cpu_cube},
+      {"gemm-f32", plain(f32), small_cube, cpu_cube},
+      {"gemm-f64", plain(f64), small_cube, cpu_cube},
+      {"gemm-f32-exact", exact(f32), small_cube, cpu_cube},
+      {"gemm-f64-exact", exact(f64), small_cube, cpu_cube},
+      {"gemm-bf16-exact", exact(bf16), small_cube, cpu_cube},
+      {"gemm-batched",
+       Gemm{.output = bf16, .form = strided, .products = 256},
+       {512, 128, 2048},
+       {32, 64, 128}},
+      {"gemm-grouped",
+       Gemm{.output = bf16, .form = grouped, .products = 128},
+       {32768, 1536, 2048},
+       {1024, 128, 256}},
   };
 }
 
-Kernel reduction_row(support::Reduction operation, DType input, Mode mode) {
+Kernel reduction_row(cases::Reduction operation, DType input, Mode mode) {
   std::string name =
-      core::concatenate(support::name(operation), "-", repro::name(input), "-", repro::name(mode));
+      core::concatenate(cases::name(operation), "-", repro::name(input), "-", repro::name(mode));
   std::ranges::replace(name, ' ', '-');
-  const bool matrix = is_matrix_reduction(operation);
-  // cuBLAS's gemv gives the input's type too.
-  const DType output = operation == support::Reduction::gemv ? input : arith::tree_dtype(input);
+  const bool matrix = takes_matrix(operation);
   const bool quick = name == "sum-f32-ordered" || name == "dot-f32-exact";
-  return {name,
-          Reduce{operation, mode},
-          input,
-          output,
-          matrix ? Shape{8192, 1, 8192} : Shape{1, 1, 1 << 28},
-          matrix ? Shape{2048, 1, 2048} : Shape{1, 1, 1 << 24},
-          quick};
+  return {name, timed_reduction(operation, input, mode), matrix ? Shape{8192, 1, 8192} : Shape{1, 1, 1 << 28},
+          matrix ? Shape{2048, 1, 2048} : Shape{1, 1, 1 << 24}, quick};
 }
 
-Kernel row_wise_row(support::RowFunction function, DType input, std::int64_t length) {
-  std::string name = core::concatenate(support::name(function), "-", repro::name(input));
+Kernel row_wise_row(cases::RowFunction function, DType input, std::int64_t length) {
+  std::string name = core::concatenate(cases::name(function), "-", repro::name(input));
   std::ranges::replace(name, '_', '-');
   // An index has the size of an f64.
-  const DType output = function == support::RowFunction::argmax ? DType::f64 : input;
-  return {name,
-          RowWise{function},
-          input,
-          output,
-          {(1 << 26) / length, 1, length},
-          {(1 << 21) / length, 1, length}};
+  const cases::RowsSpec spec{.function = function,
+                             .input = input,
+                             .output = function == cases::RowFunction::argmax ? DType::f64 : input};
+  return {name, spec, {(1 << 26) / length, 1, length}, {(1 << 21) / length, 1, length}};
 }
 
 std::vector<Kernel> row_wise_rows() {
   using enum DType;
-  using enum support::RowFunction;
+  using enum cases::RowFunction;
   constexpr std::int64_t kWidth = 4096;
   constexpr std::int64_t kVocabulary = 128'256;
   return {row_wise_row(mean, f32, kWidth),
@@ -115,9 +92,9 @@ std::vector<Kernel> row_wise_rows() {
 std::vector<Kernel> kernel_table() {
   using enum DType;
   using enum Mode;
-  using enum support::Reduction;
+  using enum cases::Reduction;
   std::vector<Kernel> table = gemm_rows();
-  const auto add = [&](support::Reduction operation, std::initializer_list<DType> inputs,
+  const auto add = [&](cases::Reduction operation, std::initializer_list<DType> inputs,
                        std::initializer_list<Mode> modes) {
     for (const DType input : inputs) {
       for (const Mode mode : modes) table.push_back(reduction_row(operation, input, mode));

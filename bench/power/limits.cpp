@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "bench/fill.hpp"
+#include "bench/harness/fill.hpp"
+#include "bench/harness/timing.hpp"
 #include "bench/power/measure.hpp"
-#include "bench/timing.hpp"
 #include "repro/reduce.hpp"
 
 namespace repro::bench::power {
@@ -88,10 +88,10 @@ Peak measure_peak(const Rig& rig, const Kernel& kernel, std::span<const Contende
   const Inputs inputs(kernel, rig.device(), {.a = &zeros, .b = &zeros, .rotates = false});
   const Loops loops(rig, inputs, contenders, kernel.shape.m);
   const auto seconds = time_bursts(loops.each, kLimitBursts);
-  Peak peak{kernel.type, {}, {}};
+  Peak peak{kernel.type(), {}, {}};
   for (std::size_t i = 0; i < contenders.size(); ++i) {
     const Spread gflops = rate_of(billions_in(kernel), seconds[i]);
-    if (gflops.median > peak.gflops.median) peak = {kernel.type, contenders[i].name, gflops};
+    if (gflops.median > peak.gflops.median) peak = {kernel.type(), contenders[i].name, gflops};
   }
   return peak;
 }
@@ -118,8 +118,8 @@ std::optional<std::int64_t> Crossover::gpu_wins_from() const {
 
 Crossover find_crossover(const Rig& gpu, const Context& cpu, Kernel kernel) {
   constexpr double kWellAhead = 4;
-  if (auto* options = std::get_if<GemmOptions>(&kernel.options); options != nullptr && !options->arithmetic) {
-    options->arithmetic = gpu.context(0).default_arithmetic(kernel.input);
+  if (auto* gemm = std::get_if<cases::SampleSpec>(&kernel.spec); gemm != nullptr && !gemm->arithmetic) {
+    gemm->arithmetic = gpu.context(0).default_arithmetic(kernel.input());
   }
   Crossover crossover{kernel.name, {}};
   for (std::int64_t size = 8; size <= (kernel.has_rows() ? 1 << 12 : 1 << 24); size *= 2) {

@@ -1,7 +1,7 @@
 // What bounds any kernel on a device: its bandwidth, its peak rates, and the cost of reaching it.
 #pragma once
 
-#include "bench/power/rig.hpp"
+#include "bench/power/devices/rig.hpp"
 
 namespace repro::bench::power {
 

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <set>
 
-#include "bench/power/bits.hpp"
+#include "bench/power/checks/bits.hpp"
 #include "bench/power/limits.hpp"
 #include "src/core/fail.hpp"
 #include "src/dumps/quoting.hpp"
@@ -104,7 +104,7 @@ void add_limits(const Kernels& chosen, support::Device device, Plan& plan) {
   plan.limits = true;
   for (const Kernel& kernel : shaped_kernels({}, device)) {
     const auto is_same_gemm_type = [&](const Kernel& other) {
-      return other.is_gemm() && other.type == kernel.type;
+      return other.is_gemm() && other.type() == kernel.type();
     };
     const bool wanted = plan.peaks.empty() || std::ranges::any_of(chosen, is_same_gemm_type);
     if (kernel.is_gemm() && wanted && std::ranges::none_of(plan.peaks, is_same_gemm_type))

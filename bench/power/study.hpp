@@ -1,7 +1,7 @@
 #pragma once
 
 #include "bench/power/plan.hpp"
-#include "bench/power/results.hpp"
+#include "bench/power/report/results.hpp"
 
 namespace repro::bench::power {
 

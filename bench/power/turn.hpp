@@ -1,7 +1,7 @@
 // One contender's spell of sustained work, with the meter watched.
 #pragma once
 
-#include "bench/power/rig.hpp"
+#include "bench/power/devices/rig.hpp"
 
 namespace repro::bench::power {
 

@@ -25,10 +25,10 @@ void sweep(const SweepRequest& request) {
     std::ranges::copy(suite_layers(suite, request.count, request.seed), std::back_inserter(layers));
   }
   for (Layer& layer : layers) {
-    layer.split_k = request.split_k;
-    layer.k += request.odd_k ? 1 : 0;
-    layer.weights_k_by_n |= request.weights_k_by_n;
-    layer.adds_to_y |= request.adds_to_y;
+    layer.spec.split_k = request.split_k;
+    layer.spec.k += request.odd_k ? 1 : 0;
+    if (request.weights_k_by_n) layer.spec.b = support::Storage::rows;
+    if (request.adds_to_y) layer.spec.beta = 1;
   }
   write_timings(request.output, sweep_plans(layers, request.seconds));
 }

@@ -5,8 +5,8 @@
 #include <random>
 #include <thread>
 
-#include "bench/contest.hpp"
-#include "bench/gpu_timing.hpp"
+#include "bench/gemm/contest.hpp"
+#include "bench/harness/gpu_timing.hpp"
 #include "src/core/gemm/plan/cost_model.hpp"
 
 namespace repro::bench {

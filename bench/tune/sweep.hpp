@@ -1,6 +1,6 @@
 #pragma once
 
-#include "bench/shapes.hpp"
+#include "bench/gemm/shapes.hpp"
 #include "bench/tune/timings.hpp"
 
 namespace repro::bench {

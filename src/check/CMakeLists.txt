@@ -8,5 +8,5 @@ add_executable(
   report/html_figures.cpp report/html_report.cpp report/json_report.cpp report/reports.cpp report/summaries.cpp
   report/text_report.cpp
   run/process.cpp run/run.cpp run/run_outputs.cpp run/run_report.cpp)
-target_link_libraries(repro-check PRIVATE repro_dumps CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(repro-check PRIVATE repro_cases repro_dumps CLI11::CLI11 nlohmann_json::nlohmann_json)
 target_compile_definitions(repro-check PRIVATE REPRO_VERSION="${PROJECT_VERSION}")

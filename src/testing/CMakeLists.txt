@@ -2,7 +2,7 @@
 add_library(
   repro_testing STATIC
   compare.cpp dump.cpp guarded_matrix.cpp host_tensor.cpp inputs.cpp invariance.cpp trials.cpp
-  $<TARGET_OBJECTS:repro_compare> $<TARGET_OBJECTS:repro_fmt>
+  $<TARGET_OBJECTS:repro_compare>
   $<TARGET_OBJECTS:repro_shared_objects>)
 add_dependencies(repro_testing repro_compare)
 target_link_libraries(repro_testing PUBLIC repro PRIVATE $<BUILD_INTERFACE:repro_fmt>)

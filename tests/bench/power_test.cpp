@@ -3,7 +3,7 @@
 #include <fstream>
 
 #include "bench/power/plan.hpp"
-#include "bench/power/results.hpp"
+#include "bench/power/report/results.hpp"
 #include "tests/support/device_testing.hpp"
 #include "tests/support/files.hpp"
 
@@ -268,7 +268,7 @@ TEST(Accuracy, OfEveryKernelInTheTableFitsItsMode) {
     kernel.shape = {kernel.has_rows() ? 20 : 1, kernel.is_gemm() ? 9 : 1, kernel.has_rows() ? 300 : 5000};
     const Inputs inputs(kernel, Device::cpu, {.a = &short_period, .b = &short_period, .rotates = false});
     const Accuracy accuracy = ExactSamples(inputs).accuracy_of(*rig, our_contender(kernel, rig->context(0)));
-    EXPECT_LT(accuracy.relative, size_of(kernel.output) <= 2 || kernel.type == "tf32" ? 1e-2 : 1e-4)
+    EXPECT_LT(accuracy.relative, size_of(kernel.output()) <= 2 || kernel.type() == "tf32" ? 1e-2 : 1e-4)
         << kernel.name;
     if (kernel.mode() == Mode::exact) {
       EXPECT_LE(accuracy.worst_ulps, 0.5) << kernel.name;

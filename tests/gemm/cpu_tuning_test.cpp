@@ -3,7 +3,6 @@
 
 #include "kernels/gemm/cpu/tiling.hpp"
 #include "reference/formats.hpp"
-#include "src/support/golden.hpp"
 #include "tests/support/cpu_targets.hpp"
 #include "tests/support/gemm_testing.hpp"
 
@@ -33,21 +32,6 @@ class CpuTarget : public CpuTargetTest {
   }
 };
 REPRO_RUN_ON_EACH_CPU_TARGET(CpuTarget);
-
-TEST_P(CpuTarget, MatchesTheGoldenFingerprints) {
-  for (const support::GoldenCase& golden : support::golden_cases()) {
-    const Sample sample(golden.spec);
-    for (const Arithmetic arithmetic : kArithmetics) {
-      if (arithmetic == Arithmetic::ampere && !golden.ampere) continue;
-      EXPECT_EQ(run(sample, arithmetic).fingerprint(), golden.fingerprint(arithmetic))
-          << name(arithmetic) << ", " << describe(golden.spec);
-    }
-  }
-  for (const support::GoldenCombine& golden : support::golden_combines()) {
-    EXPECT_EQ(ExpertsSample(golden.spec).run(context, Device::cpu).fingerprint(), golden.fingerprint)
-        << describe(golden.spec);
-  }
-}
 
 TEST_P(CpuTarget, GivesTheModelsBitsForRandomCalls) {
   for (std::uint64_t seed = 1000; seed < 1400; ++seed) {

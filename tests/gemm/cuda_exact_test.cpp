@@ -1,7 +1,7 @@
 // Exact GEMM at full size, in graphs, and with any scratch.
 #include <cstring>
 
-#include "bench/recomputed.hpp"
+#include "bench/harness/recomputed.hpp"
 #include "kernels/arith/moduli.hpp"
 #include "kernels/cuda/launch.hpp"
 #include "kernels/gemm/cuda/common/launch.hpp"

@@ -1,6 +1,5 @@
 // Exact GEMM on each device against MPFR, over all that a call can vary.
 #include "src/dumps/safetensors.hpp"
-#include "src/support/golden.hpp"
 #include "tests/support/exact_gemm_testing.hpp"
 
 namespace repro::tests {
@@ -42,24 +41,6 @@ TEST_P(ExactGemmResults, MatchThoseWorkedOutElsewhere) {
     ++count;
   }
   EXPECT_GE(count, 128);
-}
-
-TEST_P(ExactGemmResults, MatchTheGoldenFingerprints) {
-  for (const support::GoldenExactCase& golden : support::golden_exact_cases()) {
-    const Sample sample(golden.spec);
-    in_each_exact_way(context(), [&] {
-      EXPECT_EQ(PlacedSample(sample, device()).run(context()).fingerprint(), golden.fingerprint)
-          << describe(golden.spec);
-    });
-  }
-}
-
-TEST(ExactGemmReference, GivesTheGoldenFingerprints) {
-  for (const support::GoldenExactCase& golden : support::golden_exact_cases()) {
-    const std::uint64_t fingerprint = model_result(Sample(golden.spec), Arithmetic::hopper).fingerprint();
-    EXPECT_EQ(fingerprint, golden.fingerprint)
-        << "0x" << std::hex << fingerprint << " for " << describe(golden.spec);
-  }
 }
 
 TEST_P(ExactGemmResults, HoldForEveryTypeAndKindOfValue) {

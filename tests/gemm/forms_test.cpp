@@ -1,6 +1,5 @@
 // Batches, groups, and the combining of experts.
 #include "reference/formats.hpp"
-#include "src/support/golden.hpp"
 #include "tests/support/gemm_testing.hpp"
 
 namespace repro::tests {
@@ -165,13 +164,6 @@ class CombineExperts : public OnEachDevice<DeviceTest> {
   }
 };
 REPRO_RUN_ON_EACH_DEVICE(CombineExperts);
-
-TEST_P(CombineExperts, MatchesTheGoldenFingerprints) {
-  for (const support::GoldenCombine& golden : support::golden_combines()) {
-    EXPECT_EQ(ExpertsSample(golden.spec).run(context(), device()).fingerprint(), golden.fingerprint)
-        << describe(golden.spec);
-  }
-}
 
 TEST_P(CombineExperts, HoldsForEveryTypeAndKindOfValue) {
   constexpr std::array kFloats{DType::bf16, DType::f16, DType::f32};

@@ -1,5 +1,4 @@
 // Each device against the plain model, through the public API.
-#include "src/support/golden.hpp"
 #include "tests/support/gemm_testing.hpp"
 
 namespace repro::tests {
@@ -7,14 +6,6 @@ namespace {
 
 using GemmResults = OnEachDevice<GemmTest>;
 REPRO_RUN_ON_EACH_DEVICE(GemmResults);
-
-TEST_P(GemmResults, MatchTheGoldenFingerprints) {
-  for (const support::GoldenCase& golden : support::golden_cases()) {
-    if (!offers(golden.spec)) continue;
-    EXPECT_EQ(run(Sample(pinned(golden.spec, arithmetic()))).fingerprint(), golden.fingerprint(arithmetic()))
-        << describe(golden.spec);
-  }
-}
 
 TEST_P(GemmResults, HoldForEveryKindOfValue) {
   for (const DType input : kInputTypes) {

@@ -1,6 +1,6 @@
 # Programs of their own, since repro-tests must run where MPI and NCCL are missing.
 add_library(repro_collectives_tests OBJECT EXCLUDE_FROM_ALL collectives_test.cpp)
-target_link_libraries(repro_collectives_tests PUBLIC repro_models repro_support GTest::gtest)
+target_link_libraries(repro_collectives_tests PUBLIC repro_cases repro_models GTest::gtest)
 target_compile_options(repro_collectives_tests PUBLIC -O0)
 
 function(repro_add_rank_tests transport counts)

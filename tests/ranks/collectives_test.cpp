@@ -12,11 +12,11 @@
 namespace repro::tests {
 namespace {
 
+using cases::PlacedSample;
+using cases::Sample;
+using cases::SampleSpec;
 using support::HostMatrix;
 using support::PlacedMatrix;
-using support::PlacedSample;
-using support::Sample;
-using support::SampleSpec;
 using support::Storage;
 using support::Values;
 

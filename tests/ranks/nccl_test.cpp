@@ -35,9 +35,9 @@ const Context* gpu = nullptr;
 
 TEST(Nccl, CapturedCallsGiveTheSameBitsAtEveryReplay) {
   Communicator ranks = world::communicator();
-  const support::Sample sample(
+  const cases::Sample sample(
       {.m = 8, .n = 256, .k = 1024, .split_k = 8, .bias = DType::f32, .c = support::Storage::packed_rows});
-  support::PlacedSample placed(sample, world::device());
+  cases::PlacedSample placed(sample, world::device());
   const support::HostMatrix product = placed.run(*gpu);
   const Share share(placed, ranks.rank(), ranks.ranks());
   // Equal terms on a power of two of ranks add up exactly, so each reduction only scales them.
@@ -81,9 +81,8 @@ TEST(Nccl, WhatItCannotTakeIsRefused) {
 TEST(Nccl, InsideTheCallersGroupEveryCallIsRefusedAndTheGroupGoesOn) {
   Communicator ranks = world::communicator();
   if (ranks.ranks() == 1) GTEST_SKIP() << "one rank sends nothing";
-  const support::Sample sample(
-      {.m = 8, .n = 256, .k = 1024, .split_k = 8, .c = support::Storage::packed_rows});
-  support::PlacedSample product(sample, world::device());
+  const cases::Sample sample({.m = 8, .n = 256, .k = 1024, .split_k = 8, .c = support::Storage::packed_rows});
+  cases::PlacedSample product(sample, world::device());
   const Share share(product, ranks.rank(), ranks.ranks());
   std::array<float, 2> values{1, 10};  // ours to add, and NCCL's
   const support::Buffer placed(world::device(), std::as_bytes(std::span(values)));

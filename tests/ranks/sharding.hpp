@@ -8,7 +8,7 @@
 #include "reference/formats.hpp"
 #include "reference/ordered_tree.hpp"
 #include "repro/partials.hpp"
-#include "src/support/sample.hpp"
+#include "src/cases/gemm.hpp"
 
 namespace repro::tests {
 
@@ -19,7 +19,7 @@ inline ConstMatrixView columns_of(ConstMatrixView view, std::int64_t begin, std:
 }
 
 struct Share {
-  Share(const support::PlacedSample& whole, int rank, int ranks)
+  Share(const cases::PlacedSample& whole, int rank, int ranks)
       : shard{whole.a().cols, rank, ranks}, options(whole.options()) {
     const KRange range = k_range(shard, whole.a().dtype, whole.b().dtype, options.split_k);
     a = columns_of(whole.a(), range.begin, range.end);
@@ -38,7 +38,7 @@ struct Share {
 
 // Row 0 of the product has this dot of length K, whose exact value is K - 2. Any regrouping changes it in
 // f32.
-inline void plant_cancelling_pair(support::Sample& sample, std::int64_t first, std::int64_t second) {
+inline void plant_cancelling_pair(cases::Sample& sample, std::int64_t first, std::int64_t second) {
   sample.a.fill(1.0);
   sample.b.fill(1.0);
   sample.a.set(0, first, 32768);

@@ -1,5 +1,5 @@
 // Every SIMD target, and which way exact results were reached.
-#include "bench/recomputed.hpp"
+#include "bench/harness/recomputed.hpp"
 #include "tests/support/cpu_targets.hpp"
 #include "tests/support/reduce_testing.hpp"
 

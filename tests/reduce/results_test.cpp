@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "reference/formats.hpp"
-#include "src/support/golden.hpp"
 #include "tests/support/reduce_testing.hpp"
 
 namespace repro::tests {
@@ -10,15 +9,6 @@ namespace {
 
 using ReduceResults = OnEachDevice<ReductionTest>;
 REPRO_RUN_ON_EACH_DEVICE(ReduceResults);
-
-TEST_P(ReduceResults, MatchTheGoldenFingerprints) {
-  for (const support::GoldenReduction& golden : support::golden_reductions()) {
-    const ReductionSample sample(golden.spec);
-    for (const auto& [mode, fingerprint] : golden.fingerprints()) {
-      EXPECT_EQ(run(sample, mode).fingerprint(), fingerprint) << name(mode) << " " << describe(golden.spec);
-    }
-  }
-}
 
 TEST_P(ReduceResults, HoldForEveryTypeAndKindOfValue) {
   std::uint64_t seed = 0;

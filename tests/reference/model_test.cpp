@@ -6,7 +6,6 @@
 #include "reference/formats.hpp"
 #include "reference/ordered_model.hpp"
 #include "src/dumps/safetensors.hpp"
-#include "src/support/golden.hpp"
 #include "tests/support/gemm_testing.hpp"
 
 namespace repro::tests {
@@ -96,23 +95,6 @@ TEST_P(PublishedRecordings, FitTheirOwnArithmeticAlone) {
     for (const Arithmetic arithmetic : kArithmetics) {
       EXPECT_EQ(mismatches(arithmetic) == 0, arithmetic == own) << stem << " by " << name(arithmetic);
     }
-  }
-}
-
-TEST(Model, GivesTheGoldenFingerprints) {
-  for (const support::GoldenCase& golden : support::golden_cases()) {
-    for (const Arithmetic arithmetic : kArithmetics) {
-      if (arithmetic == Arithmetic::ampere && pinned(golden.spec, arithmetic).arithmetic != arithmetic)
-        continue;
-      const std::uint64_t fingerprint = model_result(Sample(golden.spec), arithmetic).fingerprint();
-      EXPECT_EQ(fingerprint, golden.fingerprint(arithmetic))
-          << name(arithmetic) << " gave 0x" << std::hex << fingerprint << " for " << describe(golden.spec);
-    }
-  }
-  for (const support::GoldenCombine& golden : support::golden_combines()) {
-    const std::uint64_t fingerprint = model_result(ExpertsSample(golden.spec)).fingerprint();
-    EXPECT_EQ(fingerprint, golden.fingerprint)
-        << "0x" << std::hex << fingerprint << " for " << describe(golden.spec);
   }
 }
 

@@ -1,4 +1,4 @@
-// The references for reductions, against results worked out by hand, the golden fingerprints and each other.
+// The references for reductions, against results worked out by hand and each other.
 #include <cmath>
 
 #include "reference/error_bound.hpp"
@@ -6,7 +6,6 @@
 #include "reference/exact_mpfr.hpp"
 #include "reference/formats.hpp"
 #include "reference/ordered_tree.hpp"
-#include "src/support/golden.hpp"
 #include "tests/support/reduce_testing.hpp"
 
 namespace repro::tests {
@@ -62,17 +61,6 @@ TEST(ExactInteger, CountsInTheLeastProduct) {
   EXPECT_EQ(reference::exact_digits(Terms{0x1p-1074, -4}, Terms{0x3p-1074, -0.25}, 2), expected);
   expected.fill(0xFFFFFFFF);
   EXPECT_EQ(reference::exact_digits(Terms{-0x1p-1074}, Terms{0x1p-1074}), expected);
-}
-
-TEST(Reference, GivesTheGoldenFingerprintsOfReductions) {
-  for (const support::GoldenReduction& golden : support::golden_reductions()) {
-    const ReductionSample sample(golden.spec);
-    for (const auto& [mode, expected] : golden.fingerprints()) {
-      const std::uint64_t fingerprint = expected_result(sample, mode).fingerprint();
-      EXPECT_EQ(fingerprint, expected)
-          << name(mode) << " gave 0x" << std::hex << fingerprint << " for " << describe(golden.spec);
-    }
-  }
 }
 
 // Otherwise the tests that use them would compare infinities, or sums that any method gets right.

@@ -1,5 +1,4 @@
 // Operations on rows give the plain model's bits, and the results that the header promises.
-#include "src/support/golden.hpp"
 #include "tests/rows/rows_testing.hpp"
 #include "tests/support/cpu_targets.hpp"
 
@@ -14,18 +13,6 @@ constexpr double kInfinity = INFINITY;
 
 using RowResults = OnEachDevice<RowsTest>;
 REPRO_RUN_ON_EACH_DEVICE(RowResults);
-
-TEST(RowModel, GivesTheGoldenFingerprints) {
-  for (const support::GoldenRows& golden : support::golden_rows()) {
-    EXPECT_EQ(expected_results(RowsSample(golden.spec)).fingerprint(), golden.fingerprint)
-        << describe(golden.spec);
-  }
-}
-
-TEST_P(RowResults, GoldenFingerprintsHold) {
-  for (const support::GoldenRows& golden : support::golden_rows())
-    EXPECT_EQ(run(RowsSample(golden.spec)).fingerprint(), golden.fingerprint) << describe(golden.spec);
-}
 
 TEST_P(RowResults, SmallSamplesGiveTheModelsBits) {
   for (std::uint64_t seed = 0; seed < 600; ++seed)

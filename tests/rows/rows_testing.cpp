@@ -59,17 +59,6 @@ RowsResults expected_results(const RowsSample& sample) {
   return results;
 }
 
-::testing::AssertionResult same_results(const RowsResults& actual, const RowsResults& expected) {
-  for (const auto& [what, part] : {std::pair{"out", &RowsResults::out},
-                                   {"sum", &RowsResults::sum},
-                                   {"mean", &RowsResults::mean},
-                                   {"rstd", &RowsResults::rstd}}) {
-    ::testing::AssertionResult same = same_bits(actual.*part, expected.*part);
-    if (!same) return same << " in " << what;
-  }
-  return ::testing::AssertionSuccess();
-}
-
 RowsSpec random_rows_spec(std::uint64_t seed, std::int64_t elements) {
   std::mt19937_64 random(seed);
   const auto below = [&](std::int64_t limit) { return static_cast<std::int64_t>(random() % limit); };

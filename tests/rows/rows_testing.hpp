@@ -3,16 +3,16 @@
 
 #include "reference/formats.hpp"
 #include "reference/rows_model.hpp"
-#include "src/support/rows_sample.hpp"
+#include "src/cases/rows.hpp"
 #include "tests/support/device_testing.hpp"
 
 namespace repro::tests {
 
+using cases::RowFunction;
+using cases::RowsResults;
+using cases::RowsSample;
+using cases::RowsSpec;
 using reference::Row;
-using support::RowFunction;
-using support::RowsResults;
-using support::RowsSample;
-using support::RowsSpec;
 
 inline constexpr int kRowFunctions = static_cast<int>(RowFunction::gelu_tanh) + 1;
 inline constexpr std::array kFloatTypes{DType::f16, DType::bf16, DType::f32, DType::f64};
@@ -23,7 +23,9 @@ reference::NormTerms norm_terms(const RowsSample& sample);
 // By the plain model.
 RowsResults expected_results(const RowsSample& sample);
 
-::testing::AssertionResult same_results(const RowsResults& actual, const RowsResults& expected);
+inline ::testing::AssertionResult same_results(const RowsResults& actual, const RowsResults& expected) {
+  return same_outputs(actual.all(), expected.all());
+}
 
 // Any function, types, layout and values, with at most about this many elements.
 RowsSpec random_rows_spec(std::uint64_t seed, std::int64_t elements);

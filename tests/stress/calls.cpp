@@ -8,17 +8,7 @@
 namespace repro::tests {
 namespace {
 
-using support::PlacedMatrix;
-
-template <class Inputs, class Placed>
-struct Owned {
-  Owned(const auto& spec, Device device) : inputs(spec), placed(inputs, device) {}
-
-  Inputs inputs;
-  Placed placed;
-};
-
-using Matrix = Owned<HostMatrix, PlacedMatrix>;
+using cases::Owned;
 
 class Draws {
  public:
@@ -32,26 +22,12 @@ class Draws {
   std::mt19937_64 engine_;
 };
 
-PlacedCall place_experts(const ExpertsSpec& spec, Device device) {
-  const ExpertsSample sample(spec);
-  const auto outputs = std::make_shared<Matrix>(sample.outputs, device);
-  const auto rows = std::make_shared<Matrix>(sample.rows, device);
-  const auto weights = std::make_shared<Matrix>(sample.weights, device);
-  const auto out = std::make_shared<Matrix>(sample.out, device);
-  return {describe(spec),
-          [=](const Context& context) {
-            combine_experts(context, outputs->placed.view(), rows->placed.view(), weights->placed.view(),
-                            out->placed.view());
-          },
-          [=] { return Outputs{out->placed.read()}; }};
-}
-
-PlacedCall place_on_ranks(SampleSpec spec, int ranks, Device device) {
+PlacedCase place_on_ranks(SampleSpec spec, int ranks, Device device) {
   spec.form = Form::dense;
   spec.products = spec.repeat_a = spec.repeat_b = 1;
   spec.split_k = std::max<std::int64_t>(spec.split_k, ranks);
   const auto whole = std::make_shared<Owned<Sample, PlacedSample>>(spec, device);
-  const auto partials = std::make_shared<Matrix>(
+  const auto partials = std::make_shared<Owned<HostMatrix, support::PlacedMatrix>>(
       HostMatrix(partial_dtype(spec.input), spec.m, spec.n, spec.c, 0, {ranks}), device);
   return {describe(spec) + ", on " + std::to_string(ranks) + " ranks",
           [=](const Context& context) {
@@ -66,23 +42,7 @@ PlacedCall place_on_ranks(SampleSpec spec, int ranks, Device device) {
           [=] { return Outputs{whole->placed.read_c()}; }};
 }
 
-// The local step of an all-reduce: the terms of each result are its partials.
-PlacedCall place_as_partials(ReductionSpec spec, Mode mode, Device device) {
-  spec.operation = Reduction::column_sums;
-  const auto terms = std::make_shared<Owned<ReductionSample, PlacedReduction>>(spec, device);
-  return {std::string(name(mode)) + " partials, as " + describe(spec),
-          [=](const Context& context) {
-            const MatrixView x = terms->placed.matrix();
-            const VectorView out = terms->placed.out();
-            combine_partials(
-                context,
-                strided_batch(MatrixView{x.data, x.dtype, 1, x.rows, 0, x.row_stride}, x.cols, x.col_stride),
-                {out.data, out.dtype, 1, out.size, 0, out.stride}, {mode});
-          },
-          [=] { return Outputs{terms->placed.read_out()}; }};
-}
-
-PlacedCall place_in_accumulator(ReductionSpec spec, Device device) {
+PlacedCase place_in_accumulator(ReductionSpec spec, Device device) {
   spec.operation = Reduction::dot;
   spec.length *= std::exchange(spec.results, 1);
   const auto terms = std::make_shared<Owned<ReductionSample, PlacedReduction>>(spec, device);
@@ -102,42 +62,29 @@ PlacedCall place_in_accumulator(ReductionSpec spec, Device device) {
 
 }  // namespace
 
-PlacedCall place(const SampleSpec& spec, Device device) {
-  const auto owned = std::make_shared<Owned<Sample, PlacedSample>>(spec, device);
-  return {describe(spec), [=](const Context& context) { owned->placed.call_gemm(context); },
-          [=] { return Outputs{owned->placed.read_c()}; }};
-}
-
-PlacedCall place(const ReductionSpec& spec, Mode mode, Arithmetic tensor_cores, Device device) {
-  const auto owned = std::make_shared<Owned<ReductionSample, PlacedReduction>>(spec, device);
-  return {std::string(name(mode)) + " " + describe(spec),
+PlacedCase place_as_partials(ReductionSpec spec, Mode mode, Device device) {
+  spec.operation = Reduction::column_sums;
+  const auto terms = std::make_shared<Owned<ReductionSample, PlacedReduction>>(spec, device);
+  return {std::string(name(mode)) + " partials, as " + describe(spec),
           [=](const Context& context) {
-            const PlacedReduction& placed = owned->placed;
-            if (spec.operation != Reduction::gemv) return placed.call(context, mode);
-            GemmOptions options = placed.gemv_options(mode);
-            if (size_of(spec.input) == 2) options.arithmetic = tensor_cores;
-            gemv(context, placed.matrix(), placed.y(), placed.out(), options);
+            const MatrixView x = terms->placed.matrix();
+            const VectorView out = terms->placed.out();
+            combine_partials(
+                context,
+                strided_batch(MatrixView{x.data, x.dtype, 1, x.rows, 0, x.row_stride}, x.cols, x.col_stride),
+                {out.data, out.dtype, 1, out.size, 0, out.stride}, {mode});
           },
-          [=] { return Outputs{owned->placed.read_out()}; }};
+          [=] { return Outputs{terms->placed.read_out()}; }};
 }
 
-PlacedCall place(const RowsSpec& spec, Device device) {
-  const auto owned = std::make_shared<Owned<RowsSample, support::PlacedRows>>(spec, device);
-  return {describe(spec), [=](const Context& context) { owned->placed.call(context); },
-          [=] {
-            const RowsResults results = owned->placed.read();
-            return Outputs{results.out, results.sum, results.mean, results.rstd};
-          }};
-}
-
-PlacedCall random_call(std::uint64_t seed, std::int64_t size, const Context& model, Device device) {
+PlacedCase random_call(std::uint64_t seed, std::int64_t size, const Context& model, Device device) {
   Draws draws(seed);
   const Arithmetic tensor_cores = model.default_arithmetic(DType::bf16);
   const std::int64_t elements = 4 * size * size;
   const Mode mode = draws.pick(kModes);
   const auto product = [&](Mode of_product) {
     const SampleSpec spec = pinned(random_spec(seed, size, tensor_cores, of_product), tensor_cores);
-    return offers(model, spec) ? spec : support::pinned({spec.m, spec.n, spec.k}, tensor_cores);
+    return offers(model, spec) ? spec : cases::pinned({spec.m, spec.n, spec.k}, tensor_cores);
   };
   constexpr std::array kNarrow{DType::f16, DType::bf16, DType::f32};
   const std::int64_t percent = draws.below(100);
@@ -146,10 +93,10 @@ PlacedCall random_call(std::uint64_t seed, std::int64_t size, const Context& mod
   if (percent < 50) return place_on_ranks(product(Mode::ordered), 1 << draws.below(4), device);
   if (percent < 70) return place(random_rows_spec(seed, elements), device);
   if (percent < 73) {
-    return place_experts(
-        {1 + draws.below(size), 1 + draws.below(8), 1 + draws.below(size), draws.pick(kNarrow),
-         draws.pick(kNarrow), draws.pick(kNarrow), draws.pick(kAllValues), draws.pick(kAllStorages), seed},
-        device);
+    return place(ExpertsSpec{1 + draws.below(size), 1 + draws.below(8), 1 + draws.below(size),
+                             draws.pick(kNarrow), draws.pick(kNarrow), draws.pick(kNarrow),
+                             draws.pick(kAllValues), draws.pick(kAllStorages), seed},
+                 device);
   }
   ReductionSpec spec = random_reduction(seed, elements);
   if (percent < 75) return place_in_accumulator(spec, device);
@@ -159,47 +106,41 @@ PlacedCall random_call(std::uint64_t seed, std::int64_t size, const Context& mod
     spec.output = spec.input;
     return place_as_partials(spec, mode, device);
   }
-  return place(spec, is_offered(spec, mode) ? mode : Mode::exact, tensor_cores, device);
+  ReductionCase reduction{spec, is_offered(spec, mode) ? mode : Mode::exact};
+  if (size_of(spec.input) == 2) reduction.arithmetic = tensor_cores;
+  return place(reduction, device);
 }
 
-std::vector<PlacedCall> calls_for_many_threads() {
+std::vector<PlacedCase> calls_for_many_threads() {
   using enum DType;
   constexpr Device kCpu = Device::cpu;
-  constexpr Arithmetic kAny = Arithmetic::hopper;
   constexpr std::int64_t kLong = 1 << 18;
   return {
       place(SampleSpec{.m = 140, .n = 270, .k = 130, .split_k = 2, .beta = 1}, kCpu),
       place(SampleSpec{.m = 70, .n = 70, .k = 70, .input = f32, .form = Form::pointers, .products = 6}, kCpu),
       place(SampleSpec{.m = 300, .n = 70, .k = 70, .form = Form::grouped, .products = 5, .mode = Mode::exact},
             kCpu),
-      place({Reduction::row_sums, kLong, 2}, Mode::ordered, kAny, kCpu),
-      place({Reduction::row_sums, 100, 1000}, Mode::exact, kAny, kCpu),
-      place({.operation = Reduction::gemv,
-             .length = kLong,
-             .results = 2,
-             .values = Values::half_range,
-             .cancel = true,
-             .beta = 1},
-            Mode::exact, kAny, kCpu),
+      place(ReductionCase{{Reduction::row_sums, kLong, 2}, Mode::ordered}, kCpu),
+      place(ReductionCase{{Reduction::row_sums, 100, 1000}, Mode::exact}, kCpu),
+      place(ReductionCase{{.operation = Reduction::gemv,
+                           .length = kLong,
+                           .results = 2,
+                           .values = Values::half_range,
+                           .cancel = true,
+                           .beta = 1},
+                          Mode::exact},
+            kCpu),
       place(RowsSpec{.function = RowFunction::layer_norm, .rows = 2, .length = kLong / 2, .in_place = true},
             kCpu),
       place(RowsSpec{.function = RowFunction::softmax, .rows = 300, .length = 200}, kCpu),
-      place_experts({100, 4, 1000}, kCpu),
+      place(ExpertsSpec{100, 4, 1000}, kCpu),
       place_as_partials({.length = 2, .results = kLong / 2}, Mode::exact, kCpu),
       place_in_accumulator({.length = kLong}, kCpu)};
 }
 
-Outputs outputs_alone(const PlacedCall& on_cpu) {
-  on_cpu.make(Context::cpu({.threads = 1}));
+Outputs outputs_alone(const PlacedCase& on_cpu) {
+  on_cpu.run(Context::cpu({.threads = 1}));
   return on_cpu.read();
-}
-
-::testing::AssertionResult same_outputs(const Outputs& actual, const Outputs& expected) {
-  for (std::size_t i = 0; i < expected.size(); ++i) {
-    ::testing::AssertionResult same = same_bits(actual.at(i), expected[i]);
-    if (!same) return same << " in output " << i;
-  }
-  return ::testing::AssertionSuccess();
 }
 
 void on_threads(int threads, int count, const std::function<void(int, int)>& body) {

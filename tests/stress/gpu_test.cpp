@@ -19,8 +19,8 @@ struct Lane {
 // Keeps a stream busy with one call, whose own result must not change either.
 class Load {
  public:
-  explicit Load(PlacedCall call) : call_(std::move(call)) {
-    call_.make(lane_.context);
+  explicit Load(PlacedCase call) : call_(std::move(call)) {
+    call_.run(lane_.context);
     first_ = call_.read();
   }
   Load(const Load&) = delete;
@@ -31,7 +31,7 @@ class Load {
     const int before = bursts_;
     std::jthread thread([this](const std::stop_token& stop) {
       while (!stop.stop_requested()) {
-        for (int i = 0; i < 8; ++i) call_.make(lane_.context);
+        for (int i = 0; i < 8; ++i) call_.run(lane_.context);
         ++bursts_;
         bursts_.notify_one();
         check_cuda(cudaStreamSynchronize(lane_.stream.get()));
@@ -45,7 +45,7 @@ class Load {
 
  private:
   Lane lane_;
-  PlacedCall call_;
+  PlacedCase call_;
   Outputs first_;
   std::atomic<int> bursts_ = 0;
 };
@@ -54,7 +54,7 @@ class GpuStress : public OnGpu<DeviceTest> {
  protected:
   // Calls that are placed on the GPU, and what the CPU gives for them.
   struct Round {
-    std::vector<PlacedCall> calls;
+    std::vector<PlacedCase> calls;
     std::vector<Outputs> expected;
 
     void expect_cpus_bits() const {
@@ -66,7 +66,7 @@ class GpuStress : public OnGpu<DeviceTest> {
 
   // One call in 17 is four times as large along each side.
   [[nodiscard]] Round prepare(int first_seed, int count, std::int64_t usual_size) const {
-    Round round{std::vector<PlacedCall>(count), std::vector<Outputs>(count)};
+    Round round{std::vector<PlacedCase>(count), std::vector<Outputs>(count)};
     const int threads = std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
     on_threads(threads, count, [&](int i, int /*thread*/) {
       const std::int64_t size = i % 17 == 16 ? 4 * usual_size : usual_size;
@@ -83,7 +83,7 @@ TEST_F(GpuStress, TenThousandCallsOnBusyStreamsGiveTheCpusBits) {
   loads.emplace_back(place(SampleSpec{.m = 4096, .n = 4096, .k = 512, .output = DType::bf16}, Device::cuda));
   loads.emplace_back(place(SampleSpec{.m = 128, .n = 256, .k = 20'000, .input = DType::f32}, Device::cuda));
   loads.emplace_back(
-      place({.length = 1 << 24, .input = DType::f64}, Mode::exact, arithmetic(), Device::cuda));
+      place(ReductionCase{{.length = 1 << 24, .input = DType::f64}, Mode::exact}, Device::cuda));
   // Four of the twelve threads share a lane with another.
   const std::array<Lane, 8> lanes;
   constexpr int kRoundCalls = 1000;
@@ -92,7 +92,7 @@ TEST_F(GpuStress, TenThousandCallsOnBusyStreamsGiveTheCpusBits) {
     {
       const std::array running{loads[0].start(), loads[1].start(), loads[2].start()};
       on_threads(12, kRoundCalls,
-                 [&](int i, int thread) { round.calls[i].make(lanes[thread % lanes.size()].context); });
+                 [&](int i, int thread) { round.calls[i].run(lanes[thread % lanes.size()].context); });
       for (const Lane& lane : lanes) check_cuda(cudaStreamSynchronize(lane.stream.get()));
     }
     round.expect_cpus_bits();
@@ -103,7 +103,7 @@ TEST_F(GpuStress, TenThousandCallsOnBusyStreamsGiveTheCpusBits) {
 // Few enough for compute-sanitizer.
 TEST_F(GpuStress, SmallSampleGivesTheCpusBits) {
   const Round round = prepare(10'000, 300, 60);
-  for (const PlacedCall& call : round.calls) call.make(context());
+  for (const PlacedCase& call : round.calls) call.run(context());
   round.expect_cpus_bits();
 }
 
@@ -118,14 +118,14 @@ TEST_F(GpuOutOfMemory, ANewContextFailsAndAnOldOneGoesOn) {
     for (std::size_t bytes = std::size_t{1} << 36; bytes >= 1 << 16; bytes /= 2) {
       for (void* data = nullptr; cudaMalloc(&data, bytes) == cudaSuccess;) ballast.emplace_back(data);
     }
-    for (const PlacedCall& call : while_full.calls) EXPECT_NO_THROW(call.make(context())) << call.description;
+    for (const PlacedCase& call : while_full.calls) EXPECT_NO_THROW(call.run(context())) << call.description;
     EXPECT_THAT([] { Context::cuda(); }, fails_with(Status::out_of_memory, "scratch"));
     EXPECT_EQ(cudaGetLastError(), cudaSuccess);
     while_full.expect_cpus_bits();
   }
   const Context fresh = Context::cuda();
   for (std::size_t i = 0; i < afterwards.calls.size(); ++i)
-    afterwards.calls[i].make(i % 2 == 0 ? fresh : context());
+    afterwards.calls[i].run(i % 2 == 0 ? fresh : context());
   afterwards.expect_cpus_bits();
 }
 

@@ -11,7 +11,7 @@ namespace repro::tests {
 namespace {
 
 // Fails each of a call's allocations in turn, and counts the errors. `call` and `twin` are alike.
-int fail_each_allocation(const PlacedCall& call, const PlacedCall& twin) {
+int fail_each_allocation(const PlacedCase& call, const PlacedCase& twin) {
   int errors = 0;
   for (std::int64_t failing = 0;; ++failing) {
     SCOPED_TRACE(call.description + ", allocation " + std::to_string(failing));
@@ -19,12 +19,12 @@ int fail_each_allocation(const PlacedCall& call, const PlacedCall& twin) {
     const Outputs before = call.read();
     bool met_the_failure = true;
     try {
-      met_the_failure = watch_allocations([&] { call.make(context); }, failing).count > failing;
+      met_the_failure = watch_allocations([&] { call.run(context); }, failing).count > failing;
     } catch (const Error& error) {
       ++errors;
       EXPECT_EQ(error.status(), Status::out_of_memory) << error.what();
       EXPECT_TRUE(same_outputs(call.read(), before));
-      call.make(context);
+      call.run(context);
     }
     EXPECT_TRUE(same_outputs(call.read(), outputs_alone(twin)));
     if (!met_the_failure) return errors;
@@ -32,8 +32,8 @@ int fail_each_allocation(const PlacedCall& call, const PlacedCall& twin) {
 }
 
 TEST(OutOfMemory, AtAnyPointACallFinishesOrWritesNothing) {
-  const std::vector<PlacedCall> calls = calls_for_many_threads();
-  const std::vector<PlacedCall> twins = calls_for_many_threads();
+  const std::vector<PlacedCase> calls = calls_for_many_threads();
+  const std::vector<PlacedCase> twins = calls_for_many_threads();
   int errors = 0;
   for (std::size_t i = 0; i < calls.size(); ++i) errors += fail_each_allocation(calls[i], twins[i]);
   const Context cpu = Context::cpu({.threads = 1});
@@ -84,18 +84,18 @@ TEST(OutOfMemory, UnderALimitTheContextStaysUsable) {
                          .repeat_a = 200,
                          .repeat_b = 200};
   const SampleSpec small{.m = 9, .n = 20, .k = 30};
-  const PlacedCall large_call = place(large, Device::cpu);
-  const PlacedCall small_call = place(small, Device::cpu);
+  const PlacedCase large_call = place(large, Device::cpu);
+  const PlacedCase small_call = place(small, Device::cpu);
   const Outputs before = large_call.read();
   {
     const AddressSpaceLimit limit;
     EXPECT_THAT([] { Context::cpu({.threads = 1000}); }, fails_with(Status::out_of_memory, "1000 threads"));
-    EXPECT_THAT([&] { large_call.make(context); }, fails_with(Status::out_of_memory, "gemm"));
-    small_call.make(context);
+    EXPECT_THAT([&] { large_call.run(context); }, fails_with(Status::out_of_memory, "gemm"));
+    small_call.run(context);
   }
   EXPECT_TRUE(same_outputs(large_call.read(), before));
   EXPECT_TRUE(same_outputs(small_call.read(), outputs_alone(place(small, Device::cpu))));
-  large_call.make(context);
+  large_call.run(context);
   EXPECT_TRUE(same_outputs(large_call.read(), outputs_alone(place(large, Device::cpu))));
 }
 

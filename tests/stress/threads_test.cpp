@@ -15,8 +15,8 @@ TEST(CpuStress, RandomCallsFromManyThreadsGiveTheBitsOfOne) {
   const std::array contexts = shared_contexts();
   on_threads(kCallers, 600, [&](int seed, int thread) {
     const Context& context = contexts[thread % contexts.size()];
-    const PlacedCall call = random_call(seed, 64, context, Device::cpu);
-    call.make(context);
+    const PlacedCase call = random_call(seed, 64, context, Device::cpu);
+    call.run(context);
     EXPECT_TRUE(same_outputs(call.read(), outputs_alone(random_call(seed, 64, context, Device::cpu))))
         << call.description;
   });
@@ -24,10 +24,10 @@ TEST(CpuStress, RandomCallsFromManyThreadsGiveTheBitsOfOne) {
 
 TEST(CpuStress, LargeCallsFromManyThreadsGiveTheBitsOfOne) {
   const std::array contexts = shared_contexts();
-  const std::vector<PlacedCall> calls = calls_for_many_threads();
-  const std::vector<PlacedCall> copies = calls_for_many_threads();
+  const std::vector<PlacedCase> calls = calls_for_many_threads();
+  const std::vector<PlacedCase> copies = calls_for_many_threads();
   on_threads(kCallers, static_cast<int>(calls.size()), [&](int i, int thread) {
-    calls[i].make(contexts[1 + thread % 2]);
+    calls[i].run(contexts[1 + thread % 2]);
     EXPECT_TRUE(same_outputs(calls[i].read(), outputs_alone(copies[i]))) << calls[i].description;
   });
 }

@@ -38,6 +38,14 @@ namespace repro::tests {
          << count << " of " << expected.all_rows() * view.cols << " differ; " << first;
 }
 
+::testing::AssertionResult same_outputs(const Outputs& actual, const Outputs& expected) {
+  for (std::size_t i = 0; i < expected.size(); ++i) {
+    ::testing::AssertionResult same = same_bits(actual.at(i), expected[i]);
+    if (!same) return same << " in output " << i;
+  }
+  return ::testing::AssertionSuccess();
+}
+
 std::optional<std::filesystem::path> test_data(const std::string& name) {
   const char* folder = std::getenv("REPRO_TEST_DATA");
   if (folder == nullptr || *folder == '\0') return std::nullopt;

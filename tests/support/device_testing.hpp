@@ -11,8 +11,7 @@
 #include <vector>
 
 #include "repro/repro.hpp"
-#include "src/support/buffer.hpp"
-#include "src/support/host_matrix.hpp"
+#include "src/cases/case.hpp"
 
 namespace repro::support {
 // NOLINTNEXTLINE(readability-identifier-naming): GoogleTest looks for this name.
@@ -21,6 +20,7 @@ inline void PrintTo(Device device, std::ostream* out) { *out << (device == Devic
 
 namespace repro::tests {
 
+using cases::Outputs;
 using support::Buffer;
 using support::Device;
 using support::HostMatrix;
@@ -29,6 +29,7 @@ using support::Values;
 
 // Compares the elements and the padding around them, and reports the first difference.
 ::testing::AssertionResult same_bits(const HostMatrix& actual, const HostMatrix& expected);
+::testing::AssertionResult same_outputs(const Outputs& actual, const Outputs& expected);
 
 // A file in the folder that REPRO_TEST_DATA names, if it is set.
 std::optional<std::filesystem::path> test_data(const std::string& name);

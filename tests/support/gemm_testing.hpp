@@ -3,23 +3,23 @@
 
 #include <array>
 
-#include "src/support/experts_sample.hpp"
-#include "src/support/sample.hpp"
+#include "src/cases/experts.hpp"
+#include "src/cases/gemm.hpp"
 #include "tests/support/device_testing.hpp"
 
-namespace repro::support {
+namespace repro::cases {
 // NOLINTNEXTLINE(readability-identifier-naming): GoogleTest looks for this name.
 inline void PrintTo(const SampleSpec& spec, std::ostream* out) { *out << describe(spec); }
-}  // namespace repro::support
+}  // namespace repro::cases
 
 namespace repro::tests {
 
-using support::ExpertsSample;
-using support::ExpertsSpec;
-using support::Form;
-using support::PlacedSample;
-using support::Sample;
-using support::SampleSpec;
+using cases::ExpertsSample;
+using cases::ExpertsSpec;
+using cases::Form;
+using cases::PlacedSample;
+using cases::Sample;
+using cases::SampleSpec;
 
 inline constexpr std::array kInputTypes{DType::bf16, DType::f16};
 inline constexpr std::array kArithmetics{Arithmetic::hopper, Arithmetic::ampere};
@@ -71,7 +71,9 @@ class GemmTest : public DeviceTest {
   [[nodiscard]] HostMatrix run(const Sample& sample) const {
     return PlacedSample(sample, device()).run(context());
   }
-  [[nodiscard]] bool offers(const SampleSpec& spec) const { return support::offers(context(), spec); }
+  [[nodiscard]] bool offers(const SampleSpec& spec) const {
+    return cases::offers(context(), pinned(spec, arithmetic()));
+  }
   // Those that the device offers.
   [[nodiscard]] std::vector<Pairing> pairings() const;
   void expect_models_bits(const Sample& sample) const;

@@ -3,14 +3,14 @@
 
 #include <array>
 
-#include "src/support/reduction_sample.hpp"
+#include "src/cases/reduce.hpp"
 
 namespace repro::tests {
 
-using support::PlacedReduction;
-using support::Reduction;
-using support::ReductionSample;
-using support::ReductionSpec;
+using cases::PlacedReduction;
+using cases::Reduction;
+using cases::ReductionSample;
+using cases::ReductionSpec;
 
 inline constexpr std::array kModes{Mode::ordered, Mode::exact};
 inline constexpr std::array kAllTypes{DType::f16, DType::bf16, DType::f32, DType::f64};

@@ -1,0 +1,61 @@
+#include "bench/gemm/contest.hpp"
+
+#include "bench/harness/gpu_timing.hpp"
+#include "bench/peers/shared_library.hpp"
+#include "src/core/gemm/plan/exact_plan.hpp"
+#include "src/core/gemm/plan/ordered_plan.hpp"
+
+namespace repro::bench {
+
+Contest::Contest(Peers peers, std::size_t scratch_bytes)
+    : stream_(first_stream()),
+      scratch_(support::Device::cuda, scratch_bytes),
+      context_(Context::cuda(stream(), {Scratch{scratch_.data(), scratch_bytes}})) {
+  contenders_.push_back({"repro", [this](const Call& call) { call.queue(context_); }});
+  try {
+    const CublasPeers loaded = load_cublas(stream());
+    std::ranges::copy(peers == Peers::usual ? loaded.contenders : loaded.ways,
+                      std::back_inserter(contenders_));
+    cublas_ = loaded.version;
+  } catch (const MissingPeer& error) {
+    cublas_ = error.note();
+  }
+}
+
+GemmProblem Contest::problem_of(const Call& call) const {
+  return call.with_arguments([&](const auto&... views) {
+    return core::GemmCall({views...}, call.options, backend().tensor_core_arithmetic()).problem();
+  });
+}
+
+core::GemmShape Contest::shape_of(const Call& call) const { return core::Packing(problem_of(call)).shape(); }
+
+std::string Contest::describe_plan(const Call& call) const {
+  const std::size_t bytes = core::usable_scratch_bytes(scratch_.size());
+  const GemmProblem problem = problem_of(call);
+  const core::Gpu& gpu = *backend().gpu();
+  if (call.options.mode == Mode::ordered) {
+    const core::OrderedPlan plan = core::plan_ordered_gemm(problem, gpu, bytes);
+    return core::describe(plan.tiles) + (plan.packing.operands() > 0 ? ", packed" : "");
+  }
+  const core::ExactPlan plan =
+      core::plan_exact_gemm(problem, gpu, bytes, backend().tuning.forced<core::ExactWay>());
+  if (plan.way.kind == core::ExactWay::Kind::rows) return "dot products";
+  if (plan.way.kind == core::ExactWay::Kind::f64_cores) return "f64 tensor cores";
+  return core::concatenate(plan.way.moduli, " moduli, panels of ", plan.window.rows, "x", plan.window.cols);
+}
+
+support::Graph Contest::capture(const Contender& contender, const Workload& workload, std::int64_t m) const {
+  // A peer may load its kernel now, or make its arrays.
+  for (int weight = 0; weight < (workload.call(m).routing == nullptr ? 1 : workload.weight_count());
+       ++weight) {
+    contender.queue(workload.call(m, weight));
+  }
+  return support::capture(stream(), [&] {
+    for (int weight = 0; weight < workload.weight_count(); ++weight) {
+      contender.queue(workload.call(m, weight));
+    }
+  });
+}
+
+}  // namespace repro::bench

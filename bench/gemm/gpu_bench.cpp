@@ -1,0 +1,128 @@
+#include "bench/gemm/bench.hpp"
+
+#include <numeric>
+#include <set>
+
+#include "bench/gemm/contest.hpp"
+#include "bench/harness/gpu_timing.hpp"
+#include "bench/harness/recomputed.hpp"
+#include "bench/harness/timing.hpp"
+#include "src/core/gemm/plan/exact_plan.hpp"
+
+namespace repro::bench {
+namespace {
+
+constexpr int kReplays = 9;
+constexpr std::int64_t kEveryBatchUpTo = 256;
+
+void note_devices(const Contest& contest, Report& report) {
+  report.note("gpu", contest.backend().description());
+  report.note("cublas", contest.cublas());
+}
+
+std::uint64_t first_row_by(const Contender& contender, Workload& workload, std::int64_t m) {
+  workload.poison_first_row();
+  contender.queue(workload.call(m));
+  return workload.first_row_fingerprint();
+}
+
+Row time_case(const Contest& contest, const Layer& layer, Workload& workload, std::int64_t m,
+              bool by_fastest) {
+  std::vector<support::Graph> graphs;
+  std::vector<std::string> names;
+  for (const Contender& contender : contest.contenders()) {
+    if (!contender.takes(workload.call(m))) continue;
+    names.push_back(contender.name);
+    graphs.push_back(contest.capture(contender, workload, m));
+  }
+  const std::vector<double> times = median_microseconds(graphs, contest.stream(), kReplays);
+  Row row{layer.name(m),
+          m,
+          layer.spec.n,
+          layer.spec.k,
+          {},
+          contest.describe_plan(workload.call(m)),
+          first_row_by(contest.contenders().front(), workload, m)};
+  for (std::size_t i = 0; i < times.size(); ++i) {
+    row.timings.push_back({names[i], times[i] / workload.weight_count()});
+  }
+  if (layer.spec.mode == Mode::exact) {
+    row.recomputed = count_recomputed(contest.context(), support::Device::cuda,
+                                      [&] { workload.call(m).queue(contest.context()); });
+  }
+  row.by_fastest = by_fastest;
+  if (by_fastest) std::ranges::sort(row.timings.begin() + 1, row.timings.end(), {}, &Timing::microseconds);
+  return row;
+}
+
+DistinctResults count_results(const Contest& contest, const Layer& layer, Workload& workload) {
+  std::set<std::int64_t> batch_sizes(layer.batch_sizes.begin(), layer.batch_sizes.end());
+  for (std::int64_t m = 1; m <= std::min(kEveryBatchUpTo, *batch_sizes.rbegin()); ++m) batch_sizes.insert(m);
+  DistinctResults results{layer.spec.n, layer.spec.k, batch_sizes.size(), {}};
+  for (const Contender& contender : contest.contenders()) {
+    if (!contender.takes(workload.call(1))) continue;
+    std::set<std::uint64_t> seen;
+    for (const std::int64_t m : batch_sizes) seen.insert(first_row_by(contender, workload, m));
+    results.counts.emplace_back(contender.name, seen.size());
+  }
+  return results;
+}
+
+}  // namespace
+
+void bench_on_gpu(const std::vector<Layer>& layers, const GpuSettings& settings, Report& report) {
+  const Contest contest(
+      settings.against_every_way ? Contest::Peers::every_way : Contest::Peers::usual,
+      layers.front().spec.mode == Mode::exact ? core::kMostExactScratchBytes : core::kDefaultScratchBytes);
+  contest.backend().tuning.overlap_launches = settings.overlap_launches;
+  note_devices(contest, report);
+  if (!settings.overlap_launches) report.note("overlap", "off");
+  for (Layer layer : layers) {
+    // A layer's tf32 is that of this GPU.
+    if (layer.spec.arithmetic == Arithmetic::hopper)
+      layer.spec.arithmetic = contest.backend().tensor_core_arithmetic();
+    Workload workload(layer, std::ranges::max(layer.batch_sizes));
+    for (const std::int64_t m : layer.batch_sizes)
+      report.add(time_case(contest, layer, workload, m, settings.against_every_way));
+    if (layer.batch_sizes.size() > 1 && !is_grouped(layer.spec.form))
+      report.add(count_results(contest, layer, workload));
+  }
+}
+
+void bench_host_time(const std::vector<Layer>& layers, Shapes shapes, Report& report) {
+  // Few enough that the stream's queue never fills.
+  constexpr int kCalls = 50;
+  constexpr int kRounds = 21;
+  const Contest contest;
+  note_devices(contest, report);
+  // cuBLASLt is left out: its time here would be mostly that of building its descriptors.
+  const std::size_t contenders = std::min<std::size_t>(contest.contenders().size(), 2);
+  for (const Layer& layer : layers) {
+    const Workload workload(layer, std::ranges::max(layer.batch_sizes) + std::int64_t{kRounds} * kCalls);
+    for (const std::int64_t m : layer.batch_sizes) {
+      std::vector<std::vector<double>> times(contenders);
+      for (std::size_t turn = 0; turn < kRounds * contenders; ++turn) {
+        const Contender& contender = contest.contenders()[turn % contenders];
+        const auto first_new = m + static_cast<std::int64_t>(turn / contenders) * kCalls;
+        times[turn % contenders].push_back(wall_microseconds([&] {
+          for (int call = 0; call < kCalls; ++call) {
+            contender.queue(workload.call(shapes == Shapes::repeated ? m : first_new + call,
+                                          call % workload.weight_count()));
+          }
+        }));
+        support::check_cuda(cudaStreamSynchronize(contest.stream()));
+      }
+      Row row{(shapes == Shapes::repeated ? "host " : "host, from ") + layer.name(m),
+              m,
+              layer.spec.n,
+              layer.spec.k,
+              {}};
+      for (std::size_t i = 0; i < contenders; ++i) {
+        row.timings.push_back({contest.contenders()[i].name, median(times[i]) / kCalls});
+      }
+      report.add(row);
+    }
+  }
+}
+
+}  // namespace repro::bench

@@ -1,0 +1,146 @@
+#include <algorithm>
+#include <array>
+
+#include "bench/harness/gpu_timing.hpp"
+#include "bench/peers/cublas_peers.hpp"
+#include "bench/peers/reduce_peers.hpp"
+#include "bench/peers/shared_library.hpp"
+#include "bench/power/devices/gpu_loop.hpp"
+#include "bench/power/devices/yardsticks.hpp"
+#include "src/core/backend.hpp"
+#include "src/core/gemm/plan/exact_plan.hpp"
+#include "src/support/device_memory.hpp"
+
+namespace repro::bench::power {
+namespace {
+
+using cases::Reduction;
+using support::check_cuda;
+
+struct GpuLane {
+  GpuLane(bool overlap_launches, Notes& notes) {
+    core::Backend::of(context).tuning.overlap_launches = overlap_launches;
+    try {
+      const CublasPeers peers = load_cublas(stream.get());
+      cublas_reductions = load_cublas_reductions(stream.get()).peer;
+      cublas_gemms = peers.ways;
+      notes["cublas"] = peers.version;
+    } catch (const MissingPeer& error) {
+      notes["cublas"] = error.note();
+    }
+  }
+
+  support::Stream stream = first_stream();
+  support::Buffer scratch{support::Device::cuda, core::kMostExactScratchBytes};
+  Context context = Context::cuda(stream.get(), {Scratch{scratch.data(), scratch.size()}});
+  ReducePeer cub = cub_peer(stream.get());
+  std::vector<bench::Contender> cublas_gemms;
+  std::optional<ReducePeer> cublas_reductions;
+};
+
+std::vector<Contender> gemm_peers(const Kernel& kernel, const GpuLane& lane) {
+  const Routing routing(support::Device::cpu, 1, 1);
+  const ConstMatrixView input{nullptr, kernel.input()};
+  const Call like =
+      kernel.gemm_call({input, input, {}, nullptr, is_grouped(kernel.product().form) ? &routing : nullptr});
+  const auto peer = std::ranges::find_if(lane.cublas_gemms, [&](const auto& way) { return way.takes(like); });
+  if (peer == lane.cublas_gemms.end()) return {};
+  return {{peer->name, [kernel, peer](const Operands& operands) -> Work {
+             // It would be given more rows than the output has.
+             if (kernel.product().scale_b > Scaling::row && operands.a.rows % 4 != 0) {
+               throw std::runtime_error("it takes block scales only for a multiple of four rows");
+             }
+             return [peer, call = kernel.gemm_call(operands)] { peer->queue(call); };
+           }}};
+}
+
+Contender reduce_contender(const Kernel& kernel, const ReducePeer& peer) {
+  return {peer.name, [kernel, &peer](const Operands& operands) -> Work {
+            return [&peer, arguments = kernel.reduce_arguments(operands)] {
+              if (!peer.call(arguments)) throw std::runtime_error("it has no such operation");
+            };
+          }};
+}
+
+std::vector<Contender> reduce_peers(const Kernel& kernel, const GpuLane& lane) {
+  // cuBLAS has no sum, and its dot of narrow types has a narrow result.
+  const bool by_cub =
+      kernel.is(Reduction::sum) ||
+      (kernel.is(Reduction::dot) && (kernel.output() != kernel.input() || !lane.cublas_reductions));
+  if (!by_cub && !lane.cublas_reductions) return {};
+  std::vector peers{reduce_contender(kernel, by_cub ? lane.cub : *lane.cublas_reductions)};
+  if (kernel.is(Reduction::sum) && kernel.input() == DType::f32) {
+    peers.push_back({"atomicAdd", [stream = lane.stream.get()](const Operands& operands) -> Work {
+                       return [stream, operands] {
+                         check_cuda(queue_atomic_sum(static_cast<const float*>(operands.a.data),
+                                                     operands.a.cols, static_cast<float*>(operands.out.data),
+                                                     stream));
+                       };
+                     }});
+  }
+  return peers;
+}
+
+std::string cuda_version(cudaError_t (*query)(int*)) {
+  int version = 0;
+  check_cuda(query(&version));
+  return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
+}
+
+class GpuRig final : public Rig {
+ public:
+  explicit GpuRig(bool overlap_launches) {
+    for (int lane = 0; lane < kLanes; ++lane) lanes_.emplace_back(overlap_launches, notes);
+    notes["device"] = lanes_[0].context.description();
+    notes["cuda"] = cuda_version(cudaRuntimeGetVersion);
+    notes["driver"] = "for CUDA " + cuda_version(cudaDriverGetVersion);  // NVML knows better
+    if (!overlap_launches) notes["overlap"] = "off";
+    int ordinal = 0;
+    std::array<char, 32> bus_id{};
+    check_cuda(cudaGetDevice(&ordinal));
+    check_cuda(cudaDeviceGetPCIBusId(bus_id.data(), bus_id.size(), ordinal));
+    meter = open_nvml(bus_id.data(), notes);
+  }
+
+  [[nodiscard]] support::Device device() const override { return support::Device::cuda; }
+  [[nodiscard]] double free_bytes() const override {
+    std::size_t free = 0;
+    std::size_t total = 0;
+    check_cuda(cudaMemGetInfo(&free, &total));
+    return static_cast<double>(free);
+  }
+  [[nodiscard]] const Context& context(int lane) const override { return lanes_[lane].context; }
+  void wait() const override { support::wait_for_gpu(); }
+
+  [[nodiscard]] std::vector<Contender> peers(const Kernel& kernel, int lane) const override {
+    if (kernel.is_row_wise()) return {};
+    return (kernel.is_gemm() ? gemm_peers : reduce_peers)(kernel, lanes_[lane]);
+  }
+
+  [[nodiscard]] std::unique_ptr<Loop> make_loop(std::vector<Work> calls) const override {
+    return make_gpu_loop(stream(), calls);
+  }
+
+  [[nodiscard]] Work copy(const float* x, float* y, std::int64_t count) const override {
+    return [=, this] { check_cuda(queue_copy(x, y, count, stream())); };
+  }
+  [[nodiscard]] Work axpy(const float* x, float* y, std::int64_t count) const override {
+    return [=, this] { check_cuda(queue_axpy(x, y, count, stream())); };
+  }
+  [[nodiscard]] Work empty_launch() const override {
+    return [this] { check_cuda(queue_empty_kernel(stream())); };
+  }
+
+ private:
+  [[nodiscard]] cudaStream_t stream() const { return lanes_[0].stream.get(); }
+
+  std::vector<GpuLane> lanes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Rig> make_gpu_rig(bool overlap_launches) {
+  return std::make_unique<GpuRig>(overlap_launches);
+}
+
+}  // namespace repro::bench::power

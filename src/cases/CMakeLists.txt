@@ -1,0 +1,2 @@
+add_library(repro_cases STATIC catalog.cpp experts.cpp gemm.cpp reduce.cpp rows.cpp)
+target_link_libraries(repro_cases PUBLIC repro_support)

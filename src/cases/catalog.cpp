@@ -1,0 +1,37 @@
+#include "src/cases/catalog.hpp"
+
+#include <fmt/format.h>
+
+namespace repro::cases {
+
+std::uint64_t fingerprint_on(const Case& which, const Context& context, Device device) {
+  const PlacedCase placed = std::visit([&](const auto& spec) { return place(spec, device); }, which);
+  placed.run(context);
+  return fingerprint(placed.read());
+}
+
+std::string describe(const Case& which) {
+  return std::visit([](const auto& spec) { return describe(spec); }, which);
+}
+
+std::vector<GoldenSet> golden_sets(const Context& context) {
+  std::vector<GoldenSet> sets;
+  const auto add = [&](const std::string& title, const auto& results) {
+    if (results.empty()) return;
+    sets.push_back({title, {}});
+    for (const auto& golden : results) sets.back().results.push_back({golden.spec, golden.fingerprint});
+  };
+  using enum Arithmetic;
+  for (const Arithmetic arithmetic : {hopper, ampere, ieee, integer}) {
+    std::vector products = golden_products(arithmetic);
+    std::erase_if(products, [&](const Golden<SampleSpec>& golden) { return !offers(context, golden.spec); });
+    add(fmt::format("the {} arithmetic", name(arithmetic)), products);
+  }
+  add("exact GEMM", golden_exact_products());
+  add("combining experts", golden_experts());
+  add("reductions, ordered and exact", golden_reductions());
+  add("row reductions and activations", golden_rows());
+  return sets;
+}
+
+}  // namespace repro::cases

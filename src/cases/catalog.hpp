@@ -1,0 +1,29 @@
+// The cases of all operations as one type, and all golden results.
+#pragma once
+
+#include <variant>
+
+#include "src/cases/experts.hpp"
+#include "src/cases/gemm.hpp"
+#include "src/cases/reduce.hpp"
+#include "src/cases/rows.hpp"
+
+namespace repro::cases {
+
+using Case = std::variant<SampleSpec, ExpertsSpec, ReductionCase, RowsSpec>;
+
+// Places the case, runs it and reads it. The context is from `make_context`.
+std::uint64_t fingerprint_on(const Case& which, const Context& context, Device device);
+
+std::string describe(const Case& which);
+
+// The tests hold the reference, the CPU and the GPU to these, and the self-test holds the user's machine.
+struct GoldenSet {
+  std::string title;
+  std::vector<Golden<Case>> results;
+};
+
+// Those that the context offers. A CPU offers all.
+std::vector<GoldenSet> golden_sets(const Context& context);
+
+}  // namespace repro::cases
