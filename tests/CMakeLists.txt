@@ -3,7 +3,7 @@ find_package(nlohmann_json REQUIRED)
 include(GoogleTest)
 
 add_library(repro_test_support STATIC rows/rows_testing.cpp support/device_testing.cpp support/files.cpp
-                                      support/gemm_testing.cpp support/reduction_cases.cpp)
+                                      support/gemm_testing.cpp support/hard_sums.cpp support/reduction_cases.cpp)
 target_link_libraries(repro_test_support PUBLIC repro_cases repro_models GTest::gmock)
 # The tests' own code takes longer to optimise than to run.
 target_compile_options(repro_test_support PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-O0>)
@@ -32,6 +32,7 @@ target_link_libraries(repro-tests PRIVATE repro_dumps repro_power repro_testing 
 add_library(fake-nvml MODULE bench/fake_nvml.cpp)
 set_target_properties(fake-nvml PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
 add_dependencies(repro-tests repro-check repro-bench fake-nvml)
+file(COPY data/ DESTINATION ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/test-data)
 file(COPY bench/traces/ DESTINATION ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/counter-traces)
 gtest_discover_tests(repro-tests NO_PRETTY_VALUES)
 

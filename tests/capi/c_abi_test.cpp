@@ -98,7 +98,7 @@ class CAbi : public OnEachDevice<GemmTest> {
  protected:
   void SetUp() override {
     OnEachDevice::SetUp();
-    if (IsSkipped()) return;
+    if (IsSkipped() || HasFatalFailure()) return;
     ASSERT_EQ(device() == Device::cpu ? repro_context_create_cpu(nullptr, &handle)
                                       : repro_context_create_cuda(nullptr, &handle),
               REPRO_OK);

@@ -93,7 +93,8 @@ TEST_F(CublasOnGpu, ADestroyedGraphsMemoryIsUsedAgain) {
 }
 
 TEST(CublasOnEachGpu, SurvivesAReset) {
-  if (kDevice == Device::cpu || !support::has_gpu()) GTEST_SKIP() << "it needs a GPU";
+  if (kDevice == Device::cpu) GTEST_SKIP() << "it needs streams";
+  REPRO_NEEDS_GPU();
   int devices = 0;
   check_cuda(cudaGetDeviceCount(&devices));
   for (int turn = 2 * devices - 1; turn >= 0; --turn) {

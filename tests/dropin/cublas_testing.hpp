@@ -13,6 +13,7 @@
 #include "src/support/cuda_handles.hpp"
 #include "src/support/placed_matrix.hpp"
 #include "tests/dropin/fake_cublas.hpp"
+#include "tests/support/needs.hpp"
 
 namespace repro::tests {
 
@@ -67,7 +68,7 @@ inline bool holds(const PlacedMatrix& actual, const HostMatrix& expected) {
 class Cublas : public ::testing::Test {
  protected:
   void SetUp() override {
-    if (kDevice == Device::cuda && !support::has_gpu()) GTEST_SKIP() << "there is no GPU";
+    if (kDevice == Device::cuda) REPRO_NEEDS_GPU();
     Dl_info library{};
     dladdr(reinterpret_cast<const void*>(&cublasLtMatmul), &library);
     ASSERT_NE(std::string_view(library.dli_fname).find("librepro_cublas"), std::string_view::npos)

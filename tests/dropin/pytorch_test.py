@@ -73,7 +73,7 @@ class OnCpu(Case):
                 self.check_products("cpu", dtype)
 
 
-@unittest.skipUnless(torch.cuda.is_available(), "no GPU")
+@unittest.skipUnless(torch.cuda.is_available() or "gpu" in os.environ.get("REPRO_TEST_REQUIRE", ""), "no GPU")
 class OnGpu(Case):
     def test_a_graph_may_be_the_first_use_of_a_stream(self):
         x, w, bias = (

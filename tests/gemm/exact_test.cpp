@@ -1,6 +1,7 @@
 // Exact GEMM on each device against MPFR, over all that a call can vary.
 #include "src/dumps/safetensors.hpp"
 #include "tests/support/exact_gemm_testing.hpp"
+#include "tests/support/hard_sums.hpp"
 
 namespace repro::tests {
 namespace {
@@ -13,6 +14,23 @@ HostMatrix read_matrix(const dumps::SafetensorsFile& file, const std::string& na
   HostMatrix matrix(*library_dtype(info.type), info.shape.at(0), info.shape.at(1), Storage::packed_rows);
   std::ranges::copy(file.read(name), static_cast<std::byte*>(matrix.view().data));
   return matrix;
+}
+
+// Each case is one output among ordinary ones.
+TEST_P(ExactGemmResults, HoldForSumsMadeToBeHard) {
+  for (const DType dtype : kExactOutputs) {
+    for (const HardSum& hard : hard_sums(dtype)) {
+      SCOPED_TRACE(hard.name);
+      Sample sample(exact_spec({dtype, dtype}, dtype, {.m = 3, .n = 3, .k = std::ssize(hard.x)}));
+      for (std::int64_t k = 0; k < sample.spec.k; ++k) {
+        sample.a.set(1, k, hard.x[k]);
+        sample.b.set(k, 2, hard.y[k]);
+      }
+      const HostMatrix expected = model_result(sample, arithmetic());
+      EXPECT_EQ(expected.bits(1, 2), reference::round_to(hard.want, dtype));
+      expect_bits(sample, expected);
+    }
+  }
 }
 
 TEST_P(ExactGemmResults, MatchThoseWorkedOutElsewhere) {

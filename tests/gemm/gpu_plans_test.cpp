@@ -16,7 +16,7 @@ class GpuPlans : public OnGpu<GemmTest> {
  protected:
   // Runs about `most` of the candidates, evenly spread, on a GPU that seems to have `sms` (if not zero).
   void expect_cpus_bits(const SampleSpec& given, std::size_t most, int sms = 0) {
-    if (!offers(given)) return;
+    if (!offers(given)) GTEST_SKIP() << "this GPU does not offer " << describe(given);
     const SampleSpec spec = pinned(given, arithmetic());
     const Sample sample(spec);
     const HostMatrix expected = cpu_result(sample, arithmetic());

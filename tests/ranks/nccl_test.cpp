@@ -16,6 +16,7 @@
 #include "src/support/cuda_handles.hpp"
 #include "tests/ranks/sharding.hpp"
 #include "tests/ranks/world.hpp"
+#include "tests/support/needs.hpp"
 
 namespace repro::tests {
 namespace {
@@ -134,6 +135,7 @@ TEST(Nccl, ARankThatLeavesIsAnErrorOnTheOthers) {
 
 int run_rank(int rank, int ranks) try {
   if (!support::has_gpu()) {
+    if (is_required("gpu")) throw std::runtime_error("REPRO_TEST_REQUIRE lists gpu, but none was found");
     if (rank == 0) std::puts("skipped: no GPU");
     return kSkipped;
   }

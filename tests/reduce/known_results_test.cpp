@@ -1,10 +1,11 @@
-// Exact results that were worked out elsewhere, against each device and against the reference.
+// Exact results that are known beforehand, against each device and against the reference.
 #include <cstring>
 #include <fstream>
 #include <sstream>
 
 #include "reference/formats.hpp"
 #include "src/dumps/safetensors.hpp"
+#include "tests/support/hard_sums.hpp"
 #include "tests/support/reduce_testing.hpp"
 
 namespace repro::tests {
@@ -35,14 +36,10 @@ struct Table {
 
 class KnownResults : public OnEachDevice<ReductionTest> {
  protected:
-  void SetUp() override {
-    if (!test_data("")) GTEST_SKIP() << "REPRO_TEST_DATA is not set";
-    OnEachDevice::SetUp();
-  }
-
   // Calls `check` with each file whose name starts with `prefix`.
   static void for_each_case(const std::string& prefix, int least_count,
                             const std::function<void(dumps::SafetensorsFile&)>& check) {
+    if (!test_data("")) GTEST_SKIP() << "REPRO_TEST_DATA is not set";
     int count = 0;
     for (const auto& entry : std::filesystem::directory_iterator(*test_data("cases/exact"))) {
       if (!entry.path().filename().string().starts_with(prefix)) continue;
@@ -93,6 +90,25 @@ class KnownResults : public OnEachDevice<ReductionTest> {
 };
 REPRO_RUN_ON_EACH_DEVICE(KnownResults);
 
+TEST_P(KnownResults, OfSumsAndDotsMadeToBeHard) {
+  for (const DType dtype : kAllTypes) {
+    for (const HardSum& hard : hard_sums(dtype)) {
+      SCOPED_TRACE(hard.name);
+      const bool is_sum = std::ranges::all_of(hard.y, [](double factor) { return factor == 1; });
+      for (const Reduction operation : {Reduction::sum, Reduction::dot, Reduction::gemv}) {
+        if (operation == Reduction::sum && !is_sum) continue;
+        ReductionSample sample({operation, std::ssize(hard.x), 1, dtype, dtype});
+        for (std::int64_t i = 0; i < sample.spec.length; ++i) {
+          sample.x.set(0, i, hard.x[i]);
+          if (reads_y(operation)) sample.y.set(0, i, hard.y[i]);
+        }
+        operation == Reduction::gemv ? expect_exact(sample, {hard.want})
+                                     : expect_exact_at_any_spacing(sample, hard.want);
+      }
+    }
+  }
+}
+
 TEST_P(KnownResults, OfHardSums) {
   for_each_case("sum-", 247, [&](dumps::SafetensorsFile& file) { check_vector_case(file, Reduction::sum); });
 }
@@ -119,6 +135,7 @@ TEST_P(KnownResults, OfHardProductsRowByRow) {
 }
 
 TEST_P(KnownResults, OfPublishedSums) {
+  if (!test_data("")) GTEST_SKIP() << "REPRO_TEST_DATA is not set";
   std::ifstream file(*test_data("data/public/sums.tsv"));
   std::string line;
   std::getline(file, line);

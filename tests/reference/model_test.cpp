@@ -1,4 +1,4 @@
-// The plain model against recorded hardware, the golden fingerprints and MPFR.
+// The plain model against recorded hardware and MPFR.
 #include <cstring>
 
 #include "reference/error_bound.hpp"
@@ -32,10 +32,8 @@ DType recorded_type(const dumps::SafetensorsFile& file, const std::string& stem)
 
 std::uint64_t f32_bits(double value) { return reference::round_to(value, DType::f32); }
 
-TEST(Model, GivesEveryResultRecordedFromWgmmaAndMmaSync) {
-  const auto path = test_data("data/hopper-mma.safetensors");
-  if (!path) GTEST_SKIP() << "REPRO_TEST_DATA is not set";
-  dumps::SafetensorsFile file(*path);
+void expect_wgmmas_and_mma_syncs_results(const std::filesystem::path& path, int count) {
+  dumps::SafetensorsFile file(path);
   int results = 0;
   int other_bits_from_mma_sync = 0;
   for (const compare::TensorInfo& info : file.tensors()) {
@@ -58,8 +56,19 @@ TEST(Model, GivesEveryResultRecordedFromWgmmaAndMmaSync) {
       }
     }
   }
-  EXPECT_EQ(results, 5 * 11 * 64 * 64);
+  EXPECT_EQ(results, count);
   EXPECT_GT(other_bits_from_mma_sync, 0) << "8-bit floats would not need wgmma";
+}
+
+TEST(Model, GivesTheSampleOfRecordedResults) {
+  const auto folder = std::filesystem::read_symlink("/proc/self/exe").replace_filename("test-data");
+  expect_wgmmas_and_mma_syncs_results(folder / "hopper-mma.safetensors", 5 * (9 * 16 * 16 + 2 * 3 * 3));
+}
+
+TEST(Model, GivesEveryRecordedResult) {
+  const auto path = test_data("data/hopper-mma.safetensors");
+  if (!path) GTEST_SKIP() << "REPRO_TEST_DATA is not set";
+  expect_wgmmas_and_mma_syncs_results(*path, 5 * 11 * 64 * 64);
 }
 
 class PublishedRecordings : public ::testing::TestWithParam<std::string> {};

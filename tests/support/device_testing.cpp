@@ -11,6 +11,7 @@
 #endif
 
 #include "reference/formats.hpp"
+#include "tests/support/needs.hpp"
 
 namespace repro::tests {
 
@@ -48,8 +49,9 @@ namespace repro::tests {
 
 std::optional<std::filesystem::path> test_data(const std::string& name) {
   const char* folder = std::getenv("REPRO_TEST_DATA");
-  if (folder == nullptr || *folder == '\0') return std::nullopt;
-  return std::filesystem::path(folder) / name;
+  if (folder != nullptr && *folder != '\0') return std::filesystem::path(folder) / name;
+  if (is_required("data")) ADD_FAILURE() << "REPRO_TEST_REQUIRE lists data, but REPRO_TEST_DATA is not set";
+  return std::nullopt;
 }
 
 ::testing::Matcher<std::function<void()>> fails_with(Status status, const std::string& text) {
@@ -77,8 +79,7 @@ void in_each_float_environment(const std::function<void()>& body) {
 }
 
 void DeviceTest::open(Device device) {
-  static const bool has_gpu = support::has_gpu();
-  if (device == Device::cuda && !has_gpu) GTEST_SKIP() << "no GPU";
+  if (device == Device::cuda) REPRO_NEEDS_GPU();
   device_ = device;
   context_ = std::make_unique<Context>(support::make_context(device));
 }

@@ -31,7 +31,8 @@ using support::Values;
 ::testing::AssertionResult same_bits(const HostMatrix& actual, const HostMatrix& expected);
 ::testing::AssertionResult same_outputs(const Outputs& actual, const Outputs& expected);
 
-// A file in the folder that REPRO_TEST_DATA names, if it is set.
+// A file in the folder that REPRO_TEST_DATA names, if it is set. If not, and data is required, the test
+// fails.
 std::optional<std::filesystem::path> test_data(const std::string& name);
 
 // Matches a callable that throws repro::Error with this status, and a message that contains `text`.
@@ -41,7 +42,7 @@ std::optional<std::filesystem::path> test_data(const std::string& name);
 // those settings alone. Threads that it starts inherit them.
 void in_each_float_environment(const std::function<void()>& body);
 
-// Skips where the device is missing.
+// Skips where the device is missing, unless a GPU is required.
 class DeviceTest : public ::testing::Test {
  protected:
   void open(Device device);
