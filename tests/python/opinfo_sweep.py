@@ -120,7 +120,7 @@ class Call:
             results = [x for x in results if x.requires_grad]
             upstream = [layout(x.detach().contiguous() * 0.75 + 0.375) for x in results]
             results = torch.autograd.grad(results, sources, upstream, materialize_grads=True)
-        return [x.detach() for x in results]
+        return [x.detach() for x in results if is_dense(x)]
 
     def attempt(self, *args):
         """None for a call that is reported, or that PyTorch refuses."""

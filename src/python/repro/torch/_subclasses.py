@@ -54,7 +54,11 @@ def _shard(x: Any, cuts: Sequence[int | None], shared: Sequence[int | None]) -> 
         Partial() if cut is None and work is not None else placement
         for placement, cut, work in zip(placements, cuts, shared, strict=True)
     ]
-    local: Tensor = x.redistribute(placements=placements).to_local(grad_placements=gradients)
+    if list(x.placements) != placements:
+        # In inference mode, torch 2.11 cannot redistribute a tensor that requires a gradient.
+        x = x.clone() if x.requires_grad and torch.is_inference_mode_enabled() else x
+        x = x.redistribute(placements=placements)
+    local: Tensor = x.to_local(grad_placements=gradients)
     return local
 
 
