@@ -66,11 +66,6 @@ if(REPRO_WERROR)
 endif()
 include_directories(include .)
 
-# For code whose templates take far longer to optimise than to run.
-function(repro_skip_optimising)
-  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS -O0)
-endfunction()
-
 add_subdirectory(kernels)
 add_subdirectory(src)
 add_subdirectory(reference)
