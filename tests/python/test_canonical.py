@@ -65,6 +65,7 @@ ELEMENTWISE = {
     "sinh of integers": (F32, lambda a, b: torch.sinh(a.nan_to_num(0).clamp(-80, 80).int())),
     "mish_backward": (F32, aten.mish_backward),
     "elu_backward.out": (F32, lambda a, b: aten.elu_backward(a, 1, 1, 1, False, b, grad_input=a)),
+    "huber_loss_backward": (F32, lambda a, b: aten.huber_loss_backward(b, a, b, 0, 0.53)),
     "maximum": (F32, torch.maximum),
     "clamp": (F32, lambda a, b: a.clamp(min=b)),
     "lerp": (F32, lambda a, b: a.lerp(b, 1.0)),

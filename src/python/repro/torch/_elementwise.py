@@ -11,11 +11,13 @@ import torch
 from torch import Tensor
 
 from repro._tensors import HALVES
+from repro.torch._arguments import store
 from repro.torch._canonical import Rule
 from repro.torch._cpu_state import one_thread
 from repro.torch._operators import Function
 
 _VECTORS = 256  # a multiple of every loop's step
+_MEAN = 1  # a loss's `reduction`
 
 
 def _padded(x: Tensor, like: Tensor, dtype: torch.dtype, stride: int) -> Tensor:
@@ -87,6 +89,19 @@ def _addr(stock: Function, x: Tensor, column: Tensor, row: Tensor, **factors: An
         return result.copy_(stock(x, column.contiguous(), row, **factors)[:, : result.shape[1]])
 
 
+def _is_unaveraged(
+    grad: Tensor, x: Tensor, target: Tensor, reduction: int, *args: Any, **kwargs: Any
+) -> bool:
+    """Padding would change the gradient of a mean, whose loss is reported anyway."""
+    return reduction != _MEAN
+
+
+def _into_gradient(stock: Function, *args: Any, grad_input: Tensor) -> Tensor:
+    """For an operator whose only CPU kernel is the one that takes an output."""
+    result = in_whole_vectors(lambda *flat: stock(*flat, grad_input=grad_input.new_empty(0)), *args)
+    return store("a loss's gradient", result, grad_input)
+
+
 def _each(names: str, applies: Function) -> dict[str, Rule]:
     return dict.fromkeys(names.split(), Rule(applies, in_whole_vectors))
 
@@ -116,6 +131,7 @@ RULES = {
         "addcmul addcdiv angle neg sgn silu sigmoid_backward tanh_backward native_dropout_backward",
         _has_complex,
     ),
+    "huber_loss_backward": Rule(_is_unaveraged, _into_gradient, writes=True),
     "lerp": Rule(_has_inexact, _lerp),
     "addr": Rule(_has_inexact, _addr),
 }
