@@ -175,6 +175,15 @@ def check_what_is_not_plain_memory_is_refused(rank, ranks, device):
         distributed.k_range(64, torch.float32, 2**64 + 8)
 
 
+def check_a_call_among_coalesced_ones_is_refused(rank, ranks, device):
+    x = torch.full((64,), rank + 1.0, device=device)
+    with dist._coalescing_manager():
+        for call in (distributed.all_reduce, distributed.sum):
+            with pytest.raises(repro.Error, match="_coalescing_manager"):
+                call(x)
+    assert x.tolist() == [rank + 1.0] * 64
+
+
 def check_misaligned_tensors(rank, ranks, device):
     if (ranks, device) == (2, "cpu"):
         x = misaligned(torch.ones(1, 8))

@@ -19,13 +19,13 @@ def begin(operation: str, describe: Callable[[], str], group: Group, check: bool
     if check:
         agree(operation, lambda: (describe(), b""), group)
     else:
-        _require_member(operation, group)
+        _require_usable(operation, group)
         describe()
 
 
 def agree(operation: str, prepare: Callable[[], tuple[str, bytes]], group: Group) -> list[bytes]:
     """`prepare` returns what must be the same on all ranks, and what they are to learn from each other."""
-    _require_member(operation, group)
+    _require_usable(operation, group)
     records: list[Any] = [None] * dist.get_world_size(group)
     try:
         description, message = prepare()
@@ -44,6 +44,9 @@ def agree(operation: str, prepare: Callable[[], tuple[str, bytes]], group: Group
     return [message for _, message in records]
 
 
-def _require_member(operation: str, group: Group) -> None:
+def _require_usable(operation: str, group: Group) -> None:
     if dist.get_rank(group) < 0:
         raise ValueError(f"{operation}: this process is not in the group")
+    # PyTorch holds messages back there, so we would add data that had not arrived.
+    if (group or dist.group.WORLD) in dist.distributed_c10d._world.pg_coalesce_state:
+        raise Error(f"repro: {operation}: it cannot run inside _coalescing_manager; call it before or after")
