@@ -45,9 +45,12 @@ class Limits(CheckCase):
 
     def test_deep_folders(self):
         self.addCleanup(subprocess.run, ["rm", "-r", self.folder / "d"], check=True)
-        subprocess.run(["mkdir", "-p", self.folder / ("d/" * 1000)], check=True)
-        self.write("d/" * 1000 + "x.npy", floats(1))
+        subprocess.run(["mkdir", "-p", self.folder / ("d/" * 1100)], check=True)
+        self.write("d/" * 1100 + "x.npy", floats(1))
         self.check(0, "diff", "d", "d", preexec_fn=few_resources)
+        self.check(
+            0, "run", "-n", "2", "-o", "d", "--", "touch", "d/" * 1100 + "x.npy", preexec_fn=few_resources
+        )
 
     def test_a_signal_ends_all_that_a_run_started(self):
         script = "sleep 30 & echo $$ $! > started.tmp; mv started.tmp started; wait"

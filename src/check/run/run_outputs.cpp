@@ -40,6 +40,22 @@ void wait_for_tick_after(std::int64_t modified_ns) {
   std::this_thread::sleep_for(std::min(tick, tick - age));
 }
 
+// The library's own stop at about a thousand levels, or hold a descriptor for each.
+void make_folders(const std::string& folder) {
+  if (fs::exists(folder)) return;
+  make_folders(folder.substr(0, folder.rfind('/')));
+  fs::create_directory(folder);
+}
+
+void remove_tree(const std::string& path) {
+  if (fs::is_directory(fs::symlink_status(path))) {
+    std::vector<std::string> entries;
+    for (const fs::directory_entry& entry : fs::directory_iterator(path)) entries.push_back(entry.path());
+    for (const std::string& entry : entries) remove_tree(entry);
+  }
+  fs::remove(path);
+}
+
 std::string shown(const fs::path& path) { return compare::printable(path.string()); }
 
 }  // namespace
@@ -64,7 +80,7 @@ bool KeptOutputs::holds_data() const {
   return std::ranges::any_of(files_at(root_), [](const fs::path& file) { return !fs::is_empty(file); });
 }
 
-void KeptOutputs::discard() const { fs::remove_all(root_); }
+void KeptOutputs::discard() const { remove_tree(root_); }
 
 WatchedOutput::WatchedOutput(fs::path path, std::vector<std::string> ignored)
     : path_(std::move(path)), ignored_(std::move(ignored)), before_(stamp_files()) {
@@ -104,7 +120,7 @@ fs::path WatchedOutput::copy_into(const fs::path& folder) const {
   fs::path copy = is_folder ? folder : folder / path_.filename();
   for (const auto& [file, stamp] : after) {
     const fs::path target = is_folder ? copy / file.lexically_relative(path_) : copy;
-    fs::create_directories(target.parent_path());
+    make_folders(target.parent_path());
     fs::copy_file(file, target);
   }
   return copy;

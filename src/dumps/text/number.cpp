@@ -88,36 +88,55 @@ bool store_float(double value, DType dtype, std::byte* out) {
   return (bits & (sign - 1)) != infinity || std::isinf(value);
 }
 
-// "-0.01250e3" has "125".
-std::string significant_digits(std::string_view printed) {
-  const bool is_hex = printed.find_first_of("xX") != std::string_view::npos;
-  std::string digits(printed.substr(0, printed.find_first_of(is_hex ? "pP" : "eE")));
-  std::erase_if(digits, [](char letter) { return letter == '.' || letter == '-' || lower(letter) == 'x'; });
-  digits.erase(digits.find_last_not_of('0') + 1);
-  return digits.erase(0, digits.find_first_not_of('0'));
-}
+// Of "-0.01250e3" they are 125. Every number of a table may come here, so nothing is copied.
+class SignificantDigits {
+ public:
+  explicit SignificantDigits(std::string_view printed) {
+    remove_prefix(printed, "-");
+    is_hex = remove_prefix(printed, "0x") || remove_prefix(printed, "0X");
+    printed = printed.substr(0, std::min(printed.find(is_hex ? 'p' : 'e'), printed.find(is_hex ? 'P' : 'E')));
+    const auto is_filler = [](char letter) { return letter == '0' || letter == '.'; };
+    while (!printed.empty() && is_filler(printed.front())) printed.remove_prefix(1);
+    while (!printed.empty() && is_filler(printed.back())) printed.remove_suffix(1);
+    head_ = printed.substr(0, printed.find('.'));
+    tail_ = printed.substr(std::min(printed.size(), head_.size() + 1));
+  }
+
+  [[nodiscard]] std::size_t count() const { return head_.size() + tail_.size(); }
+  [[nodiscard]] std::string text() const { return std::string(head_).append(tail_); }
+
+  bool operator==(const SignificantDigits& other) const {
+    if (head_.size() > other.head_.size()) return other == *this;
+    const std::string_view between = other.head_.substr(head_.size());
+    return other.head_.starts_with(head_) && tail_.starts_with(between) &&
+           tail_.substr(between.size()) == other.tail_;
+  }
+
+  bool is_hex = false;
+
+ private:
+  std::string_view head_, tail_;  // around the point
+};
 
 std::string digits_beyond(std::string_view printed, double value) {
-  constexpr std::size_t kSafeDigits = std::numeric_limits<double>::digits10;
-  const bool is_subnormal = std::fpclassify(value) == FP_SUBNORMAL;
-  if (!std::isfinite(value) || (printed.size() <= kSafeDigits && !is_subnormal)) return {};
-  std::string digits = significant_digits(printed);
-  if (printed.find_first_of("xX") != std::string_view::npos) {
-    constexpr std::size_t kHexDigitsOfF64 = 14;
-    return digits.size() > kHexDigitsOfF64 ? digits : "";
-  }
-  if (digits.empty() || (digits.size() <= kSafeDigits && !is_subnormal)) return {};
+  constexpr std::size_t kHexDigitsOfF64 = 14;
+  const std::size_t safe_digits =
+      std::fpclassify(value) == FP_SUBNORMAL ? 0 : std::numeric_limits<double>::digits10;
+  if (printed.size() <= safe_digits || !std::isfinite(value)) return {};
+  const SignificantDigits digits(printed);
+  if (digits.is_hex) return digits.count() > kHexDigitsOfF64 ? digits.text() : "";
+  if (digits.count() <= safe_digits) return {};
   const auto is_printed_by = [&](auto... precision) {
     std::array<char, kMaxNumberBytes + 16> text;
     const char* end =
         std::to_chars(text.begin(), text.end(), value, std::chars_format::scientific, precision...).ptr;
-    return significant_digits({text.data(), end}) == digits;
+    return SignificantDigits({text.data(), end}) == digits;
   };
   // Rounded to as many digits; the shortest; or Grisu's, which many JSON writers print and is not always
   // either.
-  const bool is_a_print = is_printed_by(static_cast<int>(digits.size()) - 1) || is_printed_by() ||
-                          significant_digits(nlohmann::json(value).dump()) == digits;
-  return is_a_print ? "" : digits;
+  const bool is_a_print = is_printed_by(static_cast<int>(digits.count()) - 1) || is_printed_by() ||
+                          SignificantDigits(nlohmann::json(value).dump()) == digits;
+  return is_a_print ? "" : digits.text();
 }
 
 }  // namespace
@@ -186,7 +205,7 @@ bool Number::is_integer_beyond_f64() const {
 }
 
 std::string Number::digits_beyond_f64() const {
-  if (spelling_ == Spelling::integer) return is_integer_beyond_f64() ? significant_digits(digits_) : "";
+  if (spelling_ == Spelling::integer) return is_integer_beyond_f64() ? SignificantDigits(digits_).text() : "";
   if (spelling_ == Spelling::real) return digits_beyond(digits_, value_);
   if (spelling_ != Spelling::complex) return {};
   const std::string both =

@@ -89,7 +89,8 @@ std::optional<std::string_view> Records::take_quoted() {
 
 std::string_view Records::take_bare() {
   std::size_t end = 0;
-  while (!ends_field(end)) ++end;
+  // Most characters are digits, points or signs, which end no field.
+  while ((end < rest_.size() && rest_[end] >= '-' && rest_[end] <= '9') || !ends_field(end)) ++end;
   const std::string_view field = rest_.substr(0, end);
   rest_.remove_prefix(end);
   return field;
