@@ -24,6 +24,8 @@ DTYPES = (torch.float32, torch.bfloat16, torch.float16, torch.float64, torch.com
 ELEMENTS = 70_000  # PyTorch shares a loop among threads in parts of at least 32,768
 # These show memory as it lies, or as it was left.
 ABOUT_MEMORY = ("as_strided", "empty", "new_empty", "resize", "view_as_complex")
+# PyTorch does not check these operators' pivots or channels, and would read past the end of other inputs.
+SAFE_AXES = {"lu_unpack": (), "native_batch_norm": (0,), "_native_batch_norm_legit": (0,)}
 
 
 def is_inexact(x):
@@ -52,7 +54,8 @@ def is_near(a, b):
     """Whether rounding could explain the difference. Zeros, or a few 16-bit values, may be near by chance."""
     if not is_inexact(a) or not a.any() or (a.element_size() == 2 and a.numel() < 16):
         return False
-    tolerance = torch.finfo(a.dtype).eps ** 0.5
+    step = torch.finfo(a.dtype).eps
+    tolerance = 2 * step if a.element_size() == 2 else step**0.5
     return torch.allclose(
         a, b, tolerance, tolerance * b.abs().nan_to_num(0, 0).max().item() / 8, equal_nan=True
     )
@@ -149,10 +152,8 @@ def grown(tensors, members, axis, copies):
 
 def growths(call, results):
     """Larger inputs that the operator takes, each with the axis that grew and the tensors that have it."""
-    if call.op.name == "lu_unpack":
-        return  # PyTorch does not check its pivots
     first, size = call.tensors[0], sum(x.numel() for x in results)
-    for axis in (0, -1)[: first.ndim]:
+    for axis in SAFE_AXES.get(call.op.name, (0, -1))[: first.ndim]:
         alike = [x.ndim > 0 and x.shape[axis] == first.shape[axis] for x in call.tensors]
         as_deep = [member and x.ndim == first.ndim for x, member in zip(call.tensors, alike, strict=True)]
         for members in (as_deep, alike, [x is first for x in call.tensors]):
@@ -205,7 +206,10 @@ def differences(call, tensors, members=None, axis=None):
         if differs():
             yield "threads"
     if members and follows_the_size(call, tensors, members, axis, results):
-        yield "size"
+        # A value that comes from another place may be near by chance, but hardly twice.
+        others = [varied(x) if member else x for x, member in zip(tensors, members, strict=True)]
+        if follows_the_size(call, others, members, axis, call.attempt(others) or []):
+            yield "size"
 
 
 def samples_of(op, dtype, limit):

@@ -121,7 +121,7 @@ def _forward(*arguments: Any) -> Tensor:
     problem = _problem(*arguments)
     query, mask = problem.query, problem.mask
     batch, heads, length, width = query.shape
-    out = target = query.new_empty(batch, heads, length, problem.value.shape[3])
+    out = target = padded(query, problem.value.shape[3], query.dtype, alignment=1)
     groups = problem.key.shape[1]
     plain = problem.future is None and problem.kept is None and (mask is None or mask.shape[1] == 1)
     if length == 1 and 0 < groups == problem.value.shape[1] < heads and plain:
@@ -233,7 +233,7 @@ def _check(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, dropo
     name = "scaled_dot_product_attention"
     require_factors(name, query, key)
     require_factors(name, query, value)
-    require_one_device(name, query, key, value, mask)
+    require_one_device(name, query, mask)
     if min(query.ndim, key.ndim, value.ndim) < 2:
         refuse(name, "expected at least two dimensions", query, key, value)
     if query.shape[-1] != key.shape[-1] or key.shape[-2] != value.shape[-2]:

@@ -21,14 +21,14 @@ Sizes = tuple[int, ...]
 _ALIGNMENT = 8  # elements between the rows of a 16-bit operand, for a GPU's fastest kernels
 
 
-def padded(like: Tensor, cols: int, dtype: torch.dtype) -> Tensor:
+def padded(like: Tensor, cols: int, dtype: torch.dtype, alignment: int = _ALIGNMENT) -> Tensor:
     """An empty tensor with the rows of `like`, each of them aligned."""
-    return empty(like, *_padded_layout(like.shape, cols), dtype)
+    return empty(like, *_padded_layout(like.shape, cols, alignment), dtype)
 
 
 @functools.lru_cache(maxsize=4096)
-def _padded_layout(shape: Sizes, cols: int) -> tuple[Sizes, Sizes]:
-    pitch = cols + -cols % _ALIGNMENT
+def _padded_layout(shape: Sizes, cols: int, alignment: int) -> tuple[Sizes, Sizes]:
+    pitch = cols + -cols % alignment
     return (*shape[:-1], cols), (*(pitch * math.prod(shape[dim:-1]) for dim in range(1, len(shape))), 1)
 
 

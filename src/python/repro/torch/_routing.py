@@ -101,11 +101,14 @@ def _ours(operator: OpOverload, key: str, ours: Function) -> Function:
 
 
 def takes_steps(args: tuple[Any, ...]) -> bool:
-    listed = (x for arg in args for x in (arg if isinstance(arg, list) else (arg,)))
-    tensors = [x for x in listed if isinstance(x, Tensor)]
-    return any(x.dtype in FLOATS for x in tensors) and all(
-        x.layout is torch.strided and not x.is_nested and x.device.type in ("cpu", "cuda") for x in tensors
-    )
+    has_floats = False
+    for arg in args:
+        for x in arg if isinstance(arg, list) else (arg,):
+            if isinstance(x, Tensor):
+                if x.layout is not torch.strided or x.is_nested or not (x.is_cuda or x.is_cpu):
+                    return False
+                has_floats = has_floats or x.dtype in FLOATS
+    return has_floats
 
 
 def _composite(operator: OpOverload, direct: Function, in_steps: Function | None) -> Function:
