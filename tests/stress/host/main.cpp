@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <limits>
 
-#include "src/check/selftest.hpp"
+#include "src/check/replay/selftest.hpp"
 
 // The linker keeps the first copy of an inline function, which is the program's. These are wrong for NaN and
 // infinity under -ffast-math, so the library must not depend on copies of its own.

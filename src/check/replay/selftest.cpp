@@ -1,4 +1,4 @@
-#include "src/check/selftest.hpp"
+#include "src/check/replay/selftest.hpp"
 
 #include <fmt/format.h>
 
