@@ -24,8 +24,13 @@ DTYPES = (torch.float32, torch.bfloat16, torch.float16, torch.float64, torch.com
 ELEMENTS = 70_000  # PyTorch shares a loop among threads in parts of at least 32,768
 # These show memory as it lies, or as it was left.
 ABOUT_MEMORY = ("as_strided", "empty", "new_empty", "resize", "view_as_complex")
-# PyTorch does not check these operators' pivots or channels, and would read past the end of other inputs.
-SAFE_AXES = {"lu_unpack": (), "native_batch_norm": (0,), "_native_batch_norm_legit": (0,)}
+# PyTorch does not check these operators' pivots, lengths or channels, and would read past an input's end.
+SAFE_AXES = {
+    "lu_unpack": (),
+    "_segment_reduce": (),
+    "native_batch_norm": (0,),
+    "_native_batch_norm_legit": (0,),
+}
 
 
 def is_inexact(x):

@@ -24,6 +24,7 @@ F32, BF16, C64 = torch.float32, torch.bfloat16, torch.complex64
         ("add", BF16),
         ("rsub", torch.float16),
         ("mul", C64),
+        ("abs", torch.complex128),
         ("pow", F32),
         ("float_power", F32),
         ("addr", F32),

@@ -96,10 +96,10 @@ def _is_unaveraged(
     return reduction != _MEAN
 
 
-def _into_gradient(stock: Function, *args: Any, grad_input: Tensor) -> Tensor:
+def _into_output(stock: Function, *args: Any, **output: Tensor) -> Tensor:
     """For an operator whose only CPU kernel is the one that takes an output."""
-    result = in_whole_vectors(lambda *flat: stock(*flat, grad_input=grad_input.new_empty(0)), *args)
-    return store("a loss's gradient", result, grad_input)
+    ((name, out),) = output.items()
+    return store(name, in_whole_vectors(lambda *flat: stock(*flat, **{name: out.new_empty(0)}), *args), out)
 
 
 def _each(names: str, applies: Function) -> dict[str, Rule]:
@@ -131,7 +131,8 @@ RULES = {
         "addcmul addcdiv angle neg sgn silu sigmoid_backward tanh_backward native_dropout_backward",
         _has_complex,
     ),
-    "huber_loss_backward": Rule(_is_unaveraged, _into_gradient, writes=True),
+    "huber_loss_backward": Rule(_is_unaveraged, _into_output, writes=True),
+    "abs": Rule(_has_complex, _into_output, writes=True),
     "lerp": Rule(_has_inexact, _lerp),
     "addr": Rule(_has_inexact, _addr),
 }

@@ -98,7 +98,13 @@ def _among(all_names: tuple[str, ...]) -> tuple[OpOverload, ...]:
 def conditions(operator: OpOverload) -> list[Callable[[Sequence[Any], Arguments], bool]]:
     def on(index: int, argument: torch.Argument, test: Callable[[Any], bool]) -> Callable[..., bool]:
         name, default = argument.name, argument.default_value
-        return lambda args, kwargs: test(args[index] if index < len(args) else kwargs.get(name, default))
+
+        def holds(args: Sequence[Any], kwargs: Arguments) -> bool:
+            # Even the greatest magnitude of complex numbers is rounded by their layout.
+            is_complex_norm = name == "ord" and any(x.is_complex() for x in tree_leaves(args[0]))
+            return is_complex_norm or test(args[index] if index < len(args) else kwargs.get(name, default))
+
+        return holds
 
     stem = _stem(operator.name())
     tests = dict(_CONDITIONS)
