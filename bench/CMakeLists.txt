@@ -29,8 +29,7 @@ target_sources(repro_workloads PRIVATE gemm/contest.cpp harness/gpu_timing.cpp p
 target_sources(
   repro-bench
   PRIVATE gemm/experts_bench.cpp gemm/gpu_bench.cpp peers/copy_peer.cpp peers/cub_peer.cu peers/reduce_peers.cpp
-          power/devices/gpu_loop.cpp power/devices/gpu_rig.cpp power/devices/yardsticks.cu ranks/gpu_bench.cpp
-          reduce/gpu_bench.cpp)
+          power/devices/gpu_rig.cpp power/devices/yardsticks.cu ranks/gpu_bench.cpp reduce/gpu_bench.cpp)
 set_target_properties(repro-bench PROPERTIES CUDA_ARCHITECTURES 90 LINKER_LANGUAGE CXX)
 if(REPRO_GPUS MATCHES "(^|;)8")
   set_property(TARGET repro-bench APPEND PROPERTY CUDA_ARCHITECTURES 80-real)

@@ -8,8 +8,6 @@
 
 #include "bench/peers/shared_library.hpp"
 #include "bench/power/study.hpp"
-#include "bench/ranks/bench.hpp"
-#include "bench/reduce/bench.hpp"
 #include "src/support/output_file.hpp"
 
 namespace repro::bench {

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <optional>
 
-#include "bench/gemm/bench.hpp"
+#include "bench/benchmarks.hpp"
 #include "bench/power/plan.hpp"
 #include "src/support/buffer.hpp"
 

@@ -2,11 +2,17 @@
 #include <climits>
 
 #include "bench/commands.hpp"
-#include "bench/reduce/suites.hpp"
 #include "src/support/command_line.hpp"
 
 namespace repro::bench {
 namespace {
+
+template <class Named>
+std::vector<std::string> names_of(const std::vector<Named>& all) {
+  std::vector<std::string> names(all.size());
+  std::ranges::transform(all, names.begin(), &Named::name);
+  return names;
+}
 
 void add_power_options(CLI::App& command, Request& request) {
   power::Choices& choices = request.power;
@@ -25,10 +31,9 @@ void add_power_options(CLI::App& command, Request& request) {
   command.add_option("-k", choices.k, "Terms in each of their results")->check(size);
   command.add_option("--length", choices.length, "Of a reduced vector")->check(CLI::Range(1, INT_MAX));
 
-  std::vector<std::string> patterns;
-  for (const power::Pattern& pattern : power::built_in_patterns()) patterns.push_back(pattern.name);
   add_list("--sweep", choices.swept, "The kernels to run on each pattern. Default: the first GEMM");
-  add_list("--patterns", choices.patterns, "Besides normal. Default: all")->check(CLI::IsMember(patterns));
+  add_list("--patterns", choices.patterns, "Besides normal. Default: all")
+      ->check(CLI::IsMember(names_of(power::built_in_patterns())));
   add_list("--operands", choices.operands, "Those that get each pattern; b is a GEMM's weights")
       ->check(CLI::IsMember({"a", "b", "both"}));
   command.add_option("--tensor-a", choices.tensor_a, "Also sweep your own values in a")
@@ -73,13 +78,19 @@ int run(CLI::App& app, int count, char** arguments) {
     support::add_device(*command, request.device, "Default: the GPU if there is one");
     support::add_threads(*command, request.threads);
   };
+  const auto add_suites = [&](const char* name, const char* help, const std::vector<std::string>& suites,
+                              const std::function<void()>& work) {
+    CLI::App* command = add_command(name, help, work);
+    add_cpu_options(command);
+    command->add_option("--suite", request.suites, "Run these suites alone")
+        ->delimiter(',')
+        ->check(CLI::IsMember(suites));
+    return command;
+  };
 
-  CLI::App* gemm = add_command("gemm", "The grid, other real shapes, host time and the CPU replay",
-                               [&] { run_gemm(request, report); });
-  add_cpu_options(gemm);
-  gemm->add_option("--suite", request.suites, "Run these suites alone")
-      ->delimiter(',')
-      ->check(CLI::IsMember({"grid", "other", "random", "host", "first-call", "cpu"}));
+  CLI::App* gemm = add_suites("gemm", "The grid, other real shapes, host time and the CPU replay",
+                              {"grid", "other", "random", "host", "first-call", "cpu"},
+                              [&] { run_gemm(request, report); });
   gemm->add_option("--count", request.random_count, "Shapes in the random suite. Default: 40")
       ->check(CLI::Range(1, 10000));
   gemm->add_option("--seed", request.seed, "Of the random suite. Default: 1");
@@ -89,29 +100,12 @@ int run(CLI::App& app, int count, char** arguments) {
     run_suite("grid", request, report);
   });
 
-  const auto add_typed_command = [&](const char* name, const char* help,
-                                     const std::vector<TypeSuite>& suites) {
-    CLI::App* command =
-        add_command(name, help, [&request, &report, suites] { run_types(suites, request, report); });
-    add_cpu_options(command);
-    std::vector<std::string> names(suites.size());
-    std::ranges::transform(suites, names.begin(), &TypeSuite::name);
-    command->add_option("--suite", request.suites, "Run these suites alone")
-        ->delimiter(',')
-        ->check(CLI::IsMember(names));
-  };
-  add_typed_command("types", "fp8, int8, f32, f64, tf32, batched, grouped and residual products",
-                    type_suites());
-  add_typed_command("exact-gemm", "Correctly rounded products", exact_gemm_suites());
-
-  CLI::App* reduce =
-      add_command("reduce", "Sums, dots, norms and exact gemv", [&] { run_reduce(request, report); });
-  add_cpu_options(reduce);
-  std::vector<std::string> reduce_names;
-  for (const ReduceSuite& suite : reduce_suites()) reduce_names.push_back(suite.name);
-  reduce->add_option("--suite", request.suites, "Run these suites alone")
-      ->delimiter(',')
-      ->check(CLI::IsMember(reduce_names));
+  add_suites("types", "fp8, int8, f32, f64, tf32, batched, grouped and residual products",
+             names_of(type_suites()), [&] { run_types(type_suites(), request, report); });
+  add_suites("exact-gemm", "Correctly rounded products", names_of(exact_gemm_suites()),
+             [&] { run_types(exact_gemm_suites(), request, report); });
+  add_suites("reduce", "Sums, dots, norms and exact gemv", names_of(reduce_suites()),
+             [&] { run_reduce(request, report); });
 
   CLI::App* layer =
       add_command("layer", "One layer at several batch sizes: the speed, and whether the bits agree",

@@ -1,8 +1,6 @@
 // Takes the place of the GPU benchmarks in a build without CUDA.
-#include "bench/gemm/bench.hpp"
+#include "bench/benchmarks.hpp"
 #include "bench/power/devices/rig.hpp"
-#include "bench/ranks/bench.hpp"
-#include "bench/reduce/bench.hpp"
 #include "repro/error.hpp"
 
 namespace repro::bench {

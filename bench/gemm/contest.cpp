@@ -1,25 +1,16 @@
 #include "bench/gemm/contest.hpp"
 
-#include "bench/harness/gpu_timing.hpp"
-#include "bench/peers/shared_library.hpp"
 #include "src/core/gemm/plan/exact_plan.hpp"
 #include "src/core/gemm/plan/ordered_plan.hpp"
 
 namespace repro::bench {
 
-Contest::Contest(Peers peers, std::size_t scratch_bytes)
+Contest::Contest(CublasWays ways, std::size_t scratch_bytes)
     : stream_(first_stream()),
       scratch_(support::Device::cuda, scratch_bytes),
       context_(Context::cuda(stream(), {Scratch{scratch_.data(), scratch_bytes}})) {
   contenders_.push_back({"repro", [this](const Call& call) { call.queue(context_); }});
-  try {
-    const CublasPeers loaded = load_cublas(stream());
-    std::ranges::copy(peers == Peers::usual ? loaded.contenders : loaded.ways,
-                      std::back_inserter(contenders_));
-    cublas_ = loaded.version;
-  } catch (const MissingPeer& error) {
-    cublas_ = error.note();
-  }
+  cublas_ = add_cublas(contenders_, ways, stream());
 }
 
 GemmProblem Contest::problem_of(const Call& call) const {
@@ -45,17 +36,17 @@ std::string Contest::describe_plan(const Call& call) const {
   return core::concatenate(plan.way.moduli, " moduli, panels of ", plan.window.rows, "x", plan.window.cols);
 }
 
-support::Graph Contest::capture(const Contender& contender, const Workload& workload, std::int64_t m) const {
-  // A peer may load its kernel now, or make its arrays.
-  for (int weight = 0; weight < (workload.call(m).routing == nullptr ? 1 : workload.weight_count());
-       ++weight) {
-    contender.queue(workload.call(m, weight));
+std::vector<Timing> Contest::time(std::span<const Contender> contenders, const Workload& workload,
+                                  std::int64_t m, int replays) const {
+  const int first_calls = workload.call(m).routing == nullptr ? 1 : workload.weight_count();
+  std::vector<GpuContender> timed;
+  for (const Contender& contender : contenders) {
+    if (!contender.takes(workload.call(m))) continue;
+    timed.push_back({contender.name, [&](int weight) { contender.queue(workload.call(m, weight)); }});
+    // A peer may load its kernel now, or make its arrays.
+    for (int weight = 0; weight < first_calls; ++weight) timed.back().queue(weight);
   }
-  return support::capture(stream(), [&] {
-    for (int weight = 0; weight < workload.weight_count(); ++weight) {
-      contender.queue(workload.call(m, weight));
-    }
-  });
+  return time_in_graphs(timed, workload.weight_count(), stream(), replays);
 }
 
 }  // namespace repro::bench

@@ -2,20 +2,18 @@
 #pragma once
 
 #include "bench/gemm/workload.hpp"
+#include "bench/harness/gpu_timing.hpp"
 #include "bench/peers/cublas_peers.hpp"
 #include "src/core/backend.hpp"
 #include "src/core/gemm/call.hpp"
 #include "src/core/gemm/plan/plan.hpp"
-#include "src/support/cuda_handles.hpp"
 
 namespace repro::bench {
 
 class Contest {
  public:
-  // The two that `CublasPeers::contenders` has, or all of its ways.
-  enum class Peers : std::uint8_t { usual, every_way };
-
-  explicit Contest(Peers peers = Peers::usual, std::size_t scratch_bytes = core::kDefaultScratchBytes);
+  explicit Contest(CublasWays ways = CublasWays::usual,
+                   std::size_t scratch_bytes = core::kDefaultScratchBytes);
 
   [[nodiscard]] cudaStream_t stream() const { return stream_.get(); }
   [[nodiscard]] core::Backend& backend() const { return core::Backend::of(context_); }
@@ -28,9 +26,9 @@ class Contest {
   [[nodiscard]] core::GemmShape shape_of(const Call& call) const;
   [[nodiscard]] std::string describe_plan(const Call& call) const;
 
-  // One call for each of the workload's weight matrices.
-  [[nodiscard]] support::Graph capture(const Contender& contender, const Workload& workload,
-                                       std::int64_t m) const;
+  // Of those that take the call. Each one's graph has a call for each of the workload's weight matrices.
+  [[nodiscard]] std::vector<Timing> time(std::span<const Contender> contenders, const Workload& workload,
+                                         std::int64_t m, int replays = kReplays) const;
 
  private:
   [[nodiscard]] GemmProblem problem_of(const Call& call) const;

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <set>
 
-#include "bench/gemm/bench.hpp"
+#include "bench/benchmarks.hpp"
 #include "bench/gemm/workload.hpp"
 #include "bench/peers/cpu_contest.hpp"
 
@@ -30,9 +30,8 @@ void bench_layer(const Layer& layer, const CpuContest& contest, Report& report) 
       contenders.push_back({"OpenBLAS", contest.openblas->gemm(theirs)});
       if (same_types && m == 1) contenders.push_back({"OpenBLAS gemv", contest.openblas->gemv(theirs)});
     }
-    Row row{layer.name(m), m, layer.spec.n, layer.spec.k, time_in_turns(contenders)};
+    Row row = layer.row(m, time_in_turns(contenders));
     row.by_fastest = same_types;
-    std::ranges::sort(std::span(row.timings).subspan(1), {}, &Timing::microseconds);
     tensors.poison_first_row();
     ours.queue(contest.context);
     row.first_row_fingerprint = tensors.first_row_fingerprint();

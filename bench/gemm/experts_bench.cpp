@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 
-#include "bench/gemm/bench.hpp"
+#include "bench/benchmarks.hpp"
 #include "bench/harness/fill.hpp"
 #include "bench/harness/gpu_timing.hpp"
 #include "bench/peers/copy_peer.hpp"
@@ -12,7 +12,7 @@ void bench_combine_experts(const GpuSettings& settings, Report& report) {
   constexpr std::int64_t kSlots = 8;
   constexpr std::int64_t kWidth = 2048;
   const support::Stream stream = first_stream();
-  const Context context = timed_context(stream.get(), settings, report);
+  const Context context = timed_context(stream.get(), settings.overlap_launches, report);
   for (const std::int64_t tokens : {32, 4096}) {
     const std::vector<std::int64_t> order = support::random_order(tokens * kSlots, 1);
     const std::vector<std::int32_t> shuffled(order.begin(), order.end());

@@ -1,18 +1,13 @@
-#include "bench/gemm/bench.hpp"
-
-#include <numeric>
 #include <set>
 
+#include "bench/benchmarks.hpp"
 #include "bench/gemm/contest.hpp"
-#include "bench/harness/gpu_timing.hpp"
 #include "bench/harness/recomputed.hpp"
-#include "bench/harness/timing.hpp"
 #include "src/core/gemm/plan/exact_plan.hpp"
 
 namespace repro::bench {
 namespace {
 
-constexpr int kReplays = 9;
 constexpr std::int64_t kEveryBatchUpTo = 256;
 
 void note_devices(const Contest& contest, Report& report) {
@@ -28,30 +23,14 @@ std::uint64_t first_row_by(const Contender& contender, Workload& workload, std::
 
 Row time_case(const Contest& contest, const Layer& layer, Workload& workload, std::int64_t m,
               bool by_fastest) {
-  std::vector<support::Graph> graphs;
-  std::vector<std::string> names;
-  for (const Contender& contender : contest.contenders()) {
-    if (!contender.takes(workload.call(m))) continue;
-    names.push_back(contender.name);
-    graphs.push_back(contest.capture(contender, workload, m));
-  }
-  const std::vector<double> times = median_microseconds(graphs, contest.stream(), kReplays);
-  Row row{layer.name(m),
-          m,
-          layer.spec.n,
-          layer.spec.k,
-          {},
-          contest.describe_plan(workload.call(m)),
-          first_row_by(contest.contenders().front(), workload, m)};
-  for (std::size_t i = 0; i < times.size(); ++i) {
-    row.timings.push_back({names[i], times[i] / workload.weight_count()});
-  }
+  Row row = layer.row(m, contest.time(contest.contenders(), workload, m));
+  row.plan = contest.describe_plan(workload.call(m));
+  row.first_row_fingerprint = first_row_by(contest.contenders().front(), workload, m);
   if (layer.spec.mode == Mode::exact) {
     row.recomputed = count_recomputed(contest.context(), support::Device::cuda,
                                       [&] { workload.call(m).queue(contest.context()); });
   }
   row.by_fastest = by_fastest;
-  if (by_fastest) std::ranges::sort(row.timings.begin() + 1, row.timings.end(), {}, &Timing::microseconds);
   return row;
 }
 
@@ -72,7 +51,7 @@ DistinctResults count_results(const Contest& contest, const Layer& layer, Worklo
 
 void bench_on_gpu(const std::vector<Layer>& layers, const GpuSettings& settings, Report& report) {
   const Contest contest(
-      settings.against_every_way ? Contest::Peers::every_way : Contest::Peers::usual,
+      settings.against_every_way ? CublasWays::all : CublasWays::usual,
       layers.front().spec.mode == Mode::exact ? core::kMostExactScratchBytes : core::kDefaultScratchBytes);
   contest.backend().tuning.overlap_launches = settings.overlap_launches;
   note_devices(contest, report);
@@ -112,14 +91,8 @@ void bench_host_time(const std::vector<Layer>& layers, Shapes shapes, Report& re
         }));
         support::check_cuda(cudaStreamSynchronize(contest.stream()));
       }
-      Row row{(shapes == Shapes::repeated ? "host " : "host, from ") + layer.name(m),
-              m,
-              layer.spec.n,
-              layer.spec.k,
-              {}};
-      for (std::size_t i = 0; i < contenders; ++i) {
-        row.timings.push_back({contest.contenders()[i].name, median(times[i]) / kCalls});
-      }
+      Row row = layer.row(m, median_timings(contest.contenders(), times, kCalls));
+      row.name.insert(0, shapes == Shapes::repeated ? "host " : "host, from ");
       report.add(row);
     }
   }

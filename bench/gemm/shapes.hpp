@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "bench/harness/report.hpp"
 #include "src/cases/gemm.hpp"
 
 namespace repro::bench {
@@ -25,6 +26,9 @@ struct Layer {
 
   // "M=1 N=4096 K=4096 bf16", and whatever else is unusual.
   [[nodiscard]] std::string name(std::int64_t m) const;
+  [[nodiscard]] Row row(std::int64_t m, std::vector<Timing> timings) const {
+    return {name(m), m, spec.n, spec.k, std::move(timings)};
+  }
 };
 
 // With outputs of the inputs' type.

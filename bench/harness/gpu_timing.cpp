@@ -1,7 +1,5 @@
 #include "bench/harness/gpu_timing.hpp"
 
-#include "bench/harness/timing.hpp"
-#include "repro/context.hpp"
 #include "src/core/backend.hpp"
 
 namespace repro::bench {
@@ -13,15 +11,29 @@ support::Stream first_stream() {
   return support::make_stream();
 }
 
-Context timed_context(cudaStream_t stream, const GpuSettings& settings, Report& report) {
+Context timed_context(cudaStream_t stream, bool overlap_launches, Report& report) {
   Context context = Context::cuda(stream);
-  core::Backend::of(context).tuning.overlap_launches = settings.overlap_launches;
+  core::Backend::of(context).tuning.overlap_launches = overlap_launches;
   report.note("gpu", context.description());
+  if (!overlap_launches) report.note("overlap", "off");
   return context;
 }
 
-std::vector<double> median_microseconds(const std::vector<support::Graph>& graphs, cudaStream_t stream,
-                                        int replays) {
+double seconds_between(const support::Event& start, const support::Event& end) {
+  check_cuda(cudaEventSynchronize(end.get()));
+  float milliseconds = 0;
+  check_cuda(cudaEventElapsedTime(&milliseconds, start.get(), end.get()));
+  return 1e-3 * milliseconds;
+}
+
+std::vector<Timing> time_in_graphs(const std::vector<GpuContender>& contenders, int calls,
+                                   cudaStream_t stream, int replays) {
+  std::vector<support::Graph> graphs(contenders.size());
+  for (std::size_t i = 0; i < graphs.size(); ++i) {
+    graphs[i] = support::capture(stream, [&] {
+      for (int call = 0; call < calls; ++call) contenders[i].queue(call);
+    });
+  }
   const std::size_t turns = graphs.size() * replays;
   const auto graph_of = [&](std::size_t turn) { return (turn + turn / graphs.size()) % graphs.size(); };
   std::vector<support::Event> marks(turns + 1);
@@ -36,13 +48,9 @@ std::vector<double> median_microseconds(const std::vector<support::Graph>& graph
 
   std::vector<std::vector<double>> times(graphs.size());
   for (std::size_t turn = 0; turn < turns; ++turn) {
-    float milliseconds = 0;
-    check_cuda(cudaEventElapsedTime(&milliseconds, marks[turn].get(), marks[turn + 1].get()));
-    times[graph_of(turn)].push_back(1e3 * milliseconds);
+    times[graph_of(turn)].push_back(1e6 * seconds_between(marks[turn], marks[turn + 1]));
   }
-  std::vector<double> medians(graphs.size());
-  std::ranges::transform(times, medians.begin(), median);
-  return medians;
+  return median_timings(contenders, times, calls);
 }
 
 }  // namespace repro::bench

@@ -2,23 +2,32 @@
 
 #include <vector>
 
-#include "bench/harness/gpu_settings.hpp"
 #include "bench/harness/report.hpp"
 #include "repro/context.hpp"
 #include "src/support/cuda_handles.hpp"
 
 namespace repro::bench {
 
+inline constexpr int kReplays = 9;
+
 // Throws the library's message, which says more than CUDA's, if there is no GPU.
 support::Stream first_stream();
 
-// The report gets a note on its GPU.
-Context timed_context(cudaStream_t stream, const GpuSettings& settings, Report& report);
+// The report gets a note on its GPU, and one if launches do not overlap.
+Context timed_context(cudaStream_t stream, bool overlap_launches, Report& report);
 
-// The median time of each graph, after one replay to warm up. The graphs take turns, in an order that
-// rotates, so that they meet the same clocks and temperature. All replays are queued at once, which hides the
-// host's time.
-std::vector<double> median_microseconds(const std::vector<support::Graph>& graphs, cudaStream_t stream,
-                                        int replays);
+// Waits for `end`.
+double seconds_between(const support::Event& start, const support::Event& end);
+
+struct GpuContender {
+  std::string name;
+  std::function<void(int call)> queue;
+};
+
+// Each one's median time for a call, in a graph of `calls` of them, after one replay to warm up. The graphs
+// take turns, in an order that rotates, so that they meet the same clocks and temperature. All replays are
+// queued at once, which hides the host's time.
+std::vector<Timing> time_in_graphs(const std::vector<GpuContender>& contenders, int calls,
+                                   cudaStream_t stream, int replays = kReplays);
 
 }  // namespace repro::bench

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -29,7 +30,7 @@ struct Summary {
 // One for each peer that every row has.
 std::vector<Summary> summarise(const std::vector<Row>& rows) {
   if (rows.empty()) return {};
-  const bool by_fastest = rows[0].bytes > 0 || rows[0].by_fastest;
+  const bool by_fastest = rows[0].by_fastest;
   std::size_t contenders = by_fastest ? 2 : rows[0].timings.size();
   for (const Row& row : rows) contenders = std::min(contenders, row.timings.size());
   std::vector<Summary> summaries;
@@ -115,12 +116,13 @@ void Report::begin_suite(const std::string& suite, const std::string& title) {
   fmt::print("\n{}\n", title);
 }
 
-void Report::add(const Row& row) {
+void Report::add(Row row) {
+  if (row.by_fastest) std::ranges::sort(std::span(row.timings).subspan(1), {}, &Timing::microseconds);
   std::vector<Row>& rows = suites_.back().rows;
   (row.bytes > 0    ? print_reduction
    : row.by_fastest ? print_beside_fastest
                     : print_product)(row, rows.empty());
-  rows.push_back(row);
+  rows.push_back(std::move(row));
   std::fflush(stdout);
 }
 

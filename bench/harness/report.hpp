@@ -8,12 +8,9 @@
 #include <string>
 #include <vector>
 
-namespace repro::bench {
+#include "bench/harness/timing.hpp"
 
-struct Timing {
-  std::string contender;
-  double microseconds;
-};
+namespace repro::bench {
 
 struct Row {
   std::string name;
@@ -22,10 +19,10 @@ struct Row {
   std::int64_t k;
   std::vector<Timing> timings;  // ours, then the peer that `ratio` is about, then any others
   std::string plan = {};
-  std::uint64_t first_row_fingerprint = 0;  // of our result, or zero
-  std::int64_t bytes = 0;  // that a reduction reads. Its peers vary by row, and the fastest comes first.
+  std::uint64_t first_row_fingerprint = 0;                 // of our result, or zero
+  std::int64_t bytes = 0;                                  // that a reduction reads
   std::optional<std::uint64_t> recomputed = std::nullopt;  // of its results, in one call
-  bool by_fastest = false;  // a product's peers vary and are ordered as a reduction's
+  bool by_fastest = false;  // the peers vary by row, and the report puts the fastest first
 };
 
 // The different results that row 0 got over many batch sizes.
@@ -42,7 +39,7 @@ class Report {
   void note(const std::string& key, const std::string& text);
 
   void begin_suite(const std::string& suite, const std::string& title);
-  void add(const Row& row);
+  void add(Row row);
   void add(const DistinctResults& results);
   void end_suite();
 

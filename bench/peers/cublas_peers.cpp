@@ -49,6 +49,10 @@ bool is_widened(const Call& call) {
 
 bool is_for_lt(const Call& call) { return !is_grouped(call) && !is_widened(call); }
 
+bool is_for_gemm_ex(const Call& call) {
+  return is_for_lt(call) && call.x.dtype != DType::e4m3 && call.x.dtype != DType::e5m2;
+}
+
 // The dense products of the groups that have rows.
 std::vector<Call> calls_of_groups(const Call& call) {
   std::vector<Call> calls;
@@ -198,25 +202,27 @@ class CublasLt {
 
 }  // namespace
 
-CublasPeers load_cublas(cudaStream_t stream) {
-  const auto lt = std::make_shared<CublasLt>(stream);
-  const auto cublas = std::make_shared<Cublas>(stream);
-  const Contender plain{"cuBLAS", [cublas](const Call& call) { cublas->queue(call); },
-                        [](const Call& call) {
-                          return is_for_lt(call) && call.x.dtype != DType::e4m3 &&
-                                 call.x.dtype != DType::e5m2;
-                        }};
-  const auto one_by_one = [cublas](const Call& call) {
-    for (const Call& group : calls_of_groups(call)) cublas->queue(group);
-  };
-  return {cublas->version(),
-          {plain, {"cuBLASLt", [lt](const Call& call) { lt->queue(call, false); }}},
-          {plain,
-           {"cuBLASLt", [lt](const Call& call) { lt->queue(call, true); }, is_for_lt},
-           {"cuBLAS grouped", [cublas](const Call& call) { cublas->queue_groups(call); }, is_grouped},
-           {"cuBLAS looped", one_by_one, is_grouped},
-           {"cuBLAS padded", [cublas](const Call& call) { cublas->queue(padded_to_a_batch(call)); },
-            is_grouped}}};
+std::string add_cublas(std::vector<Contender>& contenders, CublasWays ways, cudaStream_t stream) {
+  return version_or_note([&] {
+    const auto lt = std::make_shared<CublasLt>(stream);
+    const auto cublas = std::make_shared<Cublas>(stream);
+    std::string version = cublas->version();
+    contenders.push_back({"cuBLAS", [cublas](const Call& call) { cublas->queue(call); }, is_for_gemm_ex});
+    if (ways == CublasWays::usual) {
+      contenders.push_back({"cuBLASLt", [lt](const Call& call) { lt->queue(call, false); }});
+      return version;
+    }
+    const auto grouped = [cublas](const Call& call) { cublas->queue_groups(call); };
+    const auto looped = [cublas](const Call& call) {
+      for (const Call& group : calls_of_groups(call)) cublas->queue(group);
+    };
+    const auto padded = [cublas](const Call& call) { cublas->queue(padded_to_a_batch(call)); };
+    contenders.push_back({"cuBLASLt", [lt](const Call& call) { lt->queue(call, true); }, is_for_lt});
+    contenders.push_back({"cuBLAS grouped", grouped, is_grouped});
+    contenders.push_back({"cuBLAS looped", looped, is_grouped});
+    contenders.push_back({"cuBLAS padded", padded, is_grouped});
+    return version;
+  });
 }
 
 }  // namespace repro::bench

@@ -16,16 +16,15 @@ struct Contender {
   std::function<bool(const Call&)> takes = [](const Call& /*call*/) { return true; };
 };
 
-struct CublasPeers {
-  std::string version;
+enum class CublasWays : std::uint8_t {
   // cublasGemmEx with 32 MiB of workspace, then cublasLtMatmul with none, which keeps it from splitting K.
-  std::vector<Contender> contenders;
+  usual,
   // Every way that the two libraries have, with 32 MiB of workspace. Each takes some calls; the first
   // that does is the plainest.
-  std::vector<Contender> ways;
+  all,
 };
 
-// Throws MissingPeer if the libraries cannot be loaded.
-CublasPeers load_cublas(cudaStream_t stream);
+// Returns the libraries' version. If they cannot be loaded, it adds none and says why.
+std::string add_cublas(std::vector<Contender>& contenders, CublasWays ways, cudaStream_t stream);
 
 }  // namespace repro::bench

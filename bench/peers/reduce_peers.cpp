@@ -74,10 +74,13 @@ ReducePeer cub_peer(cudaStream_t stream) {
           }};
 }
 
-CublasReducePeer load_cublas_reductions(cudaStream_t stream) {
-  const auto cublas = std::make_shared<CublasReductions>(stream);
-  return {cublas->version(),
-          {"cuBLAS", [cublas](const ReduceArguments& arguments) { return cublas->queue(arguments); }}};
+std::string load_cublas_reductions(std::optional<ReducePeer>& peer, cudaStream_t stream) {
+  return version_or_note([&] {
+    const auto cublas = std::make_shared<CublasReductions>(stream);
+    peer =
+        ReducePeer{"cuBLAS", [cublas](const ReduceArguments& arguments) { return cublas->queue(arguments); }};
+    return cublas->version();
+  });
 }
 
 }  // namespace repro::bench

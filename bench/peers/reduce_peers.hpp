@@ -10,12 +10,8 @@ namespace repro::bench {
 // Its plain sum also stands in for asum and nrm2, which could only be slower.
 ReducePeer cub_peer(cudaStream_t stream);
 
-struct CublasReducePeer {
-  std::string version;
-  ReducePeer peer;  // asum stands in for sum, and gemv for sums along an axis
-};
-
-// Throws MissingPeer if the library cannot be loaded.
-CublasReducePeer load_cublas_reductions(cudaStream_t stream);
+// Its asum stands in for sum, and gemv for sums along an axis. Returns its version. If it cannot be loaded,
+// `peer` stays empty and the text says why.
+std::string load_cublas_reductions(std::optional<ReducePeer>& peer, cudaStream_t stream);
 
 }  // namespace repro::bench

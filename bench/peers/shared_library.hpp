@@ -16,6 +16,15 @@ class MissingPeer : public std::runtime_error {
   [[nodiscard]] std::string note() const { return std::string("not timed (") + what() + ")"; }
 };
 
+// `load` returns the peer's version, or throws MissingPeer.
+std::string version_or_note(const auto& load) {
+  try {
+    return load();
+  } catch (const MissingPeer& missing) {
+    return missing.note();
+  }
+}
+
 // It stays loaded until the process ends.
 class SharedLibrary {
  public:

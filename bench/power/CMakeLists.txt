@@ -3,7 +3,7 @@ add_library(
   repro_power STATIC
   energy.cpp inputs.cpp kernel.cpp kernel_table.cpp limits.cpp measure.cpp patterns.cpp plan.cpp study.cpp turn.cpp
   user_tensor.cpp checks/accuracy.cpp checks/bits.cpp devices/cpu_rig.cpp devices/nvml.cpp devices/rapl.cpp
-  report/record.cpp report/results.cpp report/tables.cpp)
+  report/record.cpp report/tables.cpp)
 target_link_libraries(repro_power PUBLIC repro_workloads repro_dumps Threads::Threads)
 
 set(commit_source ${CMAKE_CURRENT_BINARY_DIR}/commit.cpp)

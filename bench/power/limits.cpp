@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "bench/harness/fill.hpp"
-#include "bench/harness/timing.hpp"
 #include "bench/power/measure.hpp"
 #include "repro/reduce.hpp"
 

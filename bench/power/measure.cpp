@@ -65,6 +65,18 @@ Figures figures_of(std::span<const double> burst_seconds, std::span<const Turn> 
   };
 }
 
+Ratios ratios_of(const Measurement& ours, const Measurement& peer) {
+  std::vector<double> speed;
+  std::vector<double> energy;
+  for (std::size_t round = 0; round < ours.turns.size(); ++round) {
+    const Window& our = ours.turns[round].window;
+    const Window& their = peer.turns[round].window;
+    speed.push_back(our.calls_per_second() / their.calls_per_second());
+    if (our.joules && their.joules) energy.push_back(their.joules_per_call() / our.joules_per_call());
+  }
+  return {spread_of(speed), spread_of(energy)};
+}
+
 double billions_in(const Kernel& kernel) {
   return 1e-9 * (kernel.is_gemm() ? kernel.operations() : kernel.bytes());
 }
@@ -111,6 +123,7 @@ std::vector<Measurement> Measurer::measure(const Inputs& inputs, std::span<const
     results[i].contender = contenders[i].name;
     results[i].figures =
         figures_of(burst_seconds[i], results[i].turns, billions_in(inputs.kernel()), idle_watts_);
+    if (i > 0) results[i].ratios = ratios_of(results[0], results[i]);
   }
   return results;
 }

@@ -38,11 +38,20 @@ struct Loops {
   std::vector<std::unique_ptr<Loop>> each;
 };
 
+// Ours over the peer's, round by round, so that both had the same temperature. Above 1, ours is better.
+struct Ratios {
+  std::optional<Spread> speed;
+  std::optional<Spread> energy;
+};
+
 struct Measurement {
   std::string contender;
   Figures figures;
   std::vector<Turn> turns;
+  std::optional<Ratios> ratios = std::nullopt;  // of a peer
 };
+
+Ratios ratios_of(const Measurement& ours, const Measurement& peer);
 
 class Measurer {
  public:
@@ -53,8 +62,8 @@ class Measurer {
 
   void rest() const { turns_.rest(); }
 
-  // The order of turns reverses from round to round, so that a card that warms up favours nobody. Bursts mean
-  // little unless the device has had a rest.
+  // Ours comes first. The order of turns reverses from round to round, so that a card that warms up favours
+  // nobody. Bursts mean little unless the device has had a rest.
   std::vector<Measurement> measure(const Inputs& inputs, std::span<const Contender> contenders,
                                    const Pace& pace, int bursts);
 

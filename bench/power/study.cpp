@@ -172,6 +172,14 @@ class Study {
 
 }  // namespace
 
+bool Results::bits_held() const {
+  const auto ours_held = [](const Comparison& comparison) { return comparison.entries.front().bits->held(); };
+  const auto cpu_agreed = [](const Crossover& crossover) {
+    return std::ranges::all_of(crossover.races, &Race::same_bits);
+  };
+  return std::ranges::all_of(kernels, ours_held) && std::ranges::all_of(crossovers, cpu_agreed);
+}
+
 Results run_study(const Plan& plan, const Rig& rig, const Context& cpu) {
   return Study(plan, rig, cpu).run();
 }

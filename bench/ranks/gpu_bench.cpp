@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 
+#include "bench/benchmarks.hpp"
 #include "bench/harness/fill.hpp"
 #include "bench/harness/gpu_timing.hpp"
 #include "bench/peers/copy_peer.hpp"
-#include "bench/ranks/bench.hpp"
 #include "repro/partials.hpp"
 
 namespace repro::bench {
@@ -37,7 +37,7 @@ constexpr std::array<CombineCase, 13> kCombineCases{{{2, DType::f32, DType::bf16
 void bench_combine_partials(const GpuSettings& settings, Report& report) {
   constexpr std::int64_t kCols = 4096;
   const support::Stream stream = first_stream();
-  const Context context = timed_context(stream.get(), settings, report);
+  const Context context = timed_context(stream.get(), settings.overlap_launches, report);
   support::Buffer lines(support::Device::cuda, 4 * kCols);
   fill(lines, {DType::f32, 2});
   for (const auto& [partials, input, output, mode, has_epilogue, rows] : kCombineCases) {

@@ -1,5 +1,3 @@
-#include "bench/ranks/bench.hpp"
-
 #include <fmt/format.h>
 #include <sys/wait.h>
 
@@ -7,6 +5,7 @@
 #include <cstdio>
 #include <sstream>
 
+#include "bench/benchmarks.hpp"
 #include "bench/peers/shared_library.hpp"
 #include "kernels/cpu/thread_pool.hpp"
 

@@ -1,5 +1,5 @@
+#include "bench/benchmarks.hpp"
 #include "bench/peers/cpu_contest.hpp"
-#include "bench/reduce/bench.hpp"
 #include "bench/reduce/workload.hpp"
 
 namespace repro::bench {

@@ -42,14 +42,14 @@ ReduceArguments ReduceWorkload::arguments(int copy) const {
 Row ReduceWorkload::row(const Context& context, std::vector<Timing> timings) const {
   const std::uint64_t recomputed =
       count_recomputed(context, device_, [&] { arguments(0).call(context, {case_.mode}); });
-  std::ranges::sort(timings.begin() + 1, timings.end(), {}, &Timing::microseconds);
   return {.name = row_name(case_),
           .m = case_.results,
           .n = 1,
           .k = case_.length,
-          .timings = timings,
+          .timings = std::move(timings),
           .bytes = bytes_read(case_),
-          .recomputed = recomputed};
+          .recomputed = recomputed,
+          .by_fastest = true};
 }
 
 }  // namespace repro::bench

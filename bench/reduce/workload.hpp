@@ -27,8 +27,7 @@ class ReduceWorkload {
 
   [[nodiscard]] ReduceArguments arguments(int copy) const;
 
-  // Ours comes first in `timings`. The row has the fastest peer next. It makes one more call, to count what
-  // is recomputed.
+  // Ours comes first in `timings`. It makes one more call, to count what is recomputed.
   [[nodiscard]] Row row(const Context& context, std::vector<Timing> timings) const;
 
  private:

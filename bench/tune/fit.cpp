@@ -1,11 +1,10 @@
-#include "bench/tune/fit.hpp"
-
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 #include <random>
 
+#include "bench/tune/tune.hpp"
 #include "kernels/cpu/thread_pool.hpp"
 
 namespace repro::bench {
@@ -24,15 +23,11 @@ constexpr std::array kTerms{
 #undef REPRO_COST
 };
 
-const TimedPlan& fastest(const TimedCase& timed) {
-  return *std::ranges::min_element(timed.plans, {}, &TimedPlan::ns);
-}
-
 // Two things count. The time lost by picking plans as their estimates favour them, which is smooth where
 // picking the best is not, and the estimates' error, above all among the fast plans.
 double loss(const TimedCase& timed, const Costs& costs, double error_weight) {
   constexpr int kSharpnessLog2 = 7;
-  const double best_ns = fastest(timed).ns;
+  const double best_ns = timed.fastest().ns;
   double favours = 0;
   double lost = 0;
   double weights = 0;
@@ -120,7 +115,7 @@ void print_regrets(const std::vector<TimedCase>& cases, const Costs& costs, std:
     const TimedPlan& chosen = *std::ranges::min_element(timed.plans, {}, [&](const TimedPlan& entry) {
       return core::estimated_ns(timed.shape, timed.gpu, entry.plan, costs);
     });
-    const TimedPlan& best = fastest(timed);
+    const TimedPlan& best = timed.fastest();
     log_sum += std::log(chosen.ns / best.ns);
     regrets.emplace_back(chosen.ns / best.ns,
                          fmt::format("{}: chose {}; best is {}", timed.name, core::describe(chosen.plan),

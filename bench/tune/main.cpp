@@ -1,6 +1,5 @@
 // repro-tune: the maintainers' tool for the cost model (docs/internals/tuning.md). It is not installed.
-#include "bench/tune/fit.hpp"
-#include "bench/tune/sweep.hpp"
+#include "bench/tune/tune.hpp"
 #include "src/support/command_line.hpp"
 #include "src/support/output_file.hpp"
 

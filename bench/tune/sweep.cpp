@@ -1,13 +1,10 @@
-#include "bench/tune/sweep.hpp"
-
 #include <fmt/format.h>
 
 #include <random>
 #include <thread>
 
 #include "bench/gemm/contest.hpp"
-#include "bench/harness/gpu_timing.hpp"
-#include "src/core/gemm/plan/cost_model.hpp"
+#include "bench/tune/tune.hpp"
 
 namespace repro::bench {
 namespace {
@@ -42,6 +39,7 @@ std::vector<TimedPlan> plans_to_time(const core::GemmShape& shape, const core::G
 std::vector<TimedCase> sweep_plans(const std::vector<Layer>& layers, double seconds_per_case) {
   const Contest contest;
   const core::Gpu& gpu = *contest.backend().gpu();
+  const std::span ours = std::span(contest.contenders()).first(1);
   std::vector<TimedCase> cases;
   for (const Layer& layer : layers) {
     const Workload workload(layer, std::ranges::max(layer.batch_sizes));
@@ -51,16 +49,14 @@ std::vector<TimedCase> sweep_plans(const std::vector<Layer>& layers, double seco
                       plans_to_time(shape, gpu, workload.weight_count(), seconds_per_case)};
       for (TimedPlan& entry : timed.plans) {
         contest.backend().tuning.plan = entry.plan;
-        std::vector<support::Graph> graph;
-        graph.push_back(contest.capture(contest.contenders().front(), workload, m));
-        entry.ns = 1e3 * median_microseconds(graph, contest.stream(), 1).front() / workload.weight_count();
+        entry.ns = 1e3 * contest.time(ours, workload, m, /*replays=*/1).front().microseconds;
         // A GPU at its power limit would time each plan by the heat of the one before.
         const double busy_ns = 2 * entry.ns * workload.weight_count();
         if (is_heavy(shape)) {
           std::this_thread::sleep_for(std::chrono::duration<double, std::nano>(std::min(2 * busy_ns, 3e7)));
         }
       }
-      const TimedPlan& best = *std::ranges::min_element(timed.plans, {}, &TimedPlan::ns);
+      const TimedPlan& best = timed.fastest();
       fmt::print("{:<42}{:>10.2f} us  {}\n", timed.name, best.ns / 1e3, core::describe(best.plan));
       cases.push_back(std::move(timed));
     }

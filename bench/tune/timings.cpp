@@ -1,8 +1,7 @@
-#include "bench/tune/timings.hpp"
-
 #include <fstream>
 #include <nlohmann/json.hpp>
 
+#include "bench/tune/tune.hpp"
 #include "src/support/output_file.hpp"
 
 namespace repro::arith {

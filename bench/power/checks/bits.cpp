@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "bench/harness/fill.hpp"
-#include "src/support/hash.hpp"
+#include "src/support/host_matrix.hpp"
 
 namespace repro::bench::power {
 namespace {
@@ -27,9 +27,7 @@ class Outcomes {
   void add(const support::Buffer& out, std::size_t bytes) {
     on_host_.resize(bytes);
     out.read(on_host_);
-    support::Hash hash;
-    hash.add(on_host_);
-    seen_.insert(hash.low_bits());
+    seen_.insert(support::fingerprint(on_host_));
     ++trials_;
   }
 

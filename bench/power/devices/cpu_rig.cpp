@@ -55,11 +55,7 @@ class CpuRig final : public Rig {
     for (int lane = 0; lane < kLanes; ++lane) contexts_.push_back(Context::cpu({.threads = threads}));
     notes["device"] = contexts_[0].description();
     meter = open_rapl(notes);
-    try {
-      notes["openblas"] = openblas_.emplace(threads).configuration();
-    } catch (const MissingPeer& error) {
-      notes["openblas"] = error.note();
-    }
+    notes["openblas"] = version_or_note([&] { return openblas_.emplace(threads).configuration(); });
   }
 
   [[nodiscard]] support::Device device() const override { return support::Device::cpu; }

@@ -2,24 +2,14 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
 #include <thread>
 
+#include "bench/harness/timing.hpp"
 #include "bench/power/devices/meter.hpp"
 #include "bench/power/energy.hpp"
 #include "bench/power/kernel.hpp"
 
 namespace repro::bench::power {
-
-class Stopwatch {
- public:
-  [[nodiscard]] double seconds() const {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
-  }
-
- private:
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-};
 
 inline void sleep_seconds(double seconds) {
   std::this_thread::sleep_for(std::chrono::duration<double>(seconds));

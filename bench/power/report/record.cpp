@@ -76,9 +76,9 @@ Tree kernel_tree(const Kernel& kernel) {
           {"unit", kernel.is_gemm() ? "GFLOP" : "GB"}};
 }
 
-Tree entry_tree(const Comparison& comparison, const Entry& entry, bool traces) {
-  const Figures& figures = entry.measurement.figures;
-  Tree tree{{"name", entry.measurement.contender},
+Tree entry_tree(const Entry& entry, bool traces) {
+  const Figures& figures = entry.figures;
+  Tree tree{{"name", entry.contender},
             {"burst_rate", tree_or_null(figures.burst_rate)},
             {"sustained_rate", tree_or_null(figures.sustained_rate)},
             {"watts", tree_or_null(figures.watts)},
@@ -88,10 +88,9 @@ Tree entry_tree(const Comparison& comparison, const Entry& entry, bool traces) {
             {"sm_megahertz", tree_or_null(figures.sm_megahertz)},
             {"celsius", tree_or_null(figures.celsius)},
             {"power_capped_share", tree_or_null(figures.power_capped_share)}};
-  if (&entry != comparison.entries.data()) {
-    const Ratios ratios = ratios_of(comparison.entries[0].measurement, entry.measurement);
-    tree["speed_ratio"] = tree_or_null(ratios.speed);
-    tree["energy_ratio"] = tree_or_null(ratios.energy);
+  if (entry.ratios) {
+    tree["speed_ratio"] = tree_or_null(entry.ratios->speed);
+    tree["energy_ratio"] = tree_or_null(entry.ratios->energy);
   }
   if (entry.bits) {
     tree["error"] = tree_or_null(entry.accuracy);
@@ -99,7 +98,7 @@ Tree entry_tree(const Comparison& comparison, const Entry& entry, bool traces) {
                     {"streams", tree_of(entry.bits->streams)},
                     {"batch_sizes", tree_or_null(entry.bits->batch_sizes)}};
   }
-  if (traces) tree["traces"] = list_of(entry.measurement.turns, trace_tree);
+  if (traces) tree["traces"] = list_of(entry.turns, trace_tree);
   return tree;
 }
 
@@ -108,7 +107,7 @@ Tree comparison_tree(const Comparison& comparison, bool traces) {
   tree["pattern"] = comparison.pattern;
   if (!comparison.operand.empty()) tree["operand"] = comparison.operand;
   tree["contenders"] =
-      list_of(comparison.entries, [&](const Entry& entry) { return entry_tree(comparison, entry, traces); });
+      list_of(comparison.entries, [&](const Entry& entry) { return entry_tree(entry, traces); });
   return tree;
 }
 

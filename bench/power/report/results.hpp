@@ -8,8 +8,7 @@
 
 namespace repro::bench::power {
 
-struct Entry {
-  Measurement measurement;
+struct Entry : Measurement {
   std::optional<Accuracy> accuracy = std::nullopt;
   std::optional<BitChecks> bits = std::nullopt;
 };
@@ -21,14 +20,6 @@ struct Comparison {
   std::string pattern = "normal";
   std::string operand = {};  // in a sweep, those that have the pattern
 };
-
-// Ours over the peer's, round by round, so that both had the same temperature. Above 1, ours is better.
-struct Ratios {
-  std::optional<Spread> speed;
-  std::optional<Spread> energy;
-};
-
-Ratios ratios_of(const Measurement& ours, const Measurement& peer);
 
 // Bursts of one layer, in microseconds, for each contender.
 struct BatchCurve {
@@ -54,17 +45,6 @@ struct Results {
   // Whether ours did wherever they were compared.
   [[nodiscard]] bool bits_held() const;
 };
-
-struct RooflinePlace {
-  bool bound_by_memory;
-  double share;  // of the roof, that our sustained rate reaches
-};
-
-// The results must have the bandwidth. A reduction is always bound by it.
-RooflinePlace place_under_roof(const Results& results, const Comparison& comparison);
-
-// The second figure over the first, less 1.
-std::optional<double> change_between(const std::optional<Spread>& first, const std::optional<Spread>& second);
 
 std::string tables_of(const Results& results);
 // With `traces`, it has every poll of the counter.
