@@ -23,7 +23,8 @@ void bench_on_cpu(const std::vector<Layer>& layers, int threads, Report& report)
 enum class Shapes : std::uint8_t { repeated, each_new };
 
 // The time that the host spends in one call.
-void bench_host_time(const std::vector<Layer>& layers, Shapes shapes, Report& report);
+void bench_host_time(const std::vector<Layer>& layers, Shapes shapes, const GpuSettings& settings,
+                     Report& report);
 
 void bench_reductions_on_gpu(const std::vector<ReductionCase>& cases, const GpuSettings& settings,
                              Report& report);

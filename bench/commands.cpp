@@ -1,10 +1,8 @@
 #include "bench/commands.hpp"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "bench/peers/shared_library.hpp"
 #include "bench/power/study.hpp"
@@ -51,10 +49,12 @@ void run_suite(const std::string& suite, const Request& request, Report& report)
     bench_on_cpu({{linear(1024, 1024), {1024}}}, request.threads, report);
   } else if (suite == "host") {
     report.begin_suite(suite, "Host time of one call");
-    bench_host_time({{linear(4096, 4096), {1, 64, 512}}, {linear(256, 7168), {1}}}, Shapes::repeated, report);
+    bench_host_time({{linear(4096, 4096), {1, 64, 512}}, {linear(256, 7168), {1}}}, Shapes::repeated,
+                    request.gpu_settings(), report);
   } else if (suite == "first-call") {
     report.begin_suite(suite, "Host time of the first call with a shape");
-    bench_host_time({{linear(4096, 4096), {1}}, {linear(1280, 8192), {1}}}, Shapes::each_new, report);
+    bench_host_time({{linear(4096, 4096), {1}}, {linear(1280, 8192), {1}}}, Shapes::each_new,
+                    request.gpu_settings(), report);
   } else {
     report.begin_suite(suite, fmt::format("GPU time, {} shapes", suite));
     bench_on_gpu(layers_of(suite, request), request.gpu_settings(), report);
@@ -123,20 +123,6 @@ void run_ranks(const Request& request, Report& report) {
   report.end_suite();
 }
 
-void check_writable(const std::filesystem::path& path) {
-  namespace fs = std::filesystem;
-  const auto refuse = [&](const char* cause) {
-    throw std::runtime_error(fmt::format("cannot write {}: {}", path.string(), cause));
-  };
-  if (path.empty()) throw std::runtime_error("--json: the file's name is empty");
-  const fs::path folder = fs::absolute(path).parent_path();
-  if (!fs::is_directory(folder)) refuse("its folder does not exist");
-  if (fs::is_directory(path)) refuse("it is a folder");
-  // A link or a device is written through, wherever it lies.
-  if (!fs::is_symlink(path) && !fs::is_other(path) && access(folder.c_str(), W_OK) != 0)
-    refuse(std::strerror(errno));
-}
-
 bool run_power(const Request& request) {
   const Device device = request.uses_gpu() ? Device::cuda : Device::cpu;
   if (request.list_kernels) {
@@ -145,7 +131,7 @@ bool run_power(const Request& request) {
     }
     return true;
   }
-  if (request.json) check_writable(*request.json);
+  if (request.json) check_writable(*request.json, "--json");
   const auto rig = device == Device::cuda ? power::make_gpu_rig(!request.no_overlap)
                                           : power::make_cpu_rig(request.threads);
   rig->notes["repro"] = REPRO_VERSION;

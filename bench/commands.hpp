@@ -41,7 +41,4 @@ void run_ranks(const Request& request, Report& report);
 // Returns whether our bits held.
 bool run_power(const Request& request);
 
-// Better to learn now than after the run.
-void check_writable(const std::filesystem::path& path);
-
 }  // namespace repro::bench

@@ -69,7 +69,7 @@ int run(CLI::App& app, int count, char** arguments) {
   };
   const auto add_command = [&](const char* name, const char* help, const std::function<void()>& work) {
     return add_bare_command(name, help)->callback([&request, &report, work] {
-      if (request.json) check_writable(*request.json);
+      if (request.json) check_writable(*request.json, "--json");
       work();
       if (request.json) report.write_json(*request.json);
     });

@@ -25,7 +25,8 @@ void bench_combine_experts(const GpuSettings& /*settings*/, Report& /*report*/) 
 
 void bench_combine_partials(const GpuSettings& /*settings*/, Report& /*report*/) { refuse(); }
 
-void bench_host_time(const std::vector<Layer>& /*layers*/, Shapes /*shapes*/, Report& /*report*/) {
+void bench_host_time(const std::vector<Layer>& /*layers*/, Shapes /*shapes*/, const GpuSettings& /*settings*/,
+                     Report& /*report*/) {
   refuse();
 }
 

@@ -6,11 +6,10 @@
 namespace repro::bench {
 
 Contest::Contest(CublasWays ways, std::size_t scratch_bytes)
-    : stream_(first_stream()),
-      scratch_(support::Device::cuda, scratch_bytes),
-      context_(Context::cuda(stream(), {Scratch{scratch_.data(), scratch_bytes}})) {
-  contenders_.push_back({"repro", [this](const Call& call) { call.queue(context_); }});
-  cublas_ = add_cublas(contenders_, ways, stream());
+    : scratch(support::Device::cuda, scratch_bytes),
+      context(Context::cuda(stream.get(), {Scratch{scratch.data(), scratch_bytes}})) {
+  contenders.push_back({"repro", [this](const Call& call) { call.queue(context); }});
+  cublas = add_cublas(contenders, ways, stream.get());
 }
 
 GemmProblem Contest::problem_of(const Call& call) const {
@@ -19,10 +18,8 @@ GemmProblem Contest::problem_of(const Call& call) const {
   });
 }
 
-core::GemmShape Contest::shape_of(const Call& call) const { return core::Packing(problem_of(call)).shape(); }
-
 std::string Contest::describe_plan(const Call& call) const {
-  const std::size_t bytes = core::usable_scratch_bytes(scratch_.size());
+  const std::size_t bytes = core::usable_scratch_bytes(scratch.size());
   const GemmProblem problem = problem_of(call);
   const core::Gpu& gpu = *backend().gpu();
   if (call.options.mode == Mode::ordered) {
@@ -36,17 +33,17 @@ std::string Contest::describe_plan(const Call& call) const {
   return core::concatenate(plan.way.moduli, " moduli, panels of ", plan.window.rows, "x", plan.window.cols);
 }
 
-std::vector<Timing> Contest::time(std::span<const Contender> contenders, const Workload& workload,
-                                  std::int64_t m, int replays) const {
+std::vector<Timing> Contest::time(std::span<const Contender> chosen, const Workload& workload, std::int64_t m,
+                                  int replays) const {
   const int first_calls = workload.call(m).routing == nullptr ? 1 : workload.weight_count();
   std::vector<GpuContender> timed;
-  for (const Contender& contender : contenders) {
+  for (const Contender& contender : chosen) {
     if (!contender.takes(workload.call(m))) continue;
     timed.push_back({contender.name, [&](int weight) { contender.queue(workload.call(m, weight)); }});
     // A peer may load its kernel now, or make its arrays.
     for (int weight = 0; weight < first_calls; ++weight) timed.back().queue(weight);
   }
-  return time_in_graphs(timed, workload.weight_count(), stream(), replays);
+  return time_in_graphs(timed, workload.weight_count(), stream.get(), replays);
 }
 
 }  // namespace repro::bench

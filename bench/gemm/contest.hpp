@@ -10,34 +10,23 @@
 
 namespace repro::bench {
 
-class Contest {
- public:
+struct Contest {
   explicit Contest(CublasWays ways = CublasWays::usual,
                    std::size_t scratch_bytes = core::kDefaultScratchBytes);
 
-  [[nodiscard]] cudaStream_t stream() const { return stream_.get(); }
-  [[nodiscard]] core::Backend& backend() const { return core::Backend::of(context_); }
-  [[nodiscard]] const Context& context() const { return context_; }
-  // Ours comes first.
-  [[nodiscard]] const std::vector<Contender>& contenders() const { return contenders_; }
-  // Its version, or why it is missing.
-  [[nodiscard]] const std::string& cublas() const { return cublas_; }
-
-  [[nodiscard]] core::GemmShape shape_of(const Call& call) const;
+  [[nodiscard]] core::Backend& backend() const { return core::Backend::of(context); }
+  [[nodiscard]] GemmProblem problem_of(const Call& call) const;
   [[nodiscard]] std::string describe_plan(const Call& call) const;
 
   // Of those that take the call. Each one's graph has a call for each of the workload's weight matrices.
-  [[nodiscard]] std::vector<Timing> time(std::span<const Contender> contenders, const Workload& workload,
+  [[nodiscard]] std::vector<Timing> time(std::span<const Contender> chosen, const Workload& workload,
                                          std::int64_t m, int replays = kReplays) const;
 
- private:
-  [[nodiscard]] GemmProblem problem_of(const Call& call) const;
-
-  support::Stream stream_;
-  support::Buffer scratch_;
-  Context context_;
-  std::vector<Contender> contenders_;
-  std::string cublas_;
+  support::Stream stream = first_stream();
+  support::Buffer scratch;
+  Context context;
+  std::vector<Contender> contenders;  // ours comes first
+  std::string cublas;                 // its version, or why it is missing
 };
 
 }  // namespace repro::bench

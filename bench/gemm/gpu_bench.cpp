@@ -10,9 +10,11 @@ namespace {
 
 constexpr std::int64_t kEveryBatchUpTo = 256;
 
-void note_devices(const Contest& contest, Report& report) {
+void set_up(const Contest& contest, const GpuSettings& settings, Report& report) {
+  contest.backend().tuning.overlap_launches = settings.overlap_launches;
   report.note("gpu", contest.backend().description());
-  report.note("cublas", contest.cublas());
+  report.note("cublas", contest.cublas);
+  if (!settings.overlap_launches) report.note("overlap", "off");
 }
 
 std::uint64_t first_row_by(const Contender& contender, Workload& workload, std::int64_t m) {
@@ -23,12 +25,12 @@ std::uint64_t first_row_by(const Contender& contender, Workload& workload, std::
 
 Row time_case(const Contest& contest, const Layer& layer, Workload& workload, std::int64_t m,
               bool by_fastest) {
-  Row row = layer.row(m, contest.time(contest.contenders(), workload, m));
+  Row row = layer.row(m, contest.time(contest.contenders, workload, m));
   row.plan = contest.describe_plan(workload.call(m));
-  row.first_row_fingerprint = first_row_by(contest.contenders().front(), workload, m);
+  row.first_row_fingerprint = first_row_by(contest.contenders.front(), workload, m);
   if (layer.spec.mode == Mode::exact) {
-    row.recomputed = count_recomputed(contest.context(), support::Device::cuda,
-                                      [&] { workload.call(m).queue(contest.context()); });
+    row.recomputed = count_recomputed(contest.context, support::Device::cuda,
+                                      [&] { workload.call(m).queue(contest.context); });
   }
   row.by_fastest = by_fastest;
   return row;
@@ -38,7 +40,7 @@ DistinctResults count_results(const Contest& contest, const Layer& layer, Worklo
   std::set<std::int64_t> batch_sizes(layer.batch_sizes.begin(), layer.batch_sizes.end());
   for (std::int64_t m = 1; m <= std::min(kEveryBatchUpTo, *batch_sizes.rbegin()); ++m) batch_sizes.insert(m);
   DistinctResults results{layer.spec.n, layer.spec.k, batch_sizes.size(), {}};
-  for (const Contender& contender : contest.contenders()) {
+  for (const Contender& contender : contest.contenders) {
     if (!contender.takes(workload.call(1))) continue;
     std::set<std::uint64_t> seen;
     for (const std::int64_t m : batch_sizes) seen.insert(first_row_by(contender, workload, m));
@@ -53,9 +55,7 @@ void bench_on_gpu(const std::vector<Layer>& layers, const GpuSettings& settings,
   const Contest contest(
       settings.against_every_way ? CublasWays::all : CublasWays::usual,
       layers.front().spec.mode == Mode::exact ? core::kMostExactScratchBytes : core::kDefaultScratchBytes);
-  contest.backend().tuning.overlap_launches = settings.overlap_launches;
-  note_devices(contest, report);
-  if (!settings.overlap_launches) report.note("overlap", "off");
+  set_up(contest, settings, report);
   for (Layer layer : layers) {
     // A layer's tf32 is that of this GPU.
     if (layer.spec.arithmetic == Arithmetic::hopper)
@@ -68,20 +68,21 @@ void bench_on_gpu(const std::vector<Layer>& layers, const GpuSettings& settings,
   }
 }
 
-void bench_host_time(const std::vector<Layer>& layers, Shapes shapes, Report& report) {
+void bench_host_time(const std::vector<Layer>& layers, Shapes shapes, const GpuSettings& settings,
+                     Report& report) {
   // Few enough that the stream's queue never fills.
   constexpr int kCalls = 50;
   constexpr int kRounds = 21;
   const Contest contest;
-  note_devices(contest, report);
+  set_up(contest, settings, report);
   // cuBLASLt is left out: its time here would be mostly that of building its descriptors.
-  const std::size_t contenders = std::min<std::size_t>(contest.contenders().size(), 2);
+  const std::size_t contenders = std::min<std::size_t>(contest.contenders.size(), 2);
   for (const Layer& layer : layers) {
     const Workload workload(layer, std::ranges::max(layer.batch_sizes) + std::int64_t{kRounds} * kCalls);
     for (const std::int64_t m : layer.batch_sizes) {
       std::vector<std::vector<double>> times(contenders);
       for (std::size_t turn = 0; turn < kRounds * contenders; ++turn) {
-        const Contender& contender = contest.contenders()[turn % contenders];
+        const Contender& contender = contest.contenders[turn % contenders];
         const auto first_new = m + static_cast<std::int64_t>(turn / contenders) * kCalls;
         times[turn % contenders].push_back(wall_microseconds([&] {
           for (int call = 0; call < kCalls; ++call) {
@@ -89,9 +90,9 @@ void bench_host_time(const std::vector<Layer>& layers, Shapes shapes, Report& re
                                           call % workload.weight_count()));
           }
         }));
-        support::check_cuda(cudaStreamSynchronize(contest.stream()));
+        support::check_cuda(cudaStreamSynchronize(contest.stream.get()));
       }
-      Row row = layer.row(m, median_timings(contest.contenders(), times, kCalls));
+      Row row = layer.row(m, median_timings(contest.contenders, times, kCalls));
       row.name.insert(0, shapes == Shapes::repeated ? "host " : "host, from ");
       report.add(row);
     }

@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 #include <nlohmann/json.hpp>
 
 #include "src/support/output_file.hpp"
@@ -106,6 +108,20 @@ Json to_json(const std::string& suite, const Row& row) {
 }
 
 }  // namespace
+
+void check_writable(const std::filesystem::path& path, const std::string& flag) {
+  namespace fs = std::filesystem;
+  const auto refuse = [&](const char* cause) {
+    throw std::runtime_error(fmt::format("cannot write {}: {}", path.string(), cause));
+  };
+  if (path.empty()) throw std::runtime_error(flag + ": the file's name is empty");
+  const fs::path folder = fs::absolute(path).parent_path();
+  if (!fs::is_directory(folder)) refuse("its folder does not exist");
+  if (fs::is_directory(path)) refuse("it is a folder");
+  // A link or a device is written through, wherever it lies.
+  if (!fs::is_symlink(path) && !fs::is_other(path) && access(folder.c_str(), W_OK) != 0)
+    refuse(std::strerror(errno));
+}
 
 void Report::note(const std::string& key, const std::string& text) {
   if (notes_.emplace(key, text).second) fmt::print("{}: {}\n", key, text);

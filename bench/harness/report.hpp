@@ -33,6 +33,9 @@ struct DistinctResults {
   std::vector<std::pair<std::string, std::size_t>> counts;
 };
 
+// Of the file that `flag` names. Better to learn now than after the run.
+void check_writable(const std::filesystem::path& path, const std::string& flag);
+
 class Report {
  public:
   // A fact about the run, such as the device.

@@ -114,13 +114,6 @@ std::int64_t Inputs::row_of_b(std::int64_t row, std::int64_t col) const {
   return product * kernel_.shape.n + col;
 }
 
-std::vector<Work> Inputs::bind_all(const Contender& contender, const support::Buffer& out,
-                                   std::int64_t rows) const {
-  std::vector<Work> calls(copies_);
-  for (int copy = 0; copy < copies_; ++copy) calls[copy] = bind(contender, out, rows, copy);
-  return calls;
-}
-
 std::vector<double> Inputs::read_row(Side side, std::int64_t row, std::int64_t count) const {
   std::vector<std::byte> elements(count * size_of(kernel_.input()));
   operands_[static_cast<std::size_t>(side)].buffer.read(elements,

@@ -43,9 +43,6 @@ class Inputs {
   // A call on the first `rows` rows of a.
   [[nodiscard]] Work bind(const Contender& contender, const support::Buffer& out, std::int64_t rows,
                           int copy = 0) const;
-  // One for each copy.
-  [[nodiscard]] std::vector<Work> bind_all(const Contender& contender, const support::Buffer& out,
-                                           std::int64_t rows) const;
 
   // The row of b that meets this row of a in this column, and the scales of one of their products.
   [[nodiscard]] std::int64_t row_of_b(std::int64_t row, std::int64_t col) const;

@@ -96,8 +96,11 @@ std::vector<std::vector<double>> time_bursts(std::span<const std::unique_ptr<Loo
 
 Loops::Loops(const Rig& rig, const Inputs& inputs, std::span<const Contender> contenders, std::int64_t rows)
     : out(rig.device(), largest_output(inputs, contenders, rows)) {
-  for (const Contender& contender : contenders)
-    each.push_back(rig.make_loop(inputs.bind_all(contender, out, rows)));
+  for (const Contender& contender : contenders) {
+    std::vector<Work> calls(inputs.copies());
+    for (int copy = 0; copy < inputs.copies(); ++copy) calls[copy] = inputs.bind(contender, out, rows, copy);
+    each.push_back(rig.make_loop(std::move(calls)));
+  }
 }
 
 std::optional<Spread> Measurer::measure_idle_watts(const Pace& pace) {

@@ -30,7 +30,7 @@ double billions_in(const Kernel& kernel);
 // Seconds for a call of each loop, `count` times. The device rests before each.
 std::vector<std::vector<double>> time_bursts(std::span<const std::unique_ptr<Loop>> loops, int count);
 
-// Each contender's calls on the first `rows` rows, and the output that they share.
+// Each contender's calls on the first `rows` rows of every copy, and the output that they share.
 struct Loops {
   Loops(const Rig& rig, const Inputs& inputs, std::span<const Contender> contenders, std::int64_t rows);
 

@@ -19,6 +19,7 @@ struct SweepRequest {
 };
 
 void sweep(const SweepRequest& request) {
+  check_writable(request.output, "--output");
   std::vector<Layer> layers;
   for (const std::string& suite : request.suites) {
     std::ranges::copy(suite_layers(suite, request.count, request.seed), std::back_inserter(layers));

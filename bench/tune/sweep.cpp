@@ -5,6 +5,7 @@
 
 #include "bench/gemm/contest.hpp"
 #include "bench/tune/tune.hpp"
+#include "src/core/gemm/plan/ordered_plan.hpp"
 
 namespace repro::bench {
 namespace {
@@ -39,12 +40,12 @@ std::vector<TimedPlan> plans_to_time(const core::GemmShape& shape, const core::G
 std::vector<TimedCase> sweep_plans(const std::vector<Layer>& layers, double seconds_per_case) {
   const Contest contest;
   const core::Gpu& gpu = *contest.backend().gpu();
-  const std::span ours = std::span(contest.contenders()).first(1);
+  const std::span ours = std::span(contest.contenders).first(1);
   std::vector<TimedCase> cases;
   for (const Layer& layer : layers) {
     const Workload workload(layer, std::ranges::max(layer.batch_sizes));
     for (const std::int64_t m : layer.batch_sizes) {
-      const core::GemmShape shape = contest.shape_of(workload.call(m));
+      const core::GemmShape shape = core::Packing(contest.problem_of(workload.call(m))).shape();
       TimedCase timed{layer.name(m), gpu, shape,
                       plans_to_time(shape, gpu, workload.weight_count(), seconds_per_case)};
       for (TimedPlan& entry : timed.plans) {
