@@ -115,6 +115,8 @@ class Values(CheckCase):
             self.differ_everywhere(".pt", saved({"step": 1, "v": a}), saved({"step": 1, "v": b}))
         self.diff(0, ".pt", saved({"a": 1, "b": 2.5}), saved({"b": 2.5, "a": 1}))
         self.diff(1, ".pt", saved({"a": 1}), saved({"b": 1}))
+        self.assertNotEqual(list({0} | {8}), list({8} | {0}))
+        self.diff(0, ".pt", saved({0} | {8}), saved({8} | {0}))
 
     def test_a_value_beside_tensors_counts(self):
         for name in ("plain1", "plain2"):
@@ -160,6 +162,7 @@ class Values(CheckCase):
         self.diff(1, ".npy", npy("|b1", (1,), b"\0"), npy("|b1", (1,), b"\1"), "--atol", "9", "--ulp", "9")
         self.diff(1, ".pt", saved([50256, 0.5]), saved([50250, 0.5]), "--rtol", "1e-3")
         self.diff(1, ".json", "[50256]", "[50250]", "--rtol", "1e-3")
+        self.diff(1, ".json", "[50256, 0.5]", "[50250, 0.5]", "--rtol", "1e-3", "--dtype", "f32")
         self.diff(0, ".json", "[50256]", "[50250.5]", "--rtol", "1e-3")
         for a, b in (("[true]", "[false]"), ('["a"]', '["b"]'), ("[null, 1]", "[NaN, 1]")):
             self.diff(1, ".json", a, b, "--atol", "9")

@@ -25,6 +25,10 @@ class Tables(CheckCase):
             ("{}/1.5,2.5", "loss,acc", "acc,loss"),
             ("{}/1.5,2.5", "loss,acc", "loss,f1"),
             ("{}/1.5,2.5", "x,X", "X,x"),
+            ("{}/1.5,cat", "guess,truth", "truth,guess"),
+            ("{}", "1.5,cat,2.5", "1.5,2.5,cat"),
+            ("token,p/{}cat,0.5", "##ing,0.25/", ""),
+            ("token,p/{}/cat,0.5", "#,0.25/##ing,1", "##ing,1/#,0.25"),
             ("# {}/1.5 2.5", "loss acc", "acc loss"),
             ("train,train/{}/1.5,2.5", "loss,acc", "acc,loss"),
             ("{}", "1.00000000000000000011", "1.00000000000000000022"),
@@ -46,6 +50,8 @@ class Tables(CheckCase):
             ("a,b,x/cat,dog,1.5", "x,b,a/1.5,dog,cat"),
             ("a,b/1.5,2.5", ",b,a/0,2.5,1.5"),
             ("a,b/1.5,2.5", "0,1/1.5,2.5"),
+            ("t,p/##ing,0.25/cat,0.5", "p,t/0.25,##ing/0.5,cat"),
+            ("#by hand/#t,p/cat,0.5", "cat,0.5"),
             ("a,b/1.5,2.5", "Run 3 of 10/a,b/m,s/1.5,2.5"),
             ("x,t/1.5,cat", "x, t/1.5, cat"),
             ("t,x/cat,1.5", "t   ,   x/cat , 1.5"),
@@ -96,6 +102,14 @@ class Tables(CheckCase):
     def test_any_steady_output_passes(self):
         for text in ("15511210043330985984000000", "-1 18446744073709551615", "1e999", "1,234\t5", "[1, 2"):
             self.check(0, "run", "-n", "2", "--", "echo", text)
+
+    def test_remarks_count_in_every_copy(self):
+        whole = self.write("whole.csv", "# loss 1\n1.5\n")
+        self.write("rank0.csv", "# loss 1\n1.5\n")
+        for status, loss in ((0, 1), (1, 2)):
+            self.write("rank1.csv", f"# loss {loss}\n1.5\n")
+            self.check(status, "diff", whole, "rank*", "--join", "copy")
+            self.check(0, "diff", "rank*", "rank*", "--join", "copy")
 
     def test_shards_match_columns_by_name(self):
         whole = self.write("whole.csv", "a,b\n1.5,2\n3.5,4000\n")

@@ -316,7 +316,7 @@ void add_hints(const DiffOptions& options, DiffResult& result) {
       dumps::checked_size(a.shape, 1) == dumps::checked_size(b.shape, 1)) {
     result.notes.emplace_back("text and raw binary do not keep a tensor's shape; give it, as in --shape 4,1");
   }
-  if (result.has_text && a.type != b.type &&
+  if (result.has_text && a.type != b.type && b.type != compare::ElementType::opaque &&
       (a.type == compare::ElementType::f64 || b.type == compare::ElementType::f64)) {
     result.notes.push_back(fmt::format("text is read as f64 unless you give its type: --dtype {}",
                                        name(a.type == compare::ElementType::f64 ? b.type : a.type)));

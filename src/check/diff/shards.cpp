@@ -173,7 +173,8 @@ void Shards::gather_remarks(Whole& whole) {
     for (const StoredTensor& aside : whole.pieces[shard]->asides) {
       if (aside.info.role != compare::Role::remark) continue;
       StoredTensor& remark = whole.tensor.asides.emplace_back(aside);
-      if (shard != whole.tensor.index_in_file) remark.info.name += fmt::format(" (in shard {})", shard);
+      if (shard != whole.tensor.index_in_file)
+        remark.info.name += fmt::format("{}{})", whole.axis ? " (in shard " : kCopiedRemark, shard);
       remark.file = wholes_.size();
       remark.index_in_file = 0;
       wholes_.push_back({remark, {&aside}, std::nullopt, shard});

@@ -58,6 +58,7 @@ class TableAsides {
     for (auto a = kinds_of_run.begin(); a != kinds_of_run.end(); ++a) {
       for (auto b = std::next(a); b != kinds_of_run.end(); ++b) weigh_unmatched(*a, *b);
     }
+    match_copied_remarks();
     for (auto& [name, remark] : remarks_) {
       const bool is_shared = std::ranges::count(remark.in_runs, nullptr) + 1 < std::ssize(runs_);
       if (has_numbers(remark) && (is_shared || !remark.is_optional)) matches.push_back(std::move(remark));
@@ -77,6 +78,17 @@ class TableAsides {
       remark.in_runs[run] = &aside;
     }
     return names;
+  }
+
+  // A run that has no such copy is compared by its only one.
+  void match_copied_remarks() {
+    for (auto& [name, copy] : remarks_) {
+      const auto original = remarks_.find(name.substr(0, name.rfind(kCopiedRemark)));
+      if (original == remarks_.end()) continue;
+      for (std::size_t run = 0; run < runs_.size(); ++run) {
+        if (copy.in_runs[run] == nullptr) copy.in_runs[run] = original->second.in_runs[run];
+      }
+    }
   }
 
   // A line that only one side has is presentation. Where each has one that the other lacks, the line has

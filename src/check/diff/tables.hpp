@@ -5,6 +5,9 @@
 
 namespace repro::check {
 
+// Follows the name of a remark in a later shard's copy of a table. Then come that shard's number and ")".
+inline constexpr std::string_view kCopiedRemark = " (the copy in shard ";
+
 // Null if the table has none.
 const StoredTensor* header_of(const StoredTensor* table);
 

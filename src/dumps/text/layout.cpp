@@ -37,9 +37,10 @@ FieldKind kind_of(std::string_view field) {
   return number.is_number() ? FieldKind::number : FieldKind::missing;
 }
 
-std::vector<Row> sample_rows(std::string_view text, char separator) {
+std::vector<Row> sample_rows(std::string_view text, char separator, bool labels_come_first = false) {
   std::vector<Row> rows;
   Records records(text, separator);
+  records.labels_come_first = labels_come_first;
   while (rows.size() < kSampledRows && records.next_row()) {
     if (rows.size() > 3 && rows.front().text.size() - records.from_row().size() > kSampledBytes) break;
     Row row{records.line(), records.from_row()};
@@ -208,6 +209,18 @@ void read_header(std::span<const Row> above, Layout& layout) {
   layout.has_index = layout.width > 1 && (layout.names[0].empty() || layout.names[0] == "Unnamed: 0");
 }
 
+// Until the labels were known, first rows such as "##ing,0.5" were taken for comments.
+void reclaim_marked_rows(Layout& layout) {
+  std::vector<Row> above = sample_rows(layout.preamble, layout.separator, true);
+  for (; !above.empty(); above.pop_back()) {
+    const Row& row = above.back();
+    if (!row.fields[0].starts_with('#') || !row.has(FieldKind::number) || !could_be_data(row, layout)) break;
+    layout.first_line = row.line;
+    layout.body = {row.text.begin(), layout.body.end()};
+    layout.preamble.remove_suffix(layout.preamble.end() - row.text.begin());
+  }
+}
+
 }  // namespace
 
 Layout find_layout(std::string_view text, bool as_manifest_v1) {
@@ -236,6 +249,7 @@ Layout find_layout(std::string_view text, bool as_manifest_v1) {
   layout.first_line = rows[first].line;
   layout.width = rows[first].width;
   read_header(std::span(rows).first(first), layout);
+  if (layout.is_label(0) && !as_manifest_v1) reclaim_marked_rows(layout);
   layout.starts_by_counting =
       layout.header_line == 0 && counts_columns(rows[first], 0) && first + 1 < rows.size();
   return layout;

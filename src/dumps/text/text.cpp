@@ -172,14 +172,19 @@ class TextDump final : public Dump {
 
   // One for each row: of its labels, or else of the digits that its numbers lose.
   [[nodiscard]] std::unique_ptr<compare::ElementStream> read_hashes(bool of_labels) const {
-    return stream([this, of_labels, hash = std::make_unique<text::WordHash>()](
+    return stream([this, of_labels, hash = std::make_unique<text::WordHash>(), follows_numbers = 0](
                       const Cells::Cell& cell, std::int64_t /*line*/, std::string& bytes) mutable {
       if (table_.layout.is_label(cell.column)) {
+        // Its place among the numbers counts, or "1,cat" would equal "cat,1".
+        if (follows_numbers > 0) hash->add(fmt::format("\n{}", follows_numbers));
         if (of_labels) hash->add(as_manifest_v1_ ? cell.text : cell.label);
       } else if (!of_labels) {
         hash->add(text::Number(cell.text, table_.decimal_mark).digits_beyond_f64());
+      } else if (!as_manifest_v1_) {
+        ++follows_numbers;
       }
       if (!cell.ends_row) return;
+      follows_numbers = 0;
       const std::uint64_t bits = std::exchange(hash, std::make_unique<text::WordHash>())->low_bits();
       bytes.append(reinterpret_cast<const char*>(&bits), sizeof bits);
     });

@@ -222,11 +222,16 @@ class SavedValue {
     values_.end();
   }
 
-  // Python orders a set of strings anew in each process.
+  // Python orders a set of strings anew in each process, and one of integers partly as they were added.
   void visit_set(Values given, int depth) {
     std::vector<Value> items(given.begin(), given.end());
-    if (std::ranges::all_of(items, [this](Value item) { return pickle_.kind(item) == Kind::string; }))
+    const auto all_are = [&](Kind kind) {
+      return std::ranges::all_of(items, [&](Value item) { return pickle_.kind(item) == kind; });
+    };
+    if (all_are(Kind::string))
       std::ranges::sort(items, {}, [this](Value item) { return pickle_.string(item); });
+    if (all_are(Kind::integer))
+      std::ranges::sort(items, {}, [this](Value item) { return pickle_.integer(item); });
     visit_items(items, depth);
   }
 

@@ -240,7 +240,6 @@ class ValueTree::Flattener {
   }
 
   bool add_numbers(const Column& column) {
-    using enum compare::ElementType;
     const std::optional<compare::ElementType> type = type_for(column.cells);
     if (!type) return false;
     HeldTensor tensor{{"", *type, column.shape}, ""};
@@ -250,7 +249,7 @@ class ValueTree::Flattener {
         digits += fmt::format("{}: {}\n", tensor.written_as.size(), found->second);
       append_number(node(cell), tensor);
     }
-    if (type != f64) tensor.written_as.clear();
+    if (text::is_integer_type(*type)) tensor.written_as.clear();
     add(column, std::move(tensor));
     if (!digits.empty()) add(column, HeldTensor::of_text("", digits, compare::Role::digits));
     return true;
