@@ -1,12 +1,9 @@
 #include "kernels/arith/float_environment.hpp"
-#include "src/check/diff/diff_command.hpp"
-#include "src/check/record/record.hpp"
-#include "src/check/record/verify.hpp"
+#include "src/check/commands.hpp"
 #include "src/check/replay/audit.hpp"
 #include "src/check/replay/compute.hpp"
 #include "src/check/replay/selftest.hpp"
-#include "src/check/run/run.hpp"
-#include "src/support/command_line.hpp"
+#include "src/compare/describe.hpp"
 #include "src/support/output_file.hpp"
 #include "src/support/scaling_names.hpp"
 
@@ -42,12 +39,9 @@ struct Operation {
 CLI::App& add_operation(CLI::App& compute, const Operation& operation, ComputeRequest& request) {
   using support::add_choice;
   CLI::App& command = *compute.add_subcommand(operation.name, operation.description);
-  command.add_option("input", request.input, fmt::format("A file or folder with {}", operation.tensors))
-      ->required()
-      ->type_name("PATH");
-  command.add_option("-o,--output", request.output, "The safetensors file to write")
-      ->required()
-      ->type_name("FILE");
+  add_path(command, "input", "PATH", request.input,
+           fmt::format("A file or folder with {}", operation.tensors));
+  add_path(command, "-o,--output", "FILE", request.output, "The safetensors file to write");
   add_choice<Mode, Mode>(command, "--mode", request.options.mode,
                          {{"ordered", Mode::ordered}, {"exact", Mode::exact}}, operation.help.mode);
   support::add_device(command, request.device, "Default: cpu");
@@ -102,12 +96,8 @@ void add_audit(CLI::App& app, int& exit_status) {
   const auto request = std::make_shared<AuditRequest>();
   CLI::App& command = *app.add_subcommand(
       "audit", "Measure a GEMM's output against the exact result, and find what gives its bits");
-  command
-      .add_option(
-          "input", request->input,
-          "A file or folder with a (M x K), b (N x K), out (M x N), and whatever else compute gemm reads")
-      ->required()
-      ->type_name("PATH");
+  add_path(command, "input", "PATH", request->input,
+           "A file or folder with a (M x K), b (N x K), out (M x N), and whatever else compute gemm reads");
   support::add_device(command, request->device, "Default: cpu. What a GPU lacks runs on the CPU");
   support::add_threads(command, request->threads);
   add_scaling(command, "a", request->scale_kinds.a);
@@ -141,7 +131,14 @@ int run(CLI::App& app, int count, char** arguments) {
   test.callback([&] { exit_status = selftest(only) ? 0 : support::kExitDifferent; });
 
   support::require_subcommand(app);
-  app.parse(count, arguments);
+  try {
+    app.parse(count, arguments);
+  } catch (const CLI::ParseError&) {
+    throw;
+  } catch (const std::runtime_error& error) {
+    // Errors name files and tensors, and a name can hold anything.
+    throw std::runtime_error(compare::printable(error.what()));
+  }
   return exit_status;
 }
 

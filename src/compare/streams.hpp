@@ -12,24 +12,23 @@ namespace repro::compare {
 class MemoryStream final : public ElementStream {
  public:
   explicit MemoryStream(std::span<const std::byte> bytes) : bytes_(bytes) {}
+  explicit MemoryStream(const std::string& bytes) : bytes_(std::as_bytes(std::span(bytes))) {}
   std::span<const std::byte> next() override { return std::exchange(bytes_, {}); }
 
  private:
   std::span<const std::byte> bytes_;
 };
 
-// The same, with a copy of its own.
-class HeldStream final : public ElementStream {
- public:
-  explicit HeldStream(std::string bytes) : bytes_(std::move(bytes)) {}
-  std::span<const std::byte> next() override {
-    return std::as_bytes(std::span(bytes_)).first(std::exchange(given_, true) ? 0 : bytes_.size());
-  }
-
- private:
-  std::string bytes_;
-  bool given_ = false;
-};
+// Gives what each call of `next_piece` returns.
+template <class NextPiece>
+std::unique_ptr<ElementStream> stream_of(NextPiece next_piece) {
+  struct Stream final : ElementStream {
+    explicit Stream(NextPiece given) : function(std::move(given)) {}
+    std::span<const std::byte> next() override { return function(); }
+    NextPiece function;
+  };
+  return std::make_unique<Stream>(std::move(next_piece));
+}
 
 // Reads to the end, so that any damage is thrown.
 inline void drain(ElementStream& stream) {

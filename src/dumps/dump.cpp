@@ -9,16 +9,12 @@
 
 #include "src/dumps/checkpoint_index.hpp"
 #include "src/dumps/faults.hpp"
-#include "src/dumps/gguf.hpp"
-#include "src/dumps/npy.hpp"
-#include "src/dumps/onnx.hpp"
 #include "src/dumps/quoting.hpp"
+#include "src/dumps/readers.hpp"
 #include "src/dumps/safetensors.hpp"
 #include "src/dumps/safetensors_format.hpp"
 #include "src/dumps/sizes.hpp"
 #include "src/dumps/text/text.hpp"
-#include "src/dumps/torch/torch.hpp"
-#include "src/dumps/values/json.hpp"
 
 namespace repro::dumps {
 namespace {
@@ -129,18 +125,9 @@ void read_raw(const InputFile& file, const ReadOptions& options, BinaryDump& dum
   if (file.size() == 0 && !options.shape) refuse("it is empty");
   if (checked_bytes(tensor) != file.size()) {
     refuse("its {} bytes are not {} of {}", file.size(), name(tensor.type),
-           options.shape ? fmt::format("shape [{}]", fmt::join(tensor.shape, ", ")) : "any shape");
+           options.shape ? fmt::format("shape {}", tensor.shape) : "any shape");
   }
   dump.add(std::move(tensor), {});
-}
-
-void read_archive(const std::shared_ptr<ZipArchive>& archive, const ReadOptions& options, BinaryDump& dump) {
-  if (is_torch_archive(*archive)) {
-    read_torch(*archive, options, dump);
-  } else {
-    read_npz(*archive, options, dump);
-  }
-  dump.open_member = [archive](std::size_t member, Access access) { return archive->open(member, access); };
 }
 
 }  // namespace
@@ -181,6 +168,10 @@ std::unique_ptr<Dump> open_dump(const std::filesystem::path& path, const ReadOpt
     format = is_torch_archive(*archive) ? Format::torch : Format::npz;
   }
   auto dump = std::make_unique<BinaryDump>(file, name_of(format), options);
+  if (archive)
+    dump->open_member = [archive](std::size_t member, Access access) {
+      return archive->open(member, access);
+    };
   naming_file(path, name_of(format), [&] {
     switch (format) {
       case Format::safetensors: return read_safetensors(file, *dump);
@@ -190,7 +181,8 @@ std::unique_ptr<Dump> open_dump(const std::filesystem::path& path, const ReadOpt
       case Format::json: read_json(file, options, *dump); break;
       case Format::gguf: read_gguf(file, *dump); break;
       case Format::legacy_torch: read_legacy_torch(file, *dump); break;
-      default: read_archive(archive, options, *dump);
+      case Format::torch: read_torch(*archive, options, *dump); break;
+      default: read_npz(*archive, options, *dump);
     }
     dump->require_distinct_names();
     dump->order_is_recorded = true;

@@ -25,7 +25,7 @@ template <class... Arguments>
   throw Damage(fmt::format(format, std::forward<Arguments>(arguments)...));
 }
 
-// The file may be sound, but holds what we do not read, or passes a limit.
+// Any other fault: a sound file holds what we do not read, or passes a limit, or a request cannot be met.
 template <class... Arguments>
 [[noreturn]] void refuse(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
   throw std::runtime_error(fmt::format(format, std::forward<Arguments>(arguments)...));

@@ -1,5 +1,3 @@
-#include "src/dumps/gguf.hpp"
-
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -8,6 +6,7 @@
 
 #include "src/dumps/faults.hpp"
 #include "src/dumps/quoting.hpp"
+#include "src/dumps/readers.hpp"
 #include "src/dumps/sizes.hpp"
 #include "src/dumps/values/value_tree.hpp"
 

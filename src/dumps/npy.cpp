@@ -1,5 +1,3 @@
-#include "src/dumps/npy.hpp"
-
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -11,6 +9,7 @@
 
 #include "src/dumps/faults.hpp"
 #include "src/dumps/quoting.hpp"
+#include "src/dumps/readers.hpp"
 #include "src/dumps/sizes.hpp"
 
 namespace repro::dumps {
@@ -219,9 +218,9 @@ void add_array(const Header& header, std::uint64_t size, std::string name, std::
                                                : static_cast<std::int64_t>(size_of(tensor.type));
   if (!checked_size(tensor.shape, 1) ||
       checked_size(tensor.shape, element_bytes) != size - header.data_start) {
-    reject("it is {} of shape [{}], which does not fit its {} bytes of data",
-           is_opaque ? in_quotes(header.descr) : std::string(compare::name(tensor.type)),
-           fmt::join(tensor.shape, ", "), size - header.data_start);
+    reject("it is {} of shape {}, which does not fit its {} bytes of data",
+           is_opaque ? in_quotes(header.descr) : std::string(compare::name(tensor.type)), tensor.shape,
+           size - header.data_start);
   }
   Placement placement{
       .offset = header.data_start, .big_endian = header.descr.starts_with('>'), .member = member};

@@ -1,11 +1,10 @@
-#include "src/dumps/onnx.hpp"
-
 #include <fmt/ranges.h>
 
 #include <array>
 #include <protozero/pbf_reader.hpp>
 
 #include "src/dumps/faults.hpp"
+#include "src/dumps/readers.hpp"
 #include "src/dumps/sizes.hpp"
 
 namespace repro::dumps {

@@ -69,26 +69,23 @@ Entry checked_entry(const std::string& name, const Fields& fields) {
   if (offsets.size() != 2 || offsets[0] > offsets[1]) {
     reject("the data_offsets of tensor {} are not a start and an end", in_quotes(name));
   }
+  const std::uint64_t begin = offsets[0];
+  const std::uint64_t end = offsets[1];
   compare::Shape shape = counts(fields.shape, "shape");
   const auto* type = std::ranges::find(kFileTypes, *fields.dtype, &FileType::name);
   const std::int64_t bytes = offsets[1] - offsets[0];
-  if (type == kFileTypes.end()) {
-    return {opaque_tensor(name, *fields.dtype, shape, bytes), static_cast<std::uint64_t>(offsets[0]),
-            static_cast<std::uint64_t>(offsets[1])};
-  }
+  if (type == kFileTypes.end()) return {opaque_tensor(name, *fields.dtype, shape, bytes), begin, end};
   const std::optional<std::uint64_t> bits = checked_size(shape, type->bits);
   if (!bits || *bits % 8 != 0 || std::cmp_not_equal(*bits / 8, bytes)) {
-    reject("tensor {} is {} of shape [{}], which does not fit its {} bytes", in_quotes(name), type->name,
-           fmt::join(shape, ", "), bytes);
+    reject("tensor {} is {} of shape {}, which does not fit its {} bytes", in_quotes(name), type->name, shape,
+           bytes);
   }
   if (type->bits < 8) {
     const std::int64_t row_bits = shape.back() * type->bits;
     shape.back() = row_bits / 8;
     if (row_bits % 8 != 0) shape = {bytes};
   }
-  return {{name, type->type, shape},
-          static_cast<std::uint64_t>(offsets[0]),
-          static_cast<std::uint64_t>(offsets[1])};
+  return {{name, type->type, shape}, begin, end};
 }
 
 // Builds no tree: one would take many times the header's size, and hide a repeated name.

@@ -38,8 +38,8 @@ std::string header_for(const std::vector<Tensor>& tensors, TensorOrder order) {
     if (!names.insert(tensor.name).second) refuse("the name {} is taken", in_quotes(tensor.name));
     const std::optional<compare::Shape> shape = stored_shape(tensor);
     if (!shape) {
-      refuse("tensor {} is {} of shape [{}], which does not fit its {} bytes", in_quotes(tensor.name),
-             compare::name(tensor.type), fmt::join(tensor.shape, ", "), tensor.bytes.size());
+      refuse("tensor {} is {} of shape {}, which does not fit its {} bytes", in_quotes(tensor.name),
+             compare::name(tensor.type), tensor.shape, tensor.bytes.size());
     }
     const auto record = [&](std::string_view key, const auto& value) {
       metadata.push_back(fmt::format(R"({}:"{}")", *json_string(std::string(key) + tensor.name), value));

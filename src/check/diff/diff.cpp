@@ -14,6 +14,7 @@
 #include "src/compare/describe.hpp"
 #include "src/compare/slice.hpp"
 #include "src/compare/streams.hpp"
+#include "src/dumps/faults.hpp"
 #include "src/dumps/sizes.hpp"
 
 namespace repro::check {
@@ -203,9 +204,8 @@ std::vector<TensorSet> open_runs(const std::vector<LabelledPath>& runs, const Di
     if (paths.empty()) {
       sets.emplace_back(run.path, options.read, options.filter);
     } else if (options.joins.empty()) {
-      throw std::runtime_error(printable(
-          fmt::format("{} has a wildcard: add --join if it names shards, or else leave out the quotes",
-                      run.path.string())));
+      dumps::refuse("{} has a wildcard: add --join if it names shards, or else leave out the quotes",
+                    run.path.string());
     } else {
       sets.emplace_back(
           std::make_shared<Shards>(std::move(paths), options.read, options.filter, options.joins));
@@ -236,8 +236,7 @@ std::vector<Match> with_unlike_copies(const std::vector<Match>& matches, const s
       };
       for (const StoredTensor& copy : sets[run].shards->unlike_copies(*tensor))
         add(copy.file_path, &copies.emplace_back(copy));
-      const bool others_have_it = std::ranges::count(match.in_runs, nullptr) + 1 < std::ssize(sets);
-      if (const auto shard = sets[run].shards->lacking_a_copy(*tensor); shard && others_have_it)
+      if (const auto shard = sets[run].shards->lacking_a_copy(*tensor); shard && match.is_in_several_runs())
         add(*shard, nullptr);
     }
   }
@@ -269,17 +268,11 @@ RunGroups groups_in_every_tensor(const DiffResult& result) {
 }
 
 [[noreturn]] void reject_empty(const std::vector<LabelledPath>& runs, const std::vector<TensorSet>& sets) {
-  std::string message = fmt::format("nothing to compare: no element in {} or {}", runs[0].path.string(),
-                                    runs.size() > 2 ? "the other runs" : runs[1].path.string());
-  if (sets[0].filtered_out > 0) {
-    message += " passes --only and --ignore, whose patterns must match whole names, as in '*attn*'";
-  }
-  throw std::runtime_error(printable(message));
-}
-
-void add_notes(const std::vector<Match>& matches, const std::vector<TensorSet>& sets, DiffResult& result) {
-  const std::size_t left_out = std::ranges::max_element(sets, {}, &TensorSet::filtered_out)->filtered_out;
-  std::ranges::copy(notes_on_matching(matches, left_out, result.has_text), std::back_inserter(result.notes));
+  dumps::refuse("nothing to compare: no element in {} or {}{}", runs[0].path.string(),
+                runs.size() > 2 ? "the other runs" : runs[1].path.string(),
+                sets[0].filtered_out > 0
+                    ? " passes --only and --ignore, whose patterns must match whole names, as in '*attn*'"
+                    : "");
 }
 
 // A file that one run's reader takes and another's does not is damaged, or needs an option.
@@ -292,7 +285,7 @@ void require_read_alike(const std::vector<TensorSet>& sets) {
     for (const StoredTensor& tensor : set.tensors) {
       const auto found = unread.find(tensor.file_key);
       if (found != unread.end() && tensor.info.role != compare::Role::file)
-        throw std::runtime_error(printable(found->second->fault));
+        throw std::runtime_error(found->second->fault);
     }
   }
 }
@@ -341,8 +334,8 @@ const TensorResult* DiffResult::first_failure() const {
 std::vector<std::string> slice_for_each_run(const std::vector<std::string>& given, std::size_t runs) {
   if (given.size() == runs) return given;
   if (given.size() > 1) {
-    throw std::runtime_error(fmt::format(
-        "--slice is given {} times for {} runs: give it once, or once for each", given.size(), runs));
+    dumps::refuse("--slice is given {} times for {} runs: give it once, or once for each", given.size(),
+                  runs);
   }
   return {runs, given.empty() ? std::string() : given.front()};
 }
@@ -396,7 +389,8 @@ DiffResult diff_sets(const std::vector<LabelledPath>& runs, std::vector<TensorSe
     result.notes.emplace_back("the tensors have no elements, so only their types and shapes were compared");
   }
   result.groups = groups_in_every_tensor(result);
-  add_notes(matches, sets, result);
+  const std::size_t left_out = std::ranges::max_element(sets, {}, &TensorSet::filtered_out)->filtered_out;
+  std::ranges::copy(notes_on_matching(matches, left_out, result.has_text), std::back_inserter(result.notes));
   add_hints(options, result);
   return result;
 }

@@ -1,12 +1,10 @@
-#include "src/check/diff/diff_command.hpp"
-
 #include <charconv>
 #include <cmath>
 #include <sstream>
 
+#include "src/check/commands.hpp"
 #include "src/check/report/reports.hpp"
-#include "src/compare/describe.hpp"
-#include "src/support/command_line.hpp"
+#include "src/dumps/faults.hpp"
 
 namespace repro::check {
 namespace {
@@ -17,9 +15,8 @@ Number parse_amount(const std::string& flag, std::string_view text) {
   Number number{};
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   if (error != std::errc() || end != text.data() + text.size() || text[0] == '-' || !std::isfinite(number)) {
-    throw std::runtime_error(fmt::format("{}: \"{}\" is not a {} number from 0", flag,
-                                         compare::printable(text),
-                                         std::is_integral_v<Number> ? "whole" : "finite"));
+    dumps::refuse("{}: \"{}\" is not a {} number from 0", flag, text,
+                  std::is_integral_v<Number> ? "whole" : "finite");
   }
   return number;
 }
@@ -55,9 +52,7 @@ void add_reading_options(CLI::App& command, dumps::ReadOptions& read, NameFilter
   const auto set_type = [&read](const std::string& text) {
     read.type = compare::element_type_named(text);
     if (read.type) return;
-    throw std::runtime_error(
-        fmt::format("--dtype: there is no type \"{}\"; try f32, bf16, f16, f64, e4m3, i32 or u8",
-                    compare::printable(text)));
+    dumps::refuse("--dtype: there is no type \"{}\"; try f32, bf16, f16, f64, e4m3, i32 or u8", text);
   };
   command
       .add_option_function<std::string>("--dtype", set_type,

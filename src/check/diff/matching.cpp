@@ -95,6 +95,10 @@ const StoredTensor& Match::first() const {
   return **std::ranges::find_if(in_runs, [](const StoredTensor* tensor) { return tensor != nullptr; });
 }
 
+bool Match::is_in_several_runs() const {
+  return std::ranges::count(in_runs, nullptr) + 1 < std::ssize(in_runs);
+}
+
 void excuse_other_formats(std::vector<Match>& matches, const std::vector<TensorSet>& runs, bool has_tolerance,
                           std::vector<std::string>& notes) {
   std::set<std::pair<std::size_t, std::string_view>> files_with_metadata;
@@ -114,7 +118,7 @@ void excuse_other_formats(std::vector<Match>& matches, const std::vector<TensorS
     }
   }
   const std::size_t dropped = std::erase_if(matches, [&](const Match& match) {
-    return (match.is_optional && std::ranges::count(match.in_runs, nullptr) + 1 == std::ssize(runs)) ||
+    return (match.is_optional && !match.is_in_several_runs()) ||
            (has_tolerance && match.first().info.role == compare::Role::digits);
   });
   if (dropped > 0)

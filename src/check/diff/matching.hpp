@@ -12,6 +12,7 @@ struct Match {
   bool is_optional = false;                  // only the runs that have it are compared
 
   [[nodiscard]] const StoredTensor& first() const;
+  [[nodiscard]] bool is_in_several_runs() const;
 };
 
 // In the order of the first run that recorded one, or else of the first run. A tensor that this run lacks

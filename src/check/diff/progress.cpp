@@ -6,23 +6,9 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "src/compare/streams.hpp"
+
 namespace repro::check {
-
-class Progress::WatchedStream final : public compare::ElementStream {
- public:
-  WatchedStream(std::unique_ptr<compare::ElementStream> stream, Progress& progress)
-      : stream_(std::move(stream)), progress_(progress) {}
-
-  std::span<const std::byte> next() override {
-    const std::span<const std::byte> piece = stream_->next();
-    progress_.add(piece.size());
-    return piece;
-  }
-
- private:
-  std::unique_ptr<compare::ElementStream> stream_;
-  Progress& progress_;
-};
 
 Progress::Progress(std::size_t tensors) : tensors_(tensors), on_terminal_(is_terminal(STDERR_FILENO)) {}
 
@@ -32,7 +18,11 @@ Progress::~Progress() {
 
 std::unique_ptr<compare::ElementStream> Progress::watch(std::unique_ptr<compare::ElementStream> stream) {
   if (!on_terminal_) return stream;
-  return std::make_unique<WatchedStream>(std::move(stream), *this);
+  return compare::stream_of([this, watched = std::move(stream)] {
+    const std::span<const std::byte> piece = watched->next();
+    add(piece.size());
+    return piece;
+  });
 }
 
 void Progress::add(std::size_t bytes) {

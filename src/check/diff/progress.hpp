@@ -20,7 +20,6 @@ class Progress {
   std::unique_ptr<compare::ElementStream> watch(std::unique_ptr<compare::ElementStream> stream);
 
  private:
-  class WatchedStream;
   void add(std::size_t bytes);
 
   std::size_t tensors_;

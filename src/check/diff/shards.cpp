@@ -7,20 +7,16 @@
 #include <charconv>
 #include <numeric>
 #include <ranges>
-#include <stdexcept>
 
 #include "src/check/diff/tables.hpp"
 #include "src/compare/describe.hpp"
 #include "src/compare/difference.hpp"
 #include "src/compare/streams.hpp"
+#include "src/dumps/faults.hpp"
 #include "src/dumps/text/header.hpp"
 
 namespace repro::check {
 namespace {
-
-[[noreturn]] void refuse_shards(const std::string& message) {
-  throw std::runtime_error(compare::printable(message));
-}
 
 // Takes a run of bytes from each shard in turn, until they end.
 class JoinedStream final : public compare::ElementStream {
@@ -72,8 +68,8 @@ std::optional<std::size_t> axis_to_join(const StoredTensor& tensor, const std::v
     if (!axis) break;
     if (*axis >= -axes && *axis < axes) return *axis < 0 ? *axis + axes : *axis;
     if (pattern.empty()) continue;
-    refuse_shards(fmt::format("--join {}={}: \"{}\" has no such axis, for it is {}", pattern, *axis,
-                              tensor.info.name, compare::describe(tensor.info)));
+    dumps::refuse("--join {}={}: \"{}\" has no such axis, for it is {}", pattern, *axis,
+                  compare::printable(tensor.info.name), compare::describe(tensor.info));
   }
   return std::nullopt;
 }
@@ -102,7 +98,7 @@ JoinRule parse_join_rule(const std::string& text) {
   std::int64_t axis = 0;
   const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), axis);
   if (error == std::errc() && end == word.data() + word.size()) return {pattern, axis};
-  refuse_shards(fmt::format("--join: \"{}\" is none of AXIS, PATTERN=AXIS and PATTERN=copy", text));
+  dumps::refuse("--join: \"{}\" is none of AXIS, PATTERN=AXIS and PATTERN=copy", text);
 }
 
 std::vector<std::filesystem::path> shards_named_by(const std::filesystem::path& path) {
@@ -112,7 +108,7 @@ std::vector<std::filesystem::path> shards_named_by(const std::filesystem::path& 
   glob_t found{};
   const std::unique_ptr<glob_t, decltype(&globfree)> owner(&found, globfree);
   if (glob(glob_pattern(path).c_str(), GLOB_NOSORT, nullptr, &found) != 0)
-    refuse_shards("no file matches " + path.string());
+    dumps::refuse("no file matches {}", path.string());
   std::vector<std::string> names(found.gl_pathv, found.gl_pathv + found.gl_pathc);
   std::ranges::sort(names, natural_less);
   return {names.begin(), names.end()};
@@ -157,8 +153,8 @@ void Shards::join_headers(Whole& whole) {
     } else if (const auto order = dumps::text::match_columns(joined->header, header->header)) {
       sets_[shard].order_columns(*whole.pieces[shard], *order);
     } else {
-      refuse_shards(fmt::format("the columns of {} have other names than those of the shards before it",
-                                paths_[shard].string()));
+      dumps::refuse("the columns of {} have other names than those of the shards before it",
+                    paths_[shard].string());
     }
   }
   if (!joined) return;
@@ -185,7 +181,7 @@ void Shards::gather_remarks(Whole& whole) {
 void Shards::order_columns(const StoredTensor& table, const std::vector<std::size_t>& order) {
   const Whole& whole = wholes_[table.file];
   if (whole.axis > 0)
-    refuse_shards("columns that are joined from shards must be in the order of the other run's");
+    dumps::refuse("columns that are joined from shards must be in the order of the other run's");
   for (std::size_t shard = 0; shard < sets_.size(); ++shard) {
     if (whole.pieces[shard] != nullptr) sets_[shard].order_columns(*whole.pieces[shard], order);
   }
@@ -202,9 +198,9 @@ void Shards::join(Whole& whole) const {
     if (aligned.size() == info.shape.size()) aligned[*whole.axis] = length;
     if (piece.type_name() != info.type_name() || aligned != info.shape ||
         __builtin_add_overflow(length, piece.shape[*whole.axis], &length)) {
-      refuse_shards(fmt::format("cannot join \"{}\" along axis {}: it is {} in {} but {} in {}", info.name,
-                                *whole.axis, compare::describe(whole.pieces[first]->info),
-                                paths_[first].string(), compare::describe(piece), paths_[shard].string()));
+      dumps::refuse("cannot join \"{}\" along axis {}: it is {} in {} but {} in {}",
+                    compare::printable(info.name), *whole.axis, compare::describe(whole.pieces[first]->info),
+                    paths_[first].string(), compare::describe(piece), paths_[shard].string());
     }
   }
 }

@@ -60,8 +60,8 @@ class TableAsides {
     }
     match_copied_remarks();
     for (auto& [name, remark] : remarks_) {
-      const bool is_shared = std::ranges::count(remark.in_runs, nullptr) + 1 < std::ssize(runs_);
-      if (has_numbers(remark) && (is_shared || !remark.is_optional)) matches.push_back(std::move(remark));
+      if (has_numbers(remark) && (remark.is_in_several_runs() || !remark.is_optional))
+        matches.push_back(std::move(remark));
     }
   }
 

@@ -21,33 +21,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Errors name files, and a name met in a folder can hold anything.
-template <class Work>
-auto with_printable_errors(const Work& work) {
-  try {
-    return work();
-  } catch (const fs::filesystem_error& error) {
-    throw std::runtime_error(compare::printable(
-        fmt::format("cannot read {}: {}", error.path1().string(), error.code().message())));
-  } catch (const std::runtime_error& error) {
-    throw std::runtime_error(compare::printable(error.what()));
-  }
-}
-
-class OwningStream final : public compare::ElementStream {
- public:
-  OwningStream(std::shared_ptr<dumps::Dump> dump, std::unique_ptr<compare::ElementStream> stream)
-      : dump_(std::move(dump)), stream_(std::move(stream)) {}
-
-  std::span<const std::byte> next() override {
-    return with_printable_errors([this] { return stream_->next(); });
-  }
-
- private:
-  std::shared_ptr<dumps::Dump> dump_;
-  std::unique_ptr<compare::ElementStream> stream_;
-};
-
 std::vector<std::size_t> order_of(const dumps::Dump& dump) {
   std::vector<std::size_t> order(dump.tensors.size());
   std::iota(order.begin(), order.end(), 0);
@@ -113,45 +86,44 @@ std::string cause_in(const std::string& message, const fs::path& path) {
 }  // namespace
 
 TensorSet::TensorSet(const fs::path& path, dumps::ReadOptions options, const NameFilter& filter,
-                     const FileRules& rules)
+                     const FileRules& rules) try
     : options_(std::move(options)) {
-  with_printable_errors([&] {
-    const bool is_folder = fs::is_directory(path);
-    FolderContents found =
-        is_folder ? find_files(path, options_, filter.ignore) : FolderContents{{FoundFile()}, {}, {}};
-    skipped_files = found.without_content;
-    NoteCollector collector;
-    for (const std::string& file : found.ignored) collector.add(file, "left out by --ignore");
-    for (FoundFile& file : found.files) {
-      if (!file.is_dump && options_.as_manifest_v1) {
-        uncovered.push_back(file.path);
-        continue;
-      }
-      files_.push_back(
-          {is_folder ? path / file.path : path, !file.is_dump || rules.as_bytes.contains(file.path)});
-      // In a folder, JSON matches only JSON, so a type for raw binary would just round its numbers.
-      files_.back().takes_options = options_.as_manifest_v1 || !dumps::is_named_like_json(file.path);
-      const std::shared_ptr<dumps::Dump> dump = open_found(file, rules);
-      if (files_.back().as_bytes) file.key = file.path;
-      if (!dump || (!add_tensors(*dump, file, filter) && !dump->tensors.empty())) continue;
-      order_is_recorded |=
-          dump->order_is_recorded && dump->tensors.size() > 1 && !(is_folder && dump->is_text);
-      has_text |= dump->is_text;
-      if (dump->is_text) words[file.path] = dump->words;
-      for (const std::string& note : dump->notes) collector.add(file.path, note);
-      if (!files_.back().as_bytes) continue;
-      const bool was_tried = !unread_files.empty() && unread_files.back().file.path == file.path;
-      collector.add(file.path,
-                    "compared as bytes" +
-                        (was_tried ? ": " + cause_in(unread_files.back().fault, files_.back().path) : ""));
+  const bool is_folder = fs::is_directory(path);
+  FolderContents found =
+      is_folder ? find_files(path, options_, filter.ignore) : FolderContents{{FoundFile()}, {}, {}};
+  skipped_files = found.without_content;
+  NoteCollector collector;
+  for (const std::string& file : found.ignored) collector.add(file, "left out by --ignore");
+  for (FoundFile& file : found.files) {
+    if (!file.is_dump && options_.as_manifest_v1) {
+      uncovered.push_back(file.path);
+      continue;
     }
-    notes = collector.lines();
-    std::unordered_set<std::string_view> names;
-    for (const StoredTensor& tensor : tensors) {
-      if (!names.insert(tensor.info.name).second)
-        dumps::refuse("{} has two tensors named \"{}\"", path.string(), tensor.info.name);
-    }
-  });
+    files_.push_back(
+        {is_folder ? path / file.path : path, !file.is_dump || rules.as_bytes.contains(file.path)});
+    // In a folder, JSON matches only JSON, so a type for raw binary would just round its numbers.
+    files_.back().takes_options = options_.as_manifest_v1 || !dumps::is_named_like_json(file.path);
+    const std::shared_ptr<dumps::Dump> dump = open_found(file, rules);
+    if (files_.back().as_bytes) file.key = file.path;
+    if (!dump || (!add_tensors(*dump, file, filter) && !dump->tensors.empty())) continue;
+    order_is_recorded |= dump->order_is_recorded && dump->tensors.size() > 1 && !(is_folder && dump->is_text);
+    has_text |= dump->is_text;
+    if (dump->is_text) words[file.path] = dump->words;
+    for (const std::string& note : dump->notes) collector.add(file.path, note);
+    if (!files_.back().as_bytes) continue;
+    const bool was_tried = !unread_files.empty() && unread_files.back().file.path == file.path;
+    collector.add(file.path,
+                  "compared as bytes" +
+                      (was_tried ? ": " + cause_in(unread_files.back().fault, files_.back().path) : ""));
+  }
+  notes = collector.lines();
+  std::unordered_set<std::string_view> names;
+  for (const StoredTensor& tensor : tensors) {
+    if (!names.insert(tensor.info.name).second)
+      dumps::refuse("{} has two tensors named \"{}\"", path.string(), tensor.info.name);
+  }
+} catch (const fs::filesystem_error& error) {
+  dumps::refuse("cannot read {}: {}", error.path1().string(), error.code().message());
 }
 
 bool TensorSet::add_tensors(const dumps::Dump& dump, const FoundFile& file, const NameFilter& filter) {
@@ -241,18 +213,17 @@ void TensorSet::order_columns(const StoredTensor& table, const std::vector<std::
 std::unique_ptr<compare::ElementStream> TensorSet::read(const StoredTensor& tensor, Aspect aspect) {
   using Stream = std::unique_ptr<compare::ElementStream>;
   if (tensor.info.role == compare::Role::header)
-    return aspect == Aspect::elements ? std::make_unique<compare::HeldStream>(tensor.header) : nullptr;
+    return aspect == Aspect::elements ? std::make_unique<compare::MemoryStream>(tensor.header) : nullptr;
   if (shards) return shards->read(tensor, aspect);
-  return with_printable_errors([&]() -> Stream {
-    const std::shared_ptr<dumps::Dump> dump = open(tensor.file);
-    const std::size_t index = tensor.index_in_file;
-    if (index >= dump->tensors.size() || !dump->tensors[index].has_layout_of(tensor.info))
-      dumps::refuse("{} changed while it was being read", files_[tensor.file].path.string());
-    Stream stream = aspect == Aspect::elements ? dump->read(index) : dump->read_written_as(index);
-    if (!stream) return nullptr;
-    stream = std::make_unique<OwningStream>(dump, std::move(stream));
-    return reads_ahead ? read_ahead(std::move(stream), tensor.info) : std::move(stream);
-  });
+  const std::shared_ptr<dumps::Dump> dump = open(tensor.file);
+  const std::size_t index = tensor.index_in_file;
+  if (index >= dump->tensors.size() || !dump->tensors[index].has_layout_of(tensor.info))
+    dumps::refuse("{} changed while it was being read", files_[tensor.file].path.string());
+  Stream stream = aspect == Aspect::elements ? dump->read(index) : dump->read_written_as(index);
+  if (!stream) return nullptr;
+  // The pair keeps the dump for as long as its stream.
+  stream = compare::stream_of([owned = std::pair(dump, std::move(stream))] { return owned.second->next(); });
+  return reads_ahead ? read_ahead(std::move(stream), tensor.info) : std::move(stream);
 }
 
 }  // namespace repro::check

@@ -37,7 +37,7 @@ class TensorSet {
             const FileRules& rules = {});
   explicit TensorSet(std::shared_ptr<Shards> joined);
 
-  // The stream keeps its file open, and may outlive the set. Only that of `written_as` can be null.
+  // The stream keeps its file open, and must not outlive `tensor`. Only that of `written_as` can be null.
   [[nodiscard]] std::unique_ptr<compare::ElementStream> read(const StoredTensor& tensor,
                                                              Aspect aspect = Aspect::elements);
   // From now on, column i of the table is what was its column `order[i]`.

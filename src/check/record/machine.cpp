@@ -1,5 +1,3 @@
-#include "src/check/record/machine.hpp"
-
 #include <fmt/format.h>
 #include <sys/utsname.h>
 
@@ -7,6 +5,7 @@
 
 #include "repro/context.hpp"
 #include "repro/error.hpp"
+#include "src/check/record/manifest.hpp"
 
 namespace repro::check {
 namespace {

@@ -197,7 +197,7 @@ void write_manifest(const std::filesystem::path& path, Manifest manifest) {
     machine.push_back(fmt::format("\"{}\": {}", key, write_text(value)));
   add("machine", fmt::format("{{{}}}", fmt::join(machine, ", ")));
   if (manifest.read.type) add("dtype", fmt::format("\"{}\"", name(*manifest.read.type)));
-  if (manifest.read.shape) add("shape", fmt::format("[{}]", fmt::join(*manifest.read.shape, ", ")));
+  if (manifest.read.shape) add("shape", fmt::format("{}", *manifest.read.shape));
   if (!manifest.filter.only.empty()) add("only", write_texts(manifest.filter.only));
   if (!manifest.filter.ignore.empty()) add("ignore", write_texts(manifest.filter.ignore));
   std::vector<std::string> lines(manifest.tensors.size());

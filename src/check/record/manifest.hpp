@@ -3,9 +3,14 @@
 
 #include "src/check/diff/progress.hpp"
 #include "src/check/diff/tensor_set.hpp"
-#include "src/check/record/machine.hpp"
 
 namespace repro::check {
+
+// What may explain a change of bits, by name: "cpu", "gpu" and "system". It holds no host name or time, so
+// it stays the same from run to run.
+using Machine = std::map<std::string, std::string>;
+
+Machine this_machine();
 
 struct HashedTensor {
   StoredTensor stored;

@@ -1,12 +1,11 @@
-#include "src/check/record/record.hpp"
-
 #include <fstream>
 
+#include "src/check/commands.hpp"
 #include "src/check/diff/matching.hpp"
 #include "src/check/record/manifest.hpp"
 #include "src/check/report/summaries.hpp"
 #include "src/compare/describe.hpp"
-#include "src/support/command_line.hpp"
+#include "src/dumps/faults.hpp"
 
 namespace repro::check {
 namespace {
@@ -37,9 +36,8 @@ void protect_dumps(const RecordRequest& request) {
       (dumps::looks_like_dump(request.manifest, request.read) &&
        !dumps::is_named_like_json(request.manifest)) ||
       (is_among_dumps && holds_something_else(request.manifest))) {
-    throw std::runtime_error(
-        fmt::format("{} is the name of a dump; give the manifest another, such as golden.json",
-                    printable(request.manifest)));
+    dumps::refuse("{} is the name of a dump; give the manifest another, such as golden.json",
+                  request.manifest);
   }
 }
 
@@ -59,8 +57,8 @@ void record(const RecordRequest& request) {
   TensorSet set(request.dumps, request.read,
                 without_manifest(request.filter, request.manifest, request.dumps));
   if (std::ranges::none_of(set.tensors, &StoredTensor::is_content)) {
-    throw std::runtime_error(fmt::format("nothing to record: no element in {}{}", printable(request.dumps),
-                                         set.filtered_out > 0 ? " passes --only and --ignore" : ""));
+    dumps::refuse("nothing to record: no element in {}{}", request.dumps,
+                  set.filtered_out > 0 ? " passes --only and --ignore" : "");
   }
   write_manifest(request.manifest,
                  {REPRO_VERSION, this_machine(), request.read, request.filter, hash_all(set)});
@@ -77,12 +75,8 @@ void record(const RecordRequest& request) {
 void add_record_command(CLI::App& app) {
   const auto request = std::make_shared<RecordRequest>();
   CLI::App& command = *app.add_subcommand("record", "Write a small manifest of tensors' hashes, to commit");
-  command.add_option("dumps", request->dumps, "A file or a folder, as diff reads them")
-      ->required()
-      ->type_name("PATH");
-  command.add_option("-o,--output", request->manifest, "The manifest to write, such as golden.json")
-      ->required()
-      ->type_name("FILE");
+  add_path(command, "dumps", "PATH", request->dumps, "A file or a folder, as diff reads them");
+  add_path(command, "-o,--output", "FILE", request->manifest, "The manifest to write, such as golden.json");
   add_reading_options(command, request->read, request->filter);
   command.callback([request] { record(*request); });
 }

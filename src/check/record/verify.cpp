@@ -2,10 +2,11 @@
 
 #include <set>
 
+#include "src/check/commands.hpp"
 #include "src/check/diff/tables.hpp"
 #include "src/check/report/summaries.hpp"
 #include "src/compare/describe.hpp"
-#include "src/support/command_line.hpp"
+#include "src/dumps/faults.hpp"
 #include "src/support/output_file.hpp"
 
 namespace repro::check {
@@ -34,10 +35,8 @@ bool is_wanted(const Match& match, NameFilter filter) {
 }
 
 Manifest read_manifest_of(const VerifyRequest& request) {
-  if (fs::is_directory(request.manifest)) {
-    throw std::runtime_error(fmt::format("{} is a folder; the manifest comes first, then the dumps",
-                                         compare::printable(request.manifest)));
-  }
+  if (fs::is_directory(request.manifest))
+    dumps::refuse("{} is a folder; the manifest comes first, then the dumps", request.manifest);
   Manifest manifest = read_manifest(request.manifest);
   if (request.read.type) manifest.read.type = request.read.type;
   if (request.read.shape) manifest.read.shape = request.read.shape;
@@ -70,8 +69,7 @@ std::vector<StoredTensor> recorded_tensors(const Manifest& manifest, const NameF
   for (const auto& [stored, hash] : manifest.tensors) {
     if (!stored.is_aside() || !selects(filter, stored)) continue;
     if (!first_of_file.contains(stored.file_key))
-      throw std::runtime_error(
-          fmt::format("the manifest has \"{}\" without its table", compare::printable(stored.info.name)));
+      dumps::refuse("the manifest has \"{}\" without its table", compare::printable(stored.info.name));
     tensors[first_of_file[stored.file_key]].asides.push_back(stored);
   }
   return tensors;
@@ -151,14 +149,9 @@ void add_verify_command(CLI::App& app, int& exit_status) {
   const auto request = std::make_shared<VerifyRequest>();
   CLI::App& command =
       *app.add_subcommand("verify", "Say which tensors have changed since a manifest was recorded");
-  command
-      .add_option("manifest", request->manifest,
-                  "Written by record. Its reading options and filters apply again")
-      ->required()
-      ->type_name("FILE");
-  command.add_option("dumps", request->dumps, "A file or a folder, as diff reads them")
-      ->required()
-      ->type_name("PATH");
+  add_path(command, "manifest", "FILE", request->manifest,
+           "Written by record. Its reading options and filters apply again");
+  add_path(command, "dumps", "PATH", request->dumps, "A file or a folder, as diff reads them");
   add_reading_options(command, request->read, request->filter);
   command.add_flag("--all", request->list_all, "List every tensor that differs, not just the first 20");
   command.add_flag("--json", request->json, "Print the report as JSON");

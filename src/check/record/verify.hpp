@@ -1,7 +1,6 @@
 // repro-check verify: which tensors have changed since a manifest was recorded.
 #pragma once
 
-#include "src/check/diff/diff_command.hpp"
 #include "src/check/record/manifest.hpp"
 
 namespace repro::check {
@@ -34,7 +33,5 @@ struct VerifyResult {
 
 std::string text_report(const VerifyResult& result, bool list_all);
 std::string json_report(const VerifyResult& result);
-
-void add_verify_command(CLI::App& app, int& exit_status);
 
 }  // namespace repro::check

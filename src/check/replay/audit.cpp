@@ -7,7 +7,7 @@
 
 #include "kernels/arith/split_tree.hpp"
 #include "repro/error.hpp"
-#include "src/check/replay/operands.hpp"
+#include "src/dumps/faults.hpp"
 
 namespace repro::check {
 namespace {
@@ -135,10 +135,8 @@ AuditResult audit(const AuditRequest& request) {
   const Replayer replayer(file, request);
   const GemmInputs& inputs = replayer.inputs();
   if (const compare::Shape shape = inputs.output_shape(inputs.m(), inputs.n()); shape != result.out.shape) {
-    throw std::runtime_error(
-        fmt::format("out has shape [{}], but a is {} (M x K) and b is {} (N x K), so it must be [{}]",
-                    fmt::join(result.out.shape, ", "), fmt::join(result.a.shape, "x"),
-                    fmt::join(result.b.shape, "x"), fmt::join(shape, ", ")));
+    dumps::refuse("out has shape {}, but a is {} (M x K) and b is {} (N x K), so it must be {}",
+                  result.out.shape, fmt::join(result.a.shape, "x"), fmt::join(result.b.shape, "x"), shape);
   }
   inputs.print_notes();
   const PlacedTensor out = load_tensor(file, "out", support::Device::cpu);

@@ -4,10 +4,9 @@
 #include <fmt/ranges.h>
 
 #include <bit>
-#include <stdexcept>
 
 #include "repro/reduce.hpp"
-#include "src/check/replay/operands.hpp"
+#include "src/dumps/faults.hpp"
 #include "src/dumps/safetensors_writer.hpp"
 
 namespace repro::check {
@@ -55,9 +54,8 @@ class Job {
     const std::filesystem::path input =
         may_be_operand ? request.input / request.output.filename() : request.input;
     std::error_code ignored;
-    if (std::filesystem::equivalent(input, request.output, ignored)) {
-      throw std::runtime_error(fmt::format("the output would replace the input, {}", input.string()));
-    }
+    if (std::filesystem::equivalent(input, request.output, ignored))
+      dumps::refuse("the output would replace the input, {}", input.string());
     return file;
   }
 
@@ -72,13 +70,12 @@ void note_no_effect_when_exact(const char* flag) {
 
 // One set of flags can serve every operation, unless it asks for an order that a reduction does not have.
 ReduceOptions reduce_options(const GemmOptions& given) {
-  if (given.split_k < 1 || !std::has_single_bit(static_cast<std::uint64_t>(given.split_k))) {
-    throw std::runtime_error(fmt::format("--split-k is {} but must be a power of two", given.split_k));
-  }
+  if (given.split_k < 1 || !std::has_single_bit(static_cast<std::uint64_t>(given.split_k)))
+    dumps::refuse("--split-k is {} but must be a power of two", given.split_k);
   if (given.split_k != 1) {
     if (given.mode == Mode::ordered) {
-      throw std::runtime_error(fmt::format(
-          "--split-k is {}, but an ordered sum or dot has one fixed tree; leave it out", given.split_k));
+      dumps::refuse("--split-k is {}, but an ordered sum or dot has one fixed tree; leave it out",
+                    given.split_k);
     }
     note_no_effect_when_exact("--split-k");
   }
@@ -129,8 +126,7 @@ void compute_dot(const ComputeRequest& request) {
   const PlacedTensor x = job.load("x");
   const PlacedTensor y = job.load("y");
   if (x.shape != y.shape) {
-    throw std::runtime_error(fmt::format("x has shape [{}] but y has shape [{}]", fmt::join(x.shape, ", "),
-                                         fmt::join(y.shape, ", ")));
+    dumps::refuse("x has shape {} but y has shape {}", x.shape, y.shape);
   }
   const PlacedTensor out = job.make_output({1}, x.dtype);
   dot(job.context(), x.elements(), y.elements(), out.scalar(), options);

@@ -5,22 +5,62 @@
 
 #include <algorithm>
 #include <cstring>
-#include <stdexcept>
 
 #include "kernels/arith/scale_factors.hpp"
-#include "src/check/replay/scale_shapes.hpp"
+#include "src/dumps/faults.hpp"
 #include "src/support/scaling_names.hpp"
 
 namespace repro::check {
 namespace {
+
+// One way to store the factors of an operand.
+struct ScaleShape {
+  std::vector<std::int64_t> shape;
+  Scaling kind;
+  std::int64_t rows;
+  std::int64_t cols;
+  bool per_matrix;  // else all of the operand's matrices share them
+
+  [[nodiscard]] Scale scale(const void* data, DType dtype) const {
+    return {kind, row_major(data, dtype, rows, cols), per_matrix ? rows * cols : 0};
+  }
+  [[nodiscard]] bool gives_bits_of(const ScaleShape& other) const {
+    return (kind > Scaling::row) == (other.kind > Scaling::row) && per_matrix == other.per_matrix;
+  }
+};
+
+// For an operand of shape [lines, K] or [matrices, lines, K]. Where two have one shape, the likelier is
+// first.
+std::vector<ScaleShape> scale_shapes(const std::vector<std::int64_t>& operand) {
+  const std::int64_t lines = operand[operand.size() - 2];
+  const std::int64_t blocks = arith::factor_rows(Scaling::block_128x128, lines);
+  const std::int64_t parts = arith::factor_cols(Scaling::block_128x128, operand.back());
+  const std::vector<ScaleShape> shared{{{}, Scaling::tensor, 1, 1, false},
+                                       {{1}, Scaling::tensor, 1, 1, false},
+                                       {{1, 1}, Scaling::tensor, 1, 1, false},
+                                       {{lines}, Scaling::row, lines, 1, false},
+                                       {{lines, 1}, Scaling::row, lines, 1, false},
+                                       {{lines, parts}, Scaling::block_1x128, lines, parts, false},
+                                       {{blocks, parts}, Scaling::block_128x128, blocks, parts, false}};
+  std::vector<ScaleShape> shapes;
+  if (operand.size() == 3) {
+    for (ScaleShape own : shared) {
+      own.shape.insert(own.shape.begin(), operand.front());
+      own.per_matrix = operand.front() > 1;
+      shapes.push_back(own);
+    }
+  }
+  shapes.insert(shapes.end(), shared.begin(), shared.end());
+  return shapes;
+}
 
 // It has these axes, and perhaps one before them for a batch.
 PlacedTensor load_with_axes(const dumps::NamedTensors& file, const std::string& name,
                             const std::vector<std::string_view>& axes, support::Device device) {
   const std::vector<std::int64_t>& shape = file.info(name).shape;
   if (shape.size() != axes.size() && shape.size() != axes.size() + 1) {
-    throw std::runtime_error(fmt::format("{0} has shape [{1}] but must be [{2}] or [B, {2}]", name,
-                                         fmt::join(shape, ", "), fmt::join(axes, ", ")));
+    dumps::refuse("{0} has shape [{1}] but must be [{2}] or [B, {2}]", name, fmt::join(shape, ", "),
+                  fmt::join(axes, ", "));
   }
   return load_tensor(file, name, device);
 }
@@ -30,14 +70,12 @@ std::vector<std::int32_t> read_group_ends(const dumps::NamedTensors& file, const
                                           const PlacedTensor& b) {
   const compare::TensorInfo& info = file.info("group_ends");
   if (a.is_batch() || !b.is_batch() || info.shape != std::vector{b.shape.front()}) {
-    throw std::runtime_error(fmt::format(
-        "a, b and group_ends have shapes [{}], [{}] and [{}] but must be [M, K], [G, N, K] and [G]",
-        fmt::join(a.shape, ", "), fmt::join(b.shape, ", "), fmt::join(info.shape, ", ")));
+    dumps::refuse("a, b and group_ends have shapes {}, {} and {} but must be [M, K], [G, N, K] and [G]",
+                  a.shape, b.shape, info.shape);
   }
   const bool wide = info.type == compare::ElementType::i64;
-  if (!wide && info.type != compare::ElementType::i32) {
-    throw std::runtime_error(fmt::format("group_ends is {} but must be i32 or i64", name(info.type)));
-  }
+  if (!wide && info.type != compare::ElementType::i32)
+    dumps::refuse("group_ends is {} but must be i32 or i64", name(info.type));
   const std::vector<std::byte> bytes = file.read(info.name);
   const std::int64_t last = std::min<std::int64_t>(a.shape.front(), INT32_MAX);
   std::vector<std::int32_t> ends;
@@ -46,10 +84,8 @@ std::vector<std::int32_t> read_group_ends(const dumps::NamedTensors& file, const
     std::memcpy(&end, &bytes[at], size_of(info.type));
     if (!wide) end = static_cast<std::int32_t>(end);
     const std::int64_t begin = ends.empty() ? 0 : ends.back();
-    if (end < begin || end > last) {
-      throw std::runtime_error(
-          fmt::format("group_ends[{}] is {}, but must be from {} to {}", ends.size(), end, begin, last));
-    }
+    if (end < begin || end > last)
+      dumps::refuse("group_ends[{}] is {}, but must be from {} to {}", ends.size(), end, begin, last);
     ends.push_back(static_cast<std::int32_t>(end));
   }
   return ends;
@@ -67,12 +103,11 @@ LoadedScale::LoadedScale(const dumps::NamedTensors& file, support::Device device
   for (const ScaleShape& each : scale_shapes(operand.shape)) {
     if (wanted && each.kind != wanted) continue;
     if (each.shape == factors.shape) fitting.push_back(each);
-    choices.push_back(fmt::format("[{}] ({})", fmt::join(each.shape, ", "), support::name_of(each.kind)));
+    choices.push_back(fmt::format("{} ({})", each.shape, support::name_of(each.kind)));
   }
   if (fitting.empty()) {
-    throw std::runtime_error(fmt::format("{} has shape [{}], but {} is {}, so it must be one of {}", key,
-                                         fmt::join(factors.shape, ", "), operand_name,
-                                         fmt::join(operand.shape, "x"), fmt::join(choices, ", ")));
+    dumps::refuse("{} has shape {}, but {} is {}, so it must be one of {}", key, factors.shape, operand_name,
+                  fmt::join(operand.shape, "x"), fmt::join(choices, ", "));
   }
   const ScaleShape& taken = fitting.front();
   scale_ = taken.scale(factors.buffer.data(), factors.dtype);
@@ -98,18 +133,15 @@ GemmInputs::GemmInputs(const dumps::NamedTensors& file, support::Device device, 
       scale_a_(file, device, 'a', a_, kinds.a),
       scale_b_(file, device, 'b', b_, kinds.b) {
   if (k() != b_.shape.back()) {
-    throw std::runtime_error(fmt::format("a is {} (M x K) and b is {} (N x K), but their K differ",
-                                         fmt::join(a_.shape, "x"), fmt::join(b_.shape, "x")));
+    dumps::refuse("a is {} (M x K) and b is {} (N x K), but their K differ", fmt::join(a_.shape, "x"),
+                  fmt::join(b_.shape, "x"));
   }
   if (file.has("bias")) {
     const auto& shape = bias_.emplace(load_with_axes(file, "bias", {"N"}, device)).shape;
-    if (shape.back() != n()) {
-      throw std::runtime_error(fmt::format("the bias has {} values but N is {}", shape.back(), n()));
-    }
+    if (shape.back() != n()) dumps::refuse("the bias has {} values but N is {}", shape.back(), n());
     if (shape.size() == 2 && shape.front() != 1 && shape.front() != products()) {
-      throw std::runtime_error(
-          fmt::format("bias has {} rows, but must have 1, or one for each of the {} products", shape.front(),
-                      products()));
+      dumps::refuse("bias has {} rows, but must have 1, or one for each of the {} products", shape.front(),
+                    products());
     }
   }
   if (file.has("group_ends")) group_ends_ = read_group_ends(file, a_, b_);

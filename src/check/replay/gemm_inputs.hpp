@@ -3,7 +3,7 @@
 #pragma once
 
 #include "repro/gemm.hpp"
-#include "src/check/replay/placed_tensor.hpp"
+#include "src/check/replay/operands.hpp"
 
 namespace repro::check {
 

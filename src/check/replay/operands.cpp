@@ -1,12 +1,12 @@
 #include "src/check/replay/operands.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
-#include <stdexcept>
 
 #include "src/check/diff/folders.hpp"
 #include "src/compare/describe.hpp"
+#include "src/dumps/faults.hpp"
 
 namespace repro::check {
 namespace {
@@ -32,18 +32,17 @@ class OperandFolder final : public dumps::Dump {
       const std::string name = std::filesystem::path(file.path).replace_extension();
       if (!file.is_dump || dumps::is_named_like_json(file.path) || std::ranges::count(names, name) == 0)
         continue;
-      if (file.key != name)
-        throw std::runtime_error(fmt::format("{} has two files for {}", folder.string(), name));
+      if (file.key != name) dumps::refuse("{} has two files for {}", folder.string(), name);
       const dumps::Dump& dump = *files_.emplace_back(open_with_notes(folder / file.path));
       if (!holds_one_array(dump)) {
-        throw std::runtime_error(fmt::format("{} has {} tensors, but must have one",
-                                             (folder / file.path).string(), dump.tensors.size()));
+        dumps::refuse("{} has {} tensors, but must have one", (folder / file.path).string(),
+                      dump.tensors.size());
       }
       tensors.emplace_back(dump.tensors.front()).name = name;
     }
     if (!tensors.empty()) return;
-    throw std::runtime_error(fmt::format("{} has no file that is named after its tensor, such as {}.npy",
-                                         folder.string(), names.front()));
+    dumps::refuse("{} has no file that is named after its tensor, such as {}.npy", folder.string(),
+                  names.front());
   }
 
   [[nodiscard]] std::unique_ptr<compare::ElementStream> read(std::size_t tensor) const override {
@@ -54,6 +53,13 @@ class OperandFolder final : public dumps::Dump {
   std::vector<std::unique_ptr<dumps::Dump>> files_;
 };
 
+void require_memory_for(const std::string& what, const std::vector<std::int64_t>& shape, DType dtype) {
+  // A small file can ask for any size: by a K of 0, or by strides of 0.
+  double bytes = size_of(dtype);
+  for (const std::int64_t size : shape) bytes *= static_cast<double>(size);
+  support::require_host_memory(bytes, fmt::format("{}, {} {},", what, fmt::join(shape, "x"), name(dtype)));
+}
+
 }  // namespace
 
 dumps::NamedTensors open_operands(const std::filesystem::path& path, const std::vector<std::string>& names) {
@@ -62,6 +68,26 @@ dumps::NamedTensors open_operands(const std::filesystem::path& path, const std::
   if (names.size() == 1 && holds_one_array(*dump) && dump->tensors[0].name.empty())
     dump->tensors[0].name = names.front();
   return {path, std::move(dump)};
+}
+
+DType dtype_of(const compare::TensorInfo& tensor) {
+  if (const std::optional<DType> dtype = library_dtype(tensor.type)) return *dtype;
+  dumps::refuse("{} is {}, but repro's types are bf16, f16, f32, f64, e4m3, e5m2, i8 and i32", tensor.name,
+                name(tensor.type));
+}
+
+PlacedTensor load_tensor(const dumps::NamedTensors& file, const std::string& name, support::Device device) {
+  const compare::TensorInfo& info = file.info(name);
+  const DType dtype = dtype_of(info);
+  require_memory_for(name, info.shape, dtype);
+  return {dtype, info.shape, support::Buffer(device, file.read(name))};
+}
+
+PlacedTensor make_output(const std::vector<std::int64_t>& shape, DType dtype, support::Device device) {
+  require_memory_for("out", shape, dtype);
+  std::size_t bytes = size_of(dtype);
+  for (const std::int64_t size : shape) bytes *= size;
+  return {dtype, shape, support::Buffer(device, bytes)};
 }
 
 }  // namespace repro::check

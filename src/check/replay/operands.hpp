@@ -1,7 +1,9 @@
-// The tensors that compute and audit read.
+// The tensors that compute and audit read, and their copies where a context can work on them.
 #pragma once
 
+#include "repro/view.hpp"
 #include "src/dumps/named_tensors.hpp"
+#include "src/support/buffer.hpp"
 
 namespace repro::check {
 
@@ -9,5 +11,29 @@ namespace repro::check {
 // the files with these names are opened. If there is one name, it is also given to a nameless tensor.
 // The readers' notes go to standard error.
 dumps::NamedTensors open_operands(const std::filesystem::path& path, const std::vector<std::string>& names);
+
+struct PlacedTensor {
+  DType dtype;
+  std::vector<std::int64_t> shape;
+  support::Buffer buffer;
+
+  [[nodiscard]] bool is_batch() const { return shape.size() == 3; }
+  [[nodiscard]] MatrixBatch matrices() const {
+    const MatrixView first = row_major(buffer.data(), dtype, shape[shape.size() - 2], shape.back());
+    const std::int64_t count = is_batch() ? shape.front() : 1;
+    return strided_batch(first, count, count > 0 ? elements().size / count : 0);
+  }
+  [[nodiscard]] ConstVectorView elements() const {
+    return {buffer.data(), dtype, static_cast<std::int64_t>(buffer.size()) / size_of(dtype)};
+  }
+  [[nodiscard]] ScalarView scalar() const { return {buffer.data(), dtype}; }
+};
+
+// Throws if the library lacks the tensor's type.
+DType dtype_of(const compare::TensorInfo& tensor);
+
+PlacedTensor load_tensor(const dumps::NamedTensors& file, const std::string& name, support::Device device);
+
+PlacedTensor make_output(const std::vector<std::int64_t>& shape, DType dtype, support::Device device);
 
 }  // namespace repro::check

@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "src/check/replay/placed_tensor.hpp"
+#include "src/check/replay/operands.hpp"
 #include "src/compare/difference.hpp"
 
 namespace repro::check {

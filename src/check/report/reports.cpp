@@ -5,7 +5,7 @@
 #include <fstream>
 
 #include "src/check/diff/progress.hpp"
-#include "src/compare/describe.hpp"
+#include "src/dumps/faults.hpp"
 #include "src/support/command_line.hpp"
 #include "src/support/output_file.hpp"
 
@@ -13,16 +13,15 @@ namespace repro::check {
 
 void require_place_for_page(const std::filesystem::path& path) {
   namespace fs = std::filesystem;
-  const std::string shown_path = compare::printable(path.string());
   const fs::path place = fs::exists(path) ? path : path.parent_path() / ".";
   if (access(place.c_str(), W_OK) != 0)
-    throw std::system_error(errno, std::generic_category(), "cannot write " + shown_path);
+    throw std::system_error(errno, std::generic_category(), "cannot write " + path.string());
   // As in `diff --html a.npy b.npy c.npy`, where the page's name was left out.
   std::string start(5, '\0');
   const bool has_content =
       fs::is_regular_file(path) && std::ifstream(path).read(start.data(), std::ssize(start)).gcount() > 0;
   if (fs::is_directory(path) || (has_content && start != "<!DOC"))
-    throw std::runtime_error(fmt::format("--html would replace {}, which is not a page", shown_path));
+    dumps::refuse("--html would replace {}, which is not a page", path.string());
 }
 
 int emit_reports(const DiffResult& result, const DiffOptions& options) {

@@ -1,16 +1,14 @@
-#include "src/check/run/run.hpp"
-
 #include <unistd.h>
 
 #include <ranges>
 
+#include "src/check/commands.hpp"
 #include "src/check/diff/progress.hpp"
 #include "src/check/run/process.hpp"
 #include "src/check/run/run_outputs.hpp"
-#include "src/check/run/run_report.hpp"
 #include "src/compare/describe.hpp"
 #include "src/compare/slice.hpp"
-#include "src/support/command_line.hpp"
+#include "src/dumps/faults.hpp"
 
 namespace repro::check {
 namespace {
@@ -32,8 +30,7 @@ struct Run {
 };
 
 void require_few_enough(std::size_t runs) {
-  if (runs > kMaxRuns)
-    throw std::runtime_error(fmt::format("that makes more than {} runs, the limit", kMaxRuns));
+  if (runs > kMaxRuns) dumps::refuse("that makes more than {} runs, the limit", kMaxRuns);
 }
 
 // Every combination of the values. The last variable changes fastest.
@@ -42,11 +39,9 @@ std::vector<Variables> combine(const std::vector<std::string>& varied) {
   for (const std::string& flag : varied) {
     const std::size_t equals = flag.find('=');
     const std::string name = flag.substr(0, equals);
-    if (name.empty() || equals == std::string::npos || equals + 1 == flag.size()) {
-      throw std::runtime_error(fmt::format("--vary takes NAME=a,b,c, not \"{}\"", compare::printable(flag)));
-    }
-    if (settings.front().contains(name))
-      throw std::runtime_error(fmt::format("--vary names {} twice", compare::printable(name)));
+    if (name.empty() || equals == std::string::npos || equals + 1 == flag.size())
+      dumps::refuse("--vary takes NAME=a,b,c, not \"{}\"", flag);
+    if (settings.front().contains(name)) dumps::refuse("--vary names {} twice", name);
     std::vector<Variables> longer;
     for (Variables& setting : settings) {
       for (const auto value : std::string_view(flag).substr(equals + 1) | std::views::split(',')) {
@@ -134,8 +129,7 @@ int run_and_compare(const std::vector<Run>& runs, const std::vector<std::string>
     try {
       outputs.push_back({run.label, perform(run, command, request, kept.folder_for(outputs.size()))});
     } catch (const std::runtime_error& error) {
-      throw std::runtime_error(
-          fmt::format("{}: {} {}", label, compare::printable(command.front()), error.what()));
+      dumps::refuse("{}: {} {}", label, command.front(), error.what());
     }
   }
   return report_outputs(outputs, request.diff);
@@ -145,9 +139,8 @@ int run_command(RunRequest request, std::vector<std::string> command) {
   // CLI11 leaves us the "--" and what follows the program. As a list of its own, it would split "[a,b]".
   if (request.program.empty() || command.empty() || command.front() != "--") {
     const bool is_flag = !command.empty() && command.front().starts_with('-') && command.front() != "--";
-    throw std::runtime_error(fmt::format(
-        "{}the command goes after --, as in: repro-check run -n 5 -- python model.py",
-        is_flag ? fmt::format("run has no option {}; ", compare::printable(command.front())) : ""));
+    dumps::refuse("{}the command goes after --, as in: repro-check run -n 5 -- python model.py",
+                  is_flag ? fmt::format("run has no option {}; ", command.front()) : "");
   }
   command.front() = request.program;
   const std::vector<Run> runs = plan_runs(request);

@@ -11,7 +11,7 @@
 
 #include "src/check/diff/folders.hpp"
 #include "src/check/diff/names.hpp"
-#include "src/compare/describe.hpp"
+#include "src/dumps/faults.hpp"
 
 namespace repro::check {
 namespace {
@@ -56,8 +56,6 @@ void remove_tree(const std::string& path) {
   fs::remove(path);
 }
 
-std::string shown(const fs::path& path) { return compare::printable(path.string()); }
-
 }  // namespace
 
 KeptOutputs::KeptOutputs() {
@@ -95,27 +93,25 @@ WatchedOutput::Stamps WatchedOutput::stamp_files() const {
     if (file != path_ && matches_any(ignored_, file.lexically_relative(path_))) continue;
     struct stat status = {};
     if (stat(file.c_str(), &status) != 0)
-      throw std::system_error(errno, std::generic_category(), shown(file));
+      throw std::system_error(errno, std::generic_category(), file.string());
     stamps[file] = {status.st_ino, status.st_mtim.tv_sec * kSecondNs + status.st_mtim.tv_nsec};
   }
   return stamps;
 }
 
 fs::path WatchedOutput::copy_into(const fs::path& folder) const {
-  if (!fs::exists(path_)) throw std::runtime_error(fmt::format("did not write {}", shown(path_)));
-  if (fs::is_other(path_))
-    throw std::runtime_error(fmt::format("left {}, which is no file or folder", shown(path_)));
+  if (!fs::exists(path_)) dumps::refuse("did not write {}", path_.string());
+  if (fs::is_other(path_)) dumps::refuse("left {}, which is no file or folder", path_.string());
   const bool is_folder = fs::is_directory(path_);
   if (is_folder && *fs::relative(folder, path_).begin() != "..") {
-    throw std::runtime_error(fmt::format(
-        "wrote to {}, which holds the temporary folder; set TMPDIR to another place", shown(path_)));
+    dumps::refuse("wrote to {}, which holds the temporary folder; set TMPDIR to another place",
+                  path_.string());
   }
   const Stamps after = stamp_files();
   for (const auto& [file, stamp] : after) {
     if (const auto old = before_.find(file); old == before_.end() || old->second != stamp) continue;
-    throw std::runtime_error(
-        fmt::format("did not write {}, which is stale: it was there before the run{}", shown(file),
-                    is_folder ? ". Remove it, or pass --ignore with its path in the folder" : ""));
+    dumps::refuse("did not write {}, which is stale: it was there before the run{}", file.string(),
+                  is_folder ? ". Remove it, or pass --ignore with its path in the folder" : "");
   }
   fs::path copy = is_folder ? folder : folder / path_.filename();
   for (const auto& [file, stamp] : after) {

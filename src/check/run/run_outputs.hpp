@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "src/check/diff/diff.hpp"
+
 namespace repro::check {
 
 // A new temporary folder for the copies.
@@ -52,5 +54,9 @@ class WatchedOutput {
 
 // Throws std::runtime_error if the file, or every file in the folder, holds nothing but white space.
 void require_content(const std::filesystem::path& path);
+
+// Compares the outputs: as tensors if they hold any, and otherwise as bytes. Prints the report, and returns
+// the exit status: 0 or 1.
+int report_outputs(const std::vector<LabelledPath>& outputs, const DiffOptions& options);
 
 }  // namespace repro::check

@@ -1,8 +1,7 @@
-#include "src/check/run/run_report.hpp"
-
 #include <algorithm>
 
 #include "src/check/report/reports.hpp"
+#include "src/check/run/run_outputs.hpp"
 
 namespace repro::check {
 namespace {

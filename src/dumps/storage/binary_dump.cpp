@@ -133,8 +133,7 @@ BinaryDump::BinaryDump(const InputFile& file, std::string_view format, const Rea
 
 std::unique_ptr<compare::ElementStream> BinaryDump::read(std::size_t tensor) const {
   const Placement& placement = placements_.at(tensor);
-  if (placement.held)
-    return std::make_unique<compare::MemoryStream>(std::as_bytes(std::span(placement.held->bytes)));
+  if (placement.held) return std::make_unique<compare::MemoryStream>(placement.held->bytes);
   const auto open = [&] {
     auto source =
         open_member(placement.member, placement.strides.empty() ? Access::forward : Access::any_order);
@@ -149,7 +148,7 @@ std::unique_ptr<compare::ElementStream> BinaryDump::read(std::size_t tensor) con
 std::unique_ptr<compare::ElementStream> BinaryDump::read_written_as(std::size_t tensor) const {
   const std::shared_ptr<const HeldTensor>& held = placements_.at(tensor).held;
   if (!held || held->written_as.empty()) return nullptr;
-  return std::make_unique<compare::MemoryStream>(std::as_bytes(std::span(held->written_as)));
+  return std::make_unique<compare::MemoryStream>(held->written_as);
 }
 
 void BinaryDump::add(HeldTensor tensor) {

@@ -62,32 +62,6 @@ class Cells {
   std::size_t taken_ = 0;
 };
 
-// Gives the bytes that `convert(cell, line, bytes)` appends for each cell.
-template <class Convert>
-class CellStream final : public compare::ElementStream {
- public:
-  CellStream(const InputFile& file, Cells cells, Convert convert)
-      : file_(file), cells_(std::move(cells)), convert_(std::move(convert)) {}
-
-  std::span<const std::byte> next() override {
-    piece_.clear();
-    while (piece_.size() < kPieceBytes) {
-      const std::optional<Cells::Cell> cell = cells_.next();
-      if (!cell) break;
-      convert_(*cell, cells_.line(), piece_);
-    }
-    // A verdict on a file that has since changed would mislead.
-    if (piece_.empty()) naming_file(file_.path(), "a text", [this] { file_.open()->finish(); });
-    return std::as_bytes(std::span(piece_));
-  }
-
- private:
-  const InputFile& file_;
-  Cells cells_;
-  Convert convert_;
-  std::string piece_;
-};
-
 // Text keeps no more than two dimensions, and cannot tell a column from a vector.
 void reshape(text::Table& table, const compare::Shape& shape) {
   compare::Shape& own = table.info.shape;
@@ -98,9 +72,8 @@ void reshape(text::Table& table, const compare::Shape& shape) {
   };
   if (own == shape) return;
   const bool fits = count(own) == count(shape);
-  table.notes.push_back(fmt::format("its shape [{}] {} [{}]", fmt::join(own, ", "),
-                                    fits ? "is read as" : "is kept, since it does not fit",
-                                    fmt::join(shape, ", ")));
+  table.notes.push_back(
+      fmt::format("its shape {} {} {}", own, fits ? "is read as" : "is kept, since it does not fit", shape));
   if (fits) own = shape;
 }
 
@@ -129,7 +102,7 @@ class TextDump final : public Dump {
 
   [[nodiscard]] std::unique_ptr<compare::ElementStream> read(std::size_t tensor) const override {
     if (const HeldTensor* remark = remark_at(tensor))
-      return std::make_unique<compare::HeldStream>(remark->bytes);
+      return std::make_unique<compare::MemoryStream>(remark->bytes);
     if (tensor > 0) return read_hashes(tensors[tensor].role == compare::Role::labels);
     return stream([this](const Cells::Cell& cell, std::int64_t line, std::string& bytes) {
       if (table_.layout.is_label(cell.column)) return;
@@ -144,7 +117,7 @@ class TextDump final : public Dump {
 
   [[nodiscard]] std::unique_ptr<compare::ElementStream> read_written_as(std::size_t tensor) const override {
     if (const HeldTensor* remark = remark_at(tensor))
-      return std::make_unique<compare::HeldStream>(remark->written_as);
+      return std::make_unique<compare::MemoryStream>(remark->written_as);
     if (tensor > 0) return nullptr;
     return stream([this](const Cells::Cell& cell, std::int64_t /*line*/, std::string& bytes) {
       using compare::WrittenAs;
@@ -165,9 +138,21 @@ class TextDump final : public Dump {
     return tensor < first ? nullptr : &table_.remarks.at(tensor - first);
   }
 
+  // Gives the bytes that `convert(cell, line, bytes)` appends for each cell.
   template <class Convert>
   [[nodiscard]] std::unique_ptr<compare::ElementStream> stream(Convert convert) const {
-    return std::make_unique<CellStream<Convert>>(file_, Cells(table_, order_), std::move(convert));
+    return compare::stream_of(
+        [this, cells = Cells(table_, order_), convert = std::move(convert), piece = std::string()]() mutable {
+          piece.clear();
+          while (piece.size() < kPieceBytes) {
+            const std::optional<Cells::Cell> cell = cells.next();
+            if (!cell) break;
+            convert(*cell, cells.line(), piece);
+          }
+          // A verdict on a file that has since changed would mislead.
+          if (piece.empty()) naming_file(file_.path(), "a text", [this] { file_.open()->finish(); });
+          return std::as_bytes(std::span(piece));
+        });
   }
 
   // One for each row: of its labels, or else of the digits that its numbers lose.

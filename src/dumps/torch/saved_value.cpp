@@ -418,15 +418,14 @@ class SavedValue {
     if (!bytes || strides.size() != tensor.shape.size() ||
         !fits_storage(tensor.shape, strides, static_cast<std::int64_t>(first),
                       storage.size / *element_bytes)) {
-      reject("{} is {} of shape [{}], strides [{}] and offset {}, which does not fit its storage of {} bytes",
-             place(), compare::name(tensor.type), fmt::join(tensor.shape, ", "), fmt::join(strides, ", "),
-             first, storage.size);
+      reject("{} is {} of shape {}, strides {} and offset {}, which does not fit its storage of {} bytes",
+             place(), compare::name(tensor.type), tensor.shape, strides, first, storage.size);
     }
     // Each view of a deflated storage inflates it anew.
     claimed_bytes_ += std::max(*bytes, storage.is_deflated ? storage.size : 0);
     if (claimed_bytes_ > allowed_bytes_) {
-      refuse("with {} of shape [{}], its tensors expand past {} bytes, the limit for a file of its size",
-             place(), fmt::join(tensor.shape, ", "), allowed_bytes_);
+      refuse("with {} of shape {}, its tensors expand past {} bytes, the limit for a file of its size",
+             place(), tensor.shape, allowed_bytes_);
     }
     Placement placement{storage.offset + first * *element_bytes, std::move(strides), storage.big_endian,
                         storage.member};

@@ -1,5 +1,3 @@
-#include "src/dumps/torch/torch.hpp"
-
 #include <algorithm>
 #include <array>
 #include <map>
@@ -8,6 +6,7 @@
 
 #include "src/dumps/faults.hpp"
 #include "src/dumps/quoting.hpp"
+#include "src/dumps/readers.hpp"
 #include "src/dumps/torch/saved_value.hpp"
 
 namespace repro::dumps {

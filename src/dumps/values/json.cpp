@@ -1,5 +1,3 @@
-#include "src/dumps/values/json.hpp"
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -8,12 +6,14 @@
 
 #include "src/dumps/faults.hpp"
 #include "src/dumps/quoting.hpp"
+#include "src/dumps/readers.hpp"
 #include "src/dumps/text/number.hpp"
 #include "src/dumps/values/value_tree.hpp"
 
 namespace repro::dumps {
 namespace {
 
+constexpr std::uint64_t kMaxJsonBytes = 256 << 20;
 constexpr std::string_view kJsonSpace = " \t\r\n";
 
 std::string_view without_byte_order_mark(std::string_view text) {

@@ -47,15 +47,6 @@ void ValueTree::add_real(double value, std::string_view digits) {
   push({Kind::real, 0, std::bit_cast<std::int64_t>(value)});
 }
 
-void ValueTree::add_integer(std::int64_t value) { push({Kind::integer, 0, value}); }
-void ValueTree::add_boolean(bool value) { push({Kind::boolean, 0, value ? 1 : 0}); }
-void ValueTree::add_null() { push({Kind::null, 0, 0}); }
-void ValueTree::add_gap() { push({Kind::gap, 0, 0}); }
-void ValueTree::add_string(std::string_view text) { push_text(Kind::string, text); }
-void ValueTree::add_word(std::string_view text) { push_text(Kind::word, text); }
-void ValueTree::begin_list() { begin(Kind::list); }
-void ValueTree::begin_map() { begin(Kind::map); }
-
 class ValueTree::Flattener {
  public:
   using Cells = std::vector<std::uint32_t>;

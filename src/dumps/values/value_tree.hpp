@@ -22,19 +22,19 @@ struct ValueOptions {
 // It is built in the order of reading. In a map, `add_key` comes before each value.
 class ValueTree {
  public:
-  void add_integer(std::int64_t value);
+  void add_integer(std::int64_t value) { push({Kind::integer, 0, value}); }
   // `digits` are the printed ones, if f64 cannot hold them.
   void add_real(double value, std::string_view digits = {});
-  void add_boolean(bool value);
-  void add_null();
-  void add_string(std::string_view text);
+  void add_boolean(bool value) { push({Kind::boolean, 0, value ? 1 : 0}); }
+  void add_null() { push({Kind::null, 0, 0}); }
+  void add_string(std::string_view text) { push_text(Kind::string, text); }
   // Anything else that text can spell, such as a class's name or a huge integer.
-  void add_word(std::string_view text);
+  void add_word(std::string_view text) { push_text(Kind::word, text); }
   // The place of something that the caller adds to the dump itself.
-  void add_gap();
+  void add_gap() { push({Kind::gap, 0, 0}); }
   void add_key(std::string_view name) { add_word(name); }
-  void begin_list();
-  void begin_map();
+  void begin_list() { begin(Kind::list); }
+  void begin_map() { begin(Kind::map); }
   void end();
 
   // A list of numbers becomes one tensor, and a list of strings one text. So does each key of a list of like
