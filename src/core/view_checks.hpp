@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "kernels/strided_matrix.hpp"
 #include "repro/options.hpp"
 #include "src/core/fail.hpp"
 #include "src/core/footprint.hpp"
@@ -67,6 +68,12 @@ struct ViewChecks {
   }
   void check_unusual_layout(const NamedView& named) const;
 };
+
+// A view as a kernel's problem holds it.
+template <class Void>
+StridedMatrix<Void> without_sizes(const BasicMatrixView<Void>& view) {
+  return {view.data, view.dtype, view.row_stride, view.col_stride};
+}
 
 // All the memory that a call reads and writes, as far as the host can know it. Empty views are not used.
 struct Operands {

@@ -1,4 +1,6 @@
 // The golden results of every operation, from the reference, each device and each CPU target.
+#include <set>
+
 #include "src/cases/catalog.hpp"
 #include "tests/rows/rows_testing.hpp"
 #include "tests/support/cpu_targets.hpp"
@@ -35,19 +37,22 @@ void expect_all_golden(const Context& context, Device device) {
 
 TEST(GoldenResults, ComeFromTheReference) {
   const std::vector<cases::GoldenSet> sets = cases::golden_sets(Context::cpu({.threads = 1}));
-  EXPECT_EQ(sets.size(), 8U) << "a CPU offers them all";
+  std::set<std::size_t> kinds;
   for (const cases::GoldenSet& set : sets) {
     for (const cases::Golden<Case>& golden : set.results) {
       const Outputs outputs = std::visit([](const auto& spec) { return by_reference(spec); }, golden.spec);
       expect_golden(golden, cases::fingerprint(outputs));
+      kinds.insert(golden.spec.index());
     }
   }
+  EXPECT_EQ(kinds.size(), std::variant_size_v<Case>) << "each operation has some";
 }
 
 using GoldenOnGpu = OnGpu<DeviceTest>;
 
 TEST_F(GoldenOnGpu, Hold) {
-  EXPECT_EQ(cases::golden_sets(context()).size(), 7U) << "a GPU lacks only the other tensor cores";
+  EXPECT_EQ(cases::golden_sets(context()).size() + 1, cases::golden_sets(Context::cpu({.threads = 1})).size())
+      << "a GPU lacks only the other tensor cores";
   expect_all_golden(context(), device());
 }
 

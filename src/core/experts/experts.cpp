@@ -6,10 +6,7 @@
 namespace repro {
 namespace {
 
-template <class Void>
-StridedMatrix<Void> without_sizes(const BasicMatrixView<Void>& view) {
-  return {view.data, view.dtype, view.row_stride, view.col_stride};
-}
+using core::without_sizes;
 
 void check_experts_call(const core::ExpertsCall& call) {
   const core::ViewChecks& checks = core::ExpertsCall::kChecks;
