@@ -75,9 +75,9 @@ class Tally {
   Tally(Difference& result, const CompareOptions& options)
       : result_(result), type_(*result.compared_as), rows_(result), map_(result.rows, result.columns) {
     if (options.track_argmax && kind_of(type_) == NumberKind::real) argmax_.emplace(type_, result.columns);
-    if (options.a_written_as == nullptr || options.b_written_as == nullptr) return;
-    for (ElementStream* stream : {options.a_written_as, options.b_written_as})
-      written_as_.emplace_back(*stream, ElementType::u8, ElementType::u8);
+    for (ElementStream* stream : {options.a_written_as, options.b_written_as}) {
+      if (stream != nullptr) written_as_.emplace_back(*stream, ElementType::u8, ElementType::u8);
+    }
   }
 
   void add(std::int64_t start, const Block& block) {
@@ -123,7 +123,8 @@ class Tally {
     };
     pairs_written_as_.resize(count);
     for (WrittenAs& pair : pairs_written_as_) {
-      const auto [looser, stricter] = std::minmax({take(written_as_[0]), take(written_as_[1])});
+      const WrittenAs other = written_as_.size() > 1 ? take(written_as_[1]) : WrittenAs::real;
+      const auto [looser, stricter] = std::minmax({take(written_as_[0]), other});
       pair = stricter == WrittenAs::word ? stricter : looser;
     }
   }
@@ -178,7 +179,7 @@ class Tally {
   RowTracker rows_;
   MapBuilder map_;
   std::optional<ArgmaxTracker> argmax_;
-  std::vector<Reader> written_as_;  // of both sides, or of none
+  std::vector<Reader> written_as_;  // of the sides that say
   std::vector<WrittenAs> pairs_written_as_;
   BlockMeasures total_;
   Marks marks_{};

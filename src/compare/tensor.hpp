@@ -19,7 +19,7 @@ enum class Role : std::uint8_t {
   value,     // a number, a string or a list, or an archive's member that is no array
   file,      // the bytes of a file that no reader understands
   metadata,  // a value that other formats have no place for
-  digits,    // a hash of the printed digits that f64 cannot hold
+  digits,    // for each number, a hash of what was printed and its type cannot hold
   header,    // the names of a table's columns
   remark,    // the numbers in a table's title or comment
 };
@@ -30,6 +30,10 @@ struct TensorInfo {
   Shape shape;
   Role role = Role::tensor;
   std::string opaque_type = {};  // for ElementType::opaque: "text", or the file's own name for the type
+  // The way to it through nested values, which tells apart what `name` does not: "a.b" in quotes is one key,
+  // and [1] an integer key. Empty in formats that have only names.
+  std::string keys = {};
+  bool is_title = false;  // of a remark: no mark made it a comment
 
   [[nodiscard]] bool is_array() const { return role == Role::tensor || role == Role::labels; }
   [[nodiscard]] std::string_view type_name() const {

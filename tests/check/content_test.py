@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import pickle
 import struct
 import unittest
 from pathlib import Path
@@ -47,6 +48,27 @@ class OtherContent(CheckCase):
     def test_a_broken_link_is_an_error(self):
         (self.folder / self.write("a", {"x.npy": X}) / "logits.bin").symlink_to("gone")
         self.check(2, "diff", "a", "a", saying="logits.bin")
+
+    def test_a_dump_with_no_tensors_counts(self):
+        for name, empty in (("e.npz", archive({})), ("e.safetensors", safetensors())):
+            self.differ_everywhere("", {"x.npy": X, name: empty}, {"x.npy": X})
+            self.diff(0, "", {"x.npy": X, name: empty}, {"x.npy": X}, "--ignore", name)
+            self.diff(2, "", {name: empty}, {name: empty}, saying="nothing to compare")
+        self.diff(0, "", {"x.npy": X, "e.npz": archive({})}, {"x.npy": X, "e.safetensors": safetensors()})
+
+    def test_identical_text_in_a_folder_need_not_be_a_table(self):
+        for text in ("loss,acc\n", "", "1,2\n3\n", "1,234\t5\n", "1e400\n", "1.5\n2.5\noops\n"):
+            folder = {"x.npy": X, "t.csv": text}
+            self.diff(0, "", folder, folder, saying="compared as bytes")
+            for other in (text + " ", "1.5\n"):
+                self.diff(2, "", folder, folder | {"t.csv": other}, saying="t.csv")
+            self.check(0, "run", "-o", "out", "--", "cp", "-rT", self.write("dumps", folder), "out")
+            self.check(2 if text not in ("loss,acc\n", "") else 0, "record", "dumps", "-o", "golden.json")
+        self.check(0, "record", self.write("dumps", {"t.csv": "loss,acc\n"}), "-o", "golden.json")
+        self.check(0, "verify", "golden.json", "dumps")
+        self.check(1, "verify", "golden.json", self.write("dumps", {"t.csv": "loss,f1\n"}))
+        self.diff(2, "", *[{"t.csv": "loss,acc\n"}] * 2, saying="nothing to compare")
+        self.diff(2, "", *[{"x.npy": X, "y.npy": X[:-1]}] * 2, saying="damaged")
 
     def test_members_that_are_no_arrays(self):
         self.differ_everywhere(".npz", *(archive({"x.npy": X, "notes": text}) for text in "ab"))
@@ -117,6 +139,54 @@ class Values(CheckCase):
         self.diff(1, ".pt", saved({"a": 1}), saved({"b": 1}))
         self.assertNotEqual(list({0} | {8}), list({8} | {0}))
         self.diff(0, ".pt", saved({0} | {8}), saved({8} | {0}))
+
+    def test_keys_that_give_one_name_differ(self):
+        for a, b in (
+            ({1: 0.5}, {"1": 0.5}),
+            ({"a": {"b": 0.5}}, {"a.b": 0.5}),
+            ({("a", "b"): 0.5}, {"a.b": 0.5}),
+            ({"a": [0.5, "x"]}, {"a": {0: 0.5, 1: "x"}}),
+            ([{1: 0.5}, {1: 1.5}], [{1: 0.5}, {"1": 1.5}]),
+            ({key: 0 for key in range(5000)}, {str(key): 0 for key in range(5000)}),
+        ):
+            self.differ_everywhere(".pt", saved(a), saved(b))
+        nested = self.write("nested.json", '{"a": {"b": 0.5}}')
+        self.check(0, "diff", nested, self.write("nested.pt", saved({"a": {"b": 0.5}})))
+        self.check(1, "diff", nested, self.write("dotted.pt", saved({"a.b": 0.5})))
+
+    def test_keys_of_tensors_count_unless_a_format_has_only_names(self):
+        # torch.save's pickle of one u8 tensor, put in place of a marker.
+        tensor = (
+            b"ctorch._utils\n_rebuild_tensor_v2\n((X\7\0\0\0storagectorch\nByteStorage\nX\1\0\0\0000"
+            b"X\3\0\0\0cpuK\1tQK\0K\1\x85K\1\x85\x89}tR"
+        )
+        marker = b"G" + struct.pack(">d", 0.5)
+        nested, dotted, numbered = (
+            archive({"a/data.pkl": pickle.dumps(value, 2).replace(marker, tensor), "a/data/0": b"x"})
+            for value in ({"h": {"0": 0.5}, "z": 0.5}, {"h.0": 0.5, "z": 0.5}, {"h": {0: 0.5}, "z": 0.5})
+        )
+        self.differ_everywhere(".pt", nested, dotted)
+        self.differ_everywhere(".pt", nested, numbered)
+        flat = self.write("flat.safetensors", safetensors(**{"h.0": b"x", "z": b"x"}))
+        for contents in (nested, dotted, numbered):
+            self.check(0, "diff", self.write("x.pt", contents), flat)
+
+    def test_null_is_no_nan_in_any_type(self):
+        for dtype in ("f16", "bf16", "f32", "f64", "c64"):
+            for flags in ([], ["--atol", "1"]):
+                self.diff(1, ".json", "[null, 1.5]", "[NaN, 1.5]", "--dtype", dtype, *flags)
+                self.diff(0, ".json", "[null, 1.5]", "[null, 1.50]", "--dtype", dtype, *flags)
+        binary = self.write("x.npy", floats(float("nan"), 1.5))
+        self.check(1, "diff", self.write("x.json", "[null, 1.5]"), binary, "--atol", "1")
+
+    def test_json_numbers_beyond_the_range_of_f64(self):
+        for a, b in (
+            ("1e400", "2e400"),
+            ("-1.5E+400", "-Infinity"),
+            ("1e400", "null"),
+            ("9" * 400, "8" * 400),
+        ):
+            self.differ_everywhere(".json", f"[0.5, {a}, NaN]", f"[0.5, {b}, NaN]")
 
     def test_a_value_beside_tensors_counts(self):
         for name in ("plain1", "plain2"):
@@ -197,6 +267,36 @@ class Shards(CheckCase):
         self.diff(2, "", two, two | {"model-1-of-2.safetensors": safetensors(d=b"c")}, saying='lacks "c"')
         del two["model-1-of-2.safetensors"]
         self.diff(2, "", two, two, saying="model-1-of-2")
+
+    def test_shards_of_one_tensor_keep_their_names(self):
+        self.write("rank0.safetensors", safetensors(a=b"1"))
+        self.write("rank1.safetensors", safetensors(b=b"2"))
+        for status, rule, whole in (
+            (1, "0", safetensors(a=b"12")),
+            (0, "copy", safetensors(a=b"1", b=b"2")),
+            (1, "copy", safetensors(a=b"2", b=b"1")),
+        ):
+            self.check(status, "diff", self.write("whole.safetensors", whole), "rank*", "--join", rule)
+        a, b, c = (safetensors(**{name: b"1"}) for name in "abc")
+        self.differ_everywhere(
+            "", {"p0.safetensors": a, "p1.safetensors": b}, {"p0.safetensors": b, "p1.safetensors": a}
+        )
+        first = {"m-1-of-2.safetensors": a}
+        self.differ_everywhere("", first | {"m-2-of-2.safetensors": b}, first | {"m-2-of-2.safetensors": c})
+
+    def test_some_shards_may_have_digits_beyond_f64(self):
+        long, other = "1.00000000000000000011", "1.00000000000000000022"
+        for extension, axis, whole, first, second in (
+            ("csv", "0", "0.5,2.5\n{},3.5\n", "0.5,2.5\n", "{},3.5\n"),
+            ("tsv", "1", "0.5\t2.5\t{}\t3.5\n", "0.5\t2.5\n", "{}\t3.5\n"),
+            ("json", "0", '{{"x": [0.5, 2.5, {}]}}', '{"x": [0.5, 2.5]}', '{{"x": [{}]}}'),
+            ("txt", "copy", "{}\n", f"{long}\n", "{}\n"),
+        ):
+            joined = self.write(f"whole.{extension}", whole.format(long))
+            self.write(f"rank0.{extension}", first)
+            for status, number in ((0, long), (1, other), (1, "1.0")):
+                self.write(f"rank1.{extension}", second.format(number))
+                self.check(status, "diff", joined, f"rank*.{extension}", "--join", axis)
 
     def test_a_rank_that_lacks_a_copy_differs(self):
         whole = self.write("whole.safetensors", safetensors(x=b"1", norm=b"2"))

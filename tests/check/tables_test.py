@@ -39,6 +39,13 @@ class Tables(CheckCase):
             ("({}+1j)", "1.00000000000000000011", "1.00000000000000000022"),
             ('token,p/"{}",0.5', " cat", "cat"),
             ("token,p/{},0.5", " cat", "cat"),
+            ("{}/1.5,2.5", "final loss 0.51", "final loss,failed"),
+            ("{}/dog,1.5", "cat,", "rat,"),
+            ("token,p/cat,0.5/{},0.25", 7, 8),
+            ("{},0.5/7,0.25", "cat", "rat"),
+            ("1.5,{}", "nan(0x1)", "nan(0x2)"),
+            ("1.5,{}", "nan(snan)", "nan"),
+            ("# loss {}/1.5", "nan(0x1)", "nan(0x2)"),
         ):
             self.differ_everywhere(".csv", *lines(template.format(a), template.format(b)))
 
@@ -58,6 +65,7 @@ class Tables(CheckCase):
             ("1.5,2.5", "# seed 7/a,b/1.5,2.5"),
             ("# seed 7/1.5", "# seed 7.0/# try 2/1.5"),
             ("# by one script/1.5", "# by another/1.5"),
+            ("nan(0x10),-nan(ind)", "NAN(16),-nan"),
             ("0.1", "0.1000000000000000055511151231257827"),
         ):
             self.diff(0, ".csv", *lines(a, b))
@@ -82,6 +90,18 @@ class Tables(CheckCase):
             pair = lines(template.format(a), template.format(b))
             self.diff(2, ".txt", *pair, saying=cause)
             self.diff(0, ".txt", *pair, "--ignore", "remark*")
+
+    def test_a_first_row_without_numbers_may_be_data(self):
+        for above in ("cat,", "cat,NA", "cat,/rat,", "cat,/,"):
+            pair = lines(f"{above}/dog,1.5", "dog,1.5")
+            self.diff(2, ".csv", *pair, saying="a row whose numbers are missing")
+            self.diff(0, ".csv", *pair, "--ignore", "remark*")
+            self.check(0, "record", self.write("x.csv", pair[0]), "-o", "golden.json")
+            self.check(2, "verify", "golden.json", self.write("x.csv", pair[1]))
+
+    def test_a_type_does_not_round_payloads_away(self):
+        self.diff(1, ".csv", *lines("nan(0x1)", "nan(0x2)"), "--dtype", "f32")
+        self.diff(0, ".csv", *lines("nan(1),1.00000000000000000011", "nan(1),1"), "--dtype", "f32")
 
     def test_tolerances_are_for_floats(self):
         for status, template, a, b in (

@@ -211,7 +211,7 @@ TEST_F(BinaryDumps, OfEveryTypeComeBackFromTheWriterInItsOrder) {
   ASSERT_EQ(dump->tensors.size(), tensors.size());
   for (std::size_t i = 0; i < tensors.size(); ++i) {
     EXPECT_THAT(dump->tensors[i], ::testing::FieldsAre(tensors[i].name, tensors[i].type, tensors[i].shape,
-                                                       compare::Role::tensor, ""));
+                                                       compare::Role::tensor, "", ::testing::_, false));
     EXPECT_EQ(elements_of(*dump, i), bytes.substr(0, tensors[i].bytes.size()));
   }
   dumps::write_safetensors(path, tensors);
@@ -369,7 +369,7 @@ TEST_F(BinaryDumps, WithHostilePicklesAreRefused) {
   refused(pickled_tensor(compare::Shape(65, 1), dumps::Strides(65, 1)), "64 axes");
   refused(pickled_tensor({1}, {1}, 0, "9"), R"(lacks the record "data/9")");
   const std::string one = pickled_tensor({1}, {1});
-  refused("}(K\1" + one + pickled("1") + one + "u", R"(the key "1" twice)");
+  refused("}(K\1" + one + pickled("1") + one + "u", R"(have the name "1")");
   refused("}" + pickled(std::string(2000, 'n')) + one + "s", "limit of 1024 bytes");
 
   refused("N" + std::string(10'000, '\x85'), "nest more than");

@@ -275,6 +275,12 @@ RunGroups groups_in_every_tensor(const DiffResult& result) {
                     : "");
 }
 
+[[noreturn]] void refuse_unread(const UnreadFile& file) {
+  dumps::refuse(
+      "{}{}", file.fault,
+      file.must_be_identical ? ". To leave the file out, pass --ignore with its path in the folder" : "");
+}
+
 // A file that one run's reader takes and another's does not is damaged, or needs an option.
 void require_read_alike(const std::vector<TensorSet>& sets) {
   std::map<std::string_view, const UnreadFile*> unread;
@@ -284,9 +290,21 @@ void require_read_alike(const std::vector<TensorSet>& sets) {
   for (const TensorSet& set : sets) {
     for (const StoredTensor& tensor : set.tensors) {
       const auto found = unread.find(tensor.file_key);
-      if (found != unread.end() && tensor.info.role != compare::Role::file)
-        throw std::runtime_error(found->second->fault);
+      if (found != unread.end() && tensor.info.role != compare::Role::file) refuse_unread(*found->second);
     }
+  }
+}
+
+void require_bad_tables_identical(const std::vector<TensorSet>& sets, const DiffResult& result) {
+  std::map<std::string_view, const UnreadFile*> tables;
+  for (const TensorSet& set : sets) {
+    for (const UnreadFile& file : set.unread_files) {
+      if (file.must_be_identical) tables.emplace(file.file.path, &file);
+    }
+  }
+  for (const TensorResult& tensor : result.tensors) {
+    if (const auto found = tables.find(tensor.info.name); found != tables.end() && !tensor.passes())
+      refuse_unread(*found->second);
   }
 }
 
@@ -378,6 +396,7 @@ DiffResult diff_sets(const std::vector<LabelledPath>& runs, std::vector<TensorSe
       if (++maps > DiffResult::kMaxMaps) pair.difference.map = {};
     }
   }
+  require_bad_tables_identical(sets, result);
   const auto has_content = [](const Match& match) { return match.first().is_content(); };
   if (result.first_failure() == nullptr && std::ranges::none_of(matches, has_content)) {
     const auto is_array_of_a_file = [](const Match& match) {

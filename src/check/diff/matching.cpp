@@ -35,8 +35,32 @@ void join_lone(const std::vector<LoneTensor>& candidates, Aliases& aliases) {
   }
 }
 
+// Whether the name of a tensor that is alone in its file says which one it is. That is so in the shards of a
+// checkpoint, and if every run has a file with just that name in it.
+class TellingNames {
+ public:
+  explicit TellingNames(const std::vector<TensorSet>& runs) : run_count_(runs.size()) {
+    for (const TensorSet& run : runs) {
+      for (const StoredTensor& tensor : run.tensors) {
+        if (tensor.alone_in_file && tensor.info.name != tensor.file_key)
+          runs_with_[tensor.name_in_file()].insert(&run);
+      }
+    }
+  }
+
+  [[nodiscard]] bool has(const StoredTensor& tensor) const {
+    const auto found = runs_with_.find(tensor.name_in_file());
+    return found != runs_with_.end() &&
+           (found->second.size() == run_count_ || matches_any({"*[0-9]-of-[0-9]*"}, tensor.file_key));
+  }
+
+ private:
+  std::size_t run_count_;
+  std::unordered_map<std::string, std::set<const TensorSet*>> runs_with_;
+};
+
 // A tensor is lone if it is the only one in its run, or in its file where folders have files of one name.
-Aliases alias_lone_tensors(const std::vector<TensorSet>& runs) {
+Aliases alias_lone_tensors(const std::vector<TensorSet>& runs, Between between) {
   Aliases aliases;
   const auto may_be_lone = [](const StoredTensor& tensor) {
     return tensor.info.is_array() || tensor.alone_in_file;
@@ -46,26 +70,51 @@ Aliases alias_lone_tensors(const std::vector<TensorSet>& runs) {
     std::vector<LoneTensor> candidates;
     for (const TensorSet& run : runs) {
       const StoredTensor& tensor = *std::ranges::find_if(run.tensors, may_be_lone);
-      candidates.push_back({&tensor, run.arrays_filtered_out == 0 && tensor.alone_in_file});
+      const bool keeps_name = between == Between::shards && !tensor.info.name.empty();
+      candidates.push_back({&tensor, run.arrays_filtered_out == 0 && tensor.alone_in_file && !keeps_name});
     }
     join_lone(candidates, aliases);
     if (!aliases.empty()) return aliases;
   }
   std::unordered_map<std::string_view, std::vector<LoneTensor>> files;
+  const TellingNames telling(runs);
   for (const TensorSet& run : runs) {
     for (const StoredTensor& tensor : run.tensors) {
-      if (!tensor.file_key.empty() && may_be_lone(tensor))
-        files[tensor.file_key].push_back({&tensor, tensor.alone_in_file});
+      if (tensor.file_key.empty() || !may_be_lone(tensor)) continue;
+      const bool keeps_name =
+          tensor.info.name != tensor.file_key && (between == Between::shards || telling.has(tensor));
+      files[tensor.file_key].push_back({&tensor, tensor.alone_in_file && !keeps_name});
     }
   }
   for (const auto& file : files) join_lone(file.second, aliases);
   return aliases;
 }
 
+// Where other keys lead to one name, as 1 and "1" do, each tensor is named by its keys instead.
+Aliases spell_out_unlike_keys(const std::vector<TensorSet>& runs) {
+  std::unordered_map<std::string_view, std::vector<const StoredTensor*>> namesakes;
+  for (const TensorSet& run : runs) {
+    for (const StoredTensor& tensor : run.tensors) {
+      if (!tensor.info.keys.empty()) namesakes[tensor.info.name].push_back(&tensor);
+    }
+  }
+  Aliases names;
+  for (const auto& [name, tensors] : namesakes) {
+    const std::string& keys = tensors[0]->info.keys;
+    if (std::ranges::all_of(tensors,
+                            [&keys](const StoredTensor* tensor) { return tensor->info.keys == keys; }))
+      continue;
+    for (const StoredTensor* tensor : tensors)
+      names[tensor] = name_in_run(tensor->file_key, tensor->info.keys);
+  }
+  return names;
+}
+
 }  // namespace
 
-std::vector<Match> match_tensors(const std::vector<TensorSet>& runs) {
-  const Aliases aliases = alias_lone_tensors(runs);
+std::vector<Match> match_tensors(const std::vector<TensorSet>& runs, Between between) {
+  const Aliases aliases = alias_lone_tensors(runs, between);
+  const Aliases spelled = spell_out_unlike_keys(runs);
   std::vector<std::size_t> run_order(runs.size());
   std::iota(run_order.begin(), run_order.end(), 0);
   std::ranges::sort(run_order, {},
@@ -77,7 +126,9 @@ std::vector<Match> match_tensors(const std::vector<TensorSet>& runs) {
     auto next = matches.begin();
     for (const StoredTensor& tensor : runs[run].tensors) {
       const auto alias = aliases.find(&tensor);
-      const std::string& name = alias == aliases.end() ? tensor.info.name : alias->second;
+      const std::string& name = alias != aliases.end()      ? alias->second
+                                : spelled.contains(&tensor) ? spelled.at(&tensor)
+                                                            : tensor.info.name;
       const auto [entry, is_new] = by_name.try_emplace(name);
       if (is_new) entry->second = matches.insert(next, {name, std::vector<const StoredTensor*>(runs.size())});
       Match& match = *entry->second;

@@ -15,9 +15,12 @@ struct Match {
   [[nodiscard]] bool is_in_several_runs() const;
 };
 
+// Shards are parts of one run, so a name that differs between them is another tensor's.
+enum class Between : std::uint8_t { runs, shards };
+
 // In the order of the first run that recorded one, or else of the first run. A tensor that this run lacks
 // follows the one that it follows in its own.
-std::vector<Match> match_tensors(const std::vector<TensorSet>& runs);
+std::vector<Match> match_tensors(const std::vector<TensorSet>& runs, Between between = Between::runs);
 
 // Settles what only some formats hold. Metadata is compared among the files that have any. Digits beyond f64
 // are compared among texts, unless a tolerance makes them moot.

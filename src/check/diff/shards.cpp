@@ -122,14 +122,33 @@ Shards::Shards(std::vector<std::filesystem::path> paths, const dumps::ReadOption
     constexpr std::size_t kMostThreads = 16;
     sets_.emplace_back(path, options, filter).reads_ahead = paths_.size() <= kMostThreads;
   }
-  for (Match& match : match_tensors(sets_)) {
+  std::vector<Match> matches = match_tensors(sets_, Between::shards);
+  std::map<std::string, const Match*> by_name;
+  std::map<std::string, std::size_t> tensors_in_file;
+  std::map<std::string, std::size_t> arrays_in_file;
+  for (const Match& match : matches) {
+    by_name[match.name] = &match;
+    ++tensors_in_file[match.first().file_key];
+    arrays_in_file[match.first().file_key] += match.first().info.is_array() ? 1 : 0;
+  }
+  for (Match& match : matches) {
+    // A file is not empty if another shard's has tensors.
+    if (match.first().is_stand_in && tensors_in_file[match.first().file_key] > 1) continue;
+    const StoredTensor* numbers = complete_digits(match, by_name);
     const auto first =
         std::ranges::find_if(match.in_runs, [](const auto* piece) { return piece != nullptr; });
     StoredTensor tensor = **first;
     tensor.info.name = match.name;
+    tensor.alone_in_file &= arrays_in_file[tensor.file_key] <= 1;
+    for (const StoredTensor* piece : match.in_runs) {
+      // The digits of integers count under any tolerance, whichever shard has them.
+      if (numbers != nullptr && piece != nullptr && piece->info.role == compare::Role::value)
+        tensor.info.role = compare::Role::value;
+    }
     tensor.file = wholes_.size();
     tensor.index_in_file = first - match.in_runs.begin();
-    Whole& whole = wholes_.emplace_back(Whole{tensor, std::move(match.in_runs), axis_to_join(tensor, rules)});
+    Whole& whole = wholes_.emplace_back(
+        Whole{tensor, match.in_runs, axis_to_join(numbers != nullptr ? *numbers : tensor, rules)});
     if (whole.axis) join(whole);
   }
   tensor_count_ = wholes_.size();
@@ -138,6 +157,33 @@ Shards::Shards(std::vector<std::filesystem::path> paths, const dumps::ReadOption
     join_headers(wholes_[index]);
     gather_remarks(wholes_[index]);
   }
+}
+
+const StoredTensor* Shards::complete_digits(Match& digits,
+                                            const std::map<std::string, const Match*>& by_name) {
+  constexpr std::string_view kSuffix = ":digits";
+  const StoredTensor& some = digits.first();
+  if (some.info.type != compare::ElementType::u64 || some.info.is_array() ||
+      !(':' + digits.name).ends_with(kSuffix))
+    return nullptr;
+  const auto found =
+      by_name.find(digits.name.substr(0, digits.name.size() - std::min(digits.name.size(), kSuffix.size())));
+  if (found == by_name.end()) return nullptr;
+  const Match& numbers = *found->second;
+  for (std::size_t shard = 0; shard < sets_.size(); ++shard) {
+    const StoredTensor* piece = digits.in_runs[shard];
+    if (piece != nullptr &&
+        (numbers.in_runs[shard] == nullptr || numbers.in_runs[shard]->info.shape != piece->info.shape))
+      return nullptr;
+  }
+  for (std::size_t shard = 0; shard < sets_.size(); ++shard) {
+    if (digits.in_runs[shard] != nullptr || numbers.in_runs[shard] == nullptr) continue;
+    StoredTensor& zeros = stand_ins_.emplace_back(some);
+    zeros.info.shape = numbers.in_runs[shard]->info.shape;
+    zeros.is_stand_in = true;
+    digits.in_runs[shard] = &zeros;
+  }
+  return &numbers.first();
 }
 
 void Shards::join_headers(Whole& whole) {

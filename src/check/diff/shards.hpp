@@ -46,6 +46,8 @@ class Shards {
     std::size_t first_shard = 0;  // of `pieces`; a remark has only one
   };
 
+  // The tensor whose digits these are, or else null. Shards that have it and no digits get zeros for them.
+  const StoredTensor* complete_digits(Match& digits, const std::map<std::string, const Match*>& by_name);
   void join(Whole& whole) const;
   void join_headers(Whole& whole);
   void gather_remarks(Whole& whole);
@@ -53,6 +55,7 @@ class Shards {
   std::vector<std::filesystem::path> paths_;
   std::vector<TensorSet> sets_;
   std::deque<Whole> wholes_;  // the tensors, and then their remarks
+  std::deque<StoredTensor> stand_ins_;
   std::size_t tensor_count_ = 0;
 };
 

@@ -23,7 +23,9 @@ std::string StoredTensor::name_in_file() const {
   return info.name.substr(std::min(file_key.empty() ? 0 : file_key.size() + 1, info.name.size()));
 }
 
-bool StoredTensor::is_content() const { return !is_aside() && std::ranges::count(info.shape, 0) == 0; }
+bool StoredTensor::is_content() const {
+  return !is_aside() && !is_table_without_rows && std::ranges::count(info.shape, 0) == 0;
+}
 
 std::string name_in_run(const std::string& file_key, const std::string& name_in_file) {
   return file_key + (file_key.empty() || name_in_file.empty() ? "" : ":") + name_in_file;

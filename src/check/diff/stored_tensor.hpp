@@ -16,6 +16,10 @@ struct StoredTensor {
   // Of a table: its header and remarks. They are matched by their table, whatever its name.
   std::vector<StoredTensor> asides = {};
   std::string header = {};  // of the aside that is the header: its text
+  // No file holds it, and it reads as zeros. It stands for a dump with no tensors, or a shard's lack of
+  // digits.
+  bool is_stand_in = false;
+  bool is_table_without_rows = false;  // whose bytes are compared
 
   [[nodiscard]] std::string name_in_file() const;
   [[nodiscard]] bool is_aside() const {

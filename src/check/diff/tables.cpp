@@ -58,6 +58,7 @@ class TableAsides {
     for (auto a = kinds_of_run.begin(); a != kinds_of_run.end(); ++a) {
       for (auto b = std::next(a); b != kinds_of_run.end(); ++b) weigh_unmatched(*a, *b);
     }
+    weigh_titles_against_headers();
     match_copied_remarks();
     for (auto& [name, remark] : remarks_) {
       if (has_numbers(remark) && (remark.is_in_several_runs() || !remark.is_optional))
@@ -65,13 +66,60 @@ class TableAsides {
     }
   }
 
+  // Such a row cannot be set aside as presentation, for it may be data.
+  void match_doubtful_rows() {
+    std::map<std::string, Match> rows;
+    bool some_run_has_none = false;
+    for (std::size_t run = 0; run < runs_.size(); ++run) {
+      if (table_.in_runs[run] == nullptr) continue;
+      some_run_has_none |= std::ranges::none_of(table_.in_runs[run]->asides, is_doubtful_row);
+      for (const StoredTensor& aside : table_.in_runs[run]->asides) {
+        if (!is_doubtful_row(aside)) continue;
+        const std::string name = aside.name_in_file();
+        Match& row = rows[name.substr(0, name.rfind(kCopiedRemark))];
+        if (row.in_runs.empty()) row = {aside.info.name, std::vector<const StoredTensor*>(runs_.size())};
+        row.in_runs[run] = &aside;
+      }
+    }
+    if (some_run_has_none && !rows.empty()) {
+      throw std::runtime_error(compare::printable(
+          fmt::format("only some runs have \"{}\" above the data{}, which may be a header, or a row whose "
+                      "numbers are missing. If it is no data, pass --ignore 'remark*'",
+                      rows.begin()->first.substr(dumps::text::kDoubtfulRowPrefix.size()),
+                      table_.name.empty() ? "" : " in " + table_.name)));
+    }
+    if (rows.size() == 1) return;
+    for (auto& [name, row] : rows) matches.push_back(std::move(row));
+  }
+
  private:
+  static bool is_doubtful_row(const StoredTensor& aside) {
+    return aside.name_in_file().starts_with(dumps::text::kDoubtfulRowPrefix);
+  }
+
+  // A line may be read as a title in one run, and with other words as a header in another.
+  void weigh_titles_against_headers() {
+    const auto names_in = [this](std::size_t run) {
+      const StoredTensor* header = header_of(table_.in_runs[run]);
+      return header == nullptr ? std::string_view() : std::string_view(header->header);
+    };
+    for (auto& [name, remark] : remarks_) {
+      for (std::size_t ours = 0; ours < runs_.size() && has_numbers(remark); ++ours) {
+        if (remark.in_runs[ours] == nullptr || !remark.in_runs[ours]->info.is_title) continue;
+        for (std::size_t theirs = 0; theirs < runs_.size(); ++theirs) {
+          if (remark.in_runs[theirs] == nullptr && dumps::text::has_own_row(names_in(theirs), names_in(ours)))
+            remark.is_optional = false;
+        }
+      }
+    }
+  }
+
   static bool has_numbers(const Match& remark) { return remark.first().info.shape != compare::Shape{0}; }
 
   RemarkNames add_remarks(std::size_t run) {
     RemarkNames names;
     for (const StoredTensor& aside : table_.in_runs[run]->asides) {
-      if (aside.info.role != compare::Role::remark) continue;
+      if (aside.info.role != compare::Role::remark || is_doubtful_row(aside)) continue;
       Match& remark = remarks_[*names.insert(aside.name_in_file()).first];
       if (remark.in_runs.empty())
         remark = {aside.info.name, std::vector<const StoredTensor*>(runs_.size()), false, true};
@@ -163,6 +211,7 @@ std::vector<Match> match_asides(std::vector<Match> matches, std::vector<TensorSe
     if (std::ranges::none_of(all.back().in_runs, has_asides)) continue;
     TableAsides asides(all.back(), runs);
     asides.match_headers(fixed_run);
+    asides.match_doubtful_rows();
     asides.match_remarks();
     has_moved_columns |= asides.has_moved_columns;
     has_uncompared_text |= asides.has_uncompared_text;

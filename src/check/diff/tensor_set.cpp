@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
+#include <iterator>
 #include <map>
 #include <numeric>
 #include <stdexcept>
@@ -14,6 +16,7 @@
 #include "src/compare/describe.hpp"
 #include "src/compare/streams.hpp"
 #include "src/dumps/checkpoint_index.hpp"
+#include "src/dumps/sizes.hpp"
 #include "src/dumps/text/text.hpp"
 
 namespace repro::check {
@@ -67,12 +70,22 @@ bool may_be_bytes(const std::runtime_error& fault, const fs::path& path, bool is
   if (const auto* table = dynamic_cast<const dumps::BadTable*>(&fault)) {
     return rules.any_text_may_be_a_log || table->kind == Kind::no_numbers ||
            (!dumps::is_named_like_csv(path) &&
-            (table->kind == Kind::malformed || (table->kind == Kind::empty && is_in_folder)));
+            (table->kind == Kind::malformed || table->kind == Kind::one_line ||
+             (table->kind == Kind::empty && is_in_folder)));
   }
   if (dynamic_cast<const dumps::NotUnderstood*>(&fault) != nullptr) return true;
   if (dumps::is_named_like_json(path) || dumps::is_named_like_protobuf(path))
     return (is_in_folder || rules.any_text_may_be_a_log) && !dumps::read_checkpoint_index(path);
   return rules.any_text_may_be_a_log && !dumps::looks_like_dump(path, {});
+}
+
+std::unique_ptr<compare::ElementStream> zeros(std::uint64_t bytes) {
+  return compare::stream_of([bytes]() mutable {
+    static constexpr std::array<std::byte, 4096> kZeros{};
+    const std::span<const std::byte> piece(kZeros.data(), std::min<std::uint64_t>(bytes, kZeros.size()));
+    bytes -= piece.size();
+    return piece;
+  });
 }
 
 // The fault's message, less the file's name.
@@ -135,6 +148,8 @@ bool TensorSet::add_tensors(const dumps::Dump& dump, const FoundFile& file, cons
         info, file.key, is_all || (has_one_array && info.is_array()), files_.size() - 1, index, file.path,
         {},   header};
     tensor.info.name = name_in_run(file.key, info.name);
+    tensor.is_stand_in = dump.tensors.empty();
+    tensor.is_table_without_rows = files_.back().is_table_without_rows;
     if (options_.as_manifest_v1 && !info.is_array()) {
       uncovered.push_back(tensor.info.name);
     } else if (!selects(filter, tensor)) {
@@ -147,6 +162,9 @@ bool TensorSet::add_tensors(const dumps::Dump& dump, const FoundFile& file, cons
     }
   };
   for (const std::size_t index : order_of(dump)) add(dump.tensors[index], index, "");
+  // That a folder has the file must count, even if the file has nothing.
+  if (dump.tensors.empty() && !file.path.empty() && !options_.as_manifest_v1)
+    add({"", compare::ElementType::opaque, {0}, compare::Role::file, "no tensors"}, 0, "");
   if (!dump.header.empty())
     add(dumps::HeldTensor::of_text("header", dump.header, compare::Role::header).info, 0, dump.header);
   return tensors.size() > first;
@@ -164,6 +182,8 @@ TensorSet::TensorSet(std::shared_ptr<Shards> joined)
     arrays_filtered_out = std::max(arrays_filtered_out, shard.arrays_filtered_out);
     order_is_recorded |= shard.order_is_recorded;
     has_text |= shard.has_text;
+    std::ranges::copy_if(shard.unread_files, std::back_inserter(unread_files),
+                         &UnreadFile::must_be_identical);
     add_new(notes, shard.notes);
     add_new(skipped_files, shard.skipped_files);
   }
@@ -175,8 +195,15 @@ std::shared_ptr<dumps::Dump> TensorSet::open_found(const FoundFile& file, const 
     return open(files_.size() - 1);
   } catch (const std::runtime_error& fault) {
     if (is_in_folder && rules.excuse && rules.excuse(file)) return nullptr;
-    if (!files_.back().as_bytes && may_be_bytes(fault, files_.back().path, is_in_folder, rules)) {
-      unread_files.push_back({file, fault.what()});
+    const auto* table = dynamic_cast<const dumps::BadTable*>(&fault);
+    const bool is_any_file = may_be_bytes(fault, files_.back().path, is_in_folder, rules);
+    using Kind = dumps::BadTable::Kind;
+    const bool lacks_rows = table != nullptr && (table->kind == Kind::empty || table->kind == Kind::one_line);
+    const bool is_bad_table = !is_any_file && table != nullptr && is_in_folder && !options_.as_manifest_v1 &&
+                              (lacks_rows || !rules.refuses_bad_rows);
+    if (!files_.back().as_bytes && (is_any_file || is_bad_table)) {
+      unread_files.push_back({file, fault.what(), is_bad_table});
+      files_.back().is_table_without_rows = is_bad_table && lacks_rows;
       files_.back().as_bytes = true;
       return open_found(file, rules);
     }
@@ -187,7 +214,7 @@ std::shared_ptr<dumps::Dump> TensorSet::open_found(const FoundFile& file, const 
 
 std::shared_ptr<dumps::Dump> TensorSet::open(std::size_t file) {
   if (!open_dump_ || open_file_ != file) {
-    auto& [path, as_bytes, takes_options, column_order, version] = files_[file];
+    auto& [path, as_bytes, takes_options, is_table_without_rows, column_order, version] = files_[file];
     open_dump_.reset();
     open_dump_ = as_bytes ? dumps::open_bytes(path)
                           : dumps::open_dump(path, takes_options ? options_ : dumps::ReadOptions());
@@ -215,6 +242,8 @@ std::unique_ptr<compare::ElementStream> TensorSet::read(const StoredTensor& tens
   if (tensor.info.role == compare::Role::header)
     return aspect == Aspect::elements ? std::make_unique<compare::MemoryStream>(tensor.header) : nullptr;
   if (shards) return shards->read(tensor, aspect);
+  if (tensor.is_stand_in)
+    return aspect == Aspect::elements ? zeros(*dumps::checked_bytes(tensor.info)) : nullptr;
   const std::shared_ptr<dumps::Dump> dump = open(tensor.file);
   const std::size_t index = tensor.index_in_file;
   if (index >= dump->tensors.size() || !dump->tensors[index].has_layout_of(tensor.info))

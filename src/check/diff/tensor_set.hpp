@@ -15,6 +15,8 @@ namespace repro::check {
 struct FileRules {
   // For a program's output, which need not be what its name suggests.
   bool any_text_may_be_a_log = false;
+  // For a manifest: with no other run at hand, a table whose rows cannot be read is taken for damaged.
+  bool refuses_bad_rows = false;
   std::set<std::string> as_bytes = {};
   // Whether a file in a folder that cannot be read may be left out.
   std::function<bool(const FoundFile&)> excuse = nullptr;
@@ -24,6 +26,8 @@ struct FileRules {
 struct UnreadFile {
   FoundFile file;
   std::string fault;
+  // It is meant to be a table. Equal bytes settle it, but other bytes could still be equal numbers.
+  bool must_be_identical = false;
 };
 
 enum class Aspect : std::uint8_t { elements, written_as };
@@ -62,6 +66,7 @@ class TensorSet {
     std::filesystem::path path;
     bool as_bytes = false;
     bool takes_options = true;
+    bool is_table_without_rows = false;
     std::vector<std::size_t> column_order = {};
     std::optional<dumps::InputFile::Version> version = std::nullopt;
   };

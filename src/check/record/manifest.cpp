@@ -50,6 +50,8 @@ std::string write_tensor(const HashedTensor& tensor) {
   if (info.type == compare::ElementType::opaque) more += R"(, "opaque": true)";
   if (info.role != compare::Role::tensor)
     more += fmt::format(R"(, "role": "{}")", kRoles.at(static_cast<std::size_t>(info.role)));
+  if (!info.keys.empty()) more += fmt::format(R"(, "keys": {})", write_text(info.keys));
+  if (info.is_title) more += R"(, "title": true)";
   if (info.role == compare::Role::header)
     more += fmt::format(R"(, "columns": {})", write_text(tensor.stored.header));
   return fmt::format(R"(    {{{}"name": {}, "type": {}, "shape": [{}], "xxh128": "{}"{}}})",
@@ -108,6 +110,8 @@ HashedTensor read_tensor(const json& entry) {
           read_shape(entry.at("shape")), static_cast<compare::Role>(role - kRoles.begin()),
           is_opaque ? read_text(entry.at("type")) : ""};
   if (info.role == compare::Role::header) tensor.stored.header = read_text(entry.at("columns"));
+  if (entry.contains("keys")) info.keys = read_text(entry.at("keys"));
+  info.is_title = entry.value("title", false);
   tensor.hash = read_hash(entry.at("xxh128"));
   return tensor;
 }

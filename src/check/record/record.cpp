@@ -55,7 +55,8 @@ std::vector<HashedTensor> hash_all(TensorSet& set) {
 void record(const RecordRequest& request) {
   protect_dumps(request);
   TensorSet set(request.dumps, request.read,
-                without_manifest(request.filter, request.manifest, request.dumps));
+                without_manifest(request.filter, request.manifest, request.dumps),
+                {.refuses_bad_rows = true});
   if (std::ranges::none_of(set.tensors, &StoredTensor::is_content)) {
     dumps::refuse("nothing to record: no element in {}{}", request.dumps,
                   set.filtered_out > 0 ? " passes --only and --ignore" : "");

@@ -101,7 +101,7 @@ VerifyResult verify(const VerifyRequest& request) {
   // The second set lends the recorded tensors to diff's matching, and is never read.
   std::vector<TensorSet> sets(2, TensorSet(request.dumps, manifest.read,
                                            without_manifest(manifest.filter, request.manifest, request.dumps),
-                                           {.excuse = is_ignored}));
+                                           {.refuses_bad_rows = true, .excuse = is_ignored}));
   sets[1].tensors = recorded_tensors(manifest, request.filter);
   std::map<std::string_view, const HashedTensor*> by_name;
   for (const HashedTensor& tensor : manifest.tensors) by_name[tensor.stored.info.name] = &tensor;

@@ -159,7 +159,8 @@ void BinaryDump::add(HeldTensor tensor) {
 void BinaryDump::add(compare::TensorInfo tensor, Placement placement) {
   require_tensor_count(tensors.size() + 1);
   require_axis_count(tensor.shape.size());
-  name_bytes_ += tensor.name.size();
+  constexpr std::size_t kKeyBytesForEachOfAName = 8;  // for quotes and escapes
+  name_bytes_ += std::max(tensor.name.size(), tensor.keys.size() / kKeyBytesForEachOfAName);
   if (name_bytes_ > kMaxNameBytesInAll) {
     refuse("its tensors' names pass the limit of {} bytes in all", kMaxNameBytesInAll);
   }

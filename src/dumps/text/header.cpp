@@ -107,6 +107,13 @@ std::optional<std::vector<std::size_t>> match_columns(std::string_view reference
   return places;
 }
 
+bool has_own_row(std::string_view header, std::string_view other) {
+  const std::vector<NameRow> theirs = rows_of(other);
+  return std::ranges::any_of(rows_of(header), [&theirs](const NameRow& row) {
+    return row.is_certain && std::ranges::count(theirs, row.sorted, &NameRow::sorted) == 0;
+  });
+}
+
 std::string headers_side_by_side(std::string_view left, std::string_view right) {
   const std::vector<NameRow> left_rows = rows_of(left);
   const std::vector<NameRow> right_rows = rows_of(right);

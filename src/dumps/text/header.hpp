@@ -19,6 +19,9 @@ std::string header_row(std::span<const std::string_view> names, bool is_certain)
 // nothing if their names differ.
 std::optional<std::vector<std::size_t>> match_columns(std::string_view reference, std::string_view other);
 
+// Whether `header` has a row that is surely names, and `other` lacks it.
+bool has_own_row(std::string_view header, std::string_view other);
+
 // Of the table that has the columns of both, side by side.
 std::string headers_side_by_side(std::string_view left, std::string_view right);
 

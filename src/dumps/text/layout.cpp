@@ -1,6 +1,7 @@
 #include "src/dumps/text/layout.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <map>
@@ -116,19 +117,21 @@ std::size_t usual_width(const std::vector<Row>& rows) {
   return usual;
 }
 
-std::vector<bool> find_labels(const std::vector<Row>& rows, std::size_t width) {
+std::vector<bool> find_labels(const std::vector<Row>& rows, std::size_t width, EvenColumn even_column) {
   std::vector<int> lead_of_words(std::min(width, kSampledColumns));
+  std::vector<bool> labels(lead_of_words.size());
   for (const Row& row : rows) {
     if (row.width != width || !row.has(FieldKind::number)) continue;
     for (std::size_t column = 0; column < row.kinds.size(); ++column) {
+      if (row.kinds[column] == FieldKind::word) labels[column] = true;
       lead_of_words[column] += row.kinds[column] == FieldKind::word     ? 1
                                : row.kinds[column] == FieldKind::number ? -1
                                                                         : 0;
     }
   }
-  std::vector<bool> labels;
-  labels.reserve(lead_of_words.size());
-  for (const int lead : lead_of_words) labels.push_back(lead > 0);
+  for (std::size_t column = 0; column < labels.size(); ++column) {
+    if (lead_of_words[column] < (even_column == EvenColumn::labels ? 0 : 1)) labels[column] = false;
+  }
   return labels;
 }
 
@@ -209,6 +212,16 @@ void read_header(std::span<const Row> above, Layout& layout) {
   layout.has_index = layout.width > 1 && (layout.names[0].empty() || layout.names[0] == "Unnamed: 0");
 }
 
+std::string find_doubtful_rows(std::span<const Row> above, const Layout& layout) {
+  std::vector<std::string> rows;
+  for (; !above.empty(); above = above.first(above.size() - 1)) {
+    const Row& row = above.back();
+    if (row.has(FieldKind::number) || !could_be_data(row, layout)) break;
+    if (row.has(FieldKind::word)) rows.push_back(fmt::to_string(fmt::join(row.fields, ",")));
+  }
+  return fmt::to_string(fmt::join(rows.rbegin(), rows.rend(), " / "));
+}
+
 // Until the labels were known, first rows such as "##ing,0.5" were taken for comments.
 void reclaim_marked_rows(Layout& layout) {
   std::vector<Row> above = sample_rows(layout.preamble, layout.separator, true);
@@ -223,7 +236,7 @@ void reclaim_marked_rows(Layout& layout) {
 
 }  // namespace
 
-Layout find_layout(std::string_view text, bool as_manifest_v1) {
+Layout find_layout(std::string_view text, bool as_manifest_v1, EvenColumn even_column) {
   if (text.substr(0, kSampledBytes).find('\0') != std::string_view::npos) {
     throw BadTable("it holds zero bytes, as binary files and UTF-16 do. Save text as UTF-8");
   }
@@ -236,19 +249,21 @@ Layout find_layout(std::string_view text, bool as_manifest_v1) {
   Layout layout;
   layout.separator = separator;
   layout.width = usual_width(rows);
-  layout.labels = find_labels(rows, layout.width);
+  layout.labels = find_labels(rows, layout.width, even_column);
   const std::size_t first = find_first_data(rows, layout);
   if (first == rows.size()) {
-    throw BadTable(
-        fmt::format("lines {} to {} hold no row of numbers; the last is {}", rows.front().line,
-                    rows.back().line, excerpt(rows.back().text)),
-        layout.width == 0 && rows.size() > 1 ? BadTable::Kind::no_numbers : BadTable::Kind::malformed);
+    throw BadTable(fmt::format("lines {} to {} hold no row of numbers; the last is {}", rows.front().line,
+                               rows.back().line, excerpt(rows.back().text)),
+                   layout.width > 0  ? BadTable::Kind::malformed
+                   : rows.size() > 1 ? BadTable::Kind::no_numbers
+                                     : BadTable::Kind::one_line);
   }
   layout.body = rows[first].text;
   layout.preamble = text.substr(0, text.size() - layout.body.size());
   layout.first_line = rows[first].line;
   layout.width = rows[first].width;
   read_header(std::span(rows).first(first), layout);
+  if (!as_manifest_v1) layout.doubtful_rows = find_doubtful_rows(std::span(rows).first(first), layout);
   if (layout.is_label(0) && !as_manifest_v1) reclaim_marked_rows(layout);
   layout.starts_by_counting =
       layout.header_line == 0 && counts_columns(rows[first], 0) && first + 1 < rows.size();

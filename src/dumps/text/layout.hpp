@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -20,6 +21,8 @@ struct Layout {
   // The header's line, or 0. Its names are those of the first columns only, if there are very many.
   std::int64_t header_line = 0;
   std::vector<std::string_view> names;
+  // The rows just above the data that have labels and no numbers, and so may be data too.
+  std::string doubtful_rows;
   // The first row is 0, 1, 2...: pandas' default names, or data. Only the other rows can tell.
   bool starts_by_counting = false;
   // The first column has no name of its own, as a pandas or R index.
@@ -36,7 +39,10 @@ struct Layout {
   }
 };
 
+// What a column with as many words as numbers holds.
+enum class EvenColumn : std::uint8_t { numbers, labels };
+
 // Throws BadTable.
-Layout find_layout(std::string_view text, bool as_manifest_v1);
+Layout find_layout(std::string_view text, bool as_manifest_v1, EvenColumn even_column);
 
 }  // namespace repro::dumps::text

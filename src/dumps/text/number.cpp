@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "repro/detail/term.hpp"
+#include "src/support/hash.hpp"
 
 namespace repro::dumps::text {
 namespace {
@@ -139,6 +140,18 @@ std::string digits_beyond(std::string_view printed, double value) {
   return is_a_print ? "" : digits.text();
 }
 
+std::string nan_payload(std::string_view printed) {
+  const std::size_t bracket = printed.find('(');
+  if (bracket == std::string_view::npos) return {};
+  std::string payload(printed.substr(bracket + 1, printed.size() - bracket - 2));
+  std::ranges::transform(payload, payload.begin(), lower);
+  std::string_view digits = payload;
+  const int base = remove_prefix(digits, "0x") ? 16 : digits.starts_with('0') ? 8 : 10;
+  if (std::uint64_t bits = 0; read_all(digits, bits, base) == std::errc())
+    return bits == 0 ? "" : std::to_string(bits);
+  return payload == "ind" ? "" : payload;  // Microsoft's name for the usual NaN
+}
+
 }  // namespace
 
 Number::Number(std::string_view field, char decimal_mark) {
@@ -213,6 +226,12 @@ std::string Number::digits_beyond_f64() const {
   return both.size() > 1 ? both : "";
 }
 
+std::string Number::nan_payloads() const {
+  if (!std::isnan(value_) && !std::isnan(imaginary_)) return {};
+  const std::string both = nan_payload(digits_) + ' ' + nan_payload(imaginary_digits_);
+  return both.size() > 1 ? "nan " + both : "";
+}
+
 template <class Integer>
 bool Number::store_integer(std::byte* out) const {
   using Limits = std::numeric_limits<Integer>;
@@ -251,6 +270,13 @@ bool Number::store(ElementType type, std::byte* out) const {
     case ElementType::u64: return store_integer<std::uint64_t>(out);
     default: return store_float(value_, compare::library_dtype(type).value(), out);
   }
+}
+
+std::uint64_t hash_of_digits(std::string_view digits) {
+  if (digits.empty()) return 0;
+  support::Hash hash;
+  hash.add(std::as_bytes(std::span(digits)));
+  return hash.low_bits();
 }
 
 bool can_round_to(ElementType type) { return type <= ElementType::f64 || is_complex(type); }

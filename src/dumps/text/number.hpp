@@ -36,6 +36,8 @@ class Number {
   // The significant digits, if they say more than the nearest f64 does. Empty if they are a print of that
   // f64.
   [[nodiscard]] std::string digits_beyond_f64() const;
+  // What "nan(0x1)" has in its brackets, which `store` drops. Empty for the usual NaN, and for numbers.
+  [[nodiscard]] std::string nan_payloads() const;
 
   // Rounds to nearest even, and writes at most 16 bytes. False if the type has no such value: a fraction for
   // an integer, or a finite number that would become infinite.
@@ -55,6 +57,9 @@ class Number {
   std::string_view imaginary_digits_;
   std::string respelled_;
 };
+
+// An element of the tensor "digits". 0 if there are none.
+std::uint64_t hash_of_digits(std::string_view digits);
 
 // Whether Number::store knows the type.
 bool can_round_to(compare::ElementType type);

@@ -44,7 +44,8 @@ HeldTensor parse_remark(std::string_view line) {
     const bool is_integer = number.spelling() == Spelling::integer;
     const bool has_leading_zero = is_integer && token.size() > 1 && token[0] == '0';
     const bool is_held = (is_integer || number.spelling() == Spelling::real) &&
-                         number.digits_beyond_f64().empty() && !has_leading_zero;
+                         number.digits_beyond_f64().empty() && number.nan_payloads().empty() &&
+                         !has_leading_zero;
     words += is_held ? "#" : token;
     const double value = number.value();
     remark.bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
@@ -64,6 +65,12 @@ HeldTensor parse_remark(std::string_view line) {
 
 bool Remarks::has_numbers(std::string_view line) { return !parse_remark(line).bytes.empty(); }
 
+void Remarks::add_doubtful_rows(std::string_view rows) {
+  tensors.push_back(
+      {{std::string(kDoubtfulRowPrefix).append(rows), compare::ElementType::f64, {0}, compare::Role::remark},
+       ""});
+}
+
 void Remarks::add(std::string_view line, bool is_comment) {
   HeldTensor parsed = parse_remark(line);
   if (parsed.info.name.empty()) return;
@@ -73,6 +80,7 @@ void Remarks::add(std::string_view line, bool is_comment) {
     throw BadTable(fmt::format("it has more than {} unlike comments, which is the limit", kMaxRemarks));
   if (is_new) tensors.push_back({parsed.info, ""});
   HeldTensor& remark = tensors[place->second];
+  remark.info.is_title |= !is_comment;
   remark.bytes += parsed.bytes;
   remark.written_as += parsed.written_as;
   remark.info.shape = {std::ssize(remark.written_as)};

@@ -40,9 +40,9 @@ struct Sighting {
 
 class Survey {
  public:
-  Survey(std::string_view text, const ReadOptions& options)
+  Survey(std::string_view text, const ReadOptions& options, EvenColumn even_column)
       : type_(options.type), as_manifest_v1_(options.as_manifest_v1) {
-    layout_ = find_layout(text, as_manifest_v1_);
+    layout_ = find_layout(text, as_manifest_v1_, even_column);
   }
 
   Table run() {
@@ -56,6 +56,7 @@ class Survey {
     table_.decimal_mark = choose_decimal_mark();
     table_.info.type = type_ ? *type_ : choose_type();
     table_.words = {label_hash_.hex(), remark_hash_.hex()};
+    if (!layout_.doubtful_rows.empty()) remarks_.add_doubtful_rows(layout_.doubtful_rows);
     table_.remarks = std::move(remarks_.tensors);
     note_lost_digits();
     note_what_was_met();
@@ -256,6 +257,7 @@ class Survey {
     if (number.spelling() == Spelling::truth) truths_.add(line, field);
     if (number.spelling() == Spelling::complex) complex_.add(line, field);
     if (number.spelling() != Spelling::integer) fractions_.add(line, field);
+    if (!number.nan_payloads().empty()) payloads_.add(line, field);
     if (number.is_integer_beyond_f64()) long_integers_.add(line, field);
     if (!type_ && !long_fractions_ && number.spelling() != Spelling::integer &&
         !number.digits_beyond_f64().empty())
@@ -303,11 +305,15 @@ class Survey {
   }
 
   void note_lost_digits() {
+    if (payloads_) {
+      table_.lost_digits = compare::Role::digits;
+      note("the payloads of NaNs are hashed into the tensor \"digits\": {}", payloads_.all());
+    }
     const Sighting& lost = long_integers_ ? long_integers_ : long_fractions_;
     if (type_ || !lost || is_integer_type(table_.info.type)) return;
     table_.lost_digits = long_integers_ ? compare::Role::value : compare::Role::digits;
     note(
-        "f64 cannot hold {}. Each row's further digits are hashed into the tensor \"digits\"; --dtype f64 "
+        "f64 cannot hold {}. Further digits are hashed into the tensor \"digits\"; --dtype f64 "
         "rounds them away",
         lost.first());
   }
@@ -346,13 +352,24 @@ class Survey {
   bool beyond_i64_ = false;
   bool beyond_u64_ = false;
   Sighting titles_, comments_, blanks_, empty_rows_;
-  Sighting missing_, truths_, complex_, fractions_, long_integers_, long_fractions_;
+  Sighting missing_, truths_, complex_, fractions_, long_integers_, long_fractions_, payloads_;
   // Numbers that prove their decimal mark, such as 0.5, and those that leave it open, such as 1.234.
   Sighting points_, commas_, open_points_, open_commas_;
 };
 
 }  // namespace
 
-Table survey_table(std::string_view text, const ReadOptions& options) { return Survey(text, options).run(); }
+Table survey_table(std::string_view text, const ReadOptions& options, bool is_meant_as_table) {
+  try {
+    return Survey(text, options, EvenColumn::numbers).run();
+  } catch (const BadTable& fault) {
+    if (!is_meant_as_table || options.as_manifest_v1 || fault.kind != BadTable::Kind::malformed) throw;
+    try {
+      return Survey(text, options, EvenColumn::labels).run();
+    } catch (const BadTable&) {
+      throw BadTable(fault.what());
+    }
+  }
+}
 
 }  // namespace repro::dumps::text

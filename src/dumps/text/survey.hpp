@@ -36,7 +36,7 @@ struct Table {
   TextWords words;
   std::string header;
   std::vector<HeldTensor> remarks;
-  // Set if f64 loses digits. Those of integers count under any tolerance.
+  // Set if f64 loses digits, or a NaN has a payload. Those of integers count under any tolerance.
   std::optional<compare::Role> lost_digits;
   std::vector<std::string> notes;
 
@@ -46,6 +46,8 @@ struct Table {
 };
 
 // Throws BadTable. With a `type`, whether the values fit it is left to the second pass.
-Table survey_table(std::string_view text, const ReadOptions& options);
+// Where a word among numbers would be an error, a table that `is_meant_as_table` may have labels that are
+// numbers in half of its rows.
+Table survey_table(std::string_view text, const ReadOptions& options, bool is_meant_as_table);
 
 }  // namespace repro::dumps::text

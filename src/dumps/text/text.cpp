@@ -82,16 +82,17 @@ class TextDump final : public Dump {
   TextDump(const InputFile& file, const ReadOptions& options)
       : file_(file),
         text_(naming_file(file.path(), "a text", [&] { return std::make_unique<Snapshot>(file); })),
-        as_manifest_v1_(options.as_manifest_v1) {
+        as_manifest_v1_(options.as_manifest_v1),
+        is_rounded_(options.type.has_value()) {
     if (options.type && !text::can_round_to(*options.type))
       refuse("{}: text cannot be read as {}", file.path().string(), name(*options.type));
-    table_ = text::survey_table(text_->bytes(), options);
+    table_ = text::survey_table(text_->bytes(), options, is_named_like_csv(file.path()));
     if (options.shape) reshape(table_, *options.shape);
     tensors = {table_.info};
     constexpr auto kHash = compare::ElementType::u64;
     if (!table_.words.labels.empty())
       tensors.push_back({"labels", kHash, {table_.rows}, compare::Role::labels});
-    if (table_.lost_digits) tensors.push_back({"digits", kHash, {table_.rows}, *table_.lost_digits});
+    if (table_.lost_digits) tensors.push_back({"digits", kHash, table_.info.shape, *table_.lost_digits});
     for (const HeldTensor& remark : table_.remarks) tensors.push_back(remark.info);
     notes = table_.notes;
     is_text = true;
@@ -103,7 +104,8 @@ class TextDump final : public Dump {
   [[nodiscard]] std::unique_ptr<compare::ElementStream> read(std::size_t tensor) const override {
     if (const HeldTensor* remark = remark_at(tensor))
       return std::make_unique<compare::MemoryStream>(remark->bytes);
-    if (tensor > 0) return read_hashes(tensors[tensor].role == compare::Role::labels);
+    if (tensor > 0)
+      return tensors[tensor].role == compare::Role::labels ? read_label_hashes() : read_digit_hashes();
     return stream([this](const Cells::Cell& cell, std::int64_t line, std::string& bytes) {
       if (table_.layout.is_label(cell.column)) return;
       compare::ElementBits element{};
@@ -155,16 +157,24 @@ class TextDump final : public Dump {
         });
   }
 
-  // One for each row: of its labels, or else of the digits that its numbers lose.
-  [[nodiscard]] std::unique_ptr<compare::ElementStream> read_hashes(bool of_labels) const {
-    return stream([this, of_labels, hash = std::make_unique<text::WordHash>(), follows_numbers = 0](
+  [[nodiscard]] std::unique_ptr<compare::ElementStream> read_digit_hashes() const {
+    return stream([this](const Cells::Cell& cell, std::int64_t /*line*/, std::string& bytes) {
+      if (table_.layout.is_label(cell.column)) return;
+      const text::Number number(cell.text, table_.decimal_mark);
+      const std::uint64_t bits =
+          text::hash_of_digits((is_rounded_ ? "" : number.digits_beyond_f64()) + number.nan_payloads());
+      bytes.append(reinterpret_cast<const char*>(&bits), sizeof bits);
+    });
+  }
+
+  // One for each row.
+  [[nodiscard]] std::unique_ptr<compare::ElementStream> read_label_hashes() const {
+    return stream([this, hash = std::make_unique<text::WordHash>(), follows_numbers = 0](
                       const Cells::Cell& cell, std::int64_t /*line*/, std::string& bytes) mutable {
       if (table_.layout.is_label(cell.column)) {
         // Its place among the numbers counts, or "1,cat" would equal "cat,1".
         if (follows_numbers > 0) hash->add(fmt::format("\n{}", follows_numbers));
-        if (of_labels) hash->add(as_manifest_v1_ ? cell.text : cell.label);
-      } else if (!of_labels) {
-        hash->add(text::Number(cell.text, table_.decimal_mark).digits_beyond_f64());
+        hash->add(as_manifest_v1_ ? cell.text : cell.label);
       } else if (!as_manifest_v1_) {
         ++follows_numbers;
       }
@@ -178,6 +188,7 @@ class TextDump final : public Dump {
   InputFile file_;
   std::unique_ptr<Snapshot> text_;
   bool as_manifest_v1_;
+  bool is_rounded_;
   text::Table table_;
   std::vector<std::size_t> order_;
 };

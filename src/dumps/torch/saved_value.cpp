@@ -189,7 +189,9 @@ class SavedValue {
     return pickle_.kind(value) == Kind::global ? pickle_.global_name(value) : "a computed type";
   }
 
-  void visit_part(std::string_view key, Value value, int depth) {
+  void visit_part(std::string_view key, std::string_view spelling, Value value, int depth) {
+    const std::size_t keys_length = keys_.size();
+    keys_.append(keys_length > 0 ? "." : "").append(spelling);
     const std::size_t length = name_.size();
     if (length + key.size() >= kMaxNameBytes)
       refuse("a name in it reaches the limit of {} bytes", kMaxNameBytes);
@@ -197,11 +199,12 @@ class SavedValue {
     name_ += key;
     visit(value, depth + 1);
     name_.resize(length);
+    keys_.resize(keys_length);
   }
 
-  void visit_member(std::string_view key, Value value, int depth) {
-    values_.add_key(key);
-    visit_part(key, value, depth);
+  void visit_member(std::string_view key, std::string_view spelling, Value value, int depth) {
+    values_.add_key(key, spelling);
+    visit_part(key, spelling, value, depth);
   }
 
   // What manifests of version 1 did not look into. Any object may lie there.
@@ -211,14 +214,14 @@ class SavedValue {
       return values_.add_null();
     }
     const bool was_in_detail = std::exchange(in_detail_, true);
-    visit_member(key, value, depth);
+    visit_member(key, spell_key(key), value, depth);
     in_detail_ = was_in_detail;
   }
 
   void visit_items(Values items, int depth) {
     values_.begin_list();
     for (std::size_t index = 0; index < items.size(); ++index)
-      visit_part(std::to_string(index), items[index], depth);
+      visit_part(std::to_string(index), std::to_string(index), items[index], depth);
     values_.end();
   }
 
@@ -241,7 +244,9 @@ class SavedValue {
     for (std::size_t i = 0; i < items.size(); i += 2) {
       const std::optional<std::string> key = key_text(items[i], depth);
       if (!key) visit_detail(fmt::format("#{}:key", i / 2), items[i], depth);
-      visit_member(key.value_or(fmt::format("#{}", i / 2)), items[i + 1], depth);
+      const std::string name = key.value_or(fmt::format("#{}", i / 2));
+      visit_member(name, key && !as_manifest_v1_ ? key_spelling(items[i], depth) : '[' + name + ']',
+                   items[i + 1], depth);
     }
     if (state) visit_attributes(*state, depth);
     values_.end();
@@ -271,6 +276,20 @@ class SavedValue {
       if (text.size() >= kMaxNameBytes) break;
     }
     return text;
+  }
+
+  // Of a key that has a `key_text`.
+  std::string key_spelling(Value key, int depth) {
+    if (pickle_.kind(key) == Kind::string) return spell_key(pickle_.string(key).substr(0, kMaxNameBytes));
+    if (pickle_.kind(key) == Kind::integer) return fmt::format("[{}]", pickle_.integer(key));
+    std::string text = "[(";
+    for (const Value item : pickle_.items(key, Kind::tuple)) {
+      if (text.size() >= 8 * kMaxNameBytes)
+        refuse("a name in it reaches the limit of {} bytes", kMaxNameBytes);
+      count_visit(depth);
+      text += key_spelling(item, depth + 1) + '.';
+    }
+    return text + ")]";
   }
 
   void visit_call(Value call, Value callable, Value arguments, int depth) {
@@ -412,6 +431,7 @@ class SavedValue {
     const Storage storage = find_storage_(pickle_.string(reference[2]).substr(0, kMaxNameBytes));
 
     compare::TensorInfo tensor{name_, type.value_or(ElementType::opaque), counts(arguments[2])};
+    if (!as_manifest_v1_) tensor.keys = keys_;
     Strides strides = counts(arguments[3]);
     const std::uint64_t first = count(arguments[1]);
     const std::optional<std::uint64_t> bytes = checked_size(tensor.shape, *element_bytes);
@@ -445,6 +465,7 @@ class SavedValue {
   std::uint64_t claimed_bytes_ = 0;
   std::uint64_t visits_ = 0;
   std::string name_;
+  std::string keys_;
   bool in_detail_ = false;
   ValueTree values_;
 };

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <utility>
@@ -20,7 +21,8 @@ std::string_view without_byte_order_mark(std::string_view text) {
   return text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
 }
 
-// Python writes NaN and Infinity, which are no JSON. Each becomes a null here, and gets its value back later.
+// Python writes NaN and Infinity, which are no JSON, and the parser refuses 1e400. Each becomes a null here,
+// and gets its value back later.
 struct StrictJson {
   explicit StrictJson(std::string_view given) {
     using Constant = std::pair<std::string_view, std::optional<double>>;
@@ -39,8 +41,15 @@ struct StrictJson {
       }
       const char first = given[0];
       const std::size_t length = first == '"' ? string_length(given) : token_length(given);
-      text += given.substr(0, length);
+      const std::string_view token = given.substr(0, length);
       given.remove_prefix(length);
+      if (first != '"' && is_beyond_f64(token)) {
+        huge_numbers[nulls.size()] = token;
+        nulls.emplace_back();
+        text += "null";
+        continue;
+      }
+      text += token;
       depth += first == '[' || first == '{' ? 1 : first == ']' || first == '}' ? -1 : 0;
       if (std::cmp_greater(depth, kMaxTreeDepth)) refuse("its values nest more than {} deep", kMaxTreeDepth);
       if (depth == 0 && (first == '\n' || first == '}' || first == ']')) end_document();
@@ -51,6 +60,7 @@ struct StrictJson {
   std::string text;
   std::deque<std::size_t> document_ends;
   std::deque<std::optional<double>> nulls;
+  std::map<std::size_t, std::string> huge_numbers;  // by their places in `nulls`
 
  private:
   static std::size_t string_length(std::string_view rest) {
@@ -59,11 +69,26 @@ struct StrictJson {
     return std::min(at + 1, rest.size());
   }
 
-  // A run of digits is taken at once, which is only for speed.
+  static bool is_digit(char letter) { return letter >= '0' && letter <= '9'; }
+
+  // A whole number, or else one character.
   static std::size_t token_length(std::string_view rest) {
-    return std::max<std::size_t>(1, std::ranges::find_if(rest, [](char letter) {
-                                      return letter < '.' || letter > '9';
-                                    }) - rest.begin());
+    if (rest[0] != '-' && !is_digit(rest[0])) return 1;
+    const auto is_in_number = [](char letter) {
+      return is_digit(letter) || letter == '.' || letter == '-' || letter == '+' || letter == 'e' ||
+             letter == 'E';
+    };
+    return std::ranges::find_if_not(rest, is_in_number) - rest.begin();
+  }
+
+  // That takes an exponent of three digits, or very many digits before it.
+  static bool is_beyond_f64(std::string_view token) {
+    constexpr std::size_t kLongNumberBytes = 200;
+    const std::size_t exponent = std::min({token.find('e'), token.find('E'), token.size()});
+    if (token.size() - exponent <= 3 && token.size() < kLongNumberBytes) return false;
+    double value = 0;
+    const auto [end, error] = std::from_chars(token.begin(), token.end(), value);
+    return end == token.end() && error == std::errc::result_out_of_range;
   }
 
   void end_document() {
@@ -91,8 +116,13 @@ class TreeBuilder : public nlohmann::json::json_sax_t {
   ValueTree tree;
 
   bool null() override {
+    const auto huge = source_.huge_numbers.find(nulls_read_);
     const std::optional<double> value = source_.nulls.at(nulls_read_++);
-    value ? tree.add_real(*value) : tree.add_null();
+    if (huge != source_.huge_numbers.end()) {
+      tree.add_word(huge->second);
+    } else {
+      value ? tree.add_real(*value) : tree.add_null();
+    }
     return true;
   }
   bool boolean(bool value) override {
@@ -119,11 +149,8 @@ class TreeBuilder : public nlohmann::json::json_sax_t {
     tree.add_string(text);
     return true;
   }
-  // A key that could be taken for a path or an index is quoted.
   bool key(std::string& text) override {
-    const bool is_plain = text.find_first_of(".[\"\n") == std::string::npos &&
-                          text.find_first_not_of("0123456789") != std::string::npos;
-    tree.add_key(is_plain ? text : json_string(text).value());
+    tree.add_key(spell_key(text));
     return true;
   }
   bool start_object(std::size_t /*size*/) override {

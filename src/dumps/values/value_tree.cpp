@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstring>
 #include <unordered_map>
 #include <utility>
 
@@ -13,6 +14,18 @@
 #include "src/dumps/text/number.hpp"
 
 namespace repro::dumps {
+
+std::string spell_key(std::string_view text) {
+  if (text.find_first_of(".[\"\n") == text.npos && text.find_first_not_of("0123456789") != text.npos)
+    return std::string(text);
+  if (auto quoted = json_string(std::string(text))) return *std::move(quoted);
+  const std::span bytes(reinterpret_cast<const std::uint8_t*>(text.data()), text.size());
+  return fmt::format("[bytes {:02x}]", fmt::join(bytes, ""));
+}
+
+void ValueTree::add_key(std::string_view name, std::string_view spelling) {
+  name == spelling ? add_key(name) : push_text(Kind::spelled_key, fmt::format("{}\n{}", spelling, name));
+}
 
 void ValueTree::push(Node node) {
   if (nodes_.size() == kMaxTreeValues)
@@ -56,6 +69,7 @@ class ValueTree::Flattener {
     Cells cells;
     compare::Shape shape;
     std::vector<std::string> path;  // the parts before, between and after the box's axes
+    std::vector<std::string> spelled_path;
   };
 
   Flattener(const ValueTree& tree, BinaryDump& dump, const ValueOptions& options)
@@ -89,6 +103,13 @@ class ValueTree::Flattener {
   }
   [[nodiscard]] std::string_view text_of(std::uint32_t index) const {
     return std::string_view(tree_.texts_).substr(node(index).payload, node(index).size);
+  }
+  [[nodiscard]] std::string_view spelling_of(std::uint32_t key) const {
+    const std::string_view text = text_of(key);
+    return node(key).kind == Kind::spelled_key ? text.substr(0, text.find('\n')) : text;
+  }
+  [[nodiscard]] std::string_view name_of(std::uint32_t key) const {
+    return text_of(key).substr(node(key).kind == Kind::spelled_key ? spelling_of(key).size() + 1 : 0);
   }
   [[nodiscard]] std::size_t count(const Cells& cells, Kind kind) const {
     return std::ranges::count(cells, kind, [this](std::uint32_t cell) { return node(cell).kind; });
@@ -133,7 +154,7 @@ class ValueTree::Flattener {
     std::vector<std::string> items;
     for (std::uint32_t item = index + 1; item < after(index); item = after(item)) {
       std::string& printed = items.emplace_back();
-      if (kind == Kind::map) printed.append(text_of(item++)).append(": ");
+      if (kind == Kind::map) printed.append(spelling_of(item++)).append(": ");
       print(item, printed);
     }
     if (kind == Kind::map) std::ranges::sort(items);
@@ -151,14 +172,21 @@ class ValueTree::Flattener {
     text += '"';
   }
 
-  void add(const Column& column, HeldTensor tensor) {
-    std::span<const std::string> path = column.path;
+  static std::string joined(std::span<const std::string> path) {
     while (path.size() > 1 && path.back().empty()) path = path.first(path.size() - 1);
     std::string name = fmt::to_string(fmt::join(path, "[]"));
     if (name.starts_with('.')) name.erase(0, 1);
+    return name;
+  }
+
+  void add(const Column& column, HeldTensor tensor) {
+    const std::string name = joined(column.path);
     const bool is_digits = tensor.info.role == compare::Role::digits;
     tensor.info.name = !is_digits ? name : name + (name.empty() ? "digits" : ":digits");
-    if (!is_digits) tensor.info.role = options_.role;
+    if (!is_digits) {
+      tensor.info.role = options_.role;
+      tensor.info.keys = joined(column.spelled_path);
+    }
     dump_.add(std::move(tensor));
   }
 
@@ -167,6 +195,7 @@ class ValueTree::Flattener {
       return false;
     column.shape.push_back(node(column.cells[0]).size);
     column.path.emplace_back();
+    column.spelled_path.emplace_back();
     for (const std::uint32_t list : std::exchange(column.cells, {})) {
       for (std::uint32_t item = list + 1; item < after(list); item = after(item))
         column.cells.push_back(item);
@@ -178,21 +207,22 @@ class ValueTree::Flattener {
     const Cells& maps = column.cells;
     if (!all_are(maps, Kind::map) || !all_have_one_size(maps) || is_text(maps[0])) return false;
     std::unordered_map<std::string_view, std::size_t> places;
-    std::vector<std::pair<std::string_view, Cells>> keys;
+    std::vector<std::pair<std::uint32_t, Cells>> keys;
     for (std::size_t map = 0; map < maps.size(); ++map) {
       for (std::uint32_t key = maps[map] + 1; key < after(maps[map]); key = after(key + 1)) {
-        const auto [place, is_new] = places.try_emplace(text_of(key), keys.size());
+        const auto [place, is_new] = places.try_emplace(spelling_of(key), keys.size());
         if (is_new && map > 0) return false;
-        if (is_new) keys.emplace_back(text_of(key), Cells());
+        if (is_new) keys.emplace_back(key, Cells());
         require_tensor_count(keys.size());
         Cells& values = keys[place->second].second;
-        if (values.size() > map) refuse("a map in it has the key {} twice", in_quotes(text_of(key)));
+        if (values.size() > map) refuse("a map in it has the key {} twice", in_quotes(name_of(key)));
         values.push_back(key + 1);
       }
     }
     for (auto& [key, values] : keys) {
-      Column part{std::move(values), column.shape, column.path};
-      part.path.back().append(".").append(key);
+      Column part{std::move(values), column.shape, column.path, column.spelled_path};
+      part.path.back().append(".").append(name_of(key));
+      part.spelled_path.back().append(".").append(spelling_of(key));
       flatten(std::move(part));
     }
     return true;
@@ -203,7 +233,9 @@ class ValueTree::Flattener {
     for (std::int64_t item = 0; item < column.shape[0]; ++item) {
       Column part{{column.cells.begin() + item * step, column.cells.begin() + (item + 1) * step},
                   {column.shape.begin() + 1, column.shape.end()},
-                  {column.path.begin() + 1, column.path.end()}};
+                  {column.path.begin() + 1, column.path.end()},
+                  {column.spelled_path.begin() + 1, column.spelled_path.end()}};
+      part.spelled_path[0].insert(0, fmt::format("{}.{}", column.spelled_path[0], item));
       part.path[0].insert(0, fmt::format("{}.{}", column.path[0], item));
       flatten(std::move(part));
     }
@@ -234,15 +266,19 @@ class ValueTree::Flattener {
     const std::optional<compare::ElementType> type = type_for(column.cells);
     if (!type) return false;
     HeldTensor tensor{{"", *type, column.shape}, ""};
-    std::string digits;
+    HeldTensor digits{{"", compare::ElementType::u64, column.shape, compare::Role::digits}, ""};
     for (const std::uint32_t cell : column.cells) {
-      if (const auto found = tree_.digits_.find(cell); found != tree_.digits_.end() && type != options_.type)
-        digits += fmt::format("{}: {}\n", tensor.written_as.size(), found->second);
+      if (const auto found = tree_.digits_.find(cell);
+          found != tree_.digits_.end() && type != options_.type) {
+        const std::uint64_t hash = text::hash_of_digits(found->second);
+        digits.bytes.resize(column.cells.size() * sizeof hash);
+        std::memcpy(&digits.bytes[tensor.written_as.size() * sizeof hash], &hash, sizeof hash);
+      }
       append_number(node(cell), tensor);
     }
     if (text::is_integer_type(*type)) tensor.written_as.clear();
     add(column, std::move(tensor));
-    if (!digits.empty()) add(column, HeldTensor::of_text("", digits, compare::Role::digits));
+    if (!digits.bytes.empty()) add(column, std::move(digits));
     return true;
   }
 
@@ -262,6 +298,7 @@ class ValueTree::Flattener {
           is_integer ? fmt::to_string(bits[0]) : fmt::to_string(std::bit_cast<double>(bits[0]));
       if (!text::Number(printed, '.').store(type, reinterpret_cast<std::byte*>(bits.data())))
         refuse("{} cannot hold {}", name(type), printed);
+      if (number.kind == Kind::null) bits[0] |= 1;  // Rounding dropped what sets it apart from NaN.
     }
     tensor.bytes.append(reinterpret_cast<const char*>(bits.data()), size_of(type));
     tensor.written_as += static_cast<char>(is_real      ? WrittenAs::real
@@ -275,7 +312,7 @@ class ValueTree::Flattener {
 };
 
 void ValueTree::add_to(BinaryDump& dump, const ValueOptions& options) const {
-  Flattener(*this, dump, options).flatten({{0}, {}, {""}});
+  Flattener(*this, dump, options).flatten({{0}, {}, {""}, {""}});
 }
 
 }  // namespace repro::dumps

@@ -19,6 +19,9 @@ struct ValueOptions {
   std::optional<compare::ElementType> type = std::nullopt;
 };
 
+// A string as a part of TensorInfo::keys. It is quoted if it could be taken for a path or an index.
+std::string spell_key(std::string_view text);
+
 // It is built in the order of reading. In a map, `add_key` comes before each value.
 class ValueTree {
  public:
@@ -33,6 +36,8 @@ class ValueTree {
   // The place of something that the caller adds to the dump itself.
   void add_gap() { push({Kind::gap, 0, 0}); }
   void add_key(std::string_view name) { add_word(name); }
+  // Where names do not tell the key from others. `spelling` has no line end.
+  void add_key(std::string_view name, std::string_view spelling);
   void begin_list() { begin(Kind::list); }
   void begin_map() { begin(Kind::map); }
   void end();
@@ -44,7 +49,7 @@ class ValueTree {
  private:
   class Flattener;
 
-  enum class Kind : std::uint8_t { integer, real, boolean, null, string, word, gap, list, map };
+  enum class Kind : std::uint8_t { integer, real, boolean, null, string, word, spelled_key, gap, list, map };
 
   // A list or a map is followed by its contents.
   struct Node {
