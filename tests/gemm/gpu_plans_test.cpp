@@ -243,6 +243,23 @@ TEST_F(GpuPlans, AgreeWhereLeavesAreCutIntoRuns) {
   expect_cpus_bits({.m = 140, .n = 264, .k = 70'000, .output = DType::bf16, .bias = DType::f32}, 40, 8);
 }
 
+// As x' x has them.
+TEST_F(GpuPlans, AgreeForTheTransposesOfTallMatrices) {
+  for (const DType dtype : {DType::f32, DType::f64}) {
+    for (const auto& [m, n] : {std::pair{2, 3}, {4, 4}, {7, 8}, {8, 9}}) {
+      expect_cpus_bits({.m = m,
+                        .n = n,
+                        .k = 1001,
+                        .input = dtype,
+                        .output = dtype,
+                        .values = Values::fine_normal,
+                        .a = Storage::packed_columns,
+                        .b = Storage::packed_rows},
+                       kAll);
+    }
+  }
+}
+
 // On a few SMs, a block takes many tiles in turn.
 TEST_F(GpuPlans, AgreeForRandomCalls) {
   for (std::uint64_t seed = 0; seed < 400; ++seed) {

@@ -31,6 +31,8 @@ class IeeeStage : public StageHooks {
       target_ = static_cast<int>(ptx::shared_address(piece_in(stage, thread, 0)));
       ptx::compute_now(target_);
       lines_left_ = rows_ - first_line(thread);
+    } else if (kRows <= 32 && depth == kDepth && is_tall()) {
+      fetch_tall(stage, thread, k);
     } else if (lines_.k_major || 4 * rows_ <= kRows) {  // Across so few rows, most threads would be idle.
       fetch_elements<kDepth, kRows, true>(stage, thread, k, depth);
     } else {
@@ -103,6 +105,27 @@ class IeeeStage : public StageHooks {
   static __device__ __forceinline__ std::byte* piece_in(std::byte* stage, unsigned thread, int piece) {
     return stage + (first_line(thread) + piece * kLineStep) * kPitchBytes +
            first_element(thread) * sizeof(Real);
+  }
+
+  // The transpose of a matrix with a few columns, as in x' x. Its long chains wait for little but these
+  // copies.
+  static constexpr int kTallRows = 8;
+  [[nodiscard]] __device__ __forceinline__ bool is_tall() const {
+    return rows_ <= kTallRows && lines_.operand.row_stride == 1 && lines_.operand.k_stride <= kTallRows &&
+           !is_narrow();
+  }
+
+  __device__ __forceinline__ void fetch_tall(std::byte* stage, unsigned thread, std::int64_t k) const {
+#pragma unroll
+    for (unsigned first = 0; first < kDepth; first += kThreads) {
+      const unsigned column = first + thread;
+      const Real* source = static_cast<const Real*>(tile_) + (k + column) * lines_.operand.k_stride;
+      const auto target = ptx::shared_address(reinterpret_cast<Real*>(stage) + column);
+#pragma unroll
+      for (int row = 0; row < kTallRows; ++row)
+        ptx::copy_async_if<sizeof(Real)>(column < kDepth && row < rows_, target + row * kPitchBytes,
+                                         source + row);
+    }
   }
 
   // Neighbouring threads take neighbouring elements of a line, which runs along k or across the rows.
