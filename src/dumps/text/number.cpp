@@ -35,7 +35,8 @@ std::errc read_all(std::string_view text, Value& value, Format... format) {
 }
 
 bool remove_prefix(std::string_view& text, std::string_view prefix) {
-  const bool found = text.starts_with(prefix);
+  // The first letter settles most cases, without a call to memcmp.
+  const bool found = text.starts_with(prefix.front()) && text.starts_with(prefix);
   if (found) text.remove_prefix(prefix.size());
   return found;
 }

@@ -18,22 +18,22 @@ std::string_view first_line(std::string_view text) {
 
 }  // namespace
 
-bool Records::is_padding(char letter) const {
+inline bool Records::is_padding(char letter) const {
   return letter == ' ' || (letter == '\t' && separator_ != '\t');
 }
 
 // A comment after data is set off by blanks, because labels may hold '#'.
-bool Records::ends_row(std::size_t at) const {
+inline bool Records::ends_row(std::size_t at) const {
   if (at == rest_.size() || is_line_end(rest_[at])) return true;
   return rest_[at] == '#' && rest_.substr(at).starts_with("# ") && rest_.data() + at != from_row_.data() &&
          is_padding(*(rest_.data() + at - 1));
 }
 
-bool Records::ends_field(std::size_t at) const {
+inline bool Records::ends_field(std::size_t at) const {
   return ends_row(at) || (separator_ == kBlanks ? is_blank(rest_[at]) : rest_[at] == separator_);
 }
 
-void Records::skip_padding() {
+inline void Records::skip_padding() {
   while (!rest_.empty() && is_padding(rest_.front())) rest_.remove_prefix(1);
 }
 
