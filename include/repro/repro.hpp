@@ -3,6 +3,7 @@
 #pragma once
 
 #include "repro/accumulator.hpp"
+#include "repro/attention.hpp"
 #include "repro/communicator.hpp"
 #include "repro/context.hpp"
 #include "repro/dtype.hpp"

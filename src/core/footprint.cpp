@@ -63,6 +63,14 @@ bool Footprint::meets(std::int64_t begin, std::int64_t end) const {
 }
 
 bool Footprint::shares_a_run(const Footprint& other) const {
+  // Keys and values that take turns in one cache have millions of runs, but never the same phase.
+  const auto period_of = [](const Footprint& each) {
+    return std::gcd(each.runs_ > 1 ? each.pitch_ : 0, each.slices_ > 1 ? each.slice_pitch_ : 0);
+  };
+  if (const std::int64_t period = std::gcd(period_of(*this), period_of(other)); period > 0) {
+    const std::int64_t phase = ((other.begin_ - begin_) % period + period) % period;
+    if (phase >= run_bytes_ && phase + other.run_bytes_ <= period) return false;
+  }
   const bool fewer = runs_ * slices_ <= other.runs_ * other.slices_;
   const Footprint& walked = fewer ? *this : other;
   const Footprint& tested = fewer ? other : *this;

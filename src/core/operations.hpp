@@ -37,10 +37,18 @@ void run_on_cpu(const CombineCall& call, CpuBackend& cpu);
 void queue_on_gpu(const CombineCall& call, CudaBackend& gpu);
 void load_partials(CudaBackend& gpu);
 
-using AnyCall =
-    std::variant<const GemmCall*, const ReduceCall*, const RowsCall*, const ExpertsCall*, const CombineCall*>;
+struct AttentionCall;
+struct CacheCall;
+void run_on_cpu(const AttentionCall& call, CpuBackend& cpu);
+void run_on_cpu(const CacheCall& call, CpuBackend& cpu);
+void queue_on_gpu(const AttentionCall& call, CudaBackend& gpu);
+void queue_on_gpu(const CacheCall& call, CudaBackend& gpu);
+void load_attention(CudaBackend& gpu);
 
-inline constexpr std::array kKernelLoaders{load_gemm, load_reductions, load_rows, load_experts,
-                                           load_partials};
+using AnyCall = std::variant<const GemmCall*, const ReduceCall*, const RowsCall*, const ExpertsCall*,
+                             const CombineCall*, const AttentionCall*, const CacheCall*>;
+
+inline constexpr std::array kKernelLoaders{load_gemm,    load_reductions, load_rows,
+                                           load_experts, load_partials,   load_attention};
 
 }  // namespace repro::core

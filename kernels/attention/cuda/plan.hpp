@@ -1,0 +1,85 @@
+// How a GPU shares out a call of attention. None of this changes a bit.
+#pragma once
+
+#include <cstddef>
+
+#include "kernels/attention/any_order_rules.hpp"
+#include "kernels/cuda/alignment.hpp"
+
+namespace repro::cuda {
+
+struct AttentionPlan {
+  // Whether the tiles go to Hopper's kernels, or to the portable ones.
+  bool hopper = false;
+  // Sequences with at most so many queries go to the decoding kernel, a query at a time.
+  int decoded_queries = 0;
+  // The blocks that share one decoded query's keys. With more than 1, a second kernel joins their results.
+  int splits = 1;
+  int sms = 1;
+
+  // Whether any sequence can be too long to be decoded.
+  [[nodiscard]] bool has_tiles(const AttentionProblem& problem) const {
+    return problem.query_tokens > decoded_queries;
+  }
+};
+
+// The most heads that share keys and a mask, and fit `rows`.
+inline int heads_together(const AttentionProblem& problem, int rows) {
+  int count = problem.masks_by_head() ? 1 : arith::lesser(problem.group(), rows);
+  while (problem.group() % count != 0) --count;
+  return count;
+}
+
+// Whether each head can be moved in pieces of `piece_bytes`.
+template <class Void>
+bool has_aligned_heads(const StridedHeads<Void>& view, int width, int piece_bytes = kPieceBytes) {
+  const std::int64_t starts = view.batch_stride | view.token_stride | view.head_stride | width;
+  return view.element_stride == 1 &&
+         (reinterpret_cast<std::intptr_t>(view.data) | starts * size_of(view.dtype)) % piece_bytes == 0;
+}
+
+// The most segments that hold one query's keys.
+inline int most_segments(const AttentionProblem& problem) {
+  if (problem.window == 0) return arith::segment_of(arith::greater(problem.most_keys, 1) - 1) + 1;
+  return arith::lesser(problem.most_keys, 2 * problem.window) / arith::kShortSegment + 2;
+}
+
+// What the backward pass keeps for each query.
+template <class Real>
+struct alignas(2 * sizeof(Real)) RowConstants {
+  Real maximum;
+  Real row_dot;
+};
+
+// Any-order sums are four integers for each column, in units 256 times apart.
+inline constexpr int kDigits = 4;
+
+struct alignas(16) AnyOrderPartial {
+  std::int64_t denominator[kDigits];
+  int denominator_cut;
+  int numerator_cut;
+  int is_nan;
+};
+
+// The call's scratch. What it does not need is null.
+struct AttentionScratch {
+  // For each query, and each head if the masks differ by head.
+  arith::Unmasked* unmasked = nullptr;
+  // How many tiles Hopper's blocks have taken, after the first of each.
+  unsigned* tiles_taken = nullptr;
+  // For each query and head: whether Hopper's kernel left it to the portable one.
+  std::uint8_t* left_over = nullptr;
+  // For each decoded query, head and segment or split: a result that is still to be joined.
+  void* partials = nullptr;
+  // A RowConstants for each entry of the batch, head and query.
+  void* row_constants = nullptr;
+};
+
+// Floats in a segment's partial result: the sums, the maximum and the denominator.
+REPRO_HOST_DEVICE int partial_floats(const AttentionProblem& problem) { return problem.value_width + 2; }
+
+REPRO_HOST_DEVICE std::size_t any_order_partial_bytes(const AttentionProblem& problem) {
+  return sizeof(AnyOrderPartial) + sizeof(std::int64_t) * kDigits * problem.value_width;
+}
+
+}  // namespace repro::cuda
