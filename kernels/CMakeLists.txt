@@ -2,6 +2,8 @@
 add_library(
   repro_cpu OBJECT
   cpu/target.cpp cpu/thread_pool.cpp
+  attention/cpu/any_order.cpp attention/cpu/backward.cpp attention/cpu/forward.cpp attention/cpu/query_rows.cpp
+  attention/cpu/write_cache.cpp
   experts/cpu/combine_experts.cpp
   gemm/cpu/exact_estimate.cpp gemm/cpu/exact_gemm.cpp gemm/cpu/exact_recompute.cpp gemm/cpu/general_block.cpp
   gemm/cpu/ordered_gemm.cpp gemm/cpu/tiling.cpp
@@ -11,7 +13,8 @@ add_library(
 set(libraries repro_cpu)
 
 function(repro_add_simd_target name)
-  add_library(repro_${name} OBJECT cpu/simd.cpp gemm/cpu/simd.cpp reduce/cpu/simd.cpp rows/cpu/simd.cpp)
+  add_library(repro_${name} OBJECT cpu/simd.cpp attention/cpu/simd.cpp gemm/cpu/simd.cpp reduce/cpu/simd.cpp
+                                   rows/cpu/simd.cpp)
   string(TOUPPER REPRO_TARGET_${name} definition)
   target_compile_definitions(repro_${name} PRIVATE ${definition})
   target_compile_options(repro_${name} PRIVATE ${ARGN})

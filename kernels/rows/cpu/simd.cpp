@@ -1,6 +1,6 @@
 // The steps of operations on rows, for any vector width.
 #include "kernels/arith/elementary.hpp"
-#include "kernels/cpu/simd_slabs.hpp"
+#include "kernels/cpu/simd_lanes.hpp"
 #include "kernels/cpu/this_isa.hpp"
 #include "kernels/rows/cpu/kernels.hpp"
 
@@ -58,22 +58,7 @@ class SimdRows {
   static constexpr RowKernels<Real> kKernels{greatest, rescale, exp, add, multiply, activate};
 
  private:
-  struct Lanes {
-    using Number = Real;
-    using Value = Vector;
-
-    static Vector splat(Real value) { return Slabs::broadcast(value); }
-    static Vector fma(Vector x, Vector y, Vector addend) { return Isa::fma(x, y, addend); }
-    static Vector divide(Vector dividend, Vector divisor) { return dividend / divisor; }
-    template <class Any>
-    static Any greater(Any left, Any right) {
-      return left != left ? left : left > right ? left : right;  // NOLINT(misc-redundant-expression)
-    }
-    static Vector low_bits_as_exponent(Vector vector) {
-      using Bits = decltype(vector < 0);
-      return reinterpret_cast<Vector>(reinterpret_cast<Bits>(vector) << (sizeof(Real) == 8 ? 52 : 23));
-    }
-  };
+  using Lanes = SimdLanes<Isa, Real>;
   using Functions = arith::Elementary<Lanes>;
 
   template <class Function>
