@@ -343,6 +343,91 @@ typedef struct repro_activate_args {
 /// Applies an activation to each element, as repro::activate does.
 repro_status repro_activate(const repro_context* context, const repro_activate_args* args);
 
+// ---- Attention
+
+/// Queries, keys, values, outputs or masks: batch x tokens x heads x width, as C++'s `HeadsView`.
+typedef struct repro_heads {
+  const void* data;        ///< The address of the first element.
+  int64_t dtype;           ///< Such as `REPRO_BF16`.
+  int64_t batch;           ///< How many entries the batch has, or how many pages a cache has.
+  int64_t tokens;          ///< How many tokens each of those has.
+  int64_t heads;           ///< How many heads a token has.
+  int64_t width;           ///< How many elements a head has. For a mask, how many keys.
+  int64_t batch_stride;    ///< Elements from one entry to the next.
+  int64_t token_stride;    ///< Elements from one token to the next.
+  int64_t head_stride;     ///< Elements from one head to the next.
+  int64_t element_stride;  ///< Elements from one of a head's to the next.
+} repro_heads;
+
+/// Which key is a query's own: the last query has the last key, or the first has the first.
+enum { REPRO_ALIGN_LAST = 0, REPRO_ALIGN_FIRST = 1 };
+
+/// The arguments of attention, as in C++'s `AttentionOptions`, `Sequences` and `AttentionGradients`. The
+/// struct reaches at least to `out`. Zero is the default of every later field.
+typedef struct repro_attention_args {
+  uint64_t struct_size;       ///< `sizeof` this struct.
+  repro_heads queries;        ///< The queries.
+  repro_heads keys;           ///< The keys, whose heads divide those of the queries.
+  repro_heads values;         ///< A value for each key.
+  repro_heads out;            ///< The output, which the backward pass reads.
+  double scale;               ///< Multiplies each score. 0 means 1 / sqrt(the queries' width).
+  int64_t zero_scale;         ///< 1 makes a `scale` of 0 mean 0.
+  int64_t causal;             ///< 1 if a query sees no key after its own, or 0.
+  int64_t alignment;          ///< `REPRO_ALIGN_LAST` or `REPRO_ALIGN_FIRST`.
+  int64_t window;             ///< A query sees only keys that are less than this far from its own.
+  double soft_cap;            ///< A scaled score s becomes soft_cap * tanh(s / soft_cap).
+  repro_vector query_starts;  ///< i32: where each packed sequence's queries start, and the last ends.
+  repro_vector key_starts;    ///< i32: the same for packed keys and values.
+  repro_vector key_lengths;   ///< i32: how many keys each sequence has.
+  repro_matrix page_table;    ///< i32: row s lists the pages of sequence s.
+  repro_vector dropped_keys;  ///< i32: how many earlier keys of each sequence a window's cache has dropped.
+  repro_heads mask;           ///< i8: a key whose element is 0 is as if absent.
+  repro_heads bias;           ///< Added to the scaled and capped scores.
+  repro_vector alibi_slopes;  ///< One for each query head.
+  repro_vector sinks;         ///< One for each query head: the score of one more key, whose value is zero.
+  repro_heads kept;           ///< i8, for dropout: a key whose element is 0 adds nothing to the output.
+  double key_scale;           ///< What the keys stand multiplied by. 0 means 1.
+  double value_scale;         ///< The same for the values.
+  int64_t arithmetic;         ///< Such as `REPRO_HOPPER`, or 0 for the default.
+  int64_t any_order;          ///< 1 makes the result independent of the keys' order, or 0.
+  repro_heads logsumexp;      ///< Of width 1. It receives the log of each softmax's denominator.
+  repro_heads grad_out;       ///< The gradient of `out`. From here on, for the backward pass alone.
+  repro_heads grad_queries;   ///< Receives the gradient of the queries.
+  repro_heads grad_keys;      ///< Receives that of the keys.
+  repro_heads grad_values;    ///< Receives that of the values.
+  repro_heads grad_bias;      ///< Receives that of the bias for each visible key, or is absent.
+  repro_heads grad_sinks;     ///< Receives each query's share of that of the sinks, or is absent.
+} repro_attention_args;
+
+/// Computes attention, as repro::attention does.
+repro_status repro_attention(const repro_context* context, const repro_attention_args* args);
+/// As `repro_gemm_scratch_size`, for attention.
+repro_status repro_attention_scratch_size(const repro_context* context, const repro_attention_args* args,
+                                          uint64_t* minimum_bytes, uint64_t* preferred_bytes);
+
+/// Computes its gradients, as repro::attention_backward does. `args` is that of the forward call, which must
+/// have written `logsumexp`, with the gradients added.
+repro_status repro_attention_backward(const repro_context* context, const repro_attention_args* args);
+/// As `repro_gemm_scratch_size`, for the gradients.
+repro_status repro_attention_backward_scratch_size(const repro_context* context,
+                                                   const repro_attention_args* args, uint64_t* minimum_bytes,
+                                                   uint64_t* preferred_bytes);
+
+/// New keys and values, and their places in a cache. The struct reaches at least to `slots`.
+typedef struct repro_write_cache_args {
+  uint64_t struct_size;     ///< `sizeof` this struct.
+  repro_heads keys;         ///< The new keys.
+  repro_heads values;       ///< The new values.
+  repro_heads key_cache;    ///< Receives the keys.
+  repro_heads value_cache;  ///< Receives the values.
+  repro_vector slots;       ///< i32, for each token: page * page size + the place in the page, or -1.
+  double key_scale;         ///< The keys are divided by it. 0 means 1.
+  double value_scale;       ///< The same for the values.
+} repro_write_cache_args;
+
+/// Copies keys and values into a cache, as repro::write_cache does.
+repro_status repro_write_cache(const repro_context* context, const repro_write_cache_args* args);
+
 // ---- Accumulators
 
 /// An exact sum, which starts at zero. One thread at a time may change it.

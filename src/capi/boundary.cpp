@@ -12,6 +12,7 @@ namespace {
 static_assert(REPRO_INVALID_ARGUMENT == static_cast<int>(Status::invalid_argument));
 static_assert(REPRO_TRANSPORT_ERROR == static_cast<int>(Status::transport_error));
 static_assert(REPRO_I32 == static_cast<int>(DType::i32) + 1);
+static_assert(REPRO_INTEGER == static_cast<int>(Arithmetic::integer) + 1);
 static_assert(REPRO_EXACT == static_cast<int>(Mode::exact));
 
 // Beyond this, a `struct_size` was surely never set.
@@ -86,6 +87,11 @@ Mode mode_from(std::int64_t mode) {
   return static_cast<Mode>(in_range(mode, REPRO_ORDERED, REPRO_EXACT, "mode"));
 }
 
+std::optional<Arithmetic> arithmetic_from(std::int64_t arithmetic) {
+  if (arithmetic == 0) return std::nullopt;
+  return static_cast<Arithmetic>(in_range(arithmetic, 0, REPRO_INTEGER, "arithmetic") - 1);
+}
+
 MatrixView view_of(const repro_matrix& matrix, const char* name) {
   return {const_cast<void*>(matrix.data),
           dtype_from(matrix.dtype, name),
@@ -97,6 +103,19 @@ MatrixView view_of(const repro_matrix& matrix, const char* name) {
 
 VectorView view_of(const repro_vector& vector, const char* name) {
   return {const_cast<void*>(vector.data), dtype_from(vector.dtype, name), vector.size, vector.stride};
+}
+
+HeadsView view_of(const repro_heads& heads, const char* name) {
+  return {const_cast<void*>(heads.data),
+          dtype_from(heads.dtype, name),
+          heads.batch,
+          heads.tokens,
+          heads.heads,
+          heads.width,
+          heads.batch_stride,
+          heads.token_stride,
+          heads.head_stride,
+          heads.element_stride};
 }
 
 }  // namespace repro::capi

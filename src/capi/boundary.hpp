@@ -5,6 +5,7 @@
 #include <string>
 
 #include "repro/accumulator.hpp"
+#include "repro/attention.hpp"
 #include "repro/context.hpp"
 #include "repro/error.hpp"
 #include "repro/repro.h"
@@ -78,8 +79,10 @@ int in_range(std::int64_t value, int least, int greatest, const char* name);
 
 DType dtype_from(std::int64_t dtype, const char* name);
 Mode mode_from(std::int64_t mode);
+std::optional<Arithmetic> arithmetic_from(std::int64_t arithmetic);
 MatrixView view_of(const repro_matrix& matrix, const char* name);
 VectorView view_of(const repro_vector& vector, const char* name);
+HeadsView view_of(const repro_heads& heads, const char* name);
 
 inline VectorView view_at(const repro_vector* vector, const char* name) {
   return view_of(required(vector, name), name);

@@ -3,7 +3,6 @@
 namespace repro::capi {
 namespace {
 
-static_assert(REPRO_INTEGER == static_cast<int>(Arithmetic::integer) + 1);
 static_assert(REPRO_SCALE_BLOCK_128X128 == static_cast<int>(Scaling::block_128x128) + 1);
 
 std::optional<Scale> scale_of(const repro_scale& scale, const char* kind_name, const char* factors_name) {
@@ -31,10 +30,7 @@ template <class Args>
 GemmOptions product_options(const Args& args) {
   GemmOptions options = finishing_options(args);
   options.split_k = split_k_from(args.split_k);
-  if (args.arithmetic != 0) {
-    options.arithmetic =
-        static_cast<Arithmetic>(in_range(args.arithmetic, 0, REPRO_INTEGER, "arithmetic") - 1);
-  }
+  options.arithmetic = arithmetic_from(args.arithmetic);
   return options;
 }
 

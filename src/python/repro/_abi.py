@@ -43,6 +43,9 @@ SILU = 2
 GELU = 3
 GELU_TANH = 4
 
+ALIGN_LAST = 0
+ALIGN_FIRST = 1
+
 
 class Matrix(Structure):
     _fields_ = (
@@ -230,6 +233,71 @@ class ActivateArgs(Structure):
     )
 
 
+class Heads(Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("dtype", c_int64),
+        ("batch", c_int64),
+        ("tokens", c_int64),
+        ("heads", c_int64),
+        ("width", c_int64),
+        ("batch_stride", c_int64),
+        ("token_stride", c_int64),
+        ("head_stride", c_int64),
+        ("element_stride", c_int64),
+    )
+
+
+class AttentionArgs(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("queries", Heads),
+        ("keys", Heads),
+        ("values", Heads),
+        ("out", Heads),
+        ("scale", c_double),
+        ("zero_scale", c_int64),
+        ("causal", c_int64),
+        ("alignment", c_int64),
+        ("window", c_int64),
+        ("soft_cap", c_double),
+        ("query_starts", Vector),
+        ("key_starts", Vector),
+        ("key_lengths", Vector),
+        ("page_table", Matrix),
+        ("dropped_keys", Vector),
+        ("mask", Heads),
+        ("bias", Heads),
+        ("alibi_slopes", Vector),
+        ("sinks", Vector),
+        ("kept", Heads),
+        ("key_scale", c_double),
+        ("value_scale", c_double),
+        ("arithmetic", c_int64),
+        ("any_order", c_int64),
+        ("logsumexp", Heads),
+        ("grad_out", Heads),
+        ("grad_queries", Heads),
+        ("grad_keys", Heads),
+        ("grad_values", Heads),
+        ("grad_bias", Heads),
+        ("grad_sinks", Heads),
+    )
+
+
+class WriteCacheArgs(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("keys", Heads),
+        ("values", Heads),
+        ("key_cache", Heads),
+        ("value_cache", Heads),
+        ("slots", Vector),
+        ("key_scale", c_double),
+        ("value_scale", c_double),
+    )
+
+
 class Shard(Structure):
     _fields_ = (
         ("k", c_int64),
@@ -288,6 +356,11 @@ FUNCTIONS: dict[str, list[type | None]] = {
     "repro_softmax": [c_int32, c_void_p, c_void_p],
     "repro_log_softmax": [c_int32, c_void_p, c_void_p],
     "repro_activate": [c_int32, c_void_p, c_void_p],
+    "repro_attention": [c_int32, c_void_p, c_void_p],
+    "repro_attention_scratch_size": [c_int32, c_void_p, c_void_p, c_void_p, c_void_p],
+    "repro_attention_backward": [c_int32, c_void_p, c_void_p],
+    "repro_attention_backward_scratch_size": [c_int32, c_void_p, c_void_p, c_void_p, c_void_p],
+    "repro_write_cache": [c_int32, c_void_p, c_void_p],
     "repro_accumulator_create": [c_int32, c_void_p],
     "repro_accumulator_destroy": [None, c_void_p],
     "repro_accumulator_add": [c_int32, c_void_p, c_double],

@@ -10,6 +10,7 @@ from repro import _abi
 Mode = Literal["ordered", "exact"]
 Arithmetic = Literal["hopper", "ampere", "ieee", "integer"]
 Activation = Literal["sigmoid", "silu", "gelu", "gelu_tanh"]
+Alignment = Literal["last", "first"]
 Scaling = Literal["tensor", "row", "block_1x128", "block_128x128"]
 
 
@@ -20,6 +21,7 @@ def _codes(names: Any, prefix: str = "") -> dict[Any, int]:
 MODES = _codes(Mode)
 ARITHMETICS = {None: 0} | _codes(Arithmetic)
 ACTIVATIONS = _codes(Activation)
+ALIGNMENTS = _codes(Alignment, "ALIGN_")
 SCALINGS = _codes(Scaling, "SCALE_")
 
 

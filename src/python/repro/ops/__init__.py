@@ -4,8 +4,9 @@ A result's bits depend on the arguments alone: these functions read no setting o
 `repro.torch`'s. They record no gradients.
 """
 
-from repro._library import Activation, Arithmetic, Mode, Scaling
+from repro._library import Activation, Alignment, Arithmetic, Mode, Scaling
 from repro.ops._accumulator import Accumulator
+from repro.ops._attention import attention, attention_backward, write_cache
 from repro.ops._call import default_arithmetic, supports
 from repro.ops._experts import combine_experts
 from repro.ops._gemm import Scale, gemm, gemv, grouped_gemm, linear
@@ -16,6 +17,7 @@ from repro.ops._rows import activate, layer_norm, log_softmax, rms_norm, softmax
 __all__ = [
     "Accumulator",
     "Activation",
+    "Alignment",
     "Arithmetic",
     "Mode",
     "Scale",
@@ -23,6 +25,8 @@ __all__ = [
     "activate",
     "argmax",
     "asum",
+    "attention",
+    "attention_backward",
     "combine_experts",
     "combine_partials",
     "default_arithmetic",
@@ -42,4 +46,5 @@ __all__ = [
     "softmax",
     "sum",
     "supports",
+    "write_cache",
 ]
