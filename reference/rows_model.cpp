@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <span>
 
-#include "kernels/arith/elementary_constants.hpp"
+#include "reference/elementary_model.hpp"
 #include "reference/formats.hpp"
 #include "reference/ordered_tree.hpp"
 
@@ -12,8 +11,10 @@ namespace repro::reference {
 namespace {
 
 template <class Real>
-struct Steps {
+struct Steps : ElementaryModel<Real> {
   using Known = arith::Constants<Real>;
+  using ElementaryModel<Real>::exp;
+  using ElementaryModel<Real>::horner;
 
   template <class Function>
   static Row each(Row row, const Function& function) {
@@ -24,28 +25,6 @@ struct Steps {
   static Real sum(const Row& terms) {
     constexpr DType kType = dtype_of<Real>();
     return static_cast<Real>(value_of(ordered_sum(terms, kType, kType), kType));
-  }
-
-  static Real horner(std::span<const Real> coefficients, Real x) {
-    Real value = coefficients.back();
-    for (std::size_t i = coefficients.size() - 1; i-- > 0;) value = std::fma(value, x, coefficients[i]);
-    return value;
-  }
-
-  static Real exp(Real x) {
-    if (std::isnan(x)) return x;
-    if (x < -1000) return 0;
-    const Real rounder = sizeof(Real) == 8 ? 0x1.8p52 : 0x1.8p23;
-    const Real k = std::fma(x, Known::kLog2E, rounder) - rounder;
-    const Real r = std::fma(-k, Known::kLn2Rest, std::fma(-k, Known::kLn2, x));
-    return std::ldexp(horner(Known::kExp, r), static_cast<int>(k));
-  }
-
-  static Real log(Real x) {
-    Real k = 0;
-    for (; x >= Real{181} / 128; ++k) x /= 2;
-    const Real z = (x - 1) / (x + 1);
-    return std::fma(k, Known::kLn2, z * horner(Known::kLog, z * z));
   }
 
   static Real sigmoid(Real x) {

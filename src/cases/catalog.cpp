@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "src/core/backend.hpp"
+
 namespace repro::cases {
 
 std::uint64_t fingerprint_on(const Case& which, const Context& context, Device device) {
@@ -31,6 +33,14 @@ std::vector<GoldenSet> golden_sets(const Context& context) {
   add("combining experts", golden_experts());
   add("reductions, ordered and exact", golden_reductions());
   add("row reductions and activations", golden_rows());
+  for (const Arithmetic arithmetic : {hopper, ampere, ieee}) {
+    if (core::Backend::of(context).gpu() == nullptr || arithmetic == ieee ||
+        arithmetic == context.default_arithmetic(DType::bf16)) {
+      add(fmt::format("attention in the {} arithmetic", name(arithmetic)), golden_attention(arithmetic));
+    }
+  }
+  add("attention in any order", golden_attention(integer));
+  add("writing to a cache", golden_cache_writes());
   return sets;
 }
 

@@ -3,6 +3,8 @@
 
 #include <variant>
 
+#include "src/cases/attention.hpp"
+#include "src/cases/cache.hpp"
 #include "src/cases/experts.hpp"
 #include "src/cases/gemm.hpp"
 #include "src/cases/reduce.hpp"
@@ -10,7 +12,7 @@
 
 namespace repro::cases {
 
-using Case = std::variant<SampleSpec, ExpertsSpec, ReductionCase, RowsSpec>;
+using Case = std::variant<SampleSpec, ExpertsSpec, ReductionCase, RowsSpec, AttentionSpec, CacheSpec>;
 
 // Places the case, runs it and reads it. The context is from `make_context`.
 std::uint64_t fingerprint_on(const Case& which, const Context& context, Device device);

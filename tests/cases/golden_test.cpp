@@ -2,6 +2,7 @@
 #include <set>
 
 #include "src/cases/catalog.hpp"
+#include "tests/attention/attention_testing.hpp"
 #include "tests/rows/rows_testing.hpp"
 #include "tests/support/cpu_targets.hpp"
 #include "tests/support/exact_gemm_testing.hpp"
@@ -20,6 +21,10 @@ Outputs by_reference(const cases::ReductionCase& spec) {
   return {expected_result(ReductionSample(spec), spec.mode)};
 }
 Outputs by_reference(const RowsSpec& spec) { return expected_results(RowsSample(spec)).all(); }
+Outputs by_reference(const AttentionSpec& spec) {
+  return cases::outputs_of(model_results(AttentionSample(spec)));
+}
+Outputs by_reference(const cases::CacheSpec& spec) { return model_results(cases::CacheSample(spec)); }
 
 void expect_golden(const cases::Golden<Case>& golden, std::uint64_t actual) {
   EXPECT_EQ(actual, golden.fingerprint) << "0x" << std::hex << actual << " for " << describe(golden.spec);
@@ -51,8 +56,8 @@ TEST(GoldenResults, ComeFromTheReference) {
 using GoldenOnGpu = OnGpu<DeviceTest>;
 
 TEST_F(GoldenOnGpu, Hold) {
-  EXPECT_EQ(cases::golden_sets(context()).size() + 1, cases::golden_sets(Context::cpu({.threads = 1})).size())
-      << "a GPU lacks only the other tensor cores";
+  EXPECT_EQ(cases::golden_sets(context()).size() + 2, cases::golden_sets(Context::cpu({.threads = 1})).size())
+      << "a GPU lacks only the other tensor cores, for products and for attention";
   expect_all_golden(context(), device());
 }
 
@@ -71,6 +76,9 @@ TEST(Cost, CountsEachElementOnce) {
   expect(cost(ReductionSpec{Reduction::gemv, 7, 3}), 42, 112, 12);
   expect(cost(RowsSpec{RowFunction::mean, 3, 7}), 21, 84, 12);
   expect(cost(ExpertsSpec{3, 2, 5}), 60, 60, 60);
+  expect(cost(AttentionSpec{.sequences = {{2, 5}}, .group = 3, .key_width = 4, .causal = true}), 432, 128,
+         96);
+  expect(cost(cases::CacheSpec{2, 3, 1, 4}), 48, 96, 96);
 }
 
 }  // namespace
