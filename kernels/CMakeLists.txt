@@ -32,6 +32,8 @@ if(REPRO_CUDA)
   add_library(
     repro_cuda OBJECT
     cuda/driver.cpp cuda/launch.cpp cuda/overlap.cu
+    attention/cuda/any_order.cu attention/cuda/backward.cu attention/cuda/cache.cu attention/cuda/decoding.cu
+    attention/cuda/params.cpp attention/cuda/portable.cu attention/cuda/survey.cu
     experts/cuda/combine_experts.cu
     gemm/cuda/common/finish_parts.cu gemm/cuda/common/launch.cpp gemm/cuda/common/pack.cu gemm/cuda/portable/kernel.cu
     gemm/cuda/exact/dots.cu gemm/cuda/exact/reconstruct.cu gemm/cuda/exact/residues.cu
@@ -41,10 +43,11 @@ if(REPRO_CUDA)
   if(90 IN_LIST REPRO_GPUS)
     add_library(
       repro_hopper OBJECT
+      attention/cuda/sm90/backward.cu attention/cuda/sm90/forward.cu attention/cuda/sm90/maps.cpp
       gemm/cuda/exact/f64_cores.cu gemm/cuda/sm90/fp8.cu gemm/cuda/sm90/half.cu gemm/cuda/sm90/int8.cu
       gemm/cuda/sm90/launch.cpp gemm/cuda/sm90/params.cpp gemm/cuda/sm90/tf32.cu)
   else()
-    add_library(repro_hopper OBJECT gemm/cuda/sm90/absent.cpp)
+    add_library(repro_hopper OBJECT attention/cuda/sm90/absent.cpp gemm/cuda/sm90/absent.cpp)
   endif()
   # CMake before 3.27 may not know 90a as an architecture.
   set_target_properties(repro_hopper PROPERTIES CUDA_ARCHITECTURES OFF)

@@ -21,6 +21,10 @@ struct AttentionPlan {
   [[nodiscard]] bool has_tiles(const AttentionProblem& problem) const {
     return problem.query_tokens > decoded_queries;
   }
+  // Whether any can be short enough.
+  [[nodiscard]] bool decodes(const AttentionProblem& problem) const {
+    return decoded_queries > 0 && (problem.query_starts.data != nullptr || !has_tiles(problem));
+  }
 };
 
 // The most heads that share keys and a mask, and fit `rows`.
@@ -32,10 +36,19 @@ inline int heads_together(const AttentionProblem& problem, int rows) {
 
 // Whether each head can be moved in pieces of `piece_bytes`.
 template <class Void>
-bool has_aligned_heads(const StridedHeads<Void>& view, int width, int piece_bytes = kPieceBytes) {
+REPRO_HOST_DEVICE bool has_aligned_heads(const StridedHeads<Void>& view, int width,
+                                         int piece_bytes = kPieceBytes) {
   const std::int64_t starts = view.batch_stride | view.token_stride | view.head_stride | width;
   return view.element_stride == 1 &&
          (reinterpret_cast<std::intptr_t>(view.data) | starts * size_of(view.dtype)) % piece_bytes == 0;
+}
+
+// How many heads of so many tokens, each with its keys and values, stay in L2 while their tiles are at work.
+inline std::int64_t heads_in_l2(const AttentionProblem& problem, std::int64_t tokens) {
+  constexpr std::int64_t kBytes = 36 << 20;
+  const std::int64_t head_bytes =
+      tokens * (problem.key_width + problem.value_width) * size_of(problem.keys.dtype);
+  return head_bytes >= kBytes ? 1 : kBytes / (head_bytes + 1);
 }
 
 // The most segments that hold one query's keys.
@@ -69,6 +82,8 @@ struct AttentionScratch {
   unsigned* tiles_taken = nullptr;
   // For each query and head: whether Hopper's kernel left it to the portable one.
   std::uint8_t* left_over = nullptr;
+  // For each SM, a byte from each warp: whether it left any.
+  std::uint64_t* blocks_with_left_over = nullptr;
   // For each decoded query, head and segment or split: a result that is still to be joined.
   void* partials = nullptr;
   // A RowConstants for each entry of the batch, head and query.

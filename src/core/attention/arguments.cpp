@@ -110,7 +110,7 @@ Integers HeadsArguments::read_integers(const char* name, const ConstVectorView& 
   require_type(name, view.dtype, {DType::i32});
   if (view.size != size) checks.refuse(name, " has ", view.size, " elements but must have ", size);
   note_input({name, view});
-  return {static_cast<const std::int32_t*>(view.data), view.stride};
+  return {static_cast<const std::int32_t*>(never_null(view.data)), view.stride};
 }
 
 void HeadsArguments::require_type(const char* name, DType dtype, std::initializer_list<DType> allowed) const {

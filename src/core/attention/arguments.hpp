@@ -20,6 +20,13 @@ inline HeadsShape shape_of(const ConstHeadsView& view) {
 // "2x128x32x64"
 std::string describe(const HeadsShape& shape);
 
+// A problem marks an absent argument by null. One that is given may be null too: if it is empty, or in a
+// query.
+inline const void* never_null(const void* data) {
+  static constexpr std::int64_t kNeverRead = 0;
+  return data != nullptr ? data : &kNeverRead;
+}
+
 class HeadsArguments {
  public:
   explicit HeadsArguments(const char* operation) : checks{operation, Types::of_products} {}

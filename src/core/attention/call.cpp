@@ -69,7 +69,8 @@ void AttentionCall::take_inputs(const ConstHeadsView& queries, const ConstHeadsV
   problem.values = read("values", values);
   require_shape("keys", keys, {keys.batch, keys.tokens, keys.heads, queries.width});
   require_shape("values", values, {keys.batch, keys.tokens, keys.heads, values.width});
-  if (keys.heads == 0 ? queries.heads != 0 : queries.heads % keys.heads != 0) {
+  if (keys.heads != queries.heads &&
+      (std::min(keys.heads, queries.heads) == 0 || queries.heads % keys.heads != 0)) {
     checks.refuse("the ", keys.heads, " key heads do not divide the ", queries.heads, " query heads");
   }
   problem.query_batch = static_cast<int>(queries.batch);
@@ -130,7 +131,7 @@ void AttentionCall::take_sequences(const Sequences& sequences) {
     const std::int64_t room = std::min<std::int64_t>(table.cols, kMaxAttentionLength) * problem.key_tokens;
     if (room > 0 && problem.key_batch == 0) checks.refuse("page_table lists pages, but the cache has none");
     problem.most_keys = static_cast<int>(std::min<std::int64_t>(room, kMaxAttentionLength));
-    problem.page_table = {static_cast<const std::int32_t*>(table.data), table.col_stride};
+    problem.page_table = {static_cast<const std::int32_t*>(never_null(table.data)), table.col_stride};
     problem.page_table_stride = table.row_stride;
   } else if (sequences.key_starts) {
     require_packed("key_starts", "keys", problem.key_batch);
@@ -147,7 +148,8 @@ void AttentionCall::take_sequences(const Sequences& sequences) {
 }
 
 StridedHeads<const void> AttentionCall::read_scores(const char* name, const ConstScoresView& view) {
-  const StridedHeads<const void> taken = read(name, view);
+  StridedHeads<const void> taken = read(name, view);
+  taken.data = never_null(taken.data);
   // Only the device knows the lengths, so these elements may be all that a sequence has room for.
   const bool lengths_vary = problem.key_starts.data != nullptr || problem.key_lengths.data != nullptr;
   const HeadsShape own = shape_of(view);
@@ -177,7 +179,7 @@ void AttentionCall::take_scores(const AttentionOptions& options) {
       checks.refuse(name, " has ", view->size, " elements, for ", problem.heads, " query heads");
     }
     note_input({name, *view});
-    return PerHead{view->data, view->dtype, view->stride};
+    return PerHead{never_null(view->data), view->dtype, view->stride};
   };
   problem.alibi_slopes = read_per_head("alibi_slopes", options.alibi_slopes);
   problem.sinks = read_per_head("sinks", options.sinks);

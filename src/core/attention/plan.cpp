@@ -89,8 +89,12 @@ std::size_t lay_out_scratch(const AttentionCall& call, const cuda::AttentionPlan
   }
   if (plan.hopper && plan.has_tiles(problem)) {
     take(scratch.left_over, rows);
-    // Tiles of unknown lengths cannot be shared out in advance.
-    if (problem.is_masked() || problem.query_starts.data != nullptr || problem.key_lengths.data != nullptr) {
+    take(scratch.blocks_with_left_over, plan.sms * sizeof(std::uint64_t));
+    // Tiles can be shared out in advance only if their lengths are known, and come in one descending order.
+    const bool fits_l2 =
+        cuda::heads_in_l2(problem, problem.most_keys) >= std::int64_t{problem.sequences} * problem.key_heads;
+    if (!fits_l2 || problem.is_masked() || problem.query_starts.data != nullptr ||
+        problem.key_starts.data != nullptr || problem.key_lengths.data != nullptr) {
       take(scratch.tiles_taken, sizeof(unsigned));
     }
   }

@@ -1,0 +1,31 @@
+// mma.sync on the bytes of wider integers, of which only the highest is signed.
+#pragma once
+
+#include <cstdint>
+
+namespace repro::ptx {
+
+#define REPRO_MMA_BYTES(TYPES)                                               \
+  asm("mma.sync.aligned.m16n8k32.row.col.s32." TYPES                         \
+      ".s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])           \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b_low_k), "r"(b_high_k))
+
+// Takes 16 x 8 sums through 32 k.
+template <bool kSignedA, bool kSignedB>
+__device__ __forceinline__ void mma_bytes(int* sums, const std::uint32_t (&a)[4], std::uint32_t b_low_k,
+                                          std::uint32_t b_high_k) {
+  if constexpr (kSignedA && kSignedB) {
+    REPRO_MMA_BYTES("s8.s8");
+  } else if constexpr (kSignedA) {
+    REPRO_MMA_BYTES("s8.u8");
+  } else if constexpr (kSignedB) {
+    REPRO_MMA_BYTES("u8.s8");
+  } else {
+    REPRO_MMA_BYTES("u8.u8");
+  }
+}
+
+#undef REPRO_MMA_BYTES
+
+}  // namespace repro::ptx

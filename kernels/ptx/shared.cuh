@@ -1,0 +1,35 @@
+// Pieces of 16 bytes in shared memory, and barriers for a part of a block.
+#pragma once
+
+#include "kernels/ptx/grid.cuh"
+
+namespace repro::ptx {
+
+// The source is not read unless it is wanted.
+__device__ __forceinline__ void copy_async_or_zeros(bool wanted, SharedAddress target, const void* source) {
+  asm volatile(
+      "{ .reg .pred p; setp.eq.b32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p; }" ::"r"(target),
+      "l"(source), "r"(static_cast<int>(wanted))
+      : "memory");
+}
+
+// Keeps the barrier's phase open until this thread's earlier copies have landed. It counts as no arrival.
+__device__ __forceinline__ void hold_for_copies(SharedAddress barrier) {
+  asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
+}
+
+template <class Value>
+__device__ __forceinline__ Value& shared_at(SharedAddress address) {
+  return *static_cast<Value*>(__cvta_shared_to_generic(address));
+}
+
+__device__ __forceinline__ void meet_at(int barrier, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
+// Counts toward a meeting, without waiting for it.
+__device__ __forceinline__ void pass_by(int barrier, int threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
+}  // namespace repro::ptx
