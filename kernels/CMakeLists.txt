@@ -32,8 +32,9 @@ if(REPRO_CUDA)
   add_library(
     repro_cuda OBJECT
     cuda/driver.cpp cuda/launch.cpp cuda/overlap.cu
-    attention/cuda/any_order.cu attention/cuda/backward.cu attention/cuda/cache.cu attention/cuda/decoding.cu
-    attention/cuda/params.cpp attention/cuda/portable.cu attention/cuda/survey.cu
+    attention/cuda/any_order/decoding.cu attention/cuda/any_order/tiles.cu
+    attention/cuda/backward.cu attention/cuda/cache.cu attention/cuda/decoding.cu
+    attention/cuda/maps.cpp attention/cuda/params.cpp attention/cuda/portable.cu attention/cuda/survey.cu
     experts/cuda/combine_experts.cu
     gemm/cuda/common/finish_parts.cu gemm/cuda/common/launch.cpp gemm/cuda/common/pack.cu gemm/cuda/portable/kernel.cu
     gemm/cuda/exact/dots.cu gemm/cuda/exact/reconstruct.cu gemm/cuda/exact/residues.cu
@@ -43,7 +44,7 @@ if(REPRO_CUDA)
   if(90 IN_LIST REPRO_GPUS)
     add_library(
       repro_hopper OBJECT
-      attention/cuda/sm90/backward.cu attention/cuda/sm90/forward.cu attention/cuda/sm90/maps.cpp
+      attention/cuda/sm90/backward.cu attention/cuda/sm90/forward.cu 
       gemm/cuda/exact/f64_cores.cu gemm/cuda/sm90/fp8.cu gemm/cuda/sm90/half.cu gemm/cuda/sm90/int8.cu
       gemm/cuda/sm90/launch.cpp gemm/cuda/sm90/params.cpp gemm/cuda/sm90/tf32.cu)
   else()

@@ -41,7 +41,11 @@ REPRO_HOST_DEVICE int cut_for(int exponent) { return exponent & ~7; }
 // of 2^(cut - 24).
 REPRO_HOST_DEVICE std::uint32_t weight_in_units(std::uint32_t significand, int exponent, int cut) {
   const int shift = cut + 7 - exponent;
+#ifdef __CUDA_ARCH__
+  return __funnelshift_rc(significand << 21, 0, shift);
+#else
   return shift < 32 ? significand << 21 >> shift : 0;
+#endif
 }
 
 // What a row's integer sums come to.

@@ -58,18 +58,27 @@ REPRO_HOST_DEVICE Sequence find_sequence(const AttentionProblem& problem, int nu
 
 // Where a key and its value lie in their views.
 struct KeySlot {
+  [[nodiscard]] REPRO_HOST_DEVICE KeySlot within(const AttentionProblem& problem) const {
+    return {clamped(batch, 0, problem.key_batch - 1), token};
+  }
+
   int batch;
   int token;
 };
 
-REPRO_HOST_DEVICE KeySlot find_slot(const AttentionProblem& problem, const Sequence& sequence, int key) {
+// A page's number may still be out of range. A GPU can go on with other work until it asks for `within`.
+REPRO_HOST_DEVICE KeySlot listed_slot(const AttentionProblem& problem, const Sequence& sequence, int key) {
   if (!problem.is_paged()) {
     return {problem.key_starts.data != nullptr ? 0 : sequence.number, sequence.first_key + key};
   }
   const auto page = static_cast<int>(static_cast<unsigned>(key) / static_cast<unsigned>(problem.key_tokens));
   const Integers pages{problem.page_table.data + sequence.number * problem.page_table_stride,
                        problem.page_table.stride};
-  return {clamped(pages[page], 0, problem.key_batch - 1), key - page * problem.key_tokens};
+  return {pages[page], key - page * problem.key_tokens};
+}
+
+REPRO_HOST_DEVICE KeySlot find_slot(const AttentionProblem& problem, const Sequence& sequence, int key) {
+  return listed_slot(problem, sequence, key).within(problem);
 }
 
 // The keys before this one are those that causality allows.

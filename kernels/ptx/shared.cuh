@@ -1,7 +1,7 @@
 // Pieces of 16 bytes in shared memory, and barriers for a part of a block.
 #pragma once
 
-#include "kernels/ptx/grid.cuh"
+#include "kernels/ptx/barrier.cuh"
 
 namespace repro::ptx {
 
@@ -16,6 +16,15 @@ __device__ __forceinline__ void copy_async_or_zeros(bool wanted, SharedAddress t
 // Keeps the barrier's phase open until this thread's earlier copies have landed. It counts as no arrival.
 __device__ __forceinline__ void hold_for_copies(SharedAddress barrier) {
   asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
+}
+
+// Before sm_90 a thread cannot sleep at a barrier.
+__device__ __forceinline__ void wait_on_any_gpu(SharedAddress barrier, std::uint32_t parity) {
+#if __CUDA_ARCH__ >= 900
+  wait_barrier(barrier, parity);
+#else
+  while (!test_barrier(barrier, parity)) __nanosleep(32);
+#endif
 }
 
 template <class Value>

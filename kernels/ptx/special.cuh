@@ -36,4 +36,15 @@ __device__ __forceinline__ std::uint32_t e4m3_pair_to_f16(std::uint16_t bytes) {
   return pair;
 }
 
+// For each half: the greater of a magnitude and that of a 16-bit float, or NaN if either is.
+template <bool kBrainFloats>
+__device__ __forceinline__ std::uint32_t greater_magnitudes(std::uint32_t magnitudes, std::uint32_t pair) {
+  if constexpr (kBrainFloats) {
+    asm("{ .reg .b32 m; abs.bf16x2 m, %1; max.NaN.bf16x2 %0, %0, m; }" : "+r"(magnitudes) : "r"(pair));
+  } else {
+    asm("{ .reg .b32 m; abs.f16x2 m, %1; max.NaN.f16x2 %0, %0, m; }" : "+r"(magnitudes) : "r"(pair));
+  }
+  return magnitudes;
+}
+
 }  // namespace repro::ptx

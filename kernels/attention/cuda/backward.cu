@@ -234,7 +234,7 @@ class PortableBackward {
       }
       return;
     }
-    in_turns<4>(
+    for_each_element<4>(
         [&](int i, int column) {
           if (sees(row_of(i), column)) {
             differentiate(sequence, pair_of(row_of(i), column), constants_at(row_of(i), column), stores_bias,

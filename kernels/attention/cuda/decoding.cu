@@ -15,6 +15,12 @@ constexpr int kHeads = 8;
 constexpr int kWarps = 4;
 constexpr int kMostSlots = 7;
 
+#if __CUDA_ARCH__ >= 900
+constexpr bool kHasTma = true;
+#else
+constexpr bool kHasTma = false;
+#endif
+
 using Total = arith::AttentionRules<float>::Total;
 
 struct DecodingParams : AttentionParams {
@@ -22,24 +28,35 @@ struct DecodingParams : AttentionParams {
   int segments;  // that each row has room for among the partial results
   int slots;     // for tiles, which are by turns of keys and of values
   int slot_bytes;
+  int items;  // a query, some heads and a split each
+  bool reads_once;
+  // The blocks that run at once, for each group of heads. It is 0 if every sequence is to use every split.
+  float shares;
+};
+
+struct StreamingParams : DecodingParams {
+  HeadsMap keys;
+  HeadsMap values;
 };
 
 template <int kStep>
 struct DecodingShared {
-  // The padding spreads a quad's rows over the banks.
-  float scores[kHeads][kStep + 8];
+  // Two steps' take turns. The padding spreads a quad's rows over the banks.
+  float scores[2][kHeads][kStep + 8];
   int keys[kMostSlots][kStep];
+  std::uint64_t barriers[2 * kMostSlots];
 };
 
-// The steps of every `splits`-th segment, as ranks.
+// The steps of one segment in every `parts`, as ranks.
 template <int kStep>
 class StepWalk {
  public:
-  __device__ __forceinline__ StepWalk(const DecodedQuery& decoded, const Run& run)
+  __device__ __forceinline__ StepWalk(const DecodedQuery& decoded, const Run& run, int parts)
       : rank(step_start(decoded.sequence, run.first_rank, kStep)),
         first_place_(decoded.sequence.first_place),
         end_(run.first_rank < run.end_rank ? run.end_rank : INT_MIN) {
-    skip_segments(decoded.split);
+    // Later segments are longer, and so go to the blocks that start first.
+    skip_segments(parts - 1 - decoded.split);
   }
 
   [[nodiscard]] __device__ __forceinline__ bool is_done() const { return rank >= end_; }
@@ -48,10 +65,10 @@ class StepWalk {
   }
 
   // Returns whether it has left a segment.
-  __device__ __forceinline__ bool advance(int splits) {
+  __device__ __forceinline__ bool advance(int parts) {
     rank += kStep;
     if (!arith::starts_segment(rank + first_place_)) return is_done();
-    skip_segments(splits - 1);
+    skip_segments(parts - 1);
     return true;
   }
 
@@ -66,15 +83,103 @@ class StepWalk {
   int end_;
 };
 
-__device__ __forceinline__ void wait_for_all_but(int groups) {
-  static_assert(kMostSlots == 7);
-  if (groups == 0) return ptx::wait_for_copies<0>();
-  if (groups == 1) return ptx::wait_for_copies<1>();
-  if (groups == 2) return ptx::wait_for_copies<2>();
-  if (groups == 3) return ptx::wait_for_copies<3>();
-  if (groups == 4) return ptx::wait_for_copies<4>();
-  ptx::wait_for_copies<5>();
-}
+// Splitting costs DRAM traffic and a second pass, so a sequence is cut only into as many parts as it has fair
+// shares of the whole call's keys.
+class FairShares {
+ public:
+  __device__ __forceinline__ explicit FairShares(const DecodingParams& params) : params_(params) {
+    if (params.shares == 0) return;
+    float keys = 0;
+    for (int number = lane_index(); number < params.problem.sequences; number += 32) {
+      const Sequence sequence = arith::find_sequence(params.problem, number);
+      if (sequence.queries <= params.plan.decoded_queries)
+        keys += keys_of(sequence) * static_cast<float>(sequence.queries);
+    }
+#pragma unroll
+    for (int bit = 1; bit < 32; bit *= 2) keys += __shfl_xor_sync(kWholeWarp, keys, bit);
+    shares_per_key_ = __fdividef(params.shares, fmaxf(keys, 1));
+  }
+
+  [[nodiscard]] __device__ __forceinline__ int parts(const Sequence& sequence) const {
+    const int wanted = max(__float2int_rn(keys_of(sequence) * shares_per_key_), 1);
+    // Just short of a segment each, some parts would be twice as long as the rest.
+    return params_.shares == 0 || 2 * wanted > params_.plan.splits ? params_.plan.splits : wanted;
+  }
+
+ private:
+  [[nodiscard]] __device__ __forceinline__ float keys_of(const Sequence& sequence) const {
+    return static_cast<float>(params_.problem.window == 0 ? sequence.keys
+                                                          : min(sequence.keys, params_.problem.window));
+  }
+
+  const DecodingParams& params_;
+  float shares_per_key_ = 0;
+};
+
+// The slots for tiles, which are by turns of keys and of values. Each thread keeps its own place among them.
+template <int kStep>
+class Slots {
+ public:
+  __device__ __forceinline__ Slots(const DecodingParams& params, char* start)
+      : shared(*reinterpret_cast<DecodingShared<kStep>*>(start + params.slots * params.slot_bytes)),
+        params_(params),
+        start_(ptx::shared_address(start)) {}
+
+  [[nodiscard]] __device__ __forceinline__ LineTile<kStep> tile() const {
+    return {start_ + slot_ * params_.slot_bytes};
+  }
+  [[nodiscard]] __device__ __forceinline__ int* keys() const { return shared.keys[slot_]; }
+
+  __device__ __forceinline__ void wait_until_empty() const {
+    ptx::wait_on_any_gpu(barrier(kEmpty), lap_ ^ 1);
+  }
+  __device__ __forceinline__ void wait_until_full() const { ptx::wait_on_any_gpu(barrier(kFull), lap_); }
+
+  __device__ __forceinline__ void mark_full() {
+    ptx::hold_for_copies(barrier(kFull));
+    leave(kFull);
+  }
+  __device__ __forceinline__ void mark_empty() { leave(kEmpty); }
+
+  // `load` is given the barrier that must count these bytes.
+  __device__ __forceinline__ void fill_by_tma(int bytes, const auto& load) {
+    __syncwarp();
+    if (lane_index() == 0) ptx::arrive_expecting(barrier(kFull), bytes);
+    __syncwarp();
+    load(barrier(kFull));
+    advance();
+  }
+
+  __device__ __forceinline__ auto& next_scores() { return shared.scores[turn_ ^= 1]; }
+
+  DecodingShared<kStep>& shared;
+
+ private:
+  static constexpr int kFull = 0;
+  static constexpr int kEmpty = 1;
+
+  [[nodiscard]] __device__ __forceinline__ ptx::SharedAddress barrier(int kind) const {
+    return ptx::shared_address(shared.barriers + 2 * slot_ + kind);
+  }
+
+  __device__ __forceinline__ void leave(int kind) {
+    __syncwarp();
+    if (lane_index() == 0) ptx::arrive(barrier(kind));
+    advance();
+  }
+
+  __device__ __forceinline__ void advance() {
+    if (++slot_ < params_.slots) return;
+    slot_ = 0;
+    lap_ ^= 1;
+  }
+
+  const DecodingParams& params_;
+  ptx::SharedAddress start_;
+  int slot_ = 0;
+  std::uint32_t lap_ = 0;
+  int turn_ = 0;
+};
 
 __device__ __forceinline__ float* partial_of(const DecodingParams& params, std::int64_t row, int segment) {
   return static_cast<float*>(params.scratch.partials) +
@@ -100,62 +205,58 @@ __device__ __forceinline__ auto finish_row(const AttentionProblem& problem, cons
 }
 
 template <DType kType, int kStep>
-__global__ void __launch_bounds__(32 * kWarps, 2) decode(const __grid_constant__ DecodingParams params) {
-  constexpr int kWidest = 16384 / kStep;
+__device__ __forceinline__ void load_steps(const StreamingParams& params, const DecodedQuery& decoded,
+                                           const Run& run, int parts, Slots<kStep>& slots) {
   constexpr int kWarpKeys = kStep / kWarps;
-  constexpr int kColumnTiles = kWidest / 16 / kWarps;
-  extern __shared__ __align__(kChunkBytes) char decoding_shared[];
-  const ptx::SharedAddress slots = ptx::shared_address(decoding_shared);
-  auto& shared =
-      *reinterpret_cast<DecodingShared<kStep>*>(decoding_shared + params.slots * params.slot_bytes);
+  constexpr int kWidest = 16384 / kStep;
   const AttentionProblem& problem = params.problem;
-  const int warp = warp_index();
-  const int lane = lane_index();
-  const int splits = params.plan.splits;
-
-  ptx::follow_earlier_grid(false);
-  const DecodedQuery decoded = find_decoded(params, params.heads, splits);
-  if (!decoded.exists) return;
-  const Sequence& sequence = decoded.sequence;
-  const Run run = find_run(params, sequence, decoded.first_head, decoded.query, decoded.query + 1);
+  const int first_line = warp_index() * kWarpKeys;
   const int key_head = decoded.first_head / problem.group();
-  StepWalk<kStep> walk(decoded, run);
-  if (walk.is_done() && splits > 1) return;
-
-  StepWalk<kStep> ahead = walk;
+  StepWalk<kStep> walk(decoded, run, parts);
   KeyFinder finder(run);
-  arith::KeySlot place{};
-  int key = -1;
-  int filled_slot = 0;
-  bool fills_values = false;
-  const auto fill_slot = [&] {
-    if (!ahead.is_done()) {
-      if (!fills_values) {
-        key =
-            finder.find(params, sequence, decoded.first_head, run, ahead.rank + warp * kWarpKeys, kWarpKeys);
-        if (key >= 0) place = arith::find_slot(problem, sequence, key);
-        if (lane < kWarpKeys) shared.keys[filled_slot][warp * kWarpKeys + lane] = key;
+  const auto find_place = [&] {
+    return KeyPlace(
+        problem, decoded.sequence,
+        finder.find(params, decoded.sequence, decoded.first_head, run, walk.rank + first_line, kWarpKeys));
+  };
+  for (KeyPlace next = find_place(); !walk.is_done();) {
+    const KeyPlace place = next;
+    const int first_rank = walk.rank + first_line;
+    const bool is_whole =
+        !run.has_holes && first_rank >= run.first_rank && first_rank + kWarpKeys <= run.end_rank;
+    walk.advance(parts);
+    next = find_place();
+    const auto fill = [&](const StridedHeads<const void>& view, const HeadsMap& map, int width) {
+      const Columns columns = columns_from<kType>(0, width, kWidest);
+      if (kHasTma && is_whole && starts_box(problem, map, run.origin + first_rank)) {
+        return slots.fill_by_tma(kWarpKeys * columns.chunks * kChunkBytes, [&](ptx::SharedAddress barrier) {
+          if (lane_index() >= kWarpKeys || (lane_index() & (map.tokens - 1)) != 0) return;
+          load_boxes(slots.tile(), first_line + lane_index(), columns.chunks, map, place.slot(problem),
+                     key_head, barrier, params.reads_once);
+        });
       }
-      const StridedHeads<const void>& view = fills_values ? problem.values : problem.keys;
-      load_aligned_lines<kType, kWarpKeys>(
-          LineTile<kStep>{slots + filled_slot * params.slot_bytes}, warp * kWarpKeys,
-          key >= 0 ? line_of(view, place.batch, place.token, key_head) : nullptr, view.dtype,
-          columns_from<kType>(0, fills_values ? problem.value_width : problem.key_width, kWidest));
-      if (fills_values) ahead.advance(splits);
-    }
-    ptx::commit_copies();
-    fills_values = !fills_values;
-    filled_slot = filled_slot + 1 == params.slots ? 0 : filled_slot + 1;
-  };
-  int slot = -1;
-  // Waits for the next tile, and fills the slot of the one before it.
-  const auto next_tile = [&] {
-    wait_for_all_but(params.slots - 2);
-    __syncthreads();
-    fill_slot();
-    slot = slot + 1 == params.slots ? 0 : slot + 1;
-    return LineTile<kStep>{slots + slot * params.slot_bytes};
-  };
+      load_aligned_lines<kType, kWarpKeys, kWidest / 64>(
+          slots.tile(), first_line, place.line(problem, view, key_head), view.dtype, columns);
+      slots.mark_full();
+    };
+    slots.wait_until_empty();
+    if (lane_index() < kWarpKeys) slots.keys()[first_line + lane_index()] = place.key;
+    fill(problem.keys, params.keys, problem.key_width);
+    slots.wait_until_empty();
+    fill(problem.values, params.values, problem.value_width);
+  }
+}
+
+template <DType kType, int kStep>
+__device__ __forceinline__ void multiply_steps(const DecodingParams& params, const DecodedQuery& decoded,
+                                               const Run& run, int parts, Slots<kStep>& slots) {
+  constexpr int kWarpKeys = kStep / kWarps;
+  constexpr int kWidest = 16384 / kStep;
+  constexpr int kColumnTiles = kWidest / 16 / kWarps;
+  const AttentionProblem& problem = params.problem;
+  const Sequence& sequence = decoded.sequence;
+  const int warp = warp_index() - kWarps;
+  const int lane = lane_index();
 
   std::uint32_t query[kWidest / 8];
   const auto* query_pairs = reinterpret_cast<const std::uint32_t*>(
@@ -165,8 +266,6 @@ __global__ void __launch_bounds__(32 * kWarps, 2) decode(const __grid_constant__
   for (int piece = 0; piece < kWidest / 8; ++piece) {
     query[piece] = 8 * piece < problem.key_width ? query_pairs[4 * piece + quad_lane()] : 0;
   }
-#pragma unroll 1
-  for (int filled = 1; filled < params.slots; ++filled) fill_slot();
 
   // The softmax has head lane / 4 in each lane. The products give a lane the two heads from 2 * quad_lane()
   // on.
@@ -176,67 +275,76 @@ __global__ void __launch_bounds__(32 * kWarps, 2) decode(const __grid_constant__
   const auto column_of_sum = [&](int tile, int i) {
     return 16 * (tile * kWarps + warp) + lane / 4 + i / 2 * 8;
   };
-  ScoreAdjuster<float> adjusters[2];
-#pragma unroll
-  for (int which = 0; which < 2 && run.adjusts; ++which) {
-    const int head = decoded.first_head + min(2 * quad_lane() + which, params.heads - 1);
-    adjusters[which] = ScoreAdjuster<float>(params, sequence, decoded.query, head);
-  }
   OnlineSoftmax<kType, 1> softmax;
   Total totals[2];
   float sums[kColumnTiles][4] = {};
   float total_sums[kColumnTiles][4] = {};
   const int first_segment = arith::segment_of(run.first_rank + sequence.first_place);
 
+  StepWalk<kStep> walk(decoded, run, parts);
   while (!walk.is_done()) {
-    const LineTile<kStep> keys = next_tile();
-    float dots[kWarpKeys / 16][4] = {};
+    slots.wait_until_full();
+    float dots[kWarpKeys / 4] = {};
 #pragma unroll
     for (int piece = 0; piece < kWidest / 8; piece += 2) {
       if (piece % kChunkPieces == 0 && 8 * piece >= problem.key_width) break;
 #pragma unroll
       for (int tile = 0; tile < kWarpKeys / 16; ++tile) {
         std::uint32_t a[4];
-        load_down(a, keys, warp * kWarpKeys + 16 * tile, piece, false);
-        ptx::mma<kType>(dots[tile], a, query[piece], query[piece + 1]);
+        load_down(a, slots.tile(), warp * kWarpKeys + 16 * tile, piece, false);
+        ptx::mma<kType>(dots + 4 * tile, a, query[piece], query[piece + 1]);
       }
     }
+    const auto line_of_dot = [&](int i) { return warp * kWarpKeys + i / 2 * 8 + lane / 4; };
+    if (run.adjusts) [[unlikely]] {
+      in_turns<2>(
+          [&](int which, int first) {
+            const int line = line_of_dot(first);
+            const ScoreAdjuster<float> adjuster(
+                params, sequence, decoded.query,
+                decoded.first_head + min(2 * quad_lane() + which, params.heads - 1));
+            dots[which] = adjuster.biased(problem, ScoreAdjuster<float>::capped(problem.factors, dots[which]),
+                                          slots.keys()[line], walk.rank + line);
+          },
+          dots);
+    }
+    slots.mark_empty();
+    auto& all_scores = slots.next_scores();
 #pragma unroll
     for (int i = 0; i < kWarpKeys / 4; ++i) {
-      const int line = warp * kWarpKeys + i / 2 * 8 + lane / 4;
-      const int its_key = shared.keys[slot][line];
-      float score = dots[i / 4][i % 4];
-      if (run.adjusts) {
-        score = adjusters[i % 2].biased(problem, ScoreAdjuster<float>::capped(problem.factors, score),
-                                        its_key, walk.rank + line);
-      }
-      shared.scores[2 * quad_lane() + i % 2][line] = its_key >= 0 ? score : -INFINITY;
+      const int rank = walk.rank + line_of_dot(i);
+      all_scores[2 * quad_lane() + i % 2][line_of_dot(i)] =
+          rank >= run.first_rank && rank < run.end_rank ? dots[i] : -INFINITY;
     }
+    ptx::meet_at(1, 32 * kWarps);
 
-    const LineTile<kStep> values = next_tile();
     float scores[kStep / 4];
 #pragma unroll
-    for (int i = 0; i < kStep / 4; ++i)
-      scores[i] = shared.scores[lane / 4][column_of<1>(i) + 2 * quad_lane()];
+    for (int i = 0; i < kStep / 4; ++i) scores[i] = all_scores[lane / 4][column_of<1>(i) + 2 * quad_lane()];
     std::uint32_t weights[kStep / 8];
     float rescales[1];
     softmax.step(scores, static_cast<float>(problem.factors.to_exponent), weights, rescales);
     const float factors[2] = {of_own_head(rescales[0], 0), of_own_head(rescales[0], 1)};
 #pragma unroll
-    for (int tile = 0; tile < kColumnTiles; ++tile) {
-      if (16 * (tile * kWarps + warp) >= problem.value_width) break;
+    for (int i = 0; i < 4 * kColumnTiles; ++i) sums[i / 4][i % 4] *= factors[i % 2];
+    slots.wait_until_full();
 #pragma unroll
-      for (int i = 0; i < 4; ++i) sums[tile][i] *= factors[i % 2];
+    for (int line = 0; line < kStep; line += 16) {
 #pragma unroll
-      for (int line = 0; line < kStep; line += 16) {
+      for (int tile = 0; tile < kColumnTiles; ++tile) {
+        // Past the values' last chunk it takes that one again, and is never stored.
         std::uint32_t a[4];
-        load_across(a, values, line, 2 * (tile * kWarps + warp), true);
+        load_across(a,
+                    LineTile<kStep>{slots.tile().start + min(tile, (problem.value_width - 1) / 64) *
+                                                             LineTile<kStep>::kChunkStride},
+                    line, 2 * warp, true);
         ptx::mma<kType>(sums[tile], a, weights[line / 8], weights[line / 8 + 1]);
       }
     }
+    slots.mark_empty();
 
     const int segment = walk.segment() - first_segment;
-    if (!walk.advance(splits)) continue;
+    if (!walk.advance(parts)) continue;
     const float denominators = softmax.whole_denominator(0);
 #pragma unroll
     for (int which = 0; which < 2; ++which) {
@@ -245,8 +353,8 @@ __global__ void __launch_bounds__(32 * kWarps, 2) decode(const __grid_constant__
       const Total::Factors folding = totals[which].join(maximum, denominator);
       const int head = 2 * quad_lane() + which;
       float* partial =
-          splits > 1 && head < params.heads ? partial_of(params, decoded.first_row + head, segment) : nullptr;
-      if (partial != nullptr && threadIdx.x < 4) {
+          parts > 1 && head < params.heads ? partial_of(params, decoded.first_row + head, segment) : nullptr;
+      if (partial != nullptr && warp == 0 && lane < 4) {
         partial[problem.value_width] = maximum;
         partial[problem.value_width + 1] = denominator;
       }
@@ -263,14 +371,14 @@ __global__ void __launch_bounds__(32 * kWarps, 2) decode(const __grid_constant__
     }
     softmax = {};
   }
-  if (splits > 1) return;
+  if (parts > 1) return;
 
 #pragma unroll
   for (int which = 0; which < 2; ++which) {
     const int head = 2 * quad_lane() + which;
     if (head >= params.heads) continue;
     const auto store =
-        finish_row(problem, decoded, decoded.first_head + head, totals[which], threadIdx.x < 4);
+        finish_row(problem, decoded, decoded.first_head + head, totals[which], warp == 0 && lane < 4);
 #pragma unroll
     for (int tile = 0; tile < kColumnTiles; ++tile) {
 #pragma unroll
@@ -281,15 +389,57 @@ __global__ void __launch_bounds__(32 * kWarps, 2) decode(const __grid_constant__
   }
 }
 
+template <DType kType, int kStep>
+__global__ void __launch_bounds__(2 * 32 * kWarps, 2) decode(const __grid_constant__ StreamingParams params) {
+  extern __shared__ __align__(kTileAlignment) char decoding_shared[];
+  Slots<kStep> slots(params, decoding_shared);
+  if (threadIdx.x < 2 * kMostSlots)
+    ptx::init_barrier(ptx::shared_address(slots.shared.barriers + threadIdx.x), kWarps);
+  if (kHasTma && threadIdx.x < 32) {
+    ptx::publish_barriers();
+    if (threadIdx.x < 2 && params.keys.exists() && params.values.exists())
+      ptx::prefetch_tensor_map((threadIdx.x == 0 ? params.keys : params.values).map);
+  }
+  __syncthreads();
+  const auto for_each_item = [&params](const auto& work) {
+    DecodingItem item(params, params.heads);
+    item.await_earlier_grid(params.problem);
+    const FairShares shares(params);
+
+    for (unsigned round = 1;; ++round) {
+      const DecodedQuery decoded = item.query(params);
+      if (const int parts = shares.parts(decoded.sequence); decoded.exists && decoded.split < parts) {
+        work(decoded, run_of_one(params, decoded.sequence, decoded.first_head, decoded.query), parts);
+      }
+      const unsigned index = index_in_round(round);
+      if (index >= params.items) return;
+      item = {params, params.heads, index};
+    }
+  };
+  if (warp_index() >= kWarps) {
+    return for_each_item([&](const DecodedQuery& decoded, const Run& run, int parts) {
+      multiply_steps<kType>(params, decoded, run, parts, slots);
+    });
+  }
+  for_each_item([&](const DecodedQuery& decoded, const Run& run, int parts) {
+    load_steps<kType>(params, decoded, run, parts, slots);
+  });
+  ptx::commit_copies();
+  ptx::wait_for_copies<0>();
+}
+
 // A block for each query and head, and a thread for each column.
 __global__ void __launch_bounds__(256) fold_segments(const __grid_constant__ DecodingParams params) {
   constexpr int kAtOnce = 12;
   const AttentionProblem& problem = params.problem;
   // The decoding kernel has waited for all that came before it, so only its own results are still to come.
   ptx::let_next_grid_start();
-  const DecodedQuery decoded = find_decoded(params, 1, 1);
+  const DecodedQuery decoded = DecodingItem(params, 1).query(params);
+  const bool is_split = FairShares(params).parts(decoded.sequence) > 1 && decoded.exists;
+  // One block waits, so that the next kernel does.
+  if (!is_split && blockIdx.x > 0) return;
   int segments = 0;
-  if (decoded.exists) {
+  if (is_split) {
     const VisibleRanks ranks =
         arith::visible_ranks(problem, decoded.sequence, decoded.query,
                              unmasked_keys(params, decoded.sequence, decoded.query, decoded.first_head));
@@ -298,7 +448,7 @@ __global__ void __launch_bounds__(256) fold_segments(const __grid_constant__ Dec
   }
   ptx::wait_for_earlier_grid();
   const auto column = static_cast<int>(threadIdx.x);
-  if (!decoded.exists || column >= problem.value_width) return;
+  if (!is_split || column >= problem.value_width) return;
 
   Total total;
   float sum = 0;
@@ -340,19 +490,30 @@ cudaError_t launch_decoding(AttentionParams common, const Queue& queue) {
   const AttentionPlan& plan = common.plan;
   const int step = arith::step_length(problem);
   const int heads = heads_together(problem, kHeads);
-  const int blocks = decoding_blocks(common, heads, plan.splits);
+  const int items = decoding_blocks(common, heads, plan.splits);
+  const int blocks = std::min(items, 2 * plan.sms);
   const int slot_bytes =
       step * arith::round_up(2 * std::max(problem.key_width, problem.value_width), kChunkBytes);
   const int other_bytes = step == 128 ? sizeof(DecodingShared<128>) : sizeof(DecodingShared<64>);
   // Two blocks share an SM, unless there are SMs to spare.
   const int room = blocks > plan.sms ? common.most_shared_bytes / 2 - 1024 : common.most_shared_bytes;
   const int slots = std::clamp((room - other_bytes) / slot_bytes, 2, kMostSlots);
-  const DecodingParams params{common, heads, most_segments(problem), slots, slot_bytes};
+  const bool reads_once = plan.decoded_queries == 1 && heads == problem.group();
+  const float shares = plan.splits == 1 || items == blocks
+                           ? 0
+                           : static_cast<float>(blocks * heads) / static_cast<float>(problem.heads);
+  StreamingParams params{
+      {common, heads, most_segments(problem), slots, slot_bytes, items, reads_once, shares}, {}, {}};
+  if (common.has_tma) {
+    params.keys = map_keys(problem, problem.keys, problem.key_width, step / kWarps);
+    params.values = map_keys(problem, problem.values, problem.value_width, step / kWarps);
+  }
   const cudaError_t status = launch_kernel(
       problem.queries.dtype == DType::bf16 ? kernel_for<DType::bf16>(step) : kernel_for<DType::f16>(step),
-      &params, {blocks, 32 * kWarps, slots * slot_bytes + other_bytes}, queue);
+      &params, {blocks, 2 * 32 * kWarps, slots * slot_bytes + other_bytes}, queue);
   if (status != cudaSuccess || plan.splits == 1) return status;
-  return launch_kernel(reinterpret_cast<const void*>(fold_segments), &params,
+  return launch_kernel(reinterpret_cast<const void*>(fold_segments),
+                       static_cast<const DecodingParams*>(&params),
                        {decoding_blocks(common, 1, 1), arith::round_up(problem.value_width, 32)}, queue);
 }
 

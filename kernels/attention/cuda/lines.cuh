@@ -4,6 +4,7 @@
 // its number. TMA writes that layout, wgmma reads it, and ldmatrix meets no bank twice.
 #pragma once
 
+#include "kernels/attention/cuda/maps.hpp"
 #include "kernels/attention/cuda/work.cuh"
 #include "kernels/ptx/shared.cuh"
 
@@ -38,19 +39,43 @@ __device__ __forceinline__ const char* line_of(const StridedHeads<const void>& v
   return static_cast<const char*>(view.data) + view.index(batch, token, head) * size_of(view.dtype);
 }
 
-// Null for the key -1.
+// Where a key lies, or nowhere for the key -1. Making one reads the page table, but only `line` waits for
+// that.
+class KeyPlace {
+ public:
+  KeyPlace() = default;
+  __device__ __forceinline__ KeyPlace(const AttentionProblem& problem, const Sequence& sequence, int its_key)
+      : key(its_key) {
+    if (key >= 0) slot_ = arith::listed_slot(problem, sequence, key);
+  }
+
+  [[nodiscard]] __device__ __forceinline__ const char* line(const AttentionProblem& problem,
+                                                            const StridedHeads<const void>& view,
+                                                            int key_head) const {
+    return key >= 0 ? line_of(view, slot(problem).batch, slot_.token, key_head) : nullptr;
+  }
+  [[nodiscard]] __device__ __forceinline__ arith::KeySlot slot(const AttentionProblem& problem) const {
+    return slot_.within(problem);
+  }
+
+  int key = -1;
+
+ private:
+  arith::KeySlot slot_{};
+};
+
 __device__ __forceinline__ const char* key_line(const AttentionProblem& problem,
                                                 const StridedHeads<const void>& view,
                                                 const Sequence& sequence, int key, int key_head) {
-  if (key < 0) return nullptr;
-  const arith::KeySlot slot = arith::find_slot(problem, sequence, key);
-  return line_of(view, slot.batch, slot.token, key_head);
+  return KeyPlace(problem, sequence, key).line(problem, view, key_head);
 }
 
 // The query and the head of a tile's row.
 struct TileRow {
   __device__ __forceinline__ TileRow(const TileGrid& grid, const TokenTile& tile, int row)
-      : query(tile.first + row / grid.heads), head(tile.first_head + row % grid.heads) {}
+      : query(tile.first + static_cast<int>(grid.by_heads.quotient(row))),
+        head(tile.first_head + row - (query - tile.first) * grid.heads) {}
+  __device__ __forceinline__ TileRow(int its_query, int its_head) : query(its_query), head(its_head) {}
 
   template <class Void>
   [[nodiscard]] __device__ __forceinline__ std::int64_t index(const StridedHeads<Void>& view,
@@ -99,7 +124,7 @@ struct Columns {
 
 // A warp loads kCount lines, from `first_line` on. Lane l has the address of line l, or null for zeros. The
 // copies may be asynchronous. The heads must be aligned, and of the tile's type or e4m3.
-template <DType kType, int kCount, int kLines>
+template <DType kType, int kCount, int kMostChunks, int kLines>
 __device__ __forceinline__ void load_aligned_lines(LineTile<kLines> tile, int first_line,
                                                    const char* own_line, DType dtype,
                                                    const Columns& columns) {
@@ -111,37 +136,65 @@ __device__ __forceinline__ void load_aligned_lines(LineTile<kLines> tile, int fi
     return reinterpret_cast<const char*>(  // NOLINT(performance-no-int-to-ptr)
         __shfl_sync(kWholeWarp, reinterpret_cast<std::uintptr_t>(own_line), kAtOnce * round + line));
   };
+  const int first_column = columns.first + piece * kPieceElements<kType>;
+  const auto is_inside = [&](int chunk) {
+    return first_column + chunk * kChunkElements<kType> < columns.width;
+  };
+  // Every other round has the same swizzle.
+  const ptx::SharedAddress targets[2] = {tile.piece(first_line + line, piece),
+                                         tile.piece(first_line + kAtOnce + line, piece)};
+  const auto target = [&](int round, int chunk) {
+    return targets[round % 2] + round / 2 * 8 * kChunkBytes + chunk * tile.kChunkStride;
+  };
+  if constexpr (arith::is_half(kType)) {
+    if (dtype == DType::e4m3) {
 #pragma unroll 1
-  for (int chunk = 0; chunk < columns.chunks; ++chunk) {
-    const int column = columns.first + chunk * kChunkElements<kType> + piece * kPieceElements<kType>;
-    const auto target = [&](int round) {
-      return tile.piece(first_line + kAtOnce * round + line, piece) + chunk * tile.kChunkStride;
-    };
-    if constexpr (arith::is_half(kType)) {
-      if (dtype == DType::e4m3) {
+      for (int chunk = 0; chunk < columns.chunks; ++chunk) {
         uint2 bytes[kRounds] = {};
 #pragma unroll
         for (int round = 0; round < kRounds; ++round) {
           const char* source = address_of(round);
-          if (source != nullptr && column < columns.width)
-            bytes[round] = __ldcg(reinterpret_cast<const uint2*>(source + column));
+          if (source == nullptr || !is_inside(chunk)) continue;
+          bytes[round] =
+              __ldcg(reinterpret_cast<const uint2*>(source + first_column + chunk * kChunkElements<kType>));
         }
 #pragma unroll
         for (int round = 0; round < kRounds; ++round) {
           const auto [low, high] = bytes[round];
-          ptx::shared_at<uint4>(target(round)) = {
+          ptx::shared_at<uint4>(target(round, chunk)) = {
               widen_e4m3_pair<kType>(low), widen_e4m3_pair<kType>(low >> 16), widen_e4m3_pair<kType>(high),
               widen_e4m3_pair<kType>(high >> 16)};
         }
-        continue;
       }
+      return;
     }
+  }
 #pragma unroll
-    for (int round = 0; round < kRounds; ++round) {
-      const char* source = address_of(round);
-      ptx::copy_async_or_zeros(source != nullptr && column < columns.width, target(round),
-                               source + column * size_of(kType));
+  for (int round = 0; round < kRounds; ++round) {
+    const char* source = address_of(round);
+#pragma unroll
+    for (int chunk = 0; chunk < kMostChunks; ++chunk) {
+      if (chunk >= columns.chunks) break;
+      ptx::copy_async_or_zeros(source != nullptr && is_inside(chunk), target(round, chunk),
+                               source + first_column * size_of(kType) + chunk * kChunkBytes);
     }
+  }
+}
+
+// Whether the map's boxes can take neighbouring keys from this one on.
+__device__ __forceinline__ bool starts_box(const AttentionProblem& problem, const HeadsMap& map, int key) {
+  return map.exists() && key >= 0 && (!problem.is_paged() || (key & (map.tokens - 1)) == 0);
+}
+
+// One thread loads a box into each chunk, from `line` on. The barrier counts the bytes.
+template <int kLines>
+__device__ __forceinline__ void load_boxes(LineTile<kLines> tile, int line, int chunks, const HeadsMap& map,
+                                           arith::KeySlot first, int head, ptx::SharedAddress barrier,
+                                           bool is_read_once = false) {
+  for (int chunk = 0; chunk < chunks; ++chunk) {
+    ptx::load_box(tile.start + line * kChunkBytes + chunk * tile.kChunkStride, map.map,
+                  {chunk * kChunkBytes / 2, head, first.token, first.batch}, barrier,
+                  ptx::l2_policy(is_read_once));
   }
 }
 
@@ -179,7 +232,7 @@ __device__ __forceinline__ void load_lines(LineTile<kLines> tile, const char* ow
   const int first_line = warp_index() * kCount;
   const bool widens = arith::is_half(kType) && view.dtype == DType::e4m3;
   if ((view.dtype == kType || widens) && has_aligned_heads(view, columns.width, widens ? 8 : kPieceBytes)) {
-    return load_aligned_lines<kType, kCount>(tile, first_line, own_line, view.dtype, columns);
+    return load_aligned_lines<kType, kCount, 4>(tile, first_line, own_line, view.dtype, columns);
   }
   load_odd_lines<kType>(tile.piece(first_line, 0), tile.kChunkStride, kCount, own_line, view.dtype,
                         view.element_stride, columns);

@@ -14,6 +14,7 @@ TileGrid make_grid(const AttentionProblem& problem, TileGrid grid, std::int64_t 
   grid.tiles = packed ? tokens / grid.tokens + problem.sequences : arith::ceil_div(tokens, grid.tokens);
   if (problem.sequences == 0) grid.tiles = 0;
   grid.section_lanes = static_cast<int>(std::clamp<std::int64_t>(section_lanes, 1, std::max(grid.lanes, 1)));
+  grid.by_heads = Divisor(grid.heads);
   return grid;
 }
 

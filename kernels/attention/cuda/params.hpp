@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/attention/cuda/plan.hpp"
+#include "kernels/cuda/divisor.hpp"
 #include "kernels/cuda/launch.hpp"
 
 namespace repro::cuda {
@@ -21,6 +22,7 @@ struct TileGrid {
   int section_lanes = 1;
   // Sequences with no more queries have no tiles.
   int decoded_queries = 0;
+  Divisor by_heads = {};
 };
 
 TileGrid query_tiles(const AttentionProblem& problem, int rows, int decoded_queries = 0);
@@ -34,6 +36,7 @@ struct AttentionParams {
   AttentionPlan plan;
   TileGrid grid;
   int most_shared_bytes = 0;  // that a block may have
+  bool has_tma = false;
 };
 
 struct BackwardParams : AttentionParams {
@@ -45,7 +48,8 @@ cudaError_t launch_survey(AttentionParams params, const Queue& queue);
 cudaError_t launch_decoding(AttentionParams params, const Queue& queue);
 cudaError_t launch_portable_attention(AttentionParams params, const Queue& queue);
 cudaError_t launch_hopper_attention(AttentionParams params, const Queue& queue);
-cudaError_t launch_any_order(AttentionParams params, const Queue& queue);
+cudaError_t launch_any_order_tiles(AttentionParams params, const Queue& queue);
+cudaError_t launch_any_order_decoding(AttentionParams params, const Queue& queue);
 cudaError_t launch_row_constants(BackwardParams params, const Queue& queue);
 cudaError_t launch_portable_backward(BackwardParams params, const Queue& queue);
 cudaError_t launch_hopper_backward(BackwardParams params, const Queue& queue);
@@ -55,7 +59,8 @@ cudaError_t prepare_survey();
 cudaError_t prepare_decoding(int shared_bytes_per_block);
 cudaError_t prepare_portable_attention();
 cudaError_t prepare_hopper_attention();
-cudaError_t prepare_any_order();
+cudaError_t prepare_any_order_tiles();
+cudaError_t prepare_any_order_decoding();
 cudaError_t prepare_portable_backward();
 cudaError_t prepare_hopper_backward();
 cudaError_t prepare_cache_write();

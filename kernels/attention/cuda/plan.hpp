@@ -45,7 +45,8 @@ REPRO_HOST_DEVICE bool has_aligned_heads(const StridedHeads<Void>& view, int wid
 
 // How many heads of so many tokens, each with its keys and values, stay in L2 while their tiles are at work.
 inline std::int64_t heads_in_l2(const AttentionProblem& problem, std::int64_t tokens) {
-  constexpr std::int64_t kBytes = 36 << 20;
+  // Each half of L2 keeps a copy of its own, and queries and outputs pass through too.
+  constexpr std::int64_t kBytes = 17 << 20;
   const std::int64_t head_bytes =
       tokens * (problem.key_width + problem.value_width) * size_of(problem.keys.dtype);
   return head_bytes >= kBytes ? 1 : kBytes / (head_bytes + 1);
@@ -67,8 +68,18 @@ struct alignas(2 * sizeof(Real)) RowConstants {
 // Any-order sums are four integers for each column, in units 256 times apart.
 inline constexpr int kDigits = 4;
 
+// A key adds less than 2^17 to a digit, so this many fit an int with room to spare.
+inline constexpr int kKeysBetweenCarries = 16384;
+
+// A decoding block has at least two warps, and they never carry.
+inline int fewest_splits(const AttentionProblem& problem) {
+  return problem.any_order ? arith::greater(arith::ceil_div(problem.most_keys, 2 * kKeysBetweenCarries), 1)
+                           : 1;
+}
+
+// What a row has gathered, apart from its numerators.
 struct alignas(16) AnyOrderPartial {
-  std::int64_t denominator[kDigits];
+  int denominator[kDigits];
   int denominator_cut;
   int numerator_cut;
   int is_nan;

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "kernels/attention/cuda/lines.cuh"
+#include "kernels/ptx/words.cuh"
 
 namespace repro::cuda {
 
@@ -63,6 +64,8 @@ struct OnlineSoftmax {
                                        Weights<kType, kCount>& weights, Real (&rescales)[kRows]) {
     exponentiate(scores, to_exponent, rescales);
     round_weights<kType>(scores, weights);
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) denominator[row] *= rescales[row];
     add_up<kCount>(weights);
   }
 
@@ -83,7 +86,6 @@ struct OnlineSoftmax {
       const Real raised = Rules::raised(maximum[row], top * to_exponent);
       rescales[row] = Rules::power_of_two(maximum[row] - raised);
       maximum[row] = raised;
-      denominator[row] *= rescales[row];
     }
     if constexpr (arith::is_half(kType)) {
       exponentiate_on_grid(scores, to_exponent);
@@ -210,10 +212,29 @@ class ScoreAdjuster {
   // The key is -1 if there is none.
   [[nodiscard]] __device__ __forceinline__ Real biased(const AttentionProblem& problem, Real score, int key,
                                                        int rank) const {
-    if (bias_ != nullptr && key >= 0) {
-      const auto bias = arith::load_real<Real>(bias_, problem.bias.dtype, key * problem.bias.element_stride);
-      score = fma(bias - shift_, static_cast<Real>(problem.factors.per_unit), score);
+    return sloped(with_bias(problem, score, key), rank);
+  }
+
+  // It has no branch, so that several can wait for their loads at once.
+  [[nodiscard]] __device__ __forceinline__ Real with_bias(const AttentionProblem& problem, Real score,
+                                                          int key) const {
+    const bool exists = bias_ != nullptr && key >= 0;
+    const DType dtype = problem.bias.dtype;
+    const std::int64_t index = key * problem.bias.element_stride;
+    Real bias = 0;
+    if constexpr (sizeof(Real) == 8) {
+      if (exists) bias = arith::load_real<Real>(bias_, dtype, index);
+    } else {
+      std::uint32_t word = 0;
+      ptx::load_words_if<2>(exists && dtype != DType::f32, bias_ + 2 * index, &word);
+      ptx::load_words_if<4>(exists && dtype == DType::f32, bias_ + 4 * index, &word);
+      bias = dtype == DType::f16 ? ptx::f16_to_f32(word)
+                                 : __uint_as_float(word << (dtype == DType::bf16 ? 16 : 0));
     }
+    return exists ? fma(bias - shift_, static_cast<Real>(problem.factors.per_unit), score) : score;
+  }
+
+  [[nodiscard]] __device__ __forceinline__ Real sloped(Real score, int rank) const {
     return fma(-slope_, static_cast<Real>(abs(rank - own_rank_)), score);
   }
 
@@ -224,8 +245,8 @@ class ScoreAdjuster {
   int own_rank_ = 0;
 };
 
-// Calls change(index, column) for every element, which it finds at that index of each array. The arrays turn
-// by kBatch at a time, which keeps them in registers with few copies of the code.
+// Calls change(index, first) for every element. It is element first + index, but lies at `index` by then: the
+// arrays turn by kBatch at a time, which keeps them in registers with few copies of the code.
 template <int kBatch = 8, int kCount, class Change, class... Element>
 __device__ __forceinline__ void in_turns(const Change& change, Element (&... arrays)[kCount]) {
   const auto turn = [](auto& array) {
@@ -242,9 +263,16 @@ __device__ __forceinline__ void in_turns(const Change& change, Element (&... arr
 #pragma unroll 1
   for (int first = 0; first < kCount; first += kBatch) {
 #pragma unroll
-    for (int i = 0; i < kBatch; ++i) change(i, column_of(first) + column_of(i) + 2 * quad_lane());
+    for (int i = 0; i < kBatch; ++i) change(i, first);
     (turn(arrays), ...);
   }
+}
+
+// The same for a fragment. Its second argument is the element's column.
+template <int kBatch = 8, class Change, class... Array>
+__device__ __forceinline__ void for_each_element(const Change& change, Array&... arrays) {
+  in_turns<kBatch>([&](int i, int first) { change(i, 2 * first + column_of(i) + 2 * quad_lane()); },
+                   arrays...);
 }
 
 // For a step that starts at `first_rank`. key_of(column) is -1 where the run sees no key.
@@ -252,18 +280,32 @@ template <class Real, int kCount>
 __device__ __forceinline__ void adjust_scores(const AttentionParams& params, const TokenTile& tile,
                                               const Run& run, int first_row, int first_rank,
                                               const auto& key_of, Real (&scores)[kCount]) {
+  const AttentionProblem& problem = params.problem;
+  const auto first_factor = static_cast<Real>(problem.factors.first);
+  if (problem.factors.capped) {
+    in_turns<16>(
+        [&](int i, int /*first*/) {
+          scores[i] = arith::AttentionRules<Real>::tanh(scores[i] * first_factor);
+        },
+        scores);
+  } else if (first_factor != 1) {
+    in_turns<kCount>([&](int i, int /*first*/) { scores[i] *= first_factor; }, scores);
+  }
+  if (problem.bias.data == nullptr && problem.alibi_slopes.data == nullptr) return;
   ScoreAdjuster<Real> rows[2];
 #pragma unroll
   for (int row = 0; row < 2; ++row) {
     const TileRow at(params.grid, tile, first_row + 8 * row);
     if (run.holds(at.query)) rows[row] = ScoreAdjuster<Real>(params, tile.sequence, at.query, at.head);
   }
-  in_turns(
-      [&](int i, int column) {
-        const Real score = ScoreAdjuster<Real>::capped(params.problem.factors, scores[i]);
-        scores[i] = rows[row_of(i)].biased(params.problem, score, key_of(column), first_rank + column);
-      },
-      scores);
+  if (problem.bias.data != nullptr) {
+    for_each_element<16>(
+        [&](int i, int column) { scores[i] = rows[row_of(i)].with_bias(problem, scores[i], key_of(column)); },
+        scores);
+  }
+  if (problem.alibi_slopes.data == nullptr) return;
+  for_each_element<kCount>(
+      [&](int i, int column) { scores[i] = rows[row_of(i)].sloped(scores[i], first_rank + column); }, scores);
 }
 
 // Stores fma(sum, factor, +0) for a lane's two rows, from `first_column` on. A row whose index is kNoRow is
@@ -309,7 +351,7 @@ __device__ __forceinline__ void store_rows(const StridedHeads<void>& view, int w
       return;
     }
   }
-  in_turns(
+  for_each_element(
       [&](int i, int column) {
         if (rows[row_of(i)] == kNoRow || first_column + column >= width) return;
         arith::store_real(view.data, view.dtype,
@@ -331,12 +373,17 @@ class Totals {
         rows_[0].join(segment.maximum[0], segment.whole_denominator(0)),
         rows_[1].join(segment.maximum[1], segment.whole_denominator(1))};
     if (!is_stashed_) return;
+    // Loads from local memory must go together, or each would wait for the one before.
+    constexpr int kBatch = kCount % 32 == 0 ? 32 : 16;
 #pragma unroll
-    for (int first = 0; first < kCount; first += 4) {
-      Real stashed[4];
-      stash.get(first, stashed);
+    for (int first = 0; first < kCount; first += kBatch) {
+      Real stashed[kBatch / 4][4];
 #pragma unroll
-      for (int i = 0; i < 4; ++i) sums[first + i] = factors[row_of(i)].fold(stashed[i], sums[first + i]);
+      for (int i = 0; i < kBatch; i += 4) stash.get(first + i, stashed[i / 4]);
+      __syncwarp();
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i)
+        sums[first + i] = factors[row_of(i)].fold(stashed[i / 4][i % 4], sums[first + i]);
     }
   }
 
@@ -356,17 +403,17 @@ class Totals {
                                          int first_row, int first_column, Real (&sums)[kCount],
                                          bool (&in_doubt)[2]) {
     const AttentionProblem& problem = params.problem;
-    Real greatest[2] = {};
+    // A NaN among the sums makes these NaN. So does an infinity, which only costs time.
+    Real zeros[4] = {};
 #pragma unroll
-    for (int i = 0; i < kCount; ++i)
-      greatest[row_of(i)] = arith::OneLane<Real>::greater(greatest[row_of(i)], sums[i]);
+    for (int i = 0; i < kCount; ++i) zeros[i % 4] = fma(sums[i], Real{0}, zeros[i % 4]);
     std::int64_t indices[2];
     Real factors[2];
 #pragma unroll
     for (int row = 0; row < 2; ++row) {
       const TileRow at(params.grid, tile, first_row + 8 * row);
       const bool held = run.holds(at.query);
-      const unsigned lanes_with_nan = __ballot_sync(kWholeWarp, isnan(greatest[row]));
+      const unsigned lanes_with_nan = __ballot_sync(kWholeWarp, isnan(zeros[2 * row] + zeros[2 * row + 1]));
       in_doubt[row] =
           held && !isnan(rows_[row].denominator) && (lanes_with_nan >> (lane_index() & ~3) & 15) != 0;
       if (problem.sinks.data != nullptr) {
@@ -389,17 +436,21 @@ class Totals {
   bool is_stashed_ = false;
 };
 
+// An index that the compiler cannot know keeps its array out of registers.
+__device__ __forceinline__ int hidden(int index) {
+  ptx::compute_now(index);
+  return index;
+}
+
 // In the thread's local memory.
 template <class Real, int kCount>
 class LocalStash {
  public:
-  __device__ __forceinline__ LocalStash() { ptx::compute_now(zero_); }
-
   __device__ __forceinline__ void put(int first, const Real* values) {
-    fours_[zero_ + first / 4] = {values[0], values[1], values[2], values[3]};
+    fours_[hidden(first / 4)] = {values[0], values[1], values[2], values[3]};
   }
   __device__ __forceinline__ void get(int first, Real (&values)[4]) const {
-    const Four four = fours_[zero_ + first / 4];
+    const Four four = fours_[hidden(first / 4)];
 #pragma unroll
     for (int i = 0; i < 4; ++i) values[i] = four.at[i];
   }
@@ -410,7 +461,6 @@ class LocalStash {
   };
 
   Four fours_[kCount / 4];
-  int zero_ = 0;  // An index that the compiler cannot know keeps the array out of registers.
 };
 
 template <class Real, int kCount>

@@ -4,6 +4,7 @@
 #include <climits>
 
 #include "kernels/attention/cuda/params.hpp"
+#include "kernels/ptx/tma.cuh"
 
 namespace repro::cuda {
 
@@ -22,6 +23,11 @@ __device__ __forceinline__ int warp_index() {
 // How many lanes, from the first on, say yes.
 __device__ __forceinline__ int leading_lanes(bool yes) {
   return __clz(static_cast<int>(__brev(~__ballot_sync(kWholeWarp, yes))));
+}
+
+// Blocks that stay take their work forth and back. If it comes longest first, that evens it out.
+__device__ __forceinline__ unsigned index_in_round(unsigned round) {
+  return round * gridDim.x + (round % 2 == 0 ? blockIdx.x : gridDim.x - 1 - blockIdx.x);
 }
 
 // Some queries, or keys, of one sequence. It is empty unless first < end.
@@ -96,6 +102,8 @@ struct Run {
   int origin;      // the key of rank 0
   int first_rank;  // of the keys that any of them sees
   int end_rank;
+  int common_first;  // of the keys that all of them see
+  int common_end;
   bool has_holes;
   bool adjusts;  // whether a score is more than its dot product
 };
@@ -112,7 +120,8 @@ __device__ __forceinline__ Run find_run(const AttentionParams& params, const Seq
   const bool holes_agree = problem.mask.token_stride == 0 && problem.bias.data == nullptr;
   const Unmasked leader = unmasked_keys(params, sequence, first, head);
   if (leader.has_holes() && !holes_agree && !leaves_holes) end = first + 1;
-  Run run{first, first, leader.origin, INT_MAX, 0, leader.has_holes(), adjusts_every_score(problem)};
+  Run run{
+      first, first, leader.origin, INT_MAX, 0, 0, INT_MAX, leader.has_holes(), adjusts_every_score(problem)};
   for (int joined = 32; joined == 32 && run.end < end; run.end += joined) {
     const int query = min(run.end + lane_index(), end - 1);
     const Unmasked unmasked = unmasked_keys(params, sequence, query, head);
@@ -124,10 +133,29 @@ __device__ __forceinline__ Run find_run(const AttentionParams& params, const Seq
     const bool sees = lane_index() < joined && ranks.first < ranks.end;
     run.first_rank = min(run.first_rank, __reduce_min_sync(kWholeWarp, sees ? ranks.first : INT_MAX));
     run.end_rank = max(run.end_rank, __reduce_max_sync(kWholeWarp, sees ? ranks.end : 0));
+    run.common_first =
+        max(run.common_first, __reduce_max_sync(kWholeWarp, lane_index() < joined ? ranks.first : 0));
+    run.common_end =
+        min(run.common_end, __reduce_min_sync(kWholeWarp, lane_index() < joined ? ranks.end : INT_MAX));
     run.adjusts |= __any_sync(kWholeWarp, sees && unmasked.is_biased) != 0;
   }
   run.first_rank = min(run.first_rank, run.end_rank);
   return run;
+}
+
+__device__ __forceinline__ Run run_of_one(const AttentionParams& params, const Sequence& sequence, int head,
+                                          int query) {
+  const Unmasked unmasked = unmasked_keys(params, sequence, query, head);
+  const VisibleRanks ranks = arith::visible_ranks(params.problem, sequence, query, unmasked);
+  return {query,
+          query + 1,
+          unmasked.origin,
+          min(ranks.first, ranks.end),
+          ranks.end,
+          ranks.first,
+          ranks.end,
+          unmasked.has_holes(),
+          unmasked.is_biased || adjusts_every_score(params.problem)};
 }
 
 // The rank at which the step that holds this one starts. It may be negative.
@@ -257,28 +285,53 @@ struct DecodedQuery {
   std::int64_t first_row;  // among those that have partial results
 };
 
-// Heads go fastest, since a token's are neighbours in memory. Later splits have longer segments, and go
-// first.
-__device__ __forceinline__ DecodedQuery find_decoded(const AttentionParams& params, int heads, int splits) {
-  const AttentionProblem& problem = params.problem;
-  const int most_queries = params.plan.decoded_queries;
-  auto index = static_cast<int>(blockIdx.x);
-  const auto next = [&index](int count) {
-    const int digit = index % count;
-    index /= count;
-    return digit;
-  };
-  const int first_head = next(problem.heads / heads) * heads;
-  const int query = next(most_queries);
-  const int number = next(problem.sequences);
-  const Sequence sequence = arith::find_sequence(problem, number);
-  return {sequence,
-          query,
-          first_head,
-          splits - 1 - index,
-          query < sequence.queries && sequence.queries <= most_queries,
-          (std::int64_t{number} * most_queries + query) * problem.heads + first_head};
-}
+// Heads go fastest, since a token's are neighbours in memory.
+class DecodingItem {
+ public:
+  __device__ __forceinline__ DecodingItem(const AttentionParams& params, int heads,
+                                          unsigned index = blockIdx.x) {
+    const auto next = [&index](unsigned count) {
+      const unsigned digit = index % count;
+      index /= count;
+      return static_cast<int>(digit);
+    };
+    first_head_ = next(params.problem.heads / heads) * heads;
+    query_ = next(params.plan.decoded_queries);
+    number_ = next(params.problem.sequences);
+    split_ = static_cast<int>(index);
+  }
+
+  // Meanwhile it asks for the lengths and pages, which the first load of keys must wait for.
+  __device__ __forceinline__ void await_earlier_grid(const AttentionProblem& problem) const {
+    for (const Integers& array : {problem.query_starts, problem.key_starts, problem.key_lengths}) {
+      if (array.data != nullptr && threadIdx.x == 0)
+        ptx::prefetch_line_to_l2(array.data + number_ * array.stride);
+    }
+    if (const auto page = static_cast<int>(32 * threadIdx.x);
+        problem.is_paged() && std::int64_t{page} * problem.key_tokens < problem.most_keys) {
+      ptx::prefetch_line_to_l2(problem.page_table.data + number_ * problem.page_table_stride +
+                               page * problem.page_table.stride);
+    }
+    ptx::follow_earlier_grid(false);
+  }
+
+  [[nodiscard]] __device__ __forceinline__ DecodedQuery query(const AttentionParams& params) const {
+    const int most_queries = params.plan.decoded_queries;
+    const Sequence sequence = arith::find_sequence(params.problem, number_);
+    return {sequence,
+            query_,
+            first_head_,
+            split_,
+            query_ < sequence.queries && sequence.queries <= most_queries,
+            (std::int64_t{number_} * most_queries + query_) * params.problem.heads + first_head_};
+  }
+
+ private:
+  int first_head_;
+  int query_;
+  int number_;
+  int split_;
+};
 
 inline int decoding_blocks(const AttentionParams& params, int heads, int splits) {
   return params.problem.heads / heads * params.plan.decoded_queries * params.problem.sequences * splits;

@@ -31,12 +31,12 @@ void queue_attention(const AttentionCall& call, const cuda::AttentionParams& par
     launch(cuda::launch_row_constants, backward);
     return launch(plan.hopper ? cuda::launch_hopper_backward : cuda::launch_portable_backward, backward);
   }
-  if (problem.any_order) return launch(cuda::launch_any_order, params);
   if (plan.has_tiles(problem)) {
     if (plan.hopper) launch(cuda::launch_hopper_attention, params);
-    launch(cuda::launch_portable_attention, params);
+    launch(problem.any_order ? cuda::launch_any_order_tiles : cuda::launch_portable_attention, params);
   }
-  if (plan.decodes(problem)) launch(cuda::launch_decoding, params);
+  if (plan.decodes(problem))
+    launch(problem.any_order ? cuda::launch_any_order_decoding : cuda::launch_decoding, params);
 }
 
 }  // namespace
@@ -52,7 +52,12 @@ void queue_on_gpu(const AttentionCall& call, CudaBackend& gpu) {
         return std::pair(plan, scratch_bytes(call, plan));
       },
       [&](const cuda::AttentionPlan& plan, const Scratch& scratch) {
-        cuda::AttentionParams params{call.problem, {}, plan, {}, gpu.properties.shared_bytes_per_block};
+        cuda::AttentionParams params{call.problem,
+                                     {},
+                                     plan,
+                                     {},
+                                     gpu.properties.shared_bytes_per_block,
+                                     gpu.properties.capability >= 90};
         lay_out_scratch(call, plan, scratch.data, params.scratch);
         queue_attention(call, params, gpu.queue());
       });
@@ -63,8 +68,9 @@ void queue_on_gpu(const CacheCall& call, CudaBackend& gpu) {
 }
 
 void load_attention(CudaBackend& gpu) {
-  for (const auto prepare : {cuda::prepare_survey, cuda::prepare_portable_attention, cuda::prepare_any_order,
-                             cuda::prepare_portable_backward, cuda::prepare_cache_write}) {
+  for (const auto prepare :
+       {cuda::prepare_survey, cuda::prepare_portable_attention, cuda::prepare_any_order_tiles,
+        cuda::prepare_any_order_decoding, cuda::prepare_portable_backward, cuda::prepare_cache_write}) {
     check(prepare(), "load the kernels");
   }
   check(cuda::prepare_decoding(gpu.properties.shared_bytes_per_block), "load the kernels");

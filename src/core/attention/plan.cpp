@@ -8,16 +8,18 @@ namespace repro::core {
 namespace {
 
 // An e4m3 cache is widened on its way in, eight elements at a time.
-bool has_aligned_inputs(const AttentionProblem& problem) {
-  const int piece_bytes = 8 * size_of(problem.keys.dtype);
-  return cuda::has_aligned_heads(problem.queries, problem.key_width) &&
-         cuda::has_aligned_heads(problem.keys, problem.key_width, piece_bytes) &&
-         cuda::has_aligned_heads(problem.values, problem.value_width, piece_bytes);
+bool has_fast_cache(const AttentionProblem& problem, int widest) {
+  const int element_bytes = size_of(problem.keys.dtype);
+  return problem.keys.dtype == problem.values.dtype && element_bytes <= 2 &&
+         std::min(problem.key_width, problem.value_width) > 0 &&
+         std::max(problem.key_width, problem.value_width) <= widest &&
+         cuda::has_aligned_heads(problem.keys, problem.key_width, 8 * element_bytes) &&
+         cuda::has_aligned_heads(problem.values, problem.value_width, 8 * element_bytes);
 }
 
 bool has_fast_heads(const AttentionProblem& problem, int widest) {
-  return problem.uses_tensor_cores() && problem.key_width > 0 && problem.value_width > 0 &&
-         std::max(problem.key_width, problem.value_width) <= widest && has_aligned_inputs(problem);
+  return problem.uses_tensor_cores() && has_fast_cache(problem, widest) &&
+         cuda::has_aligned_heads(problem.queries, problem.key_width);
 }
 
 // Tiles pay once they fill the GPU, or hold several queries that would each read the keys again.
@@ -32,16 +34,20 @@ int queries_to_decode(const AttentionProblem& problem, const Gpu& gpu) {
   return queries == 1 || (queries <= kMostQueries && tiles * queries <= 2 * gpu.sms) ? queries : 0;
 }
 
-// Enough blocks for several rounds, so that sequences of different lengths even out.
+// The ordered kernel uses only as many as a sequence needs, so it is given enough for one that is far longer
+// than the rest.
 int splits_for(const AttentionProblem& problem, const Gpu& gpu, int queries) {
   constexpr int kAnyOrderKeys = 128;
-  const int blocks_per_sm = problem.any_order ? 4 : 16;
+  const int blocks_per_sm = problem.any_order ? 2 : 16;
   const std::int64_t unsplit = std::int64_t{problem.sequences} * problem.key_heads *
                                (problem.query_starts.data != nullptr ? 1 : queries);
   const int most =
       problem.any_order ? arith::ceil_div(problem.most_keys, kAnyOrderKeys) : cuda::most_segments(problem);
+  // Short sequences cannot differ by much.
+  if (problem.most_keys <= 2 * arith::kLongSegment && unsplit >= gpu.sms) return 1;
   const std::int64_t wanted = std::int64_t{blocks_per_sm} * gpu.sms / std::max<std::int64_t>(unsplit, 1);
-  return static_cast<int>(std::clamp<std::int64_t>(wanted, 1, std::max(most, 1)));
+  return static_cast<int>(
+      std::max<std::int64_t>(std::min<std::int64_t>(wanted, most), cuda::fewest_splits(problem)));
 }
 
 }  // namespace
@@ -57,7 +63,7 @@ bool suits_hopper(const AttentionCall& call, const Gpu& gpu) {
 
 bool suits_decoding(const AttentionCall& call) {
   const AttentionProblem& problem = call.problem;
-  if (problem.any_order) return true;
+  if (problem.any_order) return has_fast_cache(problem, 256);
   return !call.gradients && problem.kept.data == nullptr && has_fast_heads(problem, 256);
 }
 
@@ -65,7 +71,10 @@ cuda::AttentionPlan plan_attention(const AttentionCall& call, const Gpu& gpu, st
   cuda::AttentionPlan plan{.hopper = suits_hopper(call, gpu), .sms = gpu.sms};
   if (suits_decoding(call)) plan.decoded_queries = queries_to_decode(call.problem, gpu);
   if (plan.decoded_queries > 0) plan.splits = splits_for(call.problem, gpu, plan.decoded_queries);
-  if (scratch_bytes(call, plan) > most_bytes) plan.splits = 1;
+  if (scratch_bytes(call, plan) > most_bytes) {
+    plan.splits = 1;
+    if (cuda::fewest_splits(call.problem) > 1) plan.decoded_queries = 0;
+  }
   if (scratch_bytes(call, plan) > most_bytes) plan.hopper = false;
   return plan;
 }

@@ -58,25 +58,28 @@ class HopperBackward {
     const Sequence& sequence = tile.sequence;
     const Stream stream = find_stream(tile);
     if (stream.first >= stream.end) return;
-    const auto load_own = [&](Own& ring, const StridedHeads<const void>& view, int width) {
-      const TileRow at(params_.grid, tile, Own::own_line());
-      const char* line =
-          kOfKeys ? key_line(problem_, view, sequence, at.query < tile.end ? at.query : -1, at.head)
-                  : at.line(view, sequence, stream.run);
-      ring.template fill_by_lines<kType>(line, kType, width, [] {});
-    };
-    load_own(own_first_, kOfKeys ? problem_.keys : problem_.queries, problem_.key_width);
-    load_own(own_second_, kOfKeys ? problem_.values : params_.gradients.out, problem_.value_width);
-    for (int pass = 0; pass < passes(); ++pass) {
-      for (int first = stream.first; first < stream.end; first += kLines) {
-        if constexpr (kOfKeys) {
-          load_queries(sequence, first, tile.first_head * problem_.group() + pass);
-        } else {
-          other_first_.template fill_with_keys<kType>(problem_, params_.first, problem_.keys,
-                                                      problem_.key_width, tile, stream.run, first);
-          other_second_.template fill_with_keys<kType>(problem_, params_.second, problem_.values,
-                                                       problem_.value_width, tile, stream.run, first);
-        }
+    const bool is_second = is_second_pair();
+    const StridedHeads<const void>& of_queries = is_second ? params_.gradients.out : problem_.queries;
+    const StridedHeads<const void>& of_keys = is_second ? problem_.values : problem_.keys;
+    const HeadsMap& map = is_second ? params_.second : params_.first;
+    const int width = is_second ? problem_.value_width : problem_.key_width;
+    Own own = is_second ? own_second_ : own_first_;
+    Other other = is_second ? other_second_ : other_first_;
+    own.template fill_by_lines<kType>(
+        [&](int line) {
+          const TileRow at(params_.grid, tile, line);
+          return kOfKeys ? key_line(problem_, of_keys, sequence, at.query < tile.end ? at.query : -1, at.head)
+                         : at.line(of_queries, sequence, stream.run);
+        },
+        kType, width);
+    if constexpr (!kOfKeys) {
+      other.template stream_keys<kType>(problem_, map, of_keys, width, tile, stream.run, stream.first,
+                                        stream.end);
+    } else {
+      const int group = problem_.group();
+      for (int head = tile.first_head * group; head < (tile.first_head + 1) * group; ++head) {
+        for (int first = stream.first; first < stream.end; first += kLines)
+          load_queries(other, map, of_queries, width, sequence, first, head);
       }
     }
   }
@@ -116,8 +119,6 @@ class HopperBackward {
     Run run;  // of the block's queries
   };
 
-  [[nodiscard]] __device__ __forceinline__ int passes() const { return kOfKeys ? problem_.group() : 1; }
-
   // With no mask, those that see a key are neighbours.
   [[nodiscard]] __device__ __forceinline__ int2 queries_seeing(const Sequence& sequence, int key) const {
     const std::int64_t own = key - sequence.diagonal;
@@ -143,34 +144,35 @@ class HopperBackward {
     }
   }
 
-  __device__ __forceinline__ void load_queries(const Sequence& sequence, int first, int head) {
-    const auto fill = [&](Other& ring, const HeadsMap& map, const StridedHeads<const void>& view, int width,
-                          const auto& also) {
-      const int token = sequence.first_query + first;
-      if (map.exists && first + kLines <= sequence.queries) {
-        return ring.fill_by_tma(map.map, {sequence.query_batch, token}, head, also);
-      }
-      const bool exists = first + Other::own_line() < sequence.queries;
-      ring.template fill_by_lines<kType>(
-          exists ? line_of(view, sequence.query_batch, token + Other::own_line(), head) : nullptr, kType,
-          width, also);
-    };
-    fill(other_first_, params_.first, problem_.queries, problem_.key_width, [&] {
-      const auto* all = static_cast<const Constants*>(params_.scratch.row_constants) +
-                        row_number(problem_, sequence, 0, head);
-#pragma unroll
-      for (int line = lane_index(); line < kLines; line += 32) {
-        ptx::copy_async_if<sizeof(Constants)>(true, constants_of_stage() + line * sizeof(Constants),
-                                              all + min(first + line, sequence.queries - 1));
-      }
-      ptx::hold_for_copies(other_first_.full());
+  // The rows' constants come with the queries.
+  __device__ __forceinline__ void load_queries(Other& ring, const HeadsMap& map,
+                                               const StridedHeads<const void>& view, int width,
+                                               const Sequence& sequence, int first, int head) const {
+    const int token = sequence.first_query + first;
+    ring.wait_until_empty();
+    if (!is_second_pair()) {
+      const auto* all = static_cast<const Constants*>(params_.scratch.row_constants);
+      const int line = Other::first_line() + lane_index();
+      ptx::copy_async_if<sizeof(Constants)>(
+          true, constants_with(ring) + line * sizeof(Constants),
+          all + row_number(problem_, sequence, min(first + line, sequence.queries - 1), head));
+      ptx::hold_for_copies(ring.full());
       __syncwarp();
-    });
-    fill(other_second_, params_.second, params_.gradients.out, problem_.value_width, [] {});
+    }
+    if (map.exists() && first + kLines <= sequence.queries) {
+      return ring.fill_by_tma(map, lane_index() == 0, Other::first_line(),
+                              {sequence.query_batch, token + Other::first_line()}, head, Other::kWarpLines);
+    }
+    ring.template fill_by_lines<kType>(
+        [&](int line) {
+          return first + line < sequence.queries ? line_of(view, sequence.query_batch, token + line, head)
+                                                 : nullptr;
+        },
+        kType, width);
   }
 
-  [[nodiscard]] __device__ __forceinline__ ptx::SharedAddress constants_of_stage() const {
-    return constants_ + other_first_.index() * kLines * sizeof(Constants);
+  [[nodiscard]] __device__ __forceinline__ ptx::SharedAddress constants_with(const Other& ring) const {
+    return constants_ + ring.index() * kLines * sizeof(Constants);
   }
 
   __device__ __forceinline__ void add_gradients(const TokenTile& tile, const Stream& stream, int warp,
@@ -196,16 +198,16 @@ class HopperBackward {
     const auto constants_of = [&](int element) {
       if constexpr (!kOfKeys) return own_constants[row_of(element)];
       const auto pair = ptx::shared_at<Elements<Constants, 2>>(
-          constants_of_stage() + (element / 4 * 8 + 2 * quad_lane()) * sizeof(Constants));
+          constants_with(other_first_) + (element / 4 * 8 + 2 * quad_lane()) * sizeof(Constants));
       return pair.at[element % 2];
     };
     const int own_offset = warp / 4 * 64 * kChunkBytes;
     own_first_.wait_until_full(false);
     own_second_.wait_until_full(true);
 
-    for (int pass = 0; pass < passes(); ++pass) {
+    for (int passes = kOfKeys ? problem_.group() : 1; passes > 0; --passes) {
       for (int first = stream.first; first < stream.end; first += kLines) {
-        const bool gathers = !params_.first.exists || !params_.second.exists || first < 0 ||
+        const bool gathers = !params_.first.exists() || !params_.second.exists() || first < 0 ||
                              first + kLines > (kOfKeys ? tile.sequence.queries : tile.sequence.keys);
         float scores[kScores];
         float gradients[kScores];
@@ -226,6 +228,8 @@ class HopperBackward {
         std::uint32_t weights[kScores / 2];
         round_weights<kType>(scores, weights);
         ptx::pin_registers(weights);
+        // A wait that is over already, but is a loop. It keeps the compiler from putting off the weights.
+        other_first_.wait_until_full(false);
 
         ptx::wgmma_wait<0>();
         ptx::pin_registers(gradients);
@@ -319,12 +323,12 @@ cudaError_t launch_hopper_backward(BackwardParams common, const Queue& queue) {
   const int width = std::max(problem.key_width, problem.value_width);
   const cudaError_t status =
       launch(backward_kernel<true>(problem.queries.dtype, width), key_tiles(problem, kHopperRows),
-             map_queries(problem, problem.queries, problem.key_width, 64),
-             map_queries(problem, common.gradients.out, problem.value_width, 64));
+             map_queries(problem, problem.queries, problem.key_width, 32),
+             map_queries(problem, common.gradients.out, problem.value_width, 32));
   if (status != cudaSuccess) return status;
   return launch(backward_kernel<false>(problem.queries.dtype, width), query_tiles(problem, kHopperRows),
-                map_keys(problem, problem.keys, problem.key_width, 128),
-                map_keys(problem, problem.values, problem.value_width, 128));
+                map_keys(problem, problem.keys, problem.key_width, 64),
+                map_keys(problem, problem.values, problem.value_width, 64));
 }
 
 }  // namespace repro::cuda

@@ -8,10 +8,14 @@
 
 #include "kernels/attention/cuda/sm90/stream.cuh"
 
+#ifndef VAR
+#define VAR 1
+#endif
 namespace repro::cuda {
 namespace {
 
 struct HopperParams : AttentionParams {
+  HeadsMap queries;
   HeadsMap keys;
   HeadsMap values;
 };
@@ -22,7 +26,12 @@ struct Pass {
   Run run;
   int first_rank;
   int steps;
-  bool gathers;  // whether any tile of keys comes line by line
+  // Whether any tile comes line by line, and whether those between the first and the last do.
+  bool gathers_any;
+  bool gathers_all;
+  // The steps that start between these ranks need no mask, and no other care.
+  int first_plain;
+  int last_plain;
 };
 
 // In shared memory, with each thread's four floats beside the next thread's.
@@ -83,7 +92,7 @@ class HopperAttention {
     queries_.init_barriers();
     keys_.init_barriers();
     values_.init_barriers();
-    passes_.init_barriers();
+    passes_.init_barriers(1);
     ptx::publish_barriers();
   }
 
@@ -122,11 +131,8 @@ class HopperAttention {
   }
 
  private:
-  // Tiles come longest first. Without a counter, the blocks take them forth and back, which evens them out.
   __device__ __forceinline__ unsigned tile_of_round(int round) {
-    if (round == 0 || params_.scratch.tiles_taken == nullptr) {
-      return round * gridDim.x + (round % 2 == 0 ? blockIdx.x : gridDim.x - 1 - blockIdx.x);
-    }
+    if (round == 0 || params_.scratch.tiles_taken == nullptr) return index_in_round(round);
     auto& next = ptx::shared_at<unsigned>(shared_ + kNextTileAt);
     ptx::meet_at(kLoadersBarrier, kGroupThreads);
     if (threadIdx.x == 0) next = gridDim.x + atomicAdd(params_.scratch.tiles_taken, 1);
@@ -148,26 +154,39 @@ class HopperAttention {
     const int first_rank = step_start(tile.sequence, run.first_rank, kStep);
     const bool has_keys = !run.has_holes && run.first_rank < run.end_rank;
     const int steps = has_keys ? arith::ceil_div(run.end_rank - first_rank, kStep) : 0;
-    const bool gathers = !params_.keys.exists || !params_.values.exists || run.origin + first_rank < 0 ||
-                         run.origin + first_rank + steps * kStep > tile.sequence.keys;
-    announce({tile, run, first_rank, steps, gathers});
+    const int last_rank = first_rank + (steps - 1) * kStep;
+    const auto gathers = [&](int rank) {
+      return !params_.values.exists() || !Keys::takes_boxes(problem_, params_.keys, tile.sequence, run, rank);
+    };
+    announce({tile, run, first_rank, steps,
+              !params_.queries.exists() || gathers(first_rank) || gathers(last_rank),
+              gathers(first_rank + kStep), run.adjusts ? INT_MAX : run.common_first,
+              min(run.common_end, last_rank) - kStep});
     if (steps == 0) return;
-    // In the order of their use, but for the queries, whose only stage is the last to be free.
-    for (int step = 0; step <= steps; ++step) {
-      const int rank = first_rank + step * kStep;
-      if (step < steps) {
-        keys_.template fill_with_keys<kType>(problem_, params_.keys, problem_.keys, problem_.key_width, tile,
-                                             run, rank);
-      }
-      if (step == 0) {
-        const char* line =
-            TileRow(params_.grid, tile, Queries::own_line()).line(problem_.queries, tile.sequence, run);
-        queries_.template fill_by_lines<kType>(line, kType, problem_.key_width, [] {});
-      } else {
-        values_.template fill_with_keys<kType>(problem_, params_.values, problem_.values,
-                                               problem_.value_width, tile, run, rank - kStep);
-      }
+    if (is_second_pair()) {
+      return values_.template stream_keys<kType>(problem_, params_.values, problem_.values,
+                                                 problem_.value_width, tile, run, first_rank, run.end_rank);
     }
+    // The first keys come before the queries, whose only stage is the last to be free.
+#pragma unroll 1
+    for (int part = 0; part < 2; ++part) {
+      if (part == 1) load_queries(tile, run);
+      keys_.template stream_keys<kType>(problem_, params_.keys, problem_.keys, problem_.key_width, tile, run,
+                                        first_rank + part * kStep, part == 0 ? first_rank + 1 : run.end_rank);
+    }
+  }
+
+  __device__ __forceinline__ void load_queries(const TokenTile& tile, const Run& run) {
+    queries_.wait_until_empty();
+    if (params_.queries.exists()) {
+      return queries_.fill_by_tma(params_.queries, threadIdx.x == 0, 0,
+                                  {tile.sequence.query_batch, tile.sequence.first_query + tile.first},
+                                  tile.first_head,
+                                  threadIdx.x < 32 ? params_.grid.tokens * params_.grid.heads : 0);
+    }
+    queries_.template fill_by_lines<kType>(
+        [&](int row) { return TileRow(params_.grid, tile, row).line(problem_.queries, tile.sequence, run); },
+        kType, problem_.key_width);
   }
 
   // Returns whether it leaves a row to the portable kernel.
@@ -178,24 +197,20 @@ class HopperAttention {
     Stash stash = make_stash();
     float sums[kSums] = {};
 
-    if (const int steps = pass.steps; steps > 0) {
+    if (pass.steps > 0) {
       const ptx::SharedAddress rows = queries_.stage() + warp / 4 * 64 * kChunkBytes;
-      const bool gathers = pass.gathers;
-      const bool adjusts = pass.run.adjusts;
       const auto to_exponent = static_cast<float>(problem_.factors.to_exponent);
       const int first_place = pass.tile.sequence.first_place;
-      const VisibleColumns visible = find_visible(params_, pass.tile, pass.run, first_row).from(-first_place);
-      int place = pass.first_rank + first_place;
-      const int last_place = place + (steps - 1) * kStep;
+      const bool gathers_all = pass.gathers_all;
+      int rank = pass.first_rank;
+      const int last_rank = rank + (pass.steps - 1) * kStep;
+      VisibleColumns visible;
       std::uint32_t weights[kScores / 2];
       float rescales[2];
 
-      const auto exponentiate = [&](float(&scores)[kScores]) {
-        ptx::pin_registers(scores);
-        keys_.release();
-        if (place == last_place) queries_.release();
-        if (adjusts) [[unlikely]] {
-          const int rank = place - pass.tile.sequence.first_place;
+      const auto prepare = [&](float(&scores)[kScores]) {
+        if (rank == last_rank) queries_.release();
+        if (pass.run.adjusts) {
           const auto key_of = [&run = pass.run, rank](int column) {
             return rank + column >= run.first_rank && rank + column < run.end_rank
                        ? run.origin + rank + column
@@ -203,12 +218,7 @@ class HopperAttention {
           };
           adjust_scores(params_, pass.tile, pass.run, first_row, rank, key_of, scores);
         }
-        visible.from(place).hide_others(scores);
-        softmax.exponentiate(scores, to_exponent, rescales);
-      };
-      const auto queue_values = [&] {
-        values_.wait_until_full(gathers);
-        queue_weighted_lines<kType, kValueWidth, kStep>(sums, weights, values_.stage());
+        visible.from(rank).hide_others(scores);
       };
       const auto await_values = [&] {
         ptx::wgmma_wait<0>();
@@ -216,31 +226,30 @@ class HopperAttention {
         ptx::pin_registers(weights);
         values_.release();
       };
-
-      {
+      // Its keys, and the values of the step before it, have come.
+      const auto take_step = [&](auto plainness) {
+        constexpr bool kIsPlain = decltype(plainness)::value;
+        rank += kStep;
         float scores[kScores];
-        keys_.wait_until_full(false);
-        queries_.wait_until_full(true);
-        queue_dot_products<kType, kKeyWidth, kStep>(scores, rows, keys_.stage());
-        ptx::wgmma_wait<0>();
-        exponentiate(scores);
-        round_weights<kType>(scores, weights);
-      }
-      while (place < last_place) {
-        place += kStep;
-        float scores[kScores];
-        keys_.wait_until_full(gathers);
+        if (kIsPlain ? gathers_all : pass.gathers_any) ptx::publish_to_copy_engine();
         turns.begin();
         queue_dot_products<kType, kKeyWidth, kStep>(scores, rows, keys_.stage());
-        queue_values();
+        queue_weighted_lines<kType, kValueWidth, kStep>(sums, weights, values_.stage());
         turns.end();
-        softmax.template add_up<kScores>(weights);
-        const OnlineSoftmax<kType> earlier = softmax;
-        const bool folds = arith::starts_segment(place);
+        OnlineSoftmax<kType> earlier = softmax;
+        const bool folds = arith::starts_segment(rank + first_place);
         if (folds) softmax = {};
         ptx::wgmma_wait<1>();
-        exponentiate(scores);
         ptx::pin_registers(scores);
+        keys_.release();
+        if constexpr (!kIsPlain) prepare(scores);
+        softmax.exponentiate(scores, to_exponent, rescales);
+        earlier.template add_up<kScores>(weights);
+        ptx::pin_registers(scores);
+        ptx::pin_registers(earlier.denominator);
+        // This wait is a loop, which also keeps the compiler from putting off the powers until the values are
+        // in.
+        if (kIsPlain || rank < last_rank) keys_.wait_until_full(false);
         await_values();
         round_weights<kType>(scores, weights);
         if (folds) {
@@ -248,9 +257,37 @@ class HopperAttention {
           totals.put_away(stash, sums);
         } else {
           rescale(sums, rescales);
+#pragma unroll
+          for (int row = 0; row < 2; ++row)
+            softmax.denominator[row] = earlier.denominator[row] * rescales[row];
         }
+        values_.wait_until_full(false);
+      };
+
+      {
+        float scores[kScores];
+        keys_.wait_until_full(false);
+        queries_.wait_until_full(pass.gathers_any);
+        queue_dot_products<kType, kKeyWidth, kStep>(scores, rows, keys_.stage());
+        visible = find_visible(params_, pass.tile, pass.run, first_row);
+        ptx::wgmma_wait<0>();
+        ptx::pin_registers(scores);
+        keys_.release();
+        prepare(scores);
+        softmax.exponentiate(scores, to_exponent, rescales);
+        round_weights<kType>(scores, weights);
+        if (rank < last_rank) keys_.wait_until_full(false);
+        values_.wait_until_full(pass.gathers_any);
       }
-      queue_values();
+      while (rank < last_rank) {
+        if (VAR != 2 && rank + kStep >= pass.first_plain) {
+          for (const int last_plain = pass.last_plain; rank + kStep <= last_plain;)
+            take_step(std::true_type{});
+        }
+        take_step(std::false_type{});
+      }
+      if (pass.gathers_any) ptx::publish_to_copy_engine();
+      queue_weighted_lines<kType, kValueWidth, kStep>(sums, weights, values_.stage());
       softmax.template add_up<kScores>(weights);
       await_values();
     }
@@ -260,18 +297,24 @@ class HopperAttention {
       totals.fold(softmax, stash, sums);
       totals.template finish<kType>(params_, pass.tile, pass.run, first_row, 0, sums, left);
     }
-    const TileRow at(params_.grid, pass.tile, first_row + 8 * (quad_lane() % 2));
-    const bool is_left = quad_lane() % 2 == 0 ? left[0] : left[1];
-    if (quad_lane() >= 2 || !pass.run.holds(at.query)) return false;
-    params_.scratch.left_over[row_number(problem_, pass.tile.sequence, at.query, at.head)] = is_left ? 1 : 0;
-    return is_left;
+    bool leaves_any = false;
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+      const TileRow at(params_.grid, pass.tile, first_row + 8 * row);
+      if (quad_lane() != 0 || !pass.run.holds(at.query)) continue;
+      params_.scratch.left_over[row_number(problem_, pass.tile.sequence, at.query, at.head)] =
+          left[row] ? 1 : 0;
+      leaves_any |= left[row];
+    }
+    return leaves_any;
   }
 
   [[nodiscard]] __device__ __forceinline__ Stash make_stash() const {
     if constexpr (kStashIsShared) {
       return SharedStash(shared_ + kStashAt);
     } else {
-      return Stash();
+      Stash stash;
+      return stash;
     }
   }
 
@@ -290,15 +333,18 @@ __global__ void __launch_bounds__(kHopperThreads, 1)
   extern __shared__ __align__(kTileAlignment) char hopper_shared[];
   Block block(params, ptx::shared_address(hopper_shared));
   if (threadIdx.x == 0) block.init_barriers();
-  if (threadIdx.x == 32 && params.keys.exists) ptx::prefetch_tensor_map(params.keys.map);
-  if (threadIdx.x == 32 && params.values.exists) ptx::prefetch_tensor_map(params.values.map);
+  if (threadIdx.x == 32) {
+    for (const HeadsMap* each : {&params.queries, &params.keys, &params.values}) {
+      if (each->exists()) ptx::prefetch_tensor_map(each->map);
+    }
+  }
   __syncthreads();
   ptx::follow_earlier_grid(false);
   if (warp_index() < 4) {
-    ptx::shrink_registers<kLoaderRegisters>();
+    ptx::shrink_registers<VAR == 4 ? 40 : kLoaderRegisters>();
     block.load_all();
   } else {
-    ptx::grow_registers<kMultiplierRegisters>();
+    ptx::grow_registers<VAR == 4 ? 232 : kMultiplierRegisters>();
     block.multiply_all();
   }
 }
@@ -342,8 +388,10 @@ cudaError_t launch_hopper_attention(AttentionParams common, const Queue& queue) 
   const AttentionProblem& problem = common.problem;
   common.grid = query_tiles(problem, kHopperRows, common.plan.decoded_queries);
   const int step = arith::step_length(problem);
-  const HopperParams params{common, map_keys(problem, problem.keys, problem.key_width, step),
-                            map_keys(problem, problem.values, problem.value_width, step)};
+  const HopperParams params{
+      common, map_queries(problem, problem.queries, problem.key_width, common.grid.tokens, common.grid.heads),
+      map_keys(problem, problem.keys, problem.key_width, step / 2),
+      map_keys(problem, problem.values, problem.value_width, step / 2)};
   const ForwardKernel& kernel = *std::ranges::find_if(forward_kernels(), [&](const ForwardKernel& each) {
     return problem.key_width <= each.key_width && problem.value_width <= each.value_width;
   });

@@ -1,7 +1,6 @@
 // What Hopper's attention kernels share: a warpgroup that loads tiles into rings, and two that multiply them.
 #pragma once
 
-#include "kernels/attention/cuda/sm90/maps.hpp"
 #include "kernels/attention/cuda/softmax.cuh"
 #include "kernels/ptx/barrier.cuh"
 #include "kernels/ptx/tma.cuh"
@@ -32,9 +31,9 @@ class Ring {
   __device__ __forceinline__ Ring(ptx::SharedAddress start, ptx::SharedAddress barriers)
       : start_(start), barriers_(barriers) {}
 
-  __device__ __forceinline__ void init_barriers() const {
+  __device__ __forceinline__ void init_barriers(int fillers = 2) const {
     for (int stage = 0; stage < kStages; ++stage) {
-      ptx::init_barrier(barriers_ + 16 * stage, 1);
+      ptx::init_barrier(barriers_ + 16 * stage, fillers);
       ptx::init_barrier(barriers_ + 16 * stage + 8, kMultiplyingWarps);
     }
   }
@@ -68,64 +67,80 @@ class Ring {
   unsigned count_ = 0;
 };
 
+// Two loading warps fill a ring, half of each tile each. The first pair has the first product's tiles, and
+// the second pair the rest.
+__device__ __forceinline__ bool is_second_pair() { return threadIdx.x >= 64; }
+
 template <int kLines, int kWidth, int kStages>
 struct TileRing : Ring<kStages, kLines * chunks_of(kWidth) * kChunkBytes> {
   static constexpr int kChunks = chunks_of(kWidth);
+  static constexpr int kWarpLines = kLines / 2;
   using Ring<kStages, kLines * kChunks * kChunkBytes>::Ring;
 
-  // The loading warpgroup fills the next stage by TMA. Its first warp does the work, and calls `also` first.
-  __device__ __forceinline__ void fill_by_tma(const CUtensorMap& map, arith::KeySlot first, int head,
-                                              const auto& also) {
-    if (threadIdx.x < 32) {
-      this->wait_until_empty();
-      also();
-      if (ptx::elect_one()) {
-        ptx::arrive_expecting(this->full(), kLines * kChunks * kChunkBytes);
-#pragma unroll
-        for (int chunk = 0; chunk < kChunks; ++chunk) {
-          ptx::load_box(this->stage() + chunk * LineTile<kLines>::kChunkStride, map,
-                        {chunk * kChunkBytes / 2, first.token, head, first.batch}, this->full(),
-                        ptx::l2_policy(false));
-        }
-      }
-    }
+  __device__ __forceinline__ static int first_line() {
+    return static_cast<int>(threadIdx.x / 32 % 2) * kWarpLines;
+  }
+
+  // Each of these fills the warp's part of a stage that is empty. A lane that `has_box` loads one at `line`,
+  // and the boxes have so many lines together.
+  __device__ __forceinline__ void fill_by_tma(const HeadsMap& map, bool has_box, int line,
+                                              arith::KeySlot slot, int head, int lines) {
+    if (lane_index() == 0) ptx::arrive_expecting(this->full(), lines * kChunks * kChunkBytes);
+    __syncwarp();
+    if (has_box) load_boxes(LineTile<kLines>{this->stage()}, line, kChunks, map, slot, head, this->full());
+    __syncwarp();
     this->advance();
   }
 
-  // The same, line by line: for pages, e4m3, and tiles that must end in zeros. A thread gives the address of
-  // line own_line(), or null.
+  // For small pages, e4m3, and tiles that must end in zeros. address_of(line) is null for zeros.
   template <DType kType>
-  __device__ __forceinline__ void fill_by_lines(const char* line, DType dtype, int width, const auto& also) {
-    if (threadIdx.x < 32) {
-      this->wait_until_empty();
-      also();
+  __device__ __forceinline__ void fill_by_lines(const auto& address_of, DType dtype, int width) {
+#pragma unroll 1
+    for (int first = first_line(); first < first_line() + kWarpLines; first += 32) {
+      load_aligned_lines<kType, 32, kChunks>(LineTile<kLines>{this->stage()}, first,
+                                             address_of(first + lane_index()), dtype, {0, width, kChunks});
     }
-    ptx::meet_at(kLoadersBarrier, kGroupThreads);
-    load_aligned_lines<kType, kLines / 4>(LineTile<kLines>{this->stage()}, warp_index() * (kLines / 4), line,
-                                          dtype, {0, width, kChunks});
     ptx::hold_for_copies(this->full());
-    ptx::meet_at(kLoadersBarrier, kGroupThreads);
-    if (threadIdx.x == 0) ptx::arrive(this->full());
+    __syncwarp();
+    if (lane_index() == 0) ptx::arrive(this->full());
     this->advance();
   }
 
-  __device__ __forceinline__ static int own_line() {
-    return warp_index() * (kLines / 4) + lane_index() % (kLines / 4);
+  // Boxes would bring in whatever lies outside the sequence. Pages before a window may have been given up
+  // too.
+  __device__ __forceinline__ static bool takes_boxes(const AttentionProblem& problem, const HeadsMap& map,
+                                                     const Sequence& sequence, const Run& run,
+                                                     int first_rank) {
+    return starts_box(problem, map, run.origin + first_rank) &&
+           run.origin + first_rank + kLines <= sequence.keys &&
+           (!problem.is_paged() || first_rank >= run.first_rank);
   }
 
-  // The keys or values of a run's step.
+  // The keys or values of a run's steps, from one rank up to another.
   template <DType kType>
-  __device__ __forceinline__ void fill_with_keys(const AttentionProblem& problem, const HeadsMap& map,
-                                                 const StridedHeads<const void>& view, int width,
-                                                 const TokenTile& tile, const Run& run, int first_rank) {
+  __device__ __forceinline__ void stream_keys(const AttentionProblem& problem, const HeadsMap& map,
+                                              const StridedHeads<const void>& view, int width,
+                                              const TokenTile& tile, const Run& run, int first_rank,
+                                              int end_rank) {
+    const Sequence& sequence = tile.sequence;
     const int key_head = tile.first_head / problem.group();
-    const int first_key = run.origin + first_rank;
-    if (map.exists && first_key >= 0 && first_key + kLines <= tile.sequence.keys) {
-      return fill_by_tma(map.map, arith::find_slot(problem, tile.sequence, first_key), key_head, [] {});
+    const int box_line = lane_index() * map.tokens;
+    const bool has_box = box_line < kWarpLines;
+    for (int rank = first_rank; rank < end_rank; rank += kLines) {
+      if (takes_boxes(problem, map, sequence, run, rank)) {
+        const KeyPlace place(problem, sequence, has_box ? run.origin + rank + first_line() + box_line : -1);
+        this->wait_until_empty();
+        fill_by_tma(map, has_box, first_line() + box_line, place.slot(problem), key_head, kWarpLines);
+        continue;
+      }
+      this->wait_until_empty();
+      fill_by_lines<kType>(
+          [&](int line) {
+            const bool is_seen = rank + line >= run.first_rank && rank + line < run.end_rank;
+            return key_line(problem, view, sequence, is_seen ? run.origin + rank + line : -1, key_head);
+          },
+          view.dtype, width);
     }
-    const int rank = first_rank + own_line();
-    const int key = rank >= run.first_rank && rank < run.end_rank ? run.origin + rank : -1;
-    fill_by_lines<kType>(key_line(problem, view, tile.sequence, key, key_head), view.dtype, width, [] {});
   }
 };
 
