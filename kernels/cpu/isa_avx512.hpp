@@ -27,6 +27,10 @@ struct Avx512 {
   static Doubles fma(Doubles x, Doubles y, Doubles addend) { return _mm512_fmadd_pd(x, y, addend); }
   static Floats fma(Floats x, Floats y, Floats addend) { return _mm512_fmadd_ps(x, y, addend); }
   static auto multiply_add(auto x, auto y, auto addend) { return fma(x, y, addend); }
+  static Words multiply_pairs(Words x, Words y) {
+    return reinterpret_cast<Words>(
+        _mm512_madd_epi16(reinterpret_cast<__m512i>(x), reinterpret_cast<__m512i>(y)));
+  }
   static Words widen_u8(const void* data) {
     return reinterpret_cast<Words>(_mm512_maskz_cvtepu8_epi32(0xFFFF, load_chunk(data)));
   }

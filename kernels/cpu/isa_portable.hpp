@@ -52,6 +52,13 @@ struct Portable {
   }
 #endif
   static auto multiply_add(auto x, auto y, auto addend) { return x * y + addend; }
+  // Each lane holds two signed 16-bit factors, whose products are added.
+  static Words multiply_pairs(Words x, Words y) {
+    const auto high = [](Words pairs) {
+      return reinterpret_cast<Words>(reinterpret_cast<Ints>(pairs) >> 16);
+    };
+    return high(x) * high(y) + high(x << 16) * high(y << 16);
+  }
   static Words widen_u8(const void* data) {
     const auto* bytes = static_cast<const std::uint8_t*>(data);
     return Words{bytes[0], bytes[1], bytes[2], bytes[3]};

@@ -1,11 +1,13 @@
 // Any-order attention. A first pass keeps the scores and finds where the weights are cut, and a second adds
 // up.
-//
-// The integers are multiplied by GEMM's chains, within the range in which f64 or f32 is exact. 16-bit
-// multiplications would take as many instructions, because they must split their factors into bytes.
+#include <array>
+#include <optional>
+
 #include "kernels/attention/any_order_rules.hpp"
+#include "kernels/attention/cpu/any_order_kernels.hpp"
 #include "kernels/attention/cpu/attention.hpp"
-#include "kernels/attention/cpu/products.hpp"
+#include "kernels/attention/cpu/padded_rows.hpp"
+
 #include "kernels/attention/cpu/row_scores.hpp"
 #include "kernels/attention/cpu/worker_maker.hpp"
 
@@ -14,9 +16,7 @@ namespace {
 
 // Takes one part of a block's keys.
 class AnyOrderWorker {
-  static constexpr int kKeys = 64;
-  // A term is rest * n + low byte * (n's high byte). f32 holds the sum of so many of the latter.
-  static constexpr int kExactKeys = (1 << 24) / (256 * 128);
+  static constexpr int kKeys = kAnyOrderKeys;
 
  public:
   static constexpr int kLeastPart = 4 * kKeys;
@@ -25,25 +25,22 @@ class AnyOrderWorker {
                  Pieces& memory)
       : problem_(problem),
         target_(target),
-        kernels_(kernels_for<AnyOrderKernels>(target)),
+        kernels_(kernels_for<AnyOrderWeightKernels>(target)),
+        integers_(kernels_for<IntegerKernels>(target)),
         to_exponent_(static_cast<float>(problem.factors.to_exponent)),
         parts_(parts),
-        finder_(problem, rows, most_keys, memory),
-        wide_products_(problem, target, rows, memory),
-        narrow_products_(problem, target, rows, memory),
-        queries_(rows, problem.key_width, memory),
-        keys_(kKeys, problem.key_width, memory),
-        values_(kKeys, problem.value_width, memory),
-        high_bytes_(kKeys, problem.value_width, memory),
-        dots_(rows, kKeys, memory),
-        low_bytes_(rows, kKeys, memory),
-        rests_(rows, kKeys, memory),
-        high_sums_(rows, problem.value_width, memory),
-        low_sums_(rows, problem.value_width, memory),
+        finder_(problem, target, rows, most_keys, memory),
+        key_pairs_(arith::round_up(problem.key_width, kStripRows) / 2),
+        queries_(memory.take<Pair>(2 * arith::round_up(rows, 2) * key_pairs_)),
+        rounded_(memory.take<Pair>(std::max(rows, kKeys) * key_pairs_)),
+        keys_(memory.take<Pair>(kKeys * key_pairs_)),
+        values_(kKeys / 2, problem.value_width, memory),
+        byte_sums_(rows * kWeightBytes, problem.value_width, memory),
+        outputs_(1, problem.value_width, memory),
         numerators_(rows, problem.value_width, memory),
         scores_(memory.take<float>(static_cast<std::size_t>(rows) * part_length(most_keys))),
         value_exponents_(memory.take<int>(part_length(most_keys))),
-        query_exponents_(memory.take<int>(rows)),
+        query_units_(memory.take<float>(rows)),
         greatest_(memory.take<GreatestExponents>(rows)),
         totals_(memory.take<arith::AnyOrderTotal>(rows)) {}
 
@@ -52,9 +49,7 @@ class AnyOrderWorker {
     const int length = part_length(tile.end - tile.first);
     first_ = tile.first + part * length;
     end_ = std::min(first_ + length, tile.end);
-    queries_.load_rows(problem_.queries, tile, target_);
-    find_exponents(queries_, block.count, query_exponents_);
-    round(queries_, block.count, query_exponents_, nullptr);
+    load_queries();
     for (int row = 0; row < block.count; ++row) {
       greatest_[row] = {arith::kNoCut, arith::kNoCut, false};
       if (!has_sinks() || part > 0) continue;
@@ -78,15 +73,12 @@ class AnyOrderWorker {
       }
     }
     numerators_.clear(count);
-    for (int start = first_; start < end_; start += kExactKeys) {
-      high_sums_.clear(count);
-      low_sums_.clear(count);
-      for (int position = start; position < std::min(start + kExactKeys, end_); position += kKeys) {
+    for (int start = first_; start < end_; start += kMostIntegerTerms) {
+      byte_sums_.clear(count * kWeightBytes);
+      for (int position = start; position < std::min(start + kMostIntegerTerms, end_); position += kKeys) {
         add_span(span_at(position));
       }
-      for (std::size_t i = 0; i < count * numerators_.stride(); ++i) {
-        numerators_[0][i] += static_cast<std::int64_t>(high_sums_[0][i] + low_sums_[0][i]);
-      }
+      integers_.carry(byte_sums_.from(0), static_cast<int>(count), numerators_[0]);
     }
   }
 
@@ -128,43 +120,60 @@ class AnyOrderWorker {
     return scores_ + (span.start - first_) * std::ssize(tile_->rows) + row * kKeys;
   }
 
-  void find_exponents(const PaddedRows<float>& elements, int count, int* exponents) const {
-    auto* magnitudes = reinterpret_cast<std::uint32_t*>(exponents);
-    kernels_.find_magnitudes(elements.from(0), count, magnitudes);
-    for (int i = 0; i < count; ++i) exponents[i] = arith::SharedExponent::of(magnitudes[i]).exponent;
+  // The lanes from the heads' count up to `end` count as zeros.
+  void find_exponents(const Heads& heads, int end, int* exponents) const {
+    std::uint32_t magnitudes[kSpanKeys] = {};
+    integers_.find_magnitudes(heads, magnitudes);
+    for (int i = 0; i < end; ++i) exponents[i] = arith::SharedExponent::of(magnitudes[i]).exponent;
   }
 
-  void round(const PaddedRows<float>& elements, int count, const int* exponents, float* high_bytes) const {
-    float factors[kSpanKeys];
+  static std::array<float, kSpanKeys> factors_for(const int* exponents, int count) {
+    std::array<float, kSpanKeys> factors;
     for (int i = 0; i < count; ++i) factors[i] = arith::SharedExponent{exponents[i]}.to_integers();
-    kernels_.round(elements.from(0), count, factors, high_bytes);
+    return factors;
+  }
+
+  void load_queries() {
+    Heads heads;
+    heads.fetched_bytes = heads.count = 0;
+    for (const QueryRow& row : tile_->rows) {
+      heads.shape = row_line(problem_.queries, tile_->sequence, row, problem_.key_width);
+      heads.starts[heads.count++] = static_cast<const char*>(heads.shape.data);
+    }
+    int exponents[kSpanKeys];
+    find_exponents(heads, heads.count, exponents);
+    integers_.round_along(heads, factors_for(exponents, heads.count).data(), {rounded_, key_pairs_});
+    integers_.split_queries({rounded_, key_pairs_}, heads.count, queries_);
+    for (int row = 0; row < heads.count; ++row)
+      query_units_[row] = arith::SharedExponent{exponents[row]}.unit();
   }
 
   void score_span(const KeySpan& span) {
     const std::span<QueryRow> rows = span.rows();
     if (rows.empty()) return;
     const std::ptrdiff_t first = rows.data() - tile_->rows.data();
+    const auto count = static_cast<int>(rows.size());
     int* value_exponents = value_exponents_ + (span.start - first_);
+    find_exponents(find_heads(problem_, problem_.values, problem_.value_width, span), span.lanes(),
+                   value_exponents);
+    const Heads keys = find_heads(problem_, problem_.keys, problem_.key_width, span);
     int key_exponents[kKeys];
-    float key_units[kKeys];
-    static_cast<void>(values_.load_span(problem_, problem_.values, span, target_));
-    find_exponents(values_, span.lanes(), value_exponents);
-    const Slab keys = keys_.load_span(problem_, problem_.keys, span, target_);
-    find_exponents(keys_, span.lanes(), key_exponents);
-    round(keys_, span.end, key_exponents, nullptr);
+    find_exponents(keys, span.lanes(), key_exponents);
+    integers_.round_along(keys, factors_for(key_exponents, span.end).data(), {rounded_, key_pairs_});
+    integers_.transpose_keys({rounded_, key_pairs_}, span.lanes(), keys_);
     // A value that is not finite reaches the rows that see it through its key's score.
+    float key_units[kKeys];
     for (int lane = 0; lane < span.lanes(); ++lane) {
       const bool is_finite = arith::SharedExponent{value_exponents[lane]}.is_finite();
       key_units[lane] = is_finite ? arith::SharedExponent{key_exponents[lane]}.unit() : NAN;
     }
-    dots_.clear(rows.size());
-    wide_products_.add(queries_.slab(first, rows.size()), keys, dots_.from(0));
-    for (std::ptrdiff_t row = 0; row < std::ssize(rows); ++row) {
+    integers_.find_dots({queries_ + 2 * first * key_pairs_, query_units_ + first, count},
+                        {keys_, key_units, span.lanes()}, key_pairs_, scores_of(span, first));
+    RowScores<float> seen(problem_, target_, span);
+    for (int row = 0; row < count; ++row) {
       float* scores = scores_of(span, first + row);
-      kernels_.scale_dots(dots_[row], span.lanes(),
-                          arith::SharedExponent{query_exponents_[first + row]}.unit(), key_units, scores);
-      RowScores<float> seen(problem_, span, rows[row]);
-      seen.score(kernels_for<SoftmaxKernels<float>>(target_), target_, scores);
+      seen.select(rows[row]);
+      seen.score(scores);
       seen.hide(scores, -INFINITY);
       kernels_.survey(scores, span.lanes(), to_exponent_, value_exponents, greatest_[first + row]);
     }
@@ -175,17 +184,15 @@ class AnyOrderWorker {
     if (rows.empty()) return;
     const std::ptrdiff_t first = rows.data() - tile_->rows.data();
     const int* value_exponents = value_exponents_ + (span.start - first_);
-    const Slab values = values_.load_span(problem_, problem_.values, span, target_);
-    round(values_, values.rows, value_exponents, high_bytes_[0]);
-    for (std::ptrdiff_t row = 0; row < std::ssize(rows); ++row) {
-      arith::AnyOrderTotal& total = totals_[first + row];
-      total.denominator +=
-          kernels_.weigh(scores_of(span, first + row), span.lanes(), to_exponent_, value_exponents,
-                         total.denominator_cut, total.numerator_cut, low_bytes_[row], rests_[row]);
+    integers_.round_across(find_heads(problem_, problem_.values, problem_.value_width, span),
+                           factors_for(value_exponents, span.end).data(), values_.from(0));
+    for (std::ptrdiff_t row = first; row < first + std::ssize(rows); ++row) {
+      arith::AnyOrderTotal& total = totals_[row];
+      std::uint32_t weights[kKeys];
+      total.denominator += kernels_.weigh(scores_of(span, row), span.lanes(), to_exponent_, value_exponents,
+                                          total.denominator_cut, total.numerator_cut, weights);
+      integers_.add_values(weights, span.lanes(), values_.from(0), byte_sums_[row * kWeightBytes]);
     }
-    wide_products_.add(rests_.slab(0, rows.size(), span.end), transposed(values), high_sums_.from(first));
-    narrow_products_.add(low_bytes_.slab(0, rows.size(), span.end),
-                         transposed(high_bytes_.slab(0, values.rows)), low_sums_.from(first));
   }
 
   void store(int index) {
@@ -193,11 +200,12 @@ class AnyOrderWorker {
     arith::AnyOrderTotal& total = totals_[index];
     if (has_sinks()) {
       const Sink sink(problem_, row);
+      std::uint32_t unused[kStripRows];
       total.denominator += kernels_.weigh(sink.scores, kStripRows, Sink::kToExponent, sink.no_values,
-                                          total.denominator_cut, 0, low_bytes_[0], rests_[0]);
+                                          total.denominator_cut, 0, unused);
     }
     const double factor = total.output_factor(problem_.factors);
-    float* outputs = low_sums_[0];
+    float* outputs = outputs_[0];
     for (int col = 0; col < problem_.value_width; ++col) {
       outputs[col] = static_cast<float>(std::fma(static_cast<double>(numerators_[index][col]), factor, 0.0));
     }
@@ -210,25 +218,22 @@ class AnyOrderWorker {
 
   const AttentionProblem& problem_;
   Target target_;
-  const AnyOrderKernels& kernels_;
+  const AnyOrderWeightKernels& kernels_;
+  const IntegerKernels& integers_;
   float to_exponent_;
   int parts_;
   RowFinder finder_;
-  Products<double> wide_products_;
-  Products<float> narrow_products_;
-  PaddedRows<float> queries_;
-  PaddedRows<float> keys_;
-  PaddedRows<float> values_;
-  PaddedRows<float> high_bytes_;  // of the values
-  PaddedRows<double> dots_;
-  PaddedRows<float> low_bytes_;  // of the weights
-  PaddedRows<float> rests_;
-  PaddedRows<double> high_sums_;
-  PaddedRows<float> low_sums_;
+  int key_pairs_;  // in a query or key
+  Pair* queries_;
+  Pair* rounded_;  // queries or keys on their way there
+  Pair* keys_;
+  PaddedRows<Pair> values_;
+  PaddedRows<std::uint32_t> byte_sums_;
+  PaddedRows<float> outputs_;
   PaddedRows<std::int64_t> numerators_;
   float* scores_;  // [span][row][lane]
   int* value_exponents_;
-  int* query_exponents_;
+  float* query_units_;
   GreatestExponents* greatest_;
   arith::AnyOrderTotal* totals_;
   std::optional<RowTile> tile_;

@@ -10,6 +10,6 @@ void ordered_attention(const AttentionProblem& problem, Target target, ThreadPoo
 void any_order_attention(const AttentionProblem& problem, Target target, ThreadPool& pool);
 void attention_backward(const AttentionProblem& problem, const GradientViews& gradients, Target target,
                         ThreadPool& pool);
-void write_cache(const CacheProblem& problem, ThreadPool& pool);
+void write_cache(const CacheProblem& problem, Target target, ThreadPool& pool);
 
 }  // namespace repro::cpu

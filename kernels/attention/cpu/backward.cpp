@@ -1,6 +1,7 @@
 // Attention's gradients, in two passes that each compute the weights again: one over blocks of rows, and one
 // over ranges of keys. So no two threads add to one sum.
 #include "kernels/attention/cpu/attention.hpp"
+#include "kernels/attention/cpu/padded_rows.hpp"
 #include "kernels/attention/cpu/products.hpp"
 #include "kernels/attention/cpu/row_scores.hpp"
 #include "kernels/attention/cpu/worker_maker.hpp"
@@ -46,7 +47,7 @@ class BackwardWorker {
         target_(job.target),
         kernels_(kernels_for<SoftmaxKernels<Real>>(target_)),
         lines_(kernels_for<LineKernels<Real>>(target_)),
-        finder_(problem_, kBackwardRows, job.most_keys, memory),
+        finder_(problem_, target_, kBackwardRows, job.most_keys, memory),
         products_(problem_, target_, kSpanKeys, memory),
         queries_(kBackwardRows, problem_.key_width, memory),
         out_gradients_(kBackwardRows, problem_.value_width, memory),
@@ -152,14 +153,15 @@ class BackwardWorker {
     products_.add(queries_.slab(first, rows.size()), keys, weights_.from(0));
     products_.add(out_gradients_.slab(first, rows.size()),
                   values_.find_span(problem_, problem_.values, span, target_), dot_gradients_.from(0));
+    RowScores<Real> seen(problem_, target_, span);
     for (std::ptrdiff_t index = 0; index < std::ssize(rows); ++index) {
       QueryRow& row = rows[index];
       const BackwardRow<Real>& known = job_.row(sequence, row.query, row.head);
       Real* weights = weights_[index];
       Real* gradients = dot_gradients_[index];
       Real of_biases[kSpanKeys];
-      RowScores<Real> seen(problem_, span, row);
-      seen.score(kernels_, target_, weights);
+      seen.select(row);
+      seen.score(weights);
       seen.drop(gradients);
       kernels_.differentiate(weights, gradients, span.lanes(), weight_rule<Real>(problem_),
                              {known.maximum, known.delta, static_cast<Real>(problem_.factors.value_scale),

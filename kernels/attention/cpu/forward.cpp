@@ -1,5 +1,6 @@
 // Ordered attention: tiles of rows go through their steps, and fold their segments.
 #include "kernels/attention/cpu/attention.hpp"
+#include "kernels/attention/cpu/padded_rows.hpp"
 #include "kernels/attention/cpu/products.hpp"
 #include "kernels/attention/cpu/row_scores.hpp"
 #include "kernels/attention/cpu/worker_maker.hpp"
@@ -26,7 +27,7 @@ namespace {
 template <class Real>
 struct SavedSegments {
   SavedSegments(const AttentionProblem& problem, std::int64_t blocks, int block_rows, int most_keys)
-      : per_row(most_keys / arith::kShortSegment + 2),
+      : per_row(arith::segment_of(most_keys) + 2),
         rows(block_rows),
         stride(arith::round_up(problem.value_width, kStripRows)),
         states(blocks * rows * per_row),
@@ -55,7 +56,7 @@ class ForwardWorker {
         target_(target),
         kernels_(kernels_for<SoftmaxKernels<Real>>(target)),
         step_(arith::step_length(problem)),
-        finder_(problem, rows, most_keys, memory),
+        finder_(problem, target, rows, most_keys, memory),
         products_(problem, target, rows, memory),
         queries_(rows, problem.key_width, memory),
         keys_(step_, problem.key_width, memory),
@@ -140,15 +141,17 @@ class ForwardWorker {
     scores_.clear(count);
     products_.add(queries_.slab(first, count), keys_.find_span(problem_, problem_.keys, span, target_),
                   scores_.from(0));
+    RowScores<Real> seen(problem_, target_, span);
     for (int row = 0; row < count; ++row) {
-      RowScores<Real> seen(problem_, span, rows[row]);
-      seen.score(kernels_, target_, scores_[row]);
+      seen.select(rows[row]);
+      seen.score(scores_[row]);
       seen.hide(scores_[row], -INFINITY);
     }
     kernels_.weigh(scores_.from(0), count, span.lanes(), weight_rule<Real>(problem_), states_ + first,
                    sums_.from(first));
-    if (problem_.kept.data != nullptr) {
-      for (int row = 0; row < count; ++row) RowScores<Real>(problem_, span, rows[row]).drop(scores_[row]);
+    for (int row = 0; problem_.kept.data != nullptr && row < count; ++row) {
+      seen.select(rows[row]);
+      seen.drop(scores_[row]);
     }
     products_.add(scores_.slab(0, count, span.end),
                   transposed(values_.find_span(problem_, problem_.values, span, target_)), sums_.from(first));

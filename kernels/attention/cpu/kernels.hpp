@@ -1,13 +1,25 @@
-// The SIMD kernels that attention runs between its products. Each count and width is a multiple of
-// kStripRows.
+// The SIMD kernels that attention runs between its products. Every array is padded to a multiple of
+// kStripRows, and each `count` and `width` is one.
 #pragma once
 
+#include "kernels/attention/visibility.hpp"
 #include "kernels/gemm/cpu/kernels.hpp"
 
 namespace repro::cpu {
 
 // The most keys that a kernel takes at once.
 inline constexpr int kSpanKeys = 128;
+
+// Some keys or values, wherever they lie. While one is read, a later one is fetched.
+struct Heads {
+  static constexpr int kAhead = 16;
+  static constexpr int kMostFetched = 256;  // of a head's elements
+
+  Line<const void> shape;  // with no data
+  int fetched_bytes;
+  int count;
+  const char* starts[kSpanKeys + kAhead];
+};
 
 // What turns one row's dot products into scores. A step whose array is null is left out.
 template <class Real>
@@ -62,24 +74,11 @@ struct SoftmaxKernels {
                         const GradientSteps<Real>& steps);
 };
 
-// The greatest exponents among a row's any-order weights, without and with those of their values.
-struct GreatestExponents {
-  int of_weights;
-  int of_terms;
-  bool is_nan;
-};
-
-struct AnyOrderKernels {
-  // The bits of each row's greatest magnitude. The whole stride counts.
-  void (*find_magnitudes)(Sums<float> elements, int rows, std::uint32_t* magnitudes);
-  // Multiplies each row by its factor, and rounds it to 16-bit integers. `high_bytes` may be null.
-  void (*round)(Sums<float> elements, int rows, const float* factors, float* high_bytes);
-  void (*scale_dots)(const double* exact, int count, float query_unit, const float* key_units, float* dots);
-  void (*survey)(const float* scores, int count, float to_exponent, const int* value_exponents,
-                 GreatestExponents& greatest);
-  // Splits each numerator's weight into its lowest byte and the rest. Returns the sum for the denominator.
-  std::int64_t (*weigh)(const float* scores, int count, float to_exponent, const int* value_exponents,
-                        int denominator_cut, int numerator_cut, float* low_bytes, float* rests);
+struct MaskKernels {
+  // Lists the keys that are not masked, as arith::MaskRow decides it. The mask and the biases have been
+  // widened, and either may be null. The biases are overwritten. Of the result, it sets the count and what
+  // tells of biases.
+  arith::Unmasked (*list_unmasked)(const float* mask, float* biases, int keys, int* list);
 };
 
 }  // namespace repro::cpu

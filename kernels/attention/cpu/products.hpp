@@ -45,9 +45,9 @@ class Products {
 
   void advance(const Slab& a, const Slab& b, const Sums<Real>& sums) const {
     if constexpr (sizeof(Real) == 8) {
-      kernels_.f64(a, b, sums, panels_);
+      kernels_.cached_f64(a, b, sums, panels_);
     } else {
-      core_ ? kernels_.replay(a, b, sums, panels_, *core_) : kernels_.f32(a, b, sums, panels_);
+      core_ ? kernels_.replay(a, b, sums, panels_, *core_) : kernels_.cached_f32(a, b, sums, panels_);
     }
   }
 

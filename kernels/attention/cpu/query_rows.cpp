@@ -1,5 +1,7 @@
 #include "kernels/attention/cpu/query_rows.hpp"
 
+#include "kernels/attention/cpu/kernels.hpp"
+
 namespace repro::cpu {
 
 QueryRow QueryRow::among_all_keys(KeyList list) const {
@@ -74,31 +76,34 @@ std::span<QueryRow> RowTile::rows_seeing(int first_position, int end_position) c
   return rows.subspan(low, std::min(arith::round_up<std::size_t>(high, 4), rows.size()) - low);
 }
 
-RowFinder::RowFinder(const AttentionProblem& problem, int most_rows, int most_keys, Pieces& memory)
-    : problem_(problem), rows_(memory.take<QueryRow>(most_rows)) {
+RowFinder::RowFinder(const AttentionProblem& problem, Target target, int most_rows, int most_keys,
+                     Pieces& memory)
+    : problem_(problem), target_(target), rows_(memory.take<QueryRow>(most_rows)) {
   if (!problem.is_masked()) return;
-  list_ = memory.take<int>(most_keys);
-  latest_ = memory.take<int>(most_keys);
+  const int room = arith::round_up(most_keys, kStripRows);
+  list_ = memory.take<int>(room);
+  latest_ = memory.take<int>(room);
+  if (problem.mask.data != nullptr) mask_ = memory.take<float>(room);
+  if (problem.bias.data != nullptr) biases_ = memory.take<float>(room);
 }
 
 arith::Unmasked RowFinder::list_unmasked(const arith::Sequence& sequence, int query, int head) {
-  const arith::MaskRow row(problem_, sequence, query, head);
   const int limit = arith::key_limit(problem_, sequence, query);
-  arith::Unmasked found{};
-  for (int key = 0; key < limit; ++key) {
-    latest_[found.count] = key;
-    found.count += row.mask_allows(key) ? 1 : 0;
+  const auto widen = [&](const StridedHeads<const void>& view, float* target) {
+    kernels_for<LineKernels<float>>(target_).widen(
+        head_line(view, sequence.query_batch, sequence.first_query + query, head, limit), limit, target);
+  };
+  const bool has_wide_biases = biases_ != nullptr && problem_.bias.dtype == DType::f64;
+  if (mask_ != nullptr) widen(problem_.mask, mask_);
+  if (has_wide_biases) {
+    const arith::MaskRow row(problem_, sequence, query, head);
+    for (int key = 0; key < limit; ++key) biases_[key] = row.bias<float>(key);
+  } else if (biases_ != nullptr) {
+    widen(problem_.bias, biases_);
   }
-  if (problem_.bias.data != nullptr) {
-    const std::span allowed(latest_, std::exchange(found.count, 0));
-    found.greatest_bias = -INFINITY;
-    for (const int key : allowed) found.greatest_bias = std::max(found.greatest_bias, row.bias<float>(key));
-    for (const int key : allowed) {
-      if (!row.is_unmasked(key, found.greatest_bias)) continue;
-      latest_[found.count++] = key;
-      found.is_biased |= row.bias<double>(key) != 0;
-    }
-  }
+  arith::Unmasked found = kernels_for<MaskKernels>(target_).list_unmasked(mask_, biases_, limit, latest_);
+  // One may have been rounded to zero.
+  found.is_biased |= has_wide_biases;
   if (found.count == 0) return found;
   found.origin = latest_[0];
   found.end = latest_[found.count - 1] + 1;

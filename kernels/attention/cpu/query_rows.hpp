@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "kernels/attention/cpu/head_lines.hpp"
 #include "kernels/attention/visibility.hpp"
 #include "kernels/cpu/thread_memory.hpp"
 
@@ -34,6 +35,18 @@ struct QueryRow {
   int counted_positions;
   int counted_keys;
 };
+
+// Where a row starts in a view that has the queries' shape.
+template <class Void>
+std::int64_t row_index(const StridedHeads<Void>& view, const arith::Sequence& sequence, const QueryRow& row) {
+  return view.index(sequence.query_batch, sequence.first_query + row.query, row.head);
+}
+
+template <class Void>
+Line<Void> row_line(const StridedHeads<Void>& view, const arith::Sequence& sequence, const QueryRow& row,
+                    int width) {
+  return head_line(view, sequence.query_batch, sequence.first_query + row.query, row.head, width);
+}
 
 // Rows of one sequence and key head.
 struct RowBlock {
@@ -82,7 +95,7 @@ struct RowTile {
 // Finds the keys of a block's rows, in one thread's memory.
 class RowFinder {
  public:
-  RowFinder(const AttentionProblem& problem, int most_rows, int most_keys, Pieces& memory);
+  RowFinder(const AttentionProblem& problem, Target target, int most_rows, int most_keys, Pieces& memory);
 
   // Calls visit(tile, its first row's index in the block). Positions are ranks, so neighbouring rows share a
   // tile as long as the unmasked keys of one begin with those of the other.
@@ -114,7 +127,10 @@ class RowFinder {
   arith::Unmasked list_unmasked(const arith::Sequence& sequence, int query, int head);
 
   const AttentionProblem& problem_;
+  Target target_;
   QueryRow* rows_;
+  float* mask_ = nullptr;  // of the latest row
+  float* biases_ = nullptr;
   int* list_ = nullptr;
   int* latest_ = nullptr;
 };

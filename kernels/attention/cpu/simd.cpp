@@ -1,4 +1,6 @@
 #include "kernels/attention/cpu/simd_any_order.hpp"
+#include "kernels/attention/cpu/simd_integers.hpp"
+#include "kernels/attention/cpu/simd_masks.hpp"
 #include "kernels/attention/cpu/simd_softmax.hpp"
 #include "kernels/cpu/this_isa.hpp"
 
@@ -15,8 +17,18 @@ const SoftmaxKernels<double>& compiled_kernels<SoftmaxKernels<double>, ThisIsa::
 }
 
 template <>
-const AnyOrderKernels& compiled_kernels<AnyOrderKernels, ThisIsa::kTarget>() {
+const MaskKernels& compiled_kernels<MaskKernels, ThisIsa::kTarget>() {
+  return SimdMasks<ThisIsa>::kKernels;
+}
+
+template <>
+const AnyOrderWeightKernels& compiled_kernels<AnyOrderWeightKernels, ThisIsa::kTarget>() {
   return SimdAnyOrder<ThisIsa>::kKernels;
+}
+
+template <>
+const IntegerKernels& compiled_kernels<IntegerKernels, ThisIsa::kTarget>() {
+  return SimdIntegers<ThisIsa>::kKernels;
 }
 
 }  // namespace repro::cpu

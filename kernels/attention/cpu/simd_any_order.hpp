@@ -1,12 +1,13 @@
-// The integers and weights of any-order attention in SIMD.
+// The weights of any-order attention in SIMD.
 #pragma once
 
 #include "kernels/attention/any_order_rules.hpp"
+#include "kernels/attention/cpu/any_order_kernels.hpp"
 #include "kernels/attention/cpu/simd_softmax.hpp"
 
 namespace repro::cpu {
 
-// AnyOrderKernels describes the public functions.
+// AnyOrderWeightKernels describes the public functions.
 template <class Isa>
 class SimdAnyOrder {
   using Slabs = SimdSlabs<Isa, float>;
@@ -17,31 +18,6 @@ class SimdAnyOrder {
   static constexpr int kLanes = Slabs::kLanes;
 
  public:
-  static void find_magnitudes(Sums<float> elements, int rows, std::uint32_t* magnitudes) {
-    for (int row = 0; row < rows; ++row, elements.data += elements.stride) {
-      Ints most{};
-      for (int i = 0; i < elements.stride; i += kLanes) most = max(most, load(elements.data + i) & INT32_MAX);
-      magnitudes[row] = Lanes::greatest_lane(most);
-    }
-  }
-
-  static void round(Sums<float> elements, int rows, const float* factors, float* high_bytes) {
-    for (std::ptrdiff_t row = 0, i = 0; row < rows; ++row) {
-      const float factor = factors[row];
-      for (; i < (row + 1) * elements.stride; i += kLanes) {
-        const Floats scaled = Slabs::load(elements.data + i) * factor;
-        const Ints integers = nearest(scaled < INT16_MAX ? scaled : Lanes::splat(INT16_MAX));
-        Slabs::store(elements.data + i, to_floats(integers));
-        if (high_bytes != nullptr) Slabs::store(high_bytes + i, to_floats(integers >> 8));
-      }
-    }
-  }
-
-  static void scale_dots(const double* exact, int count, float query_unit, const float* key_units,
-                         float* dots) {
-    for (int i = 0; i < count; ++i) dots[i] = static_cast<float>(exact[i]) * query_unit * key_units[i];
-  }
-
   static void survey(const float* scores, int count, float to_exponent, const int* value_exponents,
                      GreatestExponents& greatest) {
     Ints of_weights = Ints{} + greatest.of_weights;
@@ -60,7 +36,7 @@ class SimdAnyOrder {
 
   [[gnu::flatten]] static std::int64_t weigh(const float* scores, int count, float to_exponent,
                                              const int* value_exponents, int denominator_cut,
-                                             int numerator_cut, float* low_bytes, float* rests) {
+                                             int numerator_cut, std::uint32_t* weights) {
     Words low_sums{};
     Words high_sums{};
     for (int i = 0; i < count; i += kLanes) {
@@ -71,9 +47,8 @@ class SimdAnyOrder {
       const Words plain = in_units(significands, parts.floor, denominator_cut);
       low_sums += plain & 0xFFFF;
       high_sums += plain >> 16;
-      const Words weights = in_units(significands, parts.floor + load(value_exponents + i), numerator_cut);
-      Slabs::store(low_bytes + i, to_floats(reinterpret_cast<Ints>(weights & 0xFF)));
-      Slabs::store(rests + i, to_floats(reinterpret_cast<Ints>(weights >> 8)));
+      Slabs::store(weights + i,
+                   in_units(significands, parts.floor + load(value_exponents + i), numerator_cut));
     }
     std::uint32_t low = 0;
     std::uint32_t high = 0;
@@ -84,7 +59,7 @@ class SimdAnyOrder {
     return (std::int64_t{high} << 16) + low;
   }
 
-  static constexpr AnyOrderKernels kKernels{find_magnitudes, round, scale_dots, survey, weigh};
+  static constexpr AnyOrderWeightKernels kKernels{survey, weigh};
 
  private:
   struct Exponents {

@@ -53,6 +53,9 @@ struct ChainKernels {
   // By the ieee arithmetic. The slabs are at most kIeeeDepth deep, or kThinDepth if a is thin.
   void (*f32)(const Slab& a, const Slab& b, const Sums<float>& sums, float* panels);
   void (*f64)(const Slab& a, const Slab& b, const Sums<double>& sums, double* panels);
+  // The same for operands that are in the cache already, so that nothing is fetched ahead.
+  void (*cached_f32)(const Slab& a, const Slab& b, const Sums<float>& sums, float* panels);
+  void (*cached_f64)(const Slab& a, const Slab& b, const Sums<double>& sums, double* panels);
   // By a tensor core's blocks.
   void (*replay)(const Slab& a, const Slab& b, const Sums<float>& sums, float* panels,
                  const arith::TensorCore& core);

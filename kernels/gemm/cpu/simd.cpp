@@ -7,8 +7,10 @@ namespace repro::cpu {
 
 template <>
 const ChainKernels& compiled_kernels<ChainKernels, ThisIsa::kTarget>() {
-  static constexpr ChainKernels kKernels{SimdIeee<ThisIsa, float>::advance,
-                                         SimdIeee<ThisIsa, double>::advance, SimdChains<ThisIsa>::advance};
+  using F32 = SimdIeee<ThisIsa, float>;
+  using F64 = SimdIeee<ThisIsa, double>;
+  static constexpr ChainKernels kKernels{F32::advance, F64::advance, F32::advance_cached, F64::advance_cached,
+                                         SimdChains<ThisIsa>::advance};
   return kKernels;
 }
 

@@ -27,6 +27,25 @@ class SimdIeee {
     a.rows <= kThinRows ? advance_thin(a, b, sums, panels) : advance_packed(a, b, sums, panels);
   }
 
+  static void advance_cached(const Slab& a, const Slab& b, const Sums<Real>& sums, Real* panels) {
+    if (a.rows <= kThinRows) return advance_thin(a, b, sums, panels);
+    const int padded_rows = Slabs::round_up(a.rows, kDepthUnit);
+    const bool turns_a = a.row_stride == a.element_bytes;
+    if (turns_a) Slabs::pack(Slabs::turned(a), a.depth, {panels, kIeeePitch, padded_rows});
+    const Strips strips{panels + padded_rows * kIeeePitch, kCols, Slabs::round_up(a.depth, kDepthUnit)};
+    Slabs::pack(b, Slabs::round_up(b.rows, kCols), strips);
+    WantedLines<Isa> none;
+    for (int row = 0; row < a.rows; row += kRows) {
+      const Slab rows = Slabs::rows_of(a, row, kRows);
+      if (!turns_a) widen_rows(rows, a.depth, panels, kIeeePitch);
+      const auto advance_one = tile_kernel<kRows>(rows.rows);
+      for (int col = 0; col < b.rows; col += kCols) {
+        advance_one(panels + (turns_a ? row * kIeeePitch : 0), strips.data + col * strips.depth, a.depth,
+                    {sums.data + row * sums.stride + col, sums.stride}, none);
+      }
+    }
+  }
+
  private:
   static void widen_rows(const Slab& a, int depth, Real* target, int pitch) {
     for (int row = 0; row < a.rows; ++row) {

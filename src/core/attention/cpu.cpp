@@ -13,7 +13,7 @@ void run_on_cpu(const AttentionCall& call, CpuBackend& cpu) {
 
 void run_on_cpu(const CacheCall& call, CpuBackend& cpu) {
   call.check_slots_on_host();
-  cpu::write_cache(call.problem, cpu.pool());
+  cpu::write_cache(call.problem, cpu.target(), cpu.pool());
 }
 
 }  // namespace repro::core
