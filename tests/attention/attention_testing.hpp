@@ -18,6 +18,7 @@ using cases::HostHeads;
 using cases::KeyLayout;
 using cases::MaskPattern;
 using cases::Oddity;
+using cases::pinned;
 using cases::PlacedAttention;
 using cases::ScoreAxes;
 

@@ -29,6 +29,14 @@ std::vector<std::function<void(const Context&)>> every_call(std::byte* memory, s
   const VectorView all{at(0), input, 8 * rows};
   const VectorView results{at(2), output, rows};
   const ScalarView result{at(2), output};
+  const auto heads = [](void* data, DType dtype, std::int64_t count, std::int64_t width = 8) {
+    return HeadsView{data, dtype, 1, 1, count, width, 0, 0, width};
+  };
+  const HeadsView queries = heads(at(0), input, rows);
+  const HeadsView key = heads(at(1), input, 1);
+  const HeadsView attended = heads(at(2), output, rows);
+  const AttentionGradients gradients{queries, attended, heads(at(4), output, 1), heads(at(5), output, 1)};
+  const AttentionOptions with_logsumexp{.logsumexp = heads(at(3), DType::f32, rows, 1)};
   using C = const Context&;
   return {
       [=](C c) { gemm(c, x, w, out, {mode}); },
@@ -47,12 +55,17 @@ std::vector<std::function<void(const Context&)>> every_call(std::byte* memory, s
       [=](C c) { mean(c, x, results); },
       [=](C c) { rms_norm(c, x, out); },
       [=](C c) { softmax(c, x, out); },
-      [=](C c) { activate(c, Activation::silu, x, out); }};
+      [=](C c) { activate(c, Activation::silu, x, out); },
+      [=](C c) { attention(c, queries, key, key, attended, {.any_order = mode == Mode::exact}); },
+      [=](C c) { attention_backward(c, queries, key, key, queries, gradients, with_logsumexp); },
+      [=](C c) {
+        write_cache(c, queries, queries, attended, heads(at(4), output, rows), {at(3), DType::i32, 1});
+      }};
 }
 
 TEST_P(DryRun, AnswersAsTheContextDoesAtAnyBatchSize) {
   const Context dry = context().dry_run();
-  const std::vector<std::byte> zeros(4 * 4096);
+  const std::vector<std::byte> zeros(6 * 4096);
   const Buffer memory(device(), zeros);
   int taken = 0;
   int refused = 0;

@@ -3,6 +3,8 @@
 #include <latch>
 #include <thread>
 
+#include "tests/attention/attention_specs.hpp"
+#include "tests/attention/attention_testing.hpp"
 #include "tests/ranks/sharding.hpp"
 
 namespace repro::tests {
@@ -60,6 +62,18 @@ PlacedCase place_in_accumulator(ReductionSpec spec, Device device) {
           }};
 }
 
+// It is one call, so the backward pass finds the results of the forward pass there already.
+PlacedCase place_attention(const AttentionSpec& spec, Device device) {
+  if (spec.pass != AttentionPass::backward) return place(spec, device);
+  AttentionSample sample(spec);
+  const PlacedAttention forward(sample, Device::cpu);
+  forward.call_forward(Context::cpu({.threads = 1}));
+  sample.blank = forward.read();
+  const auto owned = std::make_shared<Owned<AttentionSample, PlacedAttention>>(sample, device);
+  return {describe(spec), [=](const Context& context) { owned->placed.call_backward(context); },
+          [=] { return cases::outputs_of(owned->placed.read()); }};
+}
+
 }  // namespace
 
 PlacedCase place_as_partials(ReductionSpec spec, Mode mode, Device device) {
@@ -88,7 +102,22 @@ PlacedCase random_call(std::uint64_t seed, std::int64_t size, const Context& mod
   };
   constexpr std::array kNarrow{DType::f16, DType::bf16, DType::f32};
   const std::int64_t percent = draws.below(100);
-  if (percent < 30) return place(product(Mode::ordered), device);
+  if (percent < 1) {
+    return place(cases::CacheSpec{.tokens = 1 + draws.below(size),
+                                  .key_width = 1 + draws.below(size),
+                                  .input = draws.pick(kNarrow),
+                                  .stored = draws.pick(kNarrow),
+                                  .seed = seed},
+                 device);
+  }
+  if (percent < 10) {
+    const AttentionSpec base{.pass = static_cast<AttentionPass>(draws.below(3)),
+                             .input = draws.pick(kNarrow)};
+    const AttentionSpec spec =
+        within(random_attention_spec(base, seed), static_cast<double>(elements * size));
+    return place_attention(pinned(spec, tensor_cores), device);
+  }
+  if (percent < 32) return place(product(Mode::ordered), device);
   if (percent < 45) return place(product(Mode::exact), device);
   if (percent < 50) return place_on_ranks(product(Mode::ordered), 1 << draws.below(4), device);
   if (percent < 70) return place(random_rows_spec(seed, elements), device);
@@ -134,6 +163,15 @@ std::vector<PlacedCase> calls_for_many_threads() {
             kCpu),
       place(RowsSpec{.function = RowFunction::softmax, .rows = 300, .length = 200}, kCpu),
       place(ExpertsSpec{100, 4, 1000}, kCpu),
+      place_attention({.sequences = {{70, 150}, {1, 150}}, .key_heads = 2, .key_width = 16, .causal = true},
+                      kCpu),
+      place_attention({.sequences = {{1, 5000}}, .group = 4, .key_width = 16}, kCpu),
+      place_attention(
+          {.pass = AttentionPass::any_order, .sequences = {{20, 600}}, .key_heads = 2, .key_width = 16},
+          kCpu),
+      place_attention(
+          {.pass = AttentionPass::backward, .sequences = {{70, 150}}, .key_heads = 2, .key_width = 16}, kCpu),
+      place(cases::CacheSpec{.tokens = 500, .heads = 2}, kCpu),
       place_as_partials({.length = 2, .results = kLong / 2}, Mode::exact, kCpu),
       place_in_accumulator({.length = kLong}, kCpu)};
 }
