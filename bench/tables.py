@@ -97,13 +97,13 @@ def grid(_: Table, machine: Path) -> Table:
 
 
 def model(_: Table, *machines: Path) -> Table:
-    table = [["Case", "GPU", "Eager", "Unfused", "Fused", "Our ms, eager", "Our ms, otherwise"]]
+    table = [["Case", "GPU", "Eager", "Unfused", "Fused", "Our ms"]]
     for machine in machines:
         for row in load(machine, "torch-model")["rows"]:
             case = row["case"] + (", in a CUDA graph" if row["graphs"] else "")
             ratios = [f"{row['ratios'][kind]:.2f}" for kind in ("eager", "sdpa", "fused")]
-            times = [statistics.median(row["microseconds"][f"repro {kind}"]) for kind in ("eager", "sdpa")]
-            table.append([case, machine.name.upper(), *ratios, *(three_digits(us / 1000) for us in times)])
+            milliseconds = statistics.median(row["microseconds"]["repro sdpa"]) / 1000
+            table.append([case, machine.name.upper(), *ratios, three_digits(milliseconds)])
     return table
 
 

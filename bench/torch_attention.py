@@ -96,8 +96,8 @@ def with_peers(shape: Shape, ours: Call, stock: Call) -> dict[str, Call]:
     return calls
 
 
-def causal(*inputs: Tensor) -> Tensor:
-    return scaled_dot_product_attention(*inputs, is_causal=True, enable_gqa=True)
+def causal(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    return scaled_dot_product_attention(queries, keys, values, is_causal=True, enable_gqa=True)
 
 
 def by_flash(call: Call) -> Any:
@@ -170,39 +170,48 @@ def backward(shape: Shape) -> Iterator[Contest]:
 
 
 def masked(shape: Shape) -> Iterator[Contest]:
-    """Beside our own causal prefill of the same buffers, for each visible key."""
+    """Through transformers, beside our own causal prefill of the same buffers, for each visible key.
+
+    A model makes its mask once for all its layers, so that is not timed.
+    """
+    from transformers import MistralConfig, masking_utils
+    from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
+
+    import repro.torch  # noqa: F401, for the name that it gives transformers
+
     inputs, batch, tokens = shape.prompts(), shape.batch, shape.tokens
-    places = torch.arange(tokens, device=shape.device)
+    config = MistralConfig(sliding_window=tokens // 4, attn_implementation="repro")
+    places = torch.arange(tokens, device=shape.device).expand(batch, tokens)
     padding = torch.arange(batch, device=shape.device)[:, None] * (tokens // (2 * batch)) + 5
-    ends = torch.tensor([tokens // 8 + 3, tokens // 2 + 7], device=shape.device)
-    packed_first = torch.cat([ends.new_zeros(1), ends])[torch.bucketize(places, ends, right=True)]
-    window = tokens // 4
-    starts = torch.cat([ends.new_zeros(1), ends, ends.new_full((1,), tokens)]).int()
-    # Each query's first key, and the options that say so.
-    kinds: dict[str, tuple[Tensor, dict[str, Any]]] = {
-        "left-padded": (padding.expand(batch, tokens), {"mask": (places >= padding)[:, None, None]}),
-        "packed": (packed_first.expand(batch, tokens), {"query_starts": starts, "key_starts": starts}),
-        "windowed": ((places - window + 1).clamp(min=0).expand(batch, tokens), {"window": window}),
+    starts = places.new_tensor([0, tokens // 8 + 3, tokens // 2 + 7])
+    positions = places - starts[torch.bucketize(places.contiguous(), starts, right=True) - 1]
+    given = (config, shape.random(batch, tokens, 0))
+    # How many keys each query sees, and the mask that says so.
+    kinds = {
+        "left-padded": (
+            (places - padding + 1).clamp(min=0),
+            masking_utils.create_causal_mask(*given, places >= padding, None),
+        ),
+        "packed": (positions + 1, masking_utils.create_causal_mask(*given, None, None, positions)),
+        "windowed": (
+            (places + 1).clamp(max=config.sliding_window),
+            masking_utils.create_sliding_window_causal_mask(*given, None, None),
+        ),
     }
 
-    def attend(options: dict[str, Any], copy: int) -> Tensor:
-        out = torch.empty_like(inputs[copy][0])
-        for entry in range(batch) if "query_starts" in options else [slice(None)]:
-            queries, keys, values = (x[entry] for x in inputs[copy])
-            ops.attention(queries, keys, values, out=out[entry], heads_first=True, causal=True, **options)
-        return out
+    def attend(mask: Tensor | None, copy: int) -> Any:
+        return ALL_ATTENTION_FUNCTIONS["repro"](None, *inputs[copy], mask, is_causal=True)[0]
 
-    def results(call: Call, first: int) -> tuple[Tensor, Tensor]:
-        expected = by_flash(lambda _: causal(*(x[-1:, :, first:] for x in inputs[0])))
-        return call(0)[-1, :, -1], expected[0, :, -1]
+    def results(mask: Tensor, seen: int) -> tuple[Tensor, Tensor]:
+        expected = by_flash(lambda _: causal(*(x[-1:, :, -seen:] for x in inputs[0])))
+        return attend(mask, 0)[-1, -1], expected[0, :, -1]
 
-    for name, (first, options) in kinds.items():
-        pairs = int((places - first + 1).clamp(min=0).sum())
+    for name, (seen, mask) in kinds.items():
         calls: dict[str, Call] = {
-            "repro": functools.partial(attend, options),
-            "causal": functools.partial(attend, {}),
+            "repro": functools.partial(attend, mask),
+            "causal": functools.partial(attend, None),
         }
-        check = functools.partial(results, calls["repro"], int(first[-1, -1]))
+        pairs, check = int(seen.sum()), functools.partial(results, mask, int(seen[-1, -1]))
         yield Contest(name, len(inputs), calls, shape.teraflop(pairs), check, pairs / shape.causal_pairs)
 
 
@@ -324,9 +333,10 @@ def errors(device: str) -> Iterator[dict[str, Any]]:
 def run_suite(name: str, options: argparse.Namespace) -> list[dict[str, Any]]:
     suite, rows = SUITES[name], []
     dtype = getattr(torch, options.dtype or ("bfloat16" if options.device == "cuda" else "float32"))
+    heads, key_heads = options.heads
     sizes = (getattr(options, size) or getattr(suite, size) for size in ("width", "batch", "tokens"))
     for width, batch, tokens in itertools.product(*sizes):
-        shape = Shape(batch, tokens, width, *options.heads, options.page_size, dtype, options.device)
+        shape = Shape(batch, tokens, width, heads, key_heads, options.page_size, dtype, options.device)
         rows += [measure(name, contest, shape, options.seconds) for contest in suite.contests(shape)]
         # Each graph had a pool of its own, which nothing else can use.
         if options.device == "cuda" and torch.cuda.memory_reserved() > torch.cuda.mem_get_info()[0] / 2:

@@ -21,7 +21,7 @@ import repro.torch
 
 Step = Callable[[], object]
 ROUNDS = 11
-# Under a name of its own, sdpa gets `is_causal` rather than a mask even in a graph, as flash attention needs.
+# Under a name of its own, stock sdpa gets no mask even in a graph, as flash attention needs.
 SDPA = "maskless"
 
 
@@ -31,14 +31,13 @@ class Contender(NamedTuple):
 
 
 CONTENDERS = {
-    "repro eager": Contender("eager", lambda: repro.torch.enabled(strict=True)),
     "stock eager": Contender("eager", contextlib.nullcontext),
-    "repro sdpa": Contender(SDPA, lambda: repro.torch.enabled(strict=True)),
+    "repro sdpa": Contender("sdpa", lambda: repro.torch.enabled(strict=True)),
     "stock math": Contender(SDPA, lambda: sdpa_kernel(SDPBackend.MATH)),
     "stock fused": Contender(SDPA, contextlib.nullcontext),
 }
 RATIOS = {
-    "eager": ("stock eager", "repro eager"),
+    "eager": ("stock eager", "repro sdpa"),
     "sdpa": ("stock math", "repro sdpa"),
     "fused": ("stock fused", "repro sdpa"),
 }
@@ -48,7 +47,7 @@ def forward(model: Any, tokens: torch.Tensor, context: int = 0, **options: Any) 
     # transformers cannot make its mask for eager attention inside a graph.
     shape = (len(tokens), 1, tokens.shape[1], context + tokens.shape[1])
     lowest = torch.full(shape, torch.finfo(model.dtype).min, dtype=model.dtype, device=model.device)
-    masks = {"eager": lowest.triu(context + 1), SDPA: None}
+    masks = {"eager": lowest.triu(context + 1), "sdpa": None, SDPA: None}
     return lambda: model(
         tokens, attention_mask=masks[model.config._attn_implementation], logits_to_keep=1, **options
     )

@@ -1,7 +1,7 @@
 """One prompt gets one set of logits, however it is run. Needs transformers, and repro-check on the PATH.
 
-The prompt runs at several batch sizes, places in the batch and thread counts, with padding after it, and a
-token at a time. Each run's logits go to a file, and `repro-check diff` compares the files.
+The prompt runs at several batch sizes, places in the batch and thread counts, with padding on either side,
+and a token at a time. Each run's logits go to a file, and `repro-check diff` compares the files.
 """
 
 import argparse
@@ -57,6 +57,10 @@ def runs(model: Any, prompt: torch.Tensor, batch_sizes: Sequence[int]) -> Iterat
     mask = torch.ones_like(padded)
     mask[1, length:] = 0
     yield "padded", model(padded, attention_mask=mask).logits[1, :length]
+
+    padded, mask = padded.roll(7, 1), mask.roll(7, 1)
+    positions = (mask.cumsum(1) - 1).clamp(min=0)
+    yield "padded-left", model(padded, attention_mask=mask, position_ids=positions).logits[1, 7:]
 
     # Releases of transformers differ in this name.
     cache_argument = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"

@@ -1,5 +1,6 @@
 #include <thread>
 
+#include "repro/attention.hpp"
 #include "repro/repro.h"
 #include "repro/rows.hpp"
 #include "tests/support/gemm_testing.hpp"
@@ -17,6 +18,7 @@ static_assert(sizeof(repro_batch) == 24 && sizeof(repro_scale) == 64);
 static_assert(offsetof(repro_gemm_args, mode) == 168 && offsetof(repro_gemm_args, scale_b) == 408);
 static_assert(offsetof(repro_gemv_args, scale_b) == 256 && offsetof(repro_reduce_args, y) == 64);
 static_assert(offsetof(repro_norm_args, sum) == 336 && offsetof(repro_cuda_options, scratch_bytes) == 24);
+static_assert(sizeof(repro_heads) == 80 && offsetof(repro_attention_args, grad_sinks) == 1368);
 
 std::int64_t code_of(DType dtype) {
   constexpr std::array kCodes{REPRO_F16,  REPRO_BF16, REPRO_F32, REPRO_F64,
@@ -33,6 +35,11 @@ repro_vector in_c(const ConstVectorView& view) {
 }
 repro_batch in_c(const ConstMatrixBatch& batch) {
   return {batch.count, batch.stride, static_cast<const void*>(batch.pointers)};
+}
+
+repro_heads in_c(const HeadsView& view) {
+  return {view.data,  code_of(view.dtype), view.batch,        view.tokens,      view.heads,
+          view.width, view.batch_stride,   view.token_stride, view.head_stride, view.element_stride};
 }
 
 repro_scale in_c(const std::optional<Scale>& scale) {
@@ -261,6 +268,53 @@ TEST_P(CAbi, RowReductionsAndActivations) {
         {&out}, [&] { return repro_activate(handle, &args); },
         [&] { activate(context(), codes.second, x.batch(), out.batch()); });
   }
+}
+
+// The Python package's tests pass every other field.
+TEST_P(CAbi, AttentionHasDefaultsAndScratchSizes) {
+  const HostMatrix inputs[] = {filled(20, 16, 1), filled(20, 16, 2), filled(20, 16, 3), filled(20, 2, 4)};
+  const PlacedMatrix q(inputs[0], device());
+  const PlacedMatrix k(inputs[1], device());
+  const PlacedMatrix v(inputs[2], device());
+  PlacedMatrix out(inputs[0], device());
+  const auto heads = [](const PlacedMatrix& placed) {
+    const MatrixView view = placed.view();
+    const std::int64_t width = view.cols / 2;
+    return HeadsView{
+        view.data,      view.dtype, 1, view.rows, 2, width, 0, view.row_stride, width * view.col_stride,
+        view.col_stride};
+  };
+  auto args = blank<repro_attention_args>();
+  args.queries = in_c(heads(q));
+  args.keys = in_c(heads(k));
+  args.values = in_c(heads(v));
+  args.out = in_c(heads(out));
+  const auto in_c_abi = [&] { return repro_attention(handle, &args); };
+  args.struct_size = offsetof(repro_attention_args, scale);
+  args.zero_scale = 1;
+  expect_same({&out}, in_c_abi, [&] { attention(context(), heads(q), heads(k), heads(v), heads(out)); });
+  args.struct_size = sizeof args;
+  expect_same({&out}, in_c_abi,
+              [&] { attention(context(), heads(q), heads(k), heads(v), heads(out), {.scale = 0}); });
+  args.scale = 1;
+  expect_refusal(in_c_abi(), REPRO_INVALID_ARGUMENT, "zero_scale is set");
+  args.scale = 0;
+
+  std::uint64_t bytes = 1;
+  ASSERT_EQ(repro_attention_scratch_size(handle, &args, nullptr, &bytes), REPRO_OK);
+  EXPECT_EQ(bytes,
+            attention_scratch_size(context(), heads(q), heads(k), heads(v), heads(out)).preferred_bytes);
+
+  const PlacedMatrix logsumexp(inputs[3], device());
+  args.logsumexp = in_c(heads(logsumexp));
+  args.grad_out = args.grad_queries = args.grad_keys = args.grad_values = args.out;
+  expect_refusal(in_c_abi(), REPRO_INVALID_ARGUMENT, "only the backward pass");
+  bytes = 1;
+  ASSERT_EQ(repro_attention_backward_scratch_size(handle, &args, &bytes, nullptr), REPRO_OK);
+  const AttentionGradients gradients{heads(out), heads(out), heads(out), heads(out)};
+  EXPECT_EQ(bytes, attention_backward_scratch_size(context(), heads(q), heads(k), heads(v), heads(out),
+                                                   gradients, {.logsumexp = heads(logsumexp)})
+                       .minimum_bytes);
 }
 
 TEST_P(CAbi, AccumulatorsAddMergeAndTravel) {

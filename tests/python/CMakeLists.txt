@@ -17,10 +17,10 @@ function(repro_add_python_test name)
 endfunction()
 
 set(operators test_products.py test_contractions.py test_scaled.py test_reductions.py test_rows.py test_attention.py
-              test_routing.py test_ops.py)
+              test_routing.py test_ops.py test_ops_attention.py)
 repro_add_python_test(Operators -m "not gpu" ${operators} test_subclasses.py test_abi.py test_support.py)
 repro_add_python_test(Canonical test_canonical.py)
 repro_add_python_test(Compile -m "not gpu" test_compile.py)
-repro_add_python_test(Model -m "not gpu" test_model.py)
+repro_add_python_test(Model -m "not gpu" test_model.py test_transformers.py)
 repro_add_python_test(Distributed test_distributed.py)
-repro_add_python_test(OnTheGpu -m gpu ${operators} test_compile.py test_cuda.py test_model.py)
+repro_add_python_test(OnTheGpu -m gpu ${operators} test_compile.py test_cuda.py test_model.py test_transformers.py)

@@ -1,5 +1,6 @@
 """Runs the examples, and the benchmark."""
 
+import contextlib
 import runpy
 import sys
 from pathlib import Path
@@ -64,3 +65,21 @@ def test_the_benchmark_runs(run, device, tmp_path):
     tiny_llama().save_pretrained(tmp_path)
     options = ["--model", tmp_path, "--device", device, "--context", 5, "--prefill", 16, "--seconds", 0]
     assert "prefill of 16" in run("bench/torch_model.py", *options)
+
+
+def test_the_attention_benchmark_runs_and_its_record_fills_a_table(run, device, tmp_path):
+    suites = ["prefill", "decode", "backward", "masked", "any-order-decode", "any-order-prefill"]
+    sizes = ["--batch", 2, "--tokens", 128, "--heads", 4, 2, "--seconds", 0]
+    with torch.cuda.stream(torch.cuda.Stream()) if device == "cuda" else contextlib.nullcontext():
+        run(
+            "bench/torch_attention.py",
+            "--device",
+            device,
+            "--suite",
+            *suites,
+            *sizes,
+            "--json",
+            tmp_path / "a.json",
+        )
+    select = runpy.run_path(str(ROOT / "bench/tables.py"))["select"]
+    assert [len(select(tmp_path, f"a {suite}:")) for suite in suites] == [1, 1, 1, 3, 1, 1]

@@ -57,7 +57,11 @@ def in_forward_mode() -> bool:
     return forward_ad._current_level >= 0
 
 
-def check_usable() -> None:
+def are_usable() -> bool:
     """These operators have no rules for forward-mode derivatives or `torch.func`."""
-    if in_forward_mode() or torch._C._are_functorch_transforms_active():
+    return not (in_forward_mode() or torch._C._are_functorch_transforms_active())
+
+
+def check_usable() -> None:
+    if not are_usable():
         raise NotOurs

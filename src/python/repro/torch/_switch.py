@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import torch
 
 from repro._library import Arithmetic, Mode
-from repro.torch import _compile, _routing, _settings
+from repro.torch import _compile, _routing, _settings, _transformers
 
 _lasting = _settings.Scope(_settings.DEFAULT, thread=None)
 _lock = threading.Lock()
@@ -24,9 +24,9 @@ def enabled(
     batch, the layout, the number of threads or the run.
 
     Args:
-        mode: "exact" rounds each product and sum once. Softmax and the norms are always ordered.
+        mode: "exact" rounds each product and sum once. Softmax, norms and attention are always ordered.
         split_k: the number of leaves, a power of two, of a product with a weight matrix.
-        arithmetic: that of f16 and bf16 products. None takes the GPU's own, and "hopper" on a CPU.
+        arithmetic: that of 16-bit products and attention. None is the GPU's own, and "hopper" on a CPU.
         strict: a reduction that repro does not cover raises `UncoveredError`, rather than warning.
     """
     scope = _settings.Scope(_settings.parse(mode, split_k, arithmetic, strict), threading.get_ident())
@@ -66,6 +66,7 @@ def _change(*, closing: _settings.Scope | None = None, opening: _settings.Scope 
             _routing.install()
         elif not scopes:
             _routing.uninstall()
+        _transformers.route(bool(scopes))
         _settings.adopt(scopes)
 
 
