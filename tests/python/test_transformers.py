@@ -279,8 +279,9 @@ def test_no_mask_has_an_element_for_every_score():
     assert max(event.self_cpu_memory_usage for event in profile.events()) < 2000 * 2000
 
 
+@pytest.mark.parametrize("overlaid", [False, True])
 @torch.no_grad()
-def test_an_image_changes_no_other_tokens_bits_in_a_window():
+def test_an_image_changes_no_other_tokens_bits_in_a_window(overlaid):
     """Gemma 3's images see themselves in both directions."""
     model = build("mistral")
     (tokens,) = prompts(model, LONG)
@@ -290,6 +291,11 @@ def test_an_image_changes_no_other_tokens_bits_in_a_window():
     def logits():
         arguments = (model.config, torch.empty(1, LONG, 1), None, None)
         mask = masking_utils.create_sliding_window_causal_mask(*arguments, block_sequence_ids=blocks)
+        if overlaid:
+            image, window = masking_utils.blockwise_overlay(blocks), masking_utils.sliding_window_overlay(24)
+            mask = masking_utils.create_causal_mask(
+                *arguments, or_mask_function=image, and_mask_function=window
+            )
         return model(tokens[None], attention_mask=mask).logits[0]
 
     stock = logits()
@@ -326,6 +332,25 @@ def test_compiled_models_and_layers_have_no_graph_break(name, device):
         (assert_same_bits if torch.__version__ >= "2.16" else assert_close)(whole, expected)
         model.model.layers[0].compile(fullgraph=True, backend="aot_eager")
         assert_same_bits(model(**inputs).logits[real], expected)
+
+
+def test_checkpointing_and_torch_func_give_the_gradients_too():
+    model = build("gemma2").train()
+    inputs = padded(prompts(model, 170, 33), "right") | {"use_cache": False}
+    name = "model.layers.0.self_attn.k_proj.weight"
+    weight = model.requires_grad_(False).get_parameter(name).requires_grad_()
+
+    def loss(given):
+        return torch.func.functional_call(model, {name: given}, (), inputs).logits[0].square().sum()
+
+    with enabled():
+        (expected,) = torch.autograd.grad(loss(weight), weight)
+        assert_close(torch.func.grad(loss)(weight.detach()), expected, steps=512)
+        for reentrant in (False, True):
+            model.gradient_checkpointing_enable({"use_reentrant": reentrant})
+            model.zero_grad()
+            loss(weight).backward()
+            assert_same_bits(weight.grad, expected)
 
 
 def test_autocast_and_dropout():

@@ -129,7 +129,7 @@ def _attention(
         joined = (x.transpose(1, 2).flatten(0, 1).transpose(0, 1)[None] for x in heads)
         problem = Problem._make((*joined, *problem[3:]))
     out = _fused(problem._replace(**rules._asdict())).transpose(1, 2)
-    return out if len(out) == batch else out.view(batch, queries, *out.shape[2:])
+    return out if out.shape[0] == batch else out.view(batch, queries, *out.shape[2:])
 
 
 def _wants_weights(module: Any, options: Any) -> bool:
