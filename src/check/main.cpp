@@ -10,7 +10,7 @@
 namespace repro::check {
 namespace {
 
-// The help of the flags whose meaning depends on the operation.
+// The help of the flags whose meaning depends on the operation. It is null for one that the operation lacks.
 struct FlagHelp {
   const char* mode;
   const char* arithmetic;
@@ -28,6 +28,10 @@ constexpr FlagHelp kReductionHelp{"Default: ordered", "No effect: every device g
                                   "Must be 1 in ordered mode, and has no effect in exact mode",
                                   "Default: the input's type"};
 
+constexpr FlagHelp kAttentionHelp{nullptr,
+                                  "Default: ieee with f32 or f64, else the GPU's own, or hopper on the CPU",
+                                  nullptr, "The queries' type, which is the default, or f32"};
+
 struct Operation {
   const char* name;
   const char* description;
@@ -42,8 +46,10 @@ CLI::App& add_operation(CLI::App& compute, const Operation& operation, ComputeRe
   add_path(command, "input", "PATH", request.input,
            fmt::format("A file or folder with {}", operation.tensors));
   add_path(command, "-o,--output", "FILE", request.output, "The safetensors file to write");
-  add_choice<Mode, Mode>(command, "--mode", request.options.mode,
-                         {{"ordered", Mode::ordered}, {"exact", Mode::exact}}, operation.help.mode);
+  if (operation.help.mode != nullptr) {
+    add_choice<Mode, Mode>(command, "--mode", request.options.mode,
+                           {{"ordered", Mode::ordered}, {"exact", Mode::exact}}, operation.help.mode);
+  }
   support::add_device(command, request.device, "Default: cpu");
   add_choice<std::optional<Arithmetic>, Arithmetic>(command, "--arithmetic", request.options.arithmetic,
                                                     {{"hopper", Arithmetic::hopper},
@@ -51,7 +57,9 @@ CLI::App& add_operation(CLI::App& compute, const Operation& operation, ComputeRe
                                                      {"ieee", Arithmetic::ieee},
                                                      {"integer", Arithmetic::integer}},
                                                     operation.help.arithmetic);
-  command.add_option("--split-k", request.options.split_k, operation.help.split_k);
+  if (operation.help.split_k != nullptr) {
+    command.add_option("--split-k", request.options.split_k, operation.help.split_k);
+  }
   add_choice<std::optional<DType>, DType>(command, "--out-dtype", request.output_dtype,
                                           {{"bf16", DType::bf16},
                                            {"f16", DType::f16},
@@ -74,6 +82,33 @@ void add_scaling(CLI::App& command, const std::string& operand, std::optional<Sc
       fmt::format("What one factor of scale_{} covers. Default: what its shape says", operand));
 }
 
+void add_attention(CLI::App& compute, ComputeRequest& request) {
+  CLI::App& command = add_operation(compute,
+                                    {"attention", "out = softmax(scale * queries * keys transposed) * values",
+                                     "queries, keys and values, and perhaps mask, bias, page_table and more",
+                                     kAttentionHelp, compute_attention},
+                                    request);
+  AttentionOptions& options = request.attention;
+  // Either order fits the shapes of the other, so a default could give a wrong result unnoticed.
+  support::add_choice<AxisOrder, AxisOrder>(
+      command, "--layout", request.axis_order,
+      {{"tokens-first", AxisOrder::tokens_first}, {"heads-first", AxisOrder::heads_first}},
+      "[batch, tokens, heads, width], or PyTorch's [batch, heads, tokens, width]")
+      ->required();
+  command.add_option("--scale", options.scale, "Multiplies each score. Default: 1 / sqrt(width)");
+  command.add_flag("--causal", options.causal, "A query sees no key after its own");
+  support::add_choice<QueryAlignment, QueryAlignment>(
+      command, "--alignment", options.alignment,
+      {{"last", QueryAlignment::last}, {"first", QueryAlignment::first}},
+      "Whether the last query has the last key, which is the default, or the first the first");
+  command.add_option("--window", options.window, "A query sees only keys less than this far from its own");
+  command.add_option("--soft-cap", options.soft_cap, "A score s becomes cap * tanh(s / cap)");
+  command.add_option("--key-scale", options.key_scale, "What the keys stand multiplied by. Default: 1");
+  command.add_option("--value-scale", options.value_scale, "The same for the values");
+  command.add_flag("--any-order", options.any_order, "The result does not depend on the order of the keys");
+  command.add_flag("--logsumexp", request.logsumexp, "Also write the log of each softmax's denominator");
+}
+
 void add_compute(CLI::App& app, ComputeRequest& request) {
   CLI::App& compute = *app.add_subcommand("compute", "Run one operation on the tensors in a file");
   CLI::App& gemm =
@@ -89,6 +124,7 @@ void add_compute(CLI::App& app, ComputeRequest& request) {
       compute,
       {"dot", "out (1) = the sum of all x[i] * y[i]", "x and y, of one shape", kReductionHelp, compute_dot},
       request);
+  add_attention(compute, request);
   support::require_subcommand(compute);
 }
 

@@ -2,6 +2,7 @@
 add_executable(
   repro-check-tests
   audit_test.cpp
+  compute_attention_test.cpp
   compute_test.cpp
   diff_test.cpp
   run_and_record_test.cpp

@@ -348,7 +348,7 @@ TEST(Commands, ThatDoNotExistAreNamedWithTheChoices) {
       HasSubstr(
           R"(no command "selftst"; the choices are diff, run, record, verify, compute, audit, selftest)"));
   EXPECT_THAT(run_program("repro-check", {"compute", "det", "in", "-o", "out"}).output,
-              HasSubstr(R"("det"; the choices are gemm, sum, dot)"));
+              HasSubstr(R"("det"; the choices are gemm, sum, dot, attention)"));
   EXPECT_EQ(run_program("repro-check", {"selftest", "--devise", "cpu"}).status, 2);
   EXPECT_EQ(run_program("repro-check", {"--devise", "selftest"}).status, 2);
 }

@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import unittest
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -45,11 +45,11 @@ def npy(rows: Rows) -> bytes:
     return b"\x93NUMPY\x01\x00" + struct.pack("<H", len(header)) + header + f32(rows)
 
 
-def safetensors(**tensors: Rows) -> bytes:
+def safetensors(outer: Sequence[int] = (), /, **tensors: Rows) -> bytes:
     entries, data = {}, b""
     for name, rows in tensors.items():
         offsets = [len(data), len(data) + len(f32(rows))]
-        entries[name] = {"dtype": "F32", "shape": [len(rows), len(rows[0])], "data_offsets": offsets}
+        entries[name] = {"dtype": "F32", "shape": [*outer, len(rows), len(rows[0])], "data_offsets": offsets}
         data += f32(rows)
     header = json.dumps(entries).encode()
     return struct.pack("<Q", len(header)) + header + data
@@ -60,6 +60,7 @@ def write_inputs(folder: Path) -> None:
     files = {
         "bin/python": PYTHON.encode(),
         "layer.safetensors": safetensors(a=[[1, 2]], b=[[3, 4]], out=[[11]]),
+        "step.safetensors": safetensors([1], queries=[ROW], keys=[ROW], values=[ROW]),
         "values.npy": npy([ROW]),
         "shuffled.npy": npy([sorted(ROW)]),
         "whole.npy": npy([ROW]),
@@ -113,7 +114,16 @@ class Manual(unittest.TestCase):
 
     def test_every_flag_is_described(self) -> None:
         manual = "".join((DOCS / page).read_text() for page in PAGES)
-        for command in ("diff", "run", "record", "verify", "compute gemm", "audit", "selftest"):
+        for command in (
+            "diff",
+            "run",
+            "record",
+            "verify",
+            "compute gemm",
+            "compute attention",
+            "audit",
+            "selftest",
+        ):
             flags = re.findall(r"--[a-z-]+", self.shell(f"repro-check {command} --help"))
             self.assertEqual([flag for flag in flags if flag not in manual], [], command)
 

@@ -31,18 +31,26 @@ class Job {
   }
 
   // `method` names what decided the bits.
-  void write(const PlacedTensor& out, const std::string& method) const {
-    const support::Buffer& buffer = out.buffer;
-    std::vector<std::byte> copy(request_.device == support::Device::cpu ? 0 : buffer.size());
-    buffer.read(copy);
-    dumps::write_safetensors(request_.output,
-                             {{"out",
-                               compare::element_type_of(out.dtype),
-                               out.shape,
-                               {copy.empty() ? buffer.data() : copy.data(), buffer.size()}}});
+  void write(const std::vector<std::pair<std::string, const PlacedTensor*>>& outputs,
+             const std::string& method) const {
+    std::vector<std::vector<std::byte>> copies;
+    std::vector<dumps::Tensor> tensors;
+    std::vector<std::string> descriptions;
+    for (const auto& [key, out] : outputs) {
+      const support::Buffer& buffer = out->buffer;
+      std::vector<std::byte>& copy =
+          copies.emplace_back(request_.device == support::Device::cpu ? 0 : buffer.size());
+      buffer.read(copy);
+      tensors.push_back({key,
+                         compare::element_type_of(out->dtype),
+                         out->shape,
+                         {copy.empty() ? buffer.data() : copy.data(), buffer.size()}});
+      descriptions.push_back(fmt::format("{} ({} {})", key, fmt::join(out->shape, "x"), name(out->dtype)));
+    }
+    dumps::write_safetensors(request_.output, tensors);
     // Standard output may be the file.
-    fmt::print(stderr, "wrote out ({} {}) to {}: {}, on {}\n", fmt::join(out.shape, "x"), name(out.dtype),
-               request_.output.string(), method, context_.description());
+    fmt::print(stderr, "wrote {} to {}: {}, on {}\n", fmt::join(descriptions, ", "), request_.output.string(),
+               method, context_.description());
   }
 
  private:
@@ -108,7 +116,7 @@ void compute_gemm(const ComputeRequest& request) {
     const bool b_is_wider = size_of(inputs.a_type()) < size_of(inputs.b_type());
     options.arithmetic = job.context().default_arithmetic(b_is_wider ? inputs.b_type() : inputs.a_type());
   }
-  job.write(out, inputs.describe(options) + inputs.scales_description());
+  job.write({{"out", &out}}, inputs.describe(options) + inputs.scales_description());
 }
 
 void compute_sum(const ComputeRequest& request) {
@@ -117,7 +125,7 @@ void compute_sum(const ComputeRequest& request) {
   const PlacedTensor x = job.load("x");
   const PlacedTensor out = job.make_output({1}, x.dtype);
   sum(job.context(), x.elements(), out.scalar(), options);
-  job.write(out, fmt::format("{} sum", name(options.mode)));
+  job.write({{"out", &out}}, fmt::format("{} sum", name(options.mode)));
 }
 
 void compute_dot(const ComputeRequest& request) {
@@ -130,7 +138,40 @@ void compute_dot(const ComputeRequest& request) {
   }
   const PlacedTensor out = job.make_output({1}, x.dtype);
   dot(job.context(), x.elements(), y.elements(), out.scalar(), options);
-  job.write(out, fmt::format("{} dot", name(options.mode)));
+  job.write({{"out", &out}}, fmt::format("{} dot", name(options.mode)));
+}
+
+void compute_attention(const ComputeRequest& request) {
+  const Job job(request, AttentionInputs::names());
+  AttentionInputs inputs(job.file(), request.device, request.axis_order, request.attention);
+  AttentionOptions& options = inputs.options;
+  options.arithmetic = request.options.arithmetic;
+  const DType output = request.output_dtype.value_or(inputs.queries.dtype);
+  std::deque<PlacedTensor> results;
+  std::vector<std::pair<std::string, const PlacedTensor*>> written;
+  // Tokens in no sequence stay zero.
+  const auto add_result = [&](const std::string& key, const char* like, std::int64_t width, DType dtype) {
+    PlacedTensor& result =
+        results.emplace_back(make_output(inputs.shape_like(like, width), dtype, request.device));
+    result.buffer.write(std::vector<std::byte>(result.buffer.size()));
+    if (key != "logsumexp" || request.logsumexp) written.emplace_back(key, &result);
+    return inputs.view_of(result);
+  };
+  const HeadsView out = add_result("out", "queries", inputs.values.width, output);
+  options.logsumexp =
+      add_result("logsumexp", "queries", 1, inputs.queries.dtype == DType::f64 ? DType::f64 : DType::f32);
+  inputs.check_sequences(out);
+  attention(job.context(), inputs.queries, inputs.keys, inputs.values, out, options);
+  if (inputs.out_gradient) {
+    const AttentionGradients gradients{
+        *inputs.out_gradient, add_result("queries_gradient", "queries", inputs.queries.width, output),
+        add_result("keys_gradient", "keys", inputs.keys.width, output),
+        add_result("values_gradient", "values", inputs.values.width, output)};
+    attention_backward(job.context(), inputs.queries, inputs.keys, inputs.values, out, gradients, options);
+  }
+  const Arithmetic arithmetic =
+      options.arithmetic.value_or(job.context().default_arithmetic(inputs.queries.dtype));
+  job.write(written, options.any_order ? "any order" : fmt::format("{} arithmetic", name(arithmetic)));
 }
 
 }  // namespace repro::check

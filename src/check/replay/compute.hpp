@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <optional>
 
+#include "src/check/replay/attention_inputs.hpp"
 #include "src/check/replay/gemm_inputs.hpp"
 
 namespace repro::check {
@@ -16,6 +17,10 @@ struct ComputeRequest {
   std::optional<DType> output_dtype;
   GemmOptions options;
   ScaleKinds scale_kinds;
+  // Its arithmetic is that of `options`.
+  AttentionOptions attention;
+  AxisOrder axis_order = AxisOrder::tokens_first;
+  bool logsumexp = false;
 };
 
 // Reads what GemmInputs does, and writes `out` (M x N).
@@ -24,5 +29,9 @@ void compute_gemm(const ComputeRequest& request);
 // Each reads `x` (and `y`, of the same shape) in row-major order, and writes `out`, of shape [1].
 void compute_sum(const ComputeRequest& request);
 void compute_dot(const ComputeRequest& request);
+
+// Reads what AttentionInputs does. It writes `out`, perhaps `logsumexp`, and the gradients if the file has
+// that of `out`.
+void compute_attention(const ComputeRequest& request);
 
 }  // namespace repro::check

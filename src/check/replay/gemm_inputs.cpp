@@ -4,7 +4,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "kernels/arith/scale_factors.hpp"
 #include "src/dumps/faults.hpp"
@@ -73,16 +72,9 @@ std::vector<std::int32_t> read_group_ends(const dumps::NamedTensors& file, const
     dumps::refuse("a, b and group_ends have shapes {}, {} and {} but must be [M, K], [G, N, K] and [G]",
                   a.shape, b.shape, info.shape);
   }
-  const bool wide = info.type == compare::ElementType::i64;
-  if (!wide && info.type != compare::ElementType::i32)
-    dumps::refuse("group_ends is {} but must be i32 or i64", name(info.type));
-  const std::vector<std::byte> bytes = file.read(info.name);
   const std::int64_t last = std::min<std::int64_t>(a.shape.front(), INT32_MAX);
   std::vector<std::int32_t> ends;
-  for (std::size_t at = 0; at < bytes.size(); at += size_of(info.type)) {
-    std::int64_t end = 0;
-    std::memcpy(&end, &bytes[at], size_of(info.type));
-    if (!wide) end = static_cast<std::int32_t>(end);
+  for (const std::int64_t end : read_integers(file, info.name)) {
     const std::int64_t begin = ends.empty() ? 0 : ends.back();
     if (end < begin || end > last)
       dumps::refuse("group_ends[{}] is {}, but must be from {} to {}", ends.size(), end, begin, last);

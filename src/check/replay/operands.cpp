@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "src/check/diff/folders.hpp"
 #include "src/compare/describe.hpp"
@@ -76,11 +77,28 @@ DType dtype_of(const compare::TensorInfo& tensor) {
                 name(tensor.type));
 }
 
-PlacedTensor load_tensor(const dumps::NamedTensors& file, const std::string& name, support::Device device) {
+PlacedTensor load_tensor(const dumps::NamedTensors& file, const std::string& name, support::Device device,
+                         std::optional<DType> taken_as) {
   const compare::TensorInfo& info = file.info(name);
-  const DType dtype = dtype_of(info);
+  const DType dtype = taken_as ? *taken_as : dtype_of(info);
   require_memory_for(name, info.shape, dtype);
   return {dtype, info.shape, support::Buffer(device, file.read(name))};
+}
+
+std::vector<std::int64_t> read_integers(const dumps::NamedTensors& file, const std::string& name) {
+  const compare::TensorInfo& info = file.info(name);
+  const bool wide = info.type == compare::ElementType::i64;
+  if (!wide && info.type != compare::ElementType::i32)
+    dumps::refuse("{} is {} but must be i32 or i64", name, compare::name(info.type));
+  require_memory_for(name, info.shape, DType::i32);
+  const std::vector<std::byte> bytes = file.read(name);
+  std::vector<std::int64_t> entries;
+  for (std::size_t at = 0; at < bytes.size(); at += size_of(info.type)) {
+    std::int64_t entry = 0;
+    std::memcpy(&entry, &bytes[at], size_of(info.type));
+    entries.push_back(wide ? entry : static_cast<std::int32_t>(entry));
+  }
+  return entries;
 }
 
 PlacedTensor make_output(const std::vector<std::int64_t>& shape, DType dtype, support::Device device) {

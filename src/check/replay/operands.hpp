@@ -32,7 +32,12 @@ struct PlacedTensor {
 // Throws if the library lacks the tensor's type.
 DType dtype_of(const compare::TensorInfo& tensor);
 
-PlacedTensor load_tensor(const dumps::NamedTensors& file, const std::string& name, support::Device device);
+// `taken_as` gives the same bytes another type.
+PlacedTensor load_tensor(const dumps::NamedTensors& file, const std::string& name, support::Device device,
+                         std::optional<DType> taken_as = std::nullopt);
+
+// Throws unless the tensor is i32 or i64.
+std::vector<std::int64_t> read_integers(const dumps::NamedTensors& file, const std::string& name);
 
 PlacedTensor make_output(const std::vector<std::int64_t>& shape, DType dtype, support::Device device);
 
