@@ -28,13 +28,14 @@ endif()
 target_sources(repro_workloads PRIVATE gemm/contest.cpp harness/gpu_timing.cpp peers/cublas_peers.cpp)
 target_sources(
   repro-bench
-  PRIVATE gemm/experts_bench.cpp gemm/gpu_bench.cpp peers/copy_peer.cpp peers/cub_peer.cu peers/reduce_peers.cpp
-          power/devices/gpu_rig.cpp power/devices/yardsticks.cu ranks/gpu_bench.cpp reduce/gpu_bench.cpp)
+  PRIVATE gemm/experts_bench.cpp gemm/gpu_bench.cpp peers/copy_peer.cpp peers/cub_peer.cu peers/cudnn_attention.cpp
+          peers/reduce_peers.cpp power/devices/gpu_rig.cpp power/devices/yardsticks.cu ranks/gpu_bench.cpp
+          reduce/gpu_bench.cpp)
 set_target_properties(repro-bench PROPERTIES CUDA_ARCHITECTURES 90 LINKER_LANGUAGE CXX)
 if(REPRO_GPUS MATCHES "(^|;)8")
   set_property(TARGET repro-bench APPEND PROPERTY CUDA_ARCHITECTURES 80-real)
 endif()
-# cuBLAS is loaded at run time: from LD_LIBRARY_PATH, this build's toolkit, or the system's folders.
+# cuBLAS and cuDNN are loaded at run time: from LD_LIBRARY_PATH, this build's toolkit, or the system's folders.
 set_target_properties(repro-bench PROPERTIES BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR} INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR})
 
 if(REPRO_TESTS)

@@ -142,7 +142,7 @@ def power_products(_: Table, machine: Path) -> Table:
 def power_reductions(_: Table, machine: Path) -> Table:
     table = [["Kernel", "Baseline", "Speed ratio", "Energy ratio"]]
     for kernel in load(machine, "power")["kernels"]:
-        if kernel["family"] != "gemm" and len(kernel["contenders"]) > 1:
+        if kernel["unit"] == "GB" and len(kernel["contenders"]) > 1:
             table.append([f"`{kernel['kernel']}`", kernel["contenders"][1]["name"], *power_ratios(kernel)])
     return table
 
@@ -150,9 +150,19 @@ def power_reductions(_: Table, machine: Path) -> Table:
 def power_rows(_: Table, machine: Path) -> Table:
     table = [["Kernel", "Rows, length", "Sustained GB/s", "Watts", "GB/J"]]
     for kernel in load(machine, "power")["kernels"]:
-        if len(kernel["contenders"]) == 1:
+        if kernel["unit"] == "GB" and len(kernel["contenders"]) == 1:
             figures = [our_power(kernel, field) for field in ("sustained_rate", "watts", "per_joule")]
             table.append([f"`{kernel['kernel']}`", "{m}, {k}".format(**kernel), *figures])
+    return table
+
+
+def power_attention(_: Table, machine: Path) -> Table:
+    table = [["Attention", "Sustained TFLOP/s", "Watts", "GFLOP/J", "Speed ratio", "Energy ratio"]]
+    for kernel in load(machine, "power-attention")["kernels"]:
+        figures = [our_power(kernel, "sustained_rate", 1000)]
+        figures += [our_power(kernel, field) for field in ("watts", "per_joule")]
+        ratios = power_ratios(kernel) if len(kernel["contenders"]) > 1 else ["", ""]
+        table.append([kernel["description"].removeprefix("ordered attention, "), *figures, *ratios])
     return table
 
 
@@ -164,6 +174,7 @@ TABLES: dict[str, Callable[..., Table]] = {
     "power-products": power_products,
     "power-reductions": power_reductions,
     "power-rows": power_rows,
+    "power-attention": power_attention,
 }
 
 

@@ -18,10 +18,10 @@ struct Extent {
 
 std::array<Extent, 2> extents_of(const Kernel& kernel, const InputPlan& plan) {
   const auto padded = [](std::int64_t elements) { return arith::round_up<std::int64_t>(elements, 512); };
-  const Shape& shape = kernel.shape;
+  const std::int64_t m = std::max(kernel.shape.m, plan.most_rows);
   const bool has_b = kernel.reads_b() || kernel.has_rows();
-  return {{{padded(kernel.all_rows(std::max(shape.m, plan.most_rows)) * shape.k), !kernel.is_gemm()},
-           {padded(has_b ? kernel.product().products * shape.n * shape.k : 1), true}}};
+  return {{{padded(kernel.all_rows(m) * kernel.a_cols()), !kernel.is_gemm()},
+           {padded(has_b ? kernel.product().products * kernel.b_rows(m) * kernel.b_cols() : 1), true}}};
 }
 
 int count_copies(const Kernel& kernel, support::Device device, const InputPlan& plan) {
@@ -90,12 +90,12 @@ double Inputs::bytes_needed(const Kernel& kernel, support::Device device, const 
 
 Work Inputs::bind(const Contender& contender, const support::Buffer& out, std::int64_t rows, int copy) const {
   const DType dtype = contender.needs_f32 ? DType::f32 : kernel_.input();
-  const auto view = [&](std::size_t side, std::int64_t count) {
+  const auto view = [&](std::size_t side, std::int64_t count, std::int64_t cols) {
     const Operand& operand = operands_.at(side + (contender.needs_f32 ? 2 : 0));
     return row_major(operand.buffer.data() + copy * operand.copy_elements * size_of(dtype), dtype, count,
-                     kernel_.shape.k);
+                     cols);
   };
-  return contender.bind({view(0, rows), view(1, kernel_.shape.n),
+  return contender.bind({view(0, rows, kernel_.a_cols()), view(1, kernel_.b_rows(rows), kernel_.b_cols()),
                          row_major(out.data(), output_type(contender), rows, kernel_.output_cols()),
                          factors_ ? &*factors_ : nullptr, routing_for(rows)});
 }

@@ -52,7 +52,7 @@ class Inputs {
 
   // Both operands of a reduction of vectors repeat after this many elements.
   [[nodiscard]] std::int64_t period() const { return period_; }
-  // The start of a row of the first copy, as the device holds it.
+  // Elements of the first copy, as the device holds them, from the start of a row of k.
   [[nodiscard]] std::vector<double> read_row(Side side, std::int64_t row, std::int64_t count) const;
 
  private:

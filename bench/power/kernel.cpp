@@ -26,6 +26,16 @@ RowsSpec in_shape(RowsSpec spec, const Shape& shape) {
   return spec;
 }
 
+cases::AttentionSpec in_shape(const AttentionLayer& layer, const Shape& shape) {
+  return {.sequences = std::vector<cases::SequenceSize>(shape.m, {layer.queries(shape), shape.n}),
+          .key_heads = layer.key_heads,
+          .group = layer.group,
+          .key_width = shape.k,
+          .input = layer.input,
+          .narrow_outputs = layer.output == layer.input,
+          .causal = layer.causal};
+}
+
 }  // namespace
 
 bool Kernel::is(Reduction operation) const {
@@ -33,10 +43,10 @@ bool Kernel::is(Reduction operation) const {
 }
 
 bool Kernel::has_rows() const {
-  return is_gemm() || is_row_wise() || takes_matrix(std::get<ReductionCase>(spec).operation);
+  return counts_operations() || is_row_wise() || takes_matrix(std::get<ReductionCase>(spec).operation);
 }
 
-bool Kernel::reads_b() const { return is_gemm() || is(Reduction::dot) || is(Reduction::gemv); }
+bool Kernel::reads_b() const { return counts_operations() || is(Reduction::dot) || is(Reduction::gemv); }
 
 DType Kernel::input() const {
   return std::visit([](const auto& any) { return any.input; }, spec);
@@ -55,10 +65,20 @@ SampleSpec Kernel::product() const { return is_gemm() ? std::get<SampleSpec>(spe
 std::int64_t Kernel::all_rows(std::int64_t m) const { return in_shape(product(), {m, 0, 0}).all_rows(); }
 
 std::int64_t Kernel::output_cols() const {
+  if (is_attention()) return a_cols();
   return is_row_wise() ? in_shape(std::get<RowsSpec>(spec), shape).output_cols() : shape.n;
 }
 
+std::int64_t Kernel::a_cols() const {
+  return is_attention() ? layer().key_heads * layer().group * layer().queries(shape) * shape.k : shape.k;
+}
+
+std::int64_t Kernel::b_cols() const {
+  return is_attention() ? 2 * layer().key_heads * shape.n * shape.k : shape.k;
+}
+
 std::string Kernel::family() const {
+  if (is_attention()) return "attention";
   if (is_row_wise()) return std::string(cases::name(row_function()));
   return std::string(is_gemm() ? "gemm" : cases::name(std::get<ReductionCase>(spec).operation));
 }
@@ -71,6 +91,11 @@ std::string Kernel::description() const {
   using core::concatenate;
   std::string text = concatenate(repro::name(mode()), " ", family(), ", ", type());
   if (output() != input()) text += concatenate(" to ", repro::name(output()));
+  if (is_attention()) {
+    return concatenate(text, layer().causal ? ", causal, " : ", ", shape.m, " x ", layer().queries(shape),
+                       " queries, ", shape.n, " keys, ", layer().key_heads * layer().group, " and ",
+                       layer().key_heads, " heads of ", shape.k);
+  }
   if (!has_rows()) return concatenate(text, ", ", shape.k, " elements");
   if (!is_gemm()) return concatenate(text, ", M=", shape.m, " K=", shape.k);
   const SampleSpec gemm = product();
@@ -97,6 +122,20 @@ ReduceArguments Kernel::reduce_arguments(const Operands& operands) const {
           support::first_row(operands.out.transposed())};
 }
 
+AttentionViews Kernel::attention_views(const Operands& operands) const {
+  const auto by_head = [this]<class Void>(const BasicMatrixView<Void>& rows, std::int64_t tokens,
+                                          std::int64_t heads) {
+    return BasicHeadsView<Void>{rows.data, rows.dtype,      rows.rows, tokens,          heads,
+                                shape.k,   rows.row_stride, shape.k,   tokens * shape.k};
+  };
+  const std::int64_t heads = layer().key_heads * layer().group;
+  const ConstHeadsView keys = by_head(operands.b, shape.n, layer().key_heads);
+  ConstHeadsView values = keys;
+  values.data = static_cast<const std::byte*>(keys.data) + b_cols() / 2 * size_of(keys.dtype);
+  return {by_head(operands.a, layer().queries(shape), heads), keys, values,
+          by_head(operands.out, layer().queries(shape), heads)};
+}
+
 Contender our_contender(const Kernel& kernel, const Context& context) {
   return {"repro", [kernel, &context](const Operands& operands) -> Work {
             if (kernel.is_gemm()) {
@@ -105,6 +144,12 @@ Contender our_contender(const Kernel& kernel, const Context& context) {
               if (call.options.arithmetic == Arithmetic::hopper)
                 call.options.arithmetic = context.default_arithmetic(DType::bf16);
               return [&context, call] { call.queue(context); };
+            }
+            if (kernel.is_attention()) {
+              return [&context, views = kernel.attention_views(operands), layer = kernel.layer()] {
+                attention(context, views.queries, views.keys, views.values, views.out,
+                          {.causal = layer.causal, .arithmetic = layer.arithmetic});
+              };
             }
             if (kernel.is_row_wise()) {
               const cases::RowFunction function = kernel.row_function();

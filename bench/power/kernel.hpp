@@ -8,12 +8,16 @@
 
 #include "bench/gemm/call.hpp"
 #include "bench/reduce/workload.hpp"
+#include "src/cases/attention.hpp"
 #include "src/cases/rows.hpp"
 
 namespace repro::bench::power {
 
 // Output (i, j) comes from row i of a, which is m x k, and row j of b, which is n x k. A reduction's n is 1,
 // and so is its m unless it reduces a matrix. A function of rows may give k outputs for each.
+//
+// Attention has m sequences of n keys, and heads of k elements. A row of a or of the output holds a
+// sequence's queries, head by head. A row of b holds its keys, and then its values.
 struct Shape {
   std::int64_t m;
   std::int64_t n;
@@ -31,16 +35,38 @@ struct Operands {
   const Routing* routing = nullptr;
 };
 
+struct AttentionLayer {
+  bool decodes = false;  // If not, each key has a query.
+  bool causal = false;
+  std::int64_t key_heads = 8;
+  std::int64_t group = 4;
+  DType input = DType::bf16;
+  DType output = DType::bf16;
+  std::optional<Arithmetic> arithmetic = std::nullopt;
+
+  [[nodiscard]] std::int64_t queries(const Shape& shape) const { return decodes ? 1 : shape.n; }
+};
+
+struct AttentionViews {
+  ConstHeadsView queries;
+  ConstHeadsView keys;
+  ConstHeadsView values;
+  HeadsView out;
+};
+
 struct Kernel {
   std::string name;
   // The operation, with its types and options. A product's is as a `Layer`'s. Its sizes are unused.
-  std::variant<cases::SampleSpec, cases::ReductionCase, cases::RowsSpec> spec;
+  std::variant<cases::SampleSpec, cases::ReductionCase, cases::RowsSpec, AttentionLayer> spec;
   Shape shape;  // on a GPU, until a study puts the one that it uses here
   Shape cpu_shape;
   bool quick = false;  // whether a quick run has it
 
   [[nodiscard]] bool is_gemm() const { return std::holds_alternative<cases::SampleSpec>(spec); }
   [[nodiscard]] bool is_row_wise() const { return std::holds_alternative<cases::RowsSpec>(spec); }
+  [[nodiscard]] bool is_attention() const { return std::holds_alternative<AttentionLayer>(spec); }
+  // Whether its rates count operations, rather than bytes.
+  [[nodiscard]] bool counts_operations() const { return is_gemm() || is_attention(); }
   [[nodiscard]] bool is(cases::Reduction operation) const;
   // Whether m may be above 1, so that it has a batch size.
   [[nodiscard]] bool has_rows() const;
@@ -53,10 +79,15 @@ struct Kernel {
   // Any other operation counts as one plain product.
   [[nodiscard]] cases::SampleSpec product() const;
   [[nodiscard]] cases::RowFunction row_function() const { return std::get<cases::RowsSpec>(spec).function; }
+  [[nodiscard]] const AttentionLayer& layer() const { return std::get<AttentionLayer>(spec); }
 
   // The rows of a and of the output, in all products together.
   [[nodiscard]] std::int64_t all_rows(std::int64_t m) const;
   [[nodiscard]] std::int64_t output_cols() const;
+  [[nodiscard]] std::int64_t a_cols() const;
+  // Of one product.
+  [[nodiscard]] std::int64_t b_rows(std::int64_t m) const { return is_attention() ? m : shape.n; }
+  [[nodiscard]] std::int64_t b_cols() const;
 
   // "gemm", "dot" and so on.
   [[nodiscard]] std::string family() const;
@@ -70,6 +101,7 @@ struct Kernel {
 
   [[nodiscard]] Call gemm_call(const Operands& operands) const;
   [[nodiscard]] ReduceArguments reduce_arguments(const Operands& operands) const;
+  [[nodiscard]] AttentionViews attention_views(const Operands& operands) const;
 };
 
 // One call, on a GPU only queued.

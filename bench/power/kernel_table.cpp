@@ -87,6 +87,14 @@ std::vector<Kernel> row_wise_rows() {
           row_wise_row(gelu, bf16, kWidth)};
 }
 
+std::vector<Kernel> attention_rows() {
+  const Shape prefill{1, 8192, 128};
+  const Shape cpu_prefill{1, 128, 128};
+  return {{"attention-prefill", AttentionLayer{}, prefill, cpu_prefill},
+          {"attention-causal", AttentionLayer{.causal = true}, prefill, cpu_prefill},
+          {"attention-decode", AttentionLayer{.decodes = true}, {32, 8192, 128}, {2, 1024, 128}}};
+}
+
 }  // namespace
 
 std::vector<Kernel> kernel_table() {
@@ -107,6 +115,7 @@ std::vector<Kernel> kernel_table() {
   add(nrm2, {f32}, {exact});        // both modes give this
   add(gemv, {f32, bf16}, {exact});  // ordered, it is a GEMM of one row
   std::ranges::copy(row_wise_rows(), std::back_inserter(table));
+  std::ranges::copy(attention_rows(), std::back_inserter(table));
   return table;
 }
 

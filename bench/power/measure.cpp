@@ -78,7 +78,7 @@ Ratios ratios_of(const Measurement& ours, const Measurement& peer) {
 }
 
 double billions_in(const Kernel& kernel) {
-  return 1e-9 * (kernel.is_gemm() ? kernel.operations() : kernel.bytes());
+  return 1e-9 * (kernel.counts_operations() ? kernel.operations() : kernel.bytes());
 }
 
 std::vector<std::vector<double>> time_bursts(std::span<const std::unique_ptr<Loop>> loops, int count) {

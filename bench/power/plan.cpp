@@ -123,8 +123,9 @@ void check_shapes_apply(const Choices& choices, const Kernels& measured) {
     if (given && std::ranges::none_of(measured, applies))
       refuse_request(flag, " is for ", kind, ", and none is measured");
   };
-  require(choices.m.has_value(), "-m", &Kernel::has_rows, "GEMMs and reductions of matrices");
-  require(choices.k.has_value(), "-k", &Kernel::has_rows, "GEMMs and reductions of matrices");
+  const auto has_matrix = [](const Kernel& kernel) { return kernel.has_rows() && !kernel.is_attention(); };
+  require(choices.m.has_value(), "-m", has_matrix, "GEMMs and reductions of matrices");
+  require(choices.k.has_value(), "-k", has_matrix, "GEMMs and reductions of matrices");
   require(choices.n.has_value(), "-n", &Kernel::is_gemm, "GEMMs");
   require(choices.length.has_value(), "--length", std::not_fn(&Kernel::has_rows), "reductions of vectors");
 }
@@ -165,6 +166,7 @@ Kernels shaped_kernels(const Choices& choices, support::Device device) {
   for (Kernel& kernel : table) {
     Shape& shape = kernel.shape;
     if (device == support::Device::cpu) shape = kernel.cpu_shape;
+    if (kernel.is_attention()) continue;
     if (kernel.has_rows()) shape.m = choices.m.value_or(shape.m);
     if (kernel.is_gemm()) shape.n = choices.n.value_or(shape.n);
     shape.k = (kernel.has_rows() ? choices.k : choices.length).value_or(shape.k);

@@ -237,9 +237,9 @@ def roofline(record: Json) -> Figure:
             [peak / bandwidth, right], [peak, peak], label=f"{dtype} peak, {peak:,.0f} GFLOP/s", **style
         )
 
-    # A GEMM has its own mark; reductions crowd the slope, and share one for each family.
+    # Each product has its own mark; reductions crowd the slope, and share one for each family.
     def label(row: Json) -> str:
-        return str(row["kernel"] if row["family"] == "gemm" else row["family"])
+        return str(row["kernel"] if row["unit"] == "GFLOP" else row["family"])
 
     labels = unique(map(label, rows))
     for i, name in enumerate(labels):
@@ -278,7 +278,7 @@ def error_by_speed(record: Json) -> Figure:
     kinds = {"ordered": OURS, "exact": EXACT, "peer": PEER, "atomicAdd": ATOMIC}
     for group, axes in zip(groups, panels(figure, len(groups), 1), strict=True):
         divisor, unit = rate_unit(group[0], record)
-        is_gemm = group[0]["family"] == "gemm"
+        is_gemm = group[0]["unit"] == "GFLOP"
         series = [row["kernel"] if is_gemm else row["family"] for row in group]
         shown = set()
         for name, row in zip(series, group, strict=True):
@@ -306,7 +306,7 @@ def error_by_speed(record: Json) -> Figure:
         handles += [key(name, "grey", MARKERS[i % len(MARKERS)]) for i, name in enumerate(unique(series))]
         if is_gemm:
             log_axis(axes, "x")
-            axes.set(title="GEMM", ylabel="relative error of sampled outputs")
+            axes.set(title="Products", ylabel="relative error of sampled outputs")
         else:
             handles.append(axes.axhline(0.5, color="black", linewidth=0.8, label="correctly rounded below"))
             left, right = axes.get_xlim()

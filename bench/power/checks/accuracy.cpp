@@ -66,6 +66,10 @@ ExactSamples::ExactSamples(const Inputs& inputs) : inputs_(inputs) {
     sample_whole_rows();
     return;
   }
+  if (inputs.kernel().is_attention()) {
+    sample_attention();
+    return;
+  }
   const std::int64_t outputs = inputs.kernel().all_rows(inputs.kernel().shape.m) * inputs.kernel().shape.n;
   std::mt19937_64 engine(outputs);
   std::set<std::int64_t> indices{0, outputs - 1};
@@ -90,6 +94,37 @@ void ExactSamples::sample_whole_rows() {
     for (std::int64_t j = 1; j <= each; ++j) {
       const std::int64_t col = j * cols / each - 1;
       samples_.push_back({row * cols + col, exact.at(col), 0});
+    }
+  }
+}
+
+// The scores and the weights are rounded to f64 on the way, far below the error of a 16-bit type.
+void ExactSamples::sample_attention() {
+  constexpr std::int64_t kQueries = 4;
+  const AttentionLayer& layer = inputs_.kernel().layer();
+  const Shape& shape = inputs_.kernel().shape;
+  const std::int64_t queries = layer.queries(shape);
+  const std::int64_t cols = std::min(shape.k, kMostSamples / kQueries);
+  std::mt19937_64 engine(shape.n);
+  for (std::int64_t i = 0; i < kQueries; ++i) {
+    const auto row =
+        static_cast<std::int64_t>(engine() % (shape.m * layer.key_heads * layer.group * queries));
+    const std::int64_t key_head = row / queries / layer.group;
+    const std::int64_t first_key = (key_head + key_head / layer.key_heads * layer.key_heads) * shape.n;
+    const std::int64_t seen = layer.causal ? row % queries + 1 + shape.n - queries : shape.n;
+    const std::vector<double> query = inputs_.read_row(Side::a, row, shape.k);
+    const std::vector<double> keys = inputs_.read_row(Side::b, first_key, seen * shape.k);
+    const std::vector<double> values =
+        inputs_.read_row(Side::b, first_key + layer.key_heads * shape.n, seen * shape.k);
+    std::vector<double> terms(seen);
+    for (std::int64_t key = 0; key < seen; ++key) {
+      terms[key] =
+          exact_dot(query, std::span(keys).subspan(key * shape.k, shape.k)).value() / std::sqrt(shape.k);
+    }
+    const std::vector<double> weights = exact_row(cases::RowFunction::softmax, terms);
+    for (std::int64_t col = 0; col < cols; ++col) {
+      for (std::int64_t key = 0; key < seen; ++key) terms[key] = values[key * shape.k + col];
+      samples_.push_back({row * shape.k + col, exact_dot(weights, terms).value(), 0});
     }
   }
 }

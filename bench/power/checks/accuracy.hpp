@@ -33,6 +33,7 @@ class ExactSamples {
 
   [[nodiscard]] Sample sample_at(std::int64_t index) const;
   void sample_whole_rows();
+  void sample_attention();
 
   const Inputs& inputs_;
   std::vector<Sample> samples_;

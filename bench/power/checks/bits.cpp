@@ -61,9 +61,12 @@ std::vector<std::int64_t> batch_sizes_for(const Kernel& kernel, support::Device 
   const std::int64_t unit = kernel.product().scale_b > Scaling::row ? 4 : 1;
   std::set<std::int64_t> sizes{3 * unit, kernel.shape.m};
   constexpr std::int64_t kMostElements = 1 << 28;
+  // Attention's rows are whole sequences.
   const std::int64_t largest =
-      std::min<std::int64_t>(device == support::Device::cuda ? 4096 : 64,
-                             kMostElements / kernel.all_rows(std::max(kernel.shape.n, kernel.shape.k)));
+      kernel.is_attention()
+          ? kernel.shape.m
+          : std::min<std::int64_t>(device == support::Device::cuda ? 4096 : 64,
+                                   kMostElements / kernel.all_rows(std::max(kernel.shape.n, kernel.shape.k)));
   for (std::int64_t m = unit; m <= largest; m *= 2) sizes.insert(m);
   return {sizes.begin(), sizes.end()};
 }

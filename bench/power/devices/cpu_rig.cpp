@@ -66,7 +66,7 @@ class CpuRig final : public Rig {
   void wait() const override {}
 
   [[nodiscard]] std::vector<Contender> peers(const Kernel& kernel, int /*lane*/) const override {
-    if (!openblas_ || kernel.is_row_wise()) return {};
+    if (!openblas_ || kernel.is_row_wise() || kernel.is_attention()) return {};
     if (kernel.is_gemm()) {
       if (kernel.product().scale_b || kernel.product().products != 1) return {};
       const auto bind = [this, kernel](const Operands& operands) {

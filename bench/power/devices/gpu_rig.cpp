@@ -4,6 +4,7 @@
 
 #include "bench/harness/gpu_timing.hpp"
 #include "bench/peers/cublas_peers.hpp"
+#include "bench/peers/cudnn_attention.hpp"
 #include "bench/peers/reduce_peers.hpp"
 #include "bench/power/devices/rig.hpp"
 #include "bench/power/devices/yardsticks.hpp"
@@ -95,6 +96,7 @@ struct GpuLane {
     core::Backend::of(context).tuning.overlap_launches = overlap_launches;
     notes["cublas"] = add_cublas(cublas_gemms, CublasWays::all, stream.get());
     if (!cublas_gemms.empty()) load_cublas_reductions(cublas_reductions, stream.get());
+    notes["cudnn"] = load_cudnn_attention(cudnn_attention, stream.get());
   }
 
   support::Stream stream = first_stream();
@@ -103,7 +105,17 @@ struct GpuLane {
   ReducePeer cub = cub_peer(stream.get());
   std::vector<bench::Contender> cublas_gemms;
   std::optional<ReducePeer> cublas_reductions;
+  AttentionPeer cudnn_attention;
 };
+
+std::vector<Contender> attention_peers(const Kernel& kernel, const GpuLane& lane) {
+  if (!lane.cudnn_attention) return {};
+  return {{"cuDNN", [kernel, &lane](const Operands& operands) {
+             const AttentionViews views = kernel.attention_views(operands);
+             return lane.cudnn_attention(views.queries, views.keys, views.values, views.out,
+                                         kernel.layer().causal);
+           }}};
+}
 
 std::vector<Contender> gemm_peers(const Kernel& kernel, const GpuLane& lane) {
   const Routing routing(support::Device::cpu, 1, 1);
@@ -181,6 +193,7 @@ class GpuRig final : public Rig {
 
   [[nodiscard]] std::vector<Contender> peers(const Kernel& kernel, int lane) const override {
     if (kernel.is_row_wise()) return {};
+    if (kernel.is_attention()) return attention_peers(kernel, lanes_[lane]);
     return (kernel.is_gemm() ? gemm_peers : reduce_peers)(kernel, lanes_[lane]);
   }
 

@@ -73,7 +73,7 @@ Tree kernel_tree(const Kernel& kernel) {
           {"k", kernel.shape.k},
           {"operations", kernel.operations()},
           {"bytes", kernel.bytes()},
-          {"unit", kernel.is_gemm() ? "GFLOP" : "GB"}};
+          {"unit", kernel.counts_operations() ? "GFLOP" : "GB"}};
 }
 
 Tree entry_tree(const Entry& entry, bool traces) {

@@ -85,15 +85,15 @@ Cells with_ratios(Cells row, const Entry& entry) {
 // Only our row, which comes first, names what was compared.
 std::string first_row_cell(const Entry& entry, const std::string& text) { return entry.ratios ? "" : text; }
 
-std::string price_table(const Results& results, bool gemms) {
-  const std::string unit = gemms ? "GFLOP" : "GB";
-  TextTable table(
-      fmt::format("{}: burst and sustained {}/s, and energy", gemms ? "GEMM" : "Reductions", unit),
-      {"kernel", "by", "burst", "sustained", "watts", "mJ/call", unit + "/J", "above idle", "speed ratio",
-       "energy ratio"},
-      2);
+std::string price_table(const Results& results, bool of_operations) {
+  const std::string unit = of_operations ? "GFLOP" : "GB";
+  TextTable table(fmt::format("{}: burst and sustained {}/s, and energy",
+                              of_operations ? "GEMM and attention" : "Reductions", unit),
+                  {"kernel", "by", "burst", "sustained", "watts", "mJ/call", unit + "/J", "above idle",
+                   "speed ratio", "energy ratio"},
+                  2);
   for (const Comparison& comparison : results.kernels) {
-    if (comparison.kernel.is_gemm() != gemms) continue;
+    if (comparison.kernel.counts_operations() != of_operations) continue;
     for (const Entry& entry : comparison.entries) {
       const Figures& figures = entry.figures;
       table.add(with_ratios({first_row_cell(entry, comparison.kernel.name), entry.contender,
@@ -151,8 +151,8 @@ std::string sweep_table(std::span<const Comparison> sweep) {
   const Kernel& kernel = sweep.front().kernel;
   TextTable table(
       fmt::format("Data patterns in {} ({}), and the change from normal", kernel.name, kernel.description()),
-      {"pattern", "in", "by", kernel.is_gemm() ? "GFLOP/s" : "GB/s", "change", "watts", "mJ/call", "change",
-       "SM MHz", "capped", "speed ratio", "energy ratio"},
+      {"pattern", "in", "by", kernel.counts_operations() ? "GFLOP/s" : "GB/s", "change", "watts", "mJ/call",
+       "change", "SM MHz", "capped", "speed ratio", "energy ratio"},
       3);
   for (const Comparison& comparison : sweep) {
     for (std::size_t i = 0; i < comparison.entries.size(); ++i) {
@@ -190,8 +190,9 @@ Cells place_under_roof(const Results& results, const Comparison& comparison) {
   const double memory_ns =
       kernel.bytes() / std::max(results.bandwidth->copy.median, results.bandwidth->axpy.median);
   const auto peak = std::ranges::find(results.peaks, kernel.type(), &Peak::type);
-  const double arithmetic_ns =
-      kernel.is_gemm() && peak != results.peaks.end() ? kernel.operations() / peak->gflops.median : 0;
+  const double arithmetic_ns = kernel.counts_operations() && peak != results.peaks.end()
+                                   ? kernel.operations() / peak->gflops.median
+                                   : 0;
   const double call_ns =
       1e9 * billions_in(kernel) / comparison.entries.front().figures.sustained_rate->median;
   return {kernel.name, memory_ns >= arithmetic_ns ? "memory" : "arithmetic",
