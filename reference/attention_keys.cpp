@@ -14,7 +14,8 @@ BasicMatrixView<Void> head_as_row(const BasicHeadsView<Void>& view, HeadIndex at
   const std::int64_t first = at.batch * step(view.batch, view.batch_stride) +
                              at.token * step(view.tokens, view.token_stride) +
                              at.head * step(view.heads, view.head_stride);
-  char* data = static_cast<char*>(const_cast<void*>(view.data)) + first * size_of(view.dtype);
+  using Byte = std::conditional_t<std::is_const_v<Void>, const char, char>;
+  Byte* data = static_cast<Byte*>(view.data) + first * size_of(view.dtype);
   return {data, view.dtype, 1, view.width, 0, step(view.width, view.element_stride)};
 }
 

@@ -31,7 +31,7 @@ HostMatrix row_of(DType dtype, std::int64_t size, Storage storage, const auto& e
 }
 
 double hiding_number(Hiding hiding, DType dtype) {
-  if (hiding == Hiding::minus_infinity) return -INFINITY;
+  if (hiding == Hiding::minus_infinity) return -HUGE_VAL;
   if (hiding == Hiding::minus_10000) return -10000;
   return dtype == DType::f16 ? -65504 : dtype == DType::bf16 ? -0x1.fep127 : -0x1.fffffep127;
 }
@@ -247,7 +247,7 @@ class AttentionBuilder {
     for (std::int64_t head = 0; head < spec_.key_heads; ++head) {
       for (std::int64_t column = turn % 3; column < heads.shape().width; column += 5) {
         heads.matrix.set(heads.row(sample_.key_index(sequence, key), head), column,
-                         turn % 3 == 2 ? -INFINITY : NAN);
+                         turn % 3 == 2 ? -HUGE_VAL : std::nan(""));
       }
     }
   }

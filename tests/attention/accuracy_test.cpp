@@ -1,5 +1,6 @@
 // Attention against mathematics. Other tests hold the model and every device to the CPU's bits.
 #include <cmath>
+#include <set>
 
 #include "reference/attention_mpfr.hpp"
 #include "reference/formats.hpp"
@@ -67,6 +68,24 @@ TEST(AttentionAccuracy, IsWithinItsBounds) {
     }
     EXPECT_GT(reached, arithmetic == ieee ? 0.005 : input == bf16 ? 0.25 : 0.08) << name(input);
   }
+}
+
+// The second key has the weight w and the value 1, and the first the weight 1 and the value 0.
+TEST(AttentionAccuracy, TheSelfTestTriesEveryWeightOnTheGrid) {
+  std::set<DType> types;
+  for (const auto& [spec, fingerprint] : cases::golden_attention(Arithmetic::hopper)) {
+    if (spec.oddity != Oddity::weight_grid) continue;
+    types.insert(spec.input);
+    const HostMatrix out = cpu_results(AttentionSample(spec))[cases::kOut].matrix;
+    double w = 1;
+    for (std::int64_t point = 0; point < out.all_rows(); ++point) {
+      const double x = static_cast<double>(point) / -1024;
+      w = x < -126 ? 0 : reference::value_of(reference::round_to(std::exp2(x), spec.input), spec.input);
+      ASSERT_NEAR(reference::element(out.view(), point, 0), w / (1 + w), 0x1p-21 * w) << "at 2^" << x;
+    }
+    EXPECT_EQ(w, 0) << "the grid goes on until the weights vanish";
+  }
+  EXPECT_THAT(types, ::testing::UnorderedElementsAre(DType::bf16, DType::f16));
 }
 
 AttentionSpec spec_for_gradients(bool with_options) {

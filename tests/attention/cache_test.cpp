@@ -7,7 +7,6 @@ namespace repro::tests {
 namespace {
 
 using cases::CacheSample;
-using cases::CacheSpec;
 using cases::PlacedCache;
 
 class WriteCache : public OnEachDevice<DeviceTest> {

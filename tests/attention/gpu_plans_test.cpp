@@ -60,6 +60,7 @@ std::vector<AttentionSpec> bases_for(const AttentionKernel& kernel) {
                                 ? std::array{bf16, f32, f16, bf16, f16}
                                 : std::array{bf16, bf16, f16, bf16, f16};
   std::vector<AttentionSpec> bases;
+  bases.reserve(widths.size());
   for (std::size_t i = 0; i < widths.size(); ++i) {
     bases.push_back(
         {.pass = kernel.pass,

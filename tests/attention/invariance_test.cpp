@@ -84,7 +84,7 @@ AttentionSample masked_by(AttentionSpec spec, Hiding hiding, ScoreAxes axes, con
   AttentionSample sample(spec);
   HostMatrix& scores = (sample.mask ? sample.mask : sample.bias)->matrix;
   const double lowest = hiding == Hiding::lowest ? std::numeric_limits<float>::lowest() : -10000;
-  const double hidden = hiding == Hiding::flag ? 0 : hiding == Hiding::minus_infinity ? -INFINITY : lowest;
+  const double hidden = hiding == Hiding::flag ? 0 : hiding == Hiding::minus_infinity ? -HUGE_VAL : lowest;
   const std::array bits{support::bits_of(hidden, scores.view().dtype), std::uint64_t{sample.mask ? 1U : 0U}};
   for (std::int64_t row = 0; row < scores.all_rows(); ++row) {
     for (std::int64_t key = 0; key < spec.sequences[0].keys; ++key)
