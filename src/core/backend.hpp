@@ -48,7 +48,6 @@ class Backend {
   [[nodiscard]] Arithmetic tensor_core_arithmetic() const {
     return gpu() != nullptr ? *gpu()->arithmetic() : Arithmetic::hopper;
   }
-  // If so, an operation stops before it looks at any address.
   [[nodiscard]] virtual bool is_dry_run() const { return false; }
 
   // Of a GPU: where its work goes.
@@ -57,8 +56,12 @@ class Backend {
   // Null unless the stream is under capture. Else memory that its graph owns, apart from the scratch.
   virtual void* buffer_for_capture(std::size_t /*bytes*/) { return nullptr; }
 
-  // Computes or queues one of the calls in operations.hpp.
-  void run(const auto& call) { run_call(&call, call.operands()); }
+  // Computes or queues one of the calls in operations.hpp. A dry run stops before it looks at any address.
+  void run(const auto& call) {
+    if (is_dry_run()) return;
+    call.check_memory();
+    run_call(&call, call.operands());
+  }
 
   Tuning tuning;
 

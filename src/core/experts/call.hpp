@@ -11,6 +11,7 @@ struct ExpertsCall {
   static constexpr ViewChecks kChecks{"combine_experts", Types::of_products};
 
   [[nodiscard]] Operands operands() const { return {kChecks, inputs, {&output, 1}}; }
+  void check_memory() const { kChecks.check_memory(output, inputs); }
 
   ExpertsProblem problem;
   std::array<NamedView, 3> inputs;

@@ -39,9 +39,7 @@ void combine_experts(const Context& context, const ConstMatrixView& outputs, con
                                {{{"outputs", outputs}, {"rows", rows}, {"weights", weights}}},
                                {"out", ConstMatrixView(out)}};
   check_experts_call(call);
-  if (call.output.empty() || backend.is_dry_run()) return;
-  core::ExpertsCall::kChecks.check_memory(call.output, call.inputs);
-  backend.run(call);
+  if (!call.output.empty()) backend.run(call);
 }
 
 }  // namespace repro

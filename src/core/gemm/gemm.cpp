@@ -21,9 +21,7 @@ void run_gemm(const Context& context, const core::GemmArguments& arguments, cons
   const cpu::DefaultFloatEnvironment environment;
   core::Backend& backend = core::Backend::of(context);
   const core::GemmCall call = call_for(backend, arguments, options);
-  if (call.is_empty() || backend.is_dry_run()) return;
-  call.check_memory();
-  backend.run(call);
+  if (!call.is_empty()) backend.run(call);
 }
 
 ScratchSize scratch_for(const Context& context, const core::GemmArguments& arguments,

@@ -1,3 +1,4 @@
+#include "kernels/gemm/cuda/common/launch.hpp"
 #include "kernels/gemm/cuda/exact/launch.hpp"
 #include "src/core/cuda_backend.hpp"
 #include "src/core/gemm/call.hpp"
@@ -14,9 +15,7 @@ void queue_exact(const GemmCall& call, CudaBackend& gpu) {
     return std::pair{plan, static_cast<std::size_t>(plan.offsets.end)};
   };
   gpu.with_scratch(call.operands(), plan_within, [&](const ExactPlan& plan, const Scratch& scratch) {
-    const ExactGemmSite site{gpu.properties, gpu.kept<PlanCache>(), scratch.data, gpu.tuning.recomputed,
-                             gpu.queue()};
-    check(queue_exact_gemm(call.problem(), plan, site), "queue gemm");
+    queue_exact_gemm(call.problem(), plan, scratch.data, gpu);
   });
 }
 

@@ -2,7 +2,9 @@
 
 #include <vector>
 
+#include "kernels/gemm/cuda/common/launch.hpp"
 #include "kernels/gemm/cuda/exact/launch.hpp"
+#include "src/core/gemm/plan/plan.hpp"
 
 namespace repro::core {
 namespace {
@@ -16,106 +18,87 @@ const arith::ResidueBasis& basis_of(int moduli) {
   return bases.at(moduli - 1);
 }
 
-// Tries one window after another, by the plan's way.
-class FirstTry {
- public:
-  FirstTry(const GemmProblem& problem, const ExactPlan& plan, const ExactGemmSite& site)
-      : problem_(problem), plan_(plan), site_(site) {}
+void check_launch(cudaError_t status) { check(status, "queue gemm"); }
 
-  cudaError_t queue(const GemmProblem& part, const Window& window, const cuda::Doubts& doubts) {
-    if (plan_.way.kind == ExactWay::Kind::f64_cores)
-      return cuda::launch_on_f64_cores(part, doubts, site_.queue);
-    const arith::ResidueBasis& basis = basis_of(plan_.way.moduli);
-    const cuda::ResiduePlanes planes{plan_.chunks, plan_.depth};
-    const ExactPlan::Offsets& offsets = plan_.offsets;
-    const cuda::ResidueOperand a{at<std::int8_t>(offsets.a_residues), at<arith::RowScale>(offsets.a_scales),
-                                 matrices_for(part.a, window.products), window.rows};
-    const cuda::ResidueOperand b{at<std::int8_t>(offsets.b_residues), at<arith::RowScale>(offsets.b_scales),
-                                 matrices_for(part.b, window.products), window.cols};
-    const cuda::ResidueProducts sums{at<std::uint8_t>(offsets.sums), sums_pitch(window.cols)};
-
-    cudaError_t status = cudaSuccess;
-    if (a_held_.move_to(problem_.a, window.product, window.row)) {
-      status = cuda::launch_residues(part.a, part.k, basis, planes, a, site_.queue);
-    }
-    if (status == cudaSuccess && b_held_.move_to(problem_.b, window.product, window.col)) {
-      status = cuda::launch_residues(part.b, part.k, basis, planes, b, site_.queue);
-    }
-    if (status == cudaSuccess) status = multiply(part, a, b, sums);
-    return status != cudaSuccess
-               ? status
-               : cuda::launch_reconstruction(part, basis, planes, a, b, sums, doubts, site_.queue);
+// The planes make one batch. With groups they cannot, and each is a call of its own.
+void multiply_residues(const GemmProblem& part, const ExactPlan& plan, const cuda::ResidueOperand& a,
+                       const cuda::ResidueOperand& b, const cuda::ResidueProducts& sums, CudaBackend& gpu) {
+  const bool grouped = part.groups.exist();
+  const int planes = plan.way.moduli * plan.chunks;
+  const int calls = grouped ? planes : 1;
+  for (std::int64_t call = 0; call < calls; ++call) {
+    const auto operand_of = [&](const cuda::ResidueOperand& residues) {
+      const std::int64_t matrix_bytes = residues.rows * plan.depth;
+      return Operand{residues.residues + call * residues.matrices * matrix_bytes,
+                     DType::i8,
+                     plan.depth,
+                     1,
+                     {matrix_bytes},
+                     part.products / residues.matrices};
+    };
+    const std::int64_t matrix_sums = part.out.rows * sums.pitch;
+    Output out{part.out.rows, sums.pitch, {sums.sums + call * matrix_sums, DType::i8, sums.pitch, 1}, {}, {}};
+    out.batch.stride_bytes = grouped ? 0 : matrix_sums;
+    const GemmProblem integers{Family::int8,
+                               Arithmetic::integer,
+                               plan.depth,
+                               arith::one_run(plan.depth),
+                               operand_of(a),
+                               operand_of(b),
+                               out,
+                               false,
+                               part.products * planes / calls,
+                               part.groups,
+                               {static_cast<std::uint32_t>(call / plan.chunks),
+                                static_cast<std::uint32_t>(part.products * plan.chunks)}};
+    const cuda::GemmPlan& tiles = gpu.kept<PlanCache>().find_or_choose(shape_of(integers), gpu.properties, 0);
+    check_launch(cuda::launch_gemm(integers, tiles, nullptr, gpu.queue()));
   }
+}
 
- private:
-  template <class Element>
-  [[nodiscard]] Element* at(std::int64_t offset) const {
-    return static_cast<Element*>(moved_by(site_.scratch, offset));
-  }
-
-  // The planes make one batch. With groups they cannot, and each is a call of its own.
-  [[nodiscard]] cudaError_t multiply(const GemmProblem& part, const cuda::ResidueOperand& a,
-                                     const cuda::ResidueOperand& b, const cuda::ResidueProducts& sums) const {
-    const bool grouped = part.groups.exist();
-    const int planes = plan_.way.moduli * plan_.chunks;
-    const int calls = grouped ? planes : 1;
-    cudaError_t status = cudaSuccess;
-    for (std::int64_t call = 0; call < calls && status == cudaSuccess; ++call) {
-      const auto operand_of = [&](const cuda::ResidueOperand& residues) {
-        const std::int64_t matrix_bytes = residues.rows * plan_.depth;
-        return Operand{residues.residues + call * residues.matrices * matrix_bytes,
-                       DType::i8,
-                       plan_.depth,
-                       1,
-                       {matrix_bytes},
-                       part.products / residues.matrices};
-      };
-      const std::int64_t matrix_sums = part.out.rows * sums.pitch;
-      Output out{
-          part.out.rows, sums.pitch, {sums.sums + call * matrix_sums, DType::i8, sums.pitch, 1}, {}, {}};
-      out.batch.stride_bytes = grouped ? 0 : matrix_sums;
-      const GemmProblem integers{Family::int8,
-                                 Arithmetic::integer,
-                                 plan_.depth,
-                                 arith::one_run(plan_.depth),
-                                 operand_of(a),
-                                 operand_of(b),
-                                 out,
-                                 false,
-                                 part.products * planes / calls,
-                                 part.groups,
-                                 {static_cast<std::uint32_t>(call / plan_.chunks),
-                                  static_cast<std::uint32_t>(part.products * plan_.chunks)}};
-      status = cuda::launch_gemm(integers, site_.plans.find_or_choose(shape_of(integers), site_.gpu, 0),
-                                 nullptr, site_.queue);
-    }
-    return status;
-  }
-
-  const GemmProblem& problem_;
-  const ExactPlan& plan_;
-  const ExactGemmSite& site_;
-  HeldRows a_held_;
-  HeldRows b_held_;
-};
+template <class Element>
+Element* array_at(void* scratch, std::int64_t offset) {
+  return static_cast<Element*>(moved_by(scratch, offset));
+}
 
 }  // namespace
 
-cudaError_t queue_exact_gemm(const GemmProblem& problem, const ExactPlan& plan, const ExactGemmSite& site) {
-  if (plan.way.kind == ExactWay::Kind::rows)
-    return cuda::launch_exact_dots(problem, {}, site.recomputed, site.gpu.sms, site.queue);
-  const cuda::Doubts doubts{static_cast<std::uint32_t*>(moved_by(site.scratch, plan.offsets.count)),
-                            static_cast<std::uint32_t*>(moved_by(site.scratch, plan.offsets.doubts))};
-  FirstTry first_try(problem, plan, site);
-  cudaError_t status = cudaSuccess;
+void queue_exact_gemm(const GemmProblem& problem, const ExactPlan& plan, void* scratch, CudaBackend& gpu) {
+  const cuda::Queue queue = gpu.queue();
+  const auto recompute = [&](const GemmProblem& part, const cuda::Doubts& doubts) {
+    check_launch(cuda::launch_exact_dots(part, doubts, gpu.tuning.recomputed, gpu.properties.sms, queue));
+  };
+  if (plan.way.kind == ExactWay::Kind::rows) return recompute(problem, {});
+
+  const ExactPlan::Offsets& offsets = plan.offsets;
+  const cuda::Doubts doubts{array_at<std::uint32_t>(scratch, offsets.count),
+                            array_at<std::uint32_t>(scratch, offsets.doubts)};
+  HeldRows a_held;
+  HeldRows b_held;
   for_each_window(problem, plan.window, [&](const Window& window) {
     const GemmProblem part = problem.within(window);
-    if (status == cudaSuccess) status = cuda::launch_clear(doubts, site.queue);
-    if (status == cudaSuccess) status = first_try.queue(part, window, doubts);
-    if (status == cudaSuccess)
-      status = cuda::launch_exact_dots(part, doubts, site.recomputed, site.gpu.sms, site.queue);
+    check_launch(cuda::launch_clear(doubts, queue));
+    if (plan.way.kind == ExactWay::Kind::f64_cores) {
+      check_launch(cuda::launch_on_f64_cores(part, doubts, queue));
+      return recompute(part, doubts);
+    }
+    const arith::ResidueBasis& basis = basis_of(plan.way.moduli);
+    const cuda::ResiduePlanes planes{plan.chunks, plan.depth};
+    const cuda::ResidueOperand a{array_at<std::int8_t>(scratch, offsets.a_residues),
+                                 array_at<arith::RowScale>(scratch, offsets.a_scales),
+                                 matrices_for(part.a, window.products), window.rows};
+    const cuda::ResidueOperand b{array_at<std::int8_t>(scratch, offsets.b_residues),
+                                 array_at<arith::RowScale>(scratch, offsets.b_scales),
+                                 matrices_for(part.b, window.products), window.cols};
+    const cuda::ResidueProducts sums{array_at<std::uint8_t>(scratch, offsets.sums), sums_pitch(window.cols)};
+    if (a_held.move_to(problem.a, window.product, window.row))
+      check_launch(cuda::launch_residues(part.a, part.k, basis, planes, a, queue));
+    if (b_held.move_to(problem.b, window.product, window.col))
+      check_launch(cuda::launch_residues(part.b, part.k, basis, planes, b, queue));
+    multiply_residues(part, plan, a, b, sums, gpu);
+    check_launch(cuda::launch_reconstruction(part, basis, planes, a, b, sums, doubts, queue));
+    recompute(part, doubts);
   });
-  return status;
 }
 
 }  // namespace repro::core

@@ -23,10 +23,7 @@ bool is_tensor_core(Arithmetic arithmetic) {
   return false;
 }
 
-template <class... Parts>
-[[noreturn]] void refuse_types(const Parts&... parts) {
-  fail(Status::invalid_argument, "gemm: ", parts...);
-}
+constexpr ViewChecks kTypeChecks{"gemm"};
 
 template <class... Parts>
 [[noreturn]] void not_offered(const Parts&... parts) {
@@ -47,8 +44,8 @@ void check_inputs(DType a, DType b) {
   }
   const bool f32_with_half = (a == DType::f32 && is_half(b)) || (b == DType::f32 && is_half(a));
   if (a == b || f32_with_half || (is_fp8(a) && is_fp8(b))) return;
-  refuse_types("a is ", name(a), " but b is ", name(b),
-               ", a pair that is not offered; the nearest is both in ", name(common_type(a, b)));
+  kTypeChecks.refuse("a is ", name(a), " but b is ", name(b),
+                     ", a pair that is not offered; the nearest is both in ", name(common_type(a, b)));
 }
 
 Family family_for(DType a, DType b, Arithmetic arithmetic) {
@@ -70,7 +67,7 @@ Family family_for(DType a, DType b, Arithmetic arithmetic) {
 void check_output_type(DType a, DType b, DType c) {
   const auto require = [&](bool offered, const auto&... choices) {
     if (offered) return;
-    refuse_types("c is ", name(c), " but must be ", choices..., " for ", name(a), " times ", name(b));
+    kTypeChecks.refuse("c is ", name(c), " but must be ", choices..., " for ", name(a), " times ", name(b));
   };
   if (a == DType::f64) return require(c == DType::f64, "f64");
   if (a == b && is_half(a)) return require(c == a || c == DType::f32, name(a), " or f32");
@@ -92,13 +89,14 @@ void check_bias_type(DType a, DType b, DType c, DType bias) {
   for (const DType offered : std::set{a, b, c}) {
     if (offered != accumulator) choices += concatenate(name(offered), " or ");
   }
-  refuse_types("the bias is ", name(bias), " but must be ", choices, name(accumulator), " for ", name(a),
-               " times ", name(b), " into ", name(c));
+  kTypeChecks.refuse("the bias is ", name(bias), " but must be ", choices, name(accumulator), " for ",
+                     name(a), " times ", name(b), " into ", name(c));
 }
 
 void check_scale_type(const char* what, const std::optional<Scale>& scale, DType input) {
   if (!scale) return;
-  if (!arith::traits(scale->kind).exists) refuse_types("there is no scaling ", static_cast<int>(scale->kind));
+  if (!arith::traits(scale->kind).exists)
+    kTypeChecks.refuse("there is no scaling ", static_cast<int>(scale->kind));
   if (size_of(input) > 1) {
     not_offered(what, " is not offered for ", name(input), " inputs; the nearest is alpha, or 8-bit inputs");
   }
@@ -106,7 +104,7 @@ void check_scale_type(const char* what, const std::optional<Scale>& scale, DType
     not_offered(what, " has block scales, which are not offered for i8; the nearest are row scales, or e4m3");
   }
   if (scale->factors.dtype != DType::f32)
-    refuse_types(what, " is ", name(scale->factors.dtype), " but must be f32");
+    kTypeChecks.refuse(what, " is ", name(scale->factors.dtype), " but must be f32");
 }
 
 }  // namespace
@@ -145,13 +143,13 @@ void check_exact_types(DType a, DType b, DType c, const GemmOptions& options) {
     not_offered("exact mode takes no scales; the nearest are alpha, or ordered mode");
   }
   if (!is_half_to_f64(c) && (a != DType::i8 || c != DType::i32)) {
-    refuse_types("c is ", name(c), " but must be ", a == DType::i8 ? "i32, " : "",
-                 "f64, f32, bf16 or f16 in exact mode");
+    kTypeChecks.refuse("c is ", name(c), " but must be ", a == DType::i8 ? "i32, " : "",
+                       "f64, f32, bf16 or f16 in exact mode");
   }
   check_integer_output(c, options);
   const DType bias = options.bias ? options.bias->dtype : a;
   if (!is_half_to_f64(bias) && bias != a && bias != b) {
-    refuse_types("the bias is ", name(bias), " but must be f64, f32, bf16, f16 or of an input's type");
+    kTypeChecks.refuse("the bias is ", name(bias), " but must be f64, f32, bf16, f16 or of an input's type");
   }
 }
 

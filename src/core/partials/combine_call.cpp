@@ -73,22 +73,6 @@ Scales take_scales(NamedView& input, const char* what, const std::optional<Scale
   return {static_cast<const float*>(input.view.data), rows > 1 ? input.view.row_stride : 0};
 }
 
-// Each partial is c itself, or clear of it. A GPU's array of pointers cannot be read.
-void check_clear_of_c(const ConstMatrixBatch& partials, const NamedView& c, bool on_host) {
-  if (partials.pointers != nullptr && !on_host) return;
-  NamedView partial{"a partial", partials.first};
-  const bool same_layout = partial.view.dtype == c.view.dtype &&
-                           (c.view.rows == 1 || partial.view.row_stride == c.view.row_stride) &&
-                           (c.view.cols == 1 || partial.view.col_stride == c.view.col_stride);
-  for (std::int64_t i = 0; i < partials.count; ++i) {
-    partial.view.data =
-        partials.pointers != nullptr
-            ? partials.pointers[i]
-            : moved_by(partials.first.data, i * partials.stride * size_of(partial.view.dtype));
-    if (!same_layout || partial.view.data != c.view.data) kCombineChecks.check_memory(c, {&partial, 1});
-  }
-}
-
 void take_partials(CombineCall& call, const ConstMatrixBatch& partials, bool on_host) {
   Partials& taken = call.problem.partials;
   taken.count = static_cast<int>(partials.count);
@@ -97,13 +81,12 @@ void take_partials(CombineCall& call, const ConstMatrixBatch& partials, bool on_
     call.inputs[kPartials] = {
         "the partials' pointers",
         ConstVectorView{static_cast<const void*>(partials.pointers), DType::f64, taken.count}};
-    kCombineChecks.check_memory(call.output, {&call.inputs[kPartials], 1});
   } else {
     call.inputs[kPartials] = {"the partials", partials};
     taken.first.data = partials.first.data;
     taken.batch.stride_bytes = call.inputs[kPartials].batch_stride * size_of(partials.first.dtype);
   }
-  check_clear_of_c(partials, call.output, on_host);
+  if (partials.pointers == nullptr || on_host) call.partials = partials;
 }
 
 // The kernels go along rows.
@@ -118,6 +101,21 @@ void lengthen_rows(CombineProblem& problem) {
 }
 
 }  // namespace
+
+// Each partial is c itself, or clear of it.
+void CombineCall::check_memory() const {
+  const bool are_strided = partials.count > 0 && partials.pointers == nullptr;
+  checks.check_memory(output, std::span(inputs).subspan(are_strided ? kPartials + 1 : 0));
+  const ConstMatrixView& c = output.view;
+  NamedView partial{"a partial", partials.first};
+  const bool same_layout = partial.view.dtype == c.dtype &&
+                           (c.rows == 1 || partial.view.row_stride == c.row_stride) &&
+                           (c.cols == 1 || partial.view.col_stride == c.col_stride);
+  for (std::int64_t i = 0; i < partials.count; ++i) {
+    partial.view.data = are_strided ? problem.partials.at(static_cast<int>(i)) : partials.pointers[i];
+    if (!same_layout || partial.view.data != c.data) checks.check_memory(output, {&partial, 1});
+  }
+}
 
 void combine_partials(const Context& context, const ConstMatrixBatch& partials, const MatrixView& c,
                       const GemmOptions& options) {
@@ -149,8 +147,7 @@ void combine_partials(const Context& context, const ConstMatrixBatch& partials, 
     product.a.scales = take_scales(call.inputs[kRowScales], "scale_a", options.scale_a, c.rows);
     product.b.scales = take_scales(call.inputs[kColumnScales], "scale_b", options.scale_b, c.cols);
   }
-  if (call.output.empty() || backend.is_dry_run()) return;
-  kCombineChecks.check_memory(call.output, call.inputs);
+  if (call.output.empty()) return;
   if (reads_partials) take_partials(call, partials, backend.gpu() == nullptr);
   lengthen_rows(problem);
   backend.run(call);

@@ -112,9 +112,7 @@ void gemm_partial(const Context& context, const ConstMatrixView& a, const ConstM
   const cpu::DefaultFloatEnvironment environment;
   core::Backend& backend = core::Backend::of(context);
   const core::GemmCall call = core::partial_call(backend, a, b, partial, shard, options);
-  if (call.is_empty() || backend.is_dry_run()) return;
-  call.check_memory();
-  backend.run(call);
+  if (!call.is_empty()) backend.run(call);
 }
 
 ScratchSize gemm_partial_scratch_size(const Context& context, const ConstMatrixView& a,

@@ -164,7 +164,6 @@ CombineCall Collectives::begin_reduction(const char* operation, const VectorView
     call.checks.check_mode(mode);
     call.checks.check_layout(call.output);
     if (x.size > 1 && x.stride != 1) call.checks.refuse("x has stride ", x.stride, " but must be contiguous");
-    call.checks.check_pointer(call.output);
     backend_.run(call);
   };
   begin(operation, prepare, [&] { return concatenate(x.size, " ", name(x.dtype), ", ", name(mode)); });
@@ -224,7 +223,6 @@ void Collectives::gemm(const ConstMatrixView& a, const ConstMatrixView& b, const
       GemmCall::kChecks.refuse("c is ", c.rows, "x", c.cols, " with strides ", c.row_stride, " and ",
                                c.col_stride, ", but across ranks it must be dense and row-major");
     }
-    whole->check_memory();
     CombineCall rehearsal{GemmCall::kChecks, {}, {}, whole->operands().outputs.front()};
     std::ranges::copy_if(whole->operands().inputs, rehearsal.inputs.begin(), std::not_fn(&NamedView::empty));
     backend_.run(rehearsal);

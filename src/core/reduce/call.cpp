@@ -35,7 +35,7 @@ void ReduceCall::run(const Context& context, Mode mode, const NamedView& out, co
   Backend& backend = Backend::of(context);
   checks.check_mode(mode);
   checks.check_output_layout(out);
-  if (problem.rows == 0 || backend.is_dry_run()) return;
+  if (problem.rows == 0) return;
   if (problem.out.alpha == 0) {
     problem.length = 0;
     problem.out.alpha = 1;
@@ -43,7 +43,6 @@ void ReduceCall::run(const Context& context, Mode mode, const NamedView& out, co
   }
   inputs.back() = bias;
   output = out;
-  checks.check_memory(output, inputs);
   problem.mode = problem.out.takes_root ? Mode::exact : mode;
   problem.out.results = {const_cast<void*>(out.view.data), out.view.dtype, out.view.col_stride, 0};
   problem.out.bias = {bias.view.data, bias.view.dtype, bias.view.col_stride, 0};
@@ -52,8 +51,7 @@ void ReduceCall::run(const Context& context, Mode mode, const NamedView& out, co
 
 ExactSum ReduceCall::exact_sum(Backend& backend) {
   ExactSum sum{};
-  if (problem.length == 0 || backend.is_dry_run()) return sum;
-  for (const NamedView& input : inputs) checks.check_pointer(input);
+  if (problem.length == 0) return sum;
   problem.mode = Mode::exact;
   whole_sum = &sum;
   backend.run(*this);

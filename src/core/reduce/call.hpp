@@ -20,6 +20,7 @@ struct ReduceCall {
   ExactSum exact_sum(Backend& backend);
 
   [[nodiscard]] Operands operands() const { return {checks, inputs, {&output, 1}}; }
+  void check_memory() const { checks.check_memory(output, inputs); }
 
   ViewChecks checks;
   ReduceProblem problem;

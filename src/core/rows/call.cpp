@@ -149,8 +149,7 @@ void RowsCall::simplify_layout() {
 void RowsCall::run(const Context& context) {
   const cpu::DefaultFloatEnvironment environment;
   Backend& backend = Backend::of(context);
-  if (std::ranges::all_of(outputs(), &NamedView::empty) || backend.is_dry_run()) return;
-  check_memory();
+  if (std::ranges::all_of(outputs(), &NamedView::empty)) return;
   // The first output is `out`. The optional ones must not change its bits.
   problem.works_in_f64 |= outputs_[0].view.dtype == DType::f64 && problem.operation != RowOperation::argmax;
   simplify_layout();

@@ -21,12 +21,13 @@ class RowsCall {
   RowResults write(const char* name, const VectorView& results);
   std::int64_t* write(const char* name, std::span<std::int64_t> indices);
 
-  // Checks the memory, and computes or queues the results.
+  // Computes or queues the results.
   void run(const Context& context);
 
   [[nodiscard]] std::span<const NamedView> inputs() const { return {inputs_.data(), input_count_}; }
   [[nodiscard]] std::span<const NamedView> outputs() const { return {outputs_.data(), output_count_}; }
   [[nodiscard]] Operands operands() const { return {checks, inputs(), outputs()}; }
+  void check_memory() const;
 
   ViewChecks checks;
   RowsProblem problem;
@@ -34,7 +35,6 @@ class RowsCall {
  private:
   NamedView named_like_x(const char* name, const ConstRows& rows) const;
   void check_one_for_each_row(const char* name, std::int64_t size) const;
-  void check_memory() const;
   void simplify_layout();
 
   std::array<NamedView, 4> inputs_;  // x is the first
