@@ -36,11 +36,8 @@ Block* spare_block(std::list<Block>& all, std::size_t bytes) {
   for (Block& block : all) {
     if (block.is_spare && block.context_id == context_id && block.memory.bytes == bytes) return &block;
   }
-  Block& block = all.emplace_back(context_id, Scratch{nullptr, bytes});
-  if (cudaMalloc(&block.memory.data, bytes) == cudaSuccess) return &block;
-  cudaGetLastError();
-  all.pop_back();
-  return nullptr;
+  void* data = try_to_allocate(bytes);
+  return data != nullptr ? &all.emplace_back(context_id, Scratch{data, bytes}) : nullptr;
 }
 
 // CUDA calls back when the graph, and every copy and executable of it, is destroyed and has finished.
@@ -64,6 +61,14 @@ unsigned long long current_context_id() {
     check(cudaErrorDeviceUninitialized, "find the current device");
   }
   return id;
+}
+
+void* try_to_allocate(std::size_t bytes) {
+  const RelaxedCapture relaxed;
+  void* data = nullptr;
+  if (cudaMalloc(&data, bytes) == cudaSuccess) return data;
+  cudaGetLastError();
+  return nullptr;
 }
 
 std::optional<Capture> capture_of(cudaStream_t stream) {

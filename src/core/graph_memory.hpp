@@ -16,6 +16,9 @@ namespace repro::core {
 // be.
 unsigned long long current_context_id();
 
+// Null if the device has no room. It disturbs no capture.
+void* try_to_allocate(std::size_t bytes);
+
 struct Capture {
   unsigned long long id = 0;
   cudaGraph_t graph = nullptr;

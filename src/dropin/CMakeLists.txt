@@ -18,8 +18,8 @@ if(REPRO_CUDA)
   find_path(CUBLAS_INCLUDE_DIR cublasLt.h PATHS ${CUDAToolkit_INCLUDE_DIRS} NO_DEFAULT_PATH)
 endif()
 if(REPRO_CUDA AND CUBLAS_INCLUDE_DIR)
-  add_library(repro_cublas_calls OBJECT cublas/calls.cpp cublas/entry_points.cpp cublas/lt_attributes.cpp
-                                        cublas/lt_matmul.cpp cublas/product.cpp cublas/vocabulary.cpp)
+  add_library(repro_cublas_calls OBJECT cublas/calls.cpp cublas/entry_points.cpp cublas/lt_matmul.cpp
+                                        cublas/product.cpp cublas/vocabulary.cpp)
   target_link_libraries(repro_cublas_calls PUBLIC CUDA::cudart_static)
   repro_add_dropin(cublas cublas/lane.cpp cublas/step_kernels.cu)
   target_link_libraries(repro_cublas PRIVATE repro_cublas_calls)

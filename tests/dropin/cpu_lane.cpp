@@ -31,7 +31,6 @@ void for_each_element(const Step& step) {
 Lane::Lane(CUstream_st* stream) : state_(state_of(stream == tests::kCapturingStream)), turn_(state_.mutex) {}
 
 const Context& Lane::context() { return state_.context; }
-const Context& Lane::context_with_scratch() { return state_.context; }
 bool Lane::is_capturing() const { return &state_ == &state_of(true); }
 
 void* Lane::buffer(std::size_t bytes) {

@@ -30,8 +30,10 @@ Array array_of(const Operand& operand) { return {operand.data, dtype_for(operand
 
 }  // namespace
 
-cublasStatus_t gemm(cublasHandle_t handle, const GemmArguments& arguments) {
-  const auto& [op_a, op_b, m, n, k, alpha, beta, a, b, c, compute, count, by_pointers, algorithm] = arguments;
+cublasStatus_t gemm(cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, std::int64_t m,
+                    std::int64_t n, std::int64_t k, const void* alpha, const void* beta, const Operand& a,
+                    const Operand& b, const Operand& c, cublasComputeType_t compute, std::int64_t count,
+                    bool by_pointers, cublasGemmAlgo_t algorithm) {
   const Handle settings(handle);
   if (!settings.is_valid) return CUBLAS_STATUS_NOT_INITIALIZED;
   check_algorithm(algorithm);
@@ -40,8 +42,7 @@ cublasStatus_t gemm(cublasHandle_t handle, const GemmArguments& arguments) {
                             cublasOperation_t op) {
     const Array array = array_of(operand);
     is_legal = is_legal && array.step > 0 && array.holds(rows, cols, transposes(op));
-    return make_batch(array.matrix(rows, cols, transposes(op)), arguments.count, operand.batch_stride,
-                      arguments.by_pointers);
+    return make_batch(array.matrix(rows, cols, transposes(op)), count, operand.batch_stride, by_pointers);
   };
   const Product product{.a = batch_of(a, m, k, op_a),
                         .b = batch_of(b, k, n, op_b),
@@ -87,7 +88,7 @@ cublasStatus_t dot(cublasHandle_t handle, std::int64_t n, const Operand& x, cons
   if (!settings.points_to_device && lane.is_capturing())
     cannot_take("a graph cannot return a result to the host");
   void* on_device = settings.points_to_device ? result : lane.buffer(sizeof(double));
-  repro::dot(lane.context_with_scratch(), left, array_of(y).vector(n), {on_device, out}, {chosen_mode()});
+  repro::dot(lane.context(), left, array_of(y).vector(n), {on_device, out}, {chosen_mode()});
   if (!settings.points_to_device) lane.fetch(result, on_device, size_of(out));
   return CUBLAS_STATUS_SUCCESS;
 }

@@ -14,24 +14,10 @@ struct Operand {
   std::int64_t batch_stride = 0;
 };
 
-struct GemmArguments {
-  cublasOperation_t op_a;
-  cublasOperation_t op_b;
-  std::int64_t m;
-  std::int64_t n;
-  std::int64_t k;
-  const void* alpha;
-  const void* beta;
-  Operand a;
-  Operand b;
-  Operand c;
-  cublasComputeType_t compute;
-  std::int64_t count = 1;
-  bool by_pointers = false;
-  cublasGemmAlgo_t algorithm = CUBLAS_GEMM_DEFAULT;
-};
-
-cublasStatus_t gemm(cublasHandle_t handle, const GemmArguments& arguments);
+cublasStatus_t gemm(cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, std::int64_t m,
+                    std::int64_t n, std::int64_t k, const void* alpha, const void* beta, const Operand& a,
+                    const Operand& b, const Operand& c, cublasComputeType_t compute, std::int64_t count = 1,
+                    bool by_pointers = false, cublasGemmAlgo_t algorithm = CUBLAS_GEMM_DEFAULT);
 
 cublasStatus_t gemv(cublasHandle_t handle, cublasOperation_t op, std::int64_t m, std::int64_t n,
                     const void* alpha, const void* beta, const Operand& a, const Operand& x,

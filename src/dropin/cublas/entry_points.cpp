@@ -44,28 +44,23 @@ using Stride = long long;
 #define REPRO_FIRST ta, tb, m, n, k, alpha
 
 // In these, I is the integer type, and `type` is T's cudaDataType.
-#define REPRO_GEMM(symbol, I, T, type)                                                                       \
-  cublasStatus_t symbol(cublasHandle_t handle, Op ta, Op tb, I m, I n, I k, const T* alpha, const T* a,      \
-                        I lda, const T* b, I ldb, const T* beta, T* c, I ldc) {                              \
-    REPRO_BODY(symbol,                                                                                       \
-               gemm(handle,                                                                                  \
-                    {REPRO_FIRST, beta, {a, type, lda}, {b, type, ldb}, {c, type, ldc}, compute_for(type)}), \
-               REPRO_FIRST, a, lda, b, ldb, beta, c, ldc)                                                    \
+#define REPRO_GEMM(symbol, I, T, type)                                                                      \
+  cublasStatus_t symbol(cublasHandle_t handle, Op ta, Op tb, I m, I n, I k, const T* alpha, const T* a,     \
+                        I lda, const T* b, I ldb, const T* beta, T* c, I ldc) {                             \
+    REPRO_BODY(                                                                                             \
+        symbol,                                                                                             \
+        gemm(handle, REPRO_FIRST, beta, {a, type, lda}, {b, type, ldb}, {c, type, ldc}, compute_for(type)), \
+        REPRO_FIRST, a, lda, b, ldb, beta, c, ldc)                                                          \
   }
 
-#define REPRO_GEMM_STRIDED(symbol, I, T, type)                                                          \
-  cublasStatus_t symbol(cublasHandle_t handle, Op ta, Op tb, I m, I n, I k, const T* alpha, const T* a, \
-                        I lda, Stride sa, const T* b, I ldb, Stride sb, const T* beta, T* c, I ldc,     \
-                        Stride sc, I count) {                                                           \
-    REPRO_BODY(symbol,                                                                                  \
-               gemm(handle, {REPRO_FIRST,                                                               \
-                             beta,                                                                      \
-                             {a, type, lda, sa},                                                        \
-                             {b, type, ldb, sb},                                                        \
-                             {c, type, ldc, sc},                                                        \
-                             compute_for(type),                                                         \
-                             count}),                                                                   \
-               REPRO_FIRST, a, lda, sa, b, ldb, sb, beta, c, ldc, sc, count)                            \
+#define REPRO_GEMM_STRIDED(symbol, I, T, type)                                                             \
+  cublasStatus_t symbol(cublasHandle_t handle, Op ta, Op tb, I m, I n, I k, const T* alpha, const T* a,    \
+                        I lda, Stride sa, const T* b, I ldb, Stride sb, const T* beta, T* c, I ldc,        \
+                        Stride sc, I count) {                                                              \
+    REPRO_BODY(symbol,                                                                                     \
+               gemm(handle, REPRO_FIRST, beta, {a, type, lda, sa}, {b, type, ldb, sb}, {c, type, ldc, sc}, \
+                    compute_for(type), count),                                                             \
+               REPRO_FIRST, a, lda, sa, b, ldb, sb, beta, c, ldc, sc, count)                               \
   }
 
 #define REPRO_GEMM_BATCHED(symbol, I, T, type)                                                             \
@@ -73,33 +68,27 @@ using Stride = long long;
                         const T* const a[], I lda, const T* const b[], I ldb, const T* beta, T* const c[], \
                         I ldc, I count) {                                                                  \
     REPRO_BODY(symbol,                                                                                     \
-               gemm(handle, {REPRO_FIRST,                                                                  \
-                             beta,                                                                         \
-                             {a, type, lda},                                                               \
-                             {b, type, ldb},                                                               \
-                             {c, type, ldc},                                                               \
-                             compute_for(type),                                                            \
-                             count,                                                                        \
-                             true}),                                                                       \
+               gemm(handle, REPRO_FIRST, beta, {a, type, lda}, {b, type, ldb}, {c, type, ldc},             \
+                    compute_for(type), count, true),                                                       \
                REPRO_FIRST, a, lda, b, ldb, beta, c, ldc, count)                                           \
   }
 
-#define REPRO_SGEMM_EX(symbol, I, compute)                                                                   \
-  cublasStatus_t symbol(cublasHandle_t handle, Op ta, Op tb, I m, I n, I k, const float* alpha,              \
-                        const void* a, Type at, I lda, const void* b, Type bt, I ldb, const float* beta,     \
-                        void* c, Type ct, I ldc) {                                                           \
-    REPRO_BODY(symbol, gemm(handle, {REPRO_FIRST, beta, {a, at, lda}, {b, bt, ldb}, {c, ct, ldc}, compute}), \
-               REPRO_FIRST, a, at, lda, b, bt, ldb, beta, c, ct, ldc)                                        \
+#define REPRO_SGEMM_EX(symbol, I, compute)                                                                 \
+  cublasStatus_t symbol(cublasHandle_t handle, Op ta, Op tb, I m, I n, I k, const float* alpha,            \
+                        const void* a, Type at, I lda, const void* b, Type bt, I ldb, const float* beta,   \
+                        void* c, Type ct, I ldc) {                                                         \
+    REPRO_BODY(symbol, gemm(handle, REPRO_FIRST, beta, {a, at, lda}, {b, bt, ldb}, {c, ct, ldc}, compute), \
+               REPRO_FIRST, a, at, lda, b, bt, ldb, beta, c, ct, ldc)                                      \
   }
 
-#define REPRO_GEMM_EX(symbol, I, Algo)                                                                       \
-  cublasStatus_t symbol(cublasHandle_t handle, Op ta, Op tb, I m, I n, I k, const void* alpha,               \
-                        const void* a, Type at, I lda, const void* b, Type bt, I ldb, const void* beta,      \
-                        void* c, Type ct, I ldc, cublasComputeType_t compute, Algo algo) {                   \
-    REPRO_BODY(symbol,                                                                                       \
-               gemm(handle,                                                                                  \
-                    {REPRO_FIRST, beta, {a, at, lda}, {b, bt, ldb}, {c, ct, ldc}, compute, 1, false, algo}), \
-               REPRO_FIRST, a, at, lda, b, bt, ldb, beta, c, ct, ldc, compute, algo)                         \
+#define REPRO_GEMM_EX(symbol, I, Algo)                                                                      \
+  cublasStatus_t symbol(cublasHandle_t handle, Op ta, Op tb, I m, I n, I k, const void* alpha,              \
+                        const void* a, Type at, I lda, const void* b, Type bt, I ldb, const void* beta,     \
+                        void* c, Type ct, I ldc, cublasComputeType_t compute, Algo algo) {                  \
+    REPRO_BODY(                                                                                             \
+        symbol,                                                                                             \
+        gemm(handle, REPRO_FIRST, beta, {a, at, lda}, {b, bt, ldb}, {c, ct, ldc}, compute, 1, false, algo), \
+        REPRO_FIRST, a, at, lda, b, bt, ldb, beta, c, ct, ldc, compute, algo)                               \
   }
 
 #define REPRO_GEMM_STRIDED_EX(symbol, I, Algo)                                                              \
@@ -108,15 +97,8 @@ using Stride = long long;
                         const void* beta, void* c, Type ct, I ldc, Stride sc, I count,                      \
                         cublasComputeType_t compute, Algo algo) {                                           \
     REPRO_BODY(symbol,                                                                                      \
-               gemm(handle, {REPRO_FIRST,                                                                   \
-                             beta,                                                                          \
-                             {a, at, lda, sa},                                                              \
-                             {b, bt, ldb, sb},                                                              \
-                             {c, ct, ldc, sc},                                                              \
-                             compute,                                                                       \
-                             count,                                                                         \
-                             false,                                                                         \
-                             algo}),                                                                        \
+               gemm(handle, REPRO_FIRST, beta, {a, at, lda, sa}, {b, bt, ldb, sb}, {c, ct, ldc, sc},        \
+                    compute, count, false, algo),                                                           \
                REPRO_FIRST, a, at, lda, sa, b, bt, ldb, sb, beta, c, ct, ldc, sc, count, compute, algo)     \
   }
 
@@ -125,11 +107,10 @@ using Stride = long long;
                         const void* const a[], Type at, I lda, const void* const b[], Type bt, I ldb,    \
                         const void* beta, void* const c[], Type ct, I ldc, I count,                      \
                         cublasComputeType_t compute, Algo algo) {                                        \
-    REPRO_BODY(                                                                                          \
-        symbol,                                                                                          \
-        gemm(handle,                                                                                     \
-             {REPRO_FIRST, beta, {a, at, lda}, {b, bt, ldb}, {c, ct, ldc}, compute, count, true, algo}), \
-        REPRO_FIRST, a, at, lda, b, bt, ldb, beta, c, ct, ldc, count, compute, algo)                     \
+    REPRO_BODY(symbol,                                                                                   \
+               gemm(handle, REPRO_FIRST, beta, {a, at, lda}, {b, bt, ldb}, {c, ct, ldc}, compute, count, \
+                    true, algo),                                                                         \
+               REPRO_FIRST, a, at, lda, b, bt, ldb, beta, c, ct, ldc, count, compute, algo)              \
   }
 
 #define REPRO_GEMV(symbol, I, T, type)                                                                       \

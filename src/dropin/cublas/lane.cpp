@@ -7,21 +7,41 @@
 
 #include "src/core/cuda_check.hpp"
 #include "src/core/graph_memory.hpp"
+#include "src/core/scratch_sizes.hpp"
 #include "src/dropin/cublas/step_kernels.hpp"
 
 namespace repro::dropin::cublas {
 
 // It is never destroyed: CUDA may have shut down by then.
 struct Lane::State {
+  // Memory that one call at a time uses. Under capture it is the graph's own.
+  struct Memory {
+    Scratch block;
+    core::GraphMemory of_graphs;
+  };
+
   explicit State(cudaStream_t its_stream) : stream(its_stream) {}
+
+  const std::optional<core::Capture>& capture() {
+    return known_capture ? *known_capture : known_capture.emplace(core::capture_of(stream));
+  }
+
+  // Null if the device has no room.
+  void* take(Memory& memory, std::size_t bytes) {
+    if (const std::optional<core::Capture>& graph = capture()) return memory.of_graphs.take(*graph, bytes);
+    if (bytes <= memory.block.bytes) return memory.block.data;
+    // Queued work may still use an outgrown block, so it stays. Together they are less than the last.
+    void* larger = core::try_to_allocate(std::bit_ceil(bytes));
+    if (larger != nullptr) memory.block = {larger, std::bit_ceil(bytes)};
+    return larger;
+  }
 
   cudaStream_t stream;
   std::mutex mutex;
+  std::optional<std::optional<core::Capture>> known_capture;  // once the call in hand has asked
   std::optional<Context> context;
-  std::optional<Context> context_with_scratch;
-  void* buffer = nullptr;
-  std::size_t buffer_bytes = 0;
-  core::GraphMemory graph_buffers;
+  Memory scratch;
+  Memory buffer;
 };
 
 namespace {
@@ -39,36 +59,26 @@ Lane::State& state_for(cudaStream_t stream) {
 
 }  // namespace
 
-Lane::Lane(CUstream_st* stream) : state_(state_for(stream)), turn_(state_.mutex) {}
+Lane::Lane(CUstream_st* stream) : state_(state_for(stream)), turn_(state_.mutex) {
+  state_.known_capture.reset();
+}
 
 const Context& Lane::context() {
-  if (!state_.context) state_.context = Context::cuda(state_.stream, {.scratch = Scratch{}});
+  const auto allocate = [&state = state_](std::size_t bytes) {
+    return bytes <= core::kDefaultScratchBytes ? state.take(state.scratch, bytes) : nullptr;
+  };
+  if (!state_.context)
+    state_.context = Context::cuda(state_.stream, {.allocator = {{allocate, [](void*) {}}}});
   return *state_.context;
 }
 
-const Context& Lane::context_with_scratch() {
-  if (!state_.context_with_scratch) state_.context_with_scratch = Context::cuda(state_.stream);
-  return *state_.context_with_scratch;
-}
-
 void* Lane::buffer(std::size_t bytes) {
-  if (const std::optional<core::Capture> capture = core::capture_of(state_.stream)) {
-    void* owned = state_.graph_buffers.take(*capture, bytes);
-    if (owned == nullptr) core::check(cudaErrorMemoryAllocation, "allocate a buffer");
-    return owned;
-  }
-  // Queued work may still use an outgrown buffer, so it stays. Together they are less than the last.
-  if (bytes > state_.buffer_bytes) {
-    const core::RelaxedCapture relaxed;
-    void* larger = nullptr;
-    core::check(cudaMalloc(&larger, std::bit_ceil(bytes)), "allocate a buffer");
-    state_.buffer = larger;
-    state_.buffer_bytes = std::bit_ceil(bytes);
-  }
-  return state_.buffer;
+  void* taken = state_.take(state_.buffer, bytes);
+  if (taken == nullptr && bytes > 0) core::check(cudaErrorMemoryAllocation, "allocate a buffer");
+  return taken;
 }
 
-bool Lane::is_capturing() const { return core::capture_of(state_.stream).has_value(); }
+bool Lane::is_capturing() const { return state_.capture().has_value(); }
 
 void Lane::fetch(void* host, const void* device, std::size_t bytes) {
   const core::RelaxedCapture relaxed;

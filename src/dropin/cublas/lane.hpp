@@ -8,7 +8,7 @@
 
 namespace repro::dropin::cublas {
 
-// One call's use of a stream of the current GPU. Each stream has contexts and memory of its own, made when
+// One call's use of a stream of the current GPU. Each stream has a context and memory of its own, made when
 // first wanted.
 class Lane {
  public:
@@ -16,9 +16,8 @@ class Lane {
 
   explicit Lane(CUstream_st* stream);
 
-  // It has no scratch.
+  // Its scratch grows with what calls ask for, up to 64 MiB.
   const Context& context();
-  const Context& context_with_scratch();
   // Apart from the scratch. The next call may overwrite it. Under capture the graph owns it.
   void* buffer(std::size_t bytes);
   [[nodiscard]] bool is_capturing() const;

@@ -41,8 +41,7 @@ MatrixBatch batch_of(const LtMatrix& matrix, cublasOperation_t op) {
   const auto narrow = [&](int which) { return attribute<std::int32_t>(matrix.layout, which); };
   const int batch_mode = narrow(kBatchModeAttribute);
   if (batch_mode != kStridedMode && batch_mode != kPointerArrayMode) not_offered("batch mode", batch_mode);
-  static const auto& defaults = *new Defaults<cublasLtMatrixLayout_t>(kUnderstoodInLayouts);
-  defaults.check(matrix.layout);
+  require_defaults(matrix.layout, kUnderstoodInLayouts);
   const int order = narrow(CUBLASLT_MATRIX_LAYOUT_ORDER);
   if (order != CUBLASLT_ORDER_COL && order != CUBLASLT_ORDER_ROW) not_offered("order", order);
   const Array array{matrix.data, dtype_for(static_cast<cudaDataType>(narrow(CUBLASLT_MATRIX_LAYOUT_TYPE))),
@@ -102,8 +101,7 @@ cublasStatus_t lt_matmul(cublasLtMatmulDesc_t description, const void* alpha, co
       d.layout == nullptr) {
     return CUBLAS_STATUS_INVALID_VALUE;
   }
-  static const auto& defaults = *new Defaults<cublasLtMatmulDesc_t>(kUnderstoodInDescriptions);
-  defaults.check(description);
+  require_defaults(description, kUnderstoodInDescriptions);
   const auto op_a = attribute<cublasOperation_t>(description, CUBLASLT_MATMUL_DESC_TRANSA);
   const auto op_b = attribute<cublasOperation_t>(description, CUBLASLT_MATMUL_DESC_TRANSB);
   const auto compute = static_cast<cublasComputeType_t>(

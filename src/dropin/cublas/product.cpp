@@ -1,7 +1,6 @@
 #include "src/dropin/cublas/product.hpp"
 
 #include "kernels/arith/float_environment.hpp"
-#include "kernels/arith/split_tree.hpp"
 #include "repro/gemm.hpp"
 #include "src/dropin/cublas/lane.hpp"
 #include "src/dropin/routine.hpp"
@@ -19,11 +18,11 @@ class Turned {
         b_(product.a.transposed()),
         c_(product.c.transposed()),
         is_exact_(chosen_mode() == Mode::exact),
-        uses_tf32_(product.allows_tf32 && a_.first.dtype == DType::f32 && b_.first.dtype == DType::f32),
         lane_(stream),
-        context_(wants_scratch() ? lane_.context_with_scratch() : lane_.context()),
+        context_(lane_.context()),
         options_{.mode = chosen_mode(), .scale_a = product.scale_b, .scale_b = product.scale_a} {
-    if (uses_tf32_) options_.arithmetic = context_.default_arithmetic(DType::bf16);
+    if (product.allows_tf32 && a_.first.dtype == DType::f32 && b_.first.dtype == DType::f32)
+      options_.arithmetic = context_.default_arithmetic(DType::bf16);
   }
 
   void queue() {
@@ -42,11 +41,6 @@ class Turned {
   }
 
  private:
-  // With `split_k` 1, the library wants it only in exact mode, for packing, and to join the runs of a long K.
-  [[nodiscard]] bool wants_scratch() const {
-    return is_exact_ || uses_tf32_ || size_of(a_.first.dtype) == 1 || a_.first.cols > arith::kRunDepth;
-  }
-
   [[nodiscard]] GemmOptions with_bias() const {
     GemmOptions options = options_;
     options.bias = product_.bias;
@@ -148,7 +142,6 @@ class Turned {
   ConstMatrixBatch b_;
   MatrixBatch c_;
   bool is_exact_;
-  bool uses_tf32_;
   Lane lane_;
   const Context& context_;
   GemmOptions options_;
