@@ -11,32 +11,33 @@ struct Traits {
   std::string_view name;
   std::size_t bytes;
   std::string_view long_name;
+  int significand_bits = 0;
   std::optional<DType> dtype = std::nullopt;
 };
 
 // In the order of ElementType.
 constexpr auto kTraits = std::to_array<Traits>({
     {"bool", 1, "bool"},
-    {"i8", 1, "int8", DType::i8},
+    {"i8", 1, "int8", 0, DType::i8},
     {"i16", 2, "int16"},
-    {"i32", 4, "int32", DType::i32},
+    {"i32", 4, "int32", 0, DType::i32},
     {"i64", 8, "int64"},
     {"u8", 1, "uint8"},
     {"u16", 2, "uint16"},
     {"u32", 4, "uint32"},
     {"u64", 8, "uint64"},
-    {"f16", 2, "float16", DType::f16},
-    {"bf16", 2, "bfloat16", DType::bf16},
-    {"f32", 4, "float32", DType::f32},
-    {"f64", 8, "float64", DType::f64},
-    {"e4m3", 1, "float8_e4m3fn", DType::e4m3},
-    {"e5m2", 1, "float8_e5m2", DType::e5m2},
-    {"e4m3fnuz", 1, "float8_e4m3fnuz"},
-    {"e5m2fnuz", 1, "float8_e5m2fnuz"},
-    {"e8m0", 1, "float8_e8m0fnu"},
-    {"c32", 4, "complex32"},
-    {"c64", 8, "complex64"},
-    {"c128", 16, "complex128"},
+    {"f16", 2, "float16", 11, DType::f16},
+    {"bf16", 2, "bfloat16", 8, DType::bf16},
+    {"f32", 4, "float32", 24, DType::f32},
+    {"f64", 8, "float64", 53, DType::f64},
+    {"e4m3", 1, "float8_e4m3fn", 4, DType::e4m3},
+    {"e5m2", 1, "float8_e5m2", 3, DType::e5m2},
+    {"e4m3fnuz", 1, "float8_e4m3fnuz", 4},
+    {"e5m2fnuz", 1, "float8_e5m2fnuz", 3},
+    {"e8m0", 1, "float8_e8m0fnu", 1},
+    {"c32", 4, "complex32", 11},
+    {"c64", 8, "complex64", 24},
+    {"c128", 16, "complex128", 53},
     {"longdouble", 16, "float128"},
     {"packed-f4", 1, "float4_e2m1fn_x2"},
     {"packed-f6-e2m3", 1, "float6_e2m3fn"},
@@ -57,6 +58,7 @@ std::optional<ElementType> find_type(const Predicate& predicate) {
 
 std::size_t size_of(ElementType type) { return traits_of(type).bytes; }
 std::string_view name(ElementType type) { return traits_of(type).name; }
+int significand_bits(ElementType type) { return traits_of(type).significand_bits; }
 std::optional<DType> library_dtype(ElementType type) { return traits_of(type).dtype; }
 
 std::optional<ElementType> element_type_named(std::string_view text) {

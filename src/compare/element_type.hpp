@@ -23,6 +23,8 @@ enum class ElementType : std::uint8_t {
 
 std::size_t size_of(ElementType type);
 std::string_view name(ElementType type);
+// With the leading one. For complex types, of a part; 0 for types that are not floating-point numbers.
+int significand_bits(ElementType type);
 
 inline bool is_complex(ElementType type) {
   return type == ElementType::c32 || type == ElementType::c64 || type == ElementType::c128;

@@ -14,25 +14,6 @@ NumberKind kind_of(ElementType type) {
   });
 }
 
-int significand_bits(ElementType type) {
-  using enum ElementType;
-  switch (type) {
-    case c128:
-    case f64: return 53;
-    case c64:
-    case f32: return 24;
-    case c32:
-    case f16: return 11;
-    case bf16: return 8;
-    case e4m3:
-    case e4m3fnuz: return 4;
-    case e5m2:
-    case e5m2fnuz: return 3;
-    case e8m0: return 1;
-    default: return 0;
-  }
-}
-
 double value_at(ElementType type, const std::byte* words, std::size_t index) {
   return visit_format(type, [&]<class Format>(Format) -> double {
     if constexpr (NumberFormat<Format>) return Format::value(load<typename Format::Word>(words, index));

@@ -9,9 +9,6 @@ enum class NumberKind : std::uint8_t { integer, real, complex, bits_alone };
 
 NumberKind kind_of(ElementType type);
 
-// With the leading one. For complex types, of a part; 0 for types that are not floating-point numbers.
-int significand_bits(ElementType type);
-
 // The distance between two finite elements. For complex ones, between the parts that are furthest apart.
 struct Gap {
   double size = 0;  // at most the largest double

@@ -34,22 +34,6 @@ constexpr auto kGgmlTypes = std::to_array<GgmlType>({
 });
 // clang-format on
 
-enum class GgufValue : std::uint8_t {
-  u8,
-  i8,
-  u16,
-  i16,
-  u32,
-  i32,
-  f32,
-  boolean,
-  string,
-  array,
-  u64,
-  i64,
-  f64
-};
-
 // Takes the header's fields in order.
 class GgufCursor {
  public:
@@ -85,38 +69,37 @@ class GgufCursor {
   std::string_view unread_;
 };
 
-GgufValue read_value_type(GgufCursor& header) {
-  const auto type = header.number<std::uint32_t>();
-  if (type > static_cast<std::uint32_t>(GgufValue::f64)) reject("a value has the unknown type {}", type);
-  return static_cast<GgufValue>(type);
+using ReadValue = void (*)(GgufCursor& header, ValueTree& values);
+ReadValue read_value_type(GgufCursor& header);
+
+template <class Number>
+void read_number(GgufCursor& header, ValueTree& values) {
+  if constexpr (std::is_integral_v<Number>) {
+    values.add_integer(header.number<Number>());
+  } else {
+    values.add_real(header.number<Number>());
+  }
+}
+void read_boolean(GgufCursor& header, ValueTree& values) { values.add_boolean(header.take(1)[0] != 0); }
+void read_string(GgufCursor& header, ValueTree& values) { values.add_string(header.string()); }
+
+void read_array(GgufCursor& header, ValueTree& values) {
+  const ReadValue read_item = read_value_type(header);
+  values.begin_list();
+  for (auto left = header.number<std::uint64_t>(); left > 0; --left) read_item(header, values);
+  values.end();
 }
 
-void read_value(GgufCursor& header, GgufValue type, ValueTree& values) {
-  using enum GgufValue;
-  switch (type) {
-    case u8: return values.add_integer(header.number<std::uint8_t>());
-    case i8: return values.add_integer(header.number<std::int8_t>());
-    case u16: return values.add_integer(header.number<std::uint16_t>());
-    case i16: return values.add_integer(header.number<std::int16_t>());
-    case u32: return values.add_integer(header.number<std::uint32_t>());
-    case i32: return values.add_integer(header.number<std::int32_t>());
-    case i64: return values.add_integer(header.number<std::int64_t>());
-    case u64: {
-      const auto value = header.number<std::uint64_t>();
-      return value > INT64_MAX ? values.add_word(std::to_string(value))
-                               : values.add_integer(static_cast<std::int64_t>(value));
-    }
-    case f32: return values.add_real(header.number<float>());
-    case f64: return values.add_real(header.number<double>());
-    case boolean: return values.add_boolean(header.number<std::uint8_t>() != 0);
-    case string: return values.add_string(header.string());
-    case array: {
-      const GgufValue items = read_value_type(header);
-      values.begin_list();
-      for (auto left = header.number<std::uint64_t>(); left > 0; --left) read_value(header, items, values);
-      return values.end();
-    }
-  }
+ReadValue read_value_type(GgufCursor& header) {
+  // clang-format off
+  static constexpr auto kByCode = std::to_array<ReadValue>({
+      read_number<std::uint8_t>, read_number<std::int8_t>, read_number<std::uint16_t>, read_number<std::int16_t>,
+      read_number<std::uint32_t>, read_number<std::int32_t>, read_number<float>, read_boolean, read_string,
+      read_array, read_number<std::uint64_t>, read_number<std::int64_t>, read_number<double>});
+  // clang-format on
+  const auto code = header.number<std::uint32_t>();
+  if (code >= kByCode.size()) reject("a value has the unknown type {}", code);
+  return kByCode[code];
 }
 
 // Returns the alignment of the tensors, which says how they are stored and not what they hold.
@@ -125,12 +108,12 @@ std::uint64_t read_metadata(GgufCursor& header, std::uint64_t count, ValueTree& 
   values.begin_map();
   for (; count > 0; --count) {
     const std::string key(header.string());
-    const GgufValue type = read_value_type(header);
-    if (key == "general.alignment" && type == GgufValue::u32) {
+    const ReadValue read_value = read_value_type(header);
+    if (key == "general.alignment" && read_value == read_number<std::uint32_t>) {
       alignment = header.number<std::uint32_t>();
     } else {
       values.add_key(key);
-      read_value(header, type, values);
+      read_value(header, values);
     }
   }
   values.end();
@@ -187,8 +170,8 @@ void settle_type(GgufTensor& tensor, std::uint64_t room, std::uint64_t alignment
 
 }  // namespace
 
-void read_gguf(const InputFile& file, BinaryDump& dump) {
-  GgufCursor header(file);
+void read_gguf(BinaryDump& dump) {
+  GgufCursor header(dump.file);
   if (const auto magic = header.take(kGgufMagic.size()); magic != kGgufMagic)
     reject("it starts with {}", in_quotes(magic));
   if (const auto version = header.number<std::uint32_t>(); version != 2 && version != 3)
@@ -201,8 +184,8 @@ void read_gguf(const InputFile& file, BinaryDump& dump) {
   while (tensors.size() < tensor_count) tensors.push_back(read_description(header));
 
   const std::uint64_t start =
-      std::min((header.position + alignment - 1) / alignment * alignment, file.size());
-  std::vector<std::uint64_t> bounds{file.size() - start};
+      std::min((header.position + alignment - 1) / alignment * alignment, dump.file.size());
+  std::vector<std::uint64_t> bounds{dump.file.size() - start};
   for (const GgufTensor& tensor : tensors) {
     if (tensor.offset > bounds[0])
       reject("tensor {} starts past the end of the file", in_quotes(tensor.info.name));

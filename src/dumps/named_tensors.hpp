@@ -7,6 +7,7 @@ namespace repro::dumps {
 
 class NamedTensors {
  public:
+  explicit NamedTensors(const std::filesystem::path& path) : NamedTensors(path, open_dump(path, {})) {}
   NamedTensors(std::filesystem::path path, std::unique_ptr<Dump> dump)
       : path_(std::move(path)), dump_(std::move(dump)) {}
 

@@ -158,8 +158,8 @@ std::string_view type_code(std::string_view descr) {
 }
 
 // The types that NumPy lacks, as ml_dtypes saves them, leave only their size in the file.
-ElementType unnamed_type(std::string_view code, const ReadOptions& options, BinaryDump& dump) {
-  if (options.type && code == fmt::format("V{}", size_of(*options.type))) return *options.type;
+ElementType unnamed_type(std::string_view code, BinaryDump& dump) {
+  if (const auto type = dump.options.type; type && code == fmt::format("V{}", size_of(*type))) return *type;
   if (code == "V2") {
     dump.note("2-byte elements of no stated type are read as bf16; --dtype names another");
     return ElementType::bf16;
@@ -171,7 +171,7 @@ ElementType unnamed_type(std::string_view code, const ReadOptions& options, Bina
   return ElementType::opaque;
 }
 
-ElementType element_type(const std::string& descr, const ReadOptions& options, BinaryDump& dump) {
+ElementType element_type(const std::string& descr, BinaryDump& dump) {
   using enum ElementType;
   using Spelling = std::pair<std::string_view, ElementType>;
   // clang-format off
@@ -183,7 +183,7 @@ ElementType element_type(const std::string& descr, const ReadOptions& options, B
   });
   // clang-format on
   const std::string_view code = type_code(descr);
-  if (code.starts_with('V')) return unnamed_type(code, options, dump);
+  if (code.starts_with('V')) return unnamed_type(code, dump);
   if (code.starts_with('O') || code.find("'|O'") != std::string_view::npos)
     refuse("it holds pickled Python objects; save an array of numbers");
   const auto* found = std::ranges::find(kTypes, code, &Spelling::first);
@@ -206,8 +206,8 @@ std::int64_t opaque_element_bytes(const Header& header, std::uint64_t data_bytes
 }
 
 void add_array(const Header& header, std::uint64_t size, std::string name, std::size_t member,
-               const ReadOptions& options, BinaryDump& dump) {
-  compare::TensorInfo tensor{std::move(name), element_type(header.descr, options, dump), header.shape};
+               BinaryDump& dump) {
+  compare::TensorInfo tensor{std::move(name), element_type(header.descr, dump), header.shape};
   const bool is_split = type_code(header.descr) == "c32";
   if (is_split) {
     tensor.shape.push_back(2);
@@ -243,13 +243,13 @@ void add_array(const Header& header, std::uint64_t size, std::string name, std::
 
 }  // namespace
 
-void read_npy(const InputFile& file, const ReadOptions& options, BinaryDump& dump) {
-  add_array(read_header(*file.open(), file.size()), file.size(), "", 0, options, dump);
+void read_npy(BinaryDump& dump) {
+  add_array(read_header(*dump.file.open(), dump.file.size()), dump.file.size(), "", 0, dump);
 }
 
-void read_npz(const ZipArchive& archive, const ReadOptions& options, BinaryDump& dump) {
+void read_npz(BinaryDump& dump) {
   constexpr std::string_view kSuffix = ".npy";
-  const std::vector<ZipMember>& members = archive.members();
+  const std::vector<ZipMember>& members = dump.archive->members();
   const auto is_array = [&](const ZipMember& member) { return member.name.ends_with(kSuffix); };
   if (!members.empty() && std::ranges::none_of(members, is_array)) {
     throw NotUnderstood("it is a zip archive with neither NumPy's .npy members nor PyTorch's data.pkl");
@@ -262,9 +262,8 @@ void read_npz(const ZipArchive& archive, const ReadOptions& options, BinaryDump&
       continue;
     }
     try {
-      const Header header = read_header(*archive.open(index, Access::forward), member.size);
-      add_array(header, member.size, member.name.substr(0, member.name.size() - kSuffix.size()), index,
-                options, dump);
+      const Header header = read_header(*dump.archive->open(index, Access::forward), member.size);
+      add_array(header, member.size, member.name.substr(0, member.name.size() - kSuffix.size()), index, dump);
     } catch (const Damage& error) {
       reject("in member {}, {}", in_quotes(member.name), error.what());
     } catch (const std::runtime_error& error) {

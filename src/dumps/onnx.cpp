@@ -140,11 +140,11 @@ class TensorMessage {
 
 }  // namespace
 
-void read_onnx_tensor(const InputFile& file, BinaryDump& dump) {
-  if (file.size() > kMaxMessageBytes)
-    refuse("it has {} bytes, and protobuf's limit is {}", file.size(), kMaxMessageBytes);
+void read_onnx_tensor(BinaryDump& dump) {
+  if (dump.file.size() > kMaxMessageBytes)
+    refuse("it has {} bytes, and protobuf's limit is {}", dump.file.size(), kMaxMessageBytes);
   try {
-    TensorMessage(Snapshot(file).bytes()).add_to(dump);
+    TensorMessage(Snapshot(dump.file).bytes()).add_to(dump);
   } catch (const protozero::exception& error) {
     reject("it is not valid protobuf: {}", error.what());
   }

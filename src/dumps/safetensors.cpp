@@ -1,5 +1,3 @@
-#include "src/dumps/safetensors.hpp"
-
 #include <fmt/ranges.h>
 
 #include <charconv>
@@ -10,6 +8,7 @@
 
 #include "src/dumps/faults.hpp"
 #include "src/dumps/quoting.hpp"
+#include "src/dumps/readers.hpp"
 #include "src/dumps/safetensors_format.hpp"
 #include "src/dumps/sizes.hpp"
 
@@ -206,14 +205,14 @@ void apply_metadata(const std::map<std::string, std::string>& metadata, Entry& e
 
 }  // namespace
 
-void read_safetensors(const InputFile& file, BinaryDump& dump) {
-  const std::unique_ptr<ByteSource> source = file.open();
-  if (file.size() < kLengthBytes) reject("it has only {} bytes", file.size());
+void read_safetensors(BinaryDump& dump) {
+  const std::unique_ptr<ByteSource> source = dump.file.open();
+  if (dump.file.size() < kLengthBytes) reject("it has only {} bytes", dump.file.size());
   std::uint64_t header_bytes = 0;
   source->read(0, std::as_writable_bytes(std::span(&header_bytes, 1)));
-  if (header_bytes > std::min(kMaxHeaderBytes, file.size() - kLengthBytes)) {
-    reject("it claims a header of {} bytes, in a file of {} (the limit is {})", header_bytes, file.size(),
-           kMaxHeaderBytes);
+  if (header_bytes > std::min(kMaxHeaderBytes, dump.file.size() - kLengthBytes)) {
+    reject("it claims a header of {} bytes, in a file of {} (the limit is {})", header_bytes,
+           dump.file.size(), kMaxHeaderBytes);
   }
   HeaderParser header;
   Json::sax_parse(source->read_string(kLengthBytes, header_bytes), &header);
@@ -227,20 +226,12 @@ void read_safetensors(const InputFile& file, BinaryDump& dump) {
   }
   require_a_plausible_type(entries);
   const std::uint64_t data_start = kLengthBytes + header_bytes;
-  check_coverage(entries, file.size() - data_start);
+  check_coverage(entries, dump.file.size() - data_start);
 
   for (Entry& entry : entries) apply_metadata(header.our_metadata, entry);
   dump.order_is_recorded = !entries.empty() && std::ranges::count(entries, SIZE_MAX, &Entry::position) == 0;
   if (dump.order_is_recorded) std::ranges::sort(entries, {}, &Entry::position);
   for (Entry& entry : entries) dump.add(std::move(entry.tensor), {.offset = data_start + entry.begin});
 }
-
-SafetensorsFile::SafetensorsFile(const std::filesystem::path& path)
-    : NamedTensors(path, naming_file(path, kSafetensorsFormat, [&] {
-                     const InputFile file(path);
-                     auto dump = std::make_unique<BinaryDump>(file, kSafetensorsFormat);
-                     read_safetensors(file, *dump);
-                     return dump;
-                   })) {}
 
 }  // namespace repro::dumps

@@ -5,7 +5,7 @@
 #include "reference/formats.hpp"
 #include "reference/ordered_model.hpp"
 #include "reference/ordered_tree.hpp"
-#include "src/dumps/safetensors.hpp"
+#include "src/dumps/named_tensors.hpp"
 #include "tests/check/stored_tensors.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/gemm_testing.hpp"
@@ -64,7 +64,7 @@ class Compute : public OnEachDevice<GemmTest> {
   }
 
   void expect_output(const Stored& expected) {
-    dumps::SafetensorsFile file(output);
+    dumps::NamedTensors file(output);
     EXPECT_EQ(library_dtype(file.info("out").type), expected.dtype);
     EXPECT_EQ(file.info("out").shape, expected.shape);
     EXPECT_TRUE(file.read("out") == expected.bytes);

@@ -1,4 +1,4 @@
-#include "src/dumps/safetensors.hpp"
+#include "src/dumps/named_tensors.hpp"
 
 #include <fmt/format.h>
 #include <gmock/gmock.h>
@@ -21,10 +21,10 @@ class Safetensors : public ::testing::Test {
     return std::string(reinterpret_cast<const char*>(&length), sizeof length) + header + data;
   }
 
-  dumps::SafetensorsFile open(const std::string& text) {
+  dumps::NamedTensors open(const std::string& text) {
     std::filesystem::remove(path);  // some file systems flush a file that is overwritten
     write_text(path, text);
-    return dumps::SafetensorsFile(path);
+    return dumps::NamedTensors(path);
   }
 
   void expect_refusal(const std::string& text, const std::string& cause) {

@@ -1,5 +1,5 @@
 // Exact GEMM on each device against MPFR, over all that a call can vary.
-#include "src/dumps/safetensors.hpp"
+#include "src/dumps/named_tensors.hpp"
 #include "tests/support/exact_gemm_testing.hpp"
 #include "tests/support/hard_sums.hpp"
 
@@ -9,7 +9,7 @@ namespace {
 using ExactGemmResults = OnEachDevice<ExactGemmTest>;
 REPRO_RUN_ON_EACH_DEVICE(ExactGemmResults);
 
-HostMatrix read_matrix(const dumps::SafetensorsFile& file, const std::string& name) {
+HostMatrix read_matrix(const dumps::NamedTensors& file, const std::string& name) {
   const compare::TensorInfo& info = file.info(name);
   HostMatrix matrix(*library_dtype(info.type), info.shape.at(0), info.shape.at(1), Storage::packed_rows);
   std::ranges::copy(file.read(name), static_cast<std::byte*>(matrix.view().data));
@@ -39,7 +39,7 @@ TEST_P(ExactGemmResults, MatchThoseWorkedOutElsewhere) {
   for (const auto& entry : std::filesystem::directory_iterator(*test_data("cases/exact"))) {
     if (!entry.path().filename().string().starts_with("gemm-")) continue;
     SCOPED_TRACE(entry.path().filename().string());
-    const dumps::SafetensorsFile file(entry.path());
+    const dumps::NamedTensors file(entry.path());
     const HostMatrix a = read_matrix(file, "a");
     HostMatrix want = read_matrix(file, "want");
     const ConstMatrixView shape = want.view();

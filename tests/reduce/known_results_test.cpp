@@ -4,7 +4,7 @@
 #include <sstream>
 
 #include "reference/formats.hpp"
-#include "src/dumps/safetensors.hpp"
+#include "src/dumps/named_tensors.hpp"
 #include "tests/support/hard_sums.hpp"
 #include "tests/support/reduce_testing.hpp"
 
@@ -13,7 +13,7 @@ namespace {
 
 // A tensor's exact values. A vector is one row.
 struct Table {
-  Table(dumps::SafetensorsFile& file, const std::string& name) : bytes(file.read(name)) {
+  Table(dumps::NamedTensors& file, const std::string& name) : bytes(file.read(name)) {
     const compare::TensorInfo& info = file.info(name);
     view = row_major(bytes.data(), *library_dtype(info.type), info.shape.size() > 1 ? info.shape[0] : 1,
                      info.shape.back());
@@ -38,13 +38,13 @@ class KnownResults : public OnEachDevice<ReductionTest> {
  protected:
   // Calls `check` with each file whose name starts with `prefix`.
   static void for_each_case(const std::string& prefix, int least_count,
-                            const std::function<void(dumps::SafetensorsFile&)>& check) {
+                            const std::function<void(dumps::NamedTensors&)>& check) {
     if (!test_data("")) GTEST_SKIP() << "REPRO_TEST_DATA is not set";
     int count = 0;
     for (const auto& entry : std::filesystem::directory_iterator(*test_data("cases/exact"))) {
       if (!entry.path().filename().string().starts_with(prefix)) continue;
       SCOPED_TRACE(entry.path().filename().string());
-      dumps::SafetensorsFile file(entry.path());
+      dumps::NamedTensors file(entry.path());
       check(file);
       ++count;
     }
@@ -78,7 +78,7 @@ class KnownResults : public OnEachDevice<ReductionTest> {
     EXPECT_EQ(run(spaced, Mode::exact).bits(0, 0), reference::round_to(value, spec.output)) << "spaced";
   }
 
-  void check_vector_case(dumps::SafetensorsFile& file, Reduction operation) const {
+  void check_vector_case(dumps::NamedTensors& file, Reduction operation) const {
     const Table x(file, "x");
     const Table want(file, "want");
     ReductionSample sample({operation, x.view.cols, 1, x.view.dtype, want.view.dtype});
@@ -110,15 +110,15 @@ TEST_P(KnownResults, OfSumsAndDotsMadeToBeHard) {
 }
 
 TEST_P(KnownResults, OfHardSums) {
-  for_each_case("sum-", 247, [&](dumps::SafetensorsFile& file) { check_vector_case(file, Reduction::sum); });
+  for_each_case("sum-", 247, [&](dumps::NamedTensors& file) { check_vector_case(file, Reduction::sum); });
 }
 
 TEST_P(KnownResults, OfHardDots) {
-  for_each_case("dot-", 313, [&](dumps::SafetensorsFile& file) { check_vector_case(file, Reduction::dot); });
+  for_each_case("dot-", 313, [&](dumps::NamedTensors& file) { check_vector_case(file, Reduction::dot); });
 }
 
 TEST_P(KnownResults, OfHardProductsRowByRow) {
-  for_each_case("gemm-", 128, [&](dumps::SafetensorsFile& file) {
+  for_each_case("gemm-", 128, [&](dumps::NamedTensors& file) {
     const Table a(file, "a");
     const Table b(file, "b");
     const Table want(file, "want");

@@ -5,14 +5,14 @@
 #include "reference/exact_mpfr.hpp"
 #include "reference/formats.hpp"
 #include "reference/ordered_model.hpp"
-#include "src/dumps/safetensors.hpp"
+#include "src/dumps/named_tensors.hpp"
 #include "tests/support/gemm_testing.hpp"
 
 namespace repro::tests {
 namespace {
 
 // A recorded tensor, as rows of exact values. A vector has one value in each row.
-std::vector<std::vector<double>> read_rows(dumps::SafetensorsFile& file, const std::string& key) {
+std::vector<std::vector<double>> read_rows(dumps::NamedTensors& file, const std::string& key) {
   const compare::TensorInfo& info = file.info(key);
   const std::vector<std::byte> bytes = file.read(key);
   const ConstMatrixView view = row_major(bytes.data(), library_dtype(info.type).value_or(DType::f32),
@@ -26,14 +26,14 @@ std::vector<std::vector<double>> read_rows(dumps::SafetensorsFile& file, const s
   return rows;
 }
 
-DType recorded_type(const dumps::SafetensorsFile& file, const std::string& stem) {
+DType recorded_type(const dumps::NamedTensors& file, const std::string& stem) {
   return library_dtype(file.info(stem + ".a").type).value_or(DType::f64);
 }
 
 std::uint64_t f32_bits(double value) { return reference::round_to(value, DType::f32); }
 
 void expect_wgmmas_and_mma_syncs_results(const std::filesystem::path& path, int count) {
-  dumps::SafetensorsFile file(path);
+  dumps::NamedTensors file(path);
   int results = 0;
   int other_bits_from_mma_sync = 0;
   for (const compare::TensorInfo& info : file.tensors()) {
@@ -78,7 +78,7 @@ INSTANTIATE_TEST_SUITE_P(Each, PublishedRecordings, ::testing::Values("A100", "A
 TEST_P(PublishedRecordings, FitTheirOwnArithmeticAlone) {
   const auto path = test_data("data/public/tensor-core-" + GetParam() + ".safetensors");
   if (!path) GTEST_SKIP() << "REPRO_TEST_DATA is not set";
-  dumps::SafetensorsFile file(*path);
+  dumps::NamedTensors file(*path);
   const Arithmetic own = GetParam().starts_with('A') ? Arithmetic::ampere : Arithmetic::hopper;
   for (const std::string stem : {"f16", "bf16", "tf32", "e4m3", "e5m2"}) {
     if (GetParam() == "A100" && stem.starts_with('e')) continue;  // It has no 8-bit floats.

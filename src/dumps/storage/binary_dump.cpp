@@ -30,59 +30,42 @@ void swap_byte_order(std::span<std::byte> bytes, ElementType type) {
 
 class StoredElements : public compare::ElementStream {
  public:
-  StoredElements(const std::filesystem::path& path, std::string_view format,
-                 const compare::TensorInfo& tensor, const Placement& placement,
-                 std::unique_ptr<ByteSource> source)
-      : path_(path),
-        format_(format),
-        type_(tensor.type),
-        placement_(placement),
-        source_(std::move(source)),
-        total_bytes_(*checked_bytes(tensor)) {
-    if (placement.strides.empty()) {
-      buffer_.resize(std::min<std::uint64_t>(kPieceBytes, total_bytes_));
-    } else {
-      strided_.emplace(*source_, placement.offset, tensor, placement.strides);
-    }
+  StoredElements(const BinaryDump& dump, const compare::TensorInfo& tensor, const Placement& placement)
+      : dump_(dump), type_(tensor.type), placement_(placement), total_bytes_(*checked_bytes(tensor)) {
+    const Access access = placement.strides.empty() ? Access::forward : Access::any_order;
+    source_ = dump.archive ? dump.archive->open(placement.member, access) : dump.file.open();
+    if (access == Access::any_order) strided_.emplace(*source_, placement.offset, tensor, placement.strides);
   }
 
   std::span<const std::byte> next() override {
-    return naming_file(path_, format_, [this] { return next_piece(); });
+    return naming_file(dump_.file.path(), dump_.format, [this] { return next_piece(); });
   }
 
   bool clears_padding = false;  // of long doubles
 
  private:
   std::span<std::byte> next_piece() {
-    if (!source_) return {};
     if (done_bytes_ == total_bytes_) {
-      source_->finish();
-      source_.reset();
+      if (source_) std::exchange(source_, nullptr)->finish();
       return {};
     }
-    const std::span<std::byte> piece = strided_ ? gather_piece() : read_piece();
+    if (slab_.empty()) slab_ = next_slab();
+    const auto piece = slab_.first(std::min(kPieceBytes, slab_.size()));
+    slab_ = slab_.subspan(piece.size());
     if (placement_.big_endian) swap_byte_order(piece, type_);
     if (clears_padding) compare::clear_padding(piece);
     done_bytes_ += piece.size();
     return piece;
   }
 
-  std::span<std::byte> read_piece() {
-    const auto piece =
-        std::span(buffer_).first(std::min<std::uint64_t>(kPieceBytes, total_bytes_ - done_bytes_));
-    source_->read(placement_.offset + done_bytes_, piece);
-    return piece;
+  std::span<std::byte> next_slab() {
+    if (strided_) return strided_->next_slab();
+    buffer_.resize(std::min<std::uint64_t>(kPieceBytes, total_bytes_ - done_bytes_));
+    source_->read(placement_.offset + done_bytes_, buffer_);
+    return buffer_;
   }
 
-  std::span<std::byte> gather_piece() {
-    if (slab_.empty()) slab_ = strided_->next_slab();
-    const auto piece = slab_.first(std::min(kPieceBytes, slab_.size()));
-    slab_ = slab_.subspan(piece.size());
-    return piece;
-  }
-
-  const std::filesystem::path& path_;
-  std::string_view format_;
+  const BinaryDump& dump_;
   ElementType type_;
   const Placement& placement_;
   std::unique_ptr<ByteSource> source_;
@@ -123,25 +106,18 @@ void make_opaque(compare::TensorInfo& tensor, Placement& placement, std::string_
   tensor.shape.push_back(element_bytes);
 }
 
-BinaryDump::BinaryDump(const InputFile& file, std::string_view format, const ReadOptions& options)
-    : open_member([file](std::size_t /*member*/, Access /*access*/) { return file.open(); }),
-      path_(file.path()),
-      format_(format),
-      as_manifest_v1_(options.as_manifest_v1) {
+BinaryDump::BinaryDump(InputFile its_file, std::string_view its_format, ReadOptions its_options)
+    : file(std::move(its_file)), format(its_format), options(std::move(its_options)) {
   version = file.version();
 }
 
 std::unique_ptr<compare::ElementStream> BinaryDump::read(std::size_t tensor) const {
   const Placement& placement = placements_.at(tensor);
   if (placement.held) return std::make_unique<compare::MemoryStream>(placement.held->bytes);
-  const auto open = [&] {
-    auto source =
-        open_member(placement.member, placement.strides.empty() ? Access::forward : Access::any_order);
-    return std::make_unique<StoredElements>(path_, format_, tensors.at(tensor), placement, std::move(source));
-  };
-  auto elements = naming_file(path_, format_, open);
-  if (tensors[tensor].type == ElementType::long_double && !as_manifest_v1_)
-    elements->clears_padding = compare::has_padding(*naming_file(path_, format_, open));
+  const auto open = [&] { return std::make_unique<StoredElements>(*this, tensors.at(tensor), placement); };
+  auto elements = naming_file(file.path(), format, open);
+  if (tensors[tensor].type == ElementType::long_double && !options.as_manifest_v1)
+    elements->clears_padding = compare::has_padding(*naming_file(file.path(), format, open));
   return elements;
 }
 
@@ -180,7 +156,7 @@ void BinaryDump::require_distinct_names() const {
   std::vector<std::string_view> names;
   names.reserve(tensors.size());
   for (const compare::TensorInfo& tensor : tensors) {
-    if (!as_manifest_v1_ || tensor.role == compare::Role::tensor) names.emplace_back(tensor.name);
+    if (!options.as_manifest_v1 || tensor.role == compare::Role::tensor) names.emplace_back(tensor.name);
   }
   std::ranges::sort(names);
   const auto repeated = std::ranges::adjacent_find(names);

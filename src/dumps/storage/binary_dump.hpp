@@ -2,10 +2,10 @@
 #pragma once
 
 #include <bit>
-#include <functional>
 
 #include "src/dumps/dump.hpp"
 #include "src/dumps/storage/strided.hpp"
+#include "src/dumps/storage/zip_archive.hpp"
 
 namespace repro::dumps {
 
@@ -34,12 +34,9 @@ compare::TensorInfo bytes_tensor(std::string name, std::uint64_t size, compare::
 void make_opaque(compare::TensorInfo& tensor, Placement& placement, std::string_view type,
                  std::int64_t element_bytes);
 
-enum class Access : std::uint8_t { forward, any_order };
-
 class BinaryDump : public Dump {
  public:
-  // `format` is a literal, as `naming_file` takes it.
-  BinaryDump(const InputFile& file, std::string_view format, const ReadOptions& options = {});
+  BinaryDump(InputFile its_file, std::string_view its_format, ReadOptions its_options);
 
   [[nodiscard]] std::unique_ptr<compare::ElementStream> read(std::size_t tensor) const override;
   [[nodiscard]] std::unique_ptr<compare::ElementStream> read_written_as(std::size_t tensor) const override;
@@ -52,13 +49,12 @@ class BinaryDump : public Dump {
   // Throws if two tensors have one name, as one of them would go unseen.
   void require_distinct_names() const;
 
-  // Opens the file itself, unless an archive replaces it.
-  std::function<std::unique_ptr<ByteSource>(std::size_t member, Access)> open_member;
+  const InputFile file;
+  const std::string_view format;  // a literal, as `naming_file` takes it
+  const ReadOptions options;
+  std::unique_ptr<ZipArchive> archive;  // if the file is one
 
  private:
-  std::filesystem::path path_;
-  std::string_view format_;
-  bool as_manifest_v1_;
   std::vector<Placement> placements_;
   std::size_t name_bytes_ = 0;
 };

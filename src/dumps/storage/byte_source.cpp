@@ -47,56 +47,51 @@ class OpenFile : public ByteSource {
   const int descriptor;
 };
 
-class UnchangedFile : public OpenFile {
+// Past the first few, it holds a descriptor only while it reads, so that thousands of shards can be read side
+// by side.
+class UnchangedFile : public ByteSource {
  public:
-  UnchangedFile(int opened, const InputFile::Version& version) : OpenFile(opened), version_(version) {}
-
-  void finish() override {
-    struct stat status{};
-    if (fstat(descriptor, &status) != 0) refuse("{}", last_error());
-    if (version_of(status) != version_) refuse("it changed while it was being read");
+  UnchangedFile(InputFile file, std::uint64_t start) : file_(std::move(file)), start_(start) {
+    constexpr int kMostOpenFiles = 32;
+    if (open_files < kMostOpenFiles) held_ = reopened();
   }
-
- private:
-  InputFile::Version version_;
-};
-
-std::unique_ptr<ByteSource> open_unchanged(const std::filesystem::path& path,
-                                           const InputFile::Version& version) {
-  // Without O_NONBLOCK, a pipe put in the file's place would wait for a writer.
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (descriptor < 0) refuse("{}", last_error());
-  auto source = std::make_unique<UnchangedFile>(descriptor, version);
-  source->finish();
-  return source;
-}
-
-// Holds a descriptor only while it reads, so that thousands of shards can be read side by side.
-class ReopenedFile : public ByteSource {
- public:
-  ReopenedFile(std::filesystem::path path, const InputFile::Version& version)
-      : path_(std::move(path)), version_(version) {}
 
   void read(std::uint64_t offset, std::span<std::byte> bytes) override {
-    open_unchanged(path_, version_)->read(offset, bytes);
+    (held_ ? *held_ : *reopened()).read(start_ + offset, bytes);
   }
-  void finish() override { open_unchanged(path_, version_); }
+  void finish() override { require_unchanged(held_ ? *held_ : *reopened()); }
 
  private:
-  std::filesystem::path path_;
-  InputFile::Version version_;
+  [[nodiscard]] std::unique_ptr<OpenFile> reopened() const {
+    // Without O_NONBLOCK, a pipe put in the file's place would wait for a writer.
+    const int descriptor = open(file_.path().c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0) refuse("{}", last_error());
+    auto opened = std::make_unique<OpenFile>(descriptor);
+    require_unchanged(*opened);
+    return opened;
+  }
+
+  void require_unchanged(const OpenFile& opened) const {
+    struct stat status{};
+    if (fstat(opened.descriptor, &status) != 0) refuse("{}", last_error());
+    if (version_of(status) != file_.version()) refuse("it changed while it was being read");
+  }
+
+  InputFile file_;
+  std::uint64_t start_;
+  std::unique_ptr<OpenFile> held_;
 };
 
 class MemoryCopy : public ByteSource {
  public:
-  MemoryCopy(ByteSource& source, std::size_t size) : bytes_(size) { source.read(0, bytes_); }
+  explicit MemoryCopy(std::string bytes) : bytes_(std::move(bytes)) {}
 
   void read(std::uint64_t offset, std::span<std::byte> bytes) override {
-    std::ranges::copy(std::span(bytes_).subspan(offset, bytes.size()), bytes.begin());
+    std::ranges::copy(std::as_bytes(std::span(bytes_)).subspan(offset, bytes.size()), bytes.begin());
   }
 
  private:
-  std::vector<std::byte> bytes_;
+  std::string bytes_;
 };
 
 std::unique_ptr<OpenFile> temporary_copy(ByteSource& source, std::uint64_t size) {
@@ -118,6 +113,7 @@ std::unique_ptr<OpenFile> temporary_copy(ByteSource& source, std::uint64_t size)
       piece = piece.subspan(count);
     }
   }
+  source.finish();
   return copy;
 }
 
@@ -129,6 +125,12 @@ std::string ByteSource::read_string(std::uint64_t offset, std::size_t size) {
   return text;
 }
 
+std::string ByteSource::read_whole(std::size_t size) {
+  std::string text = read_string(0, size);
+  finish();
+  return text;
+}
+
 InputFile::InputFile(std::filesystem::path path) : path_(std::move(path)) {
   struct stat status{};
   if (stat(path_.c_str(), &status) != 0) refuse("{}", last_error());
@@ -137,22 +139,18 @@ InputFile::InputFile(std::filesystem::path path) : path_(std::move(path)) {
   version_ = version_of(status);
 }
 
-std::unique_ptr<ByteSource> InputFile::open() const {
-  constexpr int kMostOpenFiles = 32;
-  if (open_files < kMostOpenFiles) return open_unchanged(path_, version_);
-  return std::make_unique<ReopenedFile>(path_, version_);
+std::unique_ptr<ByteSource> InputFile::open(std::uint64_t start) const {
+  return std::make_unique<UnchangedFile>(*this, start);
 }
 
 Snapshot::Snapshot(const InputFile& file) {
   constexpr std::uint64_t kMostInMemory = 16 << 20;
   const std::unique_ptr<ByteSource> source = file.open();
   if (file.size() <= kMostInMemory) {
-    bytes_ = small_ = source->read_string(0, file.size());
-    source->finish();
+    bytes_ = small_ = source->read_whole(file.size());
     return;
   }
   const std::unique_ptr<OpenFile> copy = temporary_copy(*source, file.size());
-  source->finish();
   mapping_ = mmap(nullptr, file.size(), PROT_READ, MAP_SHARED, copy->descriptor, 0);
   if (mapping_ == MAP_FAILED) refuse("{}", last_error());
   bytes_ = {static_cast<const char*>(mapping_), file.size()};
@@ -164,14 +162,8 @@ Snapshot::~Snapshot() {
 
 std::unique_ptr<ByteSource> copy_of(ByteSource& source, std::uint64_t size) {
   constexpr std::uint64_t kMostInMemory = 4 << 20;
-  std::unique_ptr<ByteSource> copy;
-  if (size <= kMostInMemory) {
-    copy = std::make_unique<MemoryCopy>(source, size);
-  } else {
-    copy = temporary_copy(source, size);
-  }
-  source.finish();
-  return copy;
+  if (size <= kMostInMemory) return std::make_unique<MemoryCopy>(source.read_whole(size));
+  return temporary_copy(source, size);
 }
 
 }  // namespace repro::dumps

@@ -27,6 +27,8 @@ class ByteSource {
   virtual void finish() {}
 
   std::string read_string(std::uint64_t offset, std::size_t size);
+  // Of a source that has this size. It calls `finish`.
+  std::string read_whole(std::size_t size);
 };
 
 // A regular file as it was first seen. It holds no descriptor, so any number may be kept.
@@ -37,8 +39,8 @@ class InputFile {
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] std::uint64_t size() const { return version_.size; }
 
-  // This, and the source's `finish`, throw if the file has changed.
-  [[nodiscard]] std::unique_ptr<ByteSource> open() const;
+  // Offsets count from `start`. This, and the source's `finish`, throw if the file has changed.
+  [[nodiscard]] std::unique_ptr<ByteSource> open(std::uint64_t start = 0) const;
 
   struct Version {
     std::uint64_t size, inode;

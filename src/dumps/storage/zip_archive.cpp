@@ -9,6 +9,7 @@
 
 #include "src/dumps/faults.hpp"
 #include "src/dumps/quoting.hpp"
+#include "src/dumps/storage/binary_dump.hpp"
 
 namespace repro::dumps {
 namespace {
@@ -134,26 +135,11 @@ void check_extents(const std::vector<ZipMember>& members, std::uint64_t file_byt
   }
 }
 
-// A member's bytes as they lie in the file.
-class StoredBytes : public ByteSource {
- public:
-  StoredBytes(const InputFile& file, const ZipMember& member) : file_(file.open()), start_(member.offset) {}
-
-  void read(std::uint64_t offset, std::span<std::byte> bytes) override {
-    file_->read(start_ + offset, bytes);
-  }
-  void finish() override { file_->finish(); }
-
- private:
-  std::unique_ptr<ByteSource> file_;
-  std::uint64_t start_;
-};
-
 // Each read must start where the last one ended.
 class InflatedBytes : public ByteSource {
  public:
   InflatedBytes(const InputFile& file, const ZipMember& member)
-      : stored_(file, member),
+      : stored_(file.open(member.offset)),
         member_(member),
         input_(std::min<std::uint64_t>(member.stored_size, 32 << 10)) {
     if (inflateInit2(&stream_, -MAX_WBITS) != Z_OK) throw std::bad_alloc();
@@ -170,7 +156,7 @@ class InflatedBytes : public ByteSource {
     if (stream_.total_out == member_.size && fill({&extra, 1})) {
       reject("member {} holds more than the {} bytes that it claims", in_quotes(member_.name), member_.size);
     }
-    stored_.finish();
+    stored_->finish();
   }
 
  private:
@@ -181,7 +167,7 @@ class InflatedBytes : public ByteSource {
       if (stream_.avail_in == 0) {
         const auto input = std::span(input_).first(
             std::min<std::uint64_t>(input_.size(), member_.stored_size - stream_.total_in));
-        stored_.read(stream_.total_in, input);
+        stored_->read(stream_.total_in, input);
         stream_.next_in = reinterpret_cast<Bytef*>(input.data());
         stream_.avail_in = input.size();
       }
@@ -195,7 +181,7 @@ class InflatedBytes : public ByteSource {
     return stream_.avail_out == 0;
   }
 
-  StoredBytes stored_;
+  std::unique_ptr<ByteSource> stored_;
   const ZipMember& member_;
   std::vector<std::byte> input_;
   z_stream stream_{};
@@ -263,11 +249,11 @@ std::unique_ptr<ByteSource> ZipArchive::open(std::size_t member, Access access) 
     return access == Access::forward ? std::move(pass) : copy_of(*pass, entry.size);
   }
   if (!is_checked_[member]) {
-    auto pass = checked(std::make_unique<StoredBytes>(file_, entry));
+    auto pass = checked(file_.open(entry.offset));
     if (access == Access::forward) return pass;
     pass->finish();
   }
-  return std::make_unique<StoredBytes>(file_, entry);
+  return file_.open(entry.offset);
 }
 
 void ZipArchive::waive_absent_checksums() {

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <vector>
 
-#include "src/dumps/storage/binary_dump.hpp"
+#include "src/dumps/storage/byte_source.hpp"
 
 namespace repro::dumps {
 
@@ -20,12 +20,13 @@ struct ZipMember {
   bool is_deflated;
 };
 
+enum class Access : std::uint8_t { forward, any_order };
+
 class ZipArchive {
  public:
   // Checks that the members lie within the file, apart from each other, and claim no impossible size.
   explicit ZipArchive(InputFile file);
 
-  [[nodiscard]] const InputFile& file() const { return file_; }
   [[nodiscard]] const std::vector<ZipMember>& members() const { return members_; }
 
   // The member's checksum is tested by `finish` at the latest. The source must not outlive the archive.

@@ -11,7 +11,6 @@
 #include "src/dumps/faults.hpp"
 #include "src/dumps/quoting.hpp"
 #include "src/dumps/sizes.hpp"
-#include "src/dumps/storage/zip_archive.hpp"
 #include "src/dumps/values/value_tree.hpp"
 
 namespace repro::dumps {
@@ -132,13 +131,8 @@ std::string latin1_bytes(std::string_view text) {
 // Walks the saved value. Tensors go straight to the dump, and the rest into a tree.
 class SavedValue {
  public:
-  SavedValue(const Pickle& pickle, const FindStorage& find_storage, std::uint64_t file_bytes,
-             const ReadOptions& options, BinaryDump& dump)
-      : pickle_(pickle),
-        find_storage_(find_storage),
-        dump_(dump),
-        as_manifest_v1_(options.as_manifest_v1),
-        allowed_bytes_(kFreeExpansionBytes + kMaxDeflateRatio * file_bytes) {}
+  SavedValue(const Pickle& pickle, const FindStorage& find_storage, BinaryDump& dump)
+      : pickle_(pickle), find_storage_(find_storage), dump_(dump) {}
 
   void run() {
     visit(pickle_.root(), 0);
@@ -460,8 +454,8 @@ class SavedValue {
   const Pickle& pickle_;
   const FindStorage& find_storage_;
   BinaryDump& dump_;
-  bool as_manifest_v1_;
-  std::uint64_t allowed_bytes_;
+  bool as_manifest_v1_ = dump_.options.as_manifest_v1;
+  std::uint64_t allowed_bytes_ = kFreeExpansionBytes + kMaxDeflateRatio * dump_.file.size();
   std::uint64_t claimed_bytes_ = 0;
   std::uint64_t visits_ = 0;
   std::string name_;
@@ -488,9 +482,8 @@ std::optional<ElementType> torch_element_type(std::string_view name) {
   return found == kStorages.end() ? compare::element_type_named(name) : found->second;
 }
 
-void add_saved_value(const Pickle& pickle, const FindStorage& find_storage, std::uint64_t file_bytes,
-                     const ReadOptions& options, BinaryDump& dump) {
-  SavedValue(pickle, find_storage, file_bytes, options, dump).run();
+void add_saved_value(const Pickle& pickle, const FindStorage& find_storage, BinaryDump& dump) {
+  SavedValue(pickle, find_storage, dump).run();
 }
 
 }  // namespace repro::dumps

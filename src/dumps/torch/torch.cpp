@@ -37,10 +37,7 @@ class Records {
   [[nodiscard]] std::string read(std::string_view name) const {
     const std::uint64_t size = archive_.members()[member(name)].size;
     if (size > kMaxPickleBytes) refuse("its {} has {} bytes (the limit is {})", name, size, kMaxPickleBytes);
-    const auto source = archive_.open(member(name), Access::forward);
-    std::string bytes = source->read_string(0, size);
-    source->finish();
-    return bytes;
+    return archive_.open(member(name), Access::forward)->read_whole(size);
   }
 
   [[nodiscard]] bool are_big_endian() const {
@@ -119,7 +116,8 @@ bool is_torch_archive(const ZipArchive& archive) {
       archive.members(), [](const ZipMember& member) { return within_folder(member.name) == kPickleName; });
 }
 
-void read_torch(ZipArchive& archive, const ReadOptions& options, BinaryDump& dump) {
+void read_torch(BinaryDump& dump) {
+  ZipArchive& archive = *dump.archive;
   archive.waive_absent_checksums();
   const Records records(archive);
   if (records.has("constants.pkl")) {
@@ -132,7 +130,7 @@ void read_torch(ZipArchive& archive, const ReadOptions& options, BinaryDump& dum
     storages.insert(index);
     return Storage{index, 0, archive.members()[index].size, archive.members()[index].is_deflated, big_endian};
   };
-  add_saved_value(Pickle(records.read(kPickleName)), find_storage, archive.file().size(), options, dump);
+  add_saved_value(Pickle(records.read(kPickleName)), find_storage, dump);
   for (std::size_t index = 0; index < archive.members().size(); ++index) {
     const ZipMember& member = archive.members()[index];
     const std::string record(within_folder(member.name));
@@ -150,9 +148,9 @@ bool has_legacy_torch_mark(std::string_view start) {
          start.starts_with("L119547037146038801333356L\n");
 }
 
-void read_legacy_torch(const InputFile& file, BinaryDump& dump) {
+void read_legacy_torch(BinaryDump& dump) {
   constexpr std::uint64_t kMostPreambleBytes = 4096;
-  LegacyFile parts(file);
+  LegacyFile parts(dump.file);
   // The mark, the format's version, and facts about the machine.
   for (int skipped = 0; skipped < 3; ++skipped) parts.next_pickle(kMostPreambleBytes);
   const Pickle saved = parts.next_pickle(kMaxPickleBytes);
@@ -170,7 +168,7 @@ void read_legacy_torch(const InputFile& file, BinaryDump& dump) {
     if (!storages.contains(key)) reject("it lacks the storage {}", in_quotes(key));
     return storages.at(key);
   };
-  add_saved_value(saved, find_storage, file.size(), {}, dump);
+  add_saved_value(saved, find_storage, dump);
 }
 
 }  // namespace repro::dumps

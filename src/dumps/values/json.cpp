@@ -135,8 +135,7 @@ class TreeBuilder : public nlohmann::json::json_sax_t {
     return true;
   }
   bool number_unsigned(std::uint64_t value) override {
-    value > INT64_MAX ? tree.add_word(std::to_string(value))
-                      : tree.add_integer(static_cast<std::int64_t>(value));
+    tree.add_integer(value);
     return true;
   }
   bool number_float(double value, const std::string& printed) override {
@@ -179,9 +178,7 @@ class TreeBuilder : public nlohmann::json::json_sax_t {
   StrictJson checked_text(const InputFile& file) {
     if (file.size() > kMaxJsonBytes)
       refuse("it has {} bytes, and the limit for JSON is {}", file.size(), kMaxJsonBytes);
-    const std::unique_ptr<ByteSource> source = file.open();
-    const std::string bytes = source->read_string(0, file.size());
-    source->finish();
+    const std::string bytes = file.open()->read_whole(file.size());
     // The parser would take one for the end of the text.
     if (bytes.find('\0') != std::string::npos) reject("it holds zero bytes, as binary files and UTF-16 do");
     const std::string_view text = without_byte_order_mark(bytes);
@@ -212,8 +209,8 @@ bool is_json(const InputFile& file) {
   }
 }
 
-void read_json(const InputFile& file, const ReadOptions& options, BinaryDump& dump) {
-  TreeBuilder(file).tree.add_to(dump, {.integers_as_reals = true, .type = options.type});
+void read_json(BinaryDump& dump) {
+  TreeBuilder(dump.file).tree.add_to(dump, {.integers_as_reals = true, .type = dump.options.type});
   dump.is_text = true;
 }
 

@@ -3,6 +3,7 @@
 
 #include <deque>
 #include <map>
+#include <utility>
 
 #include "src/dumps/storage/binary_dump.hpp"
 
@@ -25,7 +26,10 @@ std::string spell_key(std::string_view text);
 // It is built in the order of reading. In a map, `add_key` comes before each value.
 class ValueTree {
  public:
-  void add_integer(std::int64_t value) { push({Kind::integer, 0, value}); }
+  void add_integer(std::integral auto value) {
+    if (std::cmp_greater(value, INT64_MAX)) return add_word(std::to_string(value));
+    push({Kind::integer, 0, static_cast<std::int64_t>(value)});
+  }
   // `digits` are the printed ones, if f64 cannot hold them.
   void add_real(double value, std::string_view digits = {});
   void add_boolean(bool value) { push({Kind::boolean, 0, value ? 1 : 0}); }
