@@ -11,9 +11,9 @@
 namespace repro::support {
 namespace {
 
-constexpr std::uint64_t kFloat8Nan = 0x7F;
+using detail::is_integer;
 
-bool is_integer(DType dtype) { return dtype == DType::i8 || dtype == DType::i32; }
+constexpr std::uint64_t kFloat8Nan = 0x7F;
 
 int fraction_width(DType dtype) { return arith::significand_bits(dtype) - 1; }
 
@@ -35,6 +35,22 @@ std::uint64_t float8_bits(double value, DType dtype) {
   const auto significand = static_cast<int>(std::nearbyint(std::ldexp(magnitude, width - exponent)));
   const int overflow = dtype == DType::e4m3 ? kFloat8Nan : 0x7C;
   return (std::signbit(value) ? 0x80 : 0) | std::min(((exponent - least) << width) + significand, overflow);
+}
+
+// The least and greatest powers of two that scale each kind of value.
+struct Exponents {
+  std::array<int, 2> spread, huge, tiny;
+  std::array<int, 2> subnormal = {};  // for one tiny value in eight, where the others are normal numbers
+};
+
+Exponents exponents_of(DType dtype) {
+  switch (dtype) {
+    case DType::e4m3: return {{-7, 6}, {4, 6}, {-9, -5}};
+    case DType::e5m2: return {{-13, 8}, {3, 7}, {-16, -12}};
+    case DType::f16: return {{-12, 4}, {3, 7}, {-24, -12}};
+    case DType::f64: return {{-50, 50}, {504, 511}, {-538, -510}, {-1074, -1021}};
+    default: return {{-20, 20}, {56, 63}, {-76, -62}, {-133, -125}};
+  }
 }
 
 }  // namespace
@@ -79,38 +95,9 @@ int RandomValues::between(int least, int greatest) {
   return least + static_cast<int>(below(greatest - least + 1));
 }
 
-double RandomValues::scaled_normal(int least_exponent, int greatest_exponent) {
-  const int exponent = between(least_exponent, greatest_exponent);
+double RandomValues::scaled_normal(std::array<int, 2> exponents) {
+  const int exponent = between(exponents[0], exponents[1]);
   return std::ldexp(normal(), exponent);
-}
-
-double RandomValues::tiny() {
-  if (dtype_ == DType::f16) return scaled_normal(-24, -12);
-  if (dtype_ == DType::e4m3) return scaled_normal(-9, -5);
-  if (dtype_ == DType::e5m2) return scaled_normal(-16, -12);
-  const bool subnormal = below(8) == 0;
-  if (dtype_ == DType::f64) return subnormal ? scaled_normal(-1074, -1021) : scaled_normal(-538, -510);
-  return subnormal ? scaled_normal(-133, -125) : scaled_normal(-76, -62);
-}
-
-double RandomValues::spread() {
-  switch (dtype_) {
-    case DType::e4m3: return scaled_normal(-7, 6);
-    case DType::e5m2: return scaled_normal(-13, 8);
-    case DType::f16: return scaled_normal(-12, 4);
-    case DType::f64: return scaled_normal(-50, 50);
-    default: return scaled_normal(-20, 20);
-  }
-}
-
-double RandomValues::huge() {
-  switch (dtype_) {
-    case DType::e4m3: return scaled_normal(4, 6);
-    case DType::e5m2:
-    case DType::f16: return scaled_normal(3, 7);
-    case DType::f64: return scaled_normal(504, 511);
-    default: return scaled_normal(56, 63);
-  }
 }
 
 std::uint64_t RandomValues::integer() {
@@ -121,7 +108,7 @@ std::uint64_t RandomValues::integer() {
   switch (values_) {
     case Values::normal:
     case Values::fine_normal: return bits_of(usual(), dtype_);
-    case Values::spread: return bits_of(scaled_normal(0, width - 2), dtype_);
+    case Values::spread: return bits_of(scaled_normal({0, width - 2}), dtype_);
     case Values::near_two: return bits_of(end - between(1, 2), dtype_);
     case Values::sparse: return bits_of(below(8) == 0 ? usual() : 0, dtype_);
     case Values::special: return bits_of(below(16) == 0 ? extreme() : usual(), dtype_);
@@ -147,17 +134,21 @@ std::uint64_t RandomValues::next() {
   if (is_integer(dtype_)) return integer();
   const int bias = exponent_bias(dtype_);
   const int top_field = dtype_ == DType::e4m3 ? 2 * bias + 1 : 2 * bias;
+  const Exponents exponents = exponents_of(dtype_);
   double value = 0;
   switch (values_) {
     case Values::fine_normal:
     case Values::normal: value = normal(); break;
-    case Values::spread: value = spread(); break;
+    case Values::spread: value = scaled_normal(exponents.spread); break;
     case Values::near_two:
       value = 2 - std::ldexp(between(1, 2), dtype_ == DType::f32 ? -7 : -fraction_width(dtype_));
       break;
     case Values::sparse: value = below(8) == 0 ? normal() : std::copysign(0.0, normal()); break;
-    case Values::tiny: value = tiny(); break;
-    case Values::huge: value = huge(); break;
+    case Values::tiny:
+      value =
+          scaled_normal(exponents.subnormal[0] != 0 && below(8) == 0 ? exponents.subnormal : exponents.tiny);
+      break;
+    case Values::huge: value = scaled_normal(exponents.huge); break;
     case Values::special: {
       constexpr std::array kSpecials{INFINITY, -INFINITY, NAN, 0.0F, -0.0F, 0.0F};
       const std::uint64_t pick = below(400);

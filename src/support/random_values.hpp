@@ -1,6 +1,7 @@
 // Seeded inputs, made from integer bits so that every machine and library gives the same ones.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <random>
 #include <string_view>
@@ -50,10 +51,7 @@ class RandomValues {
   std::uint64_t below(std::uint64_t limit) { return engine_() % limit; }
   int between(int least, int greatest);
   double normal();
-  double scaled_normal(int least_exponent, int greatest_exponent);
-  double tiny();
-  double spread();
-  double huge();
+  double scaled_normal(std::array<int, 2> exponents);
   std::uint64_t integer();
   std::uint64_t any_bits();
   std::uint64_t with_exponent_field(int least, int greatest);

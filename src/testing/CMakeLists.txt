@@ -1,7 +1,7 @@
 # The archive carries the internal objects that it calls, so its users need none of the packages behind them.
 add_library(
   repro_testing STATIC
-  compare.cpp dump.cpp guarded_matrix.cpp host_tensor.cpp inputs.cpp invariance.cpp trials.cpp
+  compare.cpp dump.cpp host_tensor.cpp inputs.cpp invariance.cpp trials.cpp
   $<TARGET_OBJECTS:repro_compare>
   $<TARGET_OBJECTS:repro_shared_objects>)
 add_dependencies(repro_testing repro_compare)

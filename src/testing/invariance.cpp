@@ -36,10 +36,7 @@ void check_batch_size(const core::ViewChecks& checks, std::int64_t size, std::in
   checks.refuse("a batch size is ", size, " but must be from ", least, " to ", kMaxBatchSize);
 }
 
-struct Operand {
-  std::string name;
-  DType dtype;
-};
+using Operand = std::pair<std::string, DType>;
 
 // In the order of `Trial::offsets_bytes`.
 std::vector<Operand> operands_of(const FunctionUnderTest& subject) {
@@ -47,29 +44,27 @@ std::vector<Operand> operands_of(const FunctionUnderTest& subject) {
   for (const auto& [field, views] :
        {std::pair("batch", subject.batch), std::pair("shared", subject.shared)}) {
     for (std::size_t i = 0; i < views.size(); ++i) {
-      operands.push_back({concatenate(field, '[', i, ']'), views[i].dtype});
+      operands.emplace_back(concatenate(field, '[', i, ']'), views[i].dtype);
     }
   }
-  operands.push_back({"output", subject.output_type});
+  operands.emplace_back("output", subject.output_type);
   return operands;
 }
 
 }  // namespace
 
 CheckResult check_repeats(const FunctionUnderTest& subject, int repeats) {
-  const core::ViewChecks checks{"check_repeats"};
-  detail::check_subject(checks, subject);
+  const core::ViewChecks checks = detail::check_subject("check_repeats", subject);
   if (repeats < 1) checks.refuse("repeats is ", repeats, " but must be positive");
   const auto trial = [&](std::int64_t index) {
     return whole_batch(subject, concatenate("in repeat ", index + 1));
   };
-  return detail::run_trials(subject, {whole_batch(subject, "at the start"), repeats, trial,
-                                      "across " + count_text(repeats, "repeat")});
+  return detail::run_trials(subject, whole_batch(subject, "at the start"), repeats, trial,
+                            count_text(repeats, "repeat"));
 }
 
 CheckResult check_batch_sizes(const FunctionUnderTest& subject, const std::vector<std::int64_t>& sizes) {
-  const core::ViewChecks checks{"check_batch_sizes"};
-  detail::check_subject(checks, subject);
+  const core::ViewChecks checks = detail::check_subject("check_batch_sizes", subject);
   const std::int64_t rows = row_count(subject);
   for (const std::int64_t size : sizes) check_batch_size(checks, size, 1);
   if (std::ranges::count(sizes, rows) == std::ssize(sizes)) {
@@ -80,14 +75,12 @@ CheckResult check_batch_sizes(const FunctionUnderTest& subject, const std::vecto
     return Trial{"in batches of " + count_text(size, "row"), first_rows(subject, arith::round_up(rows, size)),
                  size};
   };
-  return detail::run_trials(
-      subject, {whole_batch(subject, "in a batch of " + count_text(rows, "row")), std::ssize(sizes), trial,
-                "across " + count_text(sizes.size(), "batch size")});
+  return detail::run_trials(subject, whole_batch(subject, "in a batch of " + count_text(rows, "row")),
+                            std::ssize(sizes), trial, count_text(sizes.size(), "batch size"));
 }
 
 CheckResult check_row_positions(const FunctionUnderTest& subject, std::int64_t batch_size) {
-  const core::ViewChecks checks{"check_row_positions"};
-  detail::check_subject(checks, subject);
+  const core::ViewChecks checks = detail::check_subject("check_row_positions", subject);
   check_batch_size(checks, batch_size, 2);
   const Trial baseline{"with the rows in their first order", first_rows(subject, batch_size), batch_size};
   const std::int64_t rotations = batch_size - 1;
@@ -103,15 +96,13 @@ CheckResult check_row_positions(const FunctionUnderTest& subject, std::int64_t b
     }
     return moved;
   };
-  return detail::run_trials(
-      subject, {baseline, rotations + 2, trial, "across " + count_text(batch_size, "row position")});
+  return detail::run_trials(subject, baseline, rotations + 2, trial, count_text(batch_size, "row position"));
 }
 
 CheckResult check_alignments(const FunctionUnderTest& subject, int alignment_bytes) {
   constexpr int kMaxAlignmentBytes = 128;
   constexpr std::int64_t kSteps = 15;
-  const core::ViewChecks checks{"check_alignments"};
-  detail::check_subject(checks, subject);
+  const core::ViewChecks checks = detail::check_subject("check_alignments", subject);
   if (!std::has_single_bit(static_cast<unsigned>(alignment_bytes)) ||
       static_cast<unsigned>(alignment_bytes) > kMaxAlignmentBytes) {
     checks.refuse("alignment_bytes is ", alignment_bytes, " but must be a power of two up to ",
@@ -123,18 +114,18 @@ CheckResult check_alignments(const FunctionUnderTest& subject, int alignment_byt
     Trial moved = whole_batch(subject, "with");
     const char* separator = " ";
     for (std::size_t i = 0; i < operands.size(); ++i) {
+      const auto& [operand, dtype] = operands[i];
       const std::int64_t steps = moving == i || moving == operands.size() ? index % kSteps + 1 : 0;
-      const std::size_t offset = steps * std::max(alignment_bytes, size_of(operands[i].dtype));
+      const std::size_t offset = steps * std::max(alignment_bytes, size_of(dtype));
       moved.offsets_bytes.push_back(offset);
       if (offset == 0) continue;
-      moved.description +=
-          concatenate(std::exchange(separator, ", "), operands[i].name, " moved ", offset, " bytes");
+      moved.description += concatenate(std::exchange(separator, ", "), operand, " moved ", offset, " bytes");
     }
     return moved;
   };
   const std::int64_t count = (std::ssize(operands) + 1) * kSteps;
-  return detail::run_trials(subject, {whole_batch(subject, "with every operand aligned to 256 bytes"), count,
-                                      trial, "across " + count_text(count, "alignment")});
+  return detail::run_trials(subject, whole_batch(subject, "with every operand aligned to 256 bytes"), count,
+                            trial, count_text(count, "alignment"));
 }
 
 }  // namespace repro

@@ -5,12 +5,11 @@
 #include <cmath>
 #include <cstring>
 #include <map>
-#include <optional>
 
 #include "src/compare/describe.hpp"
+#include "src/support/buffer.hpp"
 #include "src/support/device_memory.hpp"
 #include "src/support/random_values.hpp"
-#include "src/testing/guarded_matrix.hpp"
 
 namespace repro::detail {
 namespace {
@@ -80,7 +79,34 @@ Bytes gather_rows(const HostTensor& matrix, std::span<const std::int64_t> rows) 
   return bytes;
 }
 
-// Keeps the first failure. Once there is one, the function is not called again.
+// A dense matrix at a chosen distance from a multiple of 256 bytes. It and a margin on each side start as
+// copies of one element.
+struct GuardedMatrix {
+  // A multiple of 256, and more than a warp writes with one instruction.
+  static constexpr std::size_t kMarginBytes = 1024;
+
+  GuardedMatrix(support::Device device, DType dtype, std::int64_t rows, std::int64_t cols,
+                std::size_t offset_bytes, std::uint64_t filler)
+      : begin(kMarginBytes + offset_bytes),
+        end(begin + rows * cols * size_of(dtype)),
+        buffer(device, end + kMarginBytes) {
+    Bytes bytes(buffer.size());
+    for (std::size_t at = 0; at < bytes.size(); at += size_of(dtype))
+      std::memcpy(&bytes[at], &filler, size_of(dtype));
+    buffer.write(bytes);
+  }
+
+  std::size_t begin;
+  std::size_t end;
+  support::Buffer buffer;
+};
+
+// Ends the trials, so that the function is not called again. Whatever that throws passes through.
+struct Failure : std::runtime_error {
+  explicit Failure(std::string_view first, const auto&... parts)
+      : std::runtime_error(concatenate(first, parts...)) {}
+};
+
 class Runner {
  public:
   Runner(const FunctionUnderTest& subject, const Trial& baseline)
@@ -90,9 +116,6 @@ class Runner {
         shared_(subject.shared.begin(), subject.shared.end()) {
     for (const ConstMatrixView& input : subject.batch) second_batch_.push_back(rotated_and_halved(input));
     for (std::size_t i = 0; i < baseline.rows.size(); ++i) baseline_position_.emplace(baseline.rows[i], i);
-  }
-
-  void run_baseline() {
     second_expected_ = outputs(baseline_, second_batch_, unwritten_bits(subject_.output_type));
     expected_ = outputs(baseline_, batch_, unwritten_bits(subject_.output_type));
     const Bytes again = outputs(baseline_, batch_, kLargeBits);
@@ -100,20 +123,17 @@ class Runner {
         again, expected_,
         "Two calls with the same inputs give different bits. The function is not repeatable, or reads its "
         "output, or returns an earlier call's result:");
-    if (failure_) return;
-    if (only_nans(expected_, subject_.output_type)) {
-      failure_ = "Every output is a NaN, which would hide any difference.\n";
-    } else if (expected_ == second_expected_) {
-      failure_ =
-          "The output did not change when the inputs did. It is stale, or does not depend on the batch.\n";
-    }
+    if (only_nans(expected_, subject_.output_type))
+      throw Failure("Every output is a NaN, which would hide any difference.\n");
+    if (expected_ == second_expected_)
+      throw Failure(
+          "The output did not change when the inputs did. It is stale, or does not depend on the batch.\n");
   }
 
   // A result left over from an earlier call cannot be right for both sets of inputs.
   void run(const Trial& trial) {
     const Bytes second = outputs(trial, second_batch_, unwritten_bits(subject_.output_type));
     const Bytes first = outputs(trial, batch_, unwritten_bits(subject_.output_type));
-    if (failure_) return;
     const std::string heading =
         concatenate("The bits ", trial.description, " (actual) differ from those ", baseline_.description);
     require_equal(first, rearranged(expected_, trial, first), heading + " (expected):");
@@ -121,17 +141,16 @@ class Runner {
                   heading + " (expected), with the inputs rotated and halved:");
   }
 
-  [[nodiscard]] const std::optional<std::string>& failure() const { return failure_; }
   [[nodiscard]] std::int64_t calls() const { return calls_; }
 
  private:
   Bytes outputs(const Trial& trial, const Batch& batch, std::uint64_t output_filler) {
-    if (failure_) return {};
     const auto device = subject_.memory == Memory::cuda ? support::Device::cuda : support::Device::cpu;
     std::vector<GuardedMatrix> placed;
     const auto place = [&](DType dtype, std::int64_t rows, std::int64_t cols, std::uint64_t filler) {
       const std::size_t offset_bytes = trial.offsets_bytes.empty() ? 0 : trial.offsets_bytes[placed.size()];
-      return placed.emplace_back(device, dtype, rows, cols, offset_bytes, filler).view();
+      const GuardedMatrix& matrix = placed.emplace_back(device, dtype, rows, cols, offset_bytes, filler);
+      return row_major(matrix.buffer.data() + matrix.begin, dtype, rows, cols);
     };
     Operands operands;
     for (const ConstMatrixView& input : subject_.batch) {
@@ -140,35 +159,44 @@ class Runner {
     for (std::size_t i = 0; i < shared_.size(); ++i) {
       const ConstMatrixView& input = subject_.shared[i];
       operands.shared.push_back(place(input.dtype, input.rows, input.cols, kNanBits));
-      placed.back().write(shared_[i].bytes());
+      placed.back().buffer.write(shared_[i].bytes(), placed.back().begin);
     }
 
     Bytes results;
-    for (std::size_t first = 0; first < trial.rows.size() && !failure_; first += trial.batch_size) {
+    for (std::size_t first = 0; first < trial.rows.size(); first += trial.batch_size) {
       const auto rows = std::span(trial.rows).subspan(first, trial.batch_size);
-      for (std::size_t i = 0; i < batch.size(); ++i) placed[i].write(gather_rows(batch[i], rows));
+      for (std::size_t i = 0; i < batch.size(); ++i)
+        placed[i].buffer.write(gather_rows(batch[i], rows), placed[i].begin);
       operands.output = place(subject_.output_type, trial.batch_size, subject_.output_cols, output_filler);
       subject_.function(operands);
       if (subject_.memory == Memory::cuda) support::wait_for_gpu();
       ++calls_;
-      const GuardedMatrix::Contents output = placed.back().read();
+      collect(trial, placed.back(), output_filler, results);
       placed.pop_back();
-      inspect(trial, output, output_filler);
-      results.insert(results.end(), output.elements.begin(), output.elements.end());
     }
     return results;
   }
 
-  void inspect(const Trial& trial, const GuardedMatrix::Contents& output, std::uint64_t filler) {
-    const std::int64_t cols = subject_.output_cols;
-    if (!output.margins_are_intact) {
-      failure_ = concatenate("The function wrote outside its output ", trial.description, ".\n");
-    } else if (filler == unwritten_bits(subject_.output_type) && !output.still_filler.empty()) {
-      const std::int64_t first = output.still_filler.front();
-      failure_ = concatenate("The function left ", compare::count_text(output.still_filler.size()), " of ",
-                             compare::count_text(trial.batch_size * cols, "output"), " unwritten ",
-                             trial.description, ". The first is [", first / cols, ", ", first % cols, "].\n");
+  // Appends a call's output to `results`, if all of it was written and nothing else.
+  void collect(const Trial& trial, const GuardedMatrix& output, std::uint64_t filler, Bytes& results) const {
+    Bytes bytes(output.buffer.size());
+    output.buffer.read(bytes);
+    const std::size_t size = size_of(subject_.output_type);
+    std::vector<std::size_t> unwritten;
+    for (std::size_t at = 0; at < bytes.size(); at += size) {
+      const bool is_filler = std::memcmp(&bytes[at], &filler, size) == 0;
+      const bool is_margin = at < output.begin || at >= output.end;
+      if (is_margin && !is_filler)
+        throw Failure("The function wrote outside its output ", trial.description, ".\n");
+      if (is_filler && !is_margin) unwritten.push_back((at - output.begin) / size);
     }
+    if (filler == unwritten_bits(subject_.output_type) && !unwritten.empty()) {
+      const std::int64_t cols = subject_.output_cols;
+      throw Failure("The function left ", compare::count_text(unwritten.size()), " of ",
+                    compare::count_text(trial.batch_size * cols, "output"), " unwritten ", trial.description,
+                    ". The first is [", unwritten[0] / cols, ", ", unwritten[0] % cols, "].\n");
+    }
+    results.insert(results.end(), &bytes[output.begin], &bytes[output.end]);
   }
 
   [[nodiscard]] std::size_t output_row_bytes() const {
@@ -187,13 +215,13 @@ class Runner {
     return expected;
   }
 
-  void require_equal(const Bytes& actual, const Bytes& expected, const std::string& heading) {
-    if (failure_ || actual == expected) return;
+  void require_equal(const Bytes& actual, const Bytes& expected, const std::string& heading) const {
+    if (actual == expected) return;
     const auto rows = static_cast<std::int64_t>(actual.size() / output_row_bytes());
     const auto tensor = [&](const Bytes& bytes) {
       return HostTensor(bytes.data(), name(subject_.output_type), {rows, subject_.output_cols});
     };
-    failure_ = concatenate(heading, '\n', check_bits(tensor(actual), tensor(expected)));
+    throw Failure(heading, '\n', check_bits(tensor(actual), tensor(expected)));
   }
 
   const FunctionUnderTest& subject_;
@@ -205,12 +233,12 @@ class Runner {
   Bytes expected_;
   Bytes second_expected_;
   std::int64_t calls_ = 0;
-  std::optional<std::string> failure_;
 };
 
 }  // namespace
 
-void check_subject(const core::ViewChecks& checks, const FunctionUnderTest& subject) {
+core::ViewChecks check_subject(const char* operation, const FunctionUnderTest& subject) {
+  const core::ViewChecks checks{operation};
   if (!subject.function) checks.refuse("there is no function");
   if (subject.batch.empty()) checks.refuse("the batch has no input");
   const std::int64_t rows = subject.batch.front().rows;
@@ -229,17 +257,19 @@ void check_subject(const core::ViewChecks& checks, const FunctionUnderTest& subj
   if (subject.output_cols < 1) checks.refuse("output_cols is ", subject.output_cols, " but must be positive");
   checks.check_layout(
       {"the output", ConstMatrixView{nullptr, subject.output_type, rows, subject.output_cols}});
+  return checks;
 }
 
-CheckResult run_trials(const FunctionUnderTest& subject, const Trials& trials) {
-  Runner runner(subject, trials.baseline);
-  runner.run_baseline();
-  for (std::int64_t index = 0; index < trials.count && !runner.failure(); ++index) {
-    runner.run(trials.trial(index));
+CheckResult run_trials(const FunctionUnderTest& subject, const Trial& baseline, std::int64_t count,
+                       const std::function<Trial(std::int64_t index)>& trial, const std::string& across) {
+  try {
+    Runner runner(subject, baseline);
+    for (std::int64_t index = 0; index < count; ++index) runner.run(trial(index));
+    return {true, concatenate("The bits are the same across ", across, ", in ",
+                              compare::count_text(runner.calls(), "call"), ".\n")};
+  } catch (const Failure& failure) {
+    return {false, failure.what()};
   }
-  if (runner.failure()) return {false, *runner.failure()};
-  return {true, concatenate("The bits are the same ", trials.description, ", in ",
-                            compare::count_text(runner.calls(), "call"), ".\n")};
 }
 
 }  // namespace repro::detail

@@ -21,16 +21,12 @@ struct Trial {
   std::vector<std::size_t> offsets_bytes = {};
 };
 
-struct Trials {
-  Trial baseline;  // has every row that the others have
-  std::int64_t count = 0;
-  std::function<Trial(std::int64_t index)> trial;
-  std::string description;  // "across 15 batch sizes"
-};
+// Returns the checks under that name, for the operation's other arguments.
+core::ViewChecks check_subject(const char* operation, const FunctionUnderTest& subject);
 
-void check_subject(const core::ViewChecks& checks, const FunctionUnderTest& subject);
-
-// The subject has passed `check_subject`. It stops at the first trial that fails.
-CheckResult run_trials(const FunctionUnderTest& subject, const Trials& trials);
+// The subject has passed `check_subject`, and the baseline has every row that the trials have. It stops at
+// the first trial that fails. `across` is such as "15 batch sizes".
+CheckResult run_trials(const FunctionUnderTest& subject, const Trial& baseline, std::int64_t count,
+                       const std::function<Trial(std::int64_t index)>& trial, const std::string& across);
 
 }  // namespace repro::detail
