@@ -10,8 +10,8 @@ function(repro_add_dropin name)
 endfunction()
 
 # With no_cuda.cpp in hand, the linker takes neither the GPU's kernels nor CUDA from the library.
-repro_add_dropin(blas blas/entry_points.cpp blas/float_flags.cpp blas/openblas_threads.cpp blas/routines.cpp
-                 blas/threads.cpp ../core/no_cuda.cpp)
+repro_add_dropin(blas blas/entry_points.cpp blas/float_flags.cpp blas/routines.cpp blas/threads.cpp
+                 ../core/no_cuda.cpp)
 set_source_files_properties(../core/no_cuda.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 if(REPRO_CUDA)

@@ -35,9 +35,22 @@ Choice is_upper(const char* letter) { return choice(is_letter(letter, 'U'), is_l
 Choice transposes(int code) { return choice(code == 112 || code == 113, code == 111 || code == 114); }
 Choice is_upper(int code) { return choice(code == 121, code == 122); }
 
+// How each convention passes a number, and a transposition or triangle.
 template <class T>
-Array array(const T* data, std::int64_t step) {
-  return {data, dtype_of<T>(), step};
+using Cblas = T;
+using CblasChoice = int;
+template <class T>
+using Fortran = const T*;
+using FortranChoice = const char*;
+
+auto value(auto number) { return number; }
+auto value(const auto* number) { return *number; }
+
+Scalars scalars(auto alpha, auto beta) { return {widened(value(alpha)), widened(value(beta))}; }
+
+template <class T>
+Array array(const T* data, auto step) {
+  return {data, dtype_of<T>(), value(step)};
 }
 
 void print_illegal(const char* routine, int position) {
@@ -77,20 +90,22 @@ void call_real(Routine& routine, Args... args) {
   reinterpret_cast<void (*)(Args...)>(routine.real())(args...);
 }
 
-// The hidden length of each of a Fortran routine's letters.
+// The hidden length of each of a Fortran routine's letters. None has more than two, and any more are ignored.
 constexpr std::size_t kLetter = 1;
 
 }  // namespace
 
 // `call` gives the position of an illegal argument. The handler may not return, so it is called last.
-#define REPRO_FORTRAN_BODY(symbol, plain_name, call, ...)                                 \
-  static Routine routine(#symbol);                                                        \
-  int illegal = 0;                                                                        \
-  if (must_forward(routine, [&] { illegal = call; })) routine.forward<void>(__VA_ARGS__); \
-  if (illegal == 0) return;                                                               \
-  routine.defers_illegal(illegal) ? call_real(routine, __VA_ARGS__) : report_to_fortran(plain_name, illegal);
+#define REPRO_BODY_Fortran(symbol, plain_name, call, ...)                                                   \
+  static Routine routine(#symbol);                                                                          \
+  constexpr bool row_major = false;                                                                         \
+  int illegal = 0;                                                                                          \
+  if (must_forward(routine, [&] { illegal = call; })) routine.forward<void>(__VA_ARGS__, kLetter, kLetter); \
+  if (illegal == 0) return;                                                                                 \
+  routine.defers_illegal(illegal) ? call_real(routine, __VA_ARGS__, kLetter, kLetter)                       \
+                                  : report_to_fortran(plain_name, illegal);
 
-#define REPRO_CBLAS_BODY(symbol, plain_name, call, ...)                             \
+#define REPRO_BODY_Cblas(symbol, plain_name, call, ...)                             \
   static Routine routine(#symbol);                                                  \
   const bool row_major = layout == kRowMajor;                                       \
   int illegal = row_major || layout == kColMajor ? 0 : 1;                           \
@@ -100,92 +115,65 @@ constexpr std::size_t kLetter = 1;
   routine.defers_illegal(illegal) ? call_real(routine, layout, __VA_ARGS__)         \
                                   : report_to_cblas("cblas_" plain_name, illegal);
 
+#define REPRO_LAYOUT_Fortran
+#define REPRO_LAYOUT_Cblas int layout,
+
 // `call` writes `result`.
 #define REPRO_FUNCTION_BODY(symbol, T, call, ...) \
   static Routine routine(#symbol);                \
   T result = 0;                                   \
   return must_forward(routine, [&] { call; }) ? routine.forward<T>(__VA_ARGS__) : result;
 
-// In these, C and F are the CBLAS and the Fortran symbol, and I is the integer type.
-#define REPRO_GEMM(C, F, plain_name, T, I)                                                                 \
-  void C(int layout, int ta, int tb, I m, I n, I k, T alpha, const T* a, I lda, const T* b, I ldb, T beta, \
-         T* c, I ldc) {                                                                                    \
-    REPRO_CBLAS_BODY(C, plain_name,                                                                        \
-                     gemm(row_major, transposes(ta), transposes(tb), m, n, k,                              \
-                          {widened(alpha), widened(beta)}, array(a, lda), array(b, ldb), array(c, ldc)),   \
-                     ta, tb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc)                                 \
-  }                                                                                                        \
-  void F(const char* ta, const char* tb, const I* m, const I* n, const I* k, const T* alpha, const T* a,   \
-         const I* lda, const T* b, const I* ldb, const T* beta, T* c, const I* ldc) {                      \
-    REPRO_FORTRAN_BODY(                                                                                    \
-        F, plain_name,                                                                                     \
-        gemm(false, transposes(ta), transposes(tb), *m, *n, *k, {widened(*alpha), widened(*beta)},         \
-             array(a, *lda), array(b, *ldb), array(c, *ldc)),                                              \
-        ta, tb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc, kLetter, kLetter)                            \
+// In these, In is the convention, and I is the integer type.
+#define REPRO_GEMM(symbol, In, plain_name, T, I)                                                      \
+  void symbol(REPRO_LAYOUT_##In In##Choice ta, In##Choice tb, In<I> m, In<I> n, In<I> k, In<T> alpha, \
+              const T* a, In<I> lda, const T* b, In<I> ldb, In<T> beta, T* c, In<I> ldc) {            \
+    REPRO_BODY_##In(symbol, plain_name,                                                               \
+                    gemm(row_major, transposes(ta), transposes(tb), value(m), value(n), value(k),     \
+                         scalars(alpha, beta), array(a, lda), array(b, ldb), array(c, ldc)),          \
+                    ta, tb, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc)                             \
   }
 
-#define REPRO_GEMV(C, F, plain_name, T, I)                                                                \
-  void C(int layout, int trans, I m, I n, T alpha, const T* a, I lda, const T* x, I incx, T beta, T* y,   \
-         I incy) {                                                                                        \
-    REPRO_CBLAS_BODY(C, plain_name,                                                                       \
-                     gemv(row_major, transposes(trans), m, n, {widened(alpha), widened(beta)},            \
-                          array(a, lda), array(x, incx), array(y, incy)),                                 \
-                     trans, m, n, alpha, a, lda, x, incx, beta, y, incy)                                  \
-  }                                                                                                       \
-  void F(const char* trans, const I* m, const I* n, const T* alpha, const T* a, const I* lda, const T* x, \
-         const I* incx, const T* beta, T* y, const I* incy) {                                             \
-    REPRO_FORTRAN_BODY(F, plain_name,                                                                     \
-                       gemv(false, transposes(trans), *m, *n, {widened(*alpha), widened(*beta)},          \
-                            array(a, *lda), array(x, *incx), array(y, *incy)),                            \
-                       trans, m, n, alpha, a, lda, x, incx, beta, y, incy, kLetter)                       \
+#define REPRO_GEMV(symbol, In, plain_name, T, I)                                                        \
+  void symbol(REPRO_LAYOUT_##In In##Choice trans, In<I> m, In<I> n, In<T> alpha, const T* a, In<I> lda, \
+              const T* x, In<I> incx, In<T> beta, T* y, In<I> incy) {                                   \
+    REPRO_BODY_##In(symbol, plain_name,                                                                 \
+                    gemv(row_major, transposes(trans), value(m), value(n), scalars(alpha, beta),        \
+                         array(a, lda), array(x, incx), array(y, incy)),                                \
+                    trans, m, n, alpha, a, lda, x, incx, beta, y, incy)                                 \
   }
 
-#define REPRO_SYRK(C, F, plain_name, T, I)                                                             \
-  void C(int layout, int uplo, int trans, I n, I k, T alpha, const T* a, I lda, T beta, T* c, I ldc) { \
-    REPRO_CBLAS_BODY(C, plain_name,                                                                    \
-                     syrk(row_major, is_upper(uplo), transposes(trans), n, k,                          \
-                          {widened(alpha), widened(beta)}, array(a, lda), array(c, ldc)),              \
-                     uplo, trans, n, k, alpha, a, lda, beta, c, ldc)                                   \
-  }                                                                                                    \
-  void F(const char* uplo, const char* trans, const I* n, const I* k, const T* alpha, const T* a,      \
-         const I* lda, const T* beta, T* c, const I* ldc) {                                            \
-    REPRO_FORTRAN_BODY(F, plain_name,                                                                  \
-                       syrk(false, is_upper(uplo), transposes(trans), *n, *k,                          \
-                            {widened(*alpha), widened(*beta)}, array(a, *lda), array(c, *ldc)),        \
-                       uplo, trans, n, k, alpha, a, lda, beta, c, ldc, kLetter, kLetter)               \
+#define REPRO_SYRK(symbol, In, plain_name, T, I)                                                  \
+  void symbol(REPRO_LAYOUT_##In In##Choice uplo, In##Choice trans, In<I> n, In<I> k, In<T> alpha, \
+              const T* a, In<I> lda, In<T> beta, T* c, In<I> ldc) {                               \
+    REPRO_BODY_##In(symbol, plain_name,                                                           \
+                    syrk(row_major, is_upper(uplo), transposes(trans), value(n), value(k),        \
+                         scalars(alpha, beta), array(a, lda), array(c, ldc)),                     \
+                    uplo, trans, n, k, alpha, a, lda, beta, c, ldc)                               \
   }
 
-#define REPRO_DOT(C, F, T, I)                                                                            \
-  T C(I n, const T* x, I incx, const T* y, I incy){                                                      \
-      REPRO_FUNCTION_BODY(C, T, dot(n, array(x, incx), array(y, incy), &result), n, x, incx, y,          \
-                          incy)} T F(const I* n, const T* x, const I* incx, const T* y, const I* incy) { \
-    REPRO_FUNCTION_BODY(F, T, dot(*n, array(x, *incx), array(y, *incy), &result), n, x, incx, y, incy)   \
+#define REPRO_DOT(symbol, In, T, I)                                                                       \
+  T symbol(In<I> n, const T* x, In<I> incx, const T* y, In<I> incy) {                                     \
+    REPRO_FUNCTION_BODY(symbol, T, dot(value(n), array(x, incx), array(y, incy), &result), n, x, incx, y, \
+                        incy)                                                                             \
   }
 
-#define REPRO_NORM(C, F, norm, T, I)                                                                         \
-  T C(I n, const T* x, I incx){REPRO_FUNCTION_BODY(C, T, norm(n, array(x, incx), &result), n, x, incx)} T F( \
-      const I* n, const T* x, const I* incx) {                                                               \
-    REPRO_FUNCTION_BODY(F, T, norm(*n, array(x, *incx), &result), n, x, incx)                                \
+#define REPRO_NORM(symbol, In, norm, T, I)                                              \
+  T symbol(In<I> n, const T* x, In<I> incx) {                                           \
+    REPRO_FUNCTION_BODY(symbol, T, norm(value(n), array(x, incx), &result), n, x, incx) \
   }
 
-#define REPRO_DSDOT(C, F, I)                                                                                \
-  double C(I n, const float* x, I incx, const float* y, I incy) {                                           \
-    REPRO_FUNCTION_BODY(C, double, extended_dot(n, 0, array(x, incx), array(y, incy), &result), n, x, incx, \
-                        y, incy)                                                                            \
-  }                                                                                                         \
-  double F(const I* n, const float* x, const I* incx, const float* y, const I* incy) {                      \
-    REPRO_FUNCTION_BODY(F, double, extended_dot(*n, 0, array(x, *incx), array(y, *incy), &result), n, x,    \
-                        incx, y, incy)                                                                      \
+#define REPRO_DSDOT(symbol, In, I)                                                                          \
+  double symbol(In<I> n, const float* x, In<I> incx, const float* y, In<I> incy) {                          \
+    REPRO_FUNCTION_BODY(symbol, double, extended_dot(value(n), 0, array(x, incx), array(y, incy), &result), \
+                        n, x, incx, y, incy)                                                                \
   }
 
-#define REPRO_SDSDOT(C, F, I)                                                                                \
-  float C(I n, float start, const float* x, I incx, const float* y, I incy) {                                \
-    REPRO_FUNCTION_BODY(C, float, extended_dot(n, start, array(x, incx), array(y, incy), &result), n, start, \
-                        x, incx, y, incy)                                                                    \
-  }                                                                                                          \
-  float F(const I* n, const float* start, const float* x, const I* incx, const float* y, const I* incy) {    \
-    REPRO_FUNCTION_BODY(F, float, extended_dot(*n, *start, array(x, *incx), array(y, *incy), &result), n,    \
-                        start, x, incx, y, incy)                                                             \
+#define REPRO_SDSDOT(symbol, In, I)                                                                       \
+  float symbol(In<I> n, In<float> start, const float* x, In<I> incx, const float* y, In<I> incy) {        \
+    REPRO_FUNCTION_BODY(symbol, float,                                                                    \
+                        extended_dot(value(n), value(start), array(x, incx), array(y, incy), &result), n, \
+                        start, x, incx, y, incy)                                                          \
   }
 
 // MKL's batches, which PyTorch's bmm calls: groups of products, each with its own sizes.
@@ -203,7 +191,7 @@ constexpr std::size_t kLetter = 1;
   }
 
 #define REPRO_ROUTINE(Kind, name, prefix, suffix, ...) \
-  Kind(prefix##cblas_##name##suffix, prefix##name##_##suffix, __VA_ARGS__)
+  Kind(prefix##cblas_##name##suffix, Cblas, __VA_ARGS__) Kind(prefix##name##_##suffix, Fortran, __VA_ARGS__)
 
 #define REPRO_ROUTINES_OF_TYPE(p, T, prefix, suffix, I)               \
   REPRO_ROUTINE(REPRO_GEMM, p##gemm, prefix, suffix, #p "gemm", T, I) \
