@@ -1,6 +1,7 @@
 #include <climits>
 #include <cstdlib>
 #include <cstring>
+#include <deque>
 #include <limits>
 #include <vector>
 
@@ -21,6 +22,8 @@ void check_mpi(int code, const char* function) {
   MPI_Error_string(code, text, &length);
   core::fail(Status::transport_error, function, " failed: ", text);
 }
+
+#define REPRO_MPI(function, ...) check_mpi(function(__VA_ARGS__), #function)
 
 bool mpi_is_running() {
   int started = 0;
@@ -51,17 +54,13 @@ struct Owned {
   Handle none_;
 };
 
-struct OwnedType : Owned<MPI_Datatype, MPI_Type_free> {
-  OwnedType() : Owned(MPI_DATATYPE_NULL) {}
-};
-
 class MpiTransport final : public core::Transport {
  public:
   explicit MpiTransport(MPI_Comm callers) {
-    check_mpi(MPI_Comm_dup(callers, &comm_.handle), "MPI_Comm_dup");
-    check_mpi(MPI_Comm_set_errhandler(comm_.handle, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
-    check_mpi(MPI_Comm_rank(comm_.handle, &rank), "MPI_Comm_rank");
-    check_mpi(MPI_Comm_size(comm_.handle, &ranks), "MPI_Comm_size");
+    REPRO_MPI(MPI_Comm_dup, callers, &comm_.handle);
+    REPRO_MPI(MPI_Comm_set_errhandler, comm_.handle, MPI_ERRORS_RETURN);
+    REPRO_MPI(MPI_Comm_rank, comm_.handle, &rank);
+    REPRO_MPI(MPI_Comm_size, comm_.handle, &ranks);
     for (std::vector<int>* list : {&counts_, &offsets_, &inbox_counts_, &inbox_offsets_}) list->resize(ranks);
     default_buffer_bytes = 16 << 20;
     // A piece is then added, and passed on, while it is in the cache.
@@ -85,37 +84,29 @@ class MpiTransport final : public core::Transport {
     }
     counts_[rank] = inbox_counts_[rank] = 0;
     if (slices.offset(ranks - 1) > INT_MAX) return all_to_all_from_afar(data, slices, inbox);
-    check_mpi(MPI_Alltoallv(data, counts_.data(), offsets_.data(), MPI_BYTE, inbox, inbox_counts_.data(),
-                            inbox_offsets_.data(), MPI_BYTE, comm_.handle),
-              "MPI_Alltoallv");
+    REPRO_MPI(MPI_Alltoallv, data, counts_.data(), offsets_.data(), MPI_BYTE, inbox, inbox_counts_.data(),
+              inbox_offsets_.data(), MPI_BYTE, comm_.handle);
   }
 
   void all_gather(std::byte* data, const Slices& slices) override {
     describe(slices);
-    check_mpi(MPI_Allgatherv(MPI_IN_PLACE, 0, MPI_BYTE, data, counts_.data(), offsets_.data(), MPI_BYTE,
-                             comm_.handle),
-              "MPI_Allgatherv");
+    REPRO_MPI(MPI_Allgatherv, MPI_IN_PLACE, 0, MPI_BYTE, data, counts_.data(), offsets_.data(), MPI_BYTE,
+              comm_.handle);
   }
 
   void gather_records(std::span<std::byte> records) override {
-    check_mpi(MPI_Allgather(MPI_IN_PLACE, 0, MPI_BYTE, records.data(),
-                            static_cast<int>(records.size() / ranks), MPI_BYTE, comm_.handle),
-              "MPI_Allgather");
+    REPRO_MPI(MPI_Allgather, MPI_IN_PLACE, 0, MPI_BYTE, records.data(),
+              static_cast<int>(records.size() / ranks), MPI_BYTE, comm_.handle);
   }
 
   void add_integers(std::span<std::int64_t> values) override {
-    check_mpi(MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_INT64_T,
-                            MPI_SUM, comm_.handle),
-              "MPI_Allreduce");
+    REPRO_MPI(MPI_Allreduce, MPI_IN_PLACE, values.data(), static_cast<int>(values.size()), MPI_INT64_T,
+              MPI_SUM, comm_.handle);
   }
 
   void wait() override {}
 
  private:
-  struct Free {
-    void operator()(std::byte* data) const { std::free(data); }
-  };
-
   void describe(const Slices& slices) {
     for (int peer = 0; peer < ranks; ++peer) {
       counts_[peer] = static_cast<int>(slices.size(peer));
@@ -125,26 +116,24 @@ class MpiTransport final : public core::Transport {
 
   // Only a datatype can hold an offset that is too large for an int.
   void all_to_all_from_afar(const std::byte* data, const Slices& slices, std::byte* inbox) {
-    std::vector<OwnedType> owners(ranks);
+    std::deque<Owned<MPI_Datatype, MPI_Type_free>> owners;
     std::vector<MPI_Datatype> types(ranks);
     for (int peer = 0; peer < ranks; ++peer) {
       const MPI_Aint offset = slices.offset(peer);
-      MPI_Datatype& type = owners[peer].handle;
-      check_mpi(MPI_Type_create_hindexed(1, &counts_[peer], &offset, MPI_BYTE, &type),
-                "MPI_Type_create_hindexed");
-      check_mpi(MPI_Type_commit(&type), "MPI_Type_commit");
+      MPI_Datatype& type = owners.emplace_back(MPI_DATATYPE_NULL).handle;
+      REPRO_MPI(MPI_Type_create_hindexed, 1, &counts_[peer], &offset, MPI_BYTE, &type);
+      REPRO_MPI(MPI_Type_commit, &type);
       types[peer] = type;
       counts_[peer] = std::min(counts_[peer], 1);
       offsets_[peer] = 0;
     }
     const std::vector<MPI_Datatype> bytes(ranks, MPI_BYTE);
-    check_mpi(MPI_Alltoallw(data, counts_.data(), offsets_.data(), types.data(), inbox, inbox_counts_.data(),
-                            inbox_offsets_.data(), bytes.data(), comm_.handle),
-              "MPI_Alltoallw");
+    REPRO_MPI(MPI_Alltoallw, data, counts_.data(), offsets_.data(), types.data(), inbox, inbox_counts_.data(),
+              inbox_offsets_.data(), bytes.data(), comm_.handle);
   }
 
   Owned<MPI_Comm, MPI_Comm_free> comm_{MPI_COMM_NULL};
-  std::unique_ptr<std::byte, Free> buffer_;
+  std::unique_ptr<std::byte, void (*)(void*)> buffer_{nullptr, std::free};
   std::vector<int> counts_, offsets_, inbox_counts_, inbox_offsets_;
 };
 
@@ -175,7 +164,7 @@ Communicator mpi_communicator(const Context& context, MPI_Comm comm, const Commu
   }
   if (comm == MPI_COMM_NULL) kChecks.refuse("comm is MPI_COMM_NULL");
   int has_two_groups = 0;
-  check_mpi(MPI_Comm_test_inter(comm, &has_two_groups), "MPI_Comm_test_inter");
+  REPRO_MPI(MPI_Comm_test_inter, comm, &has_two_groups);
   if (has_two_groups != 0) kChecks.refuse("comm is an inter-communicator");
   return Communicator(
       std::make_unique<core::Collectives>(context, std::make_unique<MpiTransport>(comm), options));
@@ -186,8 +175,8 @@ MPI_Datatype mpi_accumulator_type() {
   static_assert(std::is_trivially_copyable_v<Accumulator>);
   static MPI_Datatype type = [] {
     MPI_Datatype made = MPI_DATATYPE_NULL;
-    check_mpi(MPI_Type_contiguous(sizeof(Accumulator), MPI_BYTE, &made), "MPI_Type_contiguous");
-    check_mpi(MPI_Type_commit(&made), "MPI_Type_commit");
+    REPRO_MPI(MPI_Type_contiguous, sizeof(Accumulator), MPI_BYTE, &made);
+    REPRO_MPI(MPI_Type_commit, &made);
     return made;
   }();
   return type;
@@ -197,7 +186,7 @@ MPI_Op mpi_accumulator_sum() {
   require_mpi("mpi_accumulator_sum");
   static MPI_Op operation = [] {
     MPI_Op made = MPI_OP_NULL;
-    check_mpi(MPI_Op_create(merge_accumulators, /*commute=*/1, &made), "MPI_Op_create");
+    REPRO_MPI(MPI_Op_create, merge_accumulators, /*commute=*/1, &made);
     return made;
   }();
   return operation;
