@@ -4,13 +4,13 @@ import torch.distributed as dist
 from torch import Tensor
 
 from repro._library import MODES, Mode, code_of
-from repro._tensors import aligned
+from repro._tensors import aligned, hidden_from_dynamo
 from repro.distributed._agreement import begin
-from repro.distributed._arguments import Group, eager, require_alike
+from repro.distributed._arguments import Group, require_alike
 from repro.distributed._slices import as_slices, combine, exchange, gather, slice_capacity
 
 
-@eager
+@hidden_from_dynamo
 def all_reduce(tensor: Tensor, mode: Mode = "ordered", group: Group = None, *, check: bool = False) -> None:
     """Replaces each element by its sum over the ranks.
 
@@ -29,7 +29,7 @@ def all_reduce(tensor: Tensor, mode: Mode = "ordered", group: Group = None, *, c
         tensor.detach().copy_(dense)
 
 
-@eager
+@hidden_from_dynamo
 def reduce_scatter(
     tensor: Tensor, mode: Mode = "ordered", group: Group = None, *, check: bool = False
 ) -> Tensor:

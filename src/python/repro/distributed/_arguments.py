@@ -1,8 +1,5 @@
 """What every call takes, and the checks that need no other rank."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
-
 import torch
 import torch.distributed as dist
 from torch import Tensor
@@ -10,12 +7,6 @@ from torch import Tensor
 from repro._tensors import FLOATS
 
 Group = dist.ProcessGroup | None
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-
-
-def eager(function: _Function) -> _Function:
-    """Dynamo cannot follow the C calls."""
-    return cast(_Function, torch.compiler.disable(function))
 
 
 def require_float(dtype: torch.dtype) -> None:

@@ -9,9 +9,9 @@ from torch import Tensor
 
 from repro import ops
 from repro._library import ARITHMETICS, Arithmetic, code_of
-from repro._tensors import accumulator_type, aligned
+from repro._tensors import accumulator_type, aligned, hidden_from_dynamo
 from repro.distributed._agreement import begin
-from repro.distributed._arguments import Group, eager, require_alike, require_float
+from repro.distributed._arguments import Group, require_alike, require_float
 from repro.distributed._slices import as_slices, combine, exchange, gather, slice_capacity, slice_length
 
 
@@ -21,7 +21,7 @@ def k_range(k: int, dtype: torch.dtype, split_k: int, group: Group = None) -> sl
     return ops.k_range(k, dtype, rank=dist.get_rank(group), ranks=dist.get_world_size(group), split_k=split_k)
 
 
-@eager
+@hidden_from_dynamo
 def row_parallel_linear(
     x: Tensor,
     weight: Tensor,

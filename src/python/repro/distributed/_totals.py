@@ -3,12 +3,13 @@
 import torch
 from torch import Tensor
 
+from repro._tensors import hidden_from_dynamo
 from repro.distributed._agreement import agree
-from repro.distributed._arguments import Group, eager, require_alike, require_float
+from repro.distributed._arguments import Group, require_alike, require_float
 from repro.ops import Accumulator
 
 
-@eager
+@hidden_from_dynamo
 def sum(tensor: Tensor, group: Group = None, *, dtype: torch.dtype | None = None) -> Tensor:
     """The exact sum of all the ranks' elements, rounded once, however they are shared out.
 
@@ -17,7 +18,7 @@ def sum(tensor: Tensor, group: Group = None, *, dtype: torch.dtype | None = None
     return _exact_total("sum", (tensor,), dtype or tensor.dtype, group)
 
 
-@eager
+@hidden_from_dynamo
 def dot(x: Tensor, y: Tensor, group: Group = None, *, dtype: torch.dtype | None = None) -> Tensor:
     """As `sum`, of the products of x's and y's elements."""
     return _exact_total("dot", (x, y), dtype or x.dtype, group)
