@@ -61,11 +61,6 @@ Big mean_of(const Row& x, const Term& term) {
   return sum / static_cast<double>(x.size());
 }
 
-Big log_of_sum(const Row& x, double greatest) {
-  const Big mean = mean_of(x, [&](const Big& value) { return (value - greatest).then(mpfr_exp); });
-  return (mean * static_cast<double>(x.size())).then(mpfr_log);
-}
-
 Big sigmoid(const Big& x) { return 1 / (1 + (0 - x).then(mpfr_exp)); }
 
 Bounded true_mean(const Row& x, DType working) {
@@ -92,35 +87,27 @@ std::vector<Bounded> true_norm(const Row& x, const NormTerms& terms, DType worki
   return results;
 }
 
-std::vector<Bounded> true_softmax(const Row& x, DType working) {
+// Softmax, its logarithm, or logsumexp.
+std::vector<Bounded> true_shares(cases::RowFunction function, const Row& x, DType working) {
   const Units units(working, x.size());
   const double greatest = std::ranges::max(x);
-  const Big log = log_of_sum(x, greatest);
-  std::vector<Bounded> results;
-  for (const double value : x) {
-    const long double share = (Big(value) - greatest - log).then(mpfr_exp).rounded();
-    results.push_back({share, (greatest - value + 2 * units.levels + 6) * units.u * share + units.least});
-  }
-  return results;
-}
-
-std::vector<Bounded> true_log_softmax(const Row& x, DType working) {
-  const Units units(working, x.size());
-  const double greatest = std::ranges::max(x);
-  const Big log = log_of_sum(x, greatest);
+  const Big mean = mean_of(x, [&](const Big& value) { return (value - greatest).then(mpfr_exp); });
+  const Big log = (mean * static_cast<double>(x.size())).then(mpfr_log);
+  const auto logarithm = [&](const Big& out, int roundings) {
+    return Bounded{out.rounded(), (roundings * out.magnitude() + 3 * units.levels + 4) * units.u};
+  };
+  if (function == cases::RowFunction::logsumexp) return {logarithm(greatest + log, 1)};
   std::vector<Bounded> results;
   for (const double value : x) {
     const Big out = Big(value) - greatest - log;
-    results.push_back({out.rounded(), (2 * out.magnitude() + 3 * units.levels + 4) * units.u});
+    if (function == cases::RowFunction::log_softmax) {
+      results.push_back(logarithm(out, 2));
+    } else {
+      const long double share = out.then(mpfr_exp).rounded();
+      results.push_back({share, (greatest - value + 2 * units.levels + 6) * units.u * share + units.least});
+    }
   }
   return results;
-}
-
-Bounded true_logsumexp(const Row& x, DType working) {
-  const Units units(working, x.size());
-  const double greatest = std::ranges::max(x);
-  const Big out = greatest + log_of_sum(x, greatest);
-  return {out.rounded(), (out.magnitude() + 3 * units.levels + 4) * units.u};
 }
 
 Bounded true_activation(Activation function, double x, DType working) {
@@ -139,12 +126,9 @@ Bounded true_activation(Activation function, double x, DType working) {
 
 std::vector<Bounded> true_results(cases::RowFunction function, const Row& x, const NormTerms& terms,
                                   DType working) {
-  using enum cases::RowFunction;
-  if (function == mean) return {true_mean(x, working)};
-  if (function == logsumexp) return {true_logsumexp(x, working)};
-  if (function == log_softmax) return true_log_softmax(x, working);
+  if (function == cases::RowFunction::mean) return {true_mean(x, working)};
   if (is_norm(function)) return true_norm(x, terms, working);
-  if (!is_activation(function)) return true_softmax(x, working);
+  if (!is_activation(function)) return true_shares(function, x, working);
   std::vector<Bounded> results;
   for (const double value : x) results.push_back(true_activation(activation_of(function), value, working));
   return results;
