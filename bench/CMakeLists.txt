@@ -11,7 +11,7 @@ add_subdirectory(power)
 add_executable(repro-bench commands.cpp main.cpp gemm/cpu_bench.cpp peers/cpu_contest.cpp ranks/mpi_bench.cpp
                            reduce/cpu_bench.cpp)
 target_link_libraries(repro-bench PRIVATE repro_power)
-target_compile_definitions(repro-bench PRIVATE REPRO_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(repro-bench PRIVATE REPRO_VERSION="${PROJECT_VERSION}" REPRO_HAS_CUDA=$<BOOL:${REPRO_CUDA}>)
 install(TARGETS repro-bench)
 
 if(TARGET repro::mpi)
@@ -22,7 +22,6 @@ if(TARGET repro::mpi)
 endif()
 
 if(NOT REPRO_CUDA)
-  target_sources(repro-bench PRIVATE no_cuda.cpp)
   return()
 endif()
 target_sources(repro_workloads PRIVATE gemm/contest.cpp harness/gpu_timing.cpp peers/cublas_peers.cpp)

@@ -1,5 +1,5 @@
 // The benchmarks that the commands run. Their peers are cuBLAS and CUB on a GPU, and OpenBLAS with as many
-// threads on a CPU. no_cuda.cpp has a stand-in for each that needs a GPU.
+// threads on a CPU.
 #pragma once
 
 #include "bench/gemm/shapes.hpp"

@@ -13,15 +13,11 @@ namespace {
 
 using support::Device;
 
-void check_device(const Request& request, const std::string& suite, Device needed) {
-  if (request.device && request.device != needed)
-    throw std::runtime_error(fmt::format("the {} suite does not run on that --device", suite));
-}
+// Without it, the GPU's benchmarks are not built.
+constexpr bool kHasCuda = REPRO_HAS_CUDA;
 
-std::vector<Layer> layers_of(const std::string& suite, const Request& request) {
-  std::vector<Layer> layers = suite_layers(suite, request.random_count, request.seed);
-  for (Layer& layer : layers) layer.spec.split_k = std::max(layer.spec.split_k, request.layer.spec.split_k);
-  return layers;
+[[noreturn]] void refuse_gpu() {
+  throw std::runtime_error("no GPU can be used: this build of repro has no CUDA");
 }
 
 // The suites that the request names, or else all that its devices can run.
@@ -33,94 +29,78 @@ void run_chosen(std::vector<Suite> suites, const Request& request, Report& repor
     if (!request.suites.empty()) return std::ranges::count(request.suites, suite.name) == 0;
     return suite.device == Device::cpu ? request.device == Device::cuda : !gpu;
   });
-  for (const Suite& suite : suites) check_device(request, suite.name, suite.device);
   for (const Suite& suite : suites) {
-    report.begin_suite(suite.name, suite.title);
-    run(suite);
-    report.end_suite();
+    if (request.device && request.device != suite.device)
+      throw std::runtime_error(fmt::format("the {} suite does not run on that --device", suite.name));
   }
+  for (const Suite& suite : suites) report.run_suite(suite.name, suite.title, [&] { run(suite); });
+}
+
+std::unique_ptr<power::Rig> make_rig(Device device, const Request& request) {
+  if (device == Device::cpu) return power::make_cpu_rig(request.threads);
+  if constexpr (kHasCuda) return power::make_gpu_rig(!request.no_overlap);
+  refuse_gpu();
 }
 
 }  // namespace
 
-void run_suite(const std::string& suite, const Request& request, Report& report) {
-  if (suite == "cpu") {
-    report.begin_suite(suite, "CPU replay, beside SGEMM");
-    bench_on_cpu({{linear(1024, 1024), {1024}}}, request.threads, report);
-  } else if (suite == "host") {
-    report.begin_suite(suite, "Host time of one call");
-    bench_host_time({{linear(4096, 4096), {1, 64, 512}}, {linear(256, 7168), {1}}}, Shapes::repeated,
-                    request.gpu_settings(), report);
-  } else if (suite == "first-call") {
-    report.begin_suite(suite, "Host time of the first call with a shape");
-    bench_host_time({{linear(4096, 4096), {1}}, {linear(1280, 8192), {1}}}, Shapes::each_new,
-                    request.gpu_settings(), report);
-  } else {
-    report.begin_suite(suite, fmt::format("GPU time, {} shapes", suite));
-    bench_on_gpu(layers_of(suite, request), request.gpu_settings(), report);
-  }
-  report.end_suite();
+void run_layers(const std::vector<TypeSuite>& suites, const Request& request, Report& report,
+                bool against_every_way) {
+  run_chosen(suites, request, report, [&](const TypeSuite& suite) {
+    if (suite.device == Device::cpu) return bench_on_cpu(suite.layers, request.threads, report);
+    if constexpr (kHasCuda) {
+      const GpuSettings settings{!request.no_overlap, against_every_way};
+      if (suite.name == "combine") return bench_combine_experts(settings, report);
+      if (suite.name == "host") return bench_host_time(suite.layers, Shapes::repeated, settings, report);
+      if (suite.name == "first-call")
+        return bench_host_time(suite.layers, Shapes::each_new, settings, report);
+      return bench_on_gpu(suite.layers, settings, report);
+    }
+    refuse_gpu();
+  });
 }
 
-void run_gemm(Request request, Report& report) {
-  if (request.suites.empty()) {
-    if (request.uses_gpu()) {
-      request.suites = {"grid", "other", "host"};
-    } else {
-      report.note("gpu", "none used, so only the CPU is timed");
-    }
-    if (request.device != Device::cuda) request.suites.emplace_back("cpu");
-  }
-  for (const std::string& suite : request.suites) {
-    check_device(request, suite, suite == "cpu" ? Device::cpu : Device::cuda);
-  }
-  for (const std::string& suite : request.suites) run_suite(suite, request, report);
+void run_gemm(const Request& request, Report& report) {
+  std::vector<TypeSuite> suites = gemm_suites(request.random_count, request.seed);
+  if (request.suites.empty())
+    std::erase_if(
+        suites, [](const TypeSuite& suite) { return suite.name == "random" || suite.name == "first-call"; });
+  for (Layer& layer : suites.front().layers) layer.spec.split_k = request.layer.spec.split_k;  // for `split`
+  run_layers(suites, request, report);
 }
 
 void run_reduce(const Request& request, Report& report) {
   run_chosen(reduce_suites(), request, report, [&](const ReduceSuite& suite) {
     if (suite.device == Device::cpu) return bench_reductions_on_cpu(suite.cases, request.threads, report);
-    bench_reductions_on_gpu(suite.cases, request.gpu_settings(), report);
-  });
-}
-
-void run_types(const std::vector<TypeSuite>& suites, const Request& request, Report& report) {
-  run_chosen(suites, request, report, [&](const TypeSuite& suite) {
-    if (suite.device == Device::cpu) return bench_on_cpu(suite.layers, request.threads, report);
-    if (suite.name == "combine") return bench_combine_experts(request.gpu_settings(), report);
-    bench_on_gpu(suite.layers, {.overlap_launches = !request.no_overlap, .against_every_way = true}, report);
+    if constexpr (kHasCuda) return bench_reductions_on_gpu(suite.cases, {!request.no_overlap}, report);
+    refuse_gpu();
   });
 }
 
 void run_layer(Request request, Report& report) {
-  const bool gpu = request.uses_gpu();
+  const Device device = request.uses_gpu() ? Device::cuda : Device::cpu;
   Layer& layer = request.layer;
-  if (layer.batch_sizes.empty()) {
-    layer.batch_sizes = gpu ? Layer().batch_sizes : std::vector<std::int64_t>{1, 8, 32, 128};
-  }
-  report.begin_suite("layer", "One layer at several batch sizes");
-  if (gpu) {
-    bench_on_gpu({layer}, request.gpu_settings(), report);
-  } else {
-    bench_on_cpu({layer}, request.threads, report);
-  }
-  report.end_suite();
+  if (layer.batch_sizes.empty())
+    layer.batch_sizes =
+        device == Device::cuda ? Layer().batch_sizes : std::vector<std::int64_t>{1, 8, 32, 128};
+  request.suites = {"layer"};
+  run_layers({{"layer", "One layer at several batch sizes", {layer}, device}}, request, report);
 }
 
 void run_ranks(const Request& request, Report& report) {
   if (request.uses_gpu()) {
-    report.begin_suite("combine", "The combine step, beside a copy that moves as many bytes");
-    bench_combine_partials(request.gpu_settings(), report);
-    report.end_suite();
+    report.run_suite("combine", "The combine step, beside a copy that moves as many bytes", [&] {
+      if constexpr (kHasCuda) return bench_combine_partials({!request.no_overlap}, report);
+      refuse_gpu();
+    });
   }
   if (request.device == Device::cuda) return;
-  report.begin_suite("all-reduce", "All-reduce over MPI, beside MPI_Allreduce");
   try {
-    bench_all_reduce_over_mpi(request.launcher, request.ranks, report);
+    report.run_suite("all-reduce", "All-reduce over MPI, beside MPI_Allreduce",
+                     [&] { bench_all_reduce_over_mpi(request.launcher, request.ranks, report); });
   } catch (const MissingPeer& missing) {
     report.note("mpi", missing.note());
   }
-  report.end_suite();
 }
 
 bool run_power(const Request& request) {
@@ -132,8 +112,7 @@ bool run_power(const Request& request) {
     return true;
   }
   if (request.json) check_writable(*request.json, "--json");
-  const auto rig = device == Device::cuda ? power::make_gpu_rig(!request.no_overlap)
-                                          : power::make_cpu_rig(request.threads);
+  const auto rig = make_rig(device, request);
   rig->notes["repro"] = REPRO_VERSION;
   const power::Plan plan = power::make_plan(request.power, device, rig->free_bytes());
   fmt::print(stderr, "{}; energy: {}\n", rig->notes["device"], rig->notes["energy"]);

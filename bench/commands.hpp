@@ -28,14 +28,12 @@ struct Request {
   [[nodiscard]] bool uses_gpu() const {
     return device ? device == support::Device::cuda : support::has_gpu();
   }
-  [[nodiscard]] GpuSettings gpu_settings() const { return {.overlap_launches = !no_overlap}; }
 };
 
-// One of the suites of `gemm`.
-void run_suite(const std::string& suite, const Request& request, Report& report);
-void run_gemm(Request request, Report& report);
+void run_gemm(const Request& request, Report& report);
 void run_reduce(const Request& request, Report& report);
-void run_types(const std::vector<TypeSuite>& suites, const Request& request, Report& report);
+void run_layers(const std::vector<TypeSuite>& suites, const Request& request, Report& report,
+                bool against_every_way = false);
 void run_layer(Request request, Report& report);
 void run_ranks(const Request& request, Report& report);
 // Returns whether our bits held.

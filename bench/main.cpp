@@ -89,21 +89,21 @@ int run(CLI::App& app, int count, char** arguments) {
   };
 
   CLI::App* gemm = add_suites("gemm", "The grid, other real shapes, host time and the CPU replay",
-                              {"grid", "other", "random", "host", "first-call", "cpu"},
-                              [&] { run_gemm(request, report); });
+                              names_of(gemm_suites()), [&] { run_gemm(request, report); });
   gemm->add_option("--count", request.random_count, "Shapes in the random suite. Default: 40")
       ->check(CLI::Range(1, 10000));
   gemm->add_option("--seed", request.seed, "Of the random suite. Default: 1");
 
   add_command("split", "The grid with split_k 8", [&] {
     request.layer.spec.split_k = 8;
-    run_suite("grid", request, report);
+    request.suites = {"grid"};
+    run_gemm(request, report);
   });
 
   add_suites("types", "fp8, int8, f32, f64, tf32, batched, grouped and residual products",
-             names_of(type_suites()), [&] { run_types(type_suites(), request, report); });
+             names_of(type_suites()), [&] { run_layers(type_suites(), request, report, true); });
   add_suites("exact-gemm", "Correctly rounded products", names_of(exact_gemm_suites()),
-             [&] { run_types(exact_gemm_suites(), request, report); });
+             [&] { run_layers(exact_gemm_suites(), request, report, true); });
   add_suites("reduce", "Sums, dots, norms and exact gemv", names_of(reduce_suites()),
              [&] { run_reduce(request, report); });
 

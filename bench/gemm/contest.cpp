@@ -5,9 +5,7 @@
 
 namespace repro::bench {
 
-Contest::Contest(CublasWays ways, std::size_t scratch_bytes)
-    : scratch(support::Device::cuda, scratch_bytes),
-      context(Context::cuda(stream.get(), {Scratch{scratch.data(), scratch_bytes}})) {
+Contest::Contest(TimedGpu gpu, CublasWays ways) : TimedGpu(std::move(gpu)) {
   contenders.push_back({"repro", [this](const Call& call) { call.queue(context); }});
   cublas = add_cublas(contenders, ways, stream.get());
 }

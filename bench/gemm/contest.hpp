@@ -10,9 +10,8 @@
 
 namespace repro::bench {
 
-struct Contest {
-  explicit Contest(CublasWays ways = CublasWays::usual,
-                   std::size_t scratch_bytes = core::kDefaultScratchBytes);
+struct Contest : TimedGpu {
+  explicit Contest(TimedGpu gpu = {true, nullptr}, CublasWays ways = CublasWays::usual);
 
   [[nodiscard]] core::Backend& backend() const { return core::Backend::of(context); }
   [[nodiscard]] GemmProblem problem_of(const Call& call) const;
@@ -22,9 +21,6 @@ struct Contest {
   [[nodiscard]] std::vector<Timing> time(std::span<const Contender> chosen, const Workload& workload,
                                          std::int64_t m, int replays = kReplays) const;
 
-  support::Stream stream = first_stream();
-  support::Buffer scratch;
-  Context context;
   std::vector<Contender> contenders;  // ours comes first
   std::string cublas;                 // its version, or why it is missing
 };

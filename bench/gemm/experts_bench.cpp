@@ -11,8 +11,7 @@ namespace repro::bench {
 void bench_combine_experts(const GpuSettings& settings, Report& report) {
   constexpr std::int64_t kSlots = 8;
   constexpr std::int64_t kWidth = 2048;
-  const support::Stream stream = first_stream();
-  const Context context = timed_context(stream.get(), settings.overlap_launches, report);
+  const TimedGpu gpu(settings.overlap_launches, &report);
   for (const std::int64_t tokens : {32, 4096}) {
     const std::vector<std::int64_t> order = support::random_order(tokens * kSlots, 1);
     const std::vector<std::int32_t> shuffled(order.begin(), order.end());
@@ -23,7 +22,7 @@ void bench_combine_experts(const GpuSettings& settings, Report& report) {
     support::Buffer memory(support::Device::cuda, bytes_read + static_cast<std::size_t>(moved.bytes_written));
     fill(memory, {DType::bf16, 1});
     const auto combine = [&] {
-      combine_experts(context, row_major(memory.data(), DType::bf16, tokens * kSlots, kWidth),
+      combine_experts(gpu.context, row_major(memory.data(), DType::bf16, tokens * kSlots, kWidth),
                       row_major(rows.data(), DType::i32, tokens, kSlots),
                       row_major(memory.data(), DType::bf16, tokens, kSlots),
                       row_major(memory.data() + bytes_read, DType::bf16, tokens, kWidth));
@@ -32,7 +31,7 @@ void bench_combine_experts(const GpuSettings& settings, Report& report) {
                    .m = tokens,
                    .n = kWidth,
                    .k = kSlots,
-                   .timings = time_beside_copy(combine, memory, stream.get()),
+                   .timings = time_beside_copy(combine, memory, gpu.stream.get()),
                    .by_fastest = true});
   }
 }

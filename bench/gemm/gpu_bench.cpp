@@ -10,13 +10,6 @@ namespace {
 
 constexpr std::int64_t kEveryBatchUpTo = 256;
 
-void set_up(const Contest& contest, const GpuSettings& settings, Report& report) {
-  contest.backend().tuning.overlap_launches = settings.overlap_launches;
-  report.note("gpu", contest.backend().description());
-  report.note("cublas", contest.cublas);
-  if (!settings.overlap_launches) report.note("overlap", "off");
-}
-
 std::uint64_t first_row_by(const Contender& contender, Workload& workload, std::int64_t m) {
   workload.poison_first_row();
   contender.queue(workload.call(m));
@@ -52,10 +45,11 @@ DistinctResults count_results(const Contest& contest, const Layer& layer, Worklo
 }  // namespace
 
 void bench_on_gpu(const std::vector<Layer>& layers, const GpuSettings& settings, Report& report) {
-  const Contest contest(
-      settings.against_every_way ? CublasWays::all : CublasWays::usual,
-      layers.front().spec.mode == Mode::exact ? core::kMostExactScratchBytes : core::kDefaultScratchBytes);
-  set_up(contest, settings, report);
+  const bool is_exact = layers.front().spec.mode == Mode::exact;
+  const Contest contest({settings.overlap_launches, &report,
+                         is_exact ? core::kMostExactScratchBytes : core::kDefaultScratchBytes},
+                        settings.against_every_way ? CublasWays::all : CublasWays::usual);
+  report.note("cublas", contest.cublas);
   for (Layer layer : layers) {
     // A layer's tf32 is that of this GPU.
     if (layer.spec.arithmetic == Arithmetic::hopper)
@@ -73,8 +67,8 @@ void bench_host_time(const std::vector<Layer>& layers, Shapes shapes, const GpuS
   // Few enough that the stream's queue never fills.
   constexpr int kCalls = 50;
   constexpr int kRounds = 21;
-  const Contest contest;
-  set_up(contest, settings, report);
+  const Contest contest({settings.overlap_launches, &report});
+  report.note("cublas", contest.cublas);
   // cuBLASLt is left out: its time here would be mostly that of building its descriptors.
   const std::size_t contenders = std::min<std::size_t>(contest.contenders.size(), 2);
   for (const Layer& layer : layers) {

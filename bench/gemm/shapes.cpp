@@ -163,11 +163,17 @@ std::vector<TypeSuite> exact_gemm_suites() {
   };
 }
 
-std::vector<Layer> suite_layers(const std::string& suite, int count, std::uint64_t seed) {
-  for (const TypeSuite& typed : type_suites()) {
-    if (typed.name == suite) return typed.layers;
-  }
-  return suite == "grid" ? grid_layers() : suite == "other" ? other_layers() : random_layers(count, seed);
+std::vector<TypeSuite> gemm_suites(int count, std::uint64_t seed) {
+  return {
+      {"grid", "GPU time, grid shapes", grid_layers()},
+      {"other", "GPU time, other shapes", other_layers()},
+      {"random", "GPU time, random shapes", random_layers(count, seed)},
+      {"host", "Host time of one call", {{linear(4096, 4096), {1, 64, 512}}, {linear(256, 7168), {1}}}},
+      {"first-call",
+       "Host time of the first call with a shape",
+       {{linear(4096, 4096), {1}}, {linear(1280, 8192), {1}}}},
+      {"cpu", "CPU replay, beside SGEMM", {{linear(1024, 1024), {1024}}}, kCpu},
+  };
 }
 
 }  // namespace repro::bench

@@ -36,13 +36,6 @@ inline cases::SampleSpec linear(std::int64_t n, std::int64_t k, DType type = DTy
   return {.n = n, .k = k, .input = type, .output = type};
 }
 
-// "grid": Llama-3-8B's four projections, and two narrow ones: a tensor-parallel shard and an expert router.
-// "other": vocabularies, shards, small models and other layouts.
-// "random": `count` log-uniform shapes, with M from 1 to 8192, and N and K from 128 to 32768 in multiples
-// of 8.
-// Or one of `type_suites`.
-std::vector<Layer> suite_layers(const std::string& suite, int count, std::uint64_t seed);
-
 struct TypeSuite {
   std::string name;
   std::string title;
@@ -50,6 +43,12 @@ struct TypeSuite {
   support::Device device = support::Device::cuda;
 };
 
+// What `repro-bench gemm` times.
+// "grid": Llama-3-8B's four projections, and two narrow ones: a tensor-parallel shard and an expert router.
+// "other": vocabularies, shards, small models and other layouts.
+// "random": `count` log-uniform shapes, with M from 1 to 8192, and N and K from 128 to 32768 in multiples
+// of 8.
+std::vector<TypeSuite> gemm_suites(int count = 1, std::uint64_t seed = 1);
 // What `repro-bench types` times.
 std::vector<TypeSuite> type_suites();
 // What `repro-bench exact-gemm` times.

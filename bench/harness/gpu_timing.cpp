@@ -6,17 +6,14 @@ namespace repro::bench {
 
 using support::check_cuda;
 
-support::Stream first_stream() {
-  Context::cuda(nullptr, {.scratch = Scratch{}});
-  return support::make_stream();
-}
-
-Context timed_context(cudaStream_t stream, bool overlap_launches, Report& report) {
-  Context context = Context::cuda(stream);
+// Without a GPU, the library's message says more than CUDA's, so it is asked first.
+TimedGpu::TimedGpu(bool overlap_launches, Report* report, std::size_t scratch_bytes)
+    : stream((Context::cuda(nullptr, {.scratch = Scratch{}}), support::make_stream())),
+      scratch(support::Device::cuda, scratch_bytes),
+      context(Context::cuda(stream.get(), {Scratch{scratch.data(), scratch_bytes}})) {
   core::Backend::of(context).tuning.overlap_launches = overlap_launches;
-  report.note("gpu", context.description());
-  if (!overlap_launches) report.note("overlap", "off");
-  return context;
+  if (report != nullptr) report->note("gpu", context.description());
+  if (report != nullptr && !overlap_launches) report->note("overlap", "off");
 }
 
 double seconds_between(const support::Event& start, const support::Event& end) {

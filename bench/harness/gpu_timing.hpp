@@ -3,18 +3,23 @@
 #include <vector>
 
 #include "bench/harness/report.hpp"
-#include "repro/context.hpp"
+#include "src/core/scratch_sizes.hpp"
+#include "src/support/buffer.hpp"
 #include "src/support/cuda_handles.hpp"
 
 namespace repro::bench {
 
 inline constexpr int kReplays = 9;
 
-// Throws the library's message, which says more than CUDA's, if there is no GPU.
-support::Stream first_stream();
+// A context with a stream and a scratch of its own. A report gets a note on the GPU, and one if launches do
+// not overlap.
+struct TimedGpu {
+  TimedGpu(bool overlap_launches, Report* report, std::size_t scratch_bytes = core::kDefaultScratchBytes);
 
-// The report gets a note on its GPU, and one if launches do not overlap.
-Context timed_context(cudaStream_t stream, bool overlap_launches, Report& report);
+  support::Stream stream;
+  support::Buffer scratch;
+  Context context;
+};
 
 // Waits for `end`.
 double seconds_between(const support::Event& start, const support::Event& end);

@@ -67,27 +67,15 @@ void print_product(const Row& row, bool with_heading) {
 
 void print_beside_fastest(const Row& row, bool with_heading) {
   if (with_heading) {
-    fmt::print("{:<48}{:>10}{:>16}{:>10}{:>8}{}\n", "case", "repro us", "fastest peer", "us", "ratio",
-               row.recomputed ? "  recomputed" : "");
-  }
-  fmt::print("{:<48}{:>10.2f}", row.name, row.timings[0].microseconds);
-  if (row.timings.size() > 1) {
-    fmt::print("{:>16}{:>10.2f}{:>8.3f}", row.timings[1].contender, row.timings[1].microseconds,
-               ratio(row, 1));
-  }
-  fmt::print("{}\n", row.recomputed ? fmt::format("{:>12}", *row.recomputed) : "");
-}
-
-void print_reduction(const Row& row, bool with_heading) {
-  if (with_heading) {
-    fmt::print("{:<44}{:>10}{:>8}{:>12}{:>14}{:>10}{:>7}\n", "case", "repro us", "GB/s", "recomputed",
-               "fastest peer", "us", "ratio");
+    fmt::print("{:<48}{:>10}{}{}{:>16}{:>10}{:>8}\n", "case", "repro us", row.bytes > 0 ? "    GB/s" : "",
+               row.recomputed ? "  recomputed" : "", "fastest peer", "us", "ratio");
   }
   const double microseconds = row.timings[0].microseconds;
-  fmt::print("{:<44}{:>10.2f}{:>8.1f}{:>12}", row.name, microseconds,
-             1e-3 * static_cast<double>(row.bytes) / microseconds, row.recomputed.value_or(0));
+  fmt::print("{:<48}{:>10.2f}", row.name, microseconds);
+  if (row.bytes > 0) fmt::print("{:>8.1f}", 1e-3 * static_cast<double>(row.bytes) / microseconds);
+  if (row.recomputed) fmt::print("{:>12}", *row.recomputed);
   if (row.timings.size() > 1) {
-    fmt::print("{:>14}{:>10.2f}{:>7.2f}", row.timings[1].contender, row.timings[1].microseconds,
+    fmt::print("{:>16}{:>10.2f}{:>8.3f}", row.timings[1].contender, row.timings[1].microseconds,
                ratio(row, 1));
   }
   fmt::print("\n");
@@ -127,17 +115,10 @@ void Report::note(const std::string& key, const std::string& text) {
   if (notes_.emplace(key, text).second) fmt::print("{}: {}\n", key, text);
 }
 
-void Report::begin_suite(const std::string& suite, const std::string& title) {
-  suites_.push_back({suite});
-  fmt::print("\n{}\n", title);
-}
-
 void Report::add(Row row) {
   if (row.by_fastest) std::ranges::sort(std::span(row.timings).subspan(1), {}, &Timing::microseconds);
   std::vector<Row>& rows = suites_.back().rows;
-  (row.bytes > 0    ? print_reduction
-   : row.by_fastest ? print_beside_fastest
-                    : print_product)(row, rows.empty());
+  (row.by_fastest ? print_beside_fastest : print_product)(row, rows.empty());
   rows.push_back(std::move(row));
   std::fflush(stdout);
 }
@@ -154,7 +135,11 @@ void Report::add(const DistinctResults& results) {
              fmt::join(counts, ", "));
 }
 
-void Report::end_suite() {
+void Report::run_suite(const std::string& suite, const std::string& title,
+                       const std::function<void()>& measure) {
+  suites_.push_back({suite});
+  fmt::print("\n{}\n", title);
+  measure();
   const std::vector<Row>& rows = suites_.back().rows;
   if (rows.size() == 1) return;
   for (const Summary& summary : summarise(rows)) {

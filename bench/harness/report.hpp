@@ -41,10 +41,10 @@ class Report {
   // A fact about the run, such as the device.
   void note(const std::string& key, const std::string& text);
 
-  void begin_suite(const std::string& suite, const std::string& title);
+  // Only `measure` may add results.
+  void run_suite(const std::string& suite, const std::string& title, const std::function<void()>& measure);
   void add(Row row);
   void add(const DistinctResults& results);
-  void end_suite();
 
   // Whether our results agreed wherever they were compared.
   [[nodiscard]] bool bits_held() const { return bits_held_; }

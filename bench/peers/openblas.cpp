@@ -28,26 +28,21 @@ std::function<void()> cblas_gemm(const SharedLibrary& library, const Call& call)
 }
 
 template <class Real>
-std::function<void()> cblas_gemv(const SharedLibrary& library, const ConstMatrixView& matrix,
-                                 const void* vector, void* out) {
-  using Gemv = void(int, int, int, int, Real, const void*, int, const void*, int, Real, void*, int);
-  const bool by_rows = matrix.col_stride == 1;
-  const auto results = static_cast<int>(matrix.rows);
-  const auto length = static_cast<int>(matrix.cols);
-  const int pitch = by_rows ? length : results;
-  return [=, gemv = library.find<Gemv>(cblas_name<Real>("gemv").c_str())] {
-    gemv(kCblasRowMajor, by_rows ? kCblasAsStored : kCblasTransposed, by_rows ? results : length, pitch, 1,
-         matrix.data, pitch, vector, 1, 0, out, 1);
-  };
-}
-
-template <class Real>
 std::function<void()> cblas_reduction(const SharedLibrary& library, const ReduceArguments& arguments) {
   const ConstMatrixView x = arguments.x;
   const void* y = arguments.y.data;
   auto* out = static_cast<Real*>(arguments.out.data);
   const auto length = static_cast<int>(x.cols);
-  if (takes_matrix(arguments.operation)) return cblas_gemv<Real>(library, x, y, out);
+  if (takes_matrix(arguments.operation)) {
+    using Gemv = void(int, int, int, int, Real, const void*, int, const void*, int, Real, void*, int);
+    const bool by_rows = x.col_stride == 1;
+    const auto results = static_cast<int>(x.rows);
+    const int pitch = by_rows ? length : results;
+    return [=, gemv = library.find<Gemv>(cblas_name<Real>("gemv").c_str())] {
+      gemv(kCblasRowMajor, by_rows ? kCblasAsStored : kCblasTransposed, by_rows ? results : length, pitch, 1,
+           x.data, pitch, y, 1, 0, out, 1);
+    };
+  }
   const std::string name = cblas_name<Real>(cases::name(arguments.operation));
   if (arguments.operation == cases::Reduction::dot) {
     return [=, dot = library.find<Real(int, const void*, int, const void*, int)>(name.c_str())] {
@@ -69,11 +64,6 @@ std::string OpenBlas::configuration() const { return library_.find<char*()>("ope
 
 std::function<void()> OpenBlas::gemm(const Call& call) const {
   return (call.x.dtype == DType::f64 ? cblas_gemm<double> : cblas_gemm<float>)(library_, call);
-}
-
-std::function<void()> OpenBlas::gemv(const Call& call) const {
-  return (call.x.dtype == DType::f64 ? cblas_gemv<double> : cblas_gemv<float>)(library_, call.w.transposed(),
-                                                                               call.x.data, call.y.data);
 }
 
 std::function<void()> OpenBlas::reduction(const ReduceArguments& arguments) const {

@@ -19,8 +19,6 @@ class OpenBlas {
 
   // Of dense f32 or f64 matrices.
   [[nodiscard]] std::function<void()> gemm(const Call& call) const;
-  // The same, for one row.
-  [[nodiscard]] std::function<void()> gemv(const Call& call) const;
   // Of f32 or f64. gemv stands in for sums along an axis.
   [[nodiscard]] std::function<void()> reduction(const ReduceArguments& arguments) const;
 

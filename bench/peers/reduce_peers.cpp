@@ -2,7 +2,7 @@
 
 #include "bench/peers/cub_peer.hpp"
 #include "bench/peers/cublas_library.hpp"
-#include "src/support/cuda_check.hpp"
+#include "src/support/cuda_handles.hpp"
 
 namespace repro::bench {
 namespace {

@@ -1,7 +1,5 @@
 #include "bench/power/limits.hpp"
 
-#include <algorithm>
-
 #include "bench/harness/fill.hpp"
 #include "bench/power/measure.hpp"
 #include "repro/reduce.hpp"

@@ -1,7 +1,8 @@
 // Throughput and energy of contenders that take turns.
 #pragma once
 
-#include "bench/power/inputs.hpp"
+#include "bench/power/checks/accuracy.hpp"
+#include "bench/power/checks/bits.hpp"
 #include "bench/power/turn.hpp"
 
 namespace repro::bench::power {
@@ -49,6 +50,8 @@ struct Measurement {
   Figures figures;
   std::vector<Turn> turns;
   std::optional<Ratios> ratios = std::nullopt;  // of a peer
+  std::optional<Accuracy> accuracy = std::nullopt;
+  std::optional<BitChecks> bits = std::nullopt;
 };
 
 Ratios ratios_of(const Measurement& ours, const Measurement& peer);

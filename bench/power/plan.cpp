@@ -8,19 +8,15 @@
 
 #include "bench/power/checks/bits.hpp"
 #include "bench/power/limits.hpp"
-#include "src/core/fail.hpp"
+#include "src/dumps/faults.hpp"
 #include "src/dumps/quoting.hpp"
 
 namespace repro::bench::power {
 namespace {
 
+using dumps::refuse;
 using Kernels = std::vector<Kernel>;
 using Names = std::vector<std::string>;
-
-template <class... Parts>
-[[noreturn]] void refuse_request(const Parts&... parts) {
-  throw std::runtime_error(core::concatenate(parts...));
-}
 
 bool has_name(const Names& names, const std::string& name) { return std::ranges::count(names, name) > 0; }
 
@@ -31,7 +27,7 @@ Kernels select_kernels(const Kernels& table, const Names& wildcards, const char*
   };
   for (const std::string& wildcard : wildcards) {
     if (std::ranges::none_of(table, std::bind_front(matches, wildcard))) {
-      refuse_request(flag, ": no kernel is named ", dumps::in_quotes(wildcard), "; --list shows them");
+      refuse("{}: no kernel is named {}; --list shows them", flag, dumps::in_quotes(wildcard));
     }
   }
   Kernels chosen;
@@ -55,7 +51,7 @@ std::optional<Pattern> tensor_for(const Names& given, const Choices& choices, co
   if (given.empty()) return std::nullopt;
   const auto type = choices.tensor_type ? compare::element_type_named(*choices.tensor_type) : std::nullopt;
   if (choices.tensor_type && !type)
-    refuse_request("--dtype: there is no type ", dumps::in_quotes(*choices.tensor_type));
+    refuse("--dtype: there is no type {}", dumps::in_quotes(*choices.tensor_type));
   const auto name = given.size() > 1 ? std::optional(given[1]) : std::nullopt;
   notes[key] = (name ? dumps::in_quotes(*name) + " in " : "") + dumps::in_quotes(given[0]);
   return load_tensor(given[0], name, type);
@@ -77,8 +73,7 @@ Names operands_for(const std::string& pattern, const Choices& choices) {
 void add_data_cases(const Choices& choices, const Kernels& swept, Plan& plan) {
   const std::optional<Pattern> file_a = tensor_for(choices.tensor_a, choices, "tensor_a", plan.notes);
   const std::optional<Pattern> file_b = tensor_for(choices.tensor_b, choices, "tensor_b", plan.notes);
-  if (file_b && std::ranges::none_of(swept, &Kernel::reads_b))
-    refuse_request("--tensor-b: no swept kernel reads b");
+  if (file_b && std::ranges::none_of(swept, &Kernel::reads_b)) refuse("--tensor-b: no swept kernel reads b");
   const Pattern& normal = pattern_named("normal");
   for (const Kernel& kernel : swept) {
     const auto add = [&](const Pattern& a, const Pattern& b, const std::string& operand) {
@@ -121,7 +116,7 @@ void add_limits(const Kernels& chosen, support::Device device, Plan& plan) {
 void check_shapes_apply(const Choices& choices, const Kernels& measured) {
   const auto require = [&](bool given, const char* flag, const auto& applies, const char* kind) {
     if (given && std::ranges::none_of(measured, applies))
-      refuse_request(flag, " is for ", kind, ", and none is measured");
+      refuse("{} is for {}, and none is measured", flag, kind);
   };
   require(choices.m.has_value(), "-m", &Kernel::has_rows, "GEMMs and reductions of matrices");
   require(choices.k.has_value(), "-k", &Kernel::has_rows, "GEMMs and reductions of matrices");
@@ -131,10 +126,8 @@ void check_shapes_apply(const Choices& choices, const Kernels& measured) {
 
 void check_memory(const Kernels& measured, const Plan& plan, support::Device device, double free_bytes) {
   const auto require = [&](double bytes, const std::string& what) {
-    if (bytes <= free_bytes) return;
-    const auto gigabytes = [](double count) { return std::round(count / 1e8) / 10; };
-    refuse_request(what, " needs ", gigabytes(bytes), " GB, but the device has ", gigabytes(free_bytes),
-                   " GB");
+    if (bytes > free_bytes)
+      refuse("{} needs {:.1f} GB, but the device has {:.1f} GB", what, bytes / 1e9, free_bytes / 1e9);
   };
   for (const Kernel& kernel : measured) {
     const InputPlan inputs{.most_rows = kernel.has_rows() ? batch_sizes_for(kernel, device).back() : 0};
@@ -150,8 +143,7 @@ void check_memory(const Kernels& measured, const Plan& plan, support::Device dev
 Pace pace_for(const Choices& choices) {
   Pace pace;
   pace.rounds = choices.rounds.value_or(pace.rounds);
-  if (choices.window_seconds && std::isnan(*choices.window_seconds))
-    refuse_request("--window is not a number");
+  if (choices.window_seconds && std::isnan(*choices.window_seconds)) refuse("--window is not a number");
   pace.window_seconds = choices.window_seconds.value_or(pace.window_seconds);
   // Longer windows are for cards and coolers that are slower to settle.
   pace.settle_seconds = pace.window_seconds / 4;
@@ -180,11 +172,10 @@ Plan make_plan(const Choices& choices, support::Device device, double free_bytes
                               !choices.operands.empty() || !choices.tensor_a.empty() ||
                               !choices.tensor_b.empty();
   if (asks_for_sweep && !has_part("patterns"))
-    refuse_request("--parts leaves out the patterns that other flags ask for");
-  if (has_part("repeat") && !has_part("kernels"))
-    refuse_request("--parts: repeat needs kernels, to compare with");
+    refuse("--parts leaves out the patterns that other flags ask for");
+  if (has_part("repeat") && !has_part("kernels")) refuse("--parts: repeat needs kernels, to compare with");
   if (choices.tensor_type && choices.tensor_a.empty() && choices.tensor_b.empty()) {
-    refuse_request("--dtype is the type of --tensor-a and --tensor-b, and neither is given");
+    refuse("--dtype is the type of --tensor-a and --tensor-b, and neither is given");
   }
 
   Plan plan;

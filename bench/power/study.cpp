@@ -9,6 +9,9 @@
 namespace repro::bench::power {
 namespace {
 
+// Without it, ExactSamples is not built.
+constexpr bool kHasMpfr = REPRO_HAS_MPFR;
+
 class Study {
  public:
   Study(const Plan& plan, const Rig& rig, const Context& cpu)
@@ -16,7 +19,7 @@ class Study {
     results_.notes = rig.notes;
     results_.notes.insert(plan.notes.begin(), plan.notes.end());
     results_.notes["commit"] = kCommit;
-    results_.notes["error"] = has_mpfr() ? "against MPFR" : "not measured, since this build has no MPFR";
+    results_.notes["error"] = kHasMpfr ? "against MPFR" : "not measured, since this build has no MPFR";
     results_.pace = plan.pace;
   }
 
@@ -92,16 +95,15 @@ class Study {
   }
 
   Comparison compare_on(const Inputs& inputs, int bursts) {
-    Comparison comparison{inputs.kernel(), {}};
-    for (Measurement& measurement :
-         measurer_.measure(inputs, contenders_for(inputs.kernel()), plan_.pace, bursts)) {
+    Comparison comparison{inputs.kernel(),
+                          measurer_.measure(inputs, contenders_for(inputs.kernel()), plan_.pace, bursts)};
+    for (const Measurement& measurement : comparison.entries) {
       for (const Turn& turn : measurement.turns) {
         if (turn.ran_dry)
           results_.notes["host"] = "too slow at times to keep the GPU busy, so some figures are low";
         if (rig_.meter && !turn.window.joules)
           results_.notes["counter"] = "stood still in some turns, which have no energy";
       }
-      comparison.entries.push_back({std::move(measurement)});
     }
     return comparison;
   }
@@ -112,7 +114,6 @@ class Study {
     try_peers(inputs);
     const std::vector<Contender> contenders = contenders_for(kernel);
 
-    const auto exact = has_mpfr() ? std::optional<ExactSamples>(inputs) : std::nullopt;
     std::vector<BitChecks> bits;
     for (std::size_t i = 0; i < contenders.size(); ++i) {
       std::vector<Contender> by_lane(kLanes);
@@ -123,9 +124,11 @@ class Study {
     if (kernel.is_gemm()) add_batch_curve(inputs, contenders, batch_sizes);
 
     Comparison comparison = compare_on(inputs, /*bursts=*/5);
-    for (std::size_t i = 0; i < contenders.size(); ++i) {
-      comparison.entries[i].bits = bits[i];
-      if (exact) comparison.entries[i].accuracy = exact->accuracy_of(rig_, contenders[i]);
+    for (std::size_t i = 0; i < contenders.size(); ++i) comparison.entries[i].bits = bits[i];
+    if constexpr (kHasMpfr) {
+      const ExactSamples exact(inputs);
+      for (std::size_t i = 0; i < contenders.size(); ++i)
+        comparison.entries[i].accuracy = exact.accuracy_of(rig_, contenders[i]);
     }
     results_.kernels.push_back(std::move(comparison));
   }

@@ -36,8 +36,7 @@ constexpr std::array<CombineCase, 13> kCombineCases{{{2, DType::f32, DType::bf16
 
 void bench_combine_partials(const GpuSettings& settings, Report& report) {
   constexpr std::int64_t kCols = 4096;
-  const support::Stream stream = first_stream();
-  const Context context = timed_context(stream.get(), settings.overlap_launches, report);
+  const TimedGpu gpu(settings.overlap_launches, &report);
   support::Buffer lines(support::Device::cuda, 4 * kCols);
   fill(lines, {DType::f32, 2});
   for (const auto& [partials, input, output, mode, has_epilogue, rows] : kCombineCases) {
@@ -57,8 +56,8 @@ void bench_combine_partials(const GpuSettings& settings, Report& report) {
                    .m = rows,
                    .n = kCols,
                    .k = partials,
-                   .timings = time_beside_copy([&] { combine_partials(context, batch, c, options); }, memory,
-                                               stream.get()),
+                   .timings = time_beside_copy([&] { combine_partials(gpu.context, batch, c, options); },
+                                               memory, gpu.stream.get()),
                    .by_fastest = true});
   }
 }

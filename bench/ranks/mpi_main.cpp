@@ -4,7 +4,6 @@
 #include <random>
 
 #include "bench/harness/timing.hpp"
-#include "repro/error.hpp"
 #include "repro/mpi.hpp"
 
 namespace repro::bench {

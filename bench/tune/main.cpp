@@ -18,12 +18,19 @@ struct SweepRequest {
   std::filesystem::path output;
 };
 
+std::map<std::string, std::vector<Layer>> layers_by_suite(const SweepRequest& request) {
+  std::map<std::string, std::vector<Layer>> suites;
+  for (const auto& list : {gemm_suites(request.count, request.seed), type_suites()}) {
+    for (const TypeSuite& suite : list) suites[suite.name] = suite.layers;
+  }
+  return suites;
+}
+
 void sweep(const SweepRequest& request) {
   check_writable(request.output, "--output");
   std::vector<Layer> layers;
-  for (const std::string& suite : request.suites) {
-    std::ranges::copy(suite_layers(suite, request.count, request.seed), std::back_inserter(layers));
-  }
+  for (const std::string& suite : request.suites)
+    std::ranges::copy(layers_by_suite(request).at(suite), std::back_inserter(layers));
   for (Layer& layer : layers) {
     layer.spec.split_k = request.split_k;
     layer.spec.k += request.odd_k ? 1 : 0;
@@ -56,9 +63,7 @@ int run(CLI::App& app, int count, char** arguments) {
   SweepRequest sweeping;
   CLI::App* command =
       app.add_subcommand("sweep", "Time many plans for each case")->callback([&] { sweep(sweeping); });
-  std::vector<std::string> suites{"grid", "other", "random"};
-  for (const TypeSuite& suite : type_suites()) suites.push_back(suite.name);
-  command->add_option("suites", sweeping.suites)->required()->check(CLI::IsMember(suites));
+  command->add_option("suites", sweeping.suites)->required()->check(CLI::IsMember(layers_by_suite({})));
   command->add_option("-o,--output", sweeping.output, "The timings to write")->required();
   command->add_option("--count", sweeping.count, "Random shapes")->check(CLI::PositiveNumber);
   command->add_option("--seed", sweeping.seed);

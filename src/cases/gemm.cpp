@@ -7,7 +7,6 @@
 
 #include "kernels/arith/scale_factors.hpp"
 #include "repro/error.hpp"
-#include "src/support/scaling_names.hpp"
 
 namespace repro::cases {
 namespace {
@@ -107,7 +106,7 @@ std::string describe(const SampleSpec& spec) {
   add_storage('b', spec.b, plain.b);
   add_storage('c', spec.c, plain.c);
   for (const auto& [matrix, kind] : {std::pair{'a', spec.scale_a}, {'b', spec.scale_b}}) {
-    if (kind) text += fmt::format(", {} scales for {}", support::name_of(*kind), matrix);
+    if (kind) text += fmt::format(", {} scales for {}", support::name(*kind), matrix);
   }
   if (spec.scale_a || spec.scale_b) {
     text += fmt::format(" ({} values in {})", name(spec.scale_values), name(spec.scales));

@@ -5,7 +5,6 @@
 #include "src/check/replay/selftest.hpp"
 #include "src/compare/describe.hpp"
 #include "src/support/output_file.hpp"
-#include "src/support/scaling_names.hpp"
 
 namespace repro::check {
 namespace {
@@ -42,35 +41,23 @@ CLI::App& add_operation(CLI::App& compute, const Operation& operation, ComputeRe
   add_path(command, "input", "PATH", request.input,
            fmt::format("A file or folder with {}", operation.tensors));
   add_path(command, "-o,--output", "FILE", request.output, "The safetensors file to write");
-  add_choice<Mode, Mode>(command, "--mode", request.options.mode,
-                         {{"ordered", Mode::ordered}, {"exact", Mode::exact}}, operation.help.mode);
+  add_choice(command, "--mode", request.options.mode, {Mode::ordered, Mode::exact}, operation.help.mode);
   support::add_device(command, request.device, "Default: cpu");
-  add_choice<std::optional<Arithmetic>, Arithmetic>(command, "--arithmetic", request.options.arithmetic,
-                                                    {{"hopper", Arithmetic::hopper},
-                                                     {"ampere", Arithmetic::ampere},
-                                                     {"ieee", Arithmetic::ieee},
-                                                     {"integer", Arithmetic::integer}},
-                                                    operation.help.arithmetic);
+  add_choice(command, "--arithmetic", request.options.arithmetic,
+             {Arithmetic::hopper, Arithmetic::ampere, Arithmetic::ieee, Arithmetic::integer},
+             operation.help.arithmetic);
   command.add_option("--split-k", request.options.split_k, operation.help.split_k);
-  add_choice<std::optional<DType>, DType>(command, "--out-dtype", request.output_dtype,
-                                          {{"bf16", DType::bf16},
-                                           {"f16", DType::f16},
-                                           {"f32", DType::f32},
-                                           {"f64", DType::f64},
-                                           {"i32", DType::i32}},
-                                          operation.help.output_dtype);
+  add_choice(command, "--out-dtype", request.output_dtype,
+             {DType::bf16, DType::f16, DType::f32, DType::f64, DType::i32}, operation.help.output_dtype);
   support::add_threads(command, request.threads);
   command.callback([&request, run = operation.compute] { run(request); });
   return command;
 }
 
 void add_scaling(CLI::App& command, const std::string& operand, std::optional<Scaling>& kind) {
-  std::vector<std::pair<std::string, Scaling>> choices;
-  choices.reserve(support::kScalingNames.size());
-  for (const std::string_view flag : support::kScalingNames)
-    choices.emplace_back(flag, static_cast<Scaling>(choices.size()));
+  using enum Scaling;
   support::add_choice(
-      command, "--scale-" + operand, kind, choices,
+      command, "--scale-" + operand, kind, {tensor, row, block_1x128, block_128x128},
       fmt::format("What one factor of scale_{} covers. Default: what its shape says", operand));
 }
 

@@ -1,7 +1,8 @@
-// CUDA's failures as the library's errors, and an owner's way to free device memory.
+// CUDA's failures as the library's errors, its per-thread state for a scope, and an owner's way to free
+// memory.
 #pragma once
 
-#include "src/core/cuda_scopes.hpp"
+#include "kernels/cuda/driver.hpp"
 #include "src/core/fail.hpp"
 
 namespace repro::core {
@@ -21,6 +22,36 @@ inline void check(cudaError_t status, const char* action) {
 inline bool can_reach(const cudaPointerAttributes& pointer, bool reads_pageable_memory) {
   return pointer.devicePointer != nullptr || (reads_pageable_memory && pointer.type != cudaMemoryTypeDevice);
 }
+
+// Restoring by cudaSetDevice would start up GPU 0 for a thread that had never chosen a device.
+class CurrentContext {
+ public:
+  explicit CurrentContext(CUcontext context) : context_(context) {
+    cuda::driver().get_current_context(&callers_);
+    if (callers_ != context_) cuda::driver().set_current_context(context_);
+  }
+  CurrentContext(const CurrentContext&) = delete;
+  CurrentContext& operator=(const CurrentContext&) = delete;
+  ~CurrentContext() {
+    if (callers_ != context_) cuda::driver().set_current_context(callers_);
+  }
+
+ private:
+  CUcontext context_;
+  CUcontext callers_ = nullptr;
+};
+
+// Allocating and freeing would otherwise break a graph capture that any thread has under way.
+class RelaxedCapture {
+ public:
+  RelaxedCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+  ~RelaxedCapture() { cudaThreadExchangeStreamCaptureMode(&mode_); }
+
+ private:
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
 
 struct FreeOnDevice {
   void operator()(void* data) const {

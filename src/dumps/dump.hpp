@@ -1,6 +1,7 @@
 // One file of tensors, in any format. Errors are std::runtime_error, and name the file and the fault.
 #pragma once
 
+#include <algorithm>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -52,6 +53,11 @@ class Dump {
   }
   // From now on, column i of a table is the file's column `order[i]`, as the header counts them.
   virtual void order_columns(const std::vector<std::size_t>& /*order*/) {}
+  // If so, it comes first. Values and remarks may follow it.
+  [[nodiscard]] bool holds_one_array() const {
+    return tensors.size() == 1 ||
+           (std::ranges::count_if(tensors, &compare::TensorInfo::is_array) == 1 && tensors[0].is_array());
+  }
 
   // A format with no names has one tensor, whose name is empty.
   std::vector<compare::TensorInfo> tensors;

@@ -14,7 +14,10 @@ class NamedTensors {
   [[nodiscard]] const std::vector<compare::TensorInfo>& tensors() const { return dump_->tensors; }
   [[nodiscard]] bool has(const std::string& name) const;
   [[nodiscard]] const compare::TensorInfo& info(const std::string& name) const;
-  [[nodiscard]] std::vector<std::byte> read(const std::string& name) const;
+  // For a message: the first few, in quotes.
+  [[nodiscard]] std::string listed_names() const;
+  // It reads to the end, where a wrong checksum shows, but keeps only `most_bytes`.
+  [[nodiscard]] std::vector<std::byte> read(const std::string& name, std::size_t most_bytes = SIZE_MAX) const;
 
  private:
   std::filesystem::path path_;

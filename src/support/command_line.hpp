@@ -9,30 +9,30 @@
 
 #include "src/support/buffer.hpp"
 #include "src/support/ending_signals.hpp"
+#include "src/support/host_matrix.hpp"
 
 namespace repro::support {
 
 inline constexpr int kExitDifferent = 1;
 inline constexpr int kExitError = 2;
 
-// An option that takes one of a few names, in any letter case.
-template <class Target, class Value>
-CLI::Option* add_choice(CLI::App& command, const std::string& flag, Target& target,
-                        const std::vector<std::pair<std::string, Value>>& choices, const std::string& help) {
+inline std::string_view name(Device device) { return device == Device::cuda ? "cuda" : "cpu"; }
+
+// An option that takes the name of one of a few values, in any letter case.
+template <class Value>
+void add_choice(CLI::App& command, const std::string& flag, auto& target,
+                std::initializer_list<Value> choices, const std::string& help) {
   std::vector<std::string> names;
-  names.reserve(choices.size());
-  for (const auto& choice : choices) names.push_back(choice.first);
-  const auto assign = [&target, choices](const std::string& chosen) {
-    target = std::ranges::find(choices, chosen, &std::pair<std::string, Value>::first)->second;
+  for (const Value choice : choices) names.emplace_back(name(choice));
+  const auto assign = [&target, names, values = std::vector(choices)](const std::string& chosen) {
+    target = values[std::ranges::find(names, chosen) - names.begin()];
   };
-  return command.add_option_function<std::string>(flag, assign, help)
+  command.add_option_function<std::string>(flag, assign, help)
       ->transform(CLI::IsMember(names, CLI::ignore_case));
 }
 
-template <class Target>
-CLI::Option* add_device(CLI::App& command, Target& device, const std::string& help) {
-  return add_choice<Target, Device>(command, "--device", device,
-                                    {{"cpu", Device::cpu}, {"cuda", Device::cuda}}, help);
+void add_device(CLI::App& command, auto& device, const std::string& help) {
+  add_choice(command, "--device", device, {Device::cpu, Device::cuda}, help);
 }
 
 inline void add_threads(CLI::App& command, int& threads) {

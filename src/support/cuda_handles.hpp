@@ -1,12 +1,19 @@
 // Owners of CUDA streams, events and graphs, for the benchmarks and tests.
 #pragma once
 
+#include <cuda_runtime_api.h>
+
 #include <functional>
 #include <memory>
-
-#include "src/support/cuda_check.hpp"
+#include <stdexcept>
+#include <string>
 
 namespace repro::support {
+
+inline void check_cuda(cudaError_t status) {
+  if (status != cudaSuccess)
+    throw std::runtime_error(std::string("CUDA failed: ") + cudaGetErrorString(status));
+}
 
 template <auto kDestroy>
 struct Destroy {

@@ -1,4 +1,4 @@
-#include "src/support/cuda_check.hpp"
+#include "src/support/cuda_handles.hpp"
 #include "src/support/device_memory.hpp"
 
 namespace repro::support {

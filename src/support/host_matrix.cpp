@@ -18,6 +18,10 @@ std::string_view name(Storage storage) {
   return kNames.at(static_cast<std::size_t>(storage));
 }
 
+std::string_view name(Scaling kind) {
+  return std::array{"tensor", "row", "1x128", "128x128"}.at(static_cast<std::size_t>(kind));
+}
+
 std::uint64_t fingerprint(std::span<const std::byte> bytes) {
   return XXH3_64bits(bytes.data(), bytes.size());
 }

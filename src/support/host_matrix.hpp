@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "repro/view.hpp"
+#include "repro/options.hpp"
 #include "src/support/random_values.hpp"
 
 namespace repro::support {
@@ -23,6 +23,8 @@ enum class Storage : std::uint8_t {
 };
 
 std::string_view name(Storage storage);
+// As flags and reports spell it.
+std::string_view name(Scaling kind);
 
 // Where the matrices of a batch lie.
 enum class Stacking : std::uint8_t {

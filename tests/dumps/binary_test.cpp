@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "src/dumps/safetensors_writer.hpp"
+#include "src/dumps/storage/strided.hpp"
 #include "src/dumps/storage/zip_archive.hpp"
 #include "tests/dumps/dump_testing.hpp"
 #include "tests/support/device_testing.hpp"

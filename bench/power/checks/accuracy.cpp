@@ -1,11 +1,13 @@
 #include "bench/power/checks/accuracy.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <random>
 #include <set>
 
-#include "bench/power/checks/exact.hpp"
+#include "reference/exact_mpfr.hpp"
+#include "reference/rows_mpfr.hpp"
 #include "src/compare/numbers.hpp"
 
 namespace repro::bench::power {
@@ -25,6 +27,10 @@ struct Products {
     if (right == 0) return;
     x.push_back(left);
     y.push_back(right);
+  }
+
+  [[nodiscard]] double rounded_sum() const {
+    return std::bit_cast<double>(reference::exact_dot(x, y, DType::f64));
   }
 };
 
@@ -51,6 +57,14 @@ Products products_of(const Inputs& inputs, std::int64_t row, std::int64_t col) {
   return products;
 }
 
+// With no weights. An index is given as the bits of an f64.
+std::vector<reference::Bounded> exact_row(cases::RowFunction function, const std::vector<double>& x) {
+  if (function == cases::RowFunction::argmax)
+    return {{std::bit_cast<double>(std::ranges::max_element(x) - x.begin()), 0}};
+  const reference::NormTerms terms{function == cases::RowFunction::layer_norm, NormOptions{}.epsilon, {}, {}};
+  return reference::true_results(function, x, terms, DType::f64);
+}
+
 // Of integers, it is 1. Subnormal outputs count as if they were normal.
 double ulp_of(double value, DType dtype) {
   const int bits = compare::significand_bits(compare::element_type_of(dtype));
@@ -58,8 +72,6 @@ double ulp_of(double value, DType dtype) {
 }
 
 }  // namespace
-
-bool has_mpfr() { return exact_dot({}, {}).has_value(); }
 
 ExactSamples::ExactSamples(const Inputs& inputs) : inputs_(inputs) {
   if (inputs.kernel().is_row_wise()) {
@@ -85,11 +97,10 @@ void ExactSamples::sample_whole_rows() {
   const std::int64_t each = std::min(cols, kMostSamples / rows);
   for (std::int64_t i = 1; i <= rows; ++i) {
     const std::int64_t row = i * kernel.shape.m / rows - 1;
-    const std::vector<double> exact =
-        exact_row(kernel.row_function(), inputs_.read_row(Side::a, row, kernel.shape.k));
+    const auto exact = exact_row(kernel.row_function(), inputs_.read_row(Side::a, row, kernel.shape.k));
     for (std::int64_t j = 1; j <= each; ++j) {
       const std::int64_t col = j * cols / each - 1;
-      samples_.push_back({row * cols + col, exact.at(col), 0});
+      samples_.push_back({row * cols + col, static_cast<double>(exact.at(col).value), 0});
     }
   }
 }
@@ -97,9 +108,9 @@ void ExactSamples::sample_whole_rows() {
 ExactSamples::Sample ExactSamples::sample_at(std::int64_t index) const {
   const Kernel& kernel = inputs_.kernel();
   Products products = products_of(inputs_, index / kernel.shape.n, index % kernel.shape.n);
-  const double high = exact_dot(products.x, products.y).value();
+  const double high = products.rounded_sum();
   products.add(high, -1);
-  const double low = exact_dot(products.x, products.y).value();
+  const double low = products.rounded_sum();
   if (!kernel.is(Reduction::nrm2) || high == 0) return {index, high, low};
   const double root = std::sqrt(high);
   return {index, root, (std::fma(-root, root, high) + low) / (2 * root)};

@@ -12,12 +12,10 @@ struct Accuracy {
   double worst_ulps;  // of the output's type; at most 0.5 if all are correctly rounded
 };
 
-bool has_mpfr();
-
 // The exact values of some outputs, spread over the rows and columns.
 class ExactSamples {
  public:
-  // The build must have MPFR, and the inputs must be finite and outlive this.
+  // The inputs must be finite and outlive this.
   explicit ExactSamples(const Inputs& inputs);
 
   // Makes one call.

@@ -7,7 +7,6 @@
 #include "bench/peers/reduce_peers.hpp"
 #include "bench/power/devices/rig.hpp"
 #include "bench/power/devices/yardsticks.hpp"
-#include "src/core/backend.hpp"
 #include "src/core/gemm/plan/exact_plan.hpp"
 #include "src/support/device_memory.hpp"
 
@@ -90,16 +89,13 @@ class GpuLoop final : public Loop {
   double graph_calls_;
 };
 
-struct GpuLane {
-  GpuLane(bool overlap_launches, Notes& notes) {
-    core::Backend::of(context).tuning.overlap_launches = overlap_launches;
+struct GpuLane : TimedGpu {
+  GpuLane(bool overlap_launches, Notes& notes)
+      : TimedGpu(overlap_launches, nullptr, core::kMostExactScratchBytes) {
     notes["cublas"] = add_cublas(cublas_gemms, CublasWays::all, stream.get());
     if (!cublas_gemms.empty()) load_cublas_reductions(cublas_reductions, stream.get());
   }
 
-  support::Stream stream = first_stream();
-  support::Buffer scratch{support::Device::cuda, core::kMostExactScratchBytes};
-  Context context = Context::cuda(stream.get(), {Scratch{scratch.data(), scratch.size()}});
   ReducePeer cub = cub_peer(stream.get());
   std::vector<bench::Contender> cublas_gemms;
   std::optional<ReducePeer> cublas_reductions;

@@ -43,7 +43,7 @@ Tree tree_of(const Pace& pace) {
 }
 
 template <class Value>
-Tree tree_or_null(const std::optional<Value>& value) {
+Tree tree_of(const std::optional<Value>& value) {
   return value ? tree_of(*value) : Tree();
 }
 
@@ -76,27 +76,27 @@ Tree kernel_tree(const Kernel& kernel) {
           {"unit", kernel.is_gemm() ? "GFLOP" : "GB"}};
 }
 
-Tree entry_tree(const Entry& entry, bool traces) {
+Tree entry_tree(const Measurement& entry, bool traces) {
   const Figures& figures = entry.figures;
   Tree tree{{"name", entry.contender},
-            {"burst_rate", tree_or_null(figures.burst_rate)},
-            {"sustained_rate", tree_or_null(figures.sustained_rate)},
-            {"watts", tree_or_null(figures.watts)},
-            {"joules_per_call", tree_or_null(figures.joules_per_call)},
-            {"per_joule", tree_or_null(figures.per_joule)},
-            {"per_joule_above_idle", tree_or_null(figures.per_joule_above_idle)},
-            {"sm_megahertz", tree_or_null(figures.sm_megahertz)},
-            {"celsius", tree_or_null(figures.celsius)},
-            {"power_capped_share", tree_or_null(figures.power_capped_share)}};
+            {"burst_rate", tree_of(figures.burst_rate)},
+            {"sustained_rate", tree_of(figures.sustained_rate)},
+            {"watts", tree_of(figures.watts)},
+            {"joules_per_call", tree_of(figures.joules_per_call)},
+            {"per_joule", tree_of(figures.per_joule)},
+            {"per_joule_above_idle", tree_of(figures.per_joule_above_idle)},
+            {"sm_megahertz", tree_of(figures.sm_megahertz)},
+            {"celsius", tree_of(figures.celsius)},
+            {"power_capped_share", tree_of(figures.power_capped_share)}};
   if (entry.ratios) {
-    tree["speed_ratio"] = tree_or_null(entry.ratios->speed);
-    tree["energy_ratio"] = tree_or_null(entry.ratios->energy);
+    tree["speed_ratio"] = tree_of(entry.ratios->speed);
+    tree["energy_ratio"] = tree_of(entry.ratios->energy);
   }
   if (entry.bits) {
-    tree["error"] = tree_or_null(entry.accuracy);
+    tree["error"] = tree_of(entry.accuracy);
     tree["bits"] = {{"runs", tree_of(entry.bits->runs)},
                     {"streams", tree_of(entry.bits->streams)},
-                    {"batch_sizes", tree_or_null(entry.bits->batch_sizes)}};
+                    {"batch_sizes", tree_of(entry.bits->batch_sizes)}};
   }
   if (traces) tree["traces"] = list_of(entry.turns, trace_tree);
   return tree;
@@ -107,7 +107,7 @@ Tree comparison_tree(const Comparison& comparison, bool traces) {
   tree["pattern"] = comparison.pattern;
   if (!comparison.operand.empty()) tree["operand"] = comparison.operand;
   tree["contenders"] =
-      list_of(comparison.entries, [&](const Entry& entry) { return entry_tree(entry, traces); });
+      list_of(comparison.entries, [&](const Measurement& entry) { return entry_tree(entry, traces); });
   return tree;
 }
 
@@ -174,12 +174,12 @@ std::string record_of(const Results& results, bool traces) {
                    {"seconds", tree_of(results.seconds)},
                    {"pace", tree_of(results.pace)},
                    {"pattern_pace", tree_of(results.pace)},
-                   {"idle_watts", tree_or_null(results.idle_watts)},
+                   {"idle_watts", tree_of(results.idle_watts)},
                    {"kernels", list_of(results.kernels, comparison)},
                    {"repeat", results.repeat ? comparison(*results.repeat) : Tree()},
                    {"batch_curves", list_of(results.batch_curves, curve_tree)},
                    {"patterns", list_of(results.patterns, comparison)},
-                   {"bandwidth", tree_or_null(results.bandwidth)},
+                   {"bandwidth", tree_of(results.bandwidth)},
                    {"peaks", list_of(results.peaks, peak_tree)},
                    {"latencies", list_of(results.latencies, latency_tree)},
                    {"crossovers", list_of(results.crossovers, crossover_tree)}});

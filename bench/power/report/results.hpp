@@ -1,22 +1,15 @@
 // All that a study found, and the two forms that it is given in (docs/results/power.md).
 #pragma once
 
-#include "bench/power/checks/accuracy.hpp"
-#include "bench/power/checks/bits.hpp"
 #include "bench/power/limits.hpp"
 #include "bench/power/measure.hpp"
 
 namespace repro::bench::power {
 
-struct Entry : Measurement {
-  std::optional<Accuracy> accuracy = std::nullopt;
-  std::optional<BitChecks> bits = std::nullopt;
-};
-
 // A kernel's contenders on one set of inputs. Ours comes first, and then the peer that ratios are about.
 struct Comparison {
   Kernel kernel;
-  std::vector<Entry> entries;
+  std::vector<Measurement> entries;
   std::string pattern = "normal";
   std::string operand = {};  // in a sweep, those that have the pattern
 };

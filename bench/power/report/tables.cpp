@@ -12,37 +12,23 @@ using Cells = std::vector<std::string>;
 
 const char* const kMissing = "-";
 
-class TextTable {
- public:
-  // The first `names` columns are set left.
-  TextTable(std::string title, Cells heading, std::size_t names)
-      : title_(std::move(title)), rows_{std::move(heading)}, names_(names) {}
-
-  void add(Cells row) { rows_.push_back(std::move(row)); }
-
-  // Empty without rows.
-  [[nodiscard]] std::string text() const {
-    if (rows_.size() == 1) return "";
-    std::vector<std::size_t> widths(rows_[0].size());
-    for (const Cells& row : rows_) {
-      for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-    }
-    std::string lines = "\n" + title_ + "\n";
-    for (const Cells& row : rows_) {
-      for (std::size_t i = 0; i < row.size(); ++i) {
-        lines += fmt::format(fmt::runtime(i < names_ ? "{:<{}}  " : "{:>{}}  "), row[i], widths[i]);
-      }
-      lines.resize(lines.find_last_not_of(' ') + 1);
-      lines += '\n';
-    }
-    return lines;
+// The first row is the heading, and the first `names` columns are set left. Empty without other rows.
+std::string table_text(const std::string& title, std::size_t names, const std::vector<Cells>& rows) {
+  if (rows.size() == 1) return "";
+  std::vector<std::size_t> widths(rows[0].size());
+  for (const Cells& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
   }
-
- private:
-  std::string title_;
-  std::vector<Cells> rows_;
-  std::size_t names_;
-};
+  std::string lines = "\n" + title + "\n";
+  for (const Cells& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i) {
+      lines += fmt::format(fmt::runtime(i < names ? "{:<{}}  " : "{:>{}}  "), row[i], widths[i]);
+    }
+    lines.resize(lines.find_last_not_of(' ') + 1);
+    lines += '\n';
+  }
+  return lines;
+}
 
 // To three digits or more.
 std::string number_cell(double value) {
@@ -76,46 +62,44 @@ std::string capped_cell(const std::optional<double>& share) {
   return !share ? kMissing : *share == 0 ? "no" : fmt::format("{:.0f}%", 100 * *share);
 }
 
-Cells with_ratios(Cells row, const Entry& entry) {
+Cells with_ratios(Cells row, const Measurement& entry) {
   if (entry.ratios)
     row.insert(row.end(), {ratio_cell(entry.ratios->speed), ratio_cell(entry.ratios->energy)});
   return row;
 }
 
 // Only our row, which comes first, names what was compared.
-std::string first_row_cell(const Entry& entry, const std::string& text) { return entry.ratios ? "" : text; }
+std::string first_row_cell(const Measurement& entry, const std::string& text) {
+  return entry.ratios ? "" : text;
+}
 
 std::string price_table(const Results& results, bool gemms) {
   const std::string unit = gemms ? "GFLOP" : "GB";
-  TextTable table(
-      fmt::format("{}: burst and sustained {}/s, and energy", gemms ? "GEMM" : "Reductions", unit),
-      {"kernel", "by", "burst", "sustained", "watts", "mJ/call", unit + "/J", "above idle", "speed ratio",
-       "energy ratio"},
-      2);
+  std::vector<Cells> table{Cells{"kernel", "by", "burst", "sustained", "watts", "mJ/call", unit + "/J",
+                                 "above idle", "speed ratio", "energy ratio"}};
   for (const Comparison& comparison : results.kernels) {
     if (comparison.kernel.is_gemm() != gemms) continue;
-    for (const Entry& entry : comparison.entries) {
+    for (const Measurement& entry : comparison.entries) {
       const Figures& figures = entry.figures;
-      table.add(with_ratios({first_row_cell(entry, comparison.kernel.name), entry.contender,
-                             spread_cell(figures.burst_rate), spread_cell(figures.sustained_rate),
-                             spread_cell(figures.watts), spread_cell(figures.joules_per_call, 1e3),
-                             spread_cell(figures.per_joule), spread_cell(figures.per_joule_above_idle)},
-                            entry));
+      table.push_back(with_ratios({first_row_cell(entry, comparison.kernel.name), entry.contender,
+                                   spread_cell(figures.burst_rate), spread_cell(figures.sustained_rate),
+                                   spread_cell(figures.watts), spread_cell(figures.joules_per_call, 1e3),
+                                   spread_cell(figures.per_joule), spread_cell(figures.per_joule_above_idle)},
+                                  entry));
     }
   }
-  return table.text();
+  return table_text(
+      fmt::format("{}: burst and sustained {}/s, and energy", gemms ? "GEMM" : "Reductions", unit), 2, table);
 }
 
 std::string checks_table(const Results& results) {
-  TextTable table("Conditions, error, and distinct results where the bits did not hold",
-                  {"kernel", "by", "SM MHz", "Celsius", "capped", "relative error", "worst ulps", "runs",
-                   "streams", "batch sizes"},
-                  2);
+  std::vector<Cells> table{Cells{"kernel", "by", "SM MHz", "Celsius", "capped", "relative error",
+                                 "worst ulps", "runs", "streams", "batch sizes"}};
   for (const Comparison& comparison : results.kernels) {
-    for (const Entry& entry : comparison.entries) {
+    for (const Measurement& entry : comparison.entries) {
       const Figures& figures = entry.figures;
       const auto& accuracy = entry.accuracy;
-      table.add(
+      table.push_back(
           {first_row_cell(entry, comparison.kernel.name), entry.contender, spread_cell(figures.sm_megahertz),
            spread_cell(figures.celsius), capped_cell(figures.power_capped_share),
            accuracy ? fmt::format("{:.1e}", accuracy->relative) : kMissing,
@@ -123,43 +107,40 @@ std::string checks_table(const Results& results) {
            variety_cell(entry.bits->streams), variety_cell(entry.bits->batch_sizes)});
     }
   }
-  return table.text();
+  return table_text("Conditions, error, and distinct results where the bits did not hold", 2, table);
 }
 
 std::string shapes_table(const Results& results) {
-  TextTable table("Kernels", {"kernel", "what it is"}, 2);
+  std::vector<Cells> table{Cells{"kernel", "what it is"}};
   for (const Comparison& comparison : results.kernels)
-    table.add({comparison.kernel.name, comparison.kernel.description()});
-  return table.text();
+    table.push_back({comparison.kernel.name, comparison.kernel.description()});
+  return table_text("Kernels", 2, table);
 }
 
 std::string repeat_table(const Results& results) {
   if (!results.repeat) return "";
-  TextTable table(results.repeat->kernel.name + ", measured again after the other kernels",
-                  {"by", "sustained rate", "joules per call"}, 1);
+  std::vector<Cells> table{Cells{"by", "sustained rate", "joules per call"}};
   for (std::size_t i = 0; i < results.repeat->entries.size(); ++i) {
     const Figures& first = results.kernels.front().entries[i].figures;
     const Measurement& second = results.repeat->entries[i];
-    table.add({second.contender, change_cell(first.sustained_rate, second.figures.sustained_rate),
-               change_cell(first.joules_per_call, second.figures.joules_per_call)});
+    table.push_back({second.contender, change_cell(first.sustained_rate, second.figures.sustained_rate),
+                     change_cell(first.joules_per_call, second.figures.joules_per_call)});
   }
-  return table.text();
+  return table_text(results.repeat->kernel.name + ", measured again after the other kernels", 1, table);
 }
 
 // The first comparison is on normal data.
 std::string sweep_table(std::span<const Comparison> sweep) {
   const Kernel& kernel = sweep.front().kernel;
-  TextTable table(
-      fmt::format("Data patterns in {} ({}), and the change from normal", kernel.name, kernel.description()),
-      {"pattern", "in", "by", kernel.is_gemm() ? "GFLOP/s" : "GB/s", "change", "watts", "mJ/call", "change",
-       "SM MHz", "capped", "speed ratio", "energy ratio"},
-      3);
+  std::vector<Cells> table{Cells{"pattern", "in", "by", kernel.is_gemm() ? "GFLOP/s" : "GB/s", "change",
+                                 "watts", "mJ/call", "change", "SM MHz", "capped", "speed ratio",
+                                 "energy ratio"}};
   for (const Comparison& comparison : sweep) {
     for (std::size_t i = 0; i < comparison.entries.size(); ++i) {
       const Figures& normal = sweep.front().entries[i].figures;
-      const Entry& entry = comparison.entries[i];
+      const Measurement& entry = comparison.entries[i];
       const Figures& figures = entry.figures;
-      table.add(
+      table.push_back(
           with_ratios({first_row_cell(entry, comparison.pattern), first_row_cell(entry, comparison.operand),
                        entry.contender, spread_cell(figures.sustained_rate),
                        change_cell(normal.sustained_rate, figures.sustained_rate), spread_cell(figures.watts),
@@ -169,7 +150,9 @@ std::string sweep_table(std::span<const Comparison> sweep) {
                       entry));
     }
   }
-  return table.text();
+  return table_text(
+      fmt::format("Data patterns in {} ({}), and the change from normal", kernel.name, kernel.description()),
+      3, table);
 }
 
 std::string sweep_tables(std::span<const Comparison> patterns) {
@@ -201,35 +184,35 @@ Cells place_under_roof(const Results& results, const Comparison& comparison) {
 
 std::string roofline_tables(const Results& results) {
   if (!results.bandwidth) return "";
-  TextTable roofs("Ceilings", {"of", "measured"}, 1);
-  roofs.add({"a copy, GB/s", spread_cell(results.bandwidth->copy)});
-  roofs.add({"an AXPY, GB/s", spread_cell(results.bandwidth->axpy)});
+  std::vector<Cells> roofs{Cells{"of", "measured"}};
+  roofs.push_back({"a copy, GB/s", spread_cell(results.bandwidth->copy)});
+  roofs.push_back({"an AXPY, GB/s", spread_cell(results.bandwidth->axpy)});
   for (const Peak& peak : results.peaks) {
-    roofs.add({fmt::format("{} GEMM of zeros by {}, GFLOP/s", peak.type, peak.contender),
-               spread_cell(peak.gflops)});
+    roofs.push_back({fmt::format("{} GEMM of zeros by {}, GFLOP/s", peak.type, peak.contender),
+                     spread_cell(peak.gflops)});
   }
-  TextTable places("Our kernels under the roofline",
-                   {"kernel", "bound by", "FLOP/byte", "sustained share of roof"}, 2);
-  for (const Comparison& comparison : results.kernels) places.add(place_under_roof(results, comparison));
-  return roofs.text() + places.text();
+  std::vector<Cells> places{Cells{"kernel", "bound by", "FLOP/byte", "sustained share of roof"}};
+  for (const Comparison& comparison : results.kernels)
+    places.push_back(place_under_roof(results, comparison));
+  return table_text("Ceilings", 1, roofs) + table_text("Our kernels under the roofline", 2, places);
 }
 
 std::string latency_tables(const Results& results) {
-  TextTable launches("Launch latency, in microseconds", {"of", "launch and wait", "each in a graph"}, 1);
+  std::vector<Cells> launches{Cells{"of", "launch and wait", "each in a graph"}};
   for (const Latency& latency : results.latencies) {
-    launches.add({latency.what, spread_cell(latency.launch_and_wait), spread_cell(latency.in_graph)});
+    launches.push_back({latency.what, spread_cell(latency.launch_and_wait), spread_cell(latency.in_graph)});
   }
-  TextTable races("The CPU answers sooner below this length, or side of a matrix",
-                  {"kernel", "size", "CPU us there", "GPU us there", "CPU's bits"}, 1);
+  std::vector<Cells> races{Cells{"kernel", "size", "CPU us there", "GPU us there", "CPU's bits"}};
   for (const Crossover& crossover : results.crossovers) {
     const std::optional<std::int64_t> size = crossover.gpu_wins_from();
     const Race& race =
         size ? *std::ranges::find(crossover.races, *size, &Race::size) : crossover.races.back();
-    races.add({crossover.kernel, fmt::format("{}{}", size ? "" : "beyond ", race.size),
-               spread_cell(race.cpu_microseconds), spread_cell(race.gpu_microseconds),
-               std::ranges::all_of(crossover.races, &Race::same_bits) ? "the same" : "DIFFERENT"});
+    races.push_back({crossover.kernel, fmt::format("{}{}", size ? "" : "beyond ", race.size),
+                     spread_cell(race.cpu_microseconds), spread_cell(race.gpu_microseconds),
+                     std::ranges::all_of(crossover.races, &Race::same_bits) ? "the same" : "DIFFERENT"});
   }
-  return launches.text() + races.text();
+  return table_text("Launch latency, in microseconds", 1, launches) +
+         table_text("The CPU answers sooner below this length, or side of a matrix", 1, races);
 }
 
 }  // namespace

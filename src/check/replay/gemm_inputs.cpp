@@ -8,7 +8,7 @@
 
 #include "kernels/arith/scale_factors.hpp"
 #include "src/dumps/faults.hpp"
-#include "src/support/scaling_names.hpp"
+#include "src/support/host_matrix.hpp"
 
 namespace repro::check {
 namespace {
@@ -103,7 +103,7 @@ LoadedScale::LoadedScale(const dumps::NamedTensors& file, support::Device device
   for (const ScaleShape& each : scale_shapes(operand.shape)) {
     if (wanted && each.kind != wanted) continue;
     if (each.shape == factors.shape) fitting.push_back(each);
-    choices.push_back(fmt::format("{} ({})", each.shape, support::name_of(each.kind)));
+    choices.push_back(fmt::format("{} ({})", each.shape, support::name(each.kind)));
   }
   if (fitting.empty()) {
     dumps::refuse("{} has shape {}, but {} is {}, so it must be one of {}", key, factors.shape, operand_name,
@@ -111,13 +111,13 @@ LoadedScale::LoadedScale(const dumps::NamedTensors& file, support::Device device
   }
   const ScaleShape& taken = fitting.front();
   scale_ = taken.scale(factors.buffer.data(), factors.dtype);
-  description = fmt::format(", {} scales for {}", support::name_of(taken.kind), operand_name);
+  description = fmt::format(", {} scales for {}", support::name(taken.kind), operand_name);
   const auto rival = std::ranges::find_if(fitting, [&](const ScaleShape& each) {
     return !each.gives_bits_of(taken) && (operand.dtype != DType::i8 || each.kind <= Scaling::row);
   });
   if (rival == fitting.end()) return;
   note = fmt::format("{} is taken as {}; its shape also fits --scale-{} {}, which can give other bits", key,
-                     support::name_of(taken.kind), operand_name, support::name_of(rival->kind));
+                     support::name(taken.kind), operand_name, support::name(rival->kind));
 }
 
 std::optional<Scale> LoadedScale::for_first_lines(std::int64_t lines) const {

@@ -18,13 +18,6 @@ std::unique_ptr<dumps::Dump> open_with_notes(const std::filesystem::path& path) 
   return dump;
 }
 
-// It comes first. Values and remarks may follow it.
-bool holds_one_array(const dumps::Dump& dump) {
-  const auto is_array = [](const compare::TensorInfo& tensor) { return tensor.is_array(); };
-  return dump.tensors.size() == 1 ||
-         (std::ranges::count_if(dump.tensors, is_array) == 1 && dump.tensors[0].is_array());
-}
-
 class OperandFolder final : public dumps::Dump {
  public:
   OperandFolder(const std::filesystem::path& folder, const std::vector<std::string>& names) {
@@ -34,7 +27,7 @@ class OperandFolder final : public dumps::Dump {
         continue;
       if (file.key != name) dumps::refuse("{} has two files for {}", folder.string(), name);
       const dumps::Dump& dump = *files_.emplace_back(open_with_notes(folder / file.path));
-      if (!holds_one_array(dump)) {
+      if (!dump.holds_one_array()) {
         dumps::refuse("{} has {} tensors, but must have one", (folder / file.path).string(),
                       dump.tensors.size());
       }
@@ -65,7 +58,7 @@ void require_memory_for(const std::string& what, const std::vector<std::int64_t>
 dumps::NamedTensors open_operands(const std::filesystem::path& path, const std::vector<std::string>& names) {
   if (std::filesystem::is_directory(path)) return {path, std::make_unique<OperandFolder>(path, names)};
   std::unique_ptr<dumps::Dump> dump = open_with_notes(path);
-  if (names.size() == 1 && holds_one_array(*dump) && dump->tensors[0].name.empty())
+  if (names.size() == 1 && dump->holds_one_array() && dump->tensors[0].name.empty())
     dump->tensors[0].name = names.front();
   return {path, std::move(dump)};
 }
