@@ -20,14 +20,14 @@ inline std::string_view name(Device device) { return device == Device::cuda ? "c
 
 // An option that takes the name of one of a few values, in any letter case.
 template <class Value>
-void add_choice(CLI::App& command, const std::string& flag, auto& target,
-                std::initializer_list<Value> choices, const std::string& help) {
+CLI::Option* add_choice(CLI::App& command, const std::string& flag, auto& target,
+                        std::initializer_list<Value> choices, const std::string& help) {
   std::vector<std::string> names;
   for (const Value choice : choices) names.emplace_back(name(choice));
   const auto assign = [&target, names, values = std::vector(choices)](const std::string& chosen) {
     target = values[std::ranges::find(names, chosen) - names.begin()];
   };
-  command.add_option_function<std::string>(flag, assign, help)
+  return command.add_option_function<std::string>(flag, assign, help)
       ->transform(CLI::IsMember(names, CLI::ignore_case));
 }
 
