@@ -1,5 +1,5 @@
 // repro-check compute attention, run as a user runs it.
-#include "src/dumps/safetensors.hpp"
+#include "src/dumps/named_tensors.hpp"
 #include "tests/attention/attention_testing.hpp"
 #include "tests/check/stored_tensors.hpp"
 #include "tests/support/files.hpp"
@@ -62,7 +62,7 @@ class ComputeAttention : public OnEachDevice<DeviceTest> {
     const Outcome outcome = compute(flags);
     ASSERT_EQ(outcome.status, 0) << outcome.output;
     const AttentionResults expected = model_results(*sample);
-    dumps::SafetensorsFile file(output);
+    const dumps::NamedTensors file(output);
     EXPECT_EQ(file.tensors().size(), results.size());
     for (const auto& [name, which] : results) {
       Stored wanted = stored_heads(name, expected[which], sample->spec.outputs.by_head);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <deque>
+#include <string_view>
 
 #include "repro/attention.hpp"
 #include "src/check/replay/operands.hpp"
@@ -11,6 +12,10 @@ namespace repro::check {
 
 // Which of those two axes comes first in the queries, keys, values and results.
 enum class AxisOrder : std::uint8_t { tokens_first, heads_first };
+
+constexpr std::string_view name(AxisOrder order) {
+  return order == AxisOrder::tokens_first ? "tokens-first" : "heads-first";
+}
 
 class AttentionInputs {
  public:
