@@ -11,7 +11,7 @@ add_subdirectory(power)
 add_executable(repro-bench commands.cpp main.cpp gemm/cpu_bench.cpp peers/cpu_contest.cpp ranks/mpi_bench.cpp
                            reduce/cpu_bench.cpp)
 target_link_libraries(repro-bench PRIVATE repro_power)
-target_compile_definitions(repro-bench PRIVATE REPRO_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(repro-bench PRIVATE REPRO_VERSION="${PROJECT_VERSION}" REPRO_HAS_CUDA=$<BOOL:${REPRO_CUDA}>)
 install(TARGETS repro-bench)
 
 if(TARGET repro::mpi)
@@ -22,19 +22,19 @@ if(TARGET repro::mpi)
 endif()
 
 if(NOT REPRO_CUDA)
-  target_sources(repro-bench PRIVATE no_cuda.cpp)
   return()
 endif()
 target_sources(repro_workloads PRIVATE gemm/contest.cpp harness/gpu_timing.cpp peers/cublas_peers.cpp)
 target_sources(
   repro-bench
-  PRIVATE gemm/experts_bench.cpp gemm/gpu_bench.cpp peers/copy_peer.cpp peers/cub_peer.cu peers/reduce_peers.cpp
-          power/devices/gpu_rig.cpp power/devices/yardsticks.cu ranks/gpu_bench.cpp reduce/gpu_bench.cpp)
+  PRIVATE gemm/experts_bench.cpp gemm/gpu_bench.cpp peers/copy_peer.cpp peers/cub_peer.cu peers/cudnn_attention.cpp
+          peers/reduce_peers.cpp power/devices/gpu_rig.cpp power/devices/yardsticks.cu ranks/gpu_bench.cpp
+          reduce/gpu_bench.cpp)
 set_target_properties(repro-bench PROPERTIES CUDA_ARCHITECTURES 90 LINKER_LANGUAGE CXX)
 if(REPRO_GPUS MATCHES "(^|;)8")
   set_property(TARGET repro-bench APPEND PROPERTY CUDA_ARCHITECTURES 80-real)
 endif()
-# cuBLAS is loaded at run time: from LD_LIBRARY_PATH, this build's toolkit, or the system's folders.
+# cuBLAS and cuDNN are loaded at run time: from LD_LIBRARY_PATH, this build's toolkit, or the system's folders.
 set_target_properties(repro-bench PROPERTIES BUILD_RPATH ${CUDAToolkit_LIBRARY_DIR} INSTALL_RPATH ${CUDAToolkit_LIBRARY_DIR})
 
 if(REPRO_TESTS)

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string_view>
 #include <type_traits>
 
 #include "repro/context.hpp"
@@ -79,6 +80,11 @@ enum class QueryAlignment : std::uint8_t {
   last,   ///< The last query has the last key, as in decoding.
   first,  ///< The first query has the first key, as with PyTorch's `is_causal`.
 };
+
+/// The enumerator's name.
+constexpr std::string_view name(QueryAlignment alignment) {
+  return alignment == QueryAlignment::last ? "last" : "first";
+}
 
 /// The options of `attention`.
 struct AttentionOptions {

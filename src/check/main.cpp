@@ -5,12 +5,11 @@
 #include "src/check/replay/selftest.hpp"
 #include "src/compare/describe.hpp"
 #include "src/support/output_file.hpp"
-#include "src/support/scaling_names.hpp"
 
 namespace repro::check {
 namespace {
 
-// The help of the flags whose meaning depends on the operation.
+// The help of the flags whose meaning depends on the operation. It is null for one that the operation lacks.
 struct FlagHelp {
   const char* mode;
   const char* arithmetic;
@@ -28,6 +27,10 @@ constexpr FlagHelp kReductionHelp{"Default: ordered", "No effect: every device g
                                   "Must be 1 in ordered mode, and has no effect in exact mode",
                                   "Default: the input's type"};
 
+constexpr FlagHelp kAttentionHelp{nullptr,
+                                  "Default: ieee with f32 or f64, else the GPU's own, or hopper on the CPU",
+                                  nullptr, "The queries' type, which is the default, or f32"};
+
 struct Operation {
   const char* name;
   const char* description;
@@ -42,36 +45,53 @@ CLI::App& add_operation(CLI::App& compute, const Operation& operation, ComputeRe
   add_path(command, "input", "PATH", request.input,
            fmt::format("A file or folder with {}", operation.tensors));
   add_path(command, "-o,--output", "FILE", request.output, "The safetensors file to write");
-  add_choice<Mode, Mode>(command, "--mode", request.options.mode,
-                         {{"ordered", Mode::ordered}, {"exact", Mode::exact}}, operation.help.mode);
+  if (operation.help.mode != nullptr) {
+    add_choice(command, "--mode", request.options.mode, {Mode::ordered, Mode::exact}, operation.help.mode);
+  }
   support::add_device(command, request.device, "Default: cpu");
-  add_choice<std::optional<Arithmetic>, Arithmetic>(command, "--arithmetic", request.options.arithmetic,
-                                                    {{"hopper", Arithmetic::hopper},
-                                                     {"ampere", Arithmetic::ampere},
-                                                     {"ieee", Arithmetic::ieee},
-                                                     {"integer", Arithmetic::integer}},
-                                                    operation.help.arithmetic);
-  command.add_option("--split-k", request.options.split_k, operation.help.split_k);
-  add_choice<std::optional<DType>, DType>(command, "--out-dtype", request.output_dtype,
-                                          {{"bf16", DType::bf16},
-                                           {"f16", DType::f16},
-                                           {"f32", DType::f32},
-                                           {"f64", DType::f64},
-                                           {"i32", DType::i32}},
-                                          operation.help.output_dtype);
+  add_choice(command, "--arithmetic", request.options.arithmetic,
+             {Arithmetic::hopper, Arithmetic::ampere, Arithmetic::ieee, Arithmetic::integer},
+             operation.help.arithmetic);
+  if (operation.help.split_k != nullptr) {
+    command.add_option("--split-k", request.options.split_k, operation.help.split_k);
+  }
+  add_choice(command, "--out-dtype", request.output_dtype,
+             {DType::bf16, DType::f16, DType::f32, DType::f64, DType::i32}, operation.help.output_dtype);
   support::add_threads(command, request.threads);
   command.callback([&request, run = operation.compute] { run(request); });
   return command;
 }
 
 void add_scaling(CLI::App& command, const std::string& operand, std::optional<Scaling>& kind) {
-  std::vector<std::pair<std::string, Scaling>> choices;
-  choices.reserve(support::kScalingNames.size());
-  for (const std::string_view flag : support::kScalingNames)
-    choices.emplace_back(flag, static_cast<Scaling>(choices.size()));
+  using enum Scaling;
   support::add_choice(
-      command, "--scale-" + operand, kind, choices,
+      command, "--scale-" + operand, kind, {tensor, row, block_1x128, block_128x128},
       fmt::format("What one factor of scale_{} covers. Default: what its shape says", operand));
+}
+
+void add_attention(CLI::App& compute, ComputeRequest& request) {
+  CLI::App& command = add_operation(compute,
+                                    {"attention", "out = softmax(scale * queries * keys transposed) * values",
+                                     "queries, keys and values, and perhaps mask, bias, page_table and more",
+                                     kAttentionHelp, compute_attention},
+                                    request);
+  AttentionOptions& options = request.attention;
+  // Either order fits the shapes of the other, so a default could give a wrong result unnoticed.
+  support::add_choice(command, "--layout", request.axis_order,
+                      {AxisOrder::tokens_first, AxisOrder::heads_first},
+                      "[batch, tokens, heads, width], or PyTorch's [batch, heads, tokens, width]")
+      ->required();
+  command.add_option("--scale", options.scale, "Multiplies each score. Default: 1 / sqrt(width)");
+  command.add_flag("--causal", options.causal, "A query sees no key after its own");
+  support::add_choice(
+      command, "--alignment", options.alignment, {QueryAlignment::last, QueryAlignment::first},
+      "Whether the last query has the last key, which is the default, or the first the first");
+  command.add_option("--window", options.window, "A query sees only keys less than this far from its own");
+  command.add_option("--soft-cap", options.soft_cap, "A score s becomes cap * tanh(s / cap)");
+  command.add_option("--key-scale", options.key_scale, "What the keys stand multiplied by. Default: 1");
+  command.add_option("--value-scale", options.value_scale, "The same for the values");
+  command.add_flag("--any-order", options.any_order, "The result does not depend on the order of the keys");
+  command.add_flag("--logsumexp", request.logsumexp, "Also write the log of each softmax's denominator");
 }
 
 void add_compute(CLI::App& app, ComputeRequest& request) {
@@ -89,6 +109,7 @@ void add_compute(CLI::App& app, ComputeRequest& request) {
       compute,
       {"dot", "out (1) = the sum of all x[i] * y[i]", "x and y, of one shape", kReductionHelp, compute_dot},
       request);
+  add_attention(compute, request);
   support::require_subcommand(compute);
 }
 

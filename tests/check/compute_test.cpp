@@ -5,7 +5,7 @@
 #include "reference/formats.hpp"
 #include "reference/ordered_model.hpp"
 #include "reference/ordered_tree.hpp"
-#include "src/dumps/safetensors.hpp"
+#include "src/dumps/named_tensors.hpp"
 #include "tests/check/stored_tensors.hpp"
 #include "tests/support/files.hpp"
 #include "tests/support/gemm_testing.hpp"
@@ -64,7 +64,7 @@ class Compute : public OnEachDevice<GemmTest> {
   }
 
   void expect_output(const Stored& expected) {
-    dumps::SafetensorsFile file(output);
+    dumps::NamedTensors file(output);
     EXPECT_EQ(library_dtype(file.info("out").type), expected.dtype);
     EXPECT_EQ(file.info("out").shape, expected.shape);
     EXPECT_TRUE(file.read("out") == expected.bytes);
@@ -348,7 +348,7 @@ TEST(Commands, ThatDoNotExistAreNamedWithTheChoices) {
       HasSubstr(
           R"(no command "selftst"; the choices are diff, run, record, verify, compute, audit, selftest)"));
   EXPECT_THAT(run_program("repro-check", {"compute", "det", "in", "-o", "out"}).output,
-              HasSubstr(R"("det"; the choices are gemm, sum, dot)"));
+              HasSubstr(R"("det"; the choices are gemm, sum, dot, attention)"));
   EXPECT_EQ(run_program("repro-check", {"selftest", "--devise", "cpu"}).status, 2);
   EXPECT_EQ(run_program("repro-check", {"--devise", "selftest"}).status, 2);
 }

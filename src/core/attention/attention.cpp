@@ -9,9 +9,7 @@ namespace repro {
 namespace {
 
 void run_with_heads(core::Backend& backend, const auto& call) {
-  if (!call.has_output() || backend.is_dry_run()) return;
-  call.check_memory();
-  backend.run(call);
+  if (call.has_output()) backend.run(call);
 }
 
 // Checks the arguments, and gives the call to `use`.
