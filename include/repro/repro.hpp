@@ -9,6 +9,7 @@
 #include "repro/dtype.hpp"
 #include "repro/error.hpp"
 #include "repro/gemm.hpp"
+#include "repro/indices.hpp"
 #include "repro/options.hpp"
 #include "repro/partials.hpp"
 #include "repro/reduce.hpp"
