@@ -4,11 +4,10 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "kernels/arith/scale_factors.hpp"
 #include "src/dumps/faults.hpp"
-#include "src/support/scaling_names.hpp"
+#include "src/support/host_matrix.hpp"
 
 namespace repro::check {
 namespace {
@@ -73,16 +72,9 @@ std::vector<std::int32_t> read_group_ends(const dumps::NamedTensors& file, const
     dumps::refuse("a, b and group_ends have shapes {}, {} and {} but must be [M, K], [G, N, K] and [G]",
                   a.shape, b.shape, info.shape);
   }
-  const bool wide = info.type == compare::ElementType::i64;
-  if (!wide && info.type != compare::ElementType::i32)
-    dumps::refuse("group_ends is {} but must be i32 or i64", name(info.type));
-  const std::vector<std::byte> bytes = file.read(info.name);
   const std::int64_t last = std::min<std::int64_t>(a.shape.front(), INT32_MAX);
   std::vector<std::int32_t> ends;
-  for (std::size_t at = 0; at < bytes.size(); at += size_of(info.type)) {
-    std::int64_t end = 0;
-    std::memcpy(&end, &bytes[at], size_of(info.type));
-    if (!wide) end = static_cast<std::int32_t>(end);
+  for (const std::int64_t end : read_integers(file, info.name)) {
     const std::int64_t begin = ends.empty() ? 0 : ends.back();
     if (end < begin || end > last)
       dumps::refuse("group_ends[{}] is {}, but must be from {} to {}", ends.size(), end, begin, last);
@@ -103,7 +95,7 @@ LoadedScale::LoadedScale(const dumps::NamedTensors& file, support::Device device
   for (const ScaleShape& each : scale_shapes(operand.shape)) {
     if (wanted && each.kind != wanted) continue;
     if (each.shape == factors.shape) fitting.push_back(each);
-    choices.push_back(fmt::format("{} ({})", each.shape, support::name_of(each.kind)));
+    choices.push_back(fmt::format("{} ({})", each.shape, support::name(each.kind)));
   }
   if (fitting.empty()) {
     dumps::refuse("{} has shape {}, but {} is {}, so it must be one of {}", key, factors.shape, operand_name,
@@ -111,13 +103,13 @@ LoadedScale::LoadedScale(const dumps::NamedTensors& file, support::Device device
   }
   const ScaleShape& taken = fitting.front();
   scale_ = taken.scale(factors.buffer.data(), factors.dtype);
-  description = fmt::format(", {} scales for {}", support::name_of(taken.kind), operand_name);
+  description = fmt::format(", {} scales for {}", support::name(taken.kind), operand_name);
   const auto rival = std::ranges::find_if(fitting, [&](const ScaleShape& each) {
     return !each.gives_bits_of(taken) && (operand.dtype != DType::i8 || each.kind <= Scaling::row);
   });
   if (rival == fitting.end()) return;
   note = fmt::format("{} is taken as {}; its shape also fits --scale-{} {}, which can give other bits", key,
-                     support::name_of(taken.kind), operand_name, support::name_of(rival->kind));
+                     support::name(taken.kind), operand_name, support::name(rival->kind));
 }
 
 std::optional<Scale> LoadedScale::for_first_lines(std::int64_t lines) const {

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "src/check/diff/folders.hpp"
 #include "src/compare/describe.hpp"
@@ -18,13 +19,6 @@ std::unique_ptr<dumps::Dump> open_with_notes(const std::filesystem::path& path) 
   return dump;
 }
 
-// It comes first. Values and remarks may follow it.
-bool holds_one_array(const dumps::Dump& dump) {
-  const auto is_array = [](const compare::TensorInfo& tensor) { return tensor.is_array(); };
-  return dump.tensors.size() == 1 ||
-         (std::ranges::count_if(dump.tensors, is_array) == 1 && dump.tensors[0].is_array());
-}
-
 class OperandFolder final : public dumps::Dump {
  public:
   OperandFolder(const std::filesystem::path& folder, const std::vector<std::string>& names) {
@@ -34,7 +28,7 @@ class OperandFolder final : public dumps::Dump {
         continue;
       if (file.key != name) dumps::refuse("{} has two files for {}", folder.string(), name);
       const dumps::Dump& dump = *files_.emplace_back(open_with_notes(folder / file.path));
-      if (!holds_one_array(dump)) {
+      if (!dump.holds_one_array()) {
         dumps::refuse("{} has {} tensors, but must have one", (folder / file.path).string(),
                       dump.tensors.size());
       }
@@ -65,7 +59,7 @@ void require_memory_for(const std::string& what, const std::vector<std::int64_t>
 dumps::NamedTensors open_operands(const std::filesystem::path& path, const std::vector<std::string>& names) {
   if (std::filesystem::is_directory(path)) return {path, std::make_unique<OperandFolder>(path, names)};
   std::unique_ptr<dumps::Dump> dump = open_with_notes(path);
-  if (names.size() == 1 && holds_one_array(*dump) && dump->tensors[0].name.empty())
+  if (names.size() == 1 && dump->holds_one_array() && dump->tensors[0].name.empty())
     dump->tensors[0].name = names.front();
   return {path, std::move(dump)};
 }
@@ -76,11 +70,28 @@ DType dtype_of(const compare::TensorInfo& tensor) {
                 name(tensor.type));
 }
 
-PlacedTensor load_tensor(const dumps::NamedTensors& file, const std::string& name, support::Device device) {
+PlacedTensor load_tensor(const dumps::NamedTensors& file, const std::string& name, support::Device device,
+                         std::optional<DType> taken_as) {
   const compare::TensorInfo& info = file.info(name);
-  const DType dtype = dtype_of(info);
+  const DType dtype = taken_as ? *taken_as : dtype_of(info);
   require_memory_for(name, info.shape, dtype);
   return {dtype, info.shape, support::Buffer(device, file.read(name))};
+}
+
+std::vector<std::int64_t> read_integers(const dumps::NamedTensors& file, const std::string& name) {
+  const compare::TensorInfo& info = file.info(name);
+  const bool wide = info.type == compare::ElementType::i64;
+  if (!wide && info.type != compare::ElementType::i32)
+    dumps::refuse("{} is {} but must be i32 or i64", name, compare::name(info.type));
+  require_memory_for(name, info.shape, DType::i32);
+  const std::vector<std::byte> bytes = file.read(name);
+  std::vector<std::int64_t> entries;
+  for (std::size_t at = 0; at < bytes.size(); at += size_of(info.type)) {
+    std::int64_t entry = 0;
+    std::memcpy(&entry, &bytes[at], size_of(info.type));
+    entries.push_back(wide ? entry : static_cast<std::int32_t>(entry));
+  }
+  return entries;
 }
 
 PlacedTensor make_output(const std::vector<std::int64_t>& shape, DType dtype, support::Device device) {
