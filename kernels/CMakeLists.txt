@@ -9,7 +9,9 @@ add_library(
   gemm/cpu/ordered_gemm.cpp gemm/cpu/tiling.cpp
   partials/cpu/combine_partials.cpp
   reduce/cpu/reduce.cpp
-  rows/cpu/rows.cpp)
+  rows/cpu/rows.cpp
+  scatter/cpu/scatter.cpp
+  selection/cpu/sample.cpp selection/cpu/top_k.cpp)
 set(libraries repro_cpu)
 
 function(repro_add_simd_target name)
@@ -37,7 +39,9 @@ if(REPRO_CUDA)
     gemm/cuda/exact/dots.cu gemm/cuda/exact/reconstruct.cu gemm/cuda/exact/residues.cu
     partials/cuda/combine_partials.cu
     reduce/cuda/exact.cu reduce/cuda/ordered.cu
-    rows/cuda/rows.cu)
+    rows/cuda/rows.cu rows/cuda/statistics.cu
+    scatter/cuda/expert_sort.cu scatter/cuda/scatter_add.cu
+    selection/cuda/select.cu selection/cuda/sort.cu)
   if(90 IN_LIST REPRO_GPUS)
     add_library(
       repro_hopper OBJECT

@@ -62,6 +62,7 @@ enum {
   REPRO_E5M2 = 6,
   REPRO_I8 = 7,
   REPRO_I32 = 8,
+  REPRO_I64 = 9,  ///< Only for a vector of indices, which may also be `REPRO_I32`.
 };
 
 /// Element (i, j) is `i * row_stride + j * col_stride` elements from `data`. Inputs and outputs share this
@@ -342,6 +343,103 @@ typedef struct repro_activate_args {
 
 /// Applies an activation to each element, as repro::activate does.
 repro_status repro_activate(const repro_context* context, const repro_activate_args* args);
+
+// ---- Prefix sums, variances and vector norms
+
+/// The arguments of `repro_prefix_sum`.
+typedef struct repro_prefix_sum_args {
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  repro_rows x;          ///< The input.
+  repro_rows out;        ///< The output.
+} repro_prefix_sum_args;
+
+/// The sums of each row's prefixes, as repro::prefix_sum gives them.
+repro_status repro_prefix_sum(const repro_context* context, const repro_prefix_sum_args* args);
+
+/// The arguments of `repro_variance`. The struct reaches at least to `correction`.
+typedef struct repro_variance_args {
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  repro_rows x;          ///< The input.
+  repro_vector out;      ///< One element for each row.
+  double correction;     ///< Subtracted from the length in the divisor. 0 means 0.
+  int64_t root;          ///< 1 for the standard deviation, or else 0.
+  repro_vector mean;     ///< Receives each row's mean. It may be absent.
+} repro_variance_args;
+
+/// Each row's variance, as repro::variance gives it.
+repro_status repro_variance(const repro_context* context, const repro_variance_args* args);
+
+/// Vector norms.
+enum { REPRO_NORM_L1 = 1, REPRO_NORM_L2 = 2, REPRO_NORM_MAX = 3 };
+
+/// The arguments of `repro_vector_norm`.
+typedef struct repro_vector_norm_args {
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  repro_rows x;          ///< The input.
+  repro_vector out;      ///< One element for each row.
+  int64_t norm;          ///< Such as `REPRO_NORM_L2`.
+} repro_vector_norm_args;
+
+/// Each row's norm, as repro::vector_norm gives it.
+repro_status repro_vector_norm(const repro_context* context, const repro_vector_norm_args* args);
+
+// ---- Top-k, sampling and scattering
+
+/// The arguments of `repro_top_k`. The struct reaches at least to `columns`.
+typedef struct repro_top_k_args {
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  repro_matrix x;        ///< The input.
+  repro_matrix values;   ///< Receives k values for each row.
+  repro_vector columns;  ///< Receives their columns, row after row.
+  int64_t ascending;     ///< 1 to take the least values first, or else 0.
+} repro_top_k_args;
+
+/// The first k of each row in order, as repro::top_k gives them.
+repro_status repro_top_k(const repro_context* context, const repro_top_k_args* args);
+
+/// The arguments of `repro_sample`. The struct reaches at least to `min_p`. Every later view may be absent.
+typedef struct repro_sample_args {
+  uint64_t struct_size;       ///< `sizeof` this struct.
+  repro_matrix logits;        ///< A row for each token to draw.
+  repro_vector seeds;         ///< Each row's seed, as an index.
+  repro_vector positions;     ///< Each row's position, as an index.
+  repro_vector tokens;        ///< Receives each row's token.
+  double temperature;         ///< 0 is greedy.
+  int64_t top_k;              ///< 0 keeps all.
+  double top_p;               ///< 1 keeps all, and 0 is refused.
+  double min_p;               ///< 0 keeps all.
+  repro_vector temperatures;  ///< Each row's, in place of `temperature`.
+  repro_vector top_ks;        ///< Each row's, in place of `top_k`.
+  repro_vector top_ps;        ///< Each row's, in place of `top_p`.
+  repro_vector min_ps;        ///< Each row's, in place of `min_p`.
+  repro_vector logprobs;      ///< Receives each token's logprob.
+} repro_sample_args;
+
+/// Draws a token for each row, as repro::sample does.
+repro_status repro_sample(const repro_context* context, const repro_sample_args* args);
+
+/// The arguments of `repro_scatter_add`.
+typedef struct repro_scatter_add_args {
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  repro_matrix source;   ///< The rows to add.
+  repro_vector indices;  ///< The row of `out` that each goes to.
+  repro_matrix out;      ///< What they are added to.
+} repro_scatter_add_args;
+
+/// Adds rows into a table, as repro::scatter_add does.
+repro_status repro_scatter_add(const repro_context* context, const repro_scatter_add_args* args);
+
+/// The arguments of `repro_sort_by_expert`.
+typedef struct repro_sort_by_expert_args {
+  uint64_t struct_size;     ///< `sizeof` this struct.
+  repro_vector experts;     ///< Each slot's expert, token after token.
+  repro_vector tokens;      ///< Receives the token of each sorted slot.
+  repro_vector group_ends;  ///< Receives where each expert's slots end. It is i32.
+  repro_matrix rows;        ///< Receives where each slot went. It is i32, with a row for each token.
+} repro_sort_by_expert_args;
+
+/// Sorts tokens by expert, as repro::sort_by_expert does.
+repro_status repro_sort_by_expert(const repro_context* context, const repro_sort_by_expert_args* args);
 
 // ---- Attention
 

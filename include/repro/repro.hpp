@@ -14,4 +14,7 @@
 #include "repro/partials.hpp"
 #include "repro/reduce.hpp"
 #include "repro/rows.hpp"
+#include "repro/scatter.hpp"
+#include "repro/selection.hpp"
+#include "repro/statistics.hpp"
 #include "repro/view.hpp"

@@ -16,8 +16,16 @@ enum class RowOperation : std::uint8_t {
   softmax,
   log_softmax,
   logsumexp,
-  activate
+  activate,
+  // Those of statistics.hpp, which have GPU kernels of their own.
+  prefix_sum,
+  variance,
+  l1_norm,
+  l2_norm,
+  max_norm
 };
+
+constexpr bool is_statistic(RowOperation operation) { return operation >= RowOperation::prefix_sum; }
 
 struct RowPlace {
   std::int64_t matrix = 0;
@@ -63,6 +71,10 @@ struct RowsProblem {
   StridedRows<void> out, sum;
   RowResults results;  // the mean, or logsumexp
   RowResults rstd;
+  // A variance or vector norm is a row's total divided by `divisor`, or the root of that.
+  RowResults spread;
+  double divisor = 1;
+  bool takes_root = false;
   std::int64_t* indices = nullptr;
 
   [[nodiscard]] REPRO_HOST_DEVICE RowPlace place_of(std::int64_t row) const {

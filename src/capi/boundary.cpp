@@ -105,6 +105,14 @@ VectorView view_of(const repro_vector& vector, const char* name) {
   return {const_cast<void*>(vector.data), dtype_from(vector.dtype, name), vector.size, vector.stride};
 }
 
+IndexView indices_of(const repro_vector& vector, const char* name) {
+  if (vector.dtype != REPRO_I32 && vector.dtype != REPRO_I64) {
+    refuse(name, ".dtype is " + std::to_string(vector.dtype) + " but must be REPRO_I32 or REPRO_I64");
+  }
+  return {const_cast<void*>(vector.data), vector.dtype == REPRO_I32 ? IndexType::i32 : IndexType::i64,
+          vector.size, vector.stride};
+}
+
 HeadsView view_of(const repro_heads& heads, const char* name) {
   return {const_cast<void*>(heads.data),
           dtype_from(heads.dtype, name),

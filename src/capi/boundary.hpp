@@ -8,6 +8,7 @@
 #include "repro/attention.hpp"
 #include "repro/context.hpp"
 #include "repro/error.hpp"
+#include "repro/indices.hpp"
 #include "repro/repro.h"
 
 // NOLINTBEGIN(readability-identifier-naming): C names these.
@@ -82,6 +83,7 @@ Mode mode_from(std::int64_t mode);
 std::optional<Arithmetic> arithmetic_from(std::int64_t arithmetic);
 MatrixView view_of(const repro_matrix& matrix, const char* name);
 VectorView view_of(const repro_vector& vector, const char* name);
+IndexView indices_of(const repro_vector& vector, const char* name);
 HeadsView view_of(const repro_heads& heads, const char* name);
 
 inline VectorView view_at(const repro_vector* vector, const char* name) {

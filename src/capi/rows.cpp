@@ -1,5 +1,6 @@
 #include "repro/rows.hpp"
 
+#include "repro/statistics.hpp"
 #include "src/capi/boundary.hpp"
 
 using namespace repro::capi;
@@ -7,6 +8,7 @@ using namespace repro::capi;
 namespace {
 
 static_assert(REPRO_GELU_TANH == static_cast<int>(repro::Activation::gelu_tanh) + 1);
+static_assert(REPRO_NORM_MAX == static_cast<int>(repro::VectorNorm::max) + 1);
 
 using RowReduction = void(const repro::Context&, const repro::ConstRows&, const repro::VectorView&);
 using Norm = void(const repro::Context&, const repro::ConstRows&, const repro::Rows&,
@@ -92,5 +94,30 @@ repro_status repro_activate(const repro_context* context, const repro_activate_a
     const int function = in_range(given.function, REPRO_SIGMOID, REPRO_GELU_TANH, "function");
     repro::activate(context_of(context), static_cast<repro::Activation>(function - 1), rows_of(given.x, "x"),
                     rows_of(given.out, "out"));
+  });
+}
+
+repro_status repro_prefix_sum(const repro_context* context, const repro_prefix_sum_args* args) {
+  return guarded([&] {
+    const auto given = read(args);
+    repro::prefix_sum(context_of(context), rows_of(given.x, "x"), rows_of(given.out, "out"));
+  });
+}
+
+repro_status repro_variance(const repro_context* context, const repro_variance_args* args) {
+  return guarded([&] {
+    const auto given = read(args, offsetof(repro_variance_args, root));
+    repro::variance(
+        context_of(context), rows_of(given.x, "x"), view_of(given.out, "out"),
+        {given.correction, in_range(given.root, 0, 1, "root") == 1, optional_view_of(given.mean, "mean")});
+  });
+}
+
+repro_status repro_vector_norm(const repro_context* context, const repro_vector_norm_args* args) {
+  return guarded([&] {
+    const auto given = read(args);
+    const int norm = in_range(given.norm, REPRO_NORM_L1, REPRO_NORM_MAX, "norm");
+    repro::vector_norm(context_of(context), static_cast<repro::VectorNorm>(norm - 1), rows_of(given.x, "x"),
+                       view_of(given.out, "out"));
   });
 }

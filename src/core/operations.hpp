@@ -27,6 +27,22 @@ void run_on_cpu(const RowsCall& call, CpuBackend& cpu);
 void queue_on_gpu(const RowsCall& call, CudaBackend& gpu);
 void load_rows(CudaBackend& gpu);
 
+struct TopKCall;
+struct SampleCall;
+void run_on_cpu(const TopKCall& call, CpuBackend& cpu);
+void run_on_cpu(const SampleCall& call, CpuBackend& cpu);
+void queue_on_gpu(const TopKCall& call, CudaBackend& gpu);
+void queue_on_gpu(const SampleCall& call, CudaBackend& gpu);
+void load_selection(CudaBackend& gpu);
+
+struct ScatterCall;
+struct ExpertSortCall;
+void run_on_cpu(const ScatterCall& call, CpuBackend& cpu);
+void run_on_cpu(const ExpertSortCall& call, CpuBackend& cpu);
+void queue_on_gpu(const ScatterCall& call, CudaBackend& gpu);
+void queue_on_gpu(const ExpertSortCall& call, CudaBackend& gpu);
+void load_scatter(CudaBackend& gpu);
+
 struct ExpertsCall;
 void run_on_cpu(const ExpertsCall& call, CpuBackend& cpu);
 void queue_on_gpu(const ExpertsCall& call, CudaBackend& gpu);
@@ -46,9 +62,10 @@ void queue_on_gpu(const CacheCall& call, CudaBackend& gpu);
 void load_attention(CudaBackend& gpu);
 
 using AnyCall = std::variant<const GemmCall*, const ReduceCall*, const RowsCall*, const ExpertsCall*,
-                             const CombineCall*, const AttentionCall*, const CacheCall*>;
+                             const CombineCall*, const AttentionCall*, const CacheCall*, const TopKCall*,
+                             const SampleCall*, const ScatterCall*, const ExpertSortCall*>;
 
-inline constexpr std::array kKernelLoaders{load_gemm,    load_reductions, load_rows,
-                                           load_experts, load_partials,   load_attention};
+inline constexpr std::array kKernelLoaders{load_gemm,     load_reductions, load_rows,      load_experts,
+                                           load_partials, load_attention,  load_selection, load_scatter};
 
 }  // namespace repro::core

@@ -2,12 +2,14 @@
 #pragma once
 
 #include <algorithm>
+#include <span>
 
 #include "kernels/arith/row_rules.hpp"
 #include "kernels/cpu/slab.hpp"
 #include "kernels/reduce/cpu/kernels.hpp"
 #include "kernels/rows/cpu/kernels.hpp"
 #include "kernels/rows/problem.hpp"
+#include "kernels/rows/statistic_rules.hpp"
 
 namespace repro::cpu {
 
@@ -52,6 +54,22 @@ class RowPiece {
   [[nodiscard]] std::int64_t find(Real greatest) const {
     const auto attains = [greatest](Real value) { return arith::RowRules<Real>::attains(value, greatest); };
     return first_ + (std::find_if(values_, values_ + count_, attains) - values_);
+  }
+
+  // Each value becomes the tree's sum up to it. Returns the last.
+  Real add_up_prefixes() {
+    constexpr int kLeaf = 8;
+    const int end = arith::round_up(count_, kLeaf);
+    for (int first = 0; first < end; first += kLeaf) add_prefixes<kLeaf>(values_ + first);
+    for (int half = kLeaf; half < end; half *= 2) {
+      for (int upper = half; upper < end; upper += 2 * half) {
+        const Real lower = values_[upper - 1];
+        for (int first = upper; first < std::min(upper + half, end); first += kLeaf) {
+          for (Real& value : std::span<Real, kLeaf>(values_ + first, kLeaf)) value += lower;
+        }
+      }
+    }
+    return values_[count_ - 1];
   }
 
   void rescale(Real shift, Real factor = 1) { steps_.rescale(values_, count_, shift, factor); }

@@ -37,6 +37,11 @@ class RowWorker {
       case RowOperation::softmax:
       case RowOperation::log_softmax:
       case RowOperation::logsumexp: return exponentiate(row);
+      case RowOperation::prefix_sum: return add_up_prefixes();
+      case RowOperation::variance:
+      case RowOperation::l1_norm:
+      case RowOperation::l2_norm: return find_spread(row);
+      case RowOperation::max_norm: return find_greatest_magnitude(row);
     }
   }
 
@@ -114,6 +119,39 @@ class RowWorker {
         piece.rescale(log);
       });
     }
+  }
+
+  void add_up_prefixes() {
+    LowerHalves<Real> earlier_pieces;
+    for (std::int64_t i = 0; i < pieces_; ++i) {
+      if (!is_kept()) piece_.load(place_, i);
+      earlier_pieces.pass(i, piece_.add_up_prefixes(), [&](Real lower) { piece_.rescale(-lower); });
+      piece_.rescale(-Real{0});  // Adds +0, so that a zero sum is +0.
+      piece_.store(problem_.out);
+    }
+  }
+
+  void find_spread(std::int64_t row) {
+    const bool centres = problem_.operation == RowOperation::variance;
+    const Real centre = centres ? mean() : 0;
+    const Real total = sum([&](Piece& piece) {
+      if (centres) piece.rescale(centre);
+      return piece.sum(problem_.operation == RowOperation::l1_norm ? Terms::magnitudes : Terms::products);
+    });
+    problem_.results.store(row, centre);
+    store_spread(problem_, row, total);
+  }
+
+  void find_greatest_magnitude(std::int64_t row) {
+    Real greatest = 0;
+    pass(
+        [](Piece& piece) {
+          const Real above = piece.greatest();
+          piece.rescale(0, -1);
+          return Rules::Lane::greater(above, piece.greatest());
+        },
+        [&](Real found) { greatest = Rules::Lane::greater(found, greatest); });
+    store_spread(problem_, row, greatest);
   }
 
   template <class Subtree>

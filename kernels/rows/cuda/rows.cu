@@ -261,8 +261,8 @@ const void* rows_kernel(RowOperation operation, const RowTile& tile) {
     case RowOperation::activate: return kernel_of_family<RowOperation::activate>(tile);
     case RowOperation::log_softmax:
     case RowOperation::logsumexp: return kernel_of_family<RowOperation::log_softmax>(tile);
+    default: return nullptr;
   }
-  return nullptr;
 }
 
 }  // namespace

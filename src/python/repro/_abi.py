@@ -20,6 +20,7 @@ E4M3 = 5
 E5M2 = 6
 I8 = 7
 I32 = 8
+I64 = 9
 
 ORDERED = 0
 EXACT = 1
@@ -42,6 +43,10 @@ SIGMOID = 1
 SILU = 2
 GELU = 3
 GELU_TANH = 4
+
+NORM_L1 = 1
+NORM_L2 = 2
+NORM_MAX = 3
 
 ALIGN_LAST = 0
 ALIGN_FIRST = 1
@@ -233,6 +238,82 @@ class ActivateArgs(Structure):
     )
 
 
+class PrefixSumArgs(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("x", Rows),
+        ("out", Rows),
+    )
+
+
+class VarianceArgs(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("x", Rows),
+        ("out", Vector),
+        ("correction", c_double),
+        ("root", c_int64),
+        ("mean", Vector),
+    )
+
+
+class VectorNormArgs(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("x", Rows),
+        ("out", Vector),
+        ("norm", c_int64),
+    )
+
+
+class TopKArgs(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("x", Matrix),
+        ("values", Matrix),
+        ("columns", Vector),
+        ("ascending", c_int64),
+    )
+
+
+class SampleArgs(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("logits", Matrix),
+        ("seeds", Vector),
+        ("positions", Vector),
+        ("tokens", Vector),
+        ("temperature", c_double),
+        ("top_k", c_int64),
+        ("top_p", c_double),
+        ("min_p", c_double),
+        ("temperatures", Vector),
+        ("top_ks", Vector),
+        ("top_ps", Vector),
+        ("min_ps", Vector),
+        ("logprobs", Vector),
+    )
+
+
+class ScatterAddArgs(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("source", Matrix),
+        ("indices", Vector),
+        ("out", Matrix),
+    )
+
+
+class SortByExpertArgs(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("experts", Vector),
+        ("tokens", Vector),
+        ("group_ends", Vector),
+        ("rows", Matrix),
+    )
+
+
 class Heads(Structure):
     _fields_ = (
         ("data", c_void_p),
@@ -356,6 +437,13 @@ FUNCTIONS: dict[str, list[type | None]] = {
     "repro_softmax": [c_int32, c_void_p, c_void_p],
     "repro_log_softmax": [c_int32, c_void_p, c_void_p],
     "repro_activate": [c_int32, c_void_p, c_void_p],
+    "repro_prefix_sum": [c_int32, c_void_p, c_void_p],
+    "repro_variance": [c_int32, c_void_p, c_void_p],
+    "repro_vector_norm": [c_int32, c_void_p, c_void_p],
+    "repro_top_k": [c_int32, c_void_p, c_void_p],
+    "repro_sample": [c_int32, c_void_p, c_void_p],
+    "repro_scatter_add": [c_int32, c_void_p, c_void_p],
+    "repro_sort_by_expert": [c_int32, c_void_p, c_void_p],
     "repro_attention": [c_int32, c_void_p, c_void_p],
     "repro_attention_scratch_size": [c_int32, c_void_p, c_void_p, c_void_p, c_void_p],
     "repro_attention_backward": [c_int32, c_void_p, c_void_p],

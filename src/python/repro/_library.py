@@ -48,7 +48,7 @@ def check(status: int) -> None:
         raise Error(f"repro: {library.repro_last_error().decode(errors='replace')}")
 
 
-def code_of(argument: str, value: str | None, codes: Mapping[Any, int]) -> int:
+def code_of(argument: str, value: object, codes: Mapping[Any, int]) -> int:
     if value not in codes:
         raise ValueError(f"{argument} is {value!r}, but must be one of {list(codes)}")
     return codes[value]

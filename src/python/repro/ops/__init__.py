@@ -13,12 +13,16 @@ from repro.ops._gemm import Scale, gemm, gemv, grouped_gemm, linear
 from repro.ops._partials import combine_partials, gemm_partial, k_range
 from repro.ops._reductions import argmax, asum, dot, logsumexp, mean, nrm2, sum
 from repro.ops._rows import activate, layer_norm, log_softmax, rms_norm, softmax
+from repro.ops._scatter import ExpertRouting, scatter_add, sort_by_expert
+from repro.ops._selection import sample, sort, top_k
+from repro.ops._statistics import prefix_sum, variance, vector_norm
 
 __all__ = [
     "Accumulator",
     "Activation",
     "Alignment",
     "Arithmetic",
+    "ExpertRouting",
     "Mode",
     "Scale",
     "Scaling",
@@ -42,9 +46,17 @@ __all__ = [
     "logsumexp",
     "mean",
     "nrm2",
+    "prefix_sum",
     "rms_norm",
+    "sample",
+    "scatter_add",
     "softmax",
+    "sort",
+    "sort_by_expert",
     "sum",
     "supports",
+    "top_k",
+    "variance",
+    "vector_norm",
     "write_cache",
 ]

@@ -12,14 +12,13 @@ from repro._library import MODES, Error, Mode, code_of
 from repro._tensors import hidden_from_dynamo, wrap_dim
 from repro.ops import _views
 from repro.ops._call import Plan, function_of, prepared, run
-from repro.ops._views import ADDRESS, Layout, dtype_code, output, refuse
+from repro.ops._views import ADDRESS, Layout, Sizes, dtype_code, output, refuse
 
 Dims = int | Sequence[int] | None
 
 
-def _plan_rows(name: str, options: Any, x: Layout, out: Layout | None) -> Plan:
-    dims, keepdim, dtype, mode = options
-    shape = x[0]
+def parted_dims(name: str, shape: Sizes, dims: Dims, keepdim: bool) -> tuple[list[int], list[int], Sizes]:
+    """The dimensions that are kept, those that are reduced, and the result's shape."""
     dims = range(len(shape)) if dims is None else (dims,) if isinstance(dims, int) else dims
     reduced = {wrap_dim(dim, len(shape)) for dim in dims}
     if len(reduced) < len(dims):
@@ -27,7 +26,13 @@ def _plan_rows(name: str, options: Any, x: Layout, out: Layout | None) -> Plan:
     kept = [dim for dim in range(len(shape)) if dim not in reduced]
     along = [dim for dim in range(len(shape)) if dim in reduced]
     sizes = [1 if dim in reduced else size for dim, size in enumerate(shape) if keepdim or dim in kept]
-    out = output(name, tuple(sizes), out, dtype, x[2])
+    return kept, along, tuple(sizes)
+
+
+def _plan_rows(name: str, options: Any, x: Layout, out: Layout | None) -> Plan:
+    dims, keepdim, dtype, mode = options
+    kept, along, sizes = parted_dims(name, x[0], dims, keepdim)
+    out = output(name, sizes, out, dtype, x[2])
     rows, cols, results = (
         _views.as_one(kept, x),
         _views.as_one(along, x),
@@ -60,7 +65,7 @@ def _plan_whole(name: str, options: Any, x: Layout, out: Layout | None, y: Layou
     return prepared(function_of(name), args, out)
 
 
-def _hashable(dim: Dims) -> Any:
+def hashable_dims(dim: Dims) -> Any:
     return dim if dim is None or isinstance(dim, int) else tuple(dim)
 
 
@@ -75,7 +80,7 @@ def sum(
     out_dtype: torch.dtype | None = None,
 ) -> Tensor:
     """The sum along these dimensions, or along all of them."""
-    return run("sum", _plan_rows, (_hashable(dim), keepdim, out_dtype, mode), 1, [x, out])
+    return run("sum", _plan_rows, (hashable_dims(dim), keepdim, out_dtype, mode), 1, [x, out])
 
 
 @hidden_from_dynamo
@@ -88,7 +93,7 @@ def mean(
     out_dtype: torch.dtype | None = None,
 ) -> Tensor:
     """The ordered sum along these dimensions, divided by the number of its terms."""
-    return run("mean", _plan_rows, (_hashable(dim), keepdim, out_dtype, None), 1, [x, out])
+    return run("mean", _plan_rows, (hashable_dims(dim), keepdim, out_dtype, None), 1, [x, out])
 
 
 @hidden_from_dynamo
@@ -101,13 +106,13 @@ def logsumexp(
     out_dtype: torch.dtype | None = None,
 ) -> Tensor:
     """log(sum(exp(x))) along these dimensions."""
-    return run("logsumexp", _plan_rows, (_hashable(dim), keepdim, out_dtype, None), 1, [x, out])
+    return run("logsumexp", _plan_rows, (hashable_dims(dim), keepdim, out_dtype, None), 1, [x, out])
 
 
 @hidden_from_dynamo
 def argmax(x: Tensor, dim: Dims = None, keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
     """The int64 index of the greatest value along these dimensions. The first wins a tie, and NaN wins."""
-    return run("argmax", _plan_rows, (_hashable(dim), keepdim, torch.int64, None), 1, [x, out])
+    return run("argmax", _plan_rows, (hashable_dims(dim), keepdim, torch.int64, None), 1, [x, out])
 
 
 @hidden_from_dynamo

@@ -17,7 +17,7 @@ from repro.ops._views import Layout, output, refuse
 _RESIDUAL_AT = 6
 
 
-def _contiguous_inputs(name: str, inputs: dict[int, Layout | None]) -> Plan:
+def contiguous_inputs(name: str, inputs: dict[int, Layout | None]) -> Plan:
     """The plan for tensors whose rows cannot be described together."""
     places = [place for place, x in inputs.items() if x is not None and not _is_contiguous(x)]
     if not places:
@@ -35,7 +35,7 @@ def _plan_softmax(name: str, options: Any, x: Layout, out: Layout | None) -> Pla
     out, dims, dim = output(name, x[0], out, dtype, x[2]), range(len(x[0])), wrap_dim(dim, len(x[0]))
     views = _views.rows([other for other in dims if other != dim], dims[dim : dim + 1], (x, out))
     if views is None:
-        return _contiguous_inputs(name, {0: x})
+        return contiguous_inputs(name, {0: x})
     args = _abi.SoftmaxArgs(x=views[0], out=views[1], zero_masked_rows=bool(zero_masked_rows))
     return prepared(function_of(name), args, out)
 
@@ -90,12 +90,12 @@ def _plan_norm(
     present = {field: y for field, y in {"x": x, "out": out, "residual": residual, "sum": total}.items() if y}
     views = _views.rows(dims[:-count], dims[-count:], list(present.values()))
     if views is None:
-        return _contiguous_inputs(name, {0: x, _RESIDUAL_AT: residual})
+        return contiguous_inputs(name, {0: x, _RESIDUAL_AT: residual})
     vectors = dict(
         zip(("weight", "bias", "mean", "rstd"), map(_views.vector, (weight, bias, mean, rstd)), strict=True)
     )
     if None in vectors.values():
-        return _contiguous_inputs(name, {2: weight, 3: bias})
+        return contiguous_inputs(name, {2: weight, 3: bias})
     args = _abi.NormArgs(**dict(zip(present, views, strict=True)), **vectors)
     args.epsilon = _views.number("epsilon", epsilon)
     return prepared(function_of(name), args, out)

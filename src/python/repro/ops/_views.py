@@ -46,12 +46,16 @@ def number(argument: str, value: float) -> float:
     return float(value)
 
 
+def dense(shape: Sizes, dtype: torch.dtype) -> Layout:
+    return shape, tuple(math.prod(shape[dim + 1 :]) for dim in range(len(shape))), dtype
+
+
 def output(
     name: str, shape: Sizes, out: Layout | None, asked: torch.dtype | None, usual: torch.dtype
 ) -> Layout:
     """The layout of `out`, which is checked, or else that of a new tensor."""
     if out is None:
-        return shape, tuple(math.prod(shape[dim + 1 :]) for dim in range(len(shape))), asked or usual
+        return dense(shape, asked or usual)
     if out[0] != shape or asked not in (None, out[2]):
         refuse(name, f"expected out to be {str(asked or out[2]).removeprefix('torch.')}{list(shape)}", out)
     return out
@@ -83,6 +87,16 @@ def vector(layout: Layout | None) -> _abi.Vector | None:
         return _abi.Vector()
     line = as_one(range(len(layout[0])), layout)
     return line and _abi.Vector(ADDRESS, dtype_code(layout[2]), line[0], line[1] if line[0] > 1 else 1)
+
+
+def indices(name: str, layout: Layout) -> _abi.Vector | None:
+    """As `vector`, of int32 or int64."""
+    if layout[2] not in (torch.int32, torch.int64):
+        refuse(name, "expected indices of int32 or int64", layout)
+    view = vector((*layout[:2], torch.int32))
+    if view is not None and layout[2] is torch.int64:
+        view.dtype = _abi.I64
+    return view
 
 
 def matrix(layout: Layout) -> _abi.Matrix:
