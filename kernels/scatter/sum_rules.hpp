@@ -1,23 +1,26 @@
 // The sum of `scatter_add`. One pass over the terms chooses a unit, and a second adds them as integers.
 #pragma once
 
-#include "kernels/arith/one_lane.hpp"
+#include <cmath>
+
+#include "kernels/arith/formats.hpp"
 
 namespace repro {
 
 // All that the unit depends on. Real is float if that holds every term.
 template <class Real>
 struct TermBounds {
-  Real greatest = 0;  // NaN if any term is
-  Real least = 0;
+  Real magnitude = 0;  // the greatest
+  Real special = 0;    // the sum of those that are not finite, which is the same in any order
   int nonzero = 0;
 
-  REPRO_HOST_DEVICE void join(const TermBounds& other) {
-    greatest = arith::OneLane<Real>::greater(greatest, other.greatest);
-    least = other.least < least ? other.least : least;
-    nonzero += other.nonzero;
+  // It has no branch, so that a CPU's compiler can take several columns at once.
+  REPRO_HOST_DEVICE void add(Real term) {
+    const Real size = std::abs(term);
+    magnitude = size > magnitude ? size : magnitude;
+    special += term - term == 0 ? 0 : term;  // NOLINT(misc-redundant-expression)
+    nonzero += term != 0 ? 1 : 0;
   }
-  REPRO_HOST_DEVICE void add(Real term) { join({term, term, term != 0 ? 1 : 0}); }
 };
 
 // Counts in the least power of two at which the terms cannot overflow 64 bits.
@@ -25,14 +28,10 @@ template <class Real>
 class TermUnit {
  public:
   TermUnit() = default;
-  REPRO_HOST_DEVICE explicit TermUnit(const TermBounds<Real>& bounds) {
-    // Opposite signs cannot overflow, so this is finite unless a term is not. It is then the result.
-    const Real ends = bounds.greatest + bounds.least;
-    special_ = ends - ends == 0 ? 0 : ends;  // NOLINT(misc-redundant-expression)
+  REPRO_HOST_DEVICE explicit TermUnit(const TermBounds<Real>& bounds) : special_(bounds.special) {
     if (special_ != 0 || bounds.nonzero == 0) return;
-    const int exponent = exponent_of(bounds.greatest > -bounds.least ? bounds.greatest : -bounds.least);
     const int count_log2 = exponent_of(2.0 * bounds.nonzero - 1);
-    scale_log2_ = 62 - count_log2 - exponent;
+    scale_log2_ = 62 - count_log2 - exponent_of(bounds.magnitude);
   }
 
   [[nodiscard]] REPRO_HOST_DEVICE std::int64_t units_in(Real term) const {

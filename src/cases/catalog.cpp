@@ -33,6 +33,7 @@ std::vector<GoldenSet> golden_sets(const Context& context) {
   add("combining experts", golden_experts());
   add("reductions, ordered and exact", golden_reductions());
   add("row reductions and activations", golden_rows());
+  add("prefix sums, top-k, sampling and scattering", golden_selections());
   for (const Arithmetic arithmetic : {hopper, ampere, ieee}) {
     if (core::Backend::of(context).gpu() == nullptr || arithmetic == ieee ||
         arithmetic == context.default_arithmetic(DType::bf16)) {

@@ -9,10 +9,12 @@
 #include "src/cases/gemm.hpp"
 #include "src/cases/reduce.hpp"
 #include "src/cases/rows.hpp"
+#include "src/cases/selection.hpp"
 
 namespace repro::cases {
 
-using Case = std::variant<SampleSpec, ExpertsSpec, ReductionCase, RowsSpec, AttentionSpec, CacheSpec>;
+using Case =
+    std::variant<SampleSpec, ExpertsSpec, ReductionCase, RowsSpec, SelectionSpec, AttentionSpec, CacheSpec>;
 
 // Places the case, runs it and reads it. The context is from `make_context`.
 std::uint64_t fingerprint_on(const Case& which, const Context& context, Device device);

@@ -4,6 +4,7 @@
 #include "src/cases/catalog.hpp"
 #include "tests/attention/attention_testing.hpp"
 #include "tests/rows/rows_testing.hpp"
+#include "tests/selection/selection_testing.hpp"
 #include "tests/support/cpu_targets.hpp"
 #include "tests/support/exact_gemm_testing.hpp"
 #include "tests/support/reduction_cases.hpp"
@@ -21,6 +22,7 @@ Outputs by_reference(const cases::ReductionCase& spec) {
   return {expected_result(ReductionSample(spec), spec.mode)};
 }
 Outputs by_reference(const RowsSpec& spec) { return expected_results(RowsSample(spec)).all(); }
+Outputs by_reference(const SelectionSpec& spec) { return model_results(SelectionSample(spec)); }
 Outputs by_reference(const AttentionSpec& spec) {
   return cases::outputs_of(model_results(AttentionSample(spec)));
 }

@@ -37,6 +37,9 @@ std::vector<std::function<void(const Context&)>> every_call(std::byte* memory, s
   const HeadsView attended = heads(at(2), output, rows);
   const AttentionGradients gradients{queries, attended, heads(at(4), output, 1), heads(at(5), output, 1)};
   const AttentionOptions with_logsumexp{.logsumexp = heads(at(3), DType::f32, rows, 1)};
+  const auto indices = [at](int slot, std::int64_t size) {
+    return IndexView{at(slot), IndexType::i64, size};
+  };
   using C = const Context&;
   return {
       [=](C c) { gemm(c, x, w, out, {mode}); },
@@ -56,6 +59,15 @@ std::vector<std::function<void(const Context&)>> every_call(std::byte* memory, s
       [=](C c) { rms_norm(c, x, out); },
       [=](C c) { softmax(c, x, out); },
       [=](C c) { activate(c, Activation::silu, x, out); },
+      [=](C c) { prefix_sum(c, x, out); },
+      [=](C c) { variance(c, x, results); },
+      [=](C c) { vector_norm(c, VectorNorm::max, x, results); },
+      [=](C c) { top_k(c, x, out, indices(4, 8 * rows)); },
+      [=](C c) { sample(c, x, indices(3, rows), indices(3, rows), indices(4, rows), {.logprobs = results}); },
+      [=](C c) { scatter_add(c, x, indices(3, rows), out); },
+      [=](C c) {
+        sort_by_expert(c, indices(3, 8 * rows), {indices(4, 8 * rows), {at(5), DType::i32, 4}, out});
+      },
       [=](C c) { attention(c, queries, key, key, attended, {.any_order = mode == Mode::exact}); },
       [=](C c) { attention_backward(c, queries, key, key, queries, gradients, with_logsumexp); },
       [=](C c) {

@@ -120,6 +120,7 @@ PlacedCase random_call(std::uint64_t seed, std::int64_t size, const Context& mod
   if (percent < 32) return place(product(Mode::ordered), device);
   if (percent < 45) return place(product(Mode::exact), device);
   if (percent < 50) return place_on_ranks(product(Mode::ordered), 1 << draws.below(4), device);
+  if (percent < 57) return place(random_selection_spec(seed, elements), device);
   if (percent < 70) return place(random_rows_spec(seed, elements), device);
   if (percent < 73) {
     return place(ExpertsSpec{1 + draws.below(size), 1 + draws.below(8), 1 + draws.below(size),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <numeric>
 #include <span>
 #include <vector>
@@ -14,6 +15,14 @@ namespace repro::cpu {
 namespace {
 
 constexpr int kScatterCols = 512;
+
+// Toward zero, with the last bit set if anything was dropped. That rounds into 16 bits as the f64 does.
+float rounded_to_odd(double value) {
+  const auto nearest = static_cast<float>(value);
+  const std::uint32_t toward_zero =
+      std::bit_cast<std::uint32_t>(nearest) - (std::abs(nearest) > std::abs(value) ? 1 : 0);
+  return std::bit_cast<float>(toward_zero | (nearest != value ? 1 : 0));
+}
 
 // Adds up some columns of the rows that share a destination.
 template <class Real>
@@ -31,28 +40,48 @@ class GroupAdder {
     const auto for_each_term = [&](const auto& visit) {
       for (std::size_t i = 0; i <= group.size(); ++i) {
         i == 0 ? load(problem_.out, row) : load(problem_.source, column_of(group[i - 1]));
-        for (int col = 0; col < cols_; ++col) visit(col, terms_[col]);
+        for (int col = 0, end = cols_; col < end; ++col) visit(col, terms_[col]);
       }
     };
-    std::fill_n(bounds_.begin(), cols_, TermBounds<Real>{});
-    for_each_term([&](int col, Real term) { bounds_[col].add(term); });
-    for (int col = 0; col < cols_; ++col) units_[col] = TermUnit<Real>(bounds_[col]);
+    std::fill_n(magnitudes_.begin(), cols_, 0);
+    std::fill_n(specials_.begin(), cols_, 0);
+    std::fill_n(nonzeros_.begin(), cols_, 0);
+    for_each_term([&](int col, Real term) {
+      TermBounds<Real> bounds = bounds_of(col);
+      bounds.add(term);
+      magnitudes_[col] = bounds.magnitude;
+      specials_[col] = bounds.special;
+      nonzeros_[col] = bounds.nonzero;
+    });
+    for (int col = 0; col < cols_; ++col) units_[col] = TermUnit<Real>(bounds_of(col));
     std::fill_n(sums_.begin(), cols_, 0);
     for_each_term([&](int col, Real term) { sums_[col] += units_[col].units_in(term); });
-    const StridedMatrix<void>& out = problem_.out;
-    for (int col = 0; col < cols_; ++col) {
-      arith::store_bits(out.data, out.dtype, out.index(row, first_col_ + col),
-                        arith::round_to_bits(units_[col].value_of(sums_[col]), out.dtype));
-    }
+    store(row);
   }
 
  private:
+  [[nodiscard]] TermBounds<Real> bounds_of(int col) const {
+    return {magnitudes_[col], specials_[col], nonzeros_[col]};
+  }
+
   void add_pair(std::int64_t source_row, std::int64_t row) {
     load(problem_.out, row);
     for (int col = 0; col < cols_; ++col) terms_[col] += 0;  // so that a zero sum is +0
     lines_.add_multiple(1, line_of<const void>(problem_.source, source_row, first_col_, cols_),
                         terms_.data());
     lines_.store(terms_.data(), line_of<void>(problem_.out, row, first_col_, cols_));
+  }
+
+  void store(std::int64_t row) {
+    const StridedMatrix<void>& out = problem_.out;
+    if (sizeof(Real) == 4 && arith::is_half(out.dtype)) {
+      for (int col = 0; col < cols_; ++col) terms_[col] = rounded_to_odd(units_[col].value_of(sums_[col]));
+      return lines_.store(terms_.data(), line_of<void>(out, row, first_col_, cols_));
+    }
+    for (int col = 0; col < cols_; ++col) {
+      arith::store_bits(out.data, out.dtype, out.index(row, first_col_ + col),
+                        arith::round_to_bits(units_[col].value_of(sums_[col]), out.dtype));
+    }
   }
 
   template <class Void>
@@ -71,7 +100,10 @@ class GroupAdder {
   std::int64_t first_col_;
   int cols_;
   alignas(kCacheLine) std::array<Real, kScatterCols> terms_;
-  std::array<TermBounds<Real>, kScatterCols> bounds_;
+  // The fields of each column's TermBounds lie apart, for SIMD.
+  std::array<Real, kScatterCols> magnitudes_;
+  std::array<Real, kScatterCols> specials_;
+  std::array<int, kScatterCols> nonzeros_;
   std::array<TermUnit<Real>, kScatterCols> units_;
   std::array<std::int64_t, kScatterCols> sums_;
 };

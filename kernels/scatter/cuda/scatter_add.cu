@@ -2,8 +2,9 @@
 #include <algorithm>
 #include <bit>
 
+#include "kernels/batch.hpp"
 #include "kernels/cuda/runs.cuh"
-#include "kernels/ptx/grid.cuh"
+#include "kernels/ptx/tma.cuh"
 #include "kernels/scatter/cuda/launch.hpp"
 #include "kernels/scatter/sum_rules.hpp"
 #include "kernels/selection/cuda/launch.hpp"
@@ -109,8 +110,13 @@ __global__ void __launch_bounds__(kGroupThreads)
       if (col == 0) list_crowd(params, first);
       continue;
     }
-    int end = first + 1;
-    while (params.destination_at(end) == row) ++end;
+    // The rows are read one after another, so they are all asked for now.
+    const StridedMatrix<const void>& source = problem.source;
+    int end = first;
+    for (; params.destination_at(end) == row; ++end) {
+      const std::int64_t index = source.index(column_of(params.sorted[end]), col);
+      ptx::prefetch_line_to_l2(moved_by(source.data, index * size_of(source.dtype)));
+    }
     add_small_group<Real>(params, first, end, col);
   }
 }
@@ -161,10 +167,10 @@ __global__ void __launch_bounds__(kCrowdThreads) add_crowds(const __grid_constan
 
     TermBounds<Real> own;
     for_each_term([&](Real term) { own.add(term); });
-    const auto greater = [](Real left, Real right) { return arith::OneLane<Real>::greater(left, right); };
+    const auto greater = [](Real left, Real right) { return max(left, right); };
     const auto add = [](auto left, auto right) { return left + right; };
-    const TermUnit<Real> unit({join_column(own.greatest, cols, greater),
-                               -join_column(-own.least, cols, greater), join_column(own.nonzero, cols, add)});
+    const TermUnit<Real> unit({join_column(own.magnitude, cols, greater), join_column(own.special, cols, add),
+                               join_column(own.nonzero, cols, add)});
     std::int64_t sum = 0;
     for_each_term([&](Real term) { sum += unit.units_in(term); });
     sum = join_column(sum, cols, add);
