@@ -31,7 +31,7 @@ enum class SortOrder : std::uint8_t {
 /// gets where they were: k for the first row, then k for the second, and so on.
 ///
 /// For rows of more than 2048 columns, a GPU needs scratch if k is above 1024 or x is f64: 16 bytes for each
-/// column of one row, or 32 for f64. With more, it sorts several rows at once.
+/// column of one row, or 32 for f64, and 256 more. With more, it sorts several rows at once.
 void top_k(const Context& context, const ConstMatrixView& x, const MatrixView& values,
            const IndexView& columns, SortOrder order = SortOrder::descending);
 

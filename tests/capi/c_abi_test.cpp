@@ -201,6 +201,33 @@ TEST_P(CAbi, CombinesExperts) {
   EXPECT_TRUE(same_bits(placed[3].read(), model_result(sample)));
 }
 
+TEST_P(CAbi, SamplesWithAShortStruct) {
+  const HostMatrix values = filled(4, 50, 1);
+  const PlacedMatrix logits(values, device());
+  HostMatrix integers(DType::i32, 1, 4, Storage::rows);
+  integers.fill(Values::any_bits, 1);
+  const PlacedMatrix keys(integers, device());
+  const PlacedMatrix tokens(integers, device());
+  const PlacedMatrix expected(integers, device());
+  const auto indices = [](const PlacedMatrix& row) { return IndexView{row.view().data, IndexType::i32, 4}; };
+  sample(context(), logits.view(), indices(keys), indices(keys), indices(expected),
+         {.top_k = 9, .top_p = 0.5});
+
+  repro_sample_args args{};
+  args.struct_size = offsetof(repro_sample_args, temperatures);
+  args.logits = in_c(logits.view());
+  args.seeds = args.positions = {keys.view().data, REPRO_I32, 4, 1};
+  args.tokens = {tokens.view().data, REPRO_I32, 4, 1};
+  args.temperature = 1;
+  args.top_k = 9;
+  EXPECT_EQ(repro_sample(handle, &args), REPRO_INVALID_ARGUMENT) << "a forgotten top_p";
+  args.top_p = 0.5;
+  ASSERT_EQ(repro_sample(handle, &args), REPRO_OK);
+  EXPECT_TRUE(same_bits(tokens.read(), expected.read()));
+  args.seeds.dtype = REPRO_F32;
+  EXPECT_EQ(repro_sample(handle, &args), REPRO_INVALID_ARGUMENT);
+}
+
 TEST_P(CAbi, RowReductionsAndActivations) {
   HostMatrix matrices = filled(3, 50, 1, {2});
   const HostMatrix others[] = {filled(3, 50, 2, {2}), filled(1, 50, 3), filled(1, 50, 4), filled(1, 6, 5)};

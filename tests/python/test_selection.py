@@ -4,10 +4,10 @@ import math
 
 import pytest
 import torch
-from support import FLOATS, assert_close, assert_same_bits, random, run_manual
 
 import repro
 from repro import ops
+from support import FLOATS, assert_close, assert_same_bits, random, run_manual
 
 FILTERS = [
     {},

@@ -6,6 +6,7 @@
 #include "tests/attention/attention_specs.hpp"
 #include "tests/attention/attention_testing.hpp"
 #include "tests/ranks/sharding.hpp"
+#include "tests/selection/selection_testing.hpp"
 
 namespace repro::tests {
 namespace {
@@ -121,6 +122,7 @@ PlacedCase random_call(std::uint64_t seed, std::int64_t size, const Context& mod
   if (percent < 45) return place(product(Mode::exact), device);
   if (percent < 50) return place_on_ranks(product(Mode::ordered), 1 << draws.below(4), device);
   if (percent < 57) return place(random_selection_spec(seed, elements), device);
+  if (percent < 57) return place(random_selection_spec(seed, elements), device);
   if (percent < 70) return place(random_rows_spec(seed, elements), device);
   if (percent < 73) {
     return place(ExpertsSpec{1 + draws.below(size), 1 + draws.below(8), 1 + draws.below(size),
@@ -163,6 +165,10 @@ std::vector<PlacedCase> calls_for_many_threads() {
       place(RowsSpec{.function = RowFunction::layer_norm, .rows = 2, .length = kLong / 2, .in_place = true},
             kCpu),
       place(RowsSpec{.function = RowFunction::softmax, .rows = 300, .length = 200}, kCpu),
+      place(SelectionSpec{cases::Variances{}, 1, kLong}, kCpu),
+      place(SelectionSpec{cases::TopK{40}, 30, 2000}, kCpu),
+      place(SelectionSpec{cases::Draws{}, 30, 2000}, kCpu),
+      place(SelectionSpec{cases::Scattering{100}, 300, 600}, kCpu),
       place(ExpertsSpec{100, 4, 1000}, kCpu),
       place_attention({.sequences = {{70, 150}, {1, 150}}, .key_heads = 2, .key_width = 16, .causal = true},
                       kCpu),
