@@ -112,7 +112,7 @@ class SampleRequest {
   template <class Ranked>
   REPRO_HOST_DEVICE Drawn draw(std::uint64_t first_item, float least_logit, Ranked& ranked) const {
     const float greatest = value_of_item(first_item);
-    if (!(greatest >= -FLT_MAX && greatest <= FLT_MAX)) return {column_of(first_item), NAN};
+    if (!(std::abs(greatest) <= FLT_MAX)) return {column_of(first_item), NAN};
     if (!(temperature_ > 0)) return {column_of(first_item), 0};
 
     const float reciprocal = Rules::Lane::divide(1, temperature_);

@@ -19,19 +19,21 @@ class CallViews {
   void read(const char* name, const ConstIndexView& indices) { read(as_floats(name, indices)); }
   void write(const char* name, const IndexView& indices) { write(as_floats(name, indices)); }
 
-  // Checks the memory, and computes or queues the call, which derives from this.
+  // Computes or queues a call that derives from this.
   template <class Call>
   static void run(const Call& call, const Context& context) {
     const cpu::DefaultFloatEnvironment environment;
     Backend& backend = Backend::of(context);
-    const Operands all = call.operands();
-    if (std::ranges::all_of(all.outputs, &NamedView::empty) || backend.is_dry_run()) return;
+    if (!std::ranges::all_of(call.operands().outputs, &NamedView::empty)) backend.run(call);
+  }
+
+  void check_memory() const {
+    const Operands all = operands();
     for (const NamedView& output : all.outputs) {
       if (output.empty()) continue;
-      call.checks.check_memory(output, all.inputs);
-      call.checks.check_memory(output, {all.outputs.data(), &output});
+      checks.check_memory(output, all.inputs);
+      checks.check_memory(output, {all.outputs.data(), &output});
     }
-    backend.run(call);
   }
 
   [[nodiscard]] Operands operands() const {

@@ -35,7 +35,7 @@ TEST_P(SelectionPromises, PrefixSumsOfProbabilitiesNeverFall) {
 
 TEST_P(SelectionPromises, TheLowestColumnWinsATie) {
   const auto order_of = [&](SortOrder order) {
-    const std::array<double, 8> x{-0.0, 1, NAN, 0.0, INFINITY, 1, 0, -INFINITY};
+    const std::array<float, 8> x{-0.0F, 1, NAN, 0, INFINITY, 1, 0, -INFINITY};
     SelectionSample sample({TopK{8, order}, 1, 8});
     for (int col = 0; col < 8; ++col) sample.inputs[0].set(0, col, x[col]);
     sample.inputs[0].set_bits(0, 6, 0xFFC00001);

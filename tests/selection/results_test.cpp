@@ -90,7 +90,7 @@ TEST_P(SelectionResults, OfCrowdedRows) {
     for (std::int64_t row = 0; row < spec.rows; ++row) {
       for (std::int64_t col = 0; col < spec.cols; ++col) {
         const auto step = static_cast<double>(col * 7919 % 5000);
-        const std::array<double, 4> kinds{1, col % 1000 == 7 ? step : -INFINITY,
+        const std::array<double, 4> kinds{1, col % 1000 == 7 ? step : -HUGE_VAL,
                                           col == 9 ? 5 : 1 + step * 0x1p-23,
                                           col % 3 == 0   ? -1e30
                                           : col % 3 == 1 ? 0.0

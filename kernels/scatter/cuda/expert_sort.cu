@@ -12,6 +12,10 @@ namespace {
 // The slots that a warp loads at once.
 constexpr int kWarpSlots = 32 * kRunLength;
 
+__device__ __forceinline__ int add_lanes(int count) {
+  return static_cast<int>(__reduce_add_sync(kWholeWarp, static_cast<unsigned>(count)));
+}
+
 __global__ void __launch_bounds__(1024) sort_slots(const __grid_constant__ ExpertSortProblem problem) {
   __shared__ int earlier_of_warp[32];
   __shared__ int own_of_warp[32];
@@ -43,15 +47,14 @@ __global__ void __launch_bounds__(1024) sort_slots(const __grid_constant__ Exper
     earlier += found < group ? 1 : 0;
     own += found == group ? 1 : 0;
   });
-  earlier = __reduce_add_sync(kWholeWarp, earlier);
-  own = __reduce_add_sync(kWholeWarp, own);
+  earlier = add_lanes(earlier);
+  own = add_lanes(own);
   if (lane == 0) {
     earlier_of_warp[warp] = earlier;
     own_of_warp[warp] = own;
   }
   __syncthreads();
-  int place = __reduce_add_sync(
-      kWholeWarp, (lane < warps ? earlier_of_warp[lane] : 0) + (lane < warp ? own_of_warp[lane] : 0));
+  int place = add_lanes((lane < warps ? earlier_of_warp[lane] : 0) + (lane < warp ? own_of_warp[lane] : 0));
   if (threadIdx.x == blockDim.x - 1 && group < problem.experts)
     store_index(problem.group_ends, group, place + own);
   if (own == 0) return;

@@ -19,10 +19,10 @@ void check_sampling_options(const core::ViewChecks& checks, const SamplingOption
   if (!options.temperatures && !(options.temperature >= 0)) {
     checks.refuse("temperature is ", options.temperature, " but must be 0 or more");
   }
-  if (!options.top_ps && !(options.top_p > 0 && options.top_p <= 1)) {
+  if (!options.top_ps && (!(options.top_p > 0) || options.top_p > 1)) {
     checks.refuse("top_p is ", options.top_p, " but must be above 0, and up to 1");
   }
-  if (!options.min_ps && !(options.min_p >= 0 && options.min_p <= 1)) {
+  if (!options.min_ps && (!(options.min_p >= 0) || options.min_p > 1)) {
     checks.refuse("min_p is ", options.min_p, " but must be from 0 to 1");
   }
 }
