@@ -4,6 +4,7 @@ add_library(
   cpu/target.cpp cpu/thread_pool.cpp
   attention/cpu/any_order.cpp attention/cpu/backward.cpp attention/cpu/forward.cpp attention/cpu/query_rows.cpp
   attention/cpu/write_cache.cpp
+  elementwise/cpu/elementwise.cpp elementwise/cpu/gather.cpp elementwise/cpu/rope.cpp
   experts/cpu/combine_experts.cpp
   gemm/cpu/exact_estimate.cpp gemm/cpu/exact_gemm.cpp gemm/cpu/exact_recompute.cpp gemm/cpu/general_block.cpp
   gemm/cpu/ordered_gemm.cpp gemm/cpu/tiling.cpp
@@ -15,8 +16,8 @@ add_library(
 set(libraries repro_cpu)
 
 function(repro_add_simd_target name)
-  add_library(repro_${name} OBJECT cpu/simd.cpp attention/cpu/simd.cpp gemm/cpu/simd.cpp reduce/cpu/simd.cpp
-                                   rows/cpu/simd.cpp)
+  add_library(repro_${name} OBJECT cpu/simd.cpp attention/cpu/simd.cpp elementwise/cpu/simd.cpp gemm/cpu/simd.cpp
+                                   reduce/cpu/simd.cpp rows/cpu/simd.cpp)
   string(TOUPPER REPRO_TARGET_${name} definition)
   target_compile_definitions(repro_${name} PRIVATE ${definition})
   target_compile_options(repro_${name} PRIVATE ${ARGN})
@@ -34,6 +35,7 @@ if(REPRO_CUDA)
   add_library(
     repro_cuda OBJECT
     cuda/driver.cpp cuda/launch.cpp cuda/overlap.cu
+    elementwise/cuda/elementwise.cu elementwise/cuda/gather.cu elementwise/cuda/rope.cu
     experts/cuda/combine_experts.cu
     gemm/cuda/common/finish_parts.cu gemm/cuda/common/launch.cpp gemm/cuda/common/pack.cu gemm/cuda/portable/kernel.cu
     gemm/cuda/exact/dots.cu gemm/cuda/exact/reconstruct.cu gemm/cuda/exact/residues.cu

@@ -3,7 +3,8 @@ find_package(nlohmann_json REQUIRED)
 include(GoogleTest)
 
 add_library(
-  repro_test_support STATIC attention/attention_specs.cpp attention/attention_testing.cpp rows/rows_testing.cpp
+  repro_test_support STATIC attention/attention_specs.cpp attention/attention_testing.cpp
+  elementwise/elementwise_testing.cpp rows/rows_testing.cpp
   support/device_testing.cpp support/files.cpp support/gemm_testing.cpp support/hard_sums.cpp
   support/reduction_cases.cpp)
 target_link_libraries(repro_test_support PUBLIC repro_cases repro_models GTest::gmock)
@@ -13,7 +14,7 @@ target_compile_options(repro_test_support PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 # A test file whose name starts with cuda_ needs the toolkit.
 add_executable(repro-tests)
 set_target_properties(repro-tests PROPERTIES UNITY_BUILD_MODE GROUP)
-foreach(folder IN ITEMS arith attention bench capi cases core gemm partials reduce reference rows selection)
+foreach(folder IN ITEMS arith attention bench capi cases core elementwise gemm partials reduce reference rows selection)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
   if(NOT REPRO_CUDA)
     list(FILTER sources EXCLUDE REGEX "/cuda_[^/]*$")
@@ -43,6 +44,9 @@ add_subdirectory(check)
 add_subdirectory(testing)
 add_subdirectory(ranks)
 add_subdirectory(stress)
+if(REPRO_CUDA)
+  add_subdirectory(elementwise/exhaustive)
+endif()
 
 add_test(NAME Package.InstallsAndIsFound
          COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DSOURCE=${PROJECT_SOURCE_DIR}

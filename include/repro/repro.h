@@ -2,7 +2,7 @@
 /// repro for C99 and for foreign-function interfaces. Each function gives the bits, and keeps the promises,
 /// of the C++ function that it is named after. docs/guide/c-api.md has the rules in full.
 ///
-/// Every field is 8 bytes wide on a 64-bit machine, so no struct has padding. A struct that starts with
+/// Every number is 8 bytes wide on a 64-bit machine, so no struct has padding. A struct that starts with
 /// `struct_size` may grow at its end: a field that the caller's struct lacks counts as zero, and one that
 /// this release does not know must be zero. It must have all the fields that are listed here, unless its
 /// comment says how far it reaches. A struct of options may end after any field.
@@ -440,6 +440,126 @@ typedef struct repro_sort_by_expert_args {
 
 /// Sorts tokens by expert, as repro::sort_by_expert does.
 repro_status repro_sort_by_expert(const repro_context* context, const repro_sort_by_expert_args* args);
+
+// ---- Elementwise operations
+
+/// Element (i, j, ...) is `i * strides[0] + j * strides[1] + ...` elements from `data`.
+typedef struct repro_tensor {
+  const void* data;    ///< The address of the first element.
+  int64_t dtype;       ///< Such as `REPRO_F32`.
+  int64_t dimensions;  ///< How many entries of the two arrays count.
+  int64_t shape[8];    ///< The size of each dimension.
+  int64_t strides[8];  ///< Elements from one index to the next, in each.
+} repro_tensor;
+
+/// The arguments of `repro_cast`.
+typedef struct repro_cast_args {
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  repro_tensor x;        ///< The input.
+  repro_tensor out;      ///< The output.
+} repro_cast_args;
+
+/// Converts each element, as repro::cast does.
+repro_status repro_cast(const repro_context* context, const repro_cast_args* args);
+
+/// Functions of one argument.
+enum {
+  REPRO_UNARY_NEGATE = 1,
+  REPRO_UNARY_ABS = 2,
+  REPRO_UNARY_RECIPROCAL = 3,
+  REPRO_UNARY_SQRT = 4,
+  REPRO_UNARY_RSQRT = 5,
+  REPRO_UNARY_EXP = 6,
+  REPRO_UNARY_EXP2 = 7,
+  REPRO_UNARY_EXPM1 = 8,
+  REPRO_UNARY_LOG = 9,
+  REPRO_UNARY_LOG2 = 10,
+  REPRO_UNARY_LOG1P = 11,
+  REPRO_UNARY_TANH = 12,
+  REPRO_UNARY_SIN = 13,
+  REPRO_UNARY_COS = 14,
+  REPRO_UNARY_ERF = 15,
+};
+
+/// The arguments of `repro_unary`.
+typedef struct repro_unary_args {
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  repro_tensor x;        ///< The input.
+  repro_tensor out;      ///< The output.
+  int64_t function;      ///< Such as `REPRO_UNARY_EXP`.
+} repro_unary_args;
+
+/// Applies a function to each element, as repro::unary does.
+repro_status repro_unary(const repro_context* context, const repro_unary_args* args);
+
+/// Functions of two arguments.
+enum {
+  REPRO_BINARY_ADD = 1,
+  REPRO_BINARY_SUBTRACT = 2,
+  REPRO_BINARY_MULTIPLY = 3,
+  REPRO_BINARY_DIVIDE = 4,
+  REPRO_BINARY_MAXIMUM = 5,
+  REPRO_BINARY_MINIMUM = 6,
+  REPRO_BINARY_POW = 7,
+};
+
+/// The arguments of `repro_binary`. The struct reaches at least to `function`.
+typedef struct repro_binary_args {
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  repro_tensor x;        ///< The first input, or absent.
+  repro_tensor y;        ///< The second input, or absent.
+  repro_tensor out;      ///< The output.
+  int64_t function;      ///< Such as `REPRO_BINARY_ADD`.
+  double number;         ///< It takes the place of the input that is absent. One at most may be.
+} repro_binary_args;
+
+/// Applies a function to each pair of elements, as repro::binary does.
+repro_status repro_binary(const repro_context* context, const repro_binary_args* args);
+
+/// The arguments of `repro_gated_activation`.
+typedef struct repro_gated_activation_args {
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  repro_tensor gate;     ///< What the function is applied to.
+  repro_tensor up;       ///< What that is multiplied by.
+  repro_tensor out;      ///< The output.
+  int64_t function;      ///< Such as `REPRO_SILU`.
+} repro_gated_activation_args;
+
+/// Computes function(gate) * up, as repro::gated_activation does.
+repro_status repro_gated_activation(const repro_context* context, const repro_gated_activation_args* args);
+
+/// Which two of a head's elements turn together.
+enum { REPRO_PAIR_HALVES = 0, REPRO_PAIR_NEIGHBOURS = 1 };
+
+/// The arguments of `repro_rope`. It takes either `frequencies` and `positions`, or `cos` and `sin` with or
+/// without `positions`.
+typedef struct repro_rope_args {
+  uint64_t struct_size;      ///< `sizeof` this struct.
+  repro_tensor x;            ///< Tokens x heads x width, or a batch of those.
+  repro_tensor out;          ///< The output.
+  repro_vector positions;    ///< One for each token.
+  repro_vector frequencies;  ///< One for each pair.
+  repro_matrix cos;          ///< A row for each position or token, and a column for each pair.
+  repro_matrix sin;          ///< The same.
+  int64_t pairing;           ///< `REPRO_PAIR_HALVES` or `REPRO_PAIR_NEIGHBOURS`.
+  int64_t round_each_step;   ///< 1 rounds cosines, sines and products into x's type, and 0 does not.
+  double scale;              ///< Multiplies each cosine and sine. 0 means 1.
+} repro_rope_args;
+
+/// Applies a rotary position embedding, as repro::rope does.
+repro_status repro_rope(const repro_context* context, const repro_rope_args* args);
+
+/// The arguments of `repro_gather_rows`. The struct reaches at least to `out`.
+typedef struct repro_gather_rows_args {
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  repro_matrix table;    ///< The rows to choose from.
+  repro_vector indices;  ///< One for each row of `out`.
+  repro_matrix out;      ///< The output.
+  int64_t zero_outside;  ///< 1 if an index outside the table gives zeros, or 0.
+} repro_gather_rows_args;
+
+/// Copies rows of a table, as repro::gather_rows does.
+repro_status repro_gather_rows(const repro_context* context, const repro_gather_rows_args* args);
 
 // ---- Attention
 

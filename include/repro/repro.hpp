@@ -7,6 +7,7 @@
 #include "repro/communicator.hpp"
 #include "repro/context.hpp"
 #include "repro/dtype.hpp"
+#include "repro/elementwise.hpp"
 #include "repro/error.hpp"
 #include "repro/gemm.hpp"
 #include "repro/indices.hpp"
@@ -17,4 +18,5 @@
 #include "repro/scatter.hpp"
 #include "repro/selection.hpp"
 #include "repro/statistics.hpp"
+#include "repro/tensor.hpp"
 #include "repro/view.hpp"

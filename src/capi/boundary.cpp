@@ -126,6 +126,15 @@ HeadsView view_of(const repro_heads& heads, const char* name) {
           heads.element_stride};
 }
 
+TensorView view_of(const repro_tensor& tensor, const char* name) {
+  if (tensor.dimensions < 0 || tensor.dimensions > kMaxDimensions) {
+    refuse(name, " has " + std::to_string(tensor.dimensions) + " dimensions, but must have 0 to " +
+                     std::to_string(kMaxDimensions));
+  }
+  return {const_cast<void*>(tensor.data), dtype_from(tensor.dtype, name), static_cast<int>(tensor.dimensions),
+          std::to_array(tensor.shape), std::to_array(tensor.strides)};
+}
+
 }  // namespace repro::capi
 
 int32_t repro_version() { return REPRO_VERSION_NUMBER; }

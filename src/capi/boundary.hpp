@@ -10,6 +10,7 @@
 #include "repro/error.hpp"
 #include "repro/indices.hpp"
 #include "repro/repro.h"
+#include "repro/tensor.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): C names these.
 struct repro_context {
@@ -85,6 +86,7 @@ MatrixView view_of(const repro_matrix& matrix, const char* name);
 VectorView view_of(const repro_vector& vector, const char* name);
 IndexView indices_of(const repro_vector& vector, const char* name);
 HeadsView view_of(const repro_heads& heads, const char* name);
+TensorView view_of(const repro_tensor& tensor, const char* name);
 
 inline VectorView view_at(const repro_vector* vector, const char* name) {
   return view_of(required(vector, name), name);

@@ -1,3 +1,3 @@
 add_library(repro_cases STATIC attention.cpp attention_golden.cpp attention_sample.cpp cache.cpp catalog.cpp
-                               experts.cpp gemm.cpp reduce.cpp rows.cpp selection.cpp)
+                               elementwise.cpp embeddings.cpp experts.cpp gemm.cpp reduce.cpp rows.cpp selection.cpp)
 target_link_libraries(repro_cases PUBLIC repro_support)

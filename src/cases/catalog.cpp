@@ -34,6 +34,9 @@ std::vector<GoldenSet> golden_sets(const Context& context) {
   add("reductions, ordered and exact", golden_reductions());
   add("row reductions and activations", golden_rows());
   add("prefix sums, top-k, sampling and scattering", golden_selections());
+  add("elementwise operations", golden_elementwise());
+  add("rotary embeddings", golden_ropes());
+  add("gathering rows", golden_gathers());
   for (const Arithmetic arithmetic : {hopper, ampere, ieee}) {
     if (core::Backend::of(context).gpu() == nullptr || arithmetic == ieee ||
         arithmetic == context.default_arithmetic(DType::bf16)) {

@@ -5,6 +5,8 @@
 
 #include "src/cases/attention.hpp"
 #include "src/cases/cache.hpp"
+#include "src/cases/elementwise.hpp"
+#include "src/cases/embeddings.hpp"
 #include "src/cases/experts.hpp"
 #include "src/cases/gemm.hpp"
 #include "src/cases/reduce.hpp"
@@ -13,8 +15,8 @@
 
 namespace repro::cases {
 
-using Case =
-    std::variant<SampleSpec, ExpertsSpec, ReductionCase, RowsSpec, SelectionSpec, AttentionSpec, CacheSpec>;
+using Case = std::variant<SampleSpec, ExpertsSpec, ReductionCase, RowsSpec, SelectionSpec, AttentionSpec,
+                          CacheSpec, ElementwiseSpec, RopeSpec, GatherSpec>;
 
 // Places the case, runs it and reads it. The context is from `make_context`.
 std::uint64_t fingerprint_on(const Case& which, const Context& context, Device device);

@@ -4,6 +4,8 @@ add_library(
   context.cpp cpu_backend.cpp footprint.cpp halves.cpp names.cpp view_checks.cpp
   attention/arguments.cpp attention/attention.cpp attention/cache_call.cpp attention/call.cpp attention/cpu.cpp
   attention/plan.cpp
+  elementwise/cpu.cpp elementwise/elementwise.cpp elementwise/gather.cpp elementwise/rope.cpp
+  elementwise/tensor_checks.cpp
   experts/cpu.cpp experts/experts.cpp
   gemm/call.cpp gemm/cpu.cpp gemm/gemm.cpp gemm/gemv.cpp gemm/types.cpp
   gemm/plan/exact_plan.cpp gemm/plan/ordered_plan.cpp gemm/plan/packing.cpp gemm/plan/plan.cpp
@@ -23,8 +25,8 @@ target_link_libraries(repro PRIVATE Threads::Threads)
 if(REPRO_CUDA)
   # In objects of their own, which a program that makes no CUDA context can leave out.
   add_library(repro_core_cuda OBJECT cuda_backend.cpp graph_memory.cpp scratch_source.cpp attention/gpu.cpp
-                                     experts/gpu.cpp gemm/gpu.cpp gemm/gpu_exact.cpp partials/gpu.cpp reduce/gpu.cpp rows/gpu.cpp
-                                     scatter/gpu.cpp selection/gpu.cpp)
+                                     elementwise/gpu.cpp experts/gpu.cpp gemm/gpu.cpp gemm/gpu_exact.cpp
+                                     partials/gpu.cpp reduce/gpu.cpp rows/gpu.cpp scatter/gpu.cpp selection/gpu.cpp)
   target_link_libraries(repro_core_cuda PRIVATE CUDA::cudart_static)
   target_sources(repro PRIVATE $<TARGET_OBJECTS:repro_core_cuda>)
   target_link_libraries(repro PUBLIC CUDA::cudart_static)

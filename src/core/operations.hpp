@@ -48,6 +48,17 @@ void run_on_cpu(const ExpertsCall& call, CpuBackend& cpu);
 void queue_on_gpu(const ExpertsCall& call, CudaBackend& gpu);
 void load_experts(CudaBackend& gpu);
 
+struct ElementwiseCall;
+struct RopeCall;
+struct GatherCall;
+void run_on_cpu(const ElementwiseCall& call, CpuBackend& cpu);
+void run_on_cpu(const RopeCall& call, CpuBackend& cpu);
+void run_on_cpu(const GatherCall& call, CpuBackend& cpu);
+void queue_on_gpu(const ElementwiseCall& call, CudaBackend& gpu);
+void queue_on_gpu(const RopeCall& call, CudaBackend& gpu);
+void queue_on_gpu(const GatherCall& call, CudaBackend& gpu);
+void load_elementwise(CudaBackend& gpu);
+
 struct CombineCall;
 void run_on_cpu(const CombineCall& call, CpuBackend& cpu);
 void queue_on_gpu(const CombineCall& call, CudaBackend& gpu);
@@ -63,9 +74,11 @@ void load_attention(CudaBackend& gpu);
 
 using AnyCall = std::variant<const GemmCall*, const ReduceCall*, const RowsCall*, const ExpertsCall*,
                              const CombineCall*, const AttentionCall*, const CacheCall*, const TopKCall*,
-                             const SampleCall*, const ScatterCall*, const ExpertSortCall*>;
+                             const SampleCall*, const ScatterCall*, const ExpertSortCall*,
+                             const ElementwiseCall*, const RopeCall*, const GatherCall*>;
 
-inline constexpr std::array kKernelLoaders{load_gemm,     load_reductions, load_rows,      load_experts,
-                                           load_partials, load_attention,  load_selection, load_scatter};
+inline constexpr std::array kKernelLoaders{load_gemm,      load_reductions, load_rows,
+                                           load_experts,   load_partials,   load_attention,
+                                           load_selection, load_scatter,    load_elementwise};
 
 }  // namespace repro::core

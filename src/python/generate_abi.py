@@ -32,6 +32,8 @@ def _class_name(name: str) -> str:
 def _ctype(node: Any, types: dict[str, str]) -> str:
     if isinstance(node, c_ast.PtrDecl):
         return "c_char_p" if getattr(node.type.type, "names", None) == ["char"] else "c_void_p"
+    if isinstance(node, c_ast.ArrayDecl):
+        return f"{_ctype(node.type, types)} * {node.dim.value}"
     return types[node.type.names[0]]
 
 

@@ -3,6 +3,7 @@
 
 #include "src/cases/catalog.hpp"
 #include "tests/attention/attention_testing.hpp"
+#include "tests/elementwise/elementwise_testing.hpp"
 #include "tests/rows/rows_testing.hpp"
 #include "tests/selection/selection_testing.hpp"
 #include "tests/support/cpu_targets.hpp"
@@ -23,6 +24,9 @@ Outputs by_reference(const cases::ReductionCase& spec) {
 }
 Outputs by_reference(const RowsSpec& spec) { return expected_results(RowsSample(spec)).all(); }
 Outputs by_reference(const SelectionSpec& spec) { return model_results(SelectionSample(spec)); }
+Outputs by_reference(const ElementwiseSpec& spec) { return {model_result(spec)}; }
+Outputs by_reference(const RopeSpec& spec) { return {model_result(spec)}; }
+Outputs by_reference(const GatherSpec& spec) { return {model_result(spec)}; }
 Outputs by_reference(const AttentionSpec& spec) {
   return cases::outputs_of(model_results(AttentionSample(spec)));
 }

@@ -68,6 +68,15 @@ std::vector<std::function<void(const Context&)>> every_call(std::byte* memory, s
       [=](C c) {
         sort_by_expert(c, indices(3, 8 * rows), {indices(4, 8 * rows), {at(5), DType::i32, 4}, out});
       },
+      [=](C c) { cast(c, tensor_view(x), tensor_view(out)); },
+      [=](C c) { unary(c, Unary::exp, tensor_view(x), tensor_view(out)); },
+      [=](C c) { binary(c, Binary::add, tensor_view(x), tensor_view(line), tensor_view(out)); },
+      [=](C c) { gated_activation(c, Activation::silu, tensor_view(x), tensor_view(x), tensor_view(out)); },
+      [=](C c) {
+        rope(c, tensor_view(at(0), input, {rows, 1, 8}), indices(3, rows), {at(1), input, 4},
+             tensor_view(at(2), output, {rows, 1, 8}));
+      },
+      [=](C c) { gather_rows(c, w, indices(3, rows), out, {.zero_outside = true}); },
       [=](C c) { attention(c, queries, key, key, attended, {.any_order = mode == Mode::exact}); },
       [=](C c) { attention_backward(c, queries, key, key, queries, gradients, with_logsumexp); },
       [=](C c) {

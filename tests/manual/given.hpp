@@ -21,7 +21,8 @@ struct Given {
       *temperatures_ptr;
   std::int32_t *ends_ptr, *rows_ptr, *slots_ptr, *starts_ptr, *lengths_ptr, *table_ptr;
   std::int8_t* flags_ptr;
-  std::int64_t *next_ptr, *seeds_ptr, *positions_ptr, *chosen_ptr, *order_ptr;
+  std::int64_t *next_ptr, *seeds_ptr, *positions_ptr, *chosen_ptr, *order_ptr, *tokens_ptr;
+  const float* frequencies_ptr;
   void* pointer;
   struct {
     void* (*allocate)(std::size_t, CUstream_st*);

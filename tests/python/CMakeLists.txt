@@ -17,7 +17,7 @@ function(repro_add_python_test name)
 endfunction()
 
 set(operators test_products.py test_contractions.py test_scaled.py test_reductions.py test_rows.py test_attention.py
-              test_routing.py test_ops.py test_ops_attention.py test_selection.py)
+              test_routing.py test_ops.py test_ops_attention.py test_selection.py test_elementwise.py)
 repro_add_python_test(Operators -m "not gpu" ${operators} test_subclasses.py test_abi.py test_support.py)
 repro_add_python_test(Canonical test_canonical.py)
 repro_add_python_test(Compile -m "not gpu" test_compile.py)

@@ -5,6 +5,7 @@
 
 #include "tests/attention/attention_specs.hpp"
 #include "tests/attention/attention_testing.hpp"
+#include "tests/elementwise/elementwise_testing.hpp"
 #include "tests/ranks/sharding.hpp"
 #include "tests/selection/selection_testing.hpp"
 
@@ -122,7 +123,9 @@ PlacedCase random_call(std::uint64_t seed, std::int64_t size, const Context& mod
   if (percent < 45) return place(product(Mode::exact), device);
   if (percent < 50) return place_on_ranks(product(Mode::ordered), 1 << draws.below(4), device);
   if (percent < 57) return place(random_selection_spec(seed, elements), device);
-  if (percent < 57) return place(random_selection_spec(seed, elements), device);
+  if (percent < 61) return place(random_elementwise_spec(seed, size), device);
+  if (percent < 62) return place(random_rope_spec(seed), device);
+  if (percent < 63) return place(random_gather_spec(seed, size), device);
   if (percent < 70) return place(random_rows_spec(seed, elements), device);
   if (percent < 73) {
     return place(ExpertsSpec{1 + draws.below(size), 1 + draws.below(8), 1 + draws.below(size),
@@ -170,6 +173,9 @@ std::vector<PlacedCase> calls_for_many_threads() {
       place(SelectionSpec{cases::Draws{}, 30, 2000}, kCpu),
       place(SelectionSpec{cases::Scattering{100}, 300, 600}, kCpu),
       place(ExpertsSpec{100, 4, 1000}, kCpu),
+      place(ElementwiseSpec{.function = Unary::exp, .rows = 100, .cols = 1000}, kCpu),
+      place(RopeSpec{.tokens = 200}, kCpu),
+      place(GatherSpec{.count = 100, .width = 1000}, kCpu),
       place_attention({.sequences = {{70, 150}, {1, 150}}, .key_heads = 2, .key_width = 16, .causal = true},
                       kCpu),
       place_attention({.sequences = {{1, 5000}}, .group = 4, .key_width = 16}, kCpu),

@@ -48,6 +48,33 @@ NORM_L1 = 1
 NORM_L2 = 2
 NORM_MAX = 3
 
+UNARY_NEGATE = 1
+UNARY_ABS = 2
+UNARY_RECIPROCAL = 3
+UNARY_SQRT = 4
+UNARY_RSQRT = 5
+UNARY_EXP = 6
+UNARY_EXP2 = 7
+UNARY_EXPM1 = 8
+UNARY_LOG = 9
+UNARY_LOG2 = 10
+UNARY_LOG1P = 11
+UNARY_TANH = 12
+UNARY_SIN = 13
+UNARY_COS = 14
+UNARY_ERF = 15
+
+BINARY_ADD = 1
+BINARY_SUBTRACT = 2
+BINARY_MULTIPLY = 3
+BINARY_DIVIDE = 4
+BINARY_MAXIMUM = 5
+BINARY_MINIMUM = 6
+BINARY_POW = 7
+
+PAIR_HALVES = 0
+PAIR_NEIGHBOURS = 1
+
 ALIGN_LAST = 0
 ALIGN_FIRST = 1
 
@@ -314,6 +341,79 @@ class SortByExpertArgs(Structure):
     )
 
 
+class Tensor(Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("dtype", c_int64),
+        ("dimensions", c_int64),
+        ("shape", c_int64 * 8),
+        ("strides", c_int64 * 8),
+    )
+
+
+class CastArgs(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("x", Tensor),
+        ("out", Tensor),
+    )
+
+
+class UnaryArgs(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("x", Tensor),
+        ("out", Tensor),
+        ("function", c_int64),
+    )
+
+
+class BinaryArgs(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("x", Tensor),
+        ("y", Tensor),
+        ("out", Tensor),
+        ("function", c_int64),
+        ("number", c_double),
+    )
+
+
+class GatedActivationArgs(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("gate", Tensor),
+        ("up", Tensor),
+        ("out", Tensor),
+        ("function", c_int64),
+    )
+
+
+class RopeArgs(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("x", Tensor),
+        ("out", Tensor),
+        ("positions", Vector),
+        ("frequencies", Vector),
+        ("cos", Matrix),
+        ("sin", Matrix),
+        ("pairing", c_int64),
+        ("round_each_step", c_int64),
+        ("scale", c_double),
+    )
+
+
+class GatherRowsArgs(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("table", Matrix),
+        ("indices", Vector),
+        ("out", Matrix),
+        ("zero_outside", c_int64),
+    )
+
+
 class Heads(Structure):
     _fields_ = (
         ("data", c_void_p),
@@ -444,6 +544,12 @@ FUNCTIONS: dict[str, list[type | None]] = {
     "repro_sample": [c_int32, c_void_p, c_void_p],
     "repro_scatter_add": [c_int32, c_void_p, c_void_p],
     "repro_sort_by_expert": [c_int32, c_void_p, c_void_p],
+    "repro_cast": [c_int32, c_void_p, c_void_p],
+    "repro_unary": [c_int32, c_void_p, c_void_p],
+    "repro_binary": [c_int32, c_void_p, c_void_p],
+    "repro_gated_activation": [c_int32, c_void_p, c_void_p],
+    "repro_rope": [c_int32, c_void_p, c_void_p],
+    "repro_gather_rows": [c_int32, c_void_p, c_void_p],
     "repro_attention": [c_int32, c_void_p, c_void_p],
     "repro_attention_scratch_size": [c_int32, c_void_p, c_void_p, c_void_p, c_void_p],
     "repro_attention_backward": [c_int32, c_void_p, c_void_p],

@@ -10,6 +10,12 @@ from repro import _abi
 Mode = Literal["ordered", "exact"]
 Arithmetic = Literal["hopper", "ampere", "ieee", "integer"]
 Activation = Literal["sigmoid", "silu", "gelu", "gelu_tanh"]
+Unary = Literal[
+    "negate", "abs", "reciprocal", "sqrt", "rsqrt", "exp", "exp2", "expm1",
+    "log", "log2", "log1p", "tanh", "sin", "cos", "erf",
+]  # fmt: skip
+Binary = Literal["add", "subtract", "multiply", "divide", "maximum", "minimum", "pow"]
+Pairing = Literal["halves", "neighbours"]
 Alignment = Literal["last", "first"]
 Scaling = Literal["tensor", "row", "block_1x128", "block_128x128"]
 
@@ -21,6 +27,9 @@ def _codes(names: Any, prefix: str = "") -> dict[Any, int]:
 MODES = _codes(Mode)
 ARITHMETICS = {None: 0} | _codes(Arithmetic)
 ACTIVATIONS = _codes(Activation)
+UNARIES = _codes(Unary, "UNARY_")
+BINARIES = _codes(Binary, "BINARY_")
+PAIRINGS = _codes(Pairing, "PAIR_")
 ALIGNMENTS = _codes(Alignment, "ALIGN_")
 SCALINGS = _codes(Scaling, "SCALE_")
 

@@ -4,10 +4,12 @@ A result's bits depend on the arguments alone: these functions read no setting o
 `repro.torch`'s. They record no gradients.
 """
 
-from repro._library import Activation, Alignment, Arithmetic, Mode, Scaling
+from repro._library import Activation, Alignment, Arithmetic, Binary, Mode, Pairing, Scaling, Unary
 from repro.ops._accumulator import Accumulator
 from repro.ops._attention import attention, attention_backward, write_cache
 from repro.ops._call import default_arithmetic, supports
+from repro.ops._elementwise import binary, cast, gated_activation, unary
+from repro.ops._embeddings import gather_rows, rope
 from repro.ops._experts import combine_experts
 from repro.ops._gemm import Scale, gemm, gemv, grouped_gemm, linear
 from repro.ops._partials import combine_partials, gemm_partial, k_range
@@ -22,19 +24,26 @@ __all__ = [
     "Activation",
     "Alignment",
     "Arithmetic",
+    "Binary",
     "ExpertRouting",
     "Mode",
+    "Pairing",
     "Scale",
     "Scaling",
+    "Unary",
     "activate",
     "argmax",
     "asum",
     "attention",
     "attention_backward",
+    "binary",
+    "cast",
     "combine_experts",
     "combine_partials",
     "default_arithmetic",
     "dot",
+    "gated_activation",
+    "gather_rows",
     "gemm",
     "gemm_partial",
     "gemv",
@@ -48,6 +57,7 @@ __all__ = [
     "nrm2",
     "prefix_sum",
     "rms_norm",
+    "rope",
     "sample",
     "scatter_add",
     "softmax",
@@ -56,6 +66,7 @@ __all__ = [
     "sum",
     "supports",
     "top_k",
+    "unary",
     "variance",
     "vector_norm",
     "write_cache",

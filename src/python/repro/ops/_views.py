@@ -131,6 +131,11 @@ def rows(across: Iterable[int], along: Iterable[int], layouts: Sequence[Layout])
     ]
 
 
+def strided(layout: Layout) -> _abi.Tensor:
+    shape, strides, dtype = layout
+    return _abi.Tensor(ADDRESS, dtype_code(dtype), len(shape), tuple(shape), tuple(strides))
+
+
 def stored_in_order(order: list[int], x: Tensor) -> Tensor:
     """A copy whose dimensions lie in memory in this order."""
     return x.permute(order).contiguous().permute([order.index(dim) for dim in range(len(order))])
