@@ -4,17 +4,20 @@ add_library(
   cpu/target.cpp cpu/thread_pool.cpp
   attention/cpu/any_order.cpp attention/cpu/backward.cpp attention/cpu/forward.cpp attention/cpu/query_rows.cpp
   attention/cpu/write_cache.cpp
+  elementwise/cpu/elementwise.cpp elementwise/cpu/gather.cpp elementwise/cpu/rope.cpp
   experts/cpu/combine_experts.cpp
   gemm/cpu/exact_estimate.cpp gemm/cpu/exact_gemm.cpp gemm/cpu/exact_recompute.cpp gemm/cpu/general_block.cpp
   gemm/cpu/ordered_gemm.cpp gemm/cpu/tiling.cpp
   partials/cpu/combine_partials.cpp
   reduce/cpu/reduce.cpp
-  rows/cpu/rows.cpp)
+  rows/cpu/rows.cpp
+  scatter/cpu/scatter.cpp
+  selection/cpu/sample.cpp selection/cpu/top_k.cpp)
 set(libraries repro_cpu)
 
 function(repro_add_simd_target name)
-  add_library(repro_${name} OBJECT cpu/simd.cpp attention/cpu/simd.cpp gemm/cpu/simd.cpp reduce/cpu/simd.cpp
-                                   rows/cpu/simd.cpp)
+  add_library(repro_${name} OBJECT cpu/simd.cpp attention/cpu/simd.cpp elementwise/cpu/simd.cpp gemm/cpu/simd.cpp
+                                   reduce/cpu/simd.cpp rows/cpu/simd.cpp)
   string(TOUPPER REPRO_TARGET_${name} definition)
   target_compile_definitions(repro_${name} PRIVATE ${definition})
   target_compile_options(repro_${name} PRIVATE ${ARGN})
@@ -35,12 +38,15 @@ if(REPRO_CUDA)
     attention/cuda/any_order/decoding.cu attention/cuda/any_order/tiles.cu
     attention/cuda/backward.cu attention/cuda/cache.cu attention/cuda/decoding.cu
     attention/cuda/maps.cpp attention/cuda/params.cpp attention/cuda/portable.cu attention/cuda/survey.cu
+    elementwise/cuda/elementwise.cu elementwise/cuda/gather.cu elementwise/cuda/rope.cu
     experts/cuda/combine_experts.cu
     gemm/cuda/common/finish_parts.cu gemm/cuda/common/launch.cpp gemm/cuda/common/pack.cu gemm/cuda/portable/kernel.cu
     gemm/cuda/exact/dots.cu gemm/cuda/exact/reconstruct.cu gemm/cuda/exact/residues.cu
     partials/cuda/combine_partials.cu
     reduce/cuda/exact.cu reduce/cuda/ordered.cu
-    rows/cuda/rows.cu)
+    rows/cuda/rows.cu rows/cuda/statistics.cu
+    scatter/cuda/expert_sort.cu scatter/cuda/scatter_add.cu
+    selection/cuda/select.cu selection/cuda/sort.cu)
   if(90 IN_LIST REPRO_GPUS)
     add_library(
       repro_hopper OBJECT

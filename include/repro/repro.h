@@ -2,7 +2,7 @@
 /// repro for C99 and for foreign-function interfaces. Each function gives the bits, and keeps the promises,
 /// of the C++ function that it is named after. docs/guide/c-api.md has the rules in full.
 ///
-/// Every field is 8 bytes wide on a 64-bit machine, so no struct has padding. A struct that starts with
+/// Every number is 8 bytes wide on a 64-bit machine, so no struct has padding. A struct that starts with
 /// `struct_size` may grow at its end: a field that the caller's struct lacks counts as zero, and one that
 /// this release does not know must be zero. It must have all the fields that are listed here, unless its
 /// comment says how far it reaches. A struct of options may end after any field.
@@ -62,6 +62,7 @@ enum {
   REPRO_E5M2 = 6,
   REPRO_I8 = 7,
   REPRO_I32 = 8,
+  REPRO_I64 = 9,  ///< Only for a vector of indices, which may also be `REPRO_I32`.
 };
 
 /// Element (i, j) is `i * row_stride + j * col_stride` elements from `data`. Inputs and outputs share this
@@ -342,6 +343,223 @@ typedef struct repro_activate_args {
 
 /// Applies an activation to each element, as repro::activate does.
 repro_status repro_activate(const repro_context* context, const repro_activate_args* args);
+
+// ---- Prefix sums, variances and vector norms
+
+/// The arguments of `repro_prefix_sum`.
+typedef struct repro_prefix_sum_args {
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  repro_rows x;          ///< The input.
+  repro_rows out;        ///< The output.
+} repro_prefix_sum_args;
+
+/// The sums of each row's prefixes, as repro::prefix_sum gives them.
+repro_status repro_prefix_sum(const repro_context* context, const repro_prefix_sum_args* args);
+
+/// The arguments of `repro_variance`. The struct reaches at least to `correction`.
+typedef struct repro_variance_args {
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  repro_rows x;          ///< The input.
+  repro_vector out;      ///< One element for each row.
+  double correction;     ///< Subtracted from the length in the divisor. 0 means 0.
+  int64_t root;          ///< 1 for the standard deviation, or else 0.
+  repro_vector mean;     ///< Receives each row's mean. It may be absent.
+} repro_variance_args;
+
+/// Each row's variance, as repro::variance gives it.
+repro_status repro_variance(const repro_context* context, const repro_variance_args* args);
+
+/// Vector norms.
+enum { REPRO_NORM_L1 = 1, REPRO_NORM_L2 = 2, REPRO_NORM_MAX = 3 };
+
+/// The arguments of `repro_vector_norm`.
+typedef struct repro_vector_norm_args {
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  repro_rows x;          ///< The input.
+  repro_vector out;      ///< One element for each row.
+  int64_t norm;          ///< Such as `REPRO_NORM_L2`.
+} repro_vector_norm_args;
+
+/// Each row's norm, as repro::vector_norm gives it.
+repro_status repro_vector_norm(const repro_context* context, const repro_vector_norm_args* args);
+
+// ---- Top-k, sampling and scattering
+
+/// The arguments of `repro_top_k`. The struct reaches at least to `columns`.
+typedef struct repro_top_k_args {
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  repro_matrix x;        ///< The input.
+  repro_matrix values;   ///< Receives k values for each row.
+  repro_vector columns;  ///< Receives their columns, row after row.
+  int64_t ascending;     ///< 1 to take the least values first, or else 0.
+} repro_top_k_args;
+
+/// The first k of each row in order, as repro::top_k gives them.
+repro_status repro_top_k(const repro_context* context, const repro_top_k_args* args);
+
+/// The arguments of `repro_sample`. The struct reaches at least to `min_p`. Every later view may be absent.
+typedef struct repro_sample_args {
+  uint64_t struct_size;       ///< `sizeof` this struct.
+  repro_matrix logits;        ///< A row for each token to draw.
+  repro_vector seeds;         ///< Each row's seed, as an index.
+  repro_vector positions;     ///< Each row's position, as an index.
+  repro_vector tokens;        ///< Receives each row's token.
+  double temperature;         ///< 0 is greedy.
+  int64_t top_k;              ///< 0 keeps all.
+  double top_p;               ///< 1 keeps all, and 0 is refused.
+  double min_p;               ///< 0 keeps all.
+  repro_vector temperatures;  ///< Each row's, in place of `temperature`.
+  repro_vector top_ks;        ///< Each row's, in place of `top_k`.
+  repro_vector top_ps;        ///< Each row's, in place of `top_p`.
+  repro_vector min_ps;        ///< Each row's, in place of `min_p`.
+  repro_vector logprobs;      ///< Receives each token's logprob.
+} repro_sample_args;
+
+/// Draws a token for each row, as repro::sample does.
+repro_status repro_sample(const repro_context* context, const repro_sample_args* args);
+
+/// The arguments of `repro_scatter_add`.
+typedef struct repro_scatter_add_args {
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  repro_matrix source;   ///< The rows to add.
+  repro_vector indices;  ///< The row of `out` that each goes to.
+  repro_matrix out;      ///< What they are added to.
+} repro_scatter_add_args;
+
+/// Adds rows into a table, as repro::scatter_add does.
+repro_status repro_scatter_add(const repro_context* context, const repro_scatter_add_args* args);
+
+/// The arguments of `repro_sort_by_expert`.
+typedef struct repro_sort_by_expert_args {
+  uint64_t struct_size;     ///< `sizeof` this struct.
+  repro_vector experts;     ///< Each slot's expert, token after token.
+  repro_vector tokens;      ///< Receives the token of each sorted slot.
+  repro_vector group_ends;  ///< Receives where each expert's slots end. It is i32.
+  repro_matrix rows;        ///< Receives where each slot went. It is i32, with a row for each token.
+} repro_sort_by_expert_args;
+
+/// Sorts tokens by expert, as repro::sort_by_expert does.
+repro_status repro_sort_by_expert(const repro_context* context, const repro_sort_by_expert_args* args);
+
+// ---- Elementwise operations
+
+/// Element (i, j, ...) is `i * strides[0] + j * strides[1] + ...` elements from `data`.
+typedef struct repro_tensor {
+  const void* data;    ///< The address of the first element.
+  int64_t dtype;       ///< Such as `REPRO_F32`.
+  int64_t dimensions;  ///< How many entries of the two arrays count.
+  int64_t shape[8];    ///< The size of each dimension.
+  int64_t strides[8];  ///< Elements from one index to the next, in each.
+} repro_tensor;
+
+/// The arguments of `repro_cast`.
+typedef struct repro_cast_args {
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  repro_tensor x;        ///< The input.
+  repro_tensor out;      ///< The output.
+} repro_cast_args;
+
+/// Converts each element, as repro::cast does.
+repro_status repro_cast(const repro_context* context, const repro_cast_args* args);
+
+/// Functions of one argument.
+enum {
+  REPRO_UNARY_NEGATE = 1,
+  REPRO_UNARY_ABS = 2,
+  REPRO_UNARY_RECIPROCAL = 3,
+  REPRO_UNARY_SQRT = 4,
+  REPRO_UNARY_RSQRT = 5,
+  REPRO_UNARY_EXP = 6,
+  REPRO_UNARY_EXP2 = 7,
+  REPRO_UNARY_EXPM1 = 8,
+  REPRO_UNARY_LOG = 9,
+  REPRO_UNARY_LOG2 = 10,
+  REPRO_UNARY_LOG1P = 11,
+  REPRO_UNARY_TANH = 12,
+  REPRO_UNARY_SIN = 13,
+  REPRO_UNARY_COS = 14,
+  REPRO_UNARY_ERF = 15,
+};
+
+/// The arguments of `repro_unary`.
+typedef struct repro_unary_args {
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  repro_tensor x;        ///< The input.
+  repro_tensor out;      ///< The output.
+  int64_t function;      ///< Such as `REPRO_UNARY_EXP`.
+} repro_unary_args;
+
+/// Applies a function to each element, as repro::unary does.
+repro_status repro_unary(const repro_context* context, const repro_unary_args* args);
+
+/// Functions of two arguments.
+enum {
+  REPRO_BINARY_ADD = 1,
+  REPRO_BINARY_SUBTRACT = 2,
+  REPRO_BINARY_MULTIPLY = 3,
+  REPRO_BINARY_DIVIDE = 4,
+  REPRO_BINARY_MAXIMUM = 5,
+  REPRO_BINARY_MINIMUM = 6,
+  REPRO_BINARY_POW = 7,
+};
+
+/// The arguments of `repro_binary`. The struct reaches at least to `function`.
+typedef struct repro_binary_args {
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  repro_tensor x;        ///< The first input, or absent.
+  repro_tensor y;        ///< The second input, or absent.
+  repro_tensor out;      ///< The output.
+  int64_t function;      ///< Such as `REPRO_BINARY_ADD`.
+  double number;         ///< It takes the place of the input that is absent. One at most may be.
+} repro_binary_args;
+
+/// Applies a function to each pair of elements, as repro::binary does.
+repro_status repro_binary(const repro_context* context, const repro_binary_args* args);
+
+/// The arguments of `repro_gated_activation`.
+typedef struct repro_gated_activation_args {
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  repro_tensor gate;     ///< What the function is applied to.
+  repro_tensor up;       ///< What that is multiplied by.
+  repro_tensor out;      ///< The output.
+  int64_t function;      ///< Such as `REPRO_SILU`.
+} repro_gated_activation_args;
+
+/// Computes function(gate) * up, as repro::gated_activation does.
+repro_status repro_gated_activation(const repro_context* context, const repro_gated_activation_args* args);
+
+/// Which two of a head's elements turn together.
+enum { REPRO_PAIR_HALVES = 0, REPRO_PAIR_NEIGHBOURS = 1 };
+
+/// The arguments of `repro_rope`. It takes either `frequencies` and `positions`, or `cos` and `sin` with or
+/// without `positions`.
+typedef struct repro_rope_args {
+  uint64_t struct_size;      ///< `sizeof` this struct.
+  repro_tensor x;            ///< Tokens x heads x width, or a batch of those.
+  repro_tensor out;          ///< The output.
+  repro_vector positions;    ///< One for each token.
+  repro_vector frequencies;  ///< One for each pair.
+  repro_matrix cos;          ///< A row for each position or token, and a column for each pair.
+  repro_matrix sin;          ///< The same.
+  int64_t pairing;           ///< `REPRO_PAIR_HALVES` or `REPRO_PAIR_NEIGHBOURS`.
+  int64_t round_each_step;   ///< 1 rounds cosines, sines and products into x's type, and 0 does not.
+  double scale;              ///< Multiplies each cosine and sine. 0 means 1.
+} repro_rope_args;
+
+/// Applies a rotary position embedding, as repro::rope does.
+repro_status repro_rope(const repro_context* context, const repro_rope_args* args);
+
+/// The arguments of `repro_gather_rows`. The struct reaches at least to `out`.
+typedef struct repro_gather_rows_args {
+  uint64_t struct_size;  ///< `sizeof` this struct.
+  repro_matrix table;    ///< The rows to choose from.
+  repro_vector indices;  ///< One for each row of `out`.
+  repro_matrix out;      ///< The output.
+  int64_t zero_outside;  ///< 1 if an index outside the table gives zeros, or 0.
+} repro_gather_rows_args;
+
+/// Copies rows of a table, as repro::gather_rows does.
+repro_status repro_gather_rows(const repro_context* context, const repro_gather_rows_args* args);
 
 // ---- Attention
 

@@ -105,6 +105,14 @@ VectorView view_of(const repro_vector& vector, const char* name) {
   return {const_cast<void*>(vector.data), dtype_from(vector.dtype, name), vector.size, vector.stride};
 }
 
+IndexView indices_of(const repro_vector& vector, const char* name) {
+  if (vector.dtype != REPRO_I32 && vector.dtype != REPRO_I64) {
+    refuse(name, ".dtype is " + std::to_string(vector.dtype) + " but must be REPRO_I32 or REPRO_I64");
+  }
+  return {const_cast<void*>(vector.data), vector.dtype == REPRO_I32 ? IndexType::i32 : IndexType::i64,
+          vector.size, vector.stride};
+}
+
 HeadsView view_of(const repro_heads& heads, const char* name) {
   return {const_cast<void*>(heads.data),
           dtype_from(heads.dtype, name),
@@ -116,6 +124,15 @@ HeadsView view_of(const repro_heads& heads, const char* name) {
           heads.token_stride,
           heads.head_stride,
           heads.element_stride};
+}
+
+TensorView view_of(const repro_tensor& tensor, const char* name) {
+  if (tensor.dimensions < 0 || tensor.dimensions > kMaxDimensions) {
+    refuse(name, " has " + std::to_string(tensor.dimensions) + " dimensions, but must have 0 to " +
+                     std::to_string(kMaxDimensions));
+  }
+  return {const_cast<void*>(tensor.data), dtype_from(tensor.dtype, name), static_cast<int>(tensor.dimensions),
+          std::to_array(tensor.shape), std::to_array(tensor.strides)};
 }
 
 }  // namespace repro::capi

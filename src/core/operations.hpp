@@ -27,10 +27,37 @@ void run_on_cpu(const RowsCall& call, CpuBackend& cpu);
 void queue_on_gpu(const RowsCall& call, CudaBackend& gpu);
 void load_rows(CudaBackend& gpu);
 
+struct TopKCall;
+struct SampleCall;
+void run_on_cpu(const TopKCall& call, CpuBackend& cpu);
+void run_on_cpu(const SampleCall& call, CpuBackend& cpu);
+void queue_on_gpu(const TopKCall& call, CudaBackend& gpu);
+void queue_on_gpu(const SampleCall& call, CudaBackend& gpu);
+void load_selection(CudaBackend& gpu);
+
+struct ScatterCall;
+struct ExpertSortCall;
+void run_on_cpu(const ScatterCall& call, CpuBackend& cpu);
+void run_on_cpu(const ExpertSortCall& call, CpuBackend& cpu);
+void queue_on_gpu(const ScatterCall& call, CudaBackend& gpu);
+void queue_on_gpu(const ExpertSortCall& call, CudaBackend& gpu);
+void load_scatter(CudaBackend& gpu);
+
 struct ExpertsCall;
 void run_on_cpu(const ExpertsCall& call, CpuBackend& cpu);
 void queue_on_gpu(const ExpertsCall& call, CudaBackend& gpu);
 void load_experts(CudaBackend& gpu);
+
+struct ElementwiseCall;
+struct RopeCall;
+struct GatherCall;
+void run_on_cpu(const ElementwiseCall& call, CpuBackend& cpu);
+void run_on_cpu(const RopeCall& call, CpuBackend& cpu);
+void run_on_cpu(const GatherCall& call, CpuBackend& cpu);
+void queue_on_gpu(const ElementwiseCall& call, CudaBackend& gpu);
+void queue_on_gpu(const RopeCall& call, CudaBackend& gpu);
+void queue_on_gpu(const GatherCall& call, CudaBackend& gpu);
+void load_elementwise(CudaBackend& gpu);
 
 struct CombineCall;
 void run_on_cpu(const CombineCall& call, CpuBackend& cpu);
@@ -46,9 +73,12 @@ void queue_on_gpu(const CacheCall& call, CudaBackend& gpu);
 void load_attention(CudaBackend& gpu);
 
 using AnyCall = std::variant<const GemmCall*, const ReduceCall*, const RowsCall*, const ExpertsCall*,
-                             const CombineCall*, const AttentionCall*, const CacheCall*>;
+                             const CombineCall*, const AttentionCall*, const CacheCall*, const TopKCall*,
+                             const SampleCall*, const ScatterCall*, const ExpertSortCall*,
+                             const ElementwiseCall*, const RopeCall*, const GatherCall*>;
 
-inline constexpr std::array kKernelLoaders{load_gemm,    load_reductions, load_rows,
-                                           load_experts, load_partials,   load_attention};
+inline constexpr std::array kKernelLoaders{load_gemm,      load_reductions, load_rows,
+                                           load_experts,   load_partials,   load_attention,
+                                           load_selection, load_scatter,    load_elementwise};
 
 }  // namespace repro::core

@@ -4,33 +4,46 @@ A result's bits depend on the arguments alone: these functions read no setting o
 `repro.torch`'s. They record no gradients.
 """
 
-from repro._library import Activation, Alignment, Arithmetic, Mode, Scaling
+from repro._library import Activation, Alignment, Arithmetic, Binary, Mode, Pairing, Scaling, Unary
 from repro.ops._accumulator import Accumulator
 from repro.ops._attention import attention, attention_backward, write_cache
 from repro.ops._call import default_arithmetic, supports
+from repro.ops._elementwise import binary, cast, gated_activation, unary
+from repro.ops._embeddings import gather_rows, rope
 from repro.ops._experts import combine_experts
 from repro.ops._gemm import Scale, gemm, gemv, grouped_gemm, linear
 from repro.ops._partials import combine_partials, gemm_partial, k_range
 from repro.ops._reductions import argmax, asum, dot, logsumexp, mean, nrm2, sum
 from repro.ops._rows import activate, layer_norm, log_softmax, rms_norm, softmax
+from repro.ops._scatter import ExpertRouting, scatter_add, sort_by_expert
+from repro.ops._selection import sample, sort, top_k
+from repro.ops._statistics import prefix_sum, variance, vector_norm
 
 __all__ = [
     "Accumulator",
     "Activation",
     "Alignment",
     "Arithmetic",
+    "Binary",
+    "ExpertRouting",
     "Mode",
+    "Pairing",
     "Scale",
     "Scaling",
+    "Unary",
     "activate",
     "argmax",
     "asum",
     "attention",
     "attention_backward",
+    "binary",
+    "cast",
     "combine_experts",
     "combine_partials",
     "default_arithmetic",
     "dot",
+    "gated_activation",
+    "gather_rows",
     "gemm",
     "gemm_partial",
     "gemv",
@@ -42,9 +55,19 @@ __all__ = [
     "logsumexp",
     "mean",
     "nrm2",
+    "prefix_sum",
     "rms_norm",
+    "rope",
+    "sample",
+    "scatter_add",
     "softmax",
+    "sort",
+    "sort_by_expert",
     "sum",
     "supports",
+    "top_k",
+    "unary",
+    "variance",
+    "vector_norm",
     "write_cache",
 ]
