@@ -16,7 +16,7 @@ constexpr int kScores = kLines / 2;
 constexpr int kLineBytes = 256;
 constexpr int kTileBytes = kLines * kLineBytes;
 
-// A warp for each query and head.
+// A quad for each query and head. Each lane has eight of the dot product's chains.
 template <class Real>
 __global__ void __launch_bounds__(kThreads)
     find_row_constants(const __grid_constant__ BackwardParams params) {
@@ -24,30 +24,50 @@ __global__ void __launch_bounds__(kThreads)
   const GradientViews& gradients = params.gradients;
   ptx::follow_earlier_grid(false);
   const TokenTile tile = find_tile(problem, params.grid, static_cast<int>(blockIdx.x));
-#pragma unroll 2
-  for (int row = warp_index(); row < (tile.end - tile.first) * params.grid.heads; row += kThreads / 32) {
-    const TileRow at(params.grid, tile, row);
-    const auto element = [&](const auto& view, int column) {
-      return arith::load_real<Real>(view.data, view.dtype,
-                                    at.index(view, tile.sequence) + column * view.element_stride);
+  const TileRow at(params.grid, tile, static_cast<int>(threadIdx.x / 4));
+  const int width = at.query < tile.end ? problem.value_width : 0;
+  const auto element = [&](const auto& view, int column) {
+    return arith::load_real<Real>(view.data, view.dtype,
+                                  at.index(view, tile.sequence) + column * view.element_stride);
+  };
+  Real chains[8] = {};
+  const DType dtype = problem.out.dtype;
+  if (arith::is_half(dtype) && has_aligned_heads(problem.out, width) &&
+      has_aligned_heads(gradients.out, width)) {
+    const auto pieces_of = [&](const auto& view) {
+      return reinterpret_cast<const Elements<std::uint16_t, 8>*>(
+          static_cast<const std::uint16_t*>(view.data) + at.index(view, tile.sequence));
     };
-    const Real logsumexp = element(problem.logsumexp, 0);
-    Real dot = 0;
 #pragma unroll 4
-    for (int column = lane_index(); column < problem.value_width; column += 32) {
-      dot = fma(element(gradients.out, column), element(problem.out, column), dot);
-    }
+    for (int piece = quad_lane(); 8 * piece < width; piece += 4) {
+      const auto gradient = pieces_of(gradients.out)[piece];
+      const auto out = pieces_of(problem.out)[piece];
 #pragma unroll
-    for (int bit = 1; bit < 32; bit *= 2) dot += __shfl_xor_sync(kWholeWarp, dot, bit);
-    if (lane_index() != 0) continue;
-    using Rules = arith::AttentionRules<Real>;
-    static_cast<RowConstants<Real>*>(
-        params.scratch.row_constants)[row_number(problem, tile.sequence, at.query, at.head)] = {
-        Rules::backward_maximum(logsumexp), dot};
-    if (gradients.sinks.data == nullptr) continue;
-    arith::store_real(gradients.sinks.data, gradients.sinks.dtype, at.index(gradients.sinks, tile.sequence),
-                      Rules::sink_gradient(arith::load_real<Real>(problem.sinks, at.head), logsumexp, dot));
+      for (int i = 0; i < 8; ++i)
+        chains[i] =
+            fma(Real{arith::widen(gradient.at[i], dtype)}, Real{arith::widen(out.at[i], dtype)}, chains[i]);
+    }
+  } else {
+    for (int first = 8 * quad_lane(); first < width; first += 32) {
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        if (first + i < width)
+          chains[i] = fma(element(gradients.out, first + i), element(problem.out, first + i), chains[i]);
+      }
+    }
   }
+  const Real dot = sum_over_quad(((chains[0] + chains[1]) + (chains[2] + chains[3])) +
+                                 ((chains[4] + chains[5]) + (chains[6] + chains[7])));
+  if (at.query >= tile.end || quad_lane() != 0) return;
+
+  using Rules = arith::AttentionRules<Real>;
+  const Real logsumexp = element(problem.logsumexp, 0);
+  static_cast<RowConstants<Real>*>(
+      params.scratch.row_constants)[row_number(problem, tile.sequence, at.query, at.head)] = {
+      Rules::backward_maximum(logsumexp), dot};
+  if (gradients.sinks.data == nullptr) return;
+  arith::store_real(gradients.sinks.data, gradients.sinks.dtype, at.index(gradients.sinks, tile.sequence),
+                    Rules::sink_gradient(arith::load_real<Real>(problem.sinks, at.head), logsumexp, dot));
 }
 
 // What the block knows of the 64 lines that are passing.
@@ -392,7 +412,7 @@ cudaError_t prepare_portable_backward() {
 }
 
 cudaError_t launch_row_constants(BackwardParams params, const Queue& queue) {
-  params.grid = query_tiles(params.problem, 16);
+  params.grid = query_tiles(params.problem, kThreads / 4);
   if (params.grid.count() == 0) return cudaSuccess;
   return launch_kernel(constants_kernel(params.problem.logsumexp.dtype), &params,
                        {params.grid.count(), kThreads}, queue);

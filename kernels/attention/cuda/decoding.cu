@@ -28,7 +28,7 @@ struct DecodingParams : AttentionParams {
   int segments;  // that each row has room for among the partial results
   int slots;     // for tiles, which are by turns of keys and of values
   int slot_bytes;
-  int items;  // a query, some heads and a split each
+  int items;  // in each split: a query and some heads each
   bool reads_once;
   // The blocks that run at once, for each group of heads. It is 0 if every sequence is to use every split.
   float shares;
@@ -41,8 +41,9 @@ struct StreamingParams : DecodingParams {
 
 template <int kStep>
 struct DecodingShared {
-  // Two steps' take turns. The padding spreads a quad's rows over the banks.
-  float scores[2][kHeads][kStep + 8];
+  alignas(16) float greatest[kHeads][kWarps];
+  // The padding spreads the rows over the banks.
+  alignas(16) std::uint16_t weights[kHeads][kStep + 8];
   int keys[kMostSlots][kStep];
   std::uint64_t barriers[2 * kMostSlots];
 };
@@ -92,28 +93,35 @@ class FairShares {
     float keys = 0;
     for (int number = lane_index(); number < params.problem.sequences; number += 32) {
       const Sequence sequence = arith::find_sequence(params.problem, number);
-      if (sequence.queries <= params.plan.decoded_queries)
-        keys += keys_of(sequence) * static_cast<float>(sequence.queries);
+      if (sequence.queries > params.plan.decoded_queries) continue;
+      keys += static_cast<float>(keys_of(sequence)) * static_cast<float>(sequence.queries);
+      longest_ = max(longest_, keys_of(sequence));
     }
 #pragma unroll
     for (int bit = 1; bit < 32; bit *= 2) keys += __shfl_xor_sync(kWholeWarp, keys, bit);
+    longest_ = __reduce_max_sync(kWholeWarp, longest_);
     shares_per_key_ = __fdividef(params.shares, fmaxf(keys, 1));
   }
 
   [[nodiscard]] __device__ __forceinline__ int parts(const Sequence& sequence) const {
-    const int wanted = max(__float2int_rn(keys_of(sequence) * shares_per_key_), 1);
+    return parts_for(keys_of(sequence));
+  }
+  [[nodiscard]] __device__ __forceinline__ int most_parts() const { return parts_for(longest_); }
+
+ private:
+  [[nodiscard]] __device__ __forceinline__ int keys_of(const Sequence& sequence) const {
+    return params_.problem.window == 0 ? sequence.keys : min(sequence.keys, params_.problem.window);
+  }
+
+  [[nodiscard]] __device__ __forceinline__ int parts_for(int keys) const {
+    const int wanted = max(__float2int_rn(static_cast<float>(keys) * shares_per_key_), 1);
     // Just short of a segment each, some parts would be twice as long as the rest.
     return params_.shares == 0 || 2 * wanted > params_.plan.splits ? params_.plan.splits : wanted;
   }
 
- private:
-  [[nodiscard]] __device__ __forceinline__ float keys_of(const Sequence& sequence) const {
-    return static_cast<float>(params_.problem.window == 0 ? sequence.keys
-                                                          : min(sequence.keys, params_.problem.window));
-  }
-
   const DecodingParams& params_;
   float shares_per_key_ = 0;
+  int longest_ = 0;
 };
 
 // The slots for tiles, which are by turns of keys and of values. Each thread keeps its own place among them.
@@ -150,8 +158,6 @@ class Slots {
     advance();
   }
 
-  __device__ __forceinline__ auto& next_scores() { return shared.scores[turn_ ^= 1]; }
-
   DecodingShared<kStep>& shared;
 
  private:
@@ -178,7 +184,6 @@ class Slots {
   ptx::SharedAddress start_;
   int slot_ = 0;
   std::uint32_t lap_ = 0;
-  int turn_ = 0;
 };
 
 __device__ __forceinline__ float* partial_of(const DecodingParams& params, std::int64_t row, int segment) {
@@ -247,6 +252,75 @@ __device__ __forceinline__ void load_steps(const StreamingParams& params, const 
   }
 }
 
+// The online softmax of four warps that share out a step's keys. A lane has the two heads from 2 *
+// quad_lane() on.
+template <DType kType, int kStep>
+class SharedSoftmax {
+  static constexpr int kWarpKeys = kStep / kWarps;
+  using Rules = arith::AttentionRules<float>;
+
+ public:
+  // From the warp's scores to all of the step's weights, in which the lane has head lane / 4.
+  __device__ __forceinline__ void step(DecodingShared<kStep>& shared, const float (&scores)[kWarpKeys / 4],
+                                       float to_exponent, std::uint32_t (&weights)[kStep / 8],
+                                       float (&rescales)[2]) {
+    const auto warp = static_cast<int>(threadIdx.x / 32 % kWarps);
+#pragma unroll
+    for (int which = 0; which < 2; ++which) {
+      float greatest = scores[which];
+#pragma unroll
+      for (int i = 2 + which; i < kWarpKeys / 4; i += 2) greatest = fmaxf(greatest, scores[i]);
+#pragma unroll
+      for (int bit = 4; bit < 32; bit *= 2)
+        greatest = fmaxf(greatest, __shfl_xor_sync(kWholeWarp, greatest, bit));
+      if (lane_index() < 4) shared.greatest[2 * quad_lane() + which][warp] = greatest;
+    }
+    ptx::meet_at(1, 32 * kWarps);
+#pragma unroll
+    for (int which = 0; which < 2; ++which) {
+      const auto four = reinterpret_cast<const float4&>(shared.greatest[2 * quad_lane() + which]);
+      const float top =
+          Rules::raised(maximum[which], fmaxf(fmaxf(four.x, four.y), fmaxf(four.z, four.w)) * to_exponent);
+      rescales[which] = Rules::power_of_two(maximum[which] - top);
+      maximum[which] = top;
+#pragma unroll
+      for (int i = which; i < kWarpKeys / 4; i += 2) {
+        const bool huge = fabsf(top) >= arith::kHugeExponent;
+        const float power = power_on_grid(huge ? scores[i] * to_exponent - top : scores[i],
+                                          huge ? 1 : to_exponent, arith::kWeightGrid - (huge ? 0 : top));
+        shared.weights[2 * quad_lane() + which][warp * kWarpKeys + i / 2 * 8 + lane_index() / 4] =
+            arith::narrow(power, kType);
+      }
+    }
+    ptx::meet_at(1, 32 * kWarps);
+#pragma unroll
+    for (int first = 0; first < kStep; first += 32) {
+      ptx::load_matrices(
+          reinterpret_cast<std::uint32_t(&)[4]>(weights[first / 8]),
+          ptx::shared_address(&shared.weights[lane_index() % 8][lane_index() / 8 * 8]) + 2 * first, false);
+    }
+  }
+
+  __device__ __forceinline__ void add_up(const std::uint32_t (&weights)[kStep / 8],
+                                         const float (&rescales)[2]) {
+    const float even = __shfl_sync(kWholeWarp, rescales[0], lane_index() / 8);
+    const float odd = __shfl_sync(kWholeWarp, rescales[1], lane_index() / 8);
+    partial_ *= lane_index() / 4 % 2 == 0 ? even : odd;
+#pragma unroll
+    for (const std::uint32_t pair : weights)
+      partial_ += unpack_pair<kType>(pair).x + unpack_pair<kType>(pair).y;
+  }
+
+  [[nodiscard]] __device__ __forceinline__ float denominator(int which) const {
+    return __shfl_sync(kWholeWarp, sum_over_quad(partial_), 8 * quad_lane() + 4 * which);
+  }
+
+  float maximum[2] = {Rules::kLowest, Rules::kLowest};
+
+ private:
+  float partial_ = 0;
+};
+
 template <DType kType, int kStep>
 __device__ __forceinline__ void multiply_steps(const DecodingParams& params, const DecodedQuery& decoded,
                                                const Run& run, int parts, Slots<kStep>& slots) {
@@ -267,15 +341,10 @@ __device__ __forceinline__ void multiply_steps(const DecodingParams& params, con
     query[piece] = 8 * piece < problem.key_width ? query_pairs[4 * piece + quad_lane()] : 0;
   }
 
-  // The softmax has head lane / 4 in each lane. The products give a lane the two heads from 2 * quad_lane()
-  // on.
-  const auto of_own_head = [](auto value, int which) {
-    return __shfl_sync(kWholeWarp, value, 8 * quad_lane() + 4 * which);
-  };
   const auto column_of_sum = [&](int tile, int i) {
     return 16 * (tile * kWarps + warp) + lane / 4 + i / 2 * 8;
   };
-  OnlineSoftmax<kType, 1> softmax;
+  SharedSoftmax<kType, kStep> softmax;
   Total totals[2];
   float sums[kColumnTiles][4] = {};
   float total_sums[kColumnTiles][4] = {};
@@ -309,22 +378,14 @@ __device__ __forceinline__ void multiply_steps(const DecodingParams& params, con
           dots);
     }
     slots.mark_empty();
-    auto& all_scores = slots.next_scores();
 #pragma unroll
     for (int i = 0; i < kWarpKeys / 4; ++i) {
       const int rank = walk.rank + line_of_dot(i);
-      all_scores[2 * quad_lane() + i % 2][line_of_dot(i)] =
-          rank >= run.first_rank && rank < run.end_rank ? dots[i] : -INFINITY;
+      if (rank < run.first_rank || rank >= run.end_rank) dots[i] = -INFINITY;
     }
-    ptx::meet_at(1, 32 * kWarps);
-
-    float scores[kStep / 4];
-#pragma unroll
-    for (int i = 0; i < kStep / 4; ++i) scores[i] = all_scores[lane / 4][column_of<1>(i) + 2 * quad_lane()];
     std::uint32_t weights[kStep / 8];
-    float rescales[1];
-    softmax.step(scores, static_cast<float>(problem.factors.to_exponent), weights, rescales);
-    const float factors[2] = {of_own_head(rescales[0], 0), of_own_head(rescales[0], 1)};
+    float factors[2];
+    softmax.step(slots.shared, dots, static_cast<float>(problem.factors.to_exponent), weights, factors);
 #pragma unroll
     for (int i = 0; i < 4 * kColumnTiles; ++i) sums[i / 4][i % 4] *= factors[i % 2];
     slots.wait_until_full();
@@ -342,14 +403,15 @@ __device__ __forceinline__ void multiply_steps(const DecodingParams& params, con
       }
     }
     slots.mark_empty();
+    softmax.add_up(weights, factors);
 
     const int segment = walk.segment() - first_segment;
     if (!walk.advance(parts)) continue;
-    const float denominators = softmax.whole_denominator(0);
+
 #pragma unroll
     for (int which = 0; which < 2; ++which) {
-      const float maximum = of_own_head(softmax.maximum[0], which);
-      const float denominator = of_own_head(denominators, which);
+      const float maximum = softmax.maximum[which];
+      const float denominator = softmax.denominator(which);
       const Total::Factors folding = totals[which].join(maximum, denominator);
       const int head = 2 * quad_lane() + which;
       float* partial =
@@ -412,7 +474,7 @@ __global__ void __launch_bounds__(2 * 32 * kWarps, 2) decode(const __grid_consta
         work(decoded, run_of_one(params, decoded.sequence, decoded.first_head, decoded.query), parts);
       }
       const unsigned index = index_in_round(round);
-      if (index >= params.items) return;
+      if (index >= params.items * shares.most_parts()) return;
       item = {params, params.heads, index};
     }
   };
@@ -503,7 +565,9 @@ cudaError_t launch_decoding(AttentionParams common, const Queue& queue) {
                            ? 0
                            : static_cast<float>(blocks * heads) / static_cast<float>(problem.heads);
   StreamingParams params{
-      {common, heads, most_segments(problem), slots, slot_bytes, items, reads_once, shares}, {}, {}};
+      {common, heads, most_segments(problem), slots, slot_bytes, items / plan.splits, reads_once, shares},
+      {},
+      {}};
   if (common.has_tma) {
     params.keys = map_keys(problem, problem.keys, problem.key_width, step / kWarps);
     params.values = map_keys(problem, problem.values, problem.value_width, step / kWarps);

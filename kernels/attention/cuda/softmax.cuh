@@ -1,6 +1,6 @@
 // The online softmax on a tensor core's fragments, and the store of its results.
 //
-// Four neighbouring lanes share kRows rows. Of every eight columns, each lane holds two in each row.
+// Four neighbouring lanes share two rows. Of every eight columns, each lane holds two in each row.
 #pragma once
 
 #include "kernels/attention/cuda/lines.cuh"
@@ -10,16 +10,17 @@ namespace repro::cuda {
 
 __device__ __forceinline__ int quad_lane() { return static_cast<int>(threadIdx.x % 4); }
 
-template <int kRows = 2>
-__device__ __forceinline__ constexpr int row_of(int element) {
-  return element / 2 % kRows;
+// By the tree.
+template <class Number>
+__device__ __forceinline__ Number sum_over_quad(Number value) {
+  value += __shfl_xor_sync(kWholeWarp, value, 1);
+  return value + __shfl_xor_sync(kWholeWarp, value, 2);
 }
 
+__device__ __forceinline__ constexpr int row_of(int element) { return element / 2 % 2; }
+
 // Without the lane's own 2 * quad_lane().
-template <int kRows = 2>
-__device__ __forceinline__ constexpr int column_of(int element) {
-  return element / (2 * kRows) * 8 + element % 2;
-}
+__device__ __forceinline__ constexpr int column_of(int element) { return element / 4 * 8 + element % 2; }
 
 // What the second product takes for kCount scores: pairs of 16-bit floats, or the working type.
 template <DType kType, int kCount>
@@ -45,14 +46,14 @@ __device__ __forceinline__ float power_on_grid(float score, float factor, float 
 }
 
 // One segment's maxima, and this lane's partial denominators.
-template <DType kType, int kRows = 2>
+template <DType kType>
 struct OnlineSoftmax {
   using Real = RealOf<kType>;
   using Rules = arith::AttentionRules<Real>;
 
   __device__ __forceinline__ OnlineSoftmax() {
 #pragma unroll
-    for (int row = 0; row < kRows; ++row) {
+    for (int row = 0; row < 2; ++row) {
       maximum[row] = Rules::kLowest;
       denominator[row] = 0;
     }
@@ -61,25 +62,25 @@ struct OnlineSoftmax {
   // Takes a step. The caller must multiply its sums by `rescales` before it adds the weighted values.
   template <int kCount>
   __device__ __forceinline__ void step(Real (&scores)[kCount], Real to_exponent,
-                                       Weights<kType, kCount>& weights, Real (&rescales)[kRows]) {
+                                       Weights<kType, kCount>& weights, Real (&rescales)[2]) {
     exponentiate(scores, to_exponent, rescales);
     round_weights<kType>(scores, weights);
 #pragma unroll
-    for (int row = 0; row < kRows; ++row) denominator[row] *= rescales[row];
+    for (int row = 0; row < 2; ++row) denominator[row] *= rescales[row];
     add_up<kCount>(weights);
   }
 
   template <int kCount>
   __device__ __forceinline__ void exponentiate(Real (&scores)[kCount], Real to_exponent,
-                                               Real (&rescales)[kRows]) {
-    Real greatest[2 * kRows];
+                                               Real (&rescales)[2]) {
+    Real greatest[4];
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      Real& chain = greatest[i % (2 * kRows)];
-      chain = i < 2 * kRows ? scores[i] : fmax(chain, scores[i]);
+      Real& chain = greatest[i % 4];
+      chain = i < 4 ? scores[i] : fmax(chain, scores[i]);
     }
 #pragma unroll
-    for (int row = 0; row < kRows; ++row) {
+    for (int row = 0; row < 2; ++row) {
       Real top = fmax(greatest[2 * row], greatest[2 * row + 1]);
       top = fmax(top, __shfl_xor_sync(kWholeWarp, top, 1));
       top = fmax(top, __shfl_xor_sync(kWholeWarp, top, 2));
@@ -91,8 +92,7 @@ struct OnlineSoftmax {
       exponentiate_on_grid(scores, to_exponent);
     } else {
 #pragma unroll
-      for (int i = 0; i < kCount; ++i)
-        scores[i] = Rules::exp2(scores[i] * to_exponent - maximum[row_of<kRows>(i)]);
+      for (int i = 0; i < kCount; ++i) scores[i] = Rules::exp2(scores[i] * to_exponent - maximum[row_of(i)]);
     }
   }
 
@@ -102,29 +102,24 @@ struct OnlineSoftmax {
     for (int i = 0; i < kCount; i += 2) {
       if constexpr (arith::is_half(kType)) {
         const float2 pair = unpack_pair<kType>(weights[i / 2]);
-        denominator[row_of<kRows>(i)] += pair.x + pair.y;
+        denominator[row_of(i)] += pair.x + pair.y;
       } else {
-        denominator[row_of<kRows>(i)] += weights[i] + weights[i + 1];
+        denominator[row_of(i)] += weights[i] + weights[i + 1];
       }
     }
   }
 
-  [[nodiscard]] __device__ __forceinline__ Real whole_denominator(int row) const {
-    const Real half = denominator[row] + __shfl_xor_sync(kWholeWarp, denominator[row], 1);
-    return half + __shfl_xor_sync(kWholeWarp, half, 2);
-  }
-
-  Real maximum[kRows];
-  Real denominator[kRows];
+  Real maximum[2];
+  Real denominator[2];
 
  private:
   template <int kCount>
   __device__ __forceinline__ void exponentiate_on_grid(float (&scores)[kCount], float to_exponent) {
-    float factor[kRows];
-    float offset[kRows];
+    float factor[2];
+    float offset[2];
     bool any_huge = false;
 #pragma unroll
-    for (int row = 0; row < kRows; ++row) {
+    for (int row = 0; row < 2; ++row) {
       const bool huge = fabsf(maximum[row]) >= arith::kHugeExponent;
       factor[row] = huge ? 1 : to_exponent;
       offset[row] = arith::kWeightGrid - (huge ? 0 : maximum[row]);
@@ -133,13 +128,13 @@ struct OnlineSoftmax {
     if (__any_sync(kWholeWarp, any_huge)) [[unlikely]] {
 #pragma unroll
       for (int i = 0; i < kCount; ++i) {
-        const float top = maximum[row_of<kRows>(i)];
+        const float top = maximum[row_of(i)];
         if (fabsf(top) >= arith::kHugeExponent) scores[i] = scores[i] * to_exponent - top;
       }
     }
 #pragma unroll
     for (int i = 0; i < kCount; ++i)
-      scores[i] = power_on_grid(scores[i], factor[row_of<kRows>(i)], offset[row_of<kRows>(i)]);
+      scores[i] = power_on_grid(scores[i], factor[row_of(i)], offset[row_of(i)]);
   }
 };
 
@@ -370,8 +365,8 @@ class Totals {
   template <class Softmax>
   __device__ __forceinline__ void fold(const Softmax& segment, Stash& stash, Real (&sums)[kCount]) {
     const typename Total::Factors factors[2] = {
-        rows_[0].join(segment.maximum[0], segment.whole_denominator(0)),
-        rows_[1].join(segment.maximum[1], segment.whole_denominator(1))};
+        rows_[0].join(segment.maximum[0], sum_over_quad(segment.denominator[0])),
+        rows_[1].join(segment.maximum[1], sum_over_quad(segment.denominator[1]))};
     if (!is_stashed_) return;
     // Loads from local memory must go together, or each would wait for the one before.
     constexpr int kBatch = kCount % 32 == 0 ? 32 : 16;

@@ -226,7 +226,7 @@ class WarpStream {
       for (int i = first / 4; i < first / 4 + 2; ++i) {
         const arith::SharedExponent exponent{of_own_key(of_quad, i % 2)};
         factors[i] = exponent.to_integers();
-        weights.weigh(i, (visible >> 2 * quad_lane() >> column_of<1>(i) & 1) != 0,
+        weights.weigh(i, (visible >> 2 * quad_lane() >> (i / 2 * 8 + i % 2) & 1) != 0,
                       scores[i] * static_cast<float>(problem_.factors.to_exponent), exponent, is_nan_);
       }
     }
@@ -277,15 +277,11 @@ class WarpStream {
     ptx::compute_now(start);
     ptx::compute_now(quad);
     auto& totals = ptx::shared_at<WarpTotals>(start);
-    const auto of_quad = [](int value) {
-      value += __shfl_xor_sync(kWholeWarp, value, 1);
-      return value + __shfl_xor_sync(kWholeWarp, value, 2);
-    };
-    totals.rows[quad] = {{of_quad(denominator_[0]), of_quad(denominator_[1]), of_quad(denominator_[2]),
-                          of_quad(denominator_[3])},
+    totals.rows[quad] = {{sum_over_quad(denominator_[0]), sum_over_quad(denominator_[1]),
+                          sum_over_quad(denominator_[2]), sum_over_quad(denominator_[3])},
                          cuts_.x,
                          cuts_.y,
-                         of_quad(is_nan_ ? 1 : 0)};
+                         sum_over_quad(is_nan_ ? 1 : 0)};
 #pragma unroll
     for (int i = 0; i < kSums * kDigits; ++i) {
       totals.digits[i / kSums][2 * quad_lane() + i % 2][i % kSums / 2 * 8 + quad] =

@@ -82,7 +82,7 @@ class TileBlock {
         // Either barrier also ends the last step's use of the tiles. `seen` may still be right from that
         // step.
         if (key > max(first, common.x + kStep - 1) && key + kStep <= common.y) {
-          __syncthreads();
+          if (!has_half_lines_) __syncthreads();
         } else if (!find_seen(key)) {
           continue;
         }
@@ -90,9 +90,16 @@ class TileBlock {
         find_scores(key, column, holds_queries, scores);
         holds_queries = problem_.key_width <= kRoundedColumns;
         weigh(key, key + kStep < end, scores, sums);
-        add_values(value_tile(key), sums);
+        // Of the two warps that share a tensor core, one multiplies while the other rounds the next step.
+#pragma unroll 1
+        for (int turn = 0; turn < 2; ++turn) {
+          if (turn == row_tile_ / 2) {
+            add_values(value_tile(key), sums);
+          } else if (fetched_key_ == key + kStep) {
+            round_halves(key + kStep);
+          }
+        }
       }
-      ptx::wait_for_copies<0>();
       finish(column, sums, carries);
     }
   }
@@ -204,23 +211,25 @@ class TileBlock {
     fetched_key_ = first_key;
   }
 
+  __device__ __forceinline__ void round_halves(int first_key) {
+    ptx::wait_for_copies<0>();
+    const auto round = [&](auto type) {
+      constexpr DType kType = decltype(type)::value;
+      const HalfLine key(key_tile(), own_line());
+      const HalfLine value(value_tile(first_key), own_line());
+      shared_.key_exponents[own_line()] = key.round<kType, true>(storing_to(key_tile()));
+      shared_.value_exponents[own_line()] = value.round<kType, false>(storing_to(value_tile(first_key)));
+    };
+    problem_.keys.dtype == DType::bf16 ? round(arith::Constant<DType::bf16>{})
+                                       : round(arith::Constant<DType::f16>{});
+  }
+
   // The values come with the keys' first columns.
   __device__ __forceinline__ void round_keys(int first_key, int depth, int column) {
     if (has_half_lines_) {
-      ptx::wait_for_copies<0>();
-      if (fetched_key_ != first_key) {
-        fetch_halves(first_key);
-        ptx::wait_for_copies<0>();
-      }
-      const auto round = [&](auto type) {
-        constexpr DType kType = decltype(type)::value;
-        shared_.key_exponents[own_line()] =
-            HalfLine(key_tile(), own_line()).round<kType, true>(storing_to(key_tile()));
-        shared_.value_exponents[own_line()] = HalfLine(value_tile(first_key), own_line())
-                                                  .round<kType, false>(storing_to(value_tile(first_key)));
-      };
-      return problem_.keys.dtype == DType::bf16 ? round(arith::Constant<DType::bf16>{})
-                                                : round(arith::Constant<DType::f16>{});
+      if (fetched_key_ == first_key) return;
+      fetch_halves(first_key);
+      return round_halves(first_key);
     }
     const KeyPlace place = own_place(first_key);
 #pragma unroll 1

@@ -8,9 +8,6 @@
 
 #include "kernels/attention/cuda/sm90/stream.cuh"
 
-#ifndef VAR
-#define VAR 1
-#endif
 namespace repro::cuda {
 namespace {
 
@@ -280,7 +277,7 @@ class HopperAttention {
         values_.wait_until_full(pass.gathers_any);
       }
       while (rank < last_rank) {
-        if (VAR != 2 && rank + kStep >= pass.first_plain) {
+        if (rank + kStep >= pass.first_plain) {
           for (const int last_plain = pass.last_plain; rank + kStep <= last_plain;)
             take_step(std::true_type{});
         }
@@ -341,10 +338,10 @@ __global__ void __launch_bounds__(kHopperThreads, 1)
   __syncthreads();
   ptx::follow_earlier_grid(false);
   if (warp_index() < 4) {
-    ptx::shrink_registers<VAR == 4 ? 40 : kLoaderRegisters>();
+    ptx::shrink_registers<kLoaderRegisters>();
     block.load_all();
   } else {
-    ptx::grow_registers<VAR == 4 ? 232 : kMultiplierRegisters>();
+    ptx::grow_registers<kMultiplierRegisters>();
     block.multiply_all();
   }
 }
