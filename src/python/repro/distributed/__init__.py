@@ -7,6 +7,7 @@ the other ranks, and raises on all of them if they differ or any rank's argument
 
 from repro.distributed._agreement import check_agreement
 from repro.distributed._all_reduce import all_reduce, reduce_scatter
+from repro.distributed._ddp import ddp_hook
 from repro.distributed._linear import RowParallelLinear, k_range, row_parallel_linear
 from repro.distributed._totals import dot, sum
 
@@ -14,6 +15,7 @@ __all__ = [
     "RowParallelLinear",
     "all_reduce",
     "check_agreement",
+    "ddp_hook",
     "dot",
     "k_range",
     "reduce_scatter",

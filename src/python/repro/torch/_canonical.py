@@ -1,4 +1,4 @@
-"""Runs one of PyTorch's own CPU kernels in one canonical way, in all of its overloads.
+"""Runs one of PyTorch's own kernels in one canonical way, in all of its overloads.
 
 A `Rule` says which calls need that, and how it is done. Other calls go straight to PyTorch's kernel.
 """
@@ -47,7 +47,7 @@ def _overloads(packet: str) -> list[OpOverload]:
 
 
 def overloads(name: str, rule: Rule) -> Iterator[tuple[OpOverload, OpOverload]]:
-    """Each CPU overload of "add" or "clamp.Tensor", in place and `out=` too, with its plain overload."""
+    """Each overload of "add" or "clamp.Tensor", in place and `out=` too, with its plain overload."""
     packet, _, only = name.partition(".")
     family = _overloads(packet) + _overloads(packet + "_")
     for base in family:
@@ -59,7 +59,14 @@ def overloads(name: str, rule: Rule) -> Iterator[tuple[OpOverload, OpOverload]]:
 
 def _new_scalar(x: complex) -> Tensor:
     dtype = torch.uint64 if type(x) is int and x >= 2**63 else _WIDEST[type(x)]
-    return torch.scalar_tensor(x, dtype=dtype, device="cpu")
+    scalar = torch.scalar_tensor(x, dtype=dtype, device="cpu")
+    scalar.stands_for_number = True  # type: ignore[attr-defined]
+    return scalar
+
+
+def is_number(x: Tensor) -> bool:
+    """Whether the caller gave a number, rather than a tensor with no dimensions."""
+    return hasattr(x, "stands_for_number")
 
 
 _known_scalar = functools.lru_cache(maxsize=256, typed=True)(_new_scalar)

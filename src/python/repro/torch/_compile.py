@@ -1,8 +1,4 @@
-"""Makes torch.compile call our kernels.
-
-Inductor would turn a reduction into a loop of its own. So while routing is on, each operator that is routed
-or reported is traced as a twin that Inductor cannot see into, and which calls the operator when it runs.
-"""
+"""Makes torch.compile call our kernels, by way of `_twins`."""
 
 import contextlib
 import functools
@@ -11,18 +7,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
-from torch import DispatchKey, Tensor
+from torch import DispatchKey
 from torch._ops import OpOverload
-from torch.utils._pytree import tree_map_only
 
 from repro._library import VERSION
-from repro.torch import _elementwise, _operators, _routing, _settings, _uncovered
+from repro.torch import _routing, _settings, _twins
 from repro.torch._operators import Function
 from repro.torch._report import NotOurs, report
-
-# PyTorch's own CPU kernels for these give one result.
-_INDUCTOR_VARIES = """exp expm1 log log1p log2 log10 sin cos tan tanh asin acos atan asinh acosh
-    erf erfc erfinv lgamma digamma"""
 
 
 def _state() -> _settings.Settings | None:
@@ -54,56 +45,6 @@ def attach() -> None:
     torch._dynamo.reset_code_caches()
 
 
-@functools.cache
-def _only_on_cpu() -> set[OpOverload]:
-    """Elementwise functions that Inductor's CPU vector and scalar CPU loops approximate differently."""
-    functions = {op for op in _routing.canonical() if op.overloadpacket.__name__ in _elementwise.FUNCTIONS}
-    functions |= {getattr(torch.ops.aten, name).default for name in _INDUCTOR_VARIES.split()}
-    return functions | (_routing.covered("CPU").keys() - _routing.covered("CUDA").keys())
-
-
-def _laid_out_for(args: tuple[Any, ...]) -> Tensor:
-    """A tensor of the shape and layout that PyTorch gives an elementwise function's result."""
-    first, *others = (arg for arg in args if isinstance(arg, Tensor))
-    return first * others[0] if others else torch.empty_like(first)
-
-
-def _twin(operator: OpOverload) -> Function:
-    def run(*args: Any, **kwargs: Any) -> Any:
-        result = operator(*args, **kwargs)
-        # Our kernels' results are contiguous, whatever PyTorch predicts for its own.
-        return tree_map_only(Tensor, Tensor.contiguous, result) if contiguous else result
-
-    def fake(*args: Any, **kwargs: Any) -> Any:
-        result = run(*args, **kwargs)
-        # PyTorch predicts some of these layouts from a decomposition, and gets them wrong.
-        return _laid_out_for(args).to(result.dtype) if elementwise else result
-
-    contiguous = operator in _routing.covered("CUDA")
-    elementwise = operator in _only_on_cpu() and operator is not torch.ops.aten.glu.default
-    signature = str(operator._schema).partition("(")[2]
-    return _operators.define(f"{str(operator).replace('.', '_')}({signature}", run, fake)
-
-
-@functools.cache
-def _twins() -> dict[OpOverload, Function]:
-    return {
-        operator: _twin(operator)
-        for operator in dict.fromkeys((*_routing.covered("CPU"), *_only_on_cpu(), *_uncovered.operators()))
-        if operator.namespace == "aten" and not any(arg.alias_info for arg in operator._schema.arguments)
-    }
-
-
-def _decomposition(operator: OpOverload, twin: Function, stock: Function | None) -> Function:
-    def decompose(*args: Any, **kwargs: Any) -> Any:
-        on_cpu = all(arg.is_cpu for arg in args if isinstance(arg, Tensor))
-        if on_cpu if operator in _only_on_cpu() else _uncovered.order_matters(operator, args, kwargs):
-            return twin(*args, **kwargs)
-        return NotImplemented if stock is None else stock(*args, **kwargs)
-
-    return decompose
-
-
 class _Decompositions(dict[OpOverload, Function]):
     """The caller's, or else Inductor's, with ours laid over them."""
 
@@ -111,7 +52,7 @@ class _Decompositions(dict[OpOverload, Function]):
         from torch._inductor.decomposition import select_decomp_table
 
         super().__init__(select_decomp_table() if given is None else given)
-        self.update({op: _decomposition(op, twin, self.get(op)) for op, twin in _twins().items()})
+        self.update(_twins.decompositions(self))
         self._given = given
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -146,7 +87,7 @@ def _report_templates(module: torch.fx.GraphModule) -> None:
         for node in part.graph.nodes if isinstance(part, torch.fx.GraphModule) else ():
             name = getattr(node.target, "__name__", None)
             if name in ("flex_attention", "associative_scan"):
-                report(name)
+                report(name, name)
 
 
 @functools.cache

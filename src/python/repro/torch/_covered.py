@@ -1,28 +1,36 @@
 """Which of PyTorch's operators go to which of our kernels."""
 
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from repro.torch import (
-    _activations,
+from repro import ops
+from repro._tensors import FLOATS
+from repro.torch import _elementwise, _structured, _subclasses
+from repro.torch._arguments import store, store_in_place
+from repro.torch._canonical import Rule
+from repro.torch._kernels import (
     _attention,
+    _channel_norms,
     _contractions,
-    _elementwise,
+    _convolution,
+    _functions,
     _grouped,
+    _losses,
     _norms,
     _products,
     _reductions,
     _scaled,
+    _scatter,
+    _selection,
     _softmax,
-    _structured,
-    _subclasses,
+    _statistics,
 )
-from repro.torch._arguments import store, store_in_place
-from repro.torch._canonical import Rule
 from repro.torch._operators import Function
+from repro.torch._report import NotOurs
 
 
 def _into(kernel: Function) -> Function:
@@ -64,6 +72,66 @@ def _product(name: str, kernel: Function) -> dict[str, Function]:
 def _with_out(name: str, kernel: Function, *, casts: bool = False) -> dict[str, Function]:
     return {name: kernel, f"{name}.out": _copied(kernel, casts=casts)}
 
+
+def _function(name: str, kernel: Function, *, casts: bool = True) -> dict[str, Function]:
+    return {**_with_out(name, kernel, casts=casts), f"{name}_": _in_place(kernel)}
+
+
+def _copied_pair(kernel: Function) -> Function:
+    def overload(*args: Any, values: Tensor, indices: Tensor, **kwargs: Any) -> tuple[Tensor, Tensor]:
+        results = kernel(*args, **kwargs)
+        return store(kernel.__name__, results[0], values), store(kernel.__name__, results[1], indices)
+
+    return overload
+
+
+def _adding(name: str, in_place: Function) -> dict[str, Function]:
+    @functools.wraps(in_place)
+    def kernel(x: Tensor, *args: Any, **kwargs: Any) -> Any:
+        if x.dtype not in FLOATS:
+            raise NotOurs
+        return in_place(x.clone(), *args, **kwargs)
+
+    return {**_with_out(name, kernel), f"{name}_": in_place}
+
+
+def _joined(tables: Iterable[dict[str, Function]]) -> dict[str, Function]:
+    return {name: kernel for table in tables for name, kernel in table.items()}
+
+
+_UNARY: tuple[ops.Unary, ...] = (
+    "exp",
+    "exp2",
+    "expm1",
+    "log",
+    "log2",
+    "log1p",
+    "tanh",
+    "sin",
+    "cos",
+    "rsqrt",
+    "erf",
+)
+_LOSSES = """mse_loss smooth_l1_loss huber_loss soft_margin_loss binary_cross_entropy
+    binary_cross_entropy_with_logits"""
+
+ELEMENTWISE: dict[str, Function] = {
+    **_joined(_function(name, _functions.unary(name)) for name in _UNARY),
+    **_function("sigmoid", _functions.sigmoid),
+    **_function("silu", _functions.silu, casts=False),
+    **_function("gelu", _functions.gelu, casts=False),
+    **_function("addcmul", _functions.addcmul),
+    **_function("addcdiv", _functions.addcdiv),
+    **dict.fromkeys(("pow.Tensor_Tensor", "pow.Tensor_Scalar", "pow.Scalar"), _functions.power),
+    **dict.fromkeys(
+        ("pow.Tensor_Tensor_out", "pow.Tensor_Scalar_out", "pow.Scalar_out"),
+        _copied(_functions.power, casts=True),
+    ),
+    **dict.fromkeys(("pow_.Tensor", "pow_.Scalar"), _in_place(_functions.power)),
+    **dict.fromkeys(("lerp.Tensor", "lerp.Scalar"), _functions.lerp),
+    **dict.fromkeys(("lerp.Tensor_out", "lerp.Scalar_out"), _copied(_functions.lerp, casts=True)),
+    **dict.fromkeys(("lerp_.Tensor", "lerp_.Scalar"), _in_place(_functions.lerp)),
+}
 
 # Each replaces PyTorch's CPU and CUDA kernels, below autograd and autocast.
 KERNELS: dict[str, Function] = {
@@ -108,22 +176,39 @@ KERNELS: dict[str, Function] = {
     "_log_softmax_backward_data": _softmax.log_softmax_backward,
     "native_layer_norm": _norms.native_layer_norm,
     "native_layer_norm_backward": _norms.layer_norm_backward,
-}
-
-# PyTorch's CPU kernels for these round otherwise at the end of a loop, or where the data is strided.
-CPU_KERNELS: dict[str, Function] = {
-    **_with_out("sigmoid", _activations.sigmoid, casts=True),
-    **_with_out("silu", _activations.silu),
-    **_with_out("gelu", _activations.gelu),
-    "sigmoid_": _in_place(_activations.sigmoid),
-    "silu_": _in_place(_activations.silu),
-    "gelu_": _in_place(_activations.gelu),
-    "glu": _activations.glu,
+    **ELEMENTWISE,
+    "glu": _functions.glu,
     "glu.out": _copied(torch.ops.aten.glu.default),
+    "cumsum": _statistics.cumsum,
+    "cumsum.out": _typed_by_out(_statistics.cumsum),
+    "cumsum_": _in_place(_statistics.cumsum),
+    **{f"{name}.correction": _statistics.spread(name) for name in ("var", "std", "var_mean", "std_mean")},
+    **{f"{name}.correction_out": _copied(_statistics.spread(name), casts=True) for name in ("var", "std")},
+    **_with_out("linalg_vector_norm", _statistics.vector_norm),
+    "norm.ScalarOpt_dim": _statistics.vector_norm,
+    "_foreach_norm.Scalar": _statistics.norms_of_each,
+    "topk": _selection.topk,
+    "topk.values": _copied_pair(_selection.topk),
+    **dict.fromkeys(("sort", "sort.stable"), _selection.sort),
+    **dict.fromkeys(("sort.values", "sort.values_stable"), _copied_pair(_selection.sort)),
+    **_adding("index_add", _scatter.index_add_),
+    **_adding("scatter_add", _scatter.scatter_add_),
+    "_index_put_impl_": _scatter.index_put_,
+    "embedding_dense_backward": _scatter.embedding_backward,
+    **_joined(_with_out(name, _losses.elementwise_loss(name)) for name in _LOSSES.split()),
+    **{name: _losses.likelihood_loss(name) for name in ("nll_loss_forward", "nll_loss2d_forward")},
+    "convolution": _convolution.convolution,
+    "convolution_backward": _convolution.convolution_backward,
 }
 
-# PyTorch's own CPU kernels compute these, in a way that does not depend on the batch, layout or threads.
-CANONICAL: dict[str, Rule] = _elementwise.RULES | _structured.RULES
+# A GPU's square root is correctly rounded already. A CPU's may come from MKL, and then is not.
+CPU_KERNELS: dict[str, Function] = _function("sqrt", _functions.unary("sqrt"))
+
+# PyTorch's own kernels compute these, in a way that does not depend on the batch, layout, threads or device.
+CANONICAL: dict[str, dict[str, Rule]] = {
+    "CPU": _elementwise.RULES | _structured.RULES,
+    "CUDA": _elementwise.GPU_RULES,
+}
 
 # These are made of other operators, above autograd. The first kernel is for plain tensors that need no
 # gradient. The second gives the same bits in differentiable steps; without it, PyTorch's own steps do.
@@ -137,6 +222,8 @@ COMPOSITES: dict[str, tuple[Function, Function | None]] = {
     "softmax.int": (_softmax.softmax, None),
     "log_softmax.int": (_softmax.log_softmax, None),
     "layer_norm": (_norms.layer_norm, None),
+    "group_norm": (_channel_norms.group_norm, _channel_norms.group_norm),
+    "batch_norm": (_channel_norms.batch_norm, _channel_norms.batch_norm),
     "rms_norm": (_norms.rms_norm, _subclasses.rms_norm),
     "scaled_dot_product_attention": (_attention.attention, _subclasses.attention),
 }

@@ -2,6 +2,8 @@
 
 The scalar loop takes strided data, and the end of each thread's share. So the operands are copied into whole
 vectors, which one thread computes.
+
+Arithmetic with a plain number is here too, which each device rounds in its own way.
 """
 
 import functools
@@ -10,14 +12,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from repro._tensors import HALVES
+from repro import ops
+from repro._tensors import FLOATS, HALVES, accumulator_type
 from repro.torch._arguments import store
-from repro.torch._canonical import Rule
+from repro.torch._canonical import Rule, is_number
 from repro.torch._cpu_state import one_thread
 from repro.torch._operators import Function
 
 _VECTORS = 256  # a multiple of every loop's step
-_MEAN = 1  # a loss's `reduction`
+_MEAN, _SUM = 1, 2  # a loss's `reduction`
 
 
 def _padded(x: Tensor, like: Tensor, dtype: torch.dtype, stride: int) -> Tensor:
@@ -53,19 +56,44 @@ def _has_inexact(*args: Any, **kwargs: Any) -> bool:
     return any(floats) or _has_complex(*args)
 
 
-def _scales_a_term(a: Tensor, b: Tensor, *, alpha: complex = 1, out: Tensor | None = None) -> bool:
-    """In f32 and f64, both loops fuse the multiplication."""
+def _rounds_a_term(a: Tensor, b: Tensor, *, alpha: complex = 1, out: Tensor | None = None) -> bool:
+    """In f32 and f64, both loops fuse the multiplication by alpha, as a GPU does."""
     if alpha == 1:
-        return False
+        return (a.dtype in HALVES and is_number(b)) or (b.dtype in HALVES and is_number(a))
     dtype = torch.result_type(a, b)
     return dtype in HALVES or dtype.is_complex
+
+
+def _widened(x: Tensor, dtype: torch.dtype) -> Tensor:
+    return (x if is_number(x) else x.to(dtype)).to(accumulator_type(dtype))
+
+
+def _add(stock: Function, a: Tensor, b: Tensor, **alpha: complex) -> Tensor:
+    """A 16-bit kernel rounds a number, and alpha's product, into its type. A GPU's keeps them in f32."""
+    dtype = torch.result_type(a, b)
+    if dtype not in HALVES:
+        return in_whole_vectors(stock, a, b, **alpha)
+    result: Tensor = stock(_widened(a, dtype), _widened(b, dtype), **alpha)
+    return result.to(dtype)
+
+
+def _divides_by_number(a: Tensor, b: Tensor, *, out: Tensor | None = None) -> bool:
+    return b.is_cpu and not b.ndim and a.is_cuda and not (a.is_complex() or b.is_complex())
+
+
+def divide_by_number(stock: Function, a: Tensor, b: Tensor) -> Tensor:
+    """A GPU's kernel would multiply by the reciprocal. A CPU's divides."""
+    dtype = torch.result_type(a, b)
+    dtype = dtype if dtype in FLOATS else torch.get_default_dtype()
+    quotient = ops.binary(a.to(dtype), _widened(b, dtype).item(), "divide", out_dtype=accumulator_type(dtype))
+    return quotient.to(dtype)
 
 
 def _multiplies(a: Tensor, b: Tensor, *, rounding_mode: str | None = None, out: Tensor | None = None) -> bool:
     """A 16-bit kernel takes a lone b unrounded, such as the one length by which a batch of one is divided."""
     if a.dtype.is_complex or b.dtype.is_complex:
         return True
-    if (a.dtype is b.dtype and rounding_mode is None) or b.ndim == 0:
+    if (a.dtype is b.dtype and rounding_mode is None) or (b.ndim == 0 and (rounding_mode or is_number(b))):
         return False
     is_lone = all(size == 1 or stride == 0 for size, stride in zip(b.shape, b.stride(), strict=True))
     return is_lone and torch.result_type(a, b) in HALVES
@@ -89,17 +117,18 @@ def _addr(stock: Function, x: Tensor, column: Tensor, row: Tensor, **factors: An
         return result.copy_(stock(x, column.contiguous(), row, **factors)[:, : result.shape[1]])
 
 
-def _is_unaveraged(
-    grad: Tensor, x: Tensor, target: Tensor, reduction: int, *args: Any, **kwargs: Any
-) -> bool:
-    """Padding would change the gradient of a mean, whose loss is reported anyway."""
-    return reduction != _MEAN
-
-
 def _into_output(stock: Function, *args: Any, **output: Tensor) -> Tensor:
     """For an operator whose only CPU kernel is the one that takes an output."""
     ((name, out),) = output.items()
     return store(name, in_whole_vectors(lambda *flat: stock(*flat, **{name: out.new_empty(0)}), *args), out)
+
+
+def _huber_gradient(
+    stock: Function, grad: Tensor, x: Tensor, target: Tensor, reduction: int, *args: Any, **output: Tensor
+) -> Tensor:
+    if reduction == _MEAN:  # which would count the padding
+        grad, reduction = grad / x.numel(), _SUM
+    return _into_output(stock, grad, x, target, reduction, *args, **output)
 
 
 def _each(names: str, applies: Function) -> dict[str, Rule]:
@@ -118,7 +147,7 @@ FUNCTIONS = {
 
 RULES = {
     **FUNCTIONS,
-    **_each("add sub", _scales_a_term),
+    **dict.fromkeys(("add", "sub"), Rule(_rounds_a_term, _add)),
     **_each("mul div", _multiplies),
     **_each("floor_divide", functools.partial(_multiplies, rounding_mode="floor")),
     # These differ only in the sign of a zero, at a NaN, or where a quotient overflows.
@@ -131,8 +160,10 @@ RULES = {
         "addcmul addcdiv angle neg sgn silu sigmoid_backward tanh_backward native_dropout_backward",
         _has_complex,
     ),
-    "huber_loss_backward": Rule(_is_unaveraged, _into_output, writes=True),
+    "huber_loss_backward": Rule(lambda *args, **kwargs: True, _huber_gradient, writes=True),
     "abs": Rule(_has_complex, _into_output, writes=True),
     "lerp": Rule(_has_inexact, _lerp),
     "addr": Rule(_has_inexact, _addr),
 }
+
+GPU_RULES = {"div.Tensor": Rule(_divides_by_number, divide_by_number)}

@@ -1,14 +1,13 @@
 """What happens to a reduction that repro does not cover."""
 
-import os
-import sys
+import fnmatch
 import warnings
-from types import FrameType
+from collections.abc import Sequence
 
 import torch
 
 from repro._library import Error
-from repro.torch import _settings
+from repro.torch import _lines, _settings
 
 
 class UncoveredWarning(UserWarning):
@@ -27,15 +26,44 @@ class NotOurs(Exception):
     """A kernel leaves these arguments to PyTorch."""
 
 
-_LIBRARIES = tuple(os.path.dirname(path) + os.sep for path in (torch.__file__, __file__))
+# The first that matches a name is given.
+_REMEDIES = {
+    "*all*reduce* *reduce_scatter*": "Use repro.distributed, which has a `ddp_hook` too",
+    "transformers_*": 'Use attn_implementation="sdpa"',
+    "hidden_window": "Use `generate`",
+    "*attention*": "Use scaled_dot_product_attention",
+    "multinomial": "Use repro.ops.sample",
+    "*avg_pool*": "Use `mean`, or a convolution",
+    "*pad*_backward *upsample*_backward unfold_backward": "Write it by indexing, whose gradient is covered",
+    "scatter* index_reduce put *segment_reduce*": "Use scatter_add or index_add",
+    "*embedding_bag*": "Use an embedding, and then `sum` or `mean`",
+    "*rnn* *lstm* *gru*": "Write the cell with `linear`, `sigmoid` and `tanh`",
+    "*_norm *_norm_*": "Use the norms of torch.nn.functional",
+    "*": "Write it with `matmul`, `sum` or `cumsum` of real, dense tensors",
+}
 
 
-def report(what: str) -> None:
-    message = f"repro does not cover {what}: its bits may change with the batch size, the device or the run"
-    if _settings.current().strict:
+def _matches(name: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+
+
+def _place() -> str:
+    line, node = _lines.users_line(), torch._C._current_autograd_node()
+    if node is None:
+        return f" at {line}" if line else ""
+    return f", the gradient of {_lines.origin_of(node)}" + (f", computed at {line}" if line else "")
+
+
+def report(name: str, what: str) -> None:
+    """`name` is what an allow-list calls it."""
+    settings = _settings.current()
+    if _matches(name, settings.allow) or _matches(name.replace("_backward", ""), settings.allow):
+        return
+    remedy = next(remedy for names, remedy in _REMEDIES.items() if _matches(name, names.split()))
+    message = (
+        f"repro does not cover {what}{_place()}: its bits may change with the batch size, the device or the "
+        f'run. {remedy}, or accept it with allow=["{name}"].'
+    )
+    if settings.strict:
         raise UncoveredError(message)
-    level = 1
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_back is not None and frame.f_code.co_filename.startswith(_LIBRARIES):
-        level, frame = level + 1, frame.f_back
-    warnings.warn(message, UncoveredWarning, stacklevel=level)
+    warnings.warn(message, UncoveredWarning, stacklevel=_lines.depth_of_user())

@@ -13,7 +13,7 @@ from torch._ops import OpOverload
 
 from repro._library import Error
 from repro._tensors import FLOATS, hidden_from_dynamo
-from repro.torch import _canonical, _covered, _subclasses, _uncovered
+from repro.torch import _canonical, _covered, _lines, _subclasses, _uncovered
 from repro.torch._operators import Function, in_forward_mode, retry_aligned
 from repro.torch._report import NotOurs, report
 
@@ -54,12 +54,14 @@ def _kernel_now(operator: OpOverload, key: str) -> Any:
 def _reporting(operator: OpOverload, key: str) -> Function:
     stock, keys = _kernel_now(operator, key), DispatchKeySet(_parse_key(key))
     layout = "" if key in _DENSE_KEYS else f" with {key} tensors"
+    name = _uncovered.stem_of(operator.name())
 
     @hidden_from_dynamo
     def kernel(*args: Any, **kwargs: Any) -> Any:
         if _thread.reported or not _uncovered.order_matters(operator, args, kwargs):
             return stock.call_boxed(keys, *args, **kwargs)
-        report(f"{operator} in {_uncovered.inexact_type(args, kwargs)}{layout}")
+        report(name, f"{operator} in {_uncovered.inexact_type(args, kwargs)}{layout}")
+        _lines.note_origin(args)
         _thread.reported = True
         try:
             return stock.call_boxed(keys, *args, **kwargs)
@@ -69,16 +71,27 @@ def _reporting(operator: OpOverload, key: str) -> Function:
     return kernel
 
 
-def _stock(operator: OpOverload) -> Function:
+def _stock(key: str, operator: OpOverload) -> Function:
     if _uncovered.reduces(operator.name()):
-        return _reporting(operator, "CPU")
-    return functools.partial(_kernel_now(operator, "CPU").call_boxed, DispatchKeySet(DispatchKey.CPU))
+        return _reporting(operator, key)
+    return functools.partial(_kernel_now(operator, key).call_boxed, DispatchKeySet(_parse_key(key)))
+
+
+def _noting_origin(inner: Function) -> Function:
+    """For an operator that is not reported itself, but whose gradient is."""
+
+    @hidden_from_dynamo
+    def kernel(*args: Any, **kwargs: Any) -> Any:
+        _lines.note_origin(args)
+        return inner(*args, **kwargs)
+
+    return kernel
 
 
 def _otherwise(operator: OpOverload, key: str) -> Function | None:
     """The kernel for arguments that none of ours takes."""
-    if key == "CPU" and operator in canonical():
-        return _canonical.kernel_for(operator, *canonical()[operator], _stock)
+    if operator in canonical(key):
+        return _canonical.kernel_for(operator, *canonical(key)[operator], functools.partial(_stock, key))
     has_stock = torch._C._dispatch_has_computed_kernel_for_dispatch_key(operator.name(), key)
     return _reporting(operator, key) if has_stock else None
 
@@ -155,10 +168,10 @@ def covered(key: str) -> dict[OpOverload, Function]:
 
 
 @functools.cache
-def canonical() -> dict[OpOverload, tuple[OpOverload, _canonical.Rule]]:
+def canonical(key: str) -> dict[OpOverload, tuple[OpOverload, _canonical.Rule]]:
     return {
         operator: (base, rule)
-        for name, rule in _covered.CANONICAL.items()
+        for name, rule in _covered.CANONICAL.get(key, {}).items()
         for operator, base in _canonical.overloads(name, rule)
     }
 
@@ -174,7 +187,7 @@ def _reported(operators: tuple[OpOverload, ...]) -> list[tuple[OpOverload, str]]
     def is_reported(operator: OpOverload, key: str) -> bool:
         if key in _DENSE_KEYS and operator in covered(key):
             return False
-        if key == "CPU" and operator in canonical():
+        if operator in canonical(key):
             return False
         if torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), key):
             return True
@@ -193,15 +206,36 @@ def _reported(operators: tuple[OpOverload, ...]) -> list[tuple[OpOverload, str]]
     return [(operator, key) for operator in operators for key in keys if is_reported(operator, key)]
 
 
-def _kernels() -> Iterator[tuple[OpOverload, str, Function]]:
-    for operator, key in _reported(_uncovered.operators()):
-        yield operator, key, _reporting(operator, key)
+@functools.lru_cache(maxsize=1)
+def _with_reported_gradients(operators: tuple[OpOverload, ...]) -> set[tuple[OpOverload, str]]:
+    return {
+        (forward, key)
+        for operator, key in _reported(operators)
+        if key in _DENSE_KEYS
+        and (forward := _uncovered.forward_of(operator)) is not None
+        and torch._C._dispatch_has_kernel_for_dispatch_key(forward.name(), key)
+        and not _uncovered.reduces(forward.name())
+    }
+
+
+def _device_kernels() -> dict[tuple[OpOverload, str], Function]:
+    reported = _reported(_uncovered.operators())
+    kernels = {(operator, key): _reporting(operator, key) for operator, key in reported}
     for key in _DENSE_KEYS:
         for operator, ours in covered(key).items():
-            yield operator, key, _ours(operator, key, ours)
-    for operator, (base, rule) in canonical().items():
-        if operator not in covered("CPU"):
-            yield operator, "CPU", _canonical.kernel_for(operator, base, rule, _stock)
+            kernels[operator, key] = _ours(operator, key, ours)
+        for operator, (base, rule) in canonical(key).items():
+            if operator not in covered(key):
+                stock = functools.partial(_stock, key)
+                kernels[operator, key] = _canonical.kernel_for(operator, base, rule, stock)
+    for forward, key in _with_reported_gradients(_uncovered.operators()):
+        kernels[forward, key] = _noting_origin(kernels.get((forward, key)) or _stock(key, forward))
+    return kernels
+
+
+def _kernels() -> Iterator[tuple[OpOverload, str, Function]]:
+    for (operator, key), kernel in _device_kernels().items():
+        yield operator, key, kernel
     for operator, (direct, in_steps) in composites().items():
         yield operator, _COMPOSITE_KEY, _composite(operator, direct, in_steps)
         if in_steps in (_subclasses.rms_norm, _subclasses.attention):

@@ -1,6 +1,7 @@
 """The options in force, and whose they are when several blocks are open."""
 
 import dataclasses
+from collections.abc import Iterable
 from threading import get_ident
 from typing import NamedTuple
 
@@ -16,6 +17,7 @@ class Settings(NamedTuple):
     split_k: int = 1
     arithmetic: Arithmetic | None = None
     strict: bool = False
+    allow: tuple[str, ...] = ()
 
 
 @dataclasses.dataclass(eq=False)
@@ -31,10 +33,15 @@ scopes: list[Scope] = []
 _innermost: dict[int | None, Settings] = {}
 
 
-def parse(mode: Mode, split_k: int, arithmetic: Arithmetic | None, strict: bool) -> Settings:
+def parse(
+    mode: Mode, split_k: int, arithmetic: Arithmetic | None, strict: bool, allow: Iterable[str]
+) -> Settings:
     code_of("mode", mode, MODES)
     code_of("arithmetic", arithmetic, {name: code for name, code in ARITHMETICS.items() if name != "integer"})
-    return Settings(mode, check_split_k(split_k), arithmetic, bool(strict))
+    names = tuple(allow)
+    if isinstance(allow, str) or not all(isinstance(name, str) for name in names):
+        raise ValueError(f'allow is {allow!r}, but must be a list of names, such as ["cumprod"]')
+    return Settings(mode, check_split_k(split_k), arithmetic, bool(strict), names)
 
 
 def adopt(new_scopes: list[Scope]) -> None:
@@ -58,7 +65,7 @@ def _of_other_threads() -> Settings:
 
 def for_product(a: torch.Tensor) -> tuple[Mode, int, Arithmetic | None]:
     """The mode, `split_k` and arithmetic of a product of a's type. The settings name that of 16-bit types."""
-    mode, split_k, arithmetic, _ = _innermost.get(get_ident()) or _of_other_threads()
+    mode, split_k, arithmetic, _, _ = _innermost.get(get_ident()) or _of_other_threads()
     dtype = a.dtype
     if dtype in HALVES:
         return mode, split_k, arithmetic

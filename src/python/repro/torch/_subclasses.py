@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from repro._library import Error
-from repro.torch import _attention, _norms
+from repro.torch._kernels import _attention, _norms
 from repro.torch._operators import Function
 from repro.torch._report import NotOurs
 

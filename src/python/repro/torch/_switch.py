@@ -3,7 +3,7 @@
 import contextlib
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import torch
 
@@ -16,7 +16,12 @@ _lock = threading.Lock()
 
 @contextlib.contextmanager
 def enabled(
-    *, mode: Mode = "ordered", split_k: int = 1, arithmetic: Arithmetic | None = None, strict: bool = False
+    *,
+    mode: Mode = "ordered",
+    split_k: int = 1,
+    arithmetic: Arithmetic | None = None,
+    strict: bool = False,
+    allow: Iterable[str] = (),
 ) -> Iterator[None]:
     """Routes operations, in every thread, for the length of a `with` block or of a decorated function.
 
@@ -28,8 +33,9 @@ def enabled(
         split_k: the number of leaves, a power of two, of a product with a weight matrix.
         arithmetic: that of 16-bit products and attention. None is the GPU's own, and "hopper" on a CPU.
         strict: a reduction that repro does not cover raises `UncoveredError`, rather than warning.
+        allow: the names, or patterns with `*`, of uncovered operators that may run unreported.
     """
-    scope = _settings.Scope(_settings.parse(mode, split_k, arithmetic, strict), threading.get_ident())
+    scope = _settings.Scope(_settings.parse(mode, split_k, arithmetic, strict, allow), threading.get_ident())
     _change(opening=scope)
     try:
         yield
@@ -38,10 +44,15 @@ def enabled(
 
 
 def enable(
-    *, mode: Mode = "ordered", split_k: int = 1, arithmetic: Arithmetic | None = None, strict: bool = False
+    *,
+    mode: Mode = "ordered",
+    split_k: int = 1,
+    arithmetic: Arithmetic | None = None,
+    strict: bool = False,
+    allow: Iterable[str] = (),
 ) -> None:
     """Routes operations, in every thread, until `disable`. The arguments are those of `enabled`."""
-    _lasting.settings = _settings.parse(mode, split_k, arithmetic, strict)
+    _lasting.settings = _settings.parse(mode, split_k, arithmetic, strict, allow)
     _change(closing=_lasting, opening=_lasting)
 
 

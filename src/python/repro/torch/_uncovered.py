@@ -61,13 +61,13 @@ def find(name: str) -> OpOverload | None:
     return getattr(getattr(getattr(torch.ops, namespace), packet, None), overload or "default", None)
 
 
-def _stem(name: str) -> str:
+def stem_of(name: str) -> str:
     return name.partition("::")[2].partition(".")[0].strip("_")
 
 
 @functools.cache
 def reduces(name: str) -> bool:
-    stem = _stem(name)
+    stem = stem_of(name)
     if not _NAMESPACES.match(name) or _ORDER_FREE.match(stem):
         return False
     if stem == "scatter":
@@ -106,7 +106,7 @@ def conditions(operator: OpOverload) -> list[Callable[[Sequence[Any], Arguments]
 
         return holds
 
-    stem = _stem(operator.name())
+    stem = stem_of(operator.name())
     tests = dict(_CONDITIONS)
     if _ELEMENTWISE_LOSSES.match(stem):
         tests["reduction"] = bool
@@ -130,3 +130,10 @@ def order_matters(operator: OpOverload, args: Sequence[Any], kwargs: Arguments) 
     if not reduces(operator.name()) or not all(holds(args, kwargs) for holds in conditions(operator)):
         return False
     return inexact_type(args, kwargs) is not None
+
+
+def forward_of(operator: OpOverload) -> OpOverload | None:
+    """The operator whose gradient this one computes, if its name tells."""
+    name = operator.name().partition(".")[0]
+    forward = "aten::im2col" if name == "aten::col2im" else name.replace("_backward", "")
+    return None if forward == name else find(forward)

@@ -11,8 +11,9 @@ from transformers.utils.output_capturing import _active_collector
 
 from repro._library import Error
 from repro._tensors import FLOATS
-from repro.torch import _fused_attention, _operators
-from repro.torch._fused_attention import Problem
+from repro.torch import _operators
+from repro.torch._kernels import _fused_attention
+from repro.torch._kernels._fused_attention import Problem
 from repro.torch._operators import Function
 from repro.torch._report import report
 from repro.torch._transformers._lazy import LazyMask, LazyWeights, Rules
@@ -67,7 +68,10 @@ def _of_continuous_batch(module: Any, options: Any) -> Rules:
     if layer_type != "sliding_attention":
         return rules
     if options.get("position_ids") is None:
-        report(f"the window of {type(module).__name__}, which hides its positions, in generate_batch")
+        report(
+            "hidden_window",
+            f"the window of {type(module).__name__}, which hides its positions, in generate_batch",
+        )
         return rules._replace(window=window)
     positions = options["position_ids"].flatten()
     first_positions = positions[query_starts[:-1].clamp(max=len(positions) - 1)]
@@ -165,7 +169,7 @@ def attend(
             raise Error(f'attn_implementation="{NAME}" has no attention {obstacle}: use "sdpa" or "eager"')
         # sdpa gets our kernels in its turn, but eager's bits would follow the padding.
         if obstacle is not None and kind == "eager":
-            report(f"transformers' eager attention {obstacle}")
+            report("transformers_eager_attention", f"transformers' eager attention {obstacle}")
         return by_stock()
 
     dropout, mask, starts = options.get("dropout") or 0.0, attention_mask, options.get("cu_seq_lens_q")

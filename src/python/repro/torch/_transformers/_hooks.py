@@ -33,7 +33,7 @@ def _our_interface(interfaces: Any, name: str | None, default: Function) -> Func
     if kind == "eager" or (kind == "sdpa" and getattr(stock, "__module__", "").startswith("transformers.")):
         return functools.partial(attend, kind, stock)
     if "flash" in kind and not torch.compiler.is_compiling():
-        report(f"transformers' {name}")
+        report("transformers_flash_attention", f"transformers' {name}")
     return stock
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from repro._library import Alignment
-from repro.torch._fused_attention import visible
+from repro.torch._kernels._fused_attention import visible
 
 _aten = torch.ops.aten
 _COPIES = (_aten.detach.default, _aten.clone.default, _aten._to_copy.default)

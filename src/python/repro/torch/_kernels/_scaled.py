@@ -38,7 +38,7 @@ def _dense(a: Tensor, b: Tensor, scales: Sequence[Scale], bias: Tensor | None, d
         if bias.numel() != b.shape[1] or bias.dtype not in FLOATS:
             refuse("scaled_mm", "expected one floating-point bias for each column", b, bias)
         bias = bias.reshape(-1) if bias.dtype is dtype else bias.reshape(-1).float()
-    mode, split_k, _, _ = current()
+    mode, split_k = current()[:2]
     scale_a, scale_b = scales
     return ops.gemm(
         a, b, bias=bias, scale_a=scale_a, scale_b=scale_b, mode=mode, split_k=split_k, out_dtype=dtype

@@ -10,7 +10,7 @@ from repro import ops
 from repro._tensors import FLOATS, accumulator_type
 from repro.torch import _operators
 from repro.torch._arguments import refuse
-from repro.torch._reductions import mean
+from repro.torch._kernels._reductions import mean
 from repro.torch._report import NotOurs
 
 

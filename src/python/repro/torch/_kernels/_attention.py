@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from repro.torch import _fused_attention
 from repro.torch._arguments import refuse, require_factors, require_one_device
-from repro.torch._fused_attention import Problem
+from repro.torch._kernels import _fused_attention
+from repro.torch._kernels._fused_attention import Problem
 
 _NAME = "scaled_dot_product_attention"
 

@@ -6,7 +6,7 @@ from torch import Tensor
 from repro import ops
 from repro._tensors import accumulator_type
 from repro.torch._arguments import converted
-from repro.torch._reductions import sum_of
+from repro.torch._kernels._reductions import sum_of
 
 
 def softmax(x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:

@@ -10,8 +10,8 @@ from torch.nn.functional import ScalingType
 
 from repro import ops
 from repro.torch._arguments import refuse, require_factors, require_one_device
+from repro.torch._kernels._scaled import check_fp8
 from repro.torch._report import NotOurs
-from repro.torch._scaled import check_fp8
 from repro.torch._settings import for_product
 
 

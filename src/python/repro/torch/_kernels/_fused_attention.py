@@ -55,7 +55,7 @@ _OPTIONS = Problem._fields[3:16]
 
 def _options(problem: Problem) -> dict[str, Any]:
     options: dict[str, Any] = dict(zip(_OPTIONS, problem[3:16], strict=True))
-    mode, _, arithmetic, _ = _settings.current()
+    mode, _, arithmetic, _, _ = _settings.current()
     # Attention has no exact mode. `ieee` keeps that mode's results the same on every device.
     if mode == "exact" or problem.query.dtype not in HALVES:
         arithmetic = "ieee"
