@@ -18,6 +18,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_leaves, tree_unflatten
 
 import repro.torch
+from support import threads
 
 OPERATORS = {op.full_name: op for op in op_db}
 DTYPES = (torch.float32, torch.bfloat16, torch.float16, torch.float64, torch.complex64, torch.complex128)
@@ -84,16 +85,6 @@ def offset(x):
 
 
 LAYOUTS = (strided, reversed_dims, channels_last, offset)
-
-
-@contextlib.contextmanager
-def threads(count):
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 class Trace(TorchDispatchMode):

@@ -1,5 +1,6 @@
 """Comparisons, and references that use neither repro nor PyTorch's reductions."""
 
+import contextlib
 import os
 import re
 from fractions import Fraction
@@ -20,6 +21,16 @@ def misaligned(tensor):
     """A copy at an odd address, as safetensors maps the weights of some published models."""
     memory = bytearray(b"x" + tensor.detach().numpy().tobytes())
     return torch.frombuffer(memory, dtype=tensor.dtype, offset=1).view(tensor.shape)
+
+
+@contextlib.contextmanager
+def threads(count):
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def wide(tensor):

@@ -9,10 +9,10 @@ import opinfo_sweep
 import pytest
 import torch
 import torch.nn.functional as F
-from opinfo_sweep import channels_last, same_bits, strided, threads
+from opinfo_sweep import channels_last, same_bits, strided
 
 from repro.torch import enabled
-from support import assert_close, random
+from support import assert_close, random, threads
 
 aten = torch.ops.aten
 F32, BF16, C64 = torch.float32, torch.bfloat16, torch.complex64
@@ -194,7 +194,9 @@ def test_the_threads_are_given_back_after_a_refusal():
 
 SAMPLED = """add sub mul div.floor_rounding pow remainder lerp clamp addr aminmax max.reduction_no_dim arange
 histc index_put index_copy put nn.functional.interpolate.bilinear nn.functional.grid_sample einsum tensordot
-inner linalg.multi_dot"""
+inner linalg.multi_dot exp rsqrt addcmul addcdiv cumsum var std_mean linalg.vector_norm index_add scatter_add
+nn.functional.nll_loss nn.functional.mse_loss nn.functional.binary_cross_entropy_with_logits
+nn.functional.group_norm nn.functional.batch_norm nn.functional.conv2d nn.functional.conv_transpose1d"""
 
 
 @pytest.mark.parametrize("name", SAMPLED.split())

@@ -23,8 +23,7 @@ def nothing_compiled():
 
 
 def block(x, weight, bias):
-    # On a GPU, SiLU is left to Inductor, whose elementwise functions round in their own way.
-    hidden = (F.silu if x.is_cpu else F.relu)(F.linear(F.layer_norm(x, [64], bias, bias), weight, bias))
+    hidden = F.silu(F.linear(F.layer_norm(x, [64], bias, bias), weight, bias))
     heads = F.rms_norm(hidden, [64], bias).unflatten(2, (4, 16)).transpose(1, 2)
     mixed = F.scaled_dot_product_attention(heads, heads[:, :2], heads[:, 2:], is_causal=True, enable_gqa=True)
     scores = (mixed.transpose(0, 2) @ weight[:16]).log_softmax(-1)
@@ -74,11 +73,11 @@ def test_stock_code_and_ours_are_never_mixed_up(device):
 
 def test_compiled_code_reports_when_it_runs(device):
     x = random(4, 8, device=device)
-    compiled = torch.compile(lambda x: x.var(1), fullgraph=True)
+    compiled = torch.compile(lambda x: x.prod(1), fullgraph=True)
     with enabled():
         for _ in range(2):
-            with pytest.warns(UncoveredWarning, match="var"):
-                assert_close(compiled(x), x.cpu().numpy().var(1, ddof=1))
+            with pytest.warns(UncoveredWarning, match="prod"):
+                assert_close(compiled(x), x.cpu().numpy().prod(1))
         with enabled(strict=True), pytest.raises(UncoveredError):
             compiled(x)
 

@@ -308,6 +308,21 @@ def check_a_rank_that_leaves_is_an_error(rank, ranks, device):
             distributed.all_reduce(torch.ones(4))
 
 
+def check_the_ddp_hook(rank, ranks, device):
+    inputs = spread(ranks, 1, 300, dtype=torch.float32)
+    for megabytes in (25, 1e-4):
+        layers = torch.nn.ModuleList(torch.nn.Linear(300, 1, bias=False) for _ in range(3)).to(device)
+        layers.forward = lambda x, layers=layers: sum(layer(x) for layer in layers)
+        model = torch.nn.parallel.DistributedDataParallel(layers, bucket_cap_mb=megabytes)
+        model.register_comm_hook(None, distributed.ddp_hook)
+        with repro.torch.enabled(strict=True):
+            for _ in range(2):  # the buckets are made again after the first step
+                model.zero_grad()
+                model(inputs[rank].to(device)).backward()
+        for layer in layers:
+            assert_same_bits(layer.weight.grad[0], sums_of(inputs[:, 0] / ranks, "ordered"))
+
+
 def run_rank(rank, ranks, device, store):
     os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1")
     torch.set_num_threads(1)

@@ -2,6 +2,7 @@
 
 import importlib
 import multiprocessing
+import sys
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -54,7 +55,15 @@ def test_one_call_lasts_until_it_is_undone():
 
 
 @pytest.mark.parametrize(
-    "settings", [{"mode": "fast"}, {"split_k": 3}, {"split_k": 0}, {"split_k": True}, {"arithmetic": "volta"}]
+    "settings",
+    [
+        {"mode": "fast"},
+        {"split_k": 3},
+        {"split_k": 0},
+        {"split_k": True},
+        {"arithmetic": "volta"},
+        {"allow": "prod"},
+    ],
 )
 def test_bad_settings_are_refused(settings):
     with pytest.raises(ValueError, match=next(iter(settings))):
@@ -133,31 +142,21 @@ def backward_of(function):
 
 
 UNCOVERED = {
-    "cumsum": lambda x: x.cumsum(0),
-    "cumsum of integers into floats": lambda x: x.long().cumsum(0, dtype=torch.float32),
+    "cumprod": lambda x: x.cumprod(0),
+    "cumprod of integers into floats": lambda x: x.long().cumprod(0, dtype=torch.float32),
     "prod": torch.prod,
-    "var": torch.var,
-    "std_mean": lambda x: torch.std_mean(x)[0],
-    "norm": lambda x: x.norm(dim=1),
+    "put": lambda x: x.put(index(x), x[0], accumulate=True),
+    "multi_margin_loss": lambda x: F.multi_margin_loss(x, index(x)),
+    "padding's gradient": backward_of(lambda x: F.pad(x, (2, 2), "reflect")),
     "trace": torch.trace,
     "cdist": lambda x: torch.cdist(x, x),
     "addbmm": lambda x: torch.addbmm(x, x[None], x[None]),
-    "convolution": lambda x: F.conv1d(x[None], x[:, :, None]),
     "avg_pool": lambda x: F.avg_pool2d(x[None], 2),
-    "group_norm": lambda x: F.group_norm(x, 2),
-    "batch_norm": lambda x: F.batch_norm(x, None, None, training=True),
-    "scatter_add": lambda x: x.scatter_add(0, index(x)[None], x),
     "scatter_reduce": lambda x: x.scatter_reduce(0, index(x)[None], x, "mean"),
-    "index_add": lambda x: x.clone().index_add_(0, index(x), x),
-    "index_put": lambda x: x.index_put((index(x),), x, accumulate=True),
-    "mse_loss": lambda x: F.mse_loss(x, x.T),
-    "cross_entropy": lambda x: F.cross_entropy(x, index(x)),
-    "embedding's gradient": backward_of(lambda x: F.embedding(index(x), x)),
     "embedding_bag": lambda x: F.embedding_bag(index(x)[None], x),
     "inverse": torch.linalg.inv,
     "fft": lambda x: torch.fft.rfft(x).real,
     "complex sum": lambda x: x.cfloat().sum().real,
-    "norms of a list": lambda x: torch._foreach_norm([x, x])[0],
     "complex norm": lambda x: x.cfloat().norm(p=torch.inf),
     "complex product": lambda x: (x.cfloat() @ x.cfloat()).real,
     "int8 weights": lambda x: torch._weight_int8pack_mm(x.repeat(1, 8), x.repeat(1, 8).to(torch.int8), x[0]),
@@ -176,13 +175,47 @@ def test_what_is_not_covered_is_reported_or_raises(name, device):
             UNCOVERED[name](x.clone())
 
 
-def test_a_report_comes_once_and_names_the_callers_line():
+def next_line():
+    return f"{__file__}:{sys._getframe(1).f_lineno + 1}"
+
+
+def test_a_report_comes_once_and_names_the_callers_line_and_a_remedy():
     with enabled(), warnings.catch_warnings(record=True) as reports:
         warnings.simplefilter("always")
-        torch.nn.Conv1d(2, 2, 1)(random(1, 2, 3))
-    assert [(report.filename, "convolution" in str(report.message)) for report in reports] == [
-        (__file__, True)
-    ]
+        line = next_line()
+        torch.nn.AvgPool2d(2)(random(1, 2, 4))
+    (report,) = reports
+    assert f"{report.filename}:{report.lineno}" == line
+    assert all(part in str(report.message) for part in (f" at {line}:", "Use `mean`", 'allow=["avg_pool2d"]'))
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        torch.nn.AvgPool2d(2),
+        torch.nn.MaxPool2d(2),
+        torch.nn.ReflectionPad2d(1),
+        torch.nn.Unfold(2),
+        torch.nn.Upsample(scale_factor=2, mode="bilinear"),
+    ],
+)
+def test_a_report_in_backward_names_the_line_of_the_forward_call(layer, device):
+    x = random(1, 2, 4, 4, device=device).requires_grad_()
+    with enabled(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        line = next_line()
+        result = layer(x)
+        total = layer(x * 2).detach().sum() + result.sum()
+        with enabled(strict=True), pytest.raises(UncoveredError, match=f"gradient of the call at {line}"):
+            total.backward()
+
+
+def test_what_is_allowed_runs_unreported_with_its_gradient(device):
+    x = random(1, 4, 4, device=device).requires_grad_()
+    with enabled(strict=True, allow=["avg_pool2d", "cum*"]):
+        F.avg_pool2d(x, 2).cumprod(1).sum().backward()
+        with pytest.raises(UncoveredError, match="aten.prod"):
+            x.prod()
 
 
 def test_fused_attention_is_reported():
@@ -228,7 +261,7 @@ def test_what_needs_no_order_is_not_reported(device):
     def results():
         scattered = x.scatter_reduce(0, index(x)[None], x, "amax")
         scattered[index(x)[:1]] = 1
-        unreduced = F.mse_loss(x, x.T, reduction="none"), F.batch_norm(x, x[0], x[1].abs())
+        unreduced = F.mse_loss(x, x.T, reduction="none"), F.nll_loss(x, index(x), reduction="none")
         extremes = x.max(), x.amin(1), x.argmax(), x.topk(2)[0], x.sort()[0], x.norm(p=torch.inf)
         return [tensor.tolist() for tensor in (scattered, *unreduced, *extremes)]
 

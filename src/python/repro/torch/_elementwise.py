@@ -83,7 +83,7 @@ def _divides_by_number(a: Tensor, b: Tensor, *, out: Tensor | None = None) -> bo
 
 def divide_by_number(stock: Function, a: Tensor, b: Tensor) -> Tensor:
     """A GPU's kernel would multiply by the reciprocal. A CPU's divides."""
-    dtype = torch.result_type(a, b)
+    dtype = torch.result_type(a, b.item() if is_number(b) else b)
     dtype = dtype if dtype in FLOATS else torch.get_default_dtype()
     quotient = ops.binary(a.to(dtype), _widened(b, dtype).item(), "divide", out_dtype=accumulator_type(dtype))
     return quotient.to(dtype)

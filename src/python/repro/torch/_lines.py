@@ -2,7 +2,7 @@
 
 import collections
 import sys
-from collections.abc import Iterator
+import traceback
 from types import FrameType
 from typing import Any
 
@@ -13,12 +13,9 @@ _MOST_ORIGINS = 1 << 14
 _origins: collections.OrderedDict[int, str] = collections.OrderedDict()
 
 
-def frames() -> Iterator[FrameType]:
+def frames() -> list[FrameType]:
     """The caller's, and then outwards."""
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None:
-        yield frame
-        frame = frame.f_back
+    return [frame for frame, _ in traceback.walk_stack(sys._getframe(1))]
 
 
 def is_users(frame: FrameType) -> bool:

@@ -17,7 +17,7 @@ from repro.torch import _settings
 from repro.torch._switch import enabled, is_enabled
 
 _PADDING, _DECODED = 7, 8  # tokens
-_CACHES = ("past_key_values", "cache_params", "cache")  # transformers' names
+_CACHES = ("cache", "past_key_values", "cache_params")  # transformers' names
 _UNNAMED = "input_ids, or whatever the model takes first"
 
 
@@ -100,13 +100,13 @@ def _padded(model: Module, prompt: Prompt, tokens: Tensor, side: str) -> Way:
     return Way(f"padded on the {side}", model, run)
 
 
-def _decoded(model: Module, tokens: Tensor) -> Way:
+def _decoded(model: Module, tokens: Tensor, cache_name: str) -> Way:
     def run() -> list[Tensor]:
         prefilled = max(tokens.shape[1] - _DECODED, 1)
         logits, cache = [], {}
         for piece in (tokens[:, :prefilled], *tokens[:, prefilled:].split(1, 1)):
             result = model(piece, use_cache=True, **cache)
-            cache = {name: result[name] for name in _CACHES if name in result}
+            cache = {cache_name: result[cache_name]}
             logits.append(_outputs(result, 1)[0].clone())
         return [torch.cat(logits, 1)]
 
@@ -164,8 +164,9 @@ def ways_to_run(model: Module, prompt: Prompt, batch_sizes: Sequence[int], cpu: 
         if "attention_mask" in _parameters(model):
             sides = ("right", "left") if decodes else ("right",)
             yield from (_padded(model, prompt, tokens, side) for side in sides)
-        if decodes and tokens.shape[1] > 1:
-            yield _decoded(model, tokens)
+        cache_name = next((name for name in _CACHES if name in _parameters(model)), None)
+        if decodes and cache_name and tokens.shape[1] > 1:
+            yield _decoded(model, tokens, cache_name)
     tensors = itertools.chain(model.parameters(), prompt.arguments.values())
     device = next(x.device for x in tensors if isinstance(x, Tensor))
     if device.type == "cpu":

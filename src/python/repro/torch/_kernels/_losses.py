@@ -15,17 +15,14 @@ _NONE, _MEAN = 0, 1  # of `reduction`
 
 def elementwise_loss(name: str) -> Function:
     operator = getattr(torch.ops.aten, name).default
-    names = [argument.name for argument in operator._schema.arguments]
+    place = [argument.name for argument in operator._schema.arguments].index("reduction")
 
     def kernel(*args: Any) -> Tensor:
-        named = dict(zip(names, args, strict=False))
-        reduction, dtype = named.pop("reduction", _MEAN), torch.result_type(*args[:2])
+        reduction, dtype = args[place] if place < len(args) else _MEAN, torch.result_type(*args[:2])
         if reduction == _NONE or dtype not in FLOATS:
             raise NotOurs
-        wide = {
-            key: x.to(accumulator_type(dtype)) if isinstance(x, Tensor) else x for key, x in named.items()
-        }
-        terms = operator(*(wide.pop(key) for key in names[:2]), **wide, reduction=_NONE)
+        tensors = [x if x is None else x.to(accumulator_type(dtype)) for x in args[:place]]
+        terms = operator(*tensors, *[None] * (place - len(tensors)), _NONE, *args[place + 1 :])
         return (mean if reduction == _MEAN else sum_of)(terms).to(dtype)
 
     kernel.__name__ = name
