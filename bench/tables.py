@@ -97,13 +97,13 @@ def grid(_: Table, machine: Path) -> Table:
 
 
 def model(_: Table, *machines: Path) -> Table:
-    table = [["Case", "GPU", "Eager", "Unfused", "Fused", "Our ms"]]
+    table = [["Case", "GPU", "Speed-up", "Our ms"]]
     for machine in machines:
         for row in load(machine, "torch-model")["rows"]:
             case = row["case"] + (", in a CUDA graph" if row["graphs"] else "")
-            ratios = [f"{row['ratios'][kind]:.2f}" for kind in ("eager", "sdpa", "fused")]
+            speed_up = f"{row['ratios']['fused']:.2f}"
             milliseconds = statistics.median(row["microseconds"]["repro sdpa"]) / 1000
-            table.append([case, machine.name.upper(), *ratios, three_digits(milliseconds)])
+            table.append([case, machine.name.upper(), speed_up, three_digits(milliseconds)])
     return table
 
 

@@ -1,10 +1,9 @@
-"""Times a language model with repro.torch, beside stock PyTorch. Needs transformers."""
+"""Times a language model with repro.torch, beside stock PyTorch and its fused attention. Needs transformers."""
 
 import argparse
 import contextlib
 import inspect
 import json
-import operator
 import statistics
 import sys
 import time
@@ -20,7 +19,7 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 import repro.torch
 
 Step = Callable[[], object]
-ROUNDS = 11
+ROUNDS = 7
 # Under a name of its own, stock sdpa gets no mask even in a graph, as flash attention needs.
 SDPA = "maskless"
 
@@ -30,47 +29,50 @@ class Contender(NamedTuple):
     scope: Callable[[], contextlib.AbstractContextManager[object]]
 
 
+def preferring(backend: SDPBackend) -> Contender:
+    backends = [backend, SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION]
+    return Contender(SDPA, lambda: sdpa_kernel(list(dict.fromkeys(backends)), set_priority=True))
+
+
+OURS = "repro sdpa"
 CONTENDERS = {
-    "stock eager": Contender("eager", contextlib.nullcontext),
-    "repro sdpa": Contender("sdpa", lambda: repro.torch.enabled(strict=True)),
-    "stock math": Contender(SDPA, lambda: sdpa_kernel(SDPBackend.MATH)),
-    "stock fused": Contender(SDPA, contextlib.nullcontext),
-}
-RATIOS = {
-    "eager": ("stock eager", "repro sdpa"),
-    "sdpa": ("stock math", "repro sdpa"),
-    "fused": ("stock fused", "repro sdpa"),
+    "stock flash": preferring(SDPBackend.FLASH_ATTENTION),
+    OURS: Contender("sdpa", lambda: repro.torch.enabled(strict=True)),
+    "stock cudnn": preferring(SDPBackend.CUDNN_ATTENTION),
 }
 
 
-def forward(model: Any, tokens: torch.Tensor, context: int = 0, **options: Any) -> Step:
-    # transformers cannot make its mask for eager attention inside a graph.
-    shape = (len(tokens), 1, tokens.shape[1], context + tokens.shape[1])
-    lowest = torch.full(shape, torch.finfo(model.dtype).min, dtype=model.dtype, device=model.device)
-    masks = {"eager": lowest.triu(context + 1), "sdpa": None, SDPA: None}
-    return lambda: model(
-        tokens, attention_mask=masks[model.config._attn_implementation], logits_to_keep=1, **options
-    )
+def random_tokens(model: Any, batch: int, length: int) -> torch.Tensor:
+    return torch.randint(model.config.vocab_size, (batch, length), device=model.device)
 
 
 def decode(model: Any, batch: int, context: int) -> Step:
-    tokens = torch.randint(model.config.vocab_size, (batch, context + 1), device=model.device)
     cache: Any = DynamicCache(config=model.config)
     cached = {"cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values": cache}
-    model(tokens[:, :-1], logits_to_keep=1, **cached)
-    filled = [(layer.keys, layer.values) for layer in cache.layers]
-    next_token = forward(model, tokens[:, -1:].clone(), context, **cached)
+    model(random_tokens(model, batch, context), logits_to_keep=1, **cached)
+    filled, tokens = [(layer.keys, layer.values) for layer in cache.layers], random_tokens(model, batch, 1)
 
     def step() -> object:
         for layer, (keys, values) in zip(cache.layers, filled, strict=True):
             layer.keys, layer.values = keys, values
-        return next_token()
+        return model(tokens, logits_to_keep=1, **cached)
 
     return step
 
 
 def prefill(model: Any, length: int) -> Step:
-    return forward(model, torch.randint(model.config.vocab_size, (1, length), device=model.device))
+    tokens = random_tokens(model, 1, length)
+    return lambda: model(tokens, logits_to_keep=1)
+
+
+def forward_and_backward(model: Any, length: int) -> Step:
+    tokens = random_tokens(model, 1, length)
+
+    def step() -> None:
+        model(tokens, labels=tokens, use_cache=False).loss.backward()
+        model.zero_grad()
+
+    return step
 
 
 @contextlib.contextmanager
@@ -91,7 +93,7 @@ def captured(step: Step) -> Step:
 def microseconds(step: Step, seconds: float, on_gpu: bool) -> float:
     """The median time of a step that is waited for, as a decoding loop waits for its token."""
     times: list[float] = []
-    while len(times) < 3 or sum(times) < seconds:
+    while len(times) < 2 or sum(times) < seconds:
         start = time.perf_counter()
         step()
         if on_gpu:
@@ -115,6 +117,16 @@ def measure(model: Any, step: Step, graphs: bool, seconds: float) -> dict[str, l
     return times
 
 
+def timed_row(model: Any, case: str, step: Step, graphs: bool, seconds: float) -> dict[str, Any]:
+    rounds = measure(model, step, graphs, seconds)
+    times = {name: statistics.median(figures) for name, figures in rounds.items()}
+    fastest = min(times.keys() - {OURS}, key=times.__getitem__)
+    ratio = statistics.median(stock / ours for stock, ours in zip(rounds[fastest], rounds[OURS], strict=True))
+    title = case + (", in a graph" if graphs else "")
+    print(f"{title:32}", *(f"{time:11.0f}" for time in times.values()), f"{ratio:6.2f}", flush=True)
+    return {"case": case, "graphs": graphs, "microseconds": rounds, "ratios": {"fused": ratio}}
+
+
 def build(name: str, device: str) -> Any:
     AttentionInterface.register(SDPA, sdpa_attention_forward)
     with torch.device(device):
@@ -127,7 +139,14 @@ def main() -> int:
     parser.add_argument("--model", default=str(llama), help="a name or a folder; its weights are not read")
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--context", type=int, default=500, help="tokens in the cache when decoding")
-    parser.add_argument("--prefill", type=int, default=2048, help="tokens in the prompt")
+    parser.add_argument(
+        "--prefill",
+        type=int,
+        nargs="+",
+        default=[2048, 32768],
+        help="prompts' lengths; the first also in a graph",
+    )
+    parser.add_argument("--train", type=int, default=4096, help="tokens of the forward and backward pass")
     parser.add_argument("--seconds", type=float, default=0.5, help="for each figure; 0 is a quick trial")
     parser.add_argument("--json", type=Path)
     options = parser.parse_args()
@@ -137,24 +156,16 @@ def main() -> int:
 
     model, rows = build(options.model, options.device), []
     notes = f"{torch.cuda.get_device_name() if on_gpu else 'CPU'}, torch {torch.__version__}"
-    print(f"{notes}. Microseconds, then stock's time over ours.")
-    print(f"{'':30}", *(f"{name:>11}" for name in CONTENDERS), *(f"{name:>6}" for name in RATIOS))
+    print(f"{notes}. Microseconds, then the faster stock time over ours.")
+    print(f"{'':32}", *(f"{name:>11}" for name in CONTENDERS))
     with torch.inference_mode():
         cases = {f"decode at batch {batch}": decode(model, batch, options.context) for batch in (1, 32)}
-        cases[f"prefill of {options.prefill}"] = prefill(model, options.prefill)
-        for graphs in (True, False) if on_gpu else (False,):
-            for case, step in cases.items():
-                rounds = measure(model, step, graphs, options.seconds)
-                times = {name: statistics.median(figures) for name, figures in rounds.items()}
-                ratios = {
-                    name: statistics.median(map(operator.truediv, rounds[stock], rounds[ours]))
-                    for name, (stock, ours) in RATIOS.items()
-                }
-                rows.append({"case": case, "graphs": graphs, "microseconds": rounds, "ratios": ratios})
-                figures = [f"{time:11.0f}" for time in times.values()] + [
-                    f"{x:6.2f}" for x in ratios.values()
-                ]
-                print(f"{case + (', in a graph' if graphs else ''):30}", *figures, flush=True)
+        cases |= {f"prefill of {length}": prefill(model, length) for length in options.prefill}
+        for graphs, count in ((True, 3 if on_gpu else 0), (False, len(cases))):
+            for case, step in list(cases.items())[:count]:
+                rows.append(timed_row(model, case, step, graphs, options.seconds))
+    case, step = f"forward and backward of {options.train}", forward_and_backward(model, options.train)
+    rows.append(timed_row(model, case, step, False, options.seconds))
     if options.json:
         record = {"format": "repro-torch-bench", "version": 1, "notes": notes, "rows": rows}
         options.json.write_text(json.dumps(record, indent=1) + "\n")

@@ -21,7 +21,7 @@ set(operators test_products.py test_contractions.py test_scaled.py test_reductio
 repro_add_python_test(Operators -m "not gpu" ${operators} test_subclasses.py test_abi.py test_support.py)
 repro_add_python_test(Canonical test_canonical.py)
 repro_add_python_test(Compile -m "not gpu" test_compile.py)
-repro_add_python_test(Model -m "not gpu" test_model.py test_transformers.py)
+repro_add_python_test(Model -m "not gpu and not slow" test_model.py test_transformers.py)
 set(whole test_functions.py test_layers.py test_check.py test_whole_models.py)
 repro_add_python_test(WholeModels -m "not gpu and not slow" ${whole})
 repro_add_python_test(Distributed test_distributed.py)

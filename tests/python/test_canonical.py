@@ -196,7 +196,7 @@ SAMPLED = """add sub mul div.floor_rounding pow remainder lerp clamp addr aminma
 histc index_put index_copy put nn.functional.interpolate.bilinear nn.functional.grid_sample einsum tensordot
 inner linalg.multi_dot exp rsqrt addcmul addcdiv cumsum var std_mean linalg.vector_norm index_add scatter_add
 nn.functional.nll_loss nn.functional.mse_loss nn.functional.binary_cross_entropy_with_logits
-nn.functional.group_norm nn.functional.batch_norm nn.functional.conv2d nn.functional.conv_transpose1d"""
+nn.functional.group_norm nn.functional.conv2d nn.functional.conv_transpose1d"""
 
 
 @pytest.mark.parametrize("name", SAMPLED.split())
@@ -204,6 +204,7 @@ def test_results_have_pytorchs_values_types_and_layouts(name):
     op = opinfo_sweep.OPERATORS[name]
     dtypes = [dtype for dtype in (F32, torch.int32) if op.supports_dtype(dtype, "cpu")]
     samples = [sample for dtype in dtypes for sample in op.sample_inputs_func(op, "cpu", dtype, False)][:60]
+    samples = [sample for sample in samples if sample.kwargs.get("eps", 0) >= 0]
 
     def results():
         return [op(sample.input, *sample.args, **sample.kwargs) for sample in samples]

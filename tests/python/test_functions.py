@@ -31,6 +31,7 @@ ARITHMETIC = {
     "div": (lambda a, b: a / b, lambda a, b: a / b),
     "reciprocal": (lambda a, b: a.reciprocal(), lambda a, b: 1 / a),
     "sqrt": (lambda a, b: a.abs().sqrt(), lambda a, b: np.sqrt(abs(a))),
+    "rsqrt": (lambda a, b: b.float().rsqrt().to(b.dtype), lambda a, b: 1 / np.sqrt(b)),
     "square": (lambda a, b: a**2, lambda a, b: a * a),
     "add a number": (lambda a, b: a + 0.3, lambda a, b: a + f32(0.3)),
     "add_ a number": (lambda a, b: a.clone().add_(0.3), lambda a, b: a + f32(0.3)),
@@ -84,7 +85,6 @@ FUNCTIONS = {
         name: getattr(np, name)
         for name in ("exp", "exp2", "expm1", "log", "log2", "log1p", "tanh", "sin", "cos")
     },
-    "rsqrt": lambda x: 1 / np.sqrt(x),
     "erf": np.vectorize(math.erf),
 }
 
@@ -105,7 +105,7 @@ def test_powers_are_correctly_rounded(device):
     for base, exponent in [
         (x, y),
         (x, 3),
-        (x, -0.5),
+        (x, -1.5),
         (x, 1.25),
         (10000.0, y),
         (x, torch.tensor(1.25)),

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 import torch
+from tiny_models import trained
 from transformers import AutoConfig, LlamaConfig, LlamaForCausalLM
 
-from support import assert_same_bits, missing, run_manual
+from support import assert_same_bits, missing, run_manual, threads
 
 ROOT = Path(__file__).parents[2]
 PRETRAINED = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -30,12 +31,16 @@ def run(monkeypatch, capsys):
     return run
 
 
-@pytest.mark.parametrize(("dtype", "attention"), [("float32", "eager"), ("bfloat16", "sdpa")])
-def test_a_pretrained_model_on_the_cpu(run, dtype, attention, tmp_path):
+def require_pretrained():
     try:
         AutoConfig.from_pretrained(PRETRAINED)
     except OSError as error:
         missing("data", f"{PRETRAINED} cannot be had: {error}")
+
+
+@pytest.mark.parametrize(("dtype", "attention"), [("float32", "eager"), ("bfloat16", "sdpa")])
+def test_a_pretrained_model_on_the_cpu(run, dtype, attention, tmp_path):
+    require_pretrained()
     options = ["--model", PRETRAINED, "--device", "cpu", "--dtype", dtype, "--attention", attention]
     output = run("docs/example/same_logits.py", *options, "--batch-sizes", 1, 2, 5, "--out", tmp_path)
     assert "With repro: one result" in output
@@ -48,6 +53,39 @@ def test_a_llama_shaped_model_on_the_gpu(run, attention, tmp_path):
     output = run("docs/example/same_logits.py", *options, "--batch-sizes", *range(1, 65))
     assert "With repro: one result" in output
     assert "Stock PyTorch: the results differ" in output
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_pretrained_sampler_and_trainer_agree(run, dtype):
+    require_pretrained()
+    output = run("docs/example/zero_kl.py", "--device", "cpu", "--dtype", dtype, "--tokens", 3)
+    assert "With repro: KL 0; 0 of" in output
+    assert "Stock PyTorch: KL 0;" not in output
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_llama_shaped_sampler_and_trainer_agree(run, dtype):
+    output = run("docs/example/zero_kl.py", "--model", LLAMA, "--random-weights", "--dtype", dtype)
+    assert "With repro: KL 0; 0 of" in output
+    assert "Stock PyTorch: KL 0;" not in output
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_sampler_and_a_compiled_trainer_agree(run, dtype, device, tmp_path):
+    tiny_llama().save_pretrained(tmp_path)
+    options = ["--model", tmp_path, "--random-weights", "--device", device, "--dtype", dtype, "--compile"]
+    assert "With repro: KL 0; 0 of" in run("docs/example/zero_kl.py", *options)
+
+
+def test_stock_training_follows_the_thread_count():
+    def weights(count, name, dtype):
+        with threads(count):
+            return trained(name, "cpu", dtype)
+
+    cases = [("qwen3_moe", torch.float32), ("llama", torch.bfloat16)]  # which differs depends on the CPU
+    assert any(weights(1, *case) != weights(3, *case) for case in cases)
 
 
 def tiny_llama():
@@ -63,8 +101,9 @@ def test_the_readmes_example():
 
 def test_the_benchmark_runs(run, device, tmp_path):
     tiny_llama().save_pretrained(tmp_path)
-    options = ["--model", tmp_path, "--device", device, "--context", 5, "--prefill", 16, "--seconds", 0]
-    assert "prefill of 16" in run("bench/torch_model.py", *options)
+    options = ["--model", tmp_path, "--device", device, "--context", 5, "--prefill", 16, 32, "--train", 24]
+    output = run("bench/torch_model.py", *options, "--seconds", 0)
+    assert all(case in output for case in ("batch 32", "prefill of 16", "prefill of 32", "backward of 24"))
 
 
 def test_the_attention_benchmark_runs_and_its_record_fills_a_table(run, device, tmp_path):

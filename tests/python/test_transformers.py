@@ -400,6 +400,9 @@ with repro.torch.enabled():
     assert ("transformers" in sys.modules) == {bool(first)}
     from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS as functions
     assert functions.get_interface("eager", print) is not print
+    from transformers.models.qwen2.modeling_qwen2 import Qwen2RMSNorm
+    assert hasattr(Qwen2RMSNorm.forward, "__wrapped__")
+assert not hasattr(Qwen2RMSNorm.forward, "__wrapped__")
 assert functions.get_interface("eager", print) is print and "repro" in functions
 """
     subprocess.run([sys.executable, "-c", program], check=True)

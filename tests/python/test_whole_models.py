@@ -1,24 +1,25 @@
 """Whole models in strict mode. Each device must give the same fingerprints, so a CPU vouches for a GPU."""
 
-import hashlib
+from unittest import mock
 
 import pytest
 import tiny_models
 import torch
 import transformers
-from tiny_models import DECODERS, build, decoder, seeded, tokens
+from tiny_models import DECODERS, build, decoder, fingerprint, seeded, tokens, trained
 
+from repro import ops
 from repro.torch import SeededSampler, check, enabled
-from support import threads
+from support import assert_same_bits, threads
 
 DTYPES = {"bf16": torch.bfloat16, "f32": torch.float32}
 FINGERPRINTS = {
-    "llama": {'bf16': 'a82ea524bc2eb6cb', 'f32': '4328b7afa68b06a6'} ,
-    "qwen3": {'bf16': '90d44da3c3ced71c', 'f32': 'ddfdf2b0e2596dcc'} ,
-    "qwen3_moe": {'bf16': 'a0870e576efbc58f', 'f32': 'a585ea796b4cebb8'} ,
-    "gemma3_text": {'bf16': '7db5e711bc110b84', 'f32': '8cc6a984edda7d6f'} ,
-    "gpt_oss": {'bf16': '9b058f6397f4d0eb', 'f32': '0e879e2aae9187a0'} ,
-    "deepseek_v3": {'bf16': 'fc9b9df83108d02c', 'f32': 'edf29fd11422c107'} ,
+    "llama": {"bf16": "4331d622e7f5cca6", "f32": "3606bbc8f8a5fe33"},
+    "qwen3": {"bf16": "90d44da3c3ced71c", "f32": "4af21a5de77e40bd"},
+    "qwen3_moe": {"bf16": "a0870e576efbc58f", "f32": "52d6bf8347137ef8"},
+    "gemma3_text": {"bf16": "7db5e711bc110b84", "f32": "1754d64cc41e5a64"},
+    "gpt_oss": {"bf16": "9b058f6397f4d0eb", "f32": "7615f07e79440740"},
+    "deepseek_v3": {"bf16": "66b8183aef3d07c4", "f32": "861fd04eb3789422"},
 }
 
 
@@ -31,11 +32,6 @@ def strict():
 @pytest.fixture(params=DTYPES)
 def dtype(request):
     return DTYPES[request.param]
-
-
-def fingerprint(*tensors):
-    data = b"".join(x.detach().cpu().flatten().view(torch.uint8).numpy().tobytes() for x in tensors)
-    return hashlib.sha256(data).hexdigest()[:16]
 
 
 def logits_fingerprint(model, device):
@@ -51,6 +47,23 @@ def logits_fingerprint(model, device):
 @pytest.mark.parametrize("name", DECODERS)
 def test_logits_have_their_fingerprint(name, kind, device):
     assert logits_fingerprint(decoder(name, device, DTYPES[kind]), device) == FINGERPRINTS[name][kind]
+
+
+@pytest.mark.parametrize(
+    ("name", "norms", "rotations"), [("llama", 5, 4), ("qwen3_moe", 9, 4), ("gemma3_text", 0, 4)]
+)
+def test_fused_layers_have_the_bits_of_their_steps(name, norms, rotations, dtype, device):
+    model, prompt = decoder(name, device, dtype), tokens("prompt", 3, 20).to(device)
+    with (
+        mock.patch.object(ops, "rms_norm", wraps=ops.rms_norm),
+        mock.patch.object(ops, "rope", wraps=ops.rope),
+    ):
+        for mode in ("ordered", "exact"):
+            with enabled(mode=mode, strict=True):
+                in_steps = model(prompt).logits
+                with torch.no_grad():
+                    assert_same_bits(model(prompt).logits, in_steps)
+        assert (ops.rms_norm.call_count, ops.rope.call_count) == (norms, 2 * rotations)
 
 
 def quick(*chosen):
@@ -89,21 +102,6 @@ def test_a_request_samples_the_same_tokens_in_any_batch_and_on_any_device(dtype,
     short, long = tokens("short", 5), tokens("long", 19)
     _, together, with_other_seed = sampled(device, [long, short, short], [1, 2, 3])
     assert sampled("cpu", [short], [2]) == [together] != [with_other_seed]
-
-
-def trained(name, device, dtype, compiled=False):
-    model = decoder(name, device, dtype).train()
-    forward = torch.compile(model) if compiled else model
-    optimiser, losses = torch.optim.AdamW(model.parameters(), lr=3e-3), []
-    batch = tokens("batch", 4, 80).to(device)  # enough for PyTorch to share its loops among threads
-    for _ in range(10):
-        losses.append(forward(batch, labels=batch, use_cache=False).loss)
-        losses[-1].backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        optimiser.step()
-        optimiser.zero_grad()
-    assert losses[-1] < losses[0] - 0.5
-    return fingerprint(*model.parameters())
 
 
 @pytest.mark.parametrize(
@@ -173,11 +171,22 @@ def test_an_encoder_is_batch_invariant(make, dtype, compiled, device):
     assert ("padded on the right" in report.ways) == (make is sentence_embedding)
 
 
-def test_mamba_is_batch_invariant_but_decodes_by_another_formula(device):
+@pytest.mark.parametrize(
+    ("name", "dtype", "options"),
+    [
+        ("mamba", torch.bfloat16, {}),
+        (
+            "mamba2",
+            torch.float32,
+            {"num_heads": 4, "head_dim": 32, "n_groups": 1, "state_size": 16, "chunk_size": 8},
+        ),
+    ],
+)
+def test_mamba_is_batch_invariant_but_decodes_by_another_formula(name, dtype, options, device):
     sizes = {"hidden_size": 64, "num_hidden_layers": 1, "vocab_size": tiny_models.VOCABULARY}
-    model = build(transformers.AutoModelForCausalLM, "mamba", device, **sizes)
-    report = check(model, tokens("prompt", 1, 12).to(device))
-    print(report)
-    (difference,) = report.differences
-    assert (difference.way, difference.module) == ("decoded", "backbone.layers.0.mixer")
+    model = build(transformers.AutoModelForCausalLM, name, device, dtype, **sizes, **options)
+    report = check(model, tokens("p", 1, 21).to(device))
+    found = {difference.way: difference for difference in report.differences}
+    assert found.keys() - {"padded on the left"} == {"decoded"}, str(report)
+    assert " in backbone.layers.0.mixer, at " in found["decoded"].skipped_step, str(report)
     assert "another formula" in str(report)

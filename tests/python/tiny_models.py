@@ -1,5 +1,6 @@
 """Small models of transformers, whose weights are the same on every machine and with every release."""
 
+import hashlib
 import zlib
 
 import numpy as np
@@ -59,9 +60,30 @@ def build(kind, name, device="cpu", dtype=torch.float32, **options):
     with torch.no_grad():
         for key, parameter in model.named_parameters():
             values = seeded(key, *parameter.shape) / 8
-            parameter.copy_(values + 1 if "norm" in key and key.endswith("weight") else values)
+            # Releases differ in which weights they keep in f32.
+            parameter.copy_((values + 1 if "norm" in key and key.endswith("weight") else values).to(dtype))
     return model.to(device).eval()
 
 
 def decoder(name, device="cpu", dtype=torch.float32):
     return build(transformers.AutoModelForCausalLM, name, device, dtype, **_DECODER | DECODERS[name])
+
+
+def fingerprint(*tensors):
+    data = b"".join(x.detach().cpu().flatten().view(torch.uint8).numpy().tobytes() for x in tensors)
+    return hashlib.sha256(data).hexdigest()[:16]
+
+
+def trained(name, device, dtype, compiled=False):
+    model = decoder(name, device, dtype).train()
+    forward = torch.compile(model) if compiled else model
+    optimiser, losses = torch.optim.AdamW(model.parameters(), lr=3e-3), []
+    batch = tokens("batch", 4, 80).to(device)  # enough for PyTorch to share its loops among threads
+    for _ in range(10):
+        losses.append(forward(batch, labels=batch, use_cache=False).loss)
+        losses[-1].backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimiser.step()
+        optimiser.zero_grad()
+    assert losses[-1] < losses[0] - 0.5
+    return fingerprint(*model.parameters())

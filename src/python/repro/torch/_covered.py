@@ -99,24 +99,13 @@ def _joined(tables: Iterable[dict[str, Function]]) -> dict[str, Function]:
     return {name: kernel for table in tables for name, kernel in table.items()}
 
 
-_UNARY: tuple[ops.Unary, ...] = (
-    "exp",
-    "exp2",
-    "expm1",
-    "log",
-    "log2",
-    "log1p",
-    "tanh",
-    "sin",
-    "cos",
-    "rsqrt",
-    "erf",
-)
+_UNARY: tuple[ops.Unary, ...] = ("exp", "exp2", "expm1", "log", "log2", "log1p", "tanh", "sin", "cos", "erf")
 _LOSSES = """mse_loss smooth_l1_loss huber_loss soft_margin_loss binary_cross_entropy
     binary_cross_entropy_with_logits"""
 
 ELEMENTWISE: dict[str, Function] = {
     **_joined(_function(name, _functions.unary(name)) for name in _UNARY),
+    **_function("rsqrt", _functions.rsqrt),
     **_function("sigmoid", _functions.sigmoid),
     **_function("silu", _functions.silu, casts=False),
     **_function("gelu", _functions.gelu, casts=False),

@@ -94,7 +94,7 @@ def _difference(alone: Way, expected: list[Tensor], way: Way) -> Difference | No
     if culprit is None:
         return Difference(*summary, None, None, None, None, _diff(*pairs[output]))
     step, skipped, values = culprit
-    formula = None if skipped is None else f"{skipped.operator} at {skipped.line}"
+    formula = None if skipped is None else f"{skipped.operator} in {skipped.module}, at {skipped.line}"
     return Difference(*summary, step.module, step.operator, step.line, formula, _diff(*values))
 
 

@@ -13,7 +13,6 @@ from repro.torch._operators import Function
 from repro.torch._report import NotOurs
 
 _NARROW = HALVES | {torch.float32}  # the types in which our functions are correctly rounded
-_ROOTS: dict[float, ops.Unary] = {0.5: "sqrt", -0.5: "rsqrt"}  # unlike `pow` at -0 and minus infinity
 
 
 def _floating(x: Tensor, dtypes: frozenset[torch.dtype]) -> Tensor:
@@ -34,13 +33,18 @@ def unary(function: ops.Unary) -> Function:
     return kernel
 
 
+def rsqrt(x: Tensor) -> Tensor:
+    """In f32 and f64 it rounds twice, as our norms do, so a norm that is written in steps has their bits."""
+    return ops.unary(x, "rsqrt") if x.dtype in HALVES else _floating(x, FLOATS).sqrt().reciprocal_()
+
+
 def power(base: Any, exponent: Any) -> Tensor:
     """Either may be a number."""
     if type(exponent) in (int, float) and isinstance(base, Tensor) and base.dtype in FLOATS:
         if exponent == 2:
             return base * base
-        if exponent in _ROOTS and base.dtype in _NARROW:
-            return ops.unary(base, _ROOTS[exponent])
+        if abs(exponent) == 0.5:  # as in PyTorch, and unlike `pow` at -0 and minus infinity
+            return base.sqrt() if exponent > 0 else rsqrt(base)
     dtype = torch.result_type(base, exponent)
     on_gpu = any(isinstance(x, Tensor) and x.is_cuda for x in (base, exponent))
     if dtype not in _NARROW:

@@ -37,4 +37,4 @@ def softmax_backward(grad: Tensor, output: Tensor, dim: int, input_dtype: torch.
 
 def log_softmax_backward(grad: Tensor, output: Tensor, dim: int, input_dtype: torch.dtype) -> Tensor:
     grad, output = (x.to(accumulator_type(output.dtype)) for x in (grad, output))
-    return (grad - output.exp() * sum_of(grad, [dim], True)).to(input_dtype).contiguous()
+    return (grad - output.exp().mul_(sum_of(grad, [dim], True))).to(input_dtype).contiguous()

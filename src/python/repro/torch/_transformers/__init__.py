@@ -1,4 +1,4 @@
-"""Gives transformers' models our attention, as soon as the program itself imports transformers."""
+"""Gives transformers' models our attention and fused layers, as soon as the program itself imports transformers."""
 
 import contextlib
 import importlib
@@ -10,6 +10,8 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
+
+from repro.torch._transformers import _layers
 
 _MODULE = "transformers.modeling_utils"
 _OLDEST = (5, 17)
@@ -28,7 +30,15 @@ def route(wanted: bool) -> None:
             _installed.close()
             if wanted:
                 _hooks.install(_installed)
+                for name in _layers.MODULES & sys.modules.keys():
+                    _layers.install(sys.modules[name], _installed)
         _wanted = wanted
+
+
+def _fuse(module: ModuleType) -> None:
+    with _lock:
+        if _wanted and _hooks is not None:
+            _layers.install(module, _installed)
 
 
 def _attach() -> None:
@@ -49,14 +59,14 @@ def _attach() -> None:
 
 
 class _AfterImport:
-    """A finder that finds nothing of its own, but attaches once that module has run."""
+    """A finder that finds nothing of its own, but attaches once one of those modules has run."""
 
     finding = False
 
     def find_spec(
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        if name != _MODULE or self.finding:
+        if (name != _MODULE and name not in _layers.MODULES) or self.finding:
             return None
         self.finding = True
         try:
@@ -71,6 +81,8 @@ class _AfterImport:
             run(module)
             if module.__name__ == _MODULE:
                 _attach()
+            elif module.__name__ in _layers.MODULES:
+                _fuse(module)
 
         spec.loader.exec_module = run_and_attach
         found: ModuleSpec = spec
@@ -79,5 +91,4 @@ class _AfterImport:
 
 if _MODULE in sys.modules:
     _attach()
-else:
-    sys.meta_path.insert(0, _AfterImport())
+sys.meta_path.insert(0, _AfterImport())

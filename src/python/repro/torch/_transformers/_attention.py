@@ -136,10 +136,10 @@ def _attention(
     return out if out.shape[0] == batch else out.view(batch, queries, *out.shape[2:])
 
 
-def _wants_weights(module: Any, options: Any) -> bool:
-    if options.get("output_attentions") or getattr(
-        getattr(module, "config", None), "output_attentions", False
-    ):
+def _wants_weights(kind: str, module: Any, options: Any) -> bool:
+    # A config is slow to read, and takes this setting only with eager attention.
+    config = getattr(module, "config", None) if kind == "eager" else None
+    if options.get("output_attentions") or getattr(config, "output_attentions", False):
         return True
     return not torch.compiler.is_compiling() and any("attentions" in x for x in _active_collector.get() or ())
 
@@ -174,7 +174,7 @@ def attend(
 
     dropout, mask, starts = options.get("dropout") or 0.0, attention_mask, options.get("cu_seq_lens_q")
     has_weights = kind == "eager" and "read_index" not in options
-    wants_weights = _wants_weights(module, options)
+    wants_weights = _wants_weights(kind, module, options)
     if has_weights and wants_weights and dropout:
         return by_stock()
     if "read_index" in options:
