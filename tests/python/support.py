@@ -79,8 +79,7 @@ def trap(dtype=torch.float32, device="cpu"):
 def run_manual(page, **names):
     """Runs the page's Python, which may use these names. Returns the names that it leaves."""
     text = (Path(__file__).parents[2] / page).read_text()
-    (code,) = re.findall("```python\n(.*?)```", text, re.DOTALL)
-    exec(code, names)
+    exec("".join(re.findall("```python\n(.*?)```", text, re.DOTALL)), names)
     return names
 
 

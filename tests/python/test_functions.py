@@ -137,7 +137,8 @@ def test_compiled_code_has_the_same_bits(device):
         return *(function(a, b) for function, _ in ARITHMETIC.values()), *functions, b**1.25, a * b + a
 
     def of_both_types(a, b):
-        return *everything(a, b), *everything(a.bfloat16(), b.bfloat16()), a.bfloat16() * b[0]
+        mixed = a.bfloat16() * b[0], (a * b).bfloat16().float() + a
+        return *everything(a, b), *everything(a.bfloat16(), b.bfloat16()), *mixed
 
     a, b = operands(torch.float32, device)
     with torch._inductor.config.patch(compile_threads=1):

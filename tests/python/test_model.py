@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from tiny_models import trained
+from tiny_models import decoder, trained
 from transformers import AutoConfig, LlamaConfig, LlamaForCausalLM
 
 from support import assert_same_bits, missing, run_manual, threads
@@ -97,6 +97,12 @@ def test_the_readmes_example():
     model, tokens = LlamaForCausalLM(tiny_llama()), torch.randint(64, (33, 1))
     alone, batched = (run_manual("README.md", model=model, tokens=t)["logits"] for t in (tokens[:1], tokens))
     assert_same_bits(alone, batched[:1])
+
+
+def test_the_examples_for_whole_models():
+    left = run_manual("docs/guide/whole-models.md", model=decoder("llama"), tokens=torch.tensor([[3, 1, 4]]))
+    assert "on the CPU" in left["report"].ways
+    assert left["text"].shape == (1, 11)
 
 
 def test_the_benchmark_runs(run, device, tmp_path):

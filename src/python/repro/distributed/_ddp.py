@@ -2,13 +2,14 @@
 
 import torch
 import torch.distributed as dist
+from torch._C._distributed_c10d import GradBucket
 
 from repro import ops
 from repro.distributed._all_reduce import all_reduce
 from repro.distributed._arguments import Group
 
 
-def ddp_hook(group: Group, bucket: dist.GradBucket) -> torch.futures.Future[torch.Tensor]:
+def ddp_hook(group: Group, bucket: GradBucket) -> torch.futures.Future[torch.Tensor]:
     """For `model.register_comm_hook(group, ddp_hook)`, where a group of None is the default one.
 
     Each gradient is divided by the number of ranks and then added in the "ordered" way, so its bits do not

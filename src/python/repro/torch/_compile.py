@@ -90,10 +90,25 @@ def _report_templates(module: torch.fx.GraphModule) -> None:
                 report(name, name)
 
 
+def _keep_cpu_roundings() -> None:
+    """In torch 2.11, a CPU loop that rounds a value to 16 bits goes on to use the unrounded one."""
+    from torch._inductor import config
+    from torch._inductor.codegen.cpp import CppKernel
+
+    stock = CppKernel.cache_dtype_convert
+
+    def cache_dtype_convert(*args: Any) -> None:
+        if _state() is None or not config.emulate_precision_casts:
+            stock(*args)
+
+    CppKernel.cache_dtype_convert = cache_dtype_convert  # type: ignore[method-assign,assignment]
+
+
 @functools.cache
 def _attach_to_inductor() -> None:
     from torch._inductor import compile_fx as inductor
 
+    _keep_cpu_roundings()
     stock_compile = inductor.compile_fx
     config: Any = torch.compiler.config
     tag = f"repro-{VERSION}:"
@@ -110,6 +125,7 @@ def _attach_to_inductor() -> None:
         call.arguments["config_patches"] = {
             **(call.arguments.get("config_patches") or {}),
             "emulate_precision_casts": True,
+            "pattern_matcher": False,  # in torch 2.11 it drops a cast to 16 bits that is followed by one back
         }
         with contextlib.ExitStack() as stack:
             # The tag keeps this code and stock code apart in the caches on disk.

@@ -68,7 +68,7 @@ def _widened(x: Tensor, dtype: torch.dtype) -> Tensor:
     return (x if is_number(x) else x.to(dtype)).to(accumulator_type(dtype))
 
 
-def _add(stock: Function, a: Tensor, b: Tensor, **alpha: complex) -> Tensor:
+def _add(stock: Function, a: Tensor, b: Tensor, **alpha: Any) -> Tensor:
     """A 16-bit kernel rounds a number, and alpha's product, into its type. A GPU's keeps them in f32."""
     dtype = torch.result_type(a, b)
     if dtype not in HALVES:

@@ -41,7 +41,7 @@ def users_line() -> str | None:
 def note_origin(args: tuple[Any, ...]) -> None:
     """For a kernel whose gradient may be reported. Autograd has just made its node."""
     if torch.is_grad_enabled() and torch._C._any_requires_grad(*args) and (line := users_line()):
-        _origins[torch.autograd._get_sequence_nr() - 1] = line
+        _origins[torch._C._autograd._get_sequence_nr() - 1] = line
         if len(_origins) > _MOST_ORIGINS:
             _origins.popitem(last=False)
 

@@ -173,6 +173,7 @@ def canonical(key: str) -> dict[OpOverload, tuple[OpOverload, _canonical.Rule]]:
         operator: (base, rule)
         for name, rule in _covered.CANONICAL.get(key, {}).items()
         for operator, base in _canonical.overloads(name, rule)
+        if torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), key)  # a build may lack CUDA
     }
 
 

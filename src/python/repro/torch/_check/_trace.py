@@ -39,12 +39,12 @@ def _tensors(tree: Any) -> list[Tensor]:
 
 
 def _memory(x: Tensor) -> int:
-    return x.untyped_storage()._cdata
+    return int(x.untyped_storage()._cdata)
 
 
 class Trace(TorchDispatchMode):
     def __init__(self, model: torch.nn.Module) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.steps: list[Step] = []
         self.calls = 0
         self._modules: list[str] = []
@@ -65,7 +65,7 @@ class Trace(TorchDispatchMode):
         writers = self.writers_of(x)
         return all(step.is_constant for step in writers) if writers else _memory(x) in self._weights
 
-    def __torch_dispatch__(self, operator: OpOverload, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
+    def __torch_dispatch__(self, operator: OpOverload, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = operator(*args, **(kwargs or {}))
         inputs = _tensors((args, kwargs))
         read = {_memory(x) for x in inputs}

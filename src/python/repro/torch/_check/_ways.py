@@ -103,7 +103,8 @@ def _padded(model: Module, prompt: Prompt, tokens: Tensor, side: str) -> Way:
 def _decoded(model: Module, tokens: Tensor, cache_name: str) -> Way:
     def run() -> list[Tensor]:
         prefilled = max(tokens.shape[1] - _DECODED, 1)
-        logits, cache = [], {}
+        logits: list[Tensor] = []
+        cache: dict[str, Any] = {}
         for piece in (tokens[:, :prefilled], *tokens[:, prefilled:].split(1, 1)):
             result = model(piece, use_cache=True, **cache)
             cache = {cache_name: result[cache_name]}

@@ -7,7 +7,7 @@ features to an image.
 import itertools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -48,11 +48,12 @@ class _Geometry(NamedTuple):
 
     def by_group(self, features: Tensor) -> Tensor:
         """A view: [groups, batch, *places, channels of a group]."""
-        return features.unflatten(1, (self.groups, features.shape[1] // self.groups)).movedim((1, 2), (0, -1))
+        grouped = torch.unflatten(features, 1, (self.groups, features.shape[1] // self.groups))
+        return grouped.movedim((1, 2), (0, -1))
 
     def matrices(self, weight: Tensor) -> Tensor:
         """[groups, features of a group, channels of a group * kernel]"""
-        return weight.flatten(1).unflatten(0, (self.groups, len(weight) // self.groups))
+        return torch.unflatten(weight.flatten(1), 0, (self.groups, len(weight) // self.groups))
 
     def pieces(self, image: Tensor, features: Tensor) -> list[tuple[Tensor, Tensor]]:
         elements = image.shape[1] * math.prod((*self.kernel, *features.shape[2:]))
@@ -105,8 +106,10 @@ def _write_image(
         windows = geometry.windows(total, source.shape[2:])
         products = bmm(geometry.by_group(source).flatten(1, -2), matrices, wide).view(windows.shape)
         for tap in itertools.product(*map(range, geometry.kernel)):
-            windows[(..., *tap)].add_(products[(..., *tap)])
-        total = total[(..., *(slice(edge, edge + size) for size, edge in bounds))]
+            of_tap: Any = (..., *tap)
+            windows[of_tap].add_(products[of_tap])
+        for dim, (size, edge) in enumerate(bounds, 2):
+            total = total.narrow(dim, edge, size)
         target.copy_(total if bias is None else total + bias.view(len(bias), *[1] * len(bounds)))
     return image
 
