@@ -1,4 +1,4 @@
-"""Times a language model with repro.torch, beside stock PyTorch and its fused attention. Needs transformers."""
+"""Times a language model with repro.torch, beside stock PyTorch's fused attention. Needs transformers."""
 
 import argparse
 import contextlib

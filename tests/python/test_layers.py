@@ -1,4 +1,4 @@
-"""Statistics, selections, sums at indices, losses, norms over channels and convolutions, with their gradients."""
+"""Statistics, selections, sums at indices, losses, norms and convolutions, with their gradients."""
 
 import functools
 

@@ -329,7 +329,7 @@ def test_compiled_models_and_layers_have_no_graph_break(name, device):
     with enabled(strict=True):
         expected = model(**inputs).logits[real]
         whole = torch.compile(model, fullgraph=True, backend="aot_eager")(**inputs).logits[real]
-        (assert_same_bits if torch.__version__ >= "2.16" else assert_close)(whole, expected)
+        assert_same_bits(whole, expected)
         model.model.layers[0].compile(fullgraph=True, backend="aot_eager")
         assert_same_bits(model(**inputs).logits[real], expected)
 

@@ -76,6 +76,8 @@ def fingerprint(*tensors):
 
 def trained(name, device, dtype, compiled=False):
     model = decoder(name, device, dtype).train()
+    if compiled and dtype is torch.float32 and name == "qwen3_moe":
+        model.set_experts_implementation("batched_mm")  # transformers cannot compile the usual one's gradient
     forward = torch.compile(model) if compiled else model
     optimiser, losses = torch.optim.AdamW(model.parameters(), lr=3e-3), []
     batch = tokens("batch", 4, 80).to(device)  # enough for PyTorch to share its loops among threads

@@ -1,4 +1,4 @@
-"""Gives transformers' models our attention and fused layers, as soon as the program itself imports transformers."""
+"""Gives transformers' models our attention and fused layers, once the program imports transformers."""
 
 import contextlib
 import importlib

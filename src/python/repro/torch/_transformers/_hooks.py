@@ -13,7 +13,7 @@ from transformers.modeling_utils import AttentionInterface
 from repro.torch._operators import Function
 from repro.torch._report import report
 from repro.torch._transformers._attention import NAME, UPDATES_PAGES, attend
-from repro.torch._transformers._masks import make_mask
+from repro.torch._transformers._masks import label_mask_functions, make_mask
 
 _get_interface = AttentionInterface.get_interface
 _switch_for_batching = ContinuousBatchingManager.switch_to_cb_friendly_attn
@@ -49,6 +49,7 @@ def install(stack: contextlib.ExitStack) -> None:
     stack.enter_context(
         mock.patch.object(ContinuousBatchingManager, "switch_to_cb_friendly_attn", _switch_but_not_to_flash)
     )
+    label_mask_functions(stack)
     for kind, stock in _STOCK_MASKS.items():
         if AttentionMaskInterface._global_mapping[kind] is stock:
             AttentionMaskInterface.register(kind, functools.partial(make_mask, kind))

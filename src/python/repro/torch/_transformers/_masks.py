@@ -3,8 +3,10 @@
 The description is a tree of closures. A tree with a part that is unknown here gets transformers' own mask.
 """
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
+from unittest import mock
 
 import torch
 from torch import Tensor
@@ -31,7 +33,39 @@ _BY_DISTANCE = {"causal", "all", "window", "two-sided window"}
 _DYNAMO_READS_CLOSURES = torch.__version__ >= "2.16"
 
 
+class _Labelled:
+    """A mask function that shows what its closure holds, for a Dynamo that cannot look."""
+
+    def __init__(self, kind: str, held: Any, function: Function) -> None:
+        self.kind, self.held, self.function = kind, held, function
+
+    def __call__(self, batch: Any, head: Any, query: Any, key: Any) -> Any:
+        return self.function(batch, head, query, key)
+
+
+def _labelling(kind: str, make: Function) -> Function:
+    def make_labelled(*held: Any, **named: Any) -> Any:
+        function = make(*held, **named)
+        if named or not torch.compiler.is_dynamo_compiling():
+            return function
+        return _Labelled(kind, held if kind == "and" else held[0], function)
+
+    return make_labelled
+
+
+def label_mask_functions(stack: contextlib.ExitStack) -> None:
+    makers = {
+        "and": "and_masks",
+        "window": "sliding_window_overlay",
+        "packed": "packed_sequence_mask_function",
+    }
+    for kind, name in () if _DYNAMO_READS_CLOSURES else makers.items():
+        stack.enter_context(mock.patch.object(stock, name, _labelling(kind, getattr(stock, name))))
+
+
 def _kind(function: Function) -> str:
+    if isinstance(function, _Labelled):
+        return function.kind
     for kind, code in _KINDS:
         if getattr(function, "__code__", None) is code:
             return kind
@@ -43,9 +77,12 @@ def _terms(function: Any) -> dict[str, Any]:
     kind = _kind(function)
     if kind in ("causal", "all", "unknown"):
         return {kind: None}
-    if torch.compiler.is_dynamo_compiling() and not _DYNAMO_READS_CLOSURES:
+    if isinstance(function, _Labelled):
+        held = function.held
+    elif torch.compiler.is_dynamo_compiling() and not _DYNAMO_READS_CLOSURES:
         return {"unknown": None}
-    held = function.__closure__[0].cell_contents
+    else:
+        held = function.__closure__[0].cell_contents
     if kind == "and":
         return _joined([_terms(part) for part in held])
     if kind == "or" and len(held) == 2 and _kind(held[1]) == "blocks":
