@@ -329,7 +329,7 @@ def test_compiled_models_and_layers_have_no_graph_break(name, device):
     with enabled(strict=True):
         expected = model(**inputs).logits[real]
         whole = torch.compile(model, fullgraph=True, backend="aot_eager")(**inputs).logits[real]
-        (assert_same_bits if torch.__version__ >= "2.16" else assert_close)(whole, expected)
+        assert_same_bits(whole, expected)
         model.model.layers[0].compile(fullgraph=True, backend="aot_eager")
         assert_same_bits(model(**inputs).logits[real], expected)
 
@@ -400,6 +400,9 @@ with repro.torch.enabled():
     assert ("transformers" in sys.modules) == {bool(first)}
     from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS as functions
     assert functions.get_interface("eager", print) is not print
+    from transformers.models.qwen2.modeling_qwen2 import Qwen2RMSNorm
+    assert hasattr(Qwen2RMSNorm.forward, "__wrapped__")
+assert not hasattr(Qwen2RMSNorm.forward, "__wrapped__")
 assert functions.get_interface("eager", print) is print and "repro" in functions
 """
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -11,8 +11,9 @@ from transformers.utils.output_capturing import _active_collector
 
 from repro._library import Error
 from repro._tensors import FLOATS
-from repro.torch import _fused_attention, _operators
-from repro.torch._fused_attention import Problem
+from repro.torch import _operators
+from repro.torch._kernels import _fused_attention
+from repro.torch._kernels._fused_attention import Problem
 from repro.torch._operators import Function
 from repro.torch._report import report
 from repro.torch._transformers._lazy import LazyMask, LazyWeights, Rules
@@ -67,7 +68,10 @@ def _of_continuous_batch(module: Any, options: Any) -> Rules:
     if layer_type != "sliding_attention":
         return rules
     if options.get("position_ids") is None:
-        report(f"the window of {type(module).__name__}, which hides its positions, in generate_batch")
+        report(
+            "hidden_window",
+            f"the window of {type(module).__name__}, which hides its positions, in generate_batch",
+        )
         return rules._replace(window=window)
     positions = options["position_ids"].flatten()
     first_positions = positions[query_starts[:-1].clamp(max=len(positions) - 1)]
@@ -132,10 +136,10 @@ def _attention(
     return out if out.shape[0] == batch else out.view(batch, queries, *out.shape[2:])
 
 
-def _wants_weights(module: Any, options: Any) -> bool:
-    if options.get("output_attentions") or getattr(
-        getattr(module, "config", None), "output_attentions", False
-    ):
+def _wants_weights(kind: str, module: Any, options: Any) -> bool:
+    # A config is slow to read, and takes this setting only with eager attention.
+    config = getattr(module, "config", None) if kind == "eager" else None
+    if options.get("output_attentions") or getattr(config, "output_attentions", False):
         return True
     return not torch.compiler.is_compiling() and any("attentions" in x for x in _active_collector.get() or ())
 
@@ -165,12 +169,12 @@ def attend(
             raise Error(f'attn_implementation="{NAME}" has no attention {obstacle}: use "sdpa" or "eager"')
         # sdpa gets our kernels in its turn, but eager's bits would follow the padding.
         if obstacle is not None and kind == "eager":
-            report(f"transformers' eager attention {obstacle}")
+            report("transformers_eager_attention", f"transformers' eager attention {obstacle}")
         return by_stock()
 
     dropout, mask, starts = options.get("dropout") or 0.0, attention_mask, options.get("cu_seq_lens_q")
     has_weights = kind == "eager" and "read_index" not in options
-    wants_weights = _wants_weights(module, options)
+    wants_weights = _wants_weights(kind, module, options)
     if has_weights and wants_weights and dropout:
         return by_stock()
     if "read_index" in options:

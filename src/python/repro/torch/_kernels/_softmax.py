@@ -6,7 +6,7 @@ from torch import Tensor
 from repro import ops
 from repro._tensors import accumulator_type
 from repro.torch._arguments import converted
-from repro.torch._reductions import sum_of
+from repro.torch._kernels._reductions import sum_of
 
 
 def softmax(x: Tensor, dim: int, dtype: torch.dtype | None = None) -> Tensor:
@@ -37,4 +37,4 @@ def softmax_backward(grad: Tensor, output: Tensor, dim: int, input_dtype: torch.
 
 def log_softmax_backward(grad: Tensor, output: Tensor, dim: int, input_dtype: torch.dtype) -> Tensor:
     grad, output = (x.to(accumulator_type(output.dtype)) for x in (grad, output))
-    return (grad - output.exp() * sum_of(grad, [dim], True)).to(input_dtype).contiguous()
+    return (grad - output.exp().mul_(sum_of(grad, [dim], True))).to(input_dtype).contiguous()
