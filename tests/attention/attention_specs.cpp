@@ -63,6 +63,8 @@ void vary_lengths(Variants& variants) {
 void vary_long_lengths(Variants& variants) {
   for (const int keys : {4096, 4097, 5121, 7300}) variants.add({{130, keys}}, keys % 2 != 0).key_heads = 1;
   variants.add({{1300, 1300}}, true).key_heads = 1;
+  // Any order carries its digits every 16,384 keys.
+  variants.add({{20, 33'000}}, true).key_heads = 1;
 }
 
 void vary_alignment(Variants& variants) {

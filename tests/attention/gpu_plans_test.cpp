@@ -120,6 +120,7 @@ class AttentionOnGpu : public OnGpu<DeviceTest>,
     const core::Gpu& gpu = *core::Backend::of(context()).gpu();
     AttentionPlan plan = forced ? *forced : core::plan_attention(call, gpu, SIZE_MAX);
     if (plan.sms == kAllSms) plan.sms = gpu.sms;
+    if (plan.decoded_queries > 0) plan.splits = std::max(plan.splits, cuda::fewest_splits(call.problem));
     if (plan.hopper && !core::suits_hopper(call, gpu)) return std::nullopt;
     if (plan.decoded_queries > 0 && !core::suits_decoding(call)) return std::nullopt;
     return plan;

@@ -127,15 +127,17 @@ void ExactSamples::sample_attention() {
     const std::vector<double> keys = inputs_.read_row(Side::b, first_key, seen * shape.k);
     const std::vector<double> values =
         inputs_.read_row(Side::b, first_key + layer.key_heads * shape.n, seen * shape.k);
-    std::vector<double> terms(seen);
+    std::vector<double> scores(seen);
     for (std::int64_t key = 0; key < seen; ++key) {
-      terms[key] =
-          exact_dot(query, std::span(keys).subspan(key * shape.k, shape.k)).value() / std::sqrt(shape.k);
+      const auto first = keys.begin() + key * shape.k;
+      scores[key] = Products{query, {first, first + shape.k}}.rounded_sum() / std::sqrt(shape.k);
     }
-    const std::vector<double> weights = exact_row(cases::RowFunction::softmax, terms);
+    const auto weights = exact_row(cases::RowFunction::softmax, scores);
     for (std::int64_t col = 0; col < cols; ++col) {
-      for (std::int64_t key = 0; key < seen; ++key) terms[key] = values[key * shape.k + col];
-      samples_.push_back({row * shape.k + col, exact_dot(weights, terms).value(), 0});
+      Products products;
+      for (std::int64_t key = 0; key < seen; ++key)
+        products.add(static_cast<double>(weights[key].value), values[key * shape.k + col]);
+      samples_.push_back({row * shape.k + col, products.rounded_sum(), 0});
     }
   }
 }

@@ -34,9 +34,6 @@ struct Pass {
 // In shared memory, with each thread's four floats beside the next thread's.
 class SharedStash {
  public:
-  __device__ __forceinline__ explicit SharedStash(ptx::SharedAddress start)
-      : own_(start + (threadIdx.x - kGroupThreads) * kPieceBytes) {}
-
   __device__ __forceinline__ void put(int first, const float* values) const {
     four(first) = {values[0], values[1], values[2], values[3]};
   }
@@ -45,12 +42,13 @@ class SharedStash {
     values[0] = got.x, values[1] = got.y, values[2] = got.z, values[3] = got.w;
   }
 
+  ptx::SharedAddress start = 0;
+
  private:
   [[nodiscard]] __device__ __forceinline__ float4& four(int first) const {
-    return ptx::shared_at<float4>(own_ + first / 4 * 2 * kGroupThreads * kPieceBytes);
+    return ptx::shared_at<float4>(start + (first / 4 * 2 * kGroupThreads + threadIdx.x - kGroupThreads) *
+                                              kPieceBytes);
   }
-
-  ptx::SharedAddress own_;
 };
 
 template <DType kType, int kKeyWidth, int kValueWidth>
@@ -191,7 +189,8 @@ class HopperAttention {
     const int first_row = 16 * warp + lane_index() / 4;
     OnlineSoftmax<kType> softmax;
     Totals<float, kSums, Stash> totals;
-    Stash stash = make_stash();
+    Stash stash;
+    if constexpr (kStashIsShared) stash.start = shared_ + kStashAt;
     float sums[kSums] = {};
 
     if (pass.steps > 0) {
@@ -304,15 +303,6 @@ class HopperAttention {
       leaves_any |= left[row];
     }
     return leaves_any;
-  }
-
-  [[nodiscard]] __device__ __forceinline__ Stash make_stash() const {
-    if constexpr (kStashIsShared) {
-      return SharedStash(shared_ + kStashAt);
-    } else {
-      Stash stash;
-      return stash;
-    }
   }
 
   const HopperParams& params_;
