@@ -35,7 +35,7 @@ def dtype(request):
 
 
 def logits_fingerprint(model, device):
-    if device == "cuda" and torch.cuda.get_device_capability()[0] != 9:
+    if ops.default_arithmetic(device, torch.bfloat16) != "hopper":
         pytest.skip("the fingerprints have Hopper's arithmetic")
     with torch.no_grad():
         logits = model(tokens("prompt", 2, 70).to(device), use_cache=False).logits
@@ -101,7 +101,8 @@ def test_a_request_samples_the_same_tokens_in_any_batch_and_on_any_device(dtype,
 
     short, long = tokens("short", 5), tokens("long", 19)
     _, together, with_other_seed = sampled(device, [long, short, short], [1, 2, 3])
-    assert sampled("cpu", [short], [2]) == [together] != [with_other_seed]
+    with enabled(strict=True, arithmetic=ops.default_arithmetic(device, torch.bfloat16)):
+        assert sampled("cpu", [short], [2]) == [together] != [with_other_seed]
 
 
 @pytest.mark.parametrize(

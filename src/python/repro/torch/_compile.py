@@ -95,13 +95,13 @@ def _keep_cpu_roundings() -> None:
     from torch._inductor import config
     from torch._inductor.codegen.cpp import CppKernel
 
-    stock = CppKernel.cache_dtype_convert
+    stock: Function = CppKernel.cache_dtype_convert
 
     def cache_dtype_convert(*args: Any) -> None:
         if _state() is None or not config.emulate_precision_casts:
             stock(*args)
 
-    CppKernel.cache_dtype_convert = cache_dtype_convert  # type: ignore[method-assign,assignment]
+    CppKernel.cache_dtype_convert = cache_dtype_convert  # type: ignore[method-assign]
 
 
 @functools.cache
