@@ -7,14 +7,16 @@ import struct
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 CHUNK_ELEMENTS = 1 << 24
 COLUMNS = 4096
 ROUNDS = 3
+Row = dict[str, Any]
 
 
 def write_tensor(path: Path, elements: int, nudged: bool) -> int:
@@ -63,46 +65,51 @@ def compare_with_numpy(left: Path, right: Path, offset: int) -> tuple[int, float
     return int((a != b).sum()), float(np.abs(a - b).max())
 
 
-def time_large_files(program: Path, folder: Path, gigabytes: float) -> None:
+def time_large_files(program: Path, folder: Path, gigabytes: float) -> Iterator[Row]:
     elements = max(int(gigabytes * 1e9) // 4 // COLUMNS, 1) * COLUMNS
     a, b = folder / "a.safetensors", folder / "b.safetensors"
     command: list[str | Path] = [program, "diff", a, b]
 
-    def report(case: str, status: int, peer_name: str, peer: Callable[[], object]) -> None:
+    def row(how: str, status: int, peer_name: str, peer: Callable[[], object]) -> Row:
         ours, theirs = median_seconds(lambda: run(command, status), peer)
-        print(
-            f"{gigabytes:g} GB, {case}: {ours:.2f} s, {peer_name} {theirs:.2f} s, ratio {theirs / ours:.2f}, "
-            f"private memory {peak_private_megabytes(command):.0f} MB",
-            flush=True,
-        )
+        beside = {"peer": peer_name, "ratio": theirs / ours, "megabytes": peak_private_megabytes(command)}
+        return {"case": f"two {gigabytes:g} GB files, {how}", "seconds": ours, **beside}
 
     offset = write_tensor(a, elements, nudged=False)
     write_tensor(b, elements, nudged=False)
-    report("identical", 0, "cmp", lambda: run(["cmp", a, b], 0))
+    yield row("identical", 0, "cmp", lambda: run(["cmp", a, b], 0))
     write_tensor(b, elements, nudged=True)
-    report("all different", 1, "NumPy", lambda: compare_with_numpy(a, b, offset))
+    yield row("all different", 1, "NumPy", lambda: compare_with_numpy(a, b, offset))
 
 
-def time_small_files(program: Path, folder: Path, count: int) -> None:
+def time_small_files(program: Path, folder: Path, count: int) -> Row:
     sides = [folder / f"{count}-{side}" for side in "ab"]
     for side in sides:
         side.mkdir()
         for index in range(count):
             np.save(side / f"layer{index}.npy", np.arange(256, dtype=np.float32) + index)
     (seconds,) = median_seconds(lambda: run([program, "diff", *sides], 0))
-    print(f"{count} small files a side: {seconds:.2f} s, {1e6 * seconds / count:.0f} us a pair", flush=True)
+    return {"case": f"two folders of {count:,} small files", "seconds": seconds}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("program", type=Path, help="the path of repro-check")
     parser.add_argument("--gigabytes", type=float, default=4, help="in each large file (default: 4)")
+    parser.add_argument("--json", type=Path, help="where to write the figures")
     arguments = parser.parse_args()
     program = arguments.program.resolve()
     with tempfile.TemporaryDirectory() as folder:
-        time_large_files(program, Path(folder), arguments.gigabytes)
-        for count in (1000, 10_000):
-            time_small_files(program, Path(folder), count)
+        rows = list(time_large_files(program, Path(folder), arguments.gigabytes))
+        rows += [time_small_files(program, Path(folder), count) for count in (1000, 10_000)]
+    for row in rows:
+        beside = (
+            ", ratio {ratio:.2f} against {peer}, private memory {megabytes:.0f} MB" if "peer" in row else ""
+        )
+        print(("{case}: {seconds:.2f} s" + beside).format(**row))
+    if arguments.json:
+        record = {"format": "repro-diff-bench", "version": 1, "rows": rows}
+        arguments.json.write_text(json.dumps(record, indent=1) + "\n")
 
 
 if __name__ == "__main__":

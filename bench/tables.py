@@ -1,10 +1,12 @@
-"""Fills the manual's tables from the records in docs/results/records.
+"""Fills the manual's tables and figures from the records in docs/results/records.
 
 A table lies between the lines `<!-- table: KIND MACHINE... -->` and `<!-- end of table -->`. `TABLES` lists
-the kinds, and a machine is a folder of records.
+the kinds, and a machine is a folder of records. A figure within a sentence lies between
+`<!-- MEASURE MACHINE: SELECTOR -->` and `<!---->`. `MEASURES` lists what it can be.
 """
 
 import argparse
+import functools
 import json
 import re
 import statistics
@@ -15,6 +17,7 @@ from typing import Any, NamedTuple
 
 PAGES = ["README.md", "docs/results/benchmarks.md", "docs/results/power.md"]
 MARKED = re.compile(r"(<!-- table: (.*?) -->\n)(.*?)(<!-- end of table -->)", re.DOTALL)
+FIGURE = re.compile(r"(<!-- (\S+) (\w+): ([^>]*) -->)[^<]*(<!---->)")
 
 # The headings, and then the rows.
 Table = list[list[str]]
@@ -24,6 +27,7 @@ class Case(NamedTuple):
     # What a row can select it by: its suite, and the words of its name.
     words: set[str]
     speed_up: float
+    row: Any
 
 
 def load(machine: Path, name: str) -> Any:
@@ -39,34 +43,40 @@ def cases_of(machine: Path, name: str) -> Iterator[Case]:
     if record.get("format") == "repro-bench":
         for row in record["rows"]:
             words, times = {f"{row['suite']}:", *row["case"].replace(",", "").split()}, row["microseconds"]
-            for baseline in times.keys() - {"repro"}:
-                against = {f"against={baseline}", "usual" if baseline == row["peer"] else "other"}
-                yield Case(words | against, times[baseline] / times["repro"])
+            for baseline in times.keys() - {"repro"} or {"repro"}:
+                kind = "usual" if baseline == (row["peer"] or "repro") else "other"
+                against = {f"against={baseline.replace(' ', '-')}", kind}
+                yield Case(words | against, times[baseline] / times["repro"], row)
     elif record.get("format") == "repro-torch-bench":
         for row in record["rows"]:
             for kind, ratio in row["ratios"].items():
-                yield Case({f"{kind}:", "usual", *row["case"].split(), f"graphs={row['graphs']}"}, ratio)
+                yield Case({f"{kind}:", "usual", *row["case"].split(), f"graphs={row['graphs']}"}, ratio, row)
     else:  # torch_rows.py's record names no format.
         for suite in record.keys() - {"version", "device", "torch"}:
             for row in record[suite]:
                 ratio = row["torch_microseconds"] / row["repro_microseconds"]
-                yield Case({f"{suite}:", "usual", row["function"]}, ratio)
+                words = {f"{suite}:", "usual", row["function"], "{rows}x{length}".format(**row)}
+                yield Case(words, ratio, {"microseconds": {"repro": row["repro_microseconds"]}})
 
 
-def select(machine: Path, selector: str) -> list[float]:
-    """The speed-ups of a selector such as `reduce exact: f32,f64`: a record, and words that a case must have.
+def select(machine: Path, selector: str) -> list[Case]:
+    """The cases of a selector such as `reduce exact: f32,f64`: a record, and words that a case must have.
 
     A comma separates alternatives. `against=NAME` picks another baseline than the benchmark's usual one.
     """
     name, *wanted = (selector if "against=" in selector else f"{selector} usual").split()
-    return [
-        case.speed_up
+    fits = [
+        case
         for case in cases_of(machine, name)
         if all(case.words.intersection(word.split(",")) for word in wanted)
     ]
+    if not fits:
+        raise LookupError(f"no case of {machine.name} fits `{selector}`")
+    return fits
 
 
-def summary(ratios: list[float]) -> str:
+def summary(cases: list[Case]) -> str:
+    ratios = [case.speed_up for case in cases]
     mean, worst = (
         f"{x:.{3 if x < 0.1 else 2 if x < 10 else 0}f}"
         for x in (statistics.geometric_mean(ratios), min(ratios))
@@ -74,17 +84,57 @@ def summary(ratios: list[float]) -> str:
     return mean if len(ratios) == 1 else f"{mean} ({worst})"
 
 
-def speed_ups(old: Table, *machines: Path) -> Table:
+def greatest(figure: Callable[[Any], float], digits: int) -> Callable[[list[Case]], str]:
+    return lambda cases: f"{max(figure(case.row) for case in cases):.{digits}f}"
+
+
+def terabytes_per_second(row: Any) -> float:
+    """Of a reduction's input, or of a product's 16-bit weights."""
+    return float(row.get("bytes", 2 * row["n"] * row["k"]) / row["microseconds"]["repro"] / 1e6)
+
+
+MEASURES: dict[str, Callable[[list[Case]], str]] = {
+    "speed-ups": summary,
+    "us": lambda cases: three_digits(max(case.row["microseconds"]["repro"] for case in cases)),
+    "TB/s": greatest(terabytes_per_second, 1),
+    "recomputed": greatest(lambda row: 100 * row["recomputed"] / row["m"] / row["n"], 2),
+}
+
+
+def by_selectors(measure: str, old: Table, *machines: Path) -> Table:
     """Keeps the page's own rows, and fills each machine's column by the selector in a row's comment."""
     headings, *rows = old
     for machine in machines:
         column = [heading.lower() for heading in headings].index(machine.name)
         for row in rows:
             (selector,) = re.findall("<!-- (.*) -->", row[0])
-            if not (ratios := select(machine, selector)):
-                raise LookupError(f"no case of {machine.name} fits `{selector}`")
-            row[column] = summary(ratios)
+            row[column] = MEASURES[measure](select(machine, selector))
     return old
+
+
+def bits(_: Table, *machines: Path) -> Table:
+    table = [["GPU", "Batch sizes", "repro", "cuBLAS", "cuBLASLt"]]
+    for machine in machines:
+        layers = [each for each in load(machine, "gemm")["distinct_results"] if each["suite"] == "grid"]
+        most = [max(layer["results"][library] for layer in layers) for library in table[0][2:]]
+        table.append([machine.name.upper(), str(layers[0]["batch_sizes"]), *map(str, most)])
+    return table
+
+
+def set_up(_: Table, machine: Path) -> Table:
+    notes = load(machine, "reduce")["notes"]
+    facts = load(machine, "machine") | {"Our kernels": notes["cpu"], "OpenBLAS": notes["openblas"]}
+    return [["Part", "What ran"], *map(list, facts.items())]
+
+
+def diff(_: Table, machine: Path) -> Table:
+    table = [["Case", "Our seconds", "Baseline", "Speed-up", "Our private MB"]]
+    for row in load(machine, "diff")["rows"]:
+        beside = (
+            [row["peer"], f"{row['ratio']:.2f}", f"{row['megabytes']:.0f}"] if "peer" in row else [""] * 3
+        )
+        table.append([row["case"], f"{row['seconds']:.2f}", *beside])
+    return table
 
 
 def grid(_: Table, machine: Path) -> Table:
@@ -157,7 +207,10 @@ def power_rows(_: Table, machine: Path) -> Table:
 
 
 TABLES: dict[str, Callable[..., Table]] = {
-    "speed-ups": speed_ups,
+    **{measure: functools.partial(by_selectors, measure) for measure in MEASURES},
+    "bits": bits,
+    "set-up": set_up,
+    "diff": diff,
     "grid": grid,
     "model": model,
     "partials": partials,
@@ -175,7 +228,10 @@ def filled(page: str, records: Path) -> str:
         lines = [f"| {' | '.join(row)} |\n" for row in (headings, ["---"] * len(headings), *rows)]
         return f"{marked[1]}\n{''.join(lines)}\n{marked[4]}"
 
-    return MARKED.sub(fill, page)
+    def fill_figure(marked: re.Match[str]) -> str:
+        return marked[1] + MEASURES[marked[2]](select(records / marked[3], marked[4])) + marked[5]
+
+    return FIGURE.sub(fill_figure, MARKED.sub(fill, page))
 
 
 def main() -> int:

@@ -51,6 +51,15 @@ class TablesTest(unittest.TestCase):
         ]
         self.assertEqual(re.findall(r"--> \| (.*) \|", page.read_text()), expected)
 
+    def test_a_figure_within_a_sentence_is_the_greatest_of_its_cases(self):
+        page = self.root / "README.md"
+        page.write_text("It takes <!-- us h200: gemm grid: M=1 -->?<!----> us.\n")
+        self.assertEqual(tables(self.root, "--check").returncode, 1)
+        self.assertEqual(tables(self.root).returncode, 0)
+        rows = json.loads((self.results / "records/h200/gemm.json").read_text())["rows"]
+        slowest = max(row["microseconds"]["repro"] for row in rows if (row["suite"], row["m"]) == ("grid", 1))
+        self.assertIn(f"-->{slowest:.1f}<!----> us.", page.read_text())
+
     def test_a_row_that_selects_nothing_is_an_error(self):
         page = self.root / "README.md"
         page.write_text(page.read_text().replace("gemm grid:", "gemm grid: M=3"))
