@@ -133,7 +133,8 @@ struct AttentionOptions {
 /// type or is f32. A query that sees no key gets zeros.
 ///
 /// A query's bits depend only on that query, on its visible keys and values in order, and on the options: not
-/// on the batch, chunks, pages, padding, packing, masked keys, the layout, the device or the run.
+/// on the batch, chunks, pages, padding, packing, masked keys, the layout or the run, nor on the device as
+/// long as the arithmetic is the same. With a window, they also depend on how many keys have left it.
 ///
 /// On a GPU the call only queues kernels, and it can be captured in a CUDA graph. Throws `Error` with its
 /// outputs untouched if the arguments do not fit together, an output overlaps anything, or the scratch is too
@@ -141,7 +142,8 @@ struct AttentionOptions {
 void attention(const Context& context, const ConstHeadsView& queries, const ConstHeadsView& keys,
                const ConstHeadsView& values, const HeadsView& out, const AttentionOptions& options = {});
 
-/// The scratch that `attention` wants. It grows with the number of queries. The views' `data` may be null.
+/// The scratch that `attention` wants. It grows with the number of queries, and decoding prefers up to 128
+/// MiB more. The views' `data` may be null.
 ScratchSize attention_scratch_size(const Context& context, const ConstHeadsView& queries,
                                    const ConstHeadsView& keys, const ConstHeadsView& values,
                                    const ConstHeadsView& out, const AttentionOptions& options = {});
@@ -163,7 +165,8 @@ struct AttentionGradients {
 /// The gradients of `attention`, from its arguments and results. `options.logsumexp` must be what it wrote.
 /// Paged and e4m3 caches and `any_order` are refused.
 ///
-/// A sequence's gradients are the same at every run, on every device, and alone or in any batch.
+/// In one arithmetic, a sequence's gradients are the same at every run, on every device, and alone or in any
+/// batch.
 void attention_backward(const Context& context, const ConstHeadsView& queries, const ConstHeadsView& keys,
                         const ConstHeadsView& values, const ConstHeadsView& out,
                         const AttentionGradients& gradients, const AttentionOptions& options);

@@ -5,6 +5,7 @@
 // share out the keys for the scores, and the values' columns for the sums.
 #include <algorithm>
 
+#include "kernels/attention/cuda/decoding_items.cuh"
 #include "kernels/attention/cuda/products.cuh"
 #include "kernels/ptx/copy.cuh"
 
@@ -32,6 +33,8 @@ struct DecodingParams : AttentionParams {
   bool reads_once;
   // The blocks that run at once, for each group of heads. It is 0 if every sequence is to use every split.
   float shares;
+  int likely_parts;  // if all sequences are equally long
+  int early_keys;    // that a block prefetches
 };
 
 struct StreamingParams : DecodingParams {
@@ -84,6 +87,12 @@ class StepWalk {
   int end_;
 };
 
+// Just short of a segment each, some parts would be twice as long as the rest.
+REPRO_HOST_DEVICE int parts_for_shares(float shares, int splits) {
+  const int wanted = arith::greater(static_cast<int>(rintf(shares)), 1);
+  return 2 * wanted > splits ? splits : wanted;
+}
+
 // Splitting costs DRAM traffic and a second pass, so a sequence is cut only into as many parts as it has fair
 // shares of the whole call's keys.
 class FairShares {
@@ -114,9 +123,9 @@ class FairShares {
   }
 
   [[nodiscard]] __device__ __forceinline__ int parts_for(int keys) const {
-    const int wanted = max(__float2int_rn(static_cast<float>(keys) * shares_per_key_), 1);
-    // Just short of a segment each, some parts would be twice as long as the rest.
-    return params_.shares == 0 || 2 * wanted > params_.plan.splits ? params_.plan.splits : wanted;
+    return parts_for_shares(params_.shares == 0 ? static_cast<float>(params_.plan.splits)
+                                                : static_cast<float>(keys) * shares_per_key_,
+                            params_.plan.splits);
   }
 
   const DecodingParams& params_;
@@ -139,7 +148,7 @@ class Slots {
   [[nodiscard]] __device__ __forceinline__ int* keys() const { return shared.keys[slot_]; }
 
   __device__ __forceinline__ void wait_until_empty() const {
-    ptx::wait_on_any_gpu(barrier(kEmpty), lap_ ^ 1);
+    ptx::sleep_at_barrier(barrier(kEmpty), lap_ ^ 1);
   }
   __device__ __forceinline__ void wait_until_full() const { ptx::wait_on_any_gpu(barrier(kFull), lap_); }
 
@@ -463,9 +472,10 @@ __global__ void __launch_bounds__(2 * 32 * kWarps, 2) decode(const __grid_consta
       ptx::prefetch_tensor_map((threadIdx.x == 0 ? params.keys : params.values).map);
   }
   __syncthreads();
-  const auto for_each_item = [&params](const auto& work) {
-    DecodingItem item(params, params.heads);
-    item.await_earlier_grid(params.problem);
+  DecodingItem item(params, params.heads);
+  item.prefetch_keys(params.problem, params.likely_parts, params.early_keys);
+  item.await_earlier_grid(params.problem);
+  const auto for_each_item = [&](const auto& work) {
     const FairShares shares(params);
 
     for (unsigned round = 1;; ++round) {
@@ -486,6 +496,7 @@ __global__ void __launch_bounds__(2 * 32 * kWarps, 2) decode(const __grid_consta
   for_each_item([&](const DecodedQuery& decoded, const Run& run, int parts) {
     load_steps<kType>(params, decoded, run, parts, slots);
   });
+
   ptx::commit_copies();
   ptx::wait_for_copies<0>();
 }
@@ -531,6 +542,17 @@ __global__ void __launch_bounds__(256) fold_segments(const __grid_constant__ Dec
   finish_row(problem, decoded, decoded.first_head, total, column == 0)(column, sum);
 }
 
+// As many as L2 can hold for all blocks, if the first keys that a query sees are known to be its sequence's
+// first.
+int early_keys(const AttentionProblem& problem, const AttentionPlan& plan, int blocks) {
+  const int kBytes = (getenv("EARLY") ? atoi(getenv("EARLY")) : 12) << 20;
+  if (problem.window != 0 || problem.is_masked() || problem.key_starts.data != nullptr ||
+      plan.decoded_queries > 1)
+    return 0;
+  return std::min(kBytes / blocks / ((problem.key_width + problem.value_width) * size_of(problem.keys.dtype)),
+                  arith::kShortSegment);
+}
+
 template <DType kType>
 const void* kernel_for(int step) {
   return step == 128 ? reinterpret_cast<const void*>(decode<kType, 128>)
@@ -564,10 +586,14 @@ cudaError_t launch_decoding(AttentionParams common, const Queue& queue) {
   const float shares = plan.splits == 1 || items == blocks
                            ? 0
                            : static_cast<float>(blocks * heads) / static_cast<float>(problem.heads);
-  StreamingParams params{
-      {common, heads, most_segments(problem), slots, slot_bytes, items / plan.splits, reads_once, shares},
-      {},
-      {}};
+  const int likely_parts =
+      shares == 0 ? plan.splits
+                  : parts_for_shares(shares / static_cast<float>(problem.sequences * plan.decoded_queries),
+                                     plan.splits);
+  StreamingParams params{{common, heads, most_segments(problem), slots, slot_bytes, items / plan.splits,
+                          reads_once, shares, likely_parts, early_keys(problem, plan, blocks)},
+                         {},
+                         {}};
   if (common.has_tma) {
     params.keys = map_keys(problem, problem.keys, problem.key_width, step / kWarps);
     params.values = map_keys(problem, problem.values, problem.value_width, step / kWarps);

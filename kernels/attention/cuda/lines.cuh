@@ -34,11 +34,6 @@ struct LineTile {
   ptx::SharedAddress start;
 };
 
-__device__ __forceinline__ const char* line_of(const StridedHeads<const void>& view, int batch, int token,
-                                               int head) {
-  return static_cast<const char*>(view.data) + view.index(batch, token, head) * size_of(view.dtype);
-}
-
 // Where a key lies, or nowhere for the key -1. Making one reads the page table, but only `line` waits for
 // that.
 class KeyPlace {

@@ -33,7 +33,7 @@ TileGrid key_tiles(const AttentionProblem& problem, int rows) {
 }
 
 TileGrid mask_rows(const AttentionProblem& problem) {
-  return make_grid(problem, {.heads = problem.masks_by_head() ? 1 : problem.heads}, 1);
+  return make_grid(problem, {.heads = problem.masks_by_head() ? 1 : std::max(problem.heads, 1)}, 1);
 }
 
 cudaError_t load_sized_kernels(std::initializer_list<SizedKernel> kernels) {

@@ -29,7 +29,7 @@ struct AttentionPlan {
 
 // The most heads that share keys and a mask, and fit `rows`.
 inline int heads_together(const AttentionProblem& problem, int rows) {
-  int count = problem.masks_by_head() ? 1 : arith::lesser(problem.group(), rows);
+  int count = problem.masks_by_head() ? 1 : arith::clamped(problem.group(), 1, rows);
   while (problem.group() % count != 0) --count;
   return count;
 }

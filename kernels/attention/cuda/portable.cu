@@ -212,8 +212,10 @@ cudaError_t prepare_portable_attention() {
 
 cudaError_t launch_portable_attention(AttentionParams params, const Queue& queue) {
   params.grid = query_tiles(params.problem, kRows, params.plan.decoded_queries);
-  // After Hopper's kernel there is seldom work, and few blocks find that out sooner.
-  const int blocks = params.scratch.left_over != nullptr ? 2 * params.plan.sms : params.grid.count();
+  // After Hopper's kernel, only a mask's holes make work likely. Few blocks find that out sooner.
+  const int after_hopper =
+      params.problem.is_masked() ? 2 * params.plan.sms : arith::ceil_div(params.plan.sms, 8);
+  const int blocks = params.scratch.left_over != nullptr ? after_hopper : params.grid.count();
   const SizedKernel chosen = kernel_for(params.problem);
   return launch_kernel(chosen.function, &params, {blocks, kThreads, chosen.shared_bytes}, queue);
 }

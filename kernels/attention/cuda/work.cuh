@@ -25,6 +25,11 @@ __device__ __forceinline__ int leading_lanes(bool yes) {
   return __clz(static_cast<int>(__brev(~__ballot_sync(kWholeWarp, yes))));
 }
 
+__device__ __forceinline__ const char* line_of(const StridedHeads<const void>& view, int batch, int token,
+                                               int head) {
+  return static_cast<const char*>(view.data) + view.index(batch, token, head) * size_of(view.dtype);
+}
+
 // Blocks that stay take their work forth and back. If it comes longest first, that evens it out.
 __device__ __forceinline__ unsigned index_in_round(unsigned round) {
   return round * gridDim.x + (round % 2 == 0 ? blockIdx.x : gridDim.x - 1 - blockIdx.x);
@@ -88,7 +93,14 @@ __device__ __forceinline__ std::int64_t row_number(const AttentionProblem& probl
 __device__ __forceinline__ Unmasked unmasked_keys(const AttentionParams& params, const Sequence& sequence,
                                                   int query, int head) {
   if (params.scratch.unmasked == nullptr) return arith::all_keys(params.problem, sequence, query);
-  return params.scratch.unmasked[survey_index(params.problem, sequence, query, head)];
+  // Starts that are out of order can leave a query with another's survey, or with none.
+  Unmasked found = params.scratch.unmasked[survey_index(params.problem, sequence, query, head)];
+  found.end = arith::clamped(found.end, 0, sequence.keys);
+  found.origin = arith::clamped(found.origin, 0, found.end);
+  found.count = arith::clamped(found.count, 0, found.end - found.origin);
+  found.before_own = arith::clamped(found.before_own, 0, found.count);
+  found.is_biased &= params.problem.bias.data != nullptr;
+  return found;
 }
 
 // Neighbouring queries whose keys have the same places, so that they can share tiles of keys.
@@ -273,68 +285,6 @@ __device__ __forceinline__ KeyBits find_key_bits(const AttentionParams& params, 
     if (lane_index() == owner) bits = found;
   }
   return bits;
-}
-
-// One query with some heads, and one share of its keys.
-struct DecodedQuery {
-  Sequence sequence;
-  int query;
-  int first_head;
-  int split;
-  bool exists;
-  std::int64_t first_row;  // among those that have partial results
-};
-
-// Heads go fastest, since a token's are neighbours in memory.
-class DecodingItem {
- public:
-  __device__ __forceinline__ DecodingItem(const AttentionParams& params, int heads,
-                                          unsigned index = blockIdx.x) {
-    const auto next = [&index](unsigned count) {
-      const unsigned digit = index % count;
-      index /= count;
-      return static_cast<int>(digit);
-    };
-    first_head_ = next(params.problem.heads / heads) * heads;
-    query_ = next(params.plan.decoded_queries);
-    number_ = next(params.problem.sequences);
-    split_ = static_cast<int>(index);
-  }
-
-  // Meanwhile it asks for the lengths and pages, which the first load of keys must wait for.
-  __device__ __forceinline__ void await_earlier_grid(const AttentionProblem& problem) const {
-    for (const Integers& array : {problem.query_starts, problem.key_starts, problem.key_lengths}) {
-      if (array.data != nullptr && threadIdx.x == 0)
-        ptx::prefetch_line_to_l2(array.data + number_ * array.stride);
-    }
-    if (const auto page = static_cast<int>(32 * threadIdx.x);
-        problem.is_paged() && std::int64_t{page} * problem.key_tokens < problem.most_keys) {
-      ptx::prefetch_line_to_l2(problem.page_table.data + number_ * problem.page_table_stride +
-                               page * problem.page_table.stride);
-    }
-    ptx::follow_earlier_grid(false);
-  }
-
-  [[nodiscard]] __device__ __forceinline__ DecodedQuery query(const AttentionParams& params) const {
-    const int most_queries = params.plan.decoded_queries;
-    const Sequence sequence = arith::find_sequence(params.problem, number_);
-    return {sequence,
-            query_,
-            first_head_,
-            split_,
-            query_ < sequence.queries && sequence.queries <= most_queries,
-            (std::int64_t{number_} * most_queries + query_) * params.problem.heads + first_head_};
-  }
-
- private:
-  int first_head_;
-  int query_;
-  int number_;
-  int split_;
-};
-
-inline int decoding_blocks(const AttentionParams& params, int heads, int splits) {
-  return params.problem.heads / heads * params.plan.decoded_queries * params.problem.sequences * splits;
 }
 
 }  // namespace repro::cuda

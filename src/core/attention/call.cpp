@@ -69,8 +69,7 @@ void AttentionCall::take_inputs(const ConstHeadsView& queries, const ConstHeadsV
   problem.values = read("values", values);
   require_shape("keys", keys, {keys.batch, keys.tokens, keys.heads, queries.width});
   require_shape("values", values, {keys.batch, keys.tokens, keys.heads, values.width});
-  if (keys.heads != queries.heads &&
-      (std::min(keys.heads, queries.heads) == 0 || queries.heads % keys.heads != 0)) {
+  if (keys.heads == 0 ? queries.heads != 0 : queries.heads % keys.heads != 0) {
     checks.refuse("the ", keys.heads, " key heads do not divide the ", queries.heads, " query heads");
   }
   problem.query_batch = static_cast<int>(queries.batch);
@@ -193,7 +192,7 @@ void AttentionCall::choose_arithmetic(const AttentionOptions& options, Arithmeti
   if (problem.any_order) {
     if (options.arithmetic || options.kept) not_offered("any_order takes no arithmetic, and no kept");
     if (problem.key_width > arith::kMaxAnyOrderWidth || problem.most_keys > arith::kMaxAnyOrderKeys) {
-      not_offered("any_order takes up to ", arith::kMaxAnyOrderKeys, " keys of up to ",
+      not_offered("any_order takes room for up to ", arith::kMaxAnyOrderKeys, " keys of up to ",
                   arith::kMaxAnyOrderWidth, " elements, not ", problem.most_keys, " of ", problem.key_width);
     }
     problem.arithmetic = Arithmetic::integer;

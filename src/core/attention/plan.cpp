@@ -71,7 +71,12 @@ cuda::AttentionPlan plan_attention(const AttentionCall& call, const Gpu& gpu, st
   cuda::AttentionPlan plan{.hopper = suits_hopper(call, gpu), .sms = gpu.sms};
   if (suits_decoding(call)) plan.decoded_queries = queries_to_decode(call.problem, gpu);
   if (plan.decoded_queries > 0) plan.splits = splits_for(call.problem, gpu, plan.decoded_queries);
-  if (scratch_bytes(call, plan) > most_bytes) {
+  // Partial results need room for the longest sequence that there could be, so many sequences with much room
+  // go unsplit.
+  constexpr std::size_t kMostPartialBytes = std::size_t{128} << 20;
+  cuda::AttentionPlan unsplit = plan;
+  unsplit.splits = 1;
+  if (scratch_bytes(call, plan) > std::min(most_bytes, scratch_bytes(call, unsplit) + kMostPartialBytes)) {
     plan.splits = 1;
     if (cuda::fewest_splits(call.problem) > 1) plan.decoded_queries = 0;
   }

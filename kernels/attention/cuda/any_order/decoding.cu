@@ -6,6 +6,7 @@
 
 #include "kernels/attention/cuda/any_order/lines.cuh"
 #include "kernels/attention/cuda/any_order/weights.cuh"
+#include "kernels/attention/cuda/decoding_items.cuh"
 #include "kernels/ptx/copy.cuh"
 #include "kernels/ptx/mma.cuh"
 #include "kernels/ptx/mma_bytes.cuh"
@@ -49,8 +50,8 @@ class WarpStream {
 
  public:
   static constexpr int kTileBytes = kChunks * Tile::kChunkStride;
-  static constexpr int kSharedBytes = 3 * kTileBytes;
-  static_assert(sizeof(WarpTotals) <= kSharedBytes);
+  static constexpr int kBytes = 3 * kTileBytes;
+  static_assert(sizeof(WarpTotals) <= kBytes);
 
   __device__ __forceinline__ WarpStream(const AttentionParams& params, const DecodedQuery& decoded, int heads,
                                         ptx::SharedAddress shared)
@@ -348,19 +349,19 @@ __global__ void __launch_bounds__(32 * kWarps, 2)
   const Unmasked unmasked = unmasked_keys(params, decoded.sequence, decoded.query, decoded.first_head);
   const int2 keys = visible_span(problem, decoded.sequence, decoded.query, unmasked);
   // Wide heads leave shared memory for fewer warps.
-  constexpr int kStreams = kSharedBytes / Stream::kSharedBytes;
+  constexpr int kStreams = kSharedBytes / Stream::kBytes;
   const int warp = warp_index();
   const int share = arith::round_up(arith::ceil_div(keys.y - keys.x, splits * kStreams), kStep);
   const int first = keys.x + (decoded.split * kStreams + warp) * share;
 
   if (warp < kStreams) {
-    Stream(params, decoded, heads, shared + warp * Stream::kSharedBytes)
+    Stream(params, decoded, heads, shared + warp * Stream::kBytes)
         .add_keys(unmasked, first, min(first + share, keys.y));
   }
   __syncthreads();
 
   const auto totals_of = [shared](int stream) -> const WarpTotals& {
-    return ptx::shared_at<WarpTotals>(shared + stream * Stream::kSharedBytes);
+    return ptx::shared_at<WarpTotals>(shared + stream * Stream::kBytes);
   };
   for (int head = warp; head < heads; head += kWarps) {
     const AnyOrderPartial row = joined_row(

@@ -52,7 +52,7 @@ class Greatest {
 
  private:
   __device__ __forceinline__ static std::uint32_t greater(std::uint32_t magnitudes, std::uint32_t pair) {
-    return ptx::greater_magnitudes < kType == DType::bf16 > (magnitudes, pair);
+    return ptx::greater_magnitudes<(kType == DType::bf16)>(magnitudes, pair);
   }
 
   std::uint32_t pairs_[2] = {};

@@ -277,13 +277,7 @@ __global__ void __launch_bounds__(kHopperThreads, 1)
   ptx::follow_earlier_grid(false);
   const TokenTile tile = find_tile(params.problem, params.grid, static_cast<int>(blockIdx.x));
   if (tile.first >= tile.end) return;
-  if (warp_index() < 4) {
-    ptx::shrink_registers<40>();
-    block.load(tile);
-  } else {
-    ptx::grow_registers<232>();
-    block.multiply(tile);
-  }
+  split_roles<40>([&] { block.load(tile); }, [&] { block.multiply(tile); });
 }
 
 template <bool kOfKeys>

@@ -327,13 +327,7 @@ __global__ void __launch_bounds__(kHopperThreads, 1)
   }
   __syncthreads();
   ptx::follow_earlier_grid(false);
-  if (warp_index() < 4) {
-    ptx::shrink_registers<kLoaderRegisters>();
-    block.load_all();
-  } else {
-    ptx::grow_registers<kMultiplierRegisters>();
-    block.multiply_all();
-  }
+  split_roles<56>([&] { block.load_all(); }, [&] { block.multiply_all(); });
 }
 
 struct ForwardKernel {

@@ -12,14 +12,25 @@ inline constexpr int kGroupThreads = 128;
 inline constexpr int kHopperThreads = 3 * kGroupThreads;
 inline constexpr int kMultiplyingWarps = 8;
 inline constexpr int kHopperRows = 128;
-inline constexpr int kLoaderRegisters = 56;
-inline constexpr int kMultiplierRegisters = 224;
 
 // Barrier 0 is __syncthreads.
 inline constexpr int kLoadersBarrier = 1;
 inline constexpr int kFirstTurnBarrier = 2;
 
 constexpr int chunks_of(int width) { return arith::ceil_div(width, kChunkBytes / 2); }
+
+// Gives the first warpgroup so many registers for each thread, and the other two all the rest.
+template <int kLoaderRegisters>
+__device__ __forceinline__ void split_roles(const auto& load, const auto& multiply) {
+  constexpr int kStartingRegisters = 168;
+  if (warp_index() < 4) {
+    ptx::shrink_registers<kLoaderRegisters>();
+    load();
+  } else {
+    ptx::grow_registers<kStartingRegisters + (kStartingRegisters - kLoaderRegisters) / 2>();
+    multiply();
+  }
+}
 
 // Stages that one side fills and the other empties. Each thread keeps its own place in it.
 template <int kStages, int kStageBytes>
@@ -46,7 +57,7 @@ class Ring {
     return barriers_ + 16 * index();
   }
 
-  __device__ __forceinline__ void wait_until_empty() const { ptx::wait_barrier(full() + 8, lap() ^ 1); }
+  __device__ __forceinline__ void wait_until_empty() const { ptx::sleep_at_barrier(full() + 8, lap() ^ 1); }
   __device__ __forceinline__ void advance() { count_ = (count_ + 1) % (2 * kStages); }
 
   __device__ __forceinline__ void wait_until_full(bool may_be_gathered) const {
@@ -92,6 +103,19 @@ struct TileRing : Ring<kStages, kLines * chunks_of(kWidth) * kChunkBytes> {
     this->advance();
   }
 
+  __device__ __forceinline__ void stream_boxes(const HeadsMap& map, arith::KeySlot slot, int head,
+                                               int steps) {
+#pragma unroll 1
+    for (; steps > 0; --steps, slot.token += kLines) {
+      this->wait_until_empty();
+      if (ptx::elect_one()) {
+        ptx::arrive_expecting(this->full(), kWarpLines * kChunks * kChunkBytes);
+        load_boxes(LineTile<kLines>{this->stage()}, first_line(), kChunks, map, slot, head, this->full());
+      }
+      this->advance();
+    }
+  }
+
   // For small pages, e4m3, and tiles that must end in zeros. address_of(line) is null for zeros.
   template <DType kType>
   __device__ __forceinline__ void fill_by_lines(const auto& address_of, DType dtype, int width) {
@@ -127,6 +151,15 @@ struct TileRing : Ring<kStages, kLines * chunks_of(kWidth) * kChunkBytes> {
     const int box_line = lane_index() * map.tokens;
     const bool has_box = box_line < kWarpLines;
     for (int rank = first_rank; rank < end_rank; rank += kLines) {
+      if (!problem.is_paged() && takes_boxes(problem, map, sequence, run, rank)) {
+        // Most steps come this way, so it is kept short.
+        const int steps =
+            arith::ceil_div(min(end_rank, sequence.keys - run.origin - kLines + 1) - rank, kLines);
+        stream_boxes(map, arith::find_slot(problem, sequence, run.origin + rank + first_line()), key_head,
+                     steps);
+        rank += (steps - 1) * kLines;
+        continue;
+      }
       if (takes_boxes(problem, map, sequence, run, rank)) {
         const KeyPlace place(problem, sequence, has_box ? run.origin + rank + first_line() + box_line : -1);
         this->wait_until_empty();
