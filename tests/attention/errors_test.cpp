@@ -219,12 +219,18 @@ TEST_F(AttentionGuards, NoArraysMakeAGpuWriteOutsideTheResults) {
                                              &sample.dropped_keys, &sample.page_table}) {
       for (std::int64_t row = 0; *array && row < (*array)->all_rows(); ++row) {
         for (std::int64_t col = 0; col < (*array)->view().cols; ++col) {
-          (*array)->set_bits(row, col, random() % 4 == 0 ? random() : random() % 300 - 20);
+          // Zeros after the first sequence, as a graph's unused entries may be, hide some queries from the
+          // survey.
+          const bool ends_early = trial % 4 == 1 && array == &sample.query_starts;
+          const std::uint64_t any = random() % 4 == 0 ? random() : random() % 300 - 20;
+          (*array)->set_bits(row, col, !ends_early ? any : row + col == 1 ? 1000 : 0);
         }
       }
     }
     AttentionResults results;
-    ASSERT_NO_THROW(results = sample.run(context(), device())) << describe(spec);
+    const Buffer junk(device(), std::vector(std::size_t{4} << 20, std::byte{0x7F}));
+    const Context gpu = Context::cuda(nullptr, {.scratch = Scratch{junk.data(), junk.size()}});
+    ASSERT_NO_THROW(results = sample.run(gpu, device())) << describe(spec);
     for (HostHeads& result : results) {
       for (std::int64_t row = 0; row < result.matrix.all_rows(); ++row) {
         for (std::int64_t col = 0; col < result.shape().width; ++col)
