@@ -52,6 +52,16 @@ TEST_P(SelectionResults, OfStatistics) {
   expect_models_bits({Variances{}, 5000, 21, f32, f32, Values::spread, Storage::columns});
 }
 
+// A GPU's thread takes 32 elements of these at a time.
+TEST_P(SelectionResults, OfSpreadsOfAlignedHalves) {
+  for (const auto& [rows, cols] : {std::pair{300, 24}, {70, 136}, {3, 4096}, {2, 24584}, {2, 100008}}) {
+    expect_models_bits({Variances{}, rows, cols, bf16, f32, Values::spread, Storage::packed_rows});
+    for (int norm = 0; norm < 3; ++norm)
+      expect_models_bits(
+          {Norms{static_cast<VectorNorm>(norm)}, rows, cols, f16, f32, Values::normal, Storage::packed_rows});
+  }
+}
+
 TEST_P(SelectionResults, OfTopKInShortRows) {
   for (const int cols : {32, 128, 256, 257, 512, 513, 2048}) {
     expect_models_bits({TopK{8}, 13, cols, bf16});

@@ -19,6 +19,9 @@ struct StatisticsParams {
   int sums_done;  // the passes that earlier kernels have made
 };
 
+// What is summed for each element. A square is that of its distance from a centre.
+enum class Term : std::uint8_t { value, magnitude, square };
+
 // Joins alternate between two sets of slots, so one barrier for each is enough.
 template <class Real>
 struct SegmentMemory {
@@ -26,8 +29,32 @@ struct SegmentMemory {
   Real lower_segments[8];
 };
 
+// All its loads are in flight together. Returns how many of the values are the row's.
+__device__ __forceinline__ int load_wide_run(const StridedRows<const void>& x, const RunPlace& place,
+                                             float (&values)[kWideStatisticsRun]) {
+  using Piece = Halves<kRunLength>;
+  constexpr int kPieces = kWideStatisticsRun / kRunLength;
+  const int count = place.left >= kWideStatisticsRun ? kWideStatisticsRun
+                    : place.left > 0                 ? static_cast<int>(place.left)
+                                                     : 0;
+  const auto* first = reinterpret_cast<const Piece*>(static_cast<const std::uint16_t*>(x.data) + place.index);
+  Piece pieces[kPieces] = {};
+#pragma unroll
+  for (int i = 0; i < kPieces; ++i) {
+    if (i * kRunLength < count) pieces[i] = first[i];
+  }
+#pragma unroll
+  for (int i = 0; i < kPieces; ++i) {
+    const auto widened = x.dtype == DType::bf16 ? widen_halves<DType::bf16, kRunLength>(pieces[i])
+                                                : widen_halves<DType::f16, kRunLength>(pieces[i]);
+#pragma unroll
+    for (int j = 0; j < kRunLength; ++j) values[i * kRunLength + j] = widened.at[j];
+  }
+  return count;
+}
+
 // A thread's part in its team's segment. All of a block's threads make the same calls.
-template <class Real>
+template <class Real, int kRun = kStatisticsRun>
 class Segment {
  public:
   __device__ Segment(const StatisticsParams& params, SegmentMemory<Real>& memory)
@@ -42,14 +69,13 @@ class Segment {
   template <class Void>
   [[nodiscard]] __device__ __forceinline__ RunPlace run_in(const StridedRows<Void>& rows,
                                                            std::int64_t round) const {
-    const std::int64_t col =
-        ((number * params_.plan.rounds + round) * params_.plan.team + member) * kRunLength;
+    const std::int64_t col = ((number * params_.plan.rounds + round) * params_.plan.team + member) * kRun;
     return {rows.index(place_, col), rows.col_stride,
             row < params_.problem.rows ? params_.problem.length - col : 0};
   }
 
   // Returns how many of the values are the row's.
-  __device__ __forceinline__ int load(std::int64_t round, Real (&values)[kRunLength]) const {
+  __device__ __forceinline__ int load(std::int64_t round, Real (&values)[kRun]) const {
     constexpr int kRoundsAhead = 3;
     const StridedRows<const void>& x = params_.problem.x;
     if (round + kRoundsAhead < params_.plan.rounds) {
@@ -57,13 +83,27 @@ class Segment {
       if (later.left > 0) ptx::prefetch_line_to_l2(moved_by(x.data, later.index * size_of(x.dtype)));
     }
     const RunPlace place = run_in(x, round);
-    load_run(x.data, x.dtype, place, values);
-    return place.count();
+    if constexpr (kRun == kRunLength) {
+      load_run(x.data, x.dtype, place, values);
+      return place.count();
+    } else {
+      return load_wide_run(x, place, values);
+    }
   }
 
   [[nodiscard]] __device__ __forceinline__ Real join(Real left, Real right) const {
     return params_.problem.operation == RowOperation::max_norm ? arith::OneLane<Real>::greater(left, right)
                                                                : left + right;
+  }
+
+  template <int kCount, class Join>
+  [[nodiscard]] __device__ __forceinline__ static Real tree_of(const Real* values, const Join& join_two) {
+    if constexpr (kCount == 1) {
+      return values[0];
+    } else {
+      return join_two(tree_of<kCount / 2>(values, join_two),
+                      tree_of<kCount / 2>(values + kCount / 2, join_two));
+    }
   }
 
   // The tree over the team's values. `visit` gets each lower half on this thread's way up.
@@ -93,19 +133,31 @@ class Segment {
     return __shfl_sync(kWholeWarp, value, warp);
   }
 
-  template <class Term>
-  __device__ __forceinline__ Real total(const Term& term) {
+  __device__ __forceinline__ Real total(Term term, Real centre) {
     const bool keeps_one = params_.plan.rounds == 1 || params_.problem.operation == RowOperation::max_norm;
     arith::PairwiseSum<Real> tree;
     Real kept = 0;
 #pragma unroll 1
     for (std::int64_t round = 0; round < params_.plan.rounds; ++round) {
-      Real values[kRunLength];
+      Real values[kRun];
       const int count = load(round, values);
+      // Each choice is made once for the run: a branch for each element would cost more than its load.
+      if (term == Term::square) {
 #pragma unroll
-      for (int i = 0; i < kRunLength; ++i) values[i] = i < count ? term(values[i]) : 0;
-      const Real run = join(join(join(values[0], values[1]), join(values[2], values[3])),
-                            join(join(values[4], values[5]), join(values[6], values[7])));
+        for (Real& value : values) value = (value - centre) * (value - centre);
+      } else if (term == Term::magnitude) {
+#pragma unroll
+        for (Real& value : values) value = std::abs(value);
+      }
+      if (count < kRun) {
+#pragma unroll
+        for (int i = 0; i < kRun; ++i) values[i] = i < count ? values[i] : 0;
+      }
+      const Real run =
+          params_.problem.operation == RowOperation::max_norm
+              ? tree_of<kRun>(
+                    values, [](Real left, Real right) { return arith::OneLane<Real>::greater(left, right); })
+              : tree_of<kRun>(values, [](Real left, Real right) { return left + right; });
       const Real tile = climb(run, [](Real) {});
       if (keeps_one) {
         kept = join(kept, tile);
@@ -138,12 +190,12 @@ class Segment {
 };
 
 // A variance takes two passes. For a prefix sum, this finds the sums of the segments.
-template <class Real>
+template <class Real, int kRun = kStatisticsRun>
 __global__ void __launch_bounds__(kStatisticsThreads)
     find_spreads(const __grid_constant__ StatisticsParams params) {
   __shared__ SegmentMemory<Real> memory;
   const RowsProblem& problem = params.problem;
-  Segment<Real> segment(params, memory);
+  Segment<Real, kRun> segment(params, memory);
   ptx::follow_earlier_grid(false);
 
   const int passes = problem.operation == RowOperation::variance ? 2 : 1;
@@ -160,10 +212,7 @@ __global__ void __launch_bounds__(kStatisticsThreads)
       continue;
     }
     const bool squares = pass == 1 || problem.operation == RowOperation::l2_norm;
-    total = segment.total([=](Real value) {
-      value -= centre;
-      return squares ? value * value : takes_magnitudes ? std::abs(value) : value;
-    });
+    total = segment.total(squares ? Term::square : takes_magnitudes ? Term::magnitude : Term::value, centre);
     if (params.plan.segments > 1) {
       if (segment.member == 0) segment.sums_of(pass)[segment.number] = total;
       return;
@@ -207,8 +256,9 @@ __global__ void __launch_bounds__(kStatisticsThreads)
   }
 }
 
-const void* statistics_kernel(bool prefixes, bool in_f64) {
+const void* statistics_kernel(bool prefixes, bool in_f64, int run = kStatisticsRun) {
   const auto address = [](auto* kernel) { return reinterpret_cast<const void*>(kernel); };
+  if (run == kWideStatisticsRun) return address(find_spreads<float, kWideStatisticsRun>);
   if (prefixes) return in_f64 ? address(find_prefix_sums<double>) : address(find_prefix_sums<float>);
   return in_f64 ? address(find_spreads<double>) : address(find_spreads<float>);
 }
@@ -217,7 +267,8 @@ const void* statistics_kernel(bool prefixes, bool in_f64) {
 
 cudaError_t prepare_statistics() {
   return load_kernels({statistics_kernel(false, false), statistics_kernel(false, true),
-                       statistics_kernel(true, false), statistics_kernel(true, true)});
+                       statistics_kernel(true, false), statistics_kernel(true, true),
+                       statistics_kernel(false, false, kWideStatisticsRun)});
 }
 
 cudaError_t launch_statistics(const RowsProblem& problem, const StatisticsPlan& plan, void* scratch,
@@ -227,7 +278,7 @@ cudaError_t launch_statistics(const RowsProblem& problem, const StatisticsPlan& 
   for (StatisticsParams params{problem, plan, scratch, 0};; ++params.sums_done) {
     const bool prefixes = params.sums_done == last && problem.operation == RowOperation::prefix_sum;
     const cudaError_t status =
-        launch_kernel(statistics_kernel(prefixes, problem.works_in_f64), &params, shape, queue);
+        launch_kernel(statistics_kernel(prefixes, problem.works_in_f64, plan.run), &params, shape, queue);
     if (status != cudaSuccess || params.sums_done == last) return status;
   }
 }

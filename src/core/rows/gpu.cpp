@@ -2,6 +2,7 @@
 #include <bit>
 #include <climits>
 
+#include "kernels/cuda/alignment.hpp"
 #include "kernels/rows/cuda/launch.hpp"
 #include "kernels/rows/cuda/statistics.hpp"
 #include "src/core/cuda_backend.hpp"
@@ -17,23 +18,30 @@ void check_blocks_of_rows(const RowsCall& call, std::int64_t blocks) {
        ", which is too large for one call on a GPU");
 }
 
+bool takes_wide_runs(const RowsProblem& problem) {
+  const StridedRows<const void>& x = problem.x;
+  return problem.operation != RowOperation::prefix_sum && !problem.works_in_f64 && arith::is_half(x.dtype) &&
+         x.col_stride == 1 && cuda::has_aligned_starts(x.data, {}) &&
+         (problem.length | x.row_stride | x.matrix_stride) % cuda::kStatisticsRun == 0;
+}
+
 cuda::StatisticsPlan plan_statistics(const RowsProblem& problem, int sms, std::size_t scratch_bytes) {
   using arith::ceil_div;
   constexpr std::int64_t kThreads = cuda::kStatisticsThreads;
   const auto power_of_two = [](std::int64_t least) {
     return static_cast<std::int64_t>(std::bit_ceil<std::uint64_t>(least));
   };
-  const std::int64_t runs =
-      std::max<std::int64_t>(ceil_div<std::int64_t>(problem.length, cuda::kStatisticsRun), 1);
+  const int run = takes_wide_runs(problem) ? cuda::kWideStatisticsRun : cuda::kStatisticsRun;
+  const std::int64_t runs = std::max<std::int64_t>(ceil_div<std::int64_t>(problem.length, run), 1);
   // A warp then reads neighbouring rows together.
-  if (problem.rows_interleave() && problem.rows >= 32 * sms) return {.rounds = runs};
+  if (problem.rows_interleave() && problem.rows >= 32 * sms) return {.rounds = runs, .run = run};
   const auto team = static_cast<int>(std::min(power_of_two(runs), kThreads));
-  const cuda::StatisticsPlan whole{.team = team, .rounds = ceil_div<std::int64_t>(runs, team)};
+  const cuda::StatisticsPlan whole{.team = team, .rounds = ceil_div<std::int64_t>(runs, team), .run = run};
   // Segments cost another kernel, and a prefix sum another reading of x.
   if (whole.rounds <= 4 || problem.rows >= sms) return whole;
   const std::int64_t most_segments = std::min(ceil_div<std::int64_t>(8 * sms, problem.rows), kThreads);
   const std::int64_t rounds = power_of_two(ceil_div(whole.rounds, most_segments));
-  const cuda::StatisticsPlan cut{team, static_cast<int>(ceil_div(whole.rounds, rounds)), rounds};
+  const cuda::StatisticsPlan cut{team, static_cast<int>(ceil_div(whole.rounds, rounds)), rounds, run};
   return cut.scratch_bytes(problem.rows) <= scratch_bytes ? cut : whole;
 }
 
