@@ -29,7 +29,7 @@ TEST_P(ElementwiseResults, OfRandomGathersAreTheModels) {
     expect_models_result(random_gather_spec(seed, seed % 20 == 0 ? 2500 : 80));
 }
 
-// These have several tasks on a CPU, and two runs to a thread on a GPU.
+// These have several tasks on a CPU, and several runs to a thread on a GPU.
 TEST_P(ElementwiseResults, OfLargeCallsAreThoseOfOneThread) {
   const std::int64_t rows = device() == Device::cuda ? 403 : 21;
   const Context alone = Context::cpu({.threads = 1});
@@ -37,6 +37,10 @@ TEST_P(ElementwiseResults, OfLargeCallsAreThoseOfOneThread) {
        {ElementwiseSpec{Unary::exp, rows, 4099, DType::f16, DType::f16, Values::normal, Storage::packed_rows,
                         Storage::packed_rows},
         {.function = Unary::log, .rows = rows, .cols = 4099, .in_place = true},
+        {Unary::cos, rows, 8200, DType::bf16, DType::bf16, Values::any_bits, Storage::packed_rows,
+         Storage::packed_rows},
+        {Unary::tanh, rows, 4104, DType::f32, DType::f32, Values::normal, Storage::packed_rows,
+         Storage::packed_rows},
         {Unary::sin, rows, 4099, DType::f32, DType::bf16, Values::any_bits, Storage::rows,
          Storage::misaligned_rows},
         {Binary::multiply, rows, 4096, DType::bf16, DType::bf16, Values::normal, Storage::rows, Storage::rows,

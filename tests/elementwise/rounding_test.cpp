@@ -2,6 +2,7 @@
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 
 #include "reference/elementwise/model.hpp"
 #include "reference/formats.hpp"
@@ -37,8 +38,28 @@ class RoundingTest : public ElementwiseTest {
     Arguments all;
     for (std::uint64_t bits = 0; bits < 1 << 16; ++bits)
       all.push_back(static_cast<float>(reference::value_of(bits, dtype)));
-    for (int function = 0; function <= static_cast<int>(Unary::erf); ++function)
-      expect_rounded(static_cast<Unary>(function), all);
+    // A GPU has other kernels for an input of the output's type.
+    std::vector<std::uint16_t> patterns(all.size());
+    std::iota(patterns.begin(), patterns.end(), std::uint16_t{0});
+    const Buffer halves(device(), std::as_bytes(std::span(patterns)));
+    const TensorView narrow = tensor_view(halves.data(), dtype, {std::ssize(all)});
+    for (int number = 0; number <= static_cast<int>(Unary::erf); ++number) {
+      const auto function = static_cast<Unary>(number);
+      std::vector<double> truths;
+      for (const float value : all) truths.push_back(reference::true_value(function, value));
+      for (const bool widened : {true, false}) {
+        SCOPED_TRACE(widened ? "given in f32" : "given in 16 bits");
+        expect_truths(name(function), all, all, truths,
+                      [&](const TensorView& left, const TensorView&, const TensorView& out) {
+                        unary(context(), function, widened ? left : narrow, out);
+                      });
+      }
+    }
+    std::vector<double> cubes;
+    for (const double value : all) cubes.push_back(value * value * value);
+    expect_truths("cube", all, all, cubes, [&](const TensorView&, const TensorView&, const TensorView& out) {
+      binary(context(), Binary::pow, narrow, 3.0, out);
+    });
   }
 
  private:

@@ -7,6 +7,7 @@
 #include "kernels/elementwise/cuda/launch.hpp"
 #include "kernels/elementwise/cuda/runs.cuh"
 #include "kernels/elementwise/math/settle.hpp"
+#include "kernels/ptx/copy.cuh"
 #include "kernels/ptx/grid.cuh"
 
 namespace repro::cuda {
@@ -123,8 +124,8 @@ __device__ __forceinline__ unsigned estimate(const Params& params, const Floats<
 }
 
 // The inputs are loaded again, so that they need no registers in the meantime.
-template <Family kFamily, int kCount>
-__device__ __forceinline__ float settled(const Params& params, const Run<kCount>& run, int element) {
+template <Family kFamily, class AnyRun>
+__device__ __forceinline__ float settled(const Params& params, const AnyRun& run, int element) {
   const DType out = params.layout.operands[Problem::kOut].dtype;
   const float x = run.load_one(params.layout, Problem::kX, element);
   if constexpr (kFamily == Family::function) {
@@ -136,18 +137,24 @@ __device__ __forceinline__ float settled(const Params& params, const Run<kCount>
   }
 }
 
-template <Family kFamily, int kCount>
-__device__ __forceinline__ void finish(const Params& params, const Run<kCount>& run, const Floats<kCount>& x,
-                                       const Floats<kCount>& y) {
-  Floats<kCount> results;
-  for (unsigned in_doubt = estimate<kFamily>(params, x, y, results); in_doubt != 0;
-       in_doubt &= in_doubt - 1) {
+template <Family kFamily, class AnyRun, int kCount>
+__device__ __forceinline__ void settle_and_store(const Params& params, const AnyRun& run,
+                                                 Floats<kCount> results, unsigned in_doubt) {
+  for (; in_doubt != 0; in_doubt &= in_doubt - 1) {
     const int element = __ffs(static_cast<int>(in_doubt)) - 1;
     if (!run.has(params.layout, element)) break;
     const float value = settled<kFamily>(params, run, element);
     results = Floats<kCount>::from([&](int i) { return i == element ? value : results.at[i]; });
   }
   run.store(params.layout, results);
+}
+
+template <Family kFamily, class AnyRun, int kCount>
+__device__ __forceinline__ void finish(const Params& params, const AnyRun& run, const Floats<kCount>& x,
+                                       const Floats<kCount>& y) {
+  Floats<kCount> results;
+  const unsigned in_doubt = estimate<kFamily>(params, x, y, results);
+  settle_and_store<kFamily>(params, run, results, in_doubt);
 }
 
 template <Family kFamily, int kCount>
@@ -182,6 +189,62 @@ __global__ void __launch_bounds__(kThreads, 8) one_input(const __grid_constant__
     if (!has_more) return;
     run = Run<kCount>(layout, second);
     loaded = waiting;
+  }
+}
+
+// No function of a bf16 is so near a boundary of bf16 that its estimate rounds wrongly, even if the rough
+// reciprocal and root are four units off. Rounding.OfEveryBf16 tries them all. So the only elements in doubt
+// are angles that have no estimate.
+__device__ __forceinline__ void finish_bf16(const Params& params, const DenseRun<DType::bf16>& run,
+                                            const Floats<8>& x) {
+  Floats<8> results;
+  unsigned in_doubt = 0;
+  elementwise::with_formula<Formula::rsqrt, Formula::cube>(params.formula, [&](auto known) {
+    constexpr Formula kFormula = decltype(known)::value;
+    results = in_f32<kFormula>(params, x, x);
+    if constexpr (kFormula == Formula::sin || kFormula == Formula::cos) {
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        if (!(std::abs(x.at[i]) < elementwise::Estimates<ScalarLanes<float>>::kLargeAngle))
+          in_doubt |= 1U << i;
+      }
+    }
+  });
+  settle_and_store<Family::function>(params, run, results, in_doubt);
+}
+
+constexpr int kMostDenseRuns = 4;  // for a thread
+
+// A thread's later runs wait in shared memory, which keeps them in flight without registers.
+template <DType kType>
+__global__ void __launch_bounds__(kThreads, 8) one_dense_input(const __grid_constant__ Params params) {
+  __shared__ RunPiece waiting[kMostDenseRuns - 1][kThreads];
+  const RunLayout& layout = params.layout;
+  const std::uint32_t step = gridDim.x * kThreads;
+  std::uint32_t number = blockIdx.x * kThreads + threadIdx.x;
+  ptx::follow_earlier_grid(false);
+  if (number >= layout.runs) return;
+  RunPiece loaded = *DenseRun<kType>(number).in(layout, Problem::kX);
+#pragma unroll
+  for (int i = 1; i < kMostDenseRuns; ++i) {
+    const std::uint32_t later = number + i * step;
+    ptx::copy_async_if<kPieceBytes>(later < layout.runs, ptx::shared_address(&waiting[i - 1][threadIdx.x]),
+                                    DenseRun<kType>(later).in(layout, Problem::kX));
+  }
+  ptx::commit_copies();
+#pragma unroll 1
+  for (int i = 0;; ++i) {
+    const DenseRun<kType> run(number);
+    const auto x = run.widened(loaded);
+    if constexpr (kType == DType::bf16) {
+      finish_bf16(params, run, x);
+    } else {
+      finish<Family::function>(params, run, x, x);
+    }
+    number += step;
+    if (number >= layout.runs) return;
+    ptx::wait_for_copies<0>();
+    loaded = waiting[i][threadIdx.x];
   }
 }
 
@@ -224,6 +287,12 @@ const void* kernel_of(Family family) {
                                                                     : two_inputs<Family::gated, kCount>);
 }
 
+const void* dense_kernel_of(DType dtype) {
+  return reinterpret_cast<const void*>(dtype == DType::bf16  ? one_dense_input<DType::bf16>
+                                       : dtype == DType::f16 ? one_dense_input<DType::f16>
+                                                             : one_dense_input<DType::f32>);
+}
+
 Family family_of(Formula formula) {
   if (is_arithmetic(formula)) return Family::arithmetic;
   if (formula == Formula::pow) return Family::pow;
@@ -236,6 +305,13 @@ bool has_whole_runs(const Problem& problem, int operand, int run_length) {
   auto offsets = reinterpret_cast<std::uintptr_t>(problem.operands[operand].data);
   for (int axis = 1; axis < problem.axis_count; ++axis) offsets |= problem.axes[axis].strides[operand] * size;
   return !problem.in_f64 && problem.axes[0].strides[operand] == 1 && offsets % alignment == 0;
+}
+
+bool is_dense(const Problem& problem, int run_length) {
+  return problem.axis_count == 1 && problem.axes[0].size % run_length == 0 &&
+         problem.operands[Problem::kX].dtype == problem.operands[Problem::kOut].dtype &&
+         has_whole_runs(problem, Problem::kX, run_length) &&
+         has_whole_runs(problem, Problem::kOut, run_length);
 }
 
 RunLayout layout_of(const Problem& problem, int run_length) {
@@ -267,6 +343,13 @@ RunLayout layout_of(const Problem& problem, int run_length) {
   return layout;
 }
 
+// An estimate of pow is far better than f32, so once rounded into that, only a boundary itself is in doubt.
+Boundaries<float> boundaries_of(const Problem& problem) {
+  const DType out = problem.operands[Problem::kOut].dtype;
+  return problem.formula == Formula::pow && arith::is_half(out) ? Boundaries<float>::of(out, 0)
+                                                                : problem.boundaries_in_f32();
+}
+
 // Cuts the longest axis in two. The first part's size is a multiple of 16 where it can be, to keep alignment.
 cudaError_t launch_in_halves(Problem problem, int sms, const Queue& queue) {
   Problem::Axis& axis =
@@ -286,7 +369,9 @@ cudaError_t launch_in_halves(Problem problem, int sms, const Queue& queue) {
 }  // namespace
 
 cudaError_t prepare_elementwise() {
-  cudaError_t status = load_kernels({reinterpret_cast<const void*>(arithmetic_in_f64)});
+  cudaError_t status =
+      load_kernels({reinterpret_cast<const void*>(arithmetic_in_f64), dense_kernel_of(DType::f32),
+                    dense_kernel_of(DType::bf16), dense_kernel_of(DType::f16)});
   for (const Family family : {Family::arithmetic, Family::function, Family::pow, Family::gated}) {
     if (status == cudaSuccess) status = load_kernels({kernel_of<4>(family), kernel_of<8>(family)});
   }
@@ -295,18 +380,24 @@ cudaError_t prepare_elementwise() {
 
 cudaError_t launch_elementwise(const ElementwiseProblem& problem, int sms, const Queue& queue) {
   if (problem.elements() > kMaxElementsInLaunch) return launch_in_halves(problem, sms, queue);
-  const int run_length =
-      problem.in_f64 ? kF64RunLength : kPieceBytes / size_of(problem.operands[Problem::kOut].dtype);
+  const DType out = problem.operands[Problem::kOut].dtype;
+  const int run_length = problem.in_f64 ? kF64RunLength : kPieceBytes / size_of(out);
   const Params params{problem.formula,
                       problem.activation,
                       problem.may_round_twice,
-                      problem.boundaries_in_f32(),
+                      boundaries_of(problem),
                       {0, problem.operands[Problem::kX].number, problem.operands[Problem::kY].number},
                       layout_of(problem, run_length)};
   const Family family = family_of(problem.formula);
   int blocks = arith::ceil_div(static_cast<int>(params.layout.runs), kThreads);
   // A small call ends sooner with one run to a thread.
-  if (family == Family::function && blocks > 8 * sms) blocks = arith::ceil_div(blocks, 2);
+  const int resident = 8 * sms;
+  if (family == Family::function && is_dense(problem, run_length)) {
+    const int runs_for_thread = std::clamp(arith::ceil_div(blocks, resident), 1, kMostDenseRuns);
+    return launch_kernel(dense_kernel_of(out), &params, {arith::ceil_div(blocks, runs_for_thread), kThreads},
+                         queue);
+  }
+  if (family == Family::function && blocks > resident) blocks = arith::ceil_div(blocks, 2);
   const void* kernel = problem.in_f64    ? reinterpret_cast<const void*>(arithmetic_in_f64)
                        : run_length == 4 ? kernel_of<4>(family)
                                          : kernel_of<8>(family);

@@ -41,6 +41,21 @@ struct RunLayout {
   Axis axes[kMaxDimensions];
 };
 
+using RunPiece = Elements<std::uint32_t, kPieceBytes / 4>;
+
+// A run fills 16 bytes of the output, so its length tells whether that is f32.
+template <int kCount>
+__device__ __forceinline__ RunPiece narrowed_run(const Elements<float, kCount>& values, DType dtype) {
+  if constexpr (kCount == 4) {
+    return RunPiece::from(
+        [&](int i) { return isnan(values.at[i]) ? arith::kF32Nan : __float_as_uint(values.at[i]); });
+  } else if (dtype == DType::bf16) {
+    return RunPiece::from([&](int i) { return ptx::pack_bf16(values.at[2 * i], values.at[2 * i + 1]); });
+  } else {
+    return RunPiece::from([&](int i) { return ptx::pack_f16(values.at[2 * i], values.at[2 * i + 1]); });
+  }
+}
+
 template <int kCount>
 class Run {
  public:
@@ -128,23 +143,13 @@ class Run {
     return values;
   }
 
-  // A run fills 16 bytes of the output, so its length tells whether that is f32.
   __device__ __forceinline__ void store(const RunLayout& layout, const Floats& values) const {
     using Stored = std::conditional_t<kCount == 4, std::uint32_t, std::uint16_t>;
-    using Piece = Elements<std::uint32_t, 4>;
     const RunLayout::Operand& to = layout.operands[ElementwiseProblem::kOut];
-    Piece piece;
-    if constexpr (kCount == 4) {
-      piece = Piece::from(
-          [&](int i) { return isnan(values.at[i]) ? arith::kF32Nan : __float_as_uint(values.at[i]); });
-    } else if (to.dtype == DType::bf16) {
-      piece = Piece::from([&](int i) { return ptx::pack_bf16(values.at[2 * i], values.at[2 * i + 1]); });
-    } else {
-      piece = Piece::from([&](int i) { return ptx::pack_f16(values.at[2 * i], values.at[2 * i + 1]); });
-    }
+    const RunPiece piece = narrowed_run(values, to.dtype);
     Stored* first = static_cast<Stored*>(const_cast<void*>(to.data)) + offsets_[ElementwiseProblem::kOut];
     if (to.access == RunAccess::whole && has(layout, kCount - 1)) {
-      *reinterpret_cast<Piece*>(first) = piece;
+      *reinterpret_cast<RunPiece*>(first) = piece;
       return;
     }
 #pragma unroll
@@ -158,6 +163,44 @@ class Run {
  private:
   std::int64_t offsets_[RunLayout::kOperands];
   std::uint32_t columns_left_;  // in its row, from its first element on
+};
+
+// A full run of a dense call: one row, in which x and the output are aligned and have the same type.
+template <DType kType>
+class DenseRun {
+ public:
+  static constexpr int kCount = kPieceBytes / size_of(kType);
+  using Floats = Elements<float, kCount>;
+
+  __device__ __forceinline__ explicit DenseRun(std::uint32_t number) : number_(number) {}
+
+  [[nodiscard]] __device__ __forceinline__ const RunPiece* in(const RunLayout& layout, int operand) const {
+    return static_cast<const RunPiece*>(layout.operands[operand].data) + number_;
+  }
+
+  [[nodiscard]] __device__ __forceinline__ static bool has(const RunLayout& /*layout*/, int /*element*/) {
+    return true;
+  }
+
+  [[nodiscard]] __device__ __forceinline__ float load_one(const RunLayout& layout, int operand,
+                                                          int element) const {
+    return arith::load_element(in(layout, operand), kType, element);
+  }
+
+  [[nodiscard]] __device__ __forceinline__ static Floats widened(const RunPiece& piece) {
+    if constexpr (kType == DType::f32) {
+      return Floats::from([&](int i) { return __uint_as_float(piece.at[i]); });
+    } else {
+      return widen_halves<kType, kCount>(piece);
+    }
+  }
+
+  __device__ __forceinline__ void store(const RunLayout& layout, const Floats& values) const {
+    *const_cast<RunPiece*>(in(layout, ElementwiseProblem::kOut)) = narrowed_run(values, kType);
+  }
+
+ private:
+  std::uint32_t number_;
 };
 
 }  // namespace repro::cuda

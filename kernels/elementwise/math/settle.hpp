@@ -55,9 +55,16 @@ REPRO_SELDOM_RUN float settle_wave(float x, bool cosine, DType out) {
       is_in_doubt(estimate, out, kF64EstimateMargin) ? accurate::sin_of_reduced(angle) : estimate, out);
 }
 
+// The error of log2(x) is multiplied by the result's exponent, so most results need little of pow's margin.
+REPRO_HOST_DEVICE int pow_margin(double estimate) {
+  const int exponent = static_cast<int>(__builtin_bit_cast(std::uint64_t, estimate) >> 52 & 0x7FF) - 1023;
+  const int margin = kF64EstimateMargin + 16 * ((exponent < 0 ? -exponent : exponent) + 1);
+  return margin < kPowEstimateMargin ? margin : kPowEstimateMargin;
+}
+
 REPRO_SELDOM_RUN float settle_pow(float x, float y, DType out) {
   const double estimate = WideEstimates::of<Formula::pow>(x, y, 0);
-  if (!is_in_doubt(estimate, out, kPowEstimateMargin)) return stand_in_for(estimate, out);
+  if (!is_in_doubt(estimate, out, pow_margin(estimate))) return stand_in_for(estimate, out);
   const DoubleDouble power = accurate::pow(std::abs(x), y);
   return stand_in_for(estimate < 0 ? -power : power, out);
 }
