@@ -29,16 +29,12 @@ __device__ __forceinline__ void wait_on_any_gpu(SharedAddress barrier, std::uint
 
 // For long waits, where polling would take energy and other warps' turns.
 __device__ __forceinline__ void sleep_at_barrier(SharedAddress barrier, std::uint32_t parity) {
-#if __CUDA_ARCH__ >= 900
   asm volatile(
       "{ .reg .pred done;\n"
       "again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1, 1000000;\n"
       "@!done bra again; }" ::"r"(barrier),
       "r"(parity)
       : "memory");
-#else
-  wait_on_any_gpu(barrier, parity);
-#endif
 }
 
 template <class Value>

@@ -7,6 +7,7 @@
 
 #include "kernels/attention/cuda/decoding_items.cuh"
 #include "kernels/attention/cuda/products.cuh"
+#include "kernels/ptx/cluster.cuh"
 #include "kernels/ptx/copy.cuh"
 
 namespace repro::cuda {
@@ -33,8 +34,9 @@ struct DecodingParams : AttentionParams {
   bool reads_once;
   // The blocks that run at once, for each group of heads. It is 0 if every sequence is to use every split.
   float shares;
-  int likely_parts;  // if all sequences are equally long
-  int early_keys;    // that a block prefetches
+  int likely_parts;       // if all sequences are equally long
+  bool knows_first_keys;  // before it reads any mask or start
+  bool folds_in_cluster;  // of the blocks that have one query's splits, which saves a kernel
 };
 
 struct StreamingParams : DecodingParams {
@@ -148,7 +150,7 @@ class Slots {
   [[nodiscard]] __device__ __forceinline__ int* keys() const { return shared.keys[slot_]; }
 
   __device__ __forceinline__ void wait_until_empty() const {
-    ptx::sleep_at_barrier(barrier(kEmpty), lap_ ^ 1);
+    ptx::wait_on_any_gpu(barrier(kEmpty), lap_ ^ 1);
   }
   __device__ __forceinline__ void wait_until_full() const { ptx::wait_on_any_gpu(barrier(kFull), lap_); }
 
@@ -236,18 +238,21 @@ __device__ __forceinline__ void load_steps(const StreamingParams& params, const 
   for (KeyPlace next = find_place(); !walk.is_done();) {
     const KeyPlace place = next;
     const int first_rank = walk.rank + first_line;
-    const bool is_whole =
+    [[maybe_unused]] const bool is_whole =
         !run.has_holes && first_rank >= run.first_rank && first_rank + kWarpKeys <= run.end_rank;
     walk.advance(parts);
     next = find_place();
-    const auto fill = [&](const StridedHeads<const void>& view, const HeadsMap& map, int width) {
+    const auto fill = [&](const StridedHeads<const void>& view, [[maybe_unused]] const HeadsMap& map,
+                          int width) {
       const Columns columns = columns_from<kType>(0, width, kWidest);
-      if (kHasTma && is_whole && starts_box(problem, map, run.origin + first_rank)) {
-        return slots.fill_by_tma(kWarpKeys * columns.chunks * kChunkBytes, [&](ptx::SharedAddress barrier) {
-          if (lane_index() >= kWarpKeys || (lane_index() & (map.tokens - 1)) != 0) return;
-          load_boxes(slots.tile(), first_line + lane_index(), columns.chunks, map, place.slot(problem),
-                     key_head, barrier, params.reads_once);
-        });
+      if constexpr (kHasTma) {
+        if (is_whole && starts_box(problem, map, run.origin + first_rank)) {
+          return slots.fill_by_tma(kWarpKeys * columns.chunks * kChunkBytes, [&](ptx::SharedAddress barrier) {
+            if (lane_index() >= kWarpKeys || (lane_index() & (map.tokens - 1)) != 0) return;
+            load_boxes(slots.tile(), first_line + lane_index(), columns.chunks, map, place.slot(problem),
+                       key_head, barrier, params.reads_once);
+          });
+        }
       }
       load_aligned_lines<kType, kWarpKeys, kWidest / 64>(
           slots.tile(), first_line, place.line(problem, view, key_head), view.dtype, columns);
@@ -460,20 +465,67 @@ __device__ __forceinline__ void multiply_steps(const DecodingParams& params, con
   }
 }
 
+__device__ __forceinline__ int count_segments(const DecodedQuery& decoded, const Run& run) {
+  const auto segment_of = [&](int rank) { return arith::segment_of(rank + decoded.sequence.first_place); };
+  return run.first_rank < run.end_rank ? segment_of(run.end_rank - 1) - segment_of(run.first_rank) + 1 : 0;
+}
+
+// Folds the partial results of one of the query's heads, and loads kAtOnce at a time.
+template <int kAtOnce>
+__device__ __forceinline__ void fold_column(const DecodingParams& params, const DecodedQuery& decoded,
+                                            int head, int column, int segments) {
+  Total total;
+  float sum = 0;
+  for (int first = 0; first < segments; first += kAtOnce) {
+    float sums[kAtOnce];
+    float2 ends[kAtOnce];
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      const float* partial = partial_of(params, decoded.first_row + head, min(first + i, segments - 1));
+      sums[i] = __ldcg(partial + column);
+      ends[i] = __ldcg(reinterpret_cast<const float2*>(partial + params.problem.value_width));
+    }
+#pragma unroll
+    for (int i = 0; i < kAtOnce; ++i) {
+      if (first + i < segments) sum = total.join(ends[i].x, ends[i].y).fold(sum, sums[i]);
+    }
+  }
+  finish_row(params.problem, decoded, decoded.first_head + head, total, column == 0)(column, sum);
+}
+
+// The blocks of a query's splits share out its heads. The warps that load do not take part: they have ended,
+// or soon will.
+__device__ __forceinline__ void fold_in_cluster(const DecodingParams& params, const DecodedQuery& decoded,
+                                                const Run& run) {
+  const int segments = count_segments(decoded, run);
+  ptx::synchronize_cluster();
+#pragma unroll 1
+  for (int head = decoded.split; head < params.heads; head += params.plan.splits) {
+#pragma unroll 1
+    for (auto column = static_cast<int>(threadIdx.x % (32 * kWarps)); column < params.problem.value_width;
+         column += 32 * kWarps) {
+      fold_column<4>(params, decoded, head, column, segments);
+    }
+  }
+}
+
 template <DType kType, int kStep>
 __global__ void __launch_bounds__(2 * 32 * kWarps, 2) decode(const __grid_constant__ StreamingParams params) {
   extern __shared__ __align__(kTileAlignment) char decoding_shared[];
   Slots<kStep> slots(params, decoding_shared);
   if (threadIdx.x < 2 * kMostSlots)
     ptx::init_barrier(ptx::shared_address(slots.shared.barriers + threadIdx.x), kWarps);
-  if (kHasTma && threadIdx.x < 32) {
-    ptx::publish_barriers();
+  if constexpr (kHasTma) {
+    if (threadIdx.x < 32) ptx::publish_barriers();
     if (threadIdx.x < 2 && params.keys.exists() && params.values.exists())
       ptx::prefetch_tensor_map((threadIdx.x == 0 ? params.keys : params.values).map);
   }
   __syncthreads();
-  DecodingItem item(params, params.heads);
-  item.prefetch_keys(params.problem, params.likely_parts, params.early_keys);
+  const unsigned splits = params.plan.splits;
+  DecodingItem item(
+      params, params.heads,
+      params.folds_in_cluster ? blockIdx.x % splits * params.items + blockIdx.x / splits : blockIdx.x);
+  if (params.knows_first_keys) item.prefetch_keys(params.problem, params.likely_parts, kStep);
   item.await_earlier_grid(params.problem);
   const auto for_each_item = [&](const auto& work) {
     const FairShares shares(params);
@@ -491,6 +543,7 @@ __global__ void __launch_bounds__(2 * 32 * kWarps, 2) decode(const __grid_consta
   if (warp_index() >= kWarps) {
     return for_each_item([&](const DecodedQuery& decoded, const Run& run, int parts) {
       multiply_steps<kType>(params, decoded, run, parts, slots);
+      if (params.folds_in_cluster) fold_in_cluster(params, decoded, run);
     });
   }
   for_each_item([&](const DecodedQuery& decoded, const Run& run, int parts) {
@@ -503,54 +556,19 @@ __global__ void __launch_bounds__(2 * 32 * kWarps, 2) decode(const __grid_consta
 
 // A block for each query and head, and a thread for each column.
 __global__ void __launch_bounds__(256) fold_segments(const __grid_constant__ DecodingParams params) {
-  constexpr int kAtOnce = 12;
-  const AttentionProblem& problem = params.problem;
   // The decoding kernel has waited for all that came before it, so only its own results are still to come.
   ptx::let_next_grid_start();
   const DecodedQuery decoded = DecodingItem(params, 1).query(params);
   const bool is_split = FairShares(params).parts(decoded.sequence) > 1 && decoded.exists;
   // One block waits, so that the next kernel does.
   if (!is_split && blockIdx.x > 0) return;
-  int segments = 0;
-  if (is_split) {
-    const VisibleRanks ranks =
-        arith::visible_ranks(problem, decoded.sequence, decoded.query,
-                             unmasked_keys(params, decoded.sequence, decoded.query, decoded.first_head));
-    const auto segment_of = [&](int rank) { return arith::segment_of(rank + decoded.sequence.first_place); };
-    if (ranks.first < ranks.end) segments = segment_of(ranks.end - 1) - segment_of(ranks.first) + 1;
-  }
+  const int segments =
+      is_split
+          ? count_segments(decoded, run_of_one(params, decoded.sequence, decoded.first_head, decoded.query))
+          : 0;
   ptx::wait_for_earlier_grid();
   const auto column = static_cast<int>(threadIdx.x);
-  if (!is_split || column >= problem.value_width) return;
-
-  Total total;
-  float sum = 0;
-  for (int first = 0; first < segments; first += kAtOnce) {
-    float sums[kAtOnce];
-    float2 ends[kAtOnce];
-#pragma unroll
-    for (int i = 0; i < kAtOnce; ++i) {
-      const float* partial = partial_of(params, decoded.first_row, min(first + i, segments - 1));
-      sums[i] = __ldcg(partial + column);
-      ends[i] = __ldcg(reinterpret_cast<const float2*>(partial + problem.value_width));
-    }
-#pragma unroll
-    for (int i = 0; i < kAtOnce; ++i) {
-      if (first + i < segments) sum = total.join(ends[i].x, ends[i].y).fold(sum, sums[i]);
-    }
-  }
-  finish_row(problem, decoded, decoded.first_head, total, column == 0)(column, sum);
-}
-
-// As many as L2 can hold for all blocks, if the first keys that a query sees are known to be its sequence's
-// first.
-int early_keys(const AttentionProblem& problem, const AttentionPlan& plan, int blocks) {
-  const int kBytes = (getenv("EARLY") ? atoi(getenv("EARLY")) : 12) << 20;
-  if (problem.window != 0 || problem.is_masked() || problem.key_starts.data != nullptr ||
-      plan.decoded_queries > 1)
-    return 0;
-  return std::min(kBytes / blocks / ((problem.key_width + problem.value_width) * size_of(problem.keys.dtype)),
-                  arith::kShortSegment);
+  if (is_split && column < params.problem.value_width) fold_column<12>(params, decoded, 0, column, segments);
 }
 
 template <DType kType>
@@ -590,8 +608,14 @@ cudaError_t launch_decoding(AttentionParams common, const Queue& queue) {
       shares == 0 ? plan.splits
                   : parts_for_shares(shares / static_cast<float>(problem.sequences * plan.decoded_queries),
                                      plan.splits);
+  const bool knows_first_keys = problem.window == 0 && !problem.is_masked() &&
+                                problem.key_starts.data == nullptr && plan.decoded_queries == 1;
+  // Larger clusters would leave SMs idle.
+  constexpr int kLargestCluster = 4;
+  const bool folds_in_cluster = common.has_tma && items == blocks && plan.splits > 1 &&
+                                plan.splits <= kLargestCluster && !getenv("NOCL");
   StreamingParams params{{common, heads, most_segments(problem), slots, slot_bytes, items / plan.splits,
-                          reads_once, shares, likely_parts, early_keys(problem, plan, blocks)},
+                          reads_once, shares, likely_parts, knows_first_keys, folds_in_cluster},
                          {},
                          {}};
   if (common.has_tma) {
@@ -600,8 +624,9 @@ cudaError_t launch_decoding(AttentionParams common, const Queue& queue) {
   }
   const cudaError_t status = launch_kernel(
       problem.queries.dtype == DType::bf16 ? kernel_for<DType::bf16>(step) : kernel_for<DType::f16>(step),
-      &params, {blocks, 2 * 32 * kWarps, slots * slot_bytes + other_bytes}, queue);
-  if (status != cudaSuccess || plan.splits == 1) return status;
+      &params,
+      {blocks, 2 * 32 * kWarps, slots * slot_bytes + other_bytes, folds_in_cluster ? plan.splits : 1}, queue);
+  if (status != cudaSuccess || plan.splits == 1 || folds_in_cluster) return status;
   return launch_kernel(reinterpret_cast<const void*>(fold_segments),
                        static_cast<const DecodingParams*>(&params),
                        {decoding_blocks(common, 1, 1), arith::round_up(problem.value_width, 32)}, queue);

@@ -49,7 +49,7 @@ class DecodingItem {
   // sequence has `parts`. It may come before the earlier kernel has ended: what it reads is only a guess, and
   // stays out of L1.
   __device__ __forceinline__ void prefetch_keys(const AttentionProblem& problem, int parts, int count) const {
-    if (count == 0 || split_ >= parts) return;
+    if (split_ >= parts) return;
     const auto guess = [](const Integers& array, std::int64_t index) { return __ldcg(array.data + index); };
     const int first = arith::segment_start(parts - 1 - split_);
     const int end = problem.key_lengths.data != nullptr

@@ -57,7 +57,8 @@ class Ring {
     return barriers_ + 16 * index();
   }
 
-  __device__ __forceinline__ void wait_until_empty() const { ptx::sleep_at_barrier(full() + 8, lap() ^ 1); }
+  __device__ __forceinline__ void wait_until_empty() const { ptx::wait_barrier(full() + 8, lap() ^ 1); }
+  __device__ __forceinline__ void sleep_until_empty() const { ptx::sleep_at_barrier(full() + 8, lap() ^ 1); }
   __device__ __forceinline__ void advance() { count_ = (count_ + 1) % (2 * kStages); }
 
   __device__ __forceinline__ void wait_until_full(bool may_be_gathered) const {
@@ -107,7 +108,7 @@ struct TileRing : Ring<kStages, kLines * chunks_of(kWidth) * kChunkBytes> {
                                                int steps) {
 #pragma unroll 1
     for (; steps > 0; --steps, slot.token += kLines) {
-      this->wait_until_empty();
+      this->sleep_until_empty();
       if (ptx::elect_one()) {
         ptx::arrive_expecting(this->full(), kWarpLines * kChunks * kChunkBytes);
         load_boxes(LineTile<kLines>{this->stage()}, first_line(), kChunks, map, slot, head, this->full());
