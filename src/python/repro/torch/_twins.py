@@ -80,6 +80,16 @@ def _twins() -> dict[OpOverload, Function]:
     }
 
 
+@functools.cache
+def _cast() -> Function:
+    """On a GPU, torch 2.11 would leave out a cast to 16 bits that a decomposition makes and then undoes."""
+    return _twin(aten._to_copy.default)
+
+
+def _rounded(x: Tensor, dtype: torch.dtype) -> Tensor:
+    return _cast()(x, dtype=dtype) if dtype in HALVES and x.dtype is not dtype else x.to(dtype)
+
+
 def _needs_twin(operator: OpOverload, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     if operator in _only_on_cpu():
         return all(arg.is_cpu for arg in args if isinstance(arg, Tensor))
@@ -103,7 +113,7 @@ def _arithmetic(operator: OpOverload, a: Any, b: Any, alpha: Any = 1) -> Any:
         return NotImplemented
     wide, device = accumulator_type(dtype), tensors[0].device
     a, b = (
-        x.to(dtype).to(wide) if isinstance(x, Tensor) else torch.full((), x, dtype=wide, device=device)
+        _rounded(x, dtype).to(wide) if isinstance(x, Tensor) else torch.full((), x, dtype=wide, device=device)
         for x in (a, b)
     )
     if alpha != 1:
@@ -120,6 +130,7 @@ def _or_else(ours: Function, stock: Function | None) -> Function:
 
 
 def decompositions(stock: Mapping[OpOverload, Function]) -> dict[OpOverload, Function]:
+    _cast()  # An operator cannot be defined while tracing.
     ours = {operator: functools.partial(_by_twin, operator) for operator in _twins()}
     for packet in (aten.add, aten.sub, aten.mul, aten.div):
         ours[packet.Tensor] = ours[packet.Scalar] = functools.partial(_arithmetic, packet.Tensor)
