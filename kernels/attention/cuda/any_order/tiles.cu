@@ -42,6 +42,9 @@ class TileBlock {
     arith::SharedExponent value_exponents[kStep];
     int denominators[kRows][kDigits];
     int is_nan[kRows];
+    // These are here, since registers are scarce.
+    TokenTile tile;
+    int key_head;
   };
 
   __device__ __forceinline__ TileBlock(const AttentionParams& params, Shared& shared, const TokenTile& tile)
@@ -50,7 +53,7 @@ class TileBlock {
         shared_(shared),
         grid_(params.grid),
         tile_(tile),
-        key_head_(tile.first_head / params.problem.group()),
+
         row_tile_(warp_index() / kShares),
         share_(warp_index() % kShares),
         first_row_(16 * row_tile_ + lane_index() / 4) {}
@@ -203,10 +206,10 @@ class TileBlock {
   // The keys' tile must be free.
   __device__ __forceinline__ void fetch_halves(int first_key) {
     const KeyPlace place = own_place(first_key);
-    HalfLine::fetch(key_tile(), own_line(), place.line(problem_, problem_.keys, key_head_),
+    HalfLine::fetch(key_tile(), own_line(), place.line(problem_, problem_.keys, shared_.key_head),
                     problem_.key_width);
-    HalfLine::fetch(value_tile(first_key), own_line(), place.line(problem_, problem_.values, key_head_),
-                    problem_.value_width);
+    HalfLine::fetch(value_tile(first_key), own_line(),
+                    place.line(problem_, problem_.values, shared_.key_head), problem_.value_width);
     ptx::commit_copies();
     fetched_key_ = first_key;
   }
@@ -235,7 +238,7 @@ class TileBlock {
 #pragma unroll 1
     for (int of_values = 0; of_values < (depth == 0 ? 2 : 1); ++of_values) {
       const StridedHeads<const void>& view = of_values != 0 ? problem_.values : problem_.keys;
-      const RoundedLine rounded(view, place.line(problem_, view, key_head_),
+      const RoundedLine rounded(view, place.line(problem_, view, shared_.key_head),
                                 of_values != 0 ? problem_.value_width : problem_.key_width,
                                 of_values != 0 ? column : depth);
 #pragma unroll
@@ -327,11 +330,13 @@ class TileBlock {
 #pragma unroll
       for (const int2 of_share : shared_.cuts[first_row_ + 8 * row])
         cuts = {max(cuts.x, of_share.x), max(cuts.y, of_share.y)};
-      drop_digits(sums.denominators[row], cuts.x - sums.denominator_cuts[row]);
-      drop_digits_of(
-          sums.numerators, [row](int i) { return row_of(i) == row; }, sums.numerator_cuts[row], cuts.y);
-      sums.denominator_cuts[row] = cuts.x;
-      sums.numerator_cuts[row] = cuts.y;
+      if (cuts.x != sums.denominator_cuts[row] || cuts.y != sums.numerator_cuts[row]) [[unlikely]] {
+        drop_digits(sums.denominators[row], cuts.x - sums.denominator_cuts[row]);
+        drop_digits_of(
+            sums.numerators, [row](int i) { return row_of(i) == row; }, sums.numerator_cuts[row], cuts.y);
+        sums.denominator_cuts[row] = cuts.x;
+        sums.numerator_cuts[row] = cuts.y;
+      }
       digits[row] = weights[row].add_four(0, cuts, sums.denominators[row]);
       digits[2 + row] = weights[row].add_four(4, cuts, sums.denominators[row]);
     }
@@ -418,7 +423,7 @@ class TileBlock {
   Shared& shared_;
   const TileGrid& grid_;
   const TokenTile& tile_;
-  int key_head_;
+
   int row_tile_;
   int share_;
   int first_row_;
@@ -437,7 +442,13 @@ __global__ void __launch_bounds__(TileBlock::kThreads)
   ptx::follow_earlier_grid(false);
   const TokenTile tile = find_tile(params.problem, params.grid, static_cast<int>(blockIdx.x));
   if (tile.first >= tile.end) return;
-  TileBlock(params, *reinterpret_cast<TileBlock::Shared*>(any_order_shared), tile).attend();
+  auto& shared = *reinterpret_cast<TileBlock::Shared*>(any_order_shared);
+  if (threadIdx.x == 0) {
+    shared.tile = tile;
+    shared.key_head = tile.first_head / params.problem.group();
+  }
+  __syncthreads();
+  TileBlock(params, shared, shared.tile).attend();
 }
 
 }  // namespace

@@ -98,7 +98,8 @@ class RowWeights {
     y = !is_visible ? -INFINITY : value.is_finite() ? y : NAN;
     is_nan |= !(y < arith::kHugeExponent);
     weights_[i] = AnyOrderWeight::of(y);
-    with_value_[i] = weights_[i].exponent == kNoCut ? kNoCut : weights_[i].exponent + value.exponent;
+    // That of a key which is left out stays far below any other.
+    with_value_[i] = weights_[i].exponent + value.exponent;
   }
 
   // Those that the quad's weights need: x for the denominator, and y for the numerators.
