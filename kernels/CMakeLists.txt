@@ -36,7 +36,7 @@ if(REPRO_CUDA)
     repro_cuda OBJECT
     cuda/driver.cpp cuda/launch.cpp cuda/overlap.cu
     attention/cuda/any_order/decoding.cu attention/cuda/any_order/tiles.cu
-    attention/cuda/backward.cu attention/cuda/cache.cu attention/cuda/decoding.cu
+    attention/cuda/backward.cu attention/cuda/cache.cu attention/cuda/decoding/kernel.cu
     attention/cuda/maps.cpp attention/cuda/params.cpp attention/cuda/portable.cu attention/cuda/survey.cu
     elementwise/cuda/elementwise.cu elementwise/cuda/gather.cu elementwise/cuda/rope.cu
     experts/cuda/combine_experts.cu

@@ -11,8 +11,8 @@ __device__ __forceinline__ SharedAddress shared_address(const void* pointer) {
   return static_cast<SharedAddress>(__cvta_generic_to_shared(pointer));
 }
 
-// Returns once the stream's earlier kernel has finished. Only a prefetch into L2 may touch global memory
-// before it.
+// Returns once the stream's earlier kernel has finished. Before it, a kernel may only prefetch into L2, or
+// read what it takes as a guess or knows that kernel not to write.
 __device__ __forceinline__ void wait_for_earlier_grid() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");

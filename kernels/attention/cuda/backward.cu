@@ -4,6 +4,8 @@
 // one block, at the price of computing the weights twice.
 #include "kernels/arith/dispatch.hpp"
 #include "kernels/attention/cuda/products.cuh"
+#include "kernels/attention/cuda/results.cuh"
+#include "kernels/attention/cuda/scores.cuh"
 #include "kernels/ptx/copy.cuh"
 
 namespace repro::cuda {

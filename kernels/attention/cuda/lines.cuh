@@ -184,12 +184,10 @@ __device__ __forceinline__ bool starts_box(const AttentionProblem& problem, cons
 // One thread loads a box into each chunk, from `line` on. The barrier counts the bytes.
 template <int kLines>
 __device__ __forceinline__ void load_boxes(LineTile<kLines> tile, int line, int chunks, const HeadsMap& map,
-                                           arith::KeySlot first, int head, ptx::SharedAddress barrier,
-                                           bool is_read_once = false) {
+                                           arith::KeySlot first, int head, ptx::SharedAddress barrier) {
   for (int chunk = 0; chunk < chunks; ++chunk) {
     ptx::load_box(tile.start + line * kChunkBytes + chunk * tile.kChunkStride, map.map,
-                  {chunk * kChunkBytes / 2, head, first.token, first.batch}, barrier,
-                  ptx::l2_policy(is_read_once));
+                  {chunk * kChunkBytes / 2, head, first.token, first.batch}, barrier, ptx::l2_policy(false));
   }
 }
 

@@ -1,6 +1,8 @@
 // Ordered attention for any GPU, type, width, layout and mask. A block takes a tile of 64 rows through its
 // keys.
 #include "kernels/attention/cuda/products.cuh"
+#include "kernels/attention/cuda/results.cuh"
+#include "kernels/attention/cuda/scores.cuh"
 #include "kernels/ptx/copy.cuh"
 
 namespace repro::cuda {

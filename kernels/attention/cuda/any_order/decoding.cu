@@ -6,7 +6,8 @@
 
 #include "kernels/attention/cuda/any_order/lines.cuh"
 #include "kernels/attention/cuda/any_order/weights.cuh"
-#include "kernels/attention/cuda/decoding_items.cuh"
+#include "kernels/attention/cuda/decoding/items.cuh"
+#include "kernels/attention/cuda/scores.cuh"
 #include "kernels/ptx/copy.cuh"
 #include "kernels/ptx/mma.cuh"
 #include "kernels/ptx/mma_bytes.cuh"
@@ -59,7 +60,7 @@ class WarpStream {
         problem_(params.problem),
         decoded_(decoded),
         head_(decoded.first_head + min(lane_index() / 4, heads - 1)),
-        key_head_(decoded.first_head / params.problem.group()),
+
         shared_(shared) {}
 
   // Leaves its sums over these keys in its shared memory.
@@ -129,7 +130,7 @@ class WarpStream {
                                        int width) const {
     __syncwarp();
     if (step.visible != 0) {
-      load_aligned_lines<kType, kStep, kChunks>(tile, 0, step.place.line(problem_, view, key_head_),
+      load_aligned_lines<kType, kStep, kChunks>(tile, 0, step.place.line(problem_, view, decoded_.key_head),
                                                 view.dtype, {0, width, kChunks});
     }
     ptx::commit_copies();
@@ -294,7 +295,7 @@ class WarpStream {
   const AttentionProblem& problem_;
   const DecodedQuery& decoded_;
   int head_;
-  int key_head_;
+
   ptx::SharedAddress shared_;
   std::uint32_t query_[kWidest / 32][4] = {};
   float query_unit_ = 0;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/attention/cuda/any_order/weights.cuh"
-#include "kernels/attention/cuda/softmax.cuh"
+#include "kernels/attention/cuda/fragments.cuh"
 #include "kernels/cuda/elements.cuh"
 
 namespace repro::cuda {

@@ -7,6 +7,8 @@
 #include "kernels/attention/cuda/any_order/lines.cuh"
 #include "kernels/attention/cuda/any_order/weights.cuh"
 #include "kernels/attention/cuda/products.cuh"
+#include "kernels/attention/cuda/results.cuh"
+#include "kernels/attention/cuda/scores.cuh"
 #include "kernels/ptx/copy.cuh"
 #include "kernels/ptx/mma_bytes.cuh"
 

@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "kernels/arith/dispatch.hpp"
+#include "kernels/attention/cuda/results.cuh"
+#include "kernels/attention/cuda/scores.cuh"
 #include "kernels/attention/cuda/sm90/stream.cuh"
 #include "kernels/cuda/elements.cuh"
 #include "kernels/ptx/copy.cuh"

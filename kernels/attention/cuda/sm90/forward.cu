@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <array>
 
+#include "kernels/attention/cuda/results.cuh"
+#include "kernels/attention/cuda/scores.cuh"
 #include "kernels/attention/cuda/sm90/stream.cuh"
 
 namespace repro::cuda {

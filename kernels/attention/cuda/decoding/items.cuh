@@ -10,6 +10,7 @@ struct DecodedQuery {
   Sequence sequence;
   int query;
   int first_head;
+  int key_head;
   int split;
   bool exists;
   std::int64_t first_row;  // among those that have partial results
@@ -26,6 +27,8 @@ class DecodingItem {
       return static_cast<int>(digit);
     };
     first_head_ = next(params.problem.heads / heads) * heads;
+    key_head_ = first_head_ / params.problem.group();
+    ptx::compute_now(key_head_);
     query_ = next(params.plan.decoded_queries);
     number_ = next(params.problem.sequences);
     split_ = static_cast<int>(index);
@@ -66,8 +69,7 @@ class DecodingItem {
       }
       if (key >= end) return;
       const auto prefetch = [&](const StridedHeads<const void>& view, int width) {
-        const char* line =
-            line_of(view, slot.within(problem).batch, slot.token, first_head_ / problem.group());
+        const char* line = line_of(view, slot.within(problem).batch, slot.token, key_head_);
         for (int byte = 0; byte < width * size_of(view.dtype); byte += 128)
           ptx::prefetch_line_to_l2(line + byte);
       };
@@ -82,6 +84,7 @@ class DecodingItem {
     return {sequence,
             query_,
             first_head_,
+            key_head_,
             split_,
             query_ < sequence.queries && sequence.queries <= most_queries,
             (std::int64_t{number_} * most_queries + query_) * params.problem.heads + first_head_};
@@ -89,6 +92,7 @@ class DecodingItem {
 
  private:
   int first_head_;
+  int key_head_;
   int query_;
   int number_;
   int split_;
