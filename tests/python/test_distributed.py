@@ -301,13 +301,6 @@ def check_a_captured_graph(rank, ranks, device):
         assert_same_bits(x, sums_of(terms, "ordered"))
 
 
-def check_a_rank_that_leaves_is_an_error(rank, ranks, device):
-    dist.barrier()
-    if (ranks, rank, device) == (2, 0, "cpu"):
-        with pytest.raises(RuntimeError, match="peer"):
-            distributed.all_reduce(torch.ones(4))
-
-
 def check_the_ddp_hook(rank, ranks, device):
     inputs = spread(ranks, 1, 300, dtype=torch.float32)
     for megabytes in (25, 1e-4):
@@ -323,6 +316,13 @@ def check_the_ddp_hook(rank, ranks, device):
             assert_same_bits(layer.weight.grad[0], sums_of(inputs[:, 0] / ranks, "ordered"))
 
 
+def leave_with_one_rank_waiting(rank, ranks, device):
+    dist.barrier()
+    if (ranks, rank, device) == (2, 0, "cpu"):
+        with pytest.raises(RuntimeError, match="peer"):
+            distributed.all_reduce(torch.ones(4))
+
+
 def run_rank(rank, ranks, device, store):
     os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1")
     torch.set_num_threads(1)
@@ -335,6 +335,7 @@ def run_rank(rank, ranks, device, store):
     for name, check in list(globals().items()):
         if name.startswith("check_"):
             check(rank, ranks, device)
+    leave_with_one_rank_waiting(rank, ranks, device)
 
 
 @pytest.fixture(scope="module")

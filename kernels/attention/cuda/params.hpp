@@ -45,14 +45,14 @@ struct BackwardParams : AttentionParams {
 
 // Each queues its part of a call, and sets the grid that it needs.
 cudaError_t launch_survey(AttentionParams params, const Queue& queue);
-cudaError_t launch_decoding(AttentionParams params, const Queue& queue);
+cudaError_t launch_decoding(AttentionParams common, const Queue& queue);
 cudaError_t launch_portable_attention(AttentionParams params, const Queue& queue);
-cudaError_t launch_hopper_attention(AttentionParams params, const Queue& queue);
+cudaError_t launch_hopper_attention(AttentionParams common, const Queue& queue);
 cudaError_t launch_any_order_tiles(AttentionParams params, const Queue& queue);
 cudaError_t launch_any_order_decoding(AttentionParams params, const Queue& queue);
 cudaError_t launch_row_constants(BackwardParams params, const Queue& queue);
 cudaError_t launch_portable_backward(BackwardParams params, const Queue& queue);
-cudaError_t launch_hopper_backward(BackwardParams params, const Queue& queue);
+cudaError_t launch_hopper_backward(BackwardParams common, const Queue& queue);
 cudaError_t launch_cache_write(const CacheProblem& problem, const Queue& queue);
 
 cudaError_t prepare_survey();

@@ -181,7 +181,7 @@ __device__ __forceinline__ int count_unmasked(const arith::MaskRow& row, float g
 #pragma unroll 4
   for (int key = first + lane_index(); key < end; key += 32)
     count += row.is_unmasked(key, greatest_bias) ? 1 : 0;
-  return __reduce_add_sync(kWholeWarp, count);
+  return static_cast<int>(__reduce_add_sync(kWholeWarp, count));
 }
 
 // Finds the keys of a run's ranks, which must be asked for in ascending order.

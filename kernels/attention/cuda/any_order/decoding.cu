@@ -329,7 +329,7 @@ __device__ __forceinline__ AnyOrderPartial joined_row(int parts, const auto& row
       const int from = digit_at(digit, total.denominator_cut, row_of_part(part).denominator_cut);
       if (from < kDigits) sum += row_of_part(part).denominator[from];
     }
-    total.denominator[digit] = __reduce_add_sync(kWholeWarp, sum);
+    total.denominator[digit] = static_cast<int>(__reduce_add_sync(kWholeWarp, sum));
   }
   return total;
 }
