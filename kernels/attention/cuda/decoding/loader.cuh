@@ -52,8 +52,8 @@ __device__ __forceinline__ void load_steps(const StreamingParams& params, const 
   const int key_head = decoded.key_head;
   StepWalk<kStep> walk(decoded, run, parts);
   // Only the other way lists the keys, which a bias needs.
-  const bool takes_boxes = kHasTma && !run.has_holes && !(run.adjusts && problem.bias.data != nullptr) &&
-                           params.values.exists() &&
+  const bool has_bias = run.adjusts && problem.bias.data != nullptr;
+  const bool takes_boxes = kHasTma && !run.has_holes && !has_bias && params.values.exists() &&
                            starts_box(problem, params.keys, run.origin + walk.rank + kStep);
   KeyFinder finder(run);
   const auto find_place = [&] {
