@@ -12,7 +12,8 @@ add_library(
   reduce/cpu/reduce.cpp
   rows/cpu/rows.cpp
   scatter/cpu/scatter.cpp
-  selection/cpu/sample.cpp selection/cpu/top_k.cpp)
+  selection/cpu/sample.cpp selection/cpu/top_k.cpp
+  weights/cpu/weights.cpp)
 set(libraries repro_cpu)
 
 function(repro_add_simd_target name)

@@ -23,7 +23,7 @@ BasicMatrixView<Void> as_column(const BasicIndexView<Void>& view) {
   return {view.data, view.type == IndexType::i32 ? DType::i32 : DType::f64, view.size, 1, view.stride, 1};
 }
 
-std::int64_t index_at(const ConstIndexView& view, std::int64_t place) {
+std::int64_t load_index(const ConstIndexView& view, std::int64_t place) {
   const std::uint64_t bits = element_bits(as_column(view), place, 0);
   return view.type == IndexType::i32 ? static_cast<std::int32_t>(bits) : static_cast<std::int64_t>(bits);
 }
@@ -192,14 +192,14 @@ void model_sample(const ConstMatrixView& logits, const ConstIndexView& seeds, co
       return static_cast<float>(each ? element(as_column(*each), row, 0) : common);
     };
     const auto word = [row](const ConstIndexView& view, int which) {
-      return static_cast<std::uint32_t>(index_at(view, row) >> 32 * which);
+      return static_cast<std::uint32_t>(load_index(view, row) >> 32 * which);
     };
     const auto words =
         philox({word(positions, 0), word(positions, 1), 0, 0}, {word(seeds, 0), word(seeds, 1)});
     const auto [token, logprob] =
         draw_token(row_values(logits, row),
                    {setting(options.temperatures, options.temperature),
-                    options.top_ks ? index_at(*options.top_ks, row) : options.top_k,
+                    options.top_ks ? load_index(*options.top_ks, row) : options.top_k,
                     setting(options.top_ps, options.top_p), setting(options.min_ps, options.min_p),
                     std::uint64_t{words[0]} << 32 | words[1]});
     set_element(as_column(tokens), row, 0, token);
@@ -209,7 +209,7 @@ void model_sample(const ConstMatrixView& logits, const ConstIndexView& seeds, co
 
 void model_scatter_add(const ConstMatrixView& source, const ConstIndexView& indices, const MatrixView& out) {
   std::map<std::int64_t, std::vector<std::int64_t>> sources_of;
-  for (std::int64_t i = 0; i < indices.size; ++i) sources_of[index_at(indices, i)].push_back(i);
+  for (std::int64_t i = 0; i < indices.size; ++i) sources_of[load_index(indices, i)].push_back(i);
   for (const auto& [row, sources] : sources_of) {
     for (std::int64_t col = 0; row >= 0 && row < out.rows && col < out.cols; ++col) {
       std::vector<double> terms{element(out, row, col)};
@@ -224,7 +224,7 @@ void model_sort_by_expert(const ConstIndexView& experts, const ExpertRouting& ro
   std::int64_t place = 0;
   for (std::int64_t group = 0; group <= count; ++group) {
     for (std::int64_t slot = 0; slot < experts.size; ++slot) {
-      const std::int64_t expert = index_at(experts, slot);
+      const std::int64_t expert = load_index(experts, slot);
       if ((expert >= 0 && expert < count ? expert : count) != group) continue;
       const std::int64_t token = slot / routing.rows.cols;
       set_element(routing.rows, token, slot % routing.rows.cols, group < count ? place : -1);

@@ -20,3 +20,4 @@
 #include "repro/statistics.hpp"
 #include "repro/tensor.hpp"
 #include "repro/view.hpp"
+#include "repro/weights.hpp"

@@ -3,6 +3,7 @@
 
 #include "kernels/elementwise/math/boundaries.hpp"
 #include "kernels/elementwise/math/formula.hpp"
+#include "kernels/indices.hpp"
 #include "kernels/strided_matrix.hpp"
 
 namespace repro {
@@ -46,12 +47,6 @@ struct ElementwiseProblem {
   Axis axes[kMaxDimensions];
 };
 
-REPRO_HOST_DEVICE std::int64_t index_at(const ConstIndexView& indices, std::int64_t place) {
-  return indices.type == IndexType::i32
-             ? static_cast<const std::int32_t*>(indices.data)[place * indices.stride]
-             : static_cast<const std::int64_t*>(indices.data)[place * indices.stride];
-}
-
 // Of a type from f16 to f64.
 REPRO_HOST_DEVICE double load_as_f64(const void* data, DType dtype, std::int64_t index) {
   if (dtype == DType::f64) return static_cast<const double*>(data)[index];
@@ -79,7 +74,7 @@ struct RopeProblem {
   // The token's position, which is also its row of the tables.
   [[nodiscard]] REPRO_HOST_DEVICE std::int64_t position_of(std::int64_t sequence, std::int64_t token) const {
     const std::int64_t place = shares_positions ? token : sequence * tokens + token;
-    return positions.data != nullptr ? index_at(positions, place) : place;
+    return positions.data != nullptr ? load_index(positions, place) : place;
   }
 
   std::int64_t batch = 0;

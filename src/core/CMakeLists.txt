@@ -16,6 +16,7 @@ add_library(
   rows/call.cpp rows/cpu.cpp rows/plan.cpp rows/rows.cpp rows/statistics.cpp
   scatter/cpu.cpp scatter/scatter.cpp
   selection/cpu.cpp selection/selection.cpp
+  weights/cpu.cpp weights/decode.cpp weights/layout.cpp weights/pack.cpp weights/product.cpp
   ${REPRO_KERNEL_OBJECTS})
 add_library(repro::repro ALIAS repro)
 target_include_directories(repro PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
@@ -26,7 +27,8 @@ if(REPRO_CUDA)
   # In objects of their own, which a program that makes no CUDA context can leave out.
   add_library(repro_core_cuda OBJECT cuda_backend.cpp graph_memory.cpp scratch_source.cpp attention/gpu.cpp
                                      elementwise/gpu.cpp experts/gpu.cpp gemm/gpu.cpp gemm/gpu_exact.cpp
-                                     partials/gpu.cpp reduce/gpu.cpp rows/gpu.cpp scatter/gpu.cpp selection/gpu.cpp)
+                                     partials/gpu.cpp reduce/gpu.cpp rows/gpu.cpp scatter/gpu.cpp selection/gpu.cpp
+                                     weights/gpu.cpp)
   target_link_libraries(repro_core_cuda PRIVATE CUDA::cudart_static)
   target_sources(repro PRIVATE $<TARGET_OBJECTS:repro_core_cuda>)
   target_link_libraries(repro PUBLIC CUDA::cudart_static)

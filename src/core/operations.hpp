@@ -72,13 +72,24 @@ void queue_on_gpu(const AttentionCall& call, CudaBackend& gpu);
 void queue_on_gpu(const CacheCall& call, CudaBackend& gpu);
 void load_attention(CudaBackend& gpu);
 
+struct PackCall;
+struct DecodeCall;
+struct WeightProductCall;
+void run_on_cpu(const PackCall& call, CpuBackend& cpu);
+void run_on_cpu(const DecodeCall& call, CpuBackend& cpu);
+void run_on_cpu(const WeightProductCall& call, CpuBackend& cpu);
+void queue_on_gpu(const PackCall& call, CudaBackend& gpu);
+void queue_on_gpu(const DecodeCall& call, CudaBackend& gpu);
+void queue_on_gpu(const WeightProductCall& call, CudaBackend& gpu);
+void load_weights(CudaBackend& gpu);
+
 using AnyCall = std::variant<const GemmCall*, const ReduceCall*, const RowsCall*, const ExpertsCall*,
                              const CombineCall*, const AttentionCall*, const CacheCall*, const TopKCall*,
                              const SampleCall*, const ScatterCall*, const ExpertSortCall*,
-                             const ElementwiseCall*, const RopeCall*, const GatherCall*>;
+                             const ElementwiseCall*, const RopeCall*, const GatherCall*, const PackCall*, const DecodeCall*, const WeightProductCall*>;
 
 inline constexpr std::array kKernelLoaders{load_gemm,      load_reductions, load_rows,
                                            load_experts,   load_partials,   load_attention,
-                                           load_selection, load_scatter,    load_elementwise};
+                                           load_selection, load_scatter,    load_elementwise, load_weights};
 
 }  // namespace repro::core

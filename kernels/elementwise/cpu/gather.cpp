@@ -20,7 +20,7 @@ void gather_range(const GatherProblem& problem, const ElementSteps& steps, std::
                   std::int64_t end) {
   StepValues<Real, kGatheredAtOnce> values{};
   for (std::int64_t place = first; place < end; ++place) {
-    const std::int64_t row = index_at(problem.indices, place);
+    const std::int64_t row = load_index(problem.indices, place);
     for (std::int64_t col = 0; col < problem.width; col += kGatheredAtOnce) {
       const auto count = static_cast<int>(std::min<std::int64_t>(problem.width - col, kGatheredAtOnce));
       const Line<void> out = line_of<void>(problem.out, place, col, count);

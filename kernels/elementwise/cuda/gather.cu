@@ -68,7 +68,7 @@ __global__ void __launch_bounds__(kGatherThreads) gather_rows(const __grid_const
        thread < problem.indices.size * threads_for_row; thread += std::int64_t{gridDim.x} * kGatherThreads) {
     const std::int64_t place = thread / threads_for_row;
     const std::int64_t first = thread - place * threads_for_row;
-    const std::int64_t row = index_at(problem.indices, place);
+    const std::int64_t row = load_index(problem.indices, place);
     typename Units::Unit values[kUnitsInFlight] = {};
 #pragma unroll
     for (int i = 0; i < kUnitsInFlight; ++i) {

@@ -8,7 +8,7 @@ namespace {
 void check_table_rows(const ViewChecks& checks, const char* what, const ConstIndexView& indices,
                       std::int64_t rows) {
   for (std::int64_t i = 0; i < indices.size; ++i) {
-    const std::int64_t row = index_at(indices, i);
+    const std::int64_t row = load_index(indices, i);
     if (row < 0 || row >= rows)
       checks.refuse(what, "[", i, "] is ", row, ", but the table has ", rows, " rows");
   }

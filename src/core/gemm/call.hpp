@@ -53,6 +53,8 @@ class GemmCall {
   void take_leaves_of_whole(std::int64_t whole_k, std::int64_t split_k);
   // Every sum becomes +0, and neither a, b nor their scales are read.
   void drop_products();
+  // For a b that is not kept as its view says.
+  void replace_memory_of_b(const NamedView& memory) { inputs_[kB] = memory; }
   // That part of a dense product, with its c moved to a dense row-major matrix at `data`.
   [[nodiscard]] GemmCall window_into(const Window& window, void* data) const;
 

@@ -1,0 +1,22 @@
+// Activations as the products with GGUF's blocks keep them in scratch.
+#pragma once
+
+#include "kernels/weights/blocks.hpp"
+
+namespace repro::cuda {
+
+// One row's share of a part.
+struct alignas(16) ActivationPart {
+  // Each 64 holds two sub-blocks, as a quad's fragments: lane q has four codes from 4 q of the first, four
+  // from 16 + 4 q, and the same of the second.
+  std::int8_t codes[weights::kPartDepth];
+  // Blocks of 32 have a unit each. A block of 256 has its sub-blocks' sums of codes, as 16-bit integers, and
+  // then its one unit.
+  std::uint32_t tail[8];
+};
+
+constexpr std::size_t activation_row_bytes(std::int64_t k) {
+  return arith::ceil_div<std::int64_t>(k, weights::kPartDepth) * sizeof(ActivationPart);
+}
+
+}  // namespace repro::cuda
