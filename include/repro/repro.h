@@ -561,6 +561,116 @@ typedef struct repro_gather_rows_args {
 /// Copies rows of a table, as repro::gather_rows does.
 repro_status repro_gather_rows(const repro_context* context, const repro_gather_rows_args* args);
 
+// ---- Quantised weights
+
+/// Formats of weights, as C++'s `WeightFormat`.
+enum {
+  REPRO_WEIGHTS_INT4 = 1,
+  REPRO_WEIGHTS_INT8 = 2,
+  REPRO_WEIGHTS_FP8 = 3,
+  REPRO_WEIGHTS_MXFP4 = 4,
+  REPRO_WEIGHTS_NVFP4 = 5,
+  REPRO_WEIGHTS_Q8_0 = 6,
+  REPRO_WEIGHTS_Q4_0 = 7,
+  REPRO_WEIGHTS_Q5_0 = 8,
+  REPRO_WEIGHTS_Q4_K = 9,
+  REPRO_WEIGHTS_Q5_K = 10,
+  REPRO_WEIGHTS_Q6_K = 11,
+  REPRO_WEIGHTS_GGUF_MXFP4 = 12,
+};
+
+/// Which codes share an element, as C++'s `CodeOrder`.
+enum {
+  REPRO_CODES_ALONG_ROWS = 0,
+  REPRO_CODES_ALONG_COLS = 1,
+  REPRO_CODES_AWQ = 2,
+  REPRO_CODES_ONE_EACH = 3,
+};
+
+/// A checkpoint's tensors, as in C++'s `QuantisedWeights`, and the memory to pack them into. Each tensor has
+/// a matrix for each expert, or else one. Zero is the default of every field after `codes`.
+typedef struct repro_pack_weights_args {
+  uint64_t struct_size;          ///< `sizeof` this struct.
+  int64_t format;                ///< Such as `REPRO_WEIGHTS_INT4`.
+  int64_t rows;                  ///< N, the number of outputs.
+  int64_t cols;                  ///< K.
+  repro_rows codes;              ///< The weights' codes. For GGUF, each row is its blocks' bytes, as i8.
+  int64_t code_order;            ///< Such as `REPRO_CODES_ALONG_ROWS`.
+  int64_t signed_codes;          ///< 1 if the codes and zero points are in two's complement, or 0.
+  repro_rows scales;             ///< A column for each group.
+  int64_t group;                 ///< The weights of a row that share a scale, or 0 for all.
+  int64_t rows_per_scale;        ///< The rows that share a row of `scales`. 0 means 1.
+  repro_rows zero_points;        ///< A code for each row and group, or absent.
+  int64_t zero_point_order;      ///< As `code_order`.
+  int64_t zero_points_less_one;  ///< 1 if each is stored less 1, as in GPTQ's first format, or 0.
+  repro_rows offsets;            ///< Added after the scale, as in PyTorch, or absent.
+  repro_rows row_scales;         ///< For NVFP4, N x 1 of f32, or absent.
+  int64_t row_scales_divide;     ///< 1 if they divide each row's scales, or 0 if they multiply them.
+  void* out;                     ///< Receives the packed weights. It is at a multiple of 16.
+  uint64_t out_bytes;            ///< The size of `out`, which is what `repro_packed_size` gives.
+} repro_pack_weights_args;
+
+/// All that is needed to read packed weights, as C++'s `WeightLayout`. `repro_layout_of` fills it in.
+typedef struct repro_weight_layout {
+  int64_t format;      ///< Such as `REPRO_WEIGHTS_INT4`.
+  int64_t rows;        ///< N.
+  int64_t cols;        ///< K.
+  int64_t count;       ///< How many matrices there are.
+  int64_t group;       ///< The weights of a row that share a scale, or 0 for all.
+  int64_t scale_type;  ///< Such as `REPRO_BF16`.
+  int64_t extra;       ///< What else there is, as the number of C++'s `WeightExtra`.
+} repro_weight_layout;
+
+/// Weights in the order that the kernels read. A later release may order them otherwise.
+typedef struct repro_packed_weights {
+  const void* data;            ///< What `repro_pack_weights` wrote, at a multiple of 16.
+  uint64_t bytes;              ///< The size of `data`, which is what `repro_packed_size` gives.
+  repro_weight_layout layout;  ///< What it holds.
+} repro_packed_weights;
+
+/// Checks the types and shapes, and gives the layout that packing will make. It looks at no address, nor at
+/// `out_bytes`.
+repro_status repro_layout_of(const repro_pack_weights_args* args, repro_weight_layout* layout);
+/// Gives the bytes of packed weights. Each matrix has an equal share, and may be used alone.
+repro_status repro_packed_size(const repro_weight_layout* layout, uint64_t* bytes);
+/// Rearranges weights, as repro::pack_weights does.
+repro_status repro_pack_weights(const repro_context* context, const repro_pack_weights_args* args);
+
+/// The arguments of `repro_decode_weights`. The struct reaches at least to `out`.
+typedef struct repro_decode_weights_args {
+  uint64_t struct_size;          ///< `sizeof` this struct.
+  repro_packed_weights weights;  ///< The input.
+  repro_matrix out;              ///< The output: the rows of one matrix after another, or the chosen rows.
+  repro_vector indices;          ///< One for each row of `out`, or absent for all the rows.
+  int64_t zero_outside;          ///< 1 if an index outside the weights gives zeros, or 0.
+} repro_decode_weights_args;
+
+/// Writes the weights' values, as repro::decode_weights does, or with `indices` as repro::gather_rows does.
+repro_status repro_decode_weights(const repro_context* context, const repro_decode_weights_args* args);
+
+/// c = alpha * a * transposed(weights) + beta * c + bias. The struct reaches at least to `beta`, and reads as
+/// gemm's does.
+typedef struct repro_packed_gemm_args {
+  uint64_t struct_size;          ///< `sizeof` this struct.
+  repro_matrix a;                ///< M x K.
+  repro_packed_weights weights;  ///< N x K.
+  repro_matrix c;                ///< M x N, the output.
+  double alpha;                  ///< The factor of the product. As in BLAS, 0 means 0.
+  double beta;                   ///< The factor of the old output, which is not read if this is 0.
+  int64_t mode;                  ///< It must be `REPRO_ORDERED`.
+  int64_t arithmetic;            ///< Such as `REPRO_HOPPER`, or 0 for the default.
+  int64_t split_k;               ///< A power of two. 0 means 1.
+  repro_vector bias;             ///< N values added to every row, or absent.
+  int64_t bias_batch_stride;     ///< Elements from one group's bias to the next one's.
+  repro_vector group_ends;       ///< i32: the row after the last of each matrix's group, or absent.
+} repro_packed_gemm_args;
+
+/// Multiplies by packed weights, as repro::gemm does.
+repro_status repro_packed_gemm(const repro_context* context, const repro_packed_gemm_args* args);
+/// As `repro_gemm_scratch_size`, for packed weights.
+repro_status repro_packed_gemm_scratch_size(const repro_context* context, const repro_packed_gemm_args* args,
+                                            uint64_t* minimum_bytes, uint64_t* preferred_bytes);
+
 // ---- Attention
 
 /// Queries, keys, values, outputs or masks: batch x tokens x heads x width, as C++'s `HeadsView`.

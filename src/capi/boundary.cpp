@@ -105,6 +105,11 @@ VectorView view_of(const repro_vector& vector, const char* name) {
   return {const_cast<void*>(vector.data), dtype_from(vector.dtype, name), vector.size, vector.stride};
 }
 
+MatrixBatch rows_of(const repro_rows& rows, const char* name) {
+  if (rows.count < 1) refuse(name, ".count is " + std::to_string(rows.count) + " but must be at least 1");
+  return {rows.count, view_of(rows.first, name), rows.stride};
+}
+
 IndexView indices_of(const repro_vector& vector, const char* name) {
   if (vector.dtype != REPRO_I32 && vector.dtype != REPRO_I64) {
     refuse(name, ".dtype is " + std::to_string(vector.dtype) + " but must be REPRO_I32 or REPRO_I64");

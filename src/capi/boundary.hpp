@@ -84,6 +84,7 @@ Mode mode_from(std::int64_t mode);
 std::optional<Arithmetic> arithmetic_from(std::int64_t arithmetic);
 MatrixView view_of(const repro_matrix& matrix, const char* name);
 VectorView view_of(const repro_vector& vector, const char* name);
+MatrixBatch rows_of(const repro_rows& rows, const char* name);
 IndexView indices_of(const repro_vector& vector, const char* name);
 HeadsView view_of(const repro_heads& heads, const char* name);
 TensorView view_of(const repro_tensor& tensor, const char* name);

@@ -14,11 +14,6 @@ using RowReduction = void(const repro::Context&, const repro::ConstRows&, const 
 using Norm = void(const repro::Context&, const repro::ConstRows&, const repro::Rows&,
                   const repro::NormOptions&);
 
-repro::MatrixBatch rows_of(const repro_rows& rows, const char* name) {
-  if (rows.count < 1) refuse(name, ".count is " + std::to_string(rows.count) + " but must be at least 1");
-  return {rows.count, view_of(rows.first, name), rows.stride};
-}
-
 repro_status reduce_rows(RowReduction* reduction, const repro_context* context,
                          const repro_row_reduce_args* args) {
   return guarded([&] {

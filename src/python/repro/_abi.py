@@ -75,6 +75,24 @@ BINARY_POW = 7
 PAIR_HALVES = 0
 PAIR_NEIGHBOURS = 1
 
+WEIGHTS_INT4 = 1
+WEIGHTS_INT8 = 2
+WEIGHTS_FP8 = 3
+WEIGHTS_MXFP4 = 4
+WEIGHTS_NVFP4 = 5
+WEIGHTS_Q8_0 = 6
+WEIGHTS_Q4_0 = 7
+WEIGHTS_Q5_0 = 8
+WEIGHTS_Q4_K = 9
+WEIGHTS_Q5_K = 10
+WEIGHTS_Q6_K = 11
+WEIGHTS_GGUF_MXFP4 = 12
+
+CODES_ALONG_ROWS = 0
+CODES_ALONG_COLS = 1
+CODES_AWQ = 2
+CODES_ONE_EACH = 3
+
 ALIGN_LAST = 0
 ALIGN_FIRST = 1
 
@@ -414,6 +432,76 @@ class GatherRowsArgs(Structure):
     )
 
 
+class PackWeightsArgs(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("format", c_int64),
+        ("rows", c_int64),
+        ("cols", c_int64),
+        ("codes", Rows),
+        ("code_order", c_int64),
+        ("signed_codes", c_int64),
+        ("scales", Rows),
+        ("group", c_int64),
+        ("rows_per_scale", c_int64),
+        ("zero_points", Rows),
+        ("zero_point_order", c_int64),
+        ("zero_points_less_one", c_int64),
+        ("offsets", Rows),
+        ("row_scales", Rows),
+        ("row_scales_divide", c_int64),
+        ("out", c_void_p),
+        ("out_bytes", c_uint64),
+    )
+
+
+class WeightLayout(Structure):
+    _fields_ = (
+        ("format", c_int64),
+        ("rows", c_int64),
+        ("cols", c_int64),
+        ("count", c_int64),
+        ("group", c_int64),
+        ("scale_type", c_int64),
+        ("extra", c_int64),
+    )
+
+
+class PackedWeights(Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("bytes", c_uint64),
+        ("layout", WeightLayout),
+    )
+
+
+class DecodeWeightsArgs(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("weights", PackedWeights),
+        ("out", Matrix),
+        ("indices", Vector),
+        ("zero_outside", c_int64),
+    )
+
+
+class PackedGemmArgs(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("a", Matrix),
+        ("weights", PackedWeights),
+        ("c", Matrix),
+        ("alpha", c_double),
+        ("beta", c_double),
+        ("mode", c_int64),
+        ("arithmetic", c_int64),
+        ("split_k", c_int64),
+        ("bias", Vector),
+        ("bias_batch_stride", c_int64),
+        ("group_ends", Vector),
+    )
+
+
 class Heads(Structure):
     _fields_ = (
         ("data", c_void_p),
@@ -550,6 +638,12 @@ FUNCTIONS: dict[str, list[type | None]] = {
     "repro_gated_activation": [c_int32, c_void_p, c_void_p],
     "repro_rope": [c_int32, c_void_p, c_void_p],
     "repro_gather_rows": [c_int32, c_void_p, c_void_p],
+    "repro_layout_of": [c_int32, c_void_p, c_void_p],
+    "repro_packed_size": [c_int32, c_void_p, c_void_p],
+    "repro_pack_weights": [c_int32, c_void_p, c_void_p],
+    "repro_decode_weights": [c_int32, c_void_p, c_void_p],
+    "repro_packed_gemm": [c_int32, c_void_p, c_void_p],
+    "repro_packed_gemm_scratch_size": [c_int32, c_void_p, c_void_p, c_void_p, c_void_p],
     "repro_attention": [c_int32, c_void_p, c_void_p],
     "repro_attention_scratch_size": [c_int32, c_void_p, c_void_p, c_void_p, c_void_p],
     "repro_attention_backward": [c_int32, c_void_p, c_void_p],

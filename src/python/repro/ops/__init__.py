@@ -8,10 +8,12 @@ from repro._library import Activation, Alignment, Arithmetic, Binary, Mode, Pair
 from repro.ops._accumulator import Accumulator
 from repro.ops._attention import attention, attention_backward, write_cache
 from repro.ops._call import default_arithmetic, supports
+from repro.ops._checkpoints import pack_awq, pack_fp8, pack_gguf, pack_gptq, pack_int, pack_mxfp4, pack_nvfp4
 from repro.ops._elementwise import binary, cast, gated_activation, unary
 from repro.ops._embeddings import gather_rows, rope
 from repro.ops._experts import combine_experts
 from repro.ops._gemm import Scale, gemm, gemv, grouped_gemm, linear
+from repro.ops._packed import PackedWeights, decode_weights
 from repro.ops._partials import combine_partials, gemm_partial, k_range
 from repro.ops._reductions import argmax, asum, dot, logsumexp, mean, nrm2, sum
 from repro.ops._rows import activate, layer_norm, log_softmax, rms_norm, softmax
@@ -27,6 +29,7 @@ __all__ = [
     "Binary",
     "ExpertRouting",
     "Mode",
+    "PackedWeights",
     "Pairing",
     "Scale",
     "Scaling",
@@ -40,6 +43,7 @@ __all__ = [
     "cast",
     "combine_experts",
     "combine_partials",
+    "decode_weights",
     "default_arithmetic",
     "dot",
     "gated_activation",
@@ -55,6 +59,13 @@ __all__ = [
     "logsumexp",
     "mean",
     "nrm2",
+    "pack_awq",
+    "pack_fp8",
+    "pack_gguf",
+    "pack_gptq",
+    "pack_int",
+    "pack_mxfp4",
+    "pack_nvfp4",
     "prefix_sum",
     "rms_norm",
     "rope",

@@ -10,6 +10,7 @@ from repro._library import PAIRINGS, Pairing, code_of
 from repro._tensors import hidden_from_dynamo
 from repro.ops import _views
 from repro.ops._call import Plan, function_of, prepared, run
+from repro.ops._packed import PackedWeights, plan_decode
 from repro.ops._views import Layout, output, refuse
 
 
@@ -82,7 +83,7 @@ def _plan_rope(
 
 @hidden_from_dynamo
 def gather_rows(
-    table: Tensor,
+    table: Tensor | PackedWeights,
     indices: Tensor,
     *,
     zero_outside: bool = False,
@@ -92,8 +93,11 @@ def gather_rows(
     """`table[indices]`, for int32 or int64 indices of any shape.
 
     An index outside the table, even -1, gives zeros with `zero_outside`. Otherwise a CPU refuses it, and a
-    GPU gives NaN.
+    GPU gives NaN. A packed table gives the rows of `decode_weights`, with one expert's after another's.
     """
+    if type(table) is PackedWeights:
+        options = (tuple(table.layout), zero_outside, out_dtype)
+        return run("gather_rows", plan_decode, options, 1, [table.data, out, indices])
     return run("gather_rows", _plan_gather, (zero_outside, out_dtype), 2, [table, indices, out])
 
 

@@ -10,6 +10,7 @@ from repro._library import ARITHMETICS, MODES, SCALINGS, Arithmetic, Mode, Scali
 from repro._tensors import FLOATS, hidden_from_dynamo
 from repro.ops import _views
 from repro.ops._call import Plan, function_of, prepared, run
+from repro.ops._packed import PackedWeights, packed_view
 from repro.ops._views import Layout, number, output, refuse
 
 
@@ -158,6 +159,45 @@ def _plan_linear(name: str, options: Any, x: Layout, weight: Layout, *others: An
     )
 
 
+def _plan_packed(
+    name: str,
+    given: Any,
+    a: Layout,
+    data: Layout,
+    out: Layout | None,
+    bias: Layout | None,
+    ends: Layout | None,
+) -> Plan:
+    options, weights = Options(*given[0]), packed_view(name, data, given[1])
+    rows, cols, count = weights.layout.rows, weights.layout.cols, weights.layout.count
+    if a[0][-1:] != (cols,):
+        refuse(name, f"expected {cols} columns, as the weights have", a)
+    if ends is None and len(data[0]) != 1:
+        refuse(name, "expected the bytes of one packed matrix, since experts need grouped_gemm", data)
+    if ends is not None and (len(a[0]), len(data[0]), ends[0]) != (2, 2, (count,)):
+        refuse(name, "expected a matrix, packed experts, and an end for each of those", a, data, ends)
+    c = output(name, (*a[0][:-1], rows), out, options.out_dtype, a[2])
+    of_a = _views.folded(a)
+    of_c = _views.folded(c) or refuse(name, "expected the rows of out to be evenly spaced", c)
+    if of_a is None:
+        return {0: Tensor.contiguous}
+    args = _abi.PackedGemmArgs(a=of_a, weights=weights, c=of_c, group_ends=_views.vector(ends))
+    set_epilogue(name, args, options, out)
+    set_order(args, options)
+    args.bias = bias_view(name, bias, rows, ends and count)
+    args.bias_batch_stride = bias[1][0] if bias is not None and len(bias[0]) == 2 else 0
+    return prepared(function_of("packed_gemm"), args, c)
+
+
+def _run_packed(
+    name: str, options: Any, tensors: list[Any], ends: Tensor | None, scale: Scale | None
+) -> Tensor:
+    if scale:
+        raise TypeError(f"{name}: packed weights hold their own scales, and take no other")
+    a, (data, layout), out, bias = tensors
+    return run(name, _plan_packed, (options, tuple(layout)), 2, [a, data, out, bias, ends])
+
+
 def _plan_gemv(
     name: str,
     given: Any,
@@ -184,7 +224,7 @@ def _plan_gemv(
 @hidden_from_dynamo
 def gemm(
     a: Tensor,
-    b: Tensor,
+    b: Tensor | PackedWeights,
     *,
     bias: Tensor | None = None,
     alpha: float = 1.0,
@@ -201,8 +241,11 @@ def gemm(
 
     If b is a matrix, a is [..., K]. Otherwise both are batches with the same leading sizes, except that b may
     have fewer heads, in the dimension before its matrices. Each then serves several of a's in a row.
+    Packed weights of N x K stand for their transpose.
     """
     options, tensors = (out_dtype, alpha, beta, mode, split_k, arithmetic), [a, b, out, bias]
+    if type(b) is PackedWeights:
+        return _run_packed("gemm", options, tensors, None, scale_a or scale_b)
     if scale_a or scale_b:
         options, tensors = with_scales(options, [*tensors, None], scale_a, scale_b)
     return run("gemm", _plan, options, 2, tensors)
@@ -211,7 +254,7 @@ def gemm(
 @hidden_from_dynamo
 def linear(
     x: Tensor,
-    weight: Tensor,
+    weight: Tensor | PackedWeights,
     bias: Tensor | None = None,
     *,
     scale_x: Scale | None = None,
@@ -224,6 +267,8 @@ def linear(
 ) -> Tensor:
     """x @ weight.T + bias, with the bits of `gemm`."""
     options, tensors = (out_dtype, 1.0, 0.0, mode, split_k, arithmetic), [x, weight, out, bias]
+    if type(weight) is PackedWeights:
+        return _run_packed("linear", options, tensors, None, scale_x or scale_weight)
     if scale_x or scale_weight:
         options, tensors = with_scales(options, [*tensors, None], scale_x, scale_weight)
     return run("linear", _plan_linear, options, 2, tensors)
@@ -232,7 +277,7 @@ def linear(
 @hidden_from_dynamo
 def grouped_gemm(
     a: Tensor,
-    b: Tensor,
+    b: Tensor | PackedWeights,
     group_ends: Tensor,
     *,
     bias: Tensor | None = None,
@@ -250,10 +295,14 @@ def grouped_gemm(
 
     The ends are int32. Rows past the last end are left alone in `out`, and are zero in a new tensor.
     """
+    options = (out_dtype, alpha, beta, mode, split_k, arithmetic)
+    if isinstance(b, PackedWeights):
+        if out is None and beta == 0:
+            out = a.new_zeros((*a.shape[:-1], b.shape[-2]), dtype=out_dtype)
+        return _run_packed("grouped_gemm", options, [a, b, out, bias], group_ends, scale_a or scale_b)
     if out is None and beta == 0:
         dtype = out_dtype or _usual_dtype(a.dtype, b.dtype, bool(scale_a or scale_b))
         out = a.new_zeros((*a.shape[:-1], *b.shape[-1:]), dtype=dtype)
-    options = (out_dtype, alpha, beta, mode, split_k, arithmetic)
     scaled, tensors = with_scales(options, [a, b, out, bias, group_ends], scale_a, scale_b)
     return run("grouped_gemm", _plan, scaled, 2, tensors)
 
