@@ -144,12 +144,24 @@ struct Dot {
 };
 
 template <class Real>
+void finish_in(Real sum, const MatrixView& c, std::int64_t row, std::int64_t col,
+               const GemmOptions& options) {
+  const auto alpha = static_cast<Real>(options.alpha);
+  const auto beta = static_cast<Real>(options.beta);
+  Real t = alpha != 0 ? alpha * sum : 0;
+  if (beta != 0) t = std::fma(beta, static_cast<Real>(element(c, row, col)), t);
+  if (const auto& bias = options.bias) {
+    t += static_cast<Real>(element({bias->data, bias->dtype, 1, bias->size, 0, bias->stride}, 0, col));
+  }
+  set_element(c, row, col, round_to(t, c.dtype));
+}
+
+template <class Real>
 void gemm_in(const ConstMatrixView& a, const ConstMatrixView& b, const MatrixView& c,
              const GemmOptions& options, std::int64_t first_row) {
   if (!options.arithmetic) throw std::invalid_argument("the model needs an arithmetic");
   const Arithmetic arithmetic = *options.arithmetic;
   const auto alpha = static_cast<Real>(options.alpha);
-  const auto beta = static_cast<Real>(options.beta);
   std::vector<std::vector<double>> rows(c.rows);
   for (std::int64_t i = first_row; i < c.rows && alpha != 0; ++i) rows[i] = factors(arithmetic, a, i);
 
@@ -162,12 +174,7 @@ void gemm_in(const ConstMatrixView& a, const ConstMatrixView& b, const MatrixVie
         set_element(c, i, j, dot.integer_sum());
         continue;
       }
-      Real t = alpha != 0 ? alpha * dot.scaled_sum() : 0;
-      if (beta != 0) t = std::fma(beta, static_cast<Real>(element(c, i, j)), t);
-      if (const auto& bias = options.bias) {
-        t += static_cast<Real>(element({bias->data, bias->dtype, 1, bias->size, 0, bias->stride}, 0, j));
-      }
-      set_element(c, i, j, round_to(t, c.dtype));
+      finish_in<Real>(alpha != 0 ? dot.scaled_sum() : 0, c, i, j, options);
     }
   }
 }
@@ -198,6 +205,11 @@ std::int64_t leaf_length(std::int64_t k, std::int64_t split_k, Inputs inputs) {
   const std::int64_t unit =
       is_8_bit_float(inputs.a) ? 128 : 32 / std::min(size_of(inputs.a), size_of(inputs.b));
   return (even_share + unit - 1) / unit * unit;
+}
+
+void finish_output(float sum, const MatrixView& c, std::int64_t row, std::int64_t col,
+                   const GemmOptions& options) {
+  finish_in(sum, c, row, col, options);
 }
 
 void ordered_gemm(const ConstMatrixView& a, const ConstMatrixView& b, const MatrixView& c,

@@ -30,6 +30,10 @@ float chain(Arithmetic arithmetic, Inputs inputs, std::span<const double> a, std
 
 std::int64_t leaf_length(std::int64_t k, std::int64_t split_k, Inputs inputs);
 
+// Takes a sum through the epilogue, into its element of c.
+void finish_output(float sum, const MatrixView& c, std::int64_t row, std::int64_t col,
+                   const GemmOptions& options);
+
 // Computes the rows of c from `first_row` on. `options` must name the arithmetic.
 void ordered_gemm(const ConstMatrixView& a, const ConstMatrixView& b, const MatrixView& c,
                   const GemmOptions& options, std::int64_t first_row = 0);

@@ -6,7 +6,7 @@ add_library(
   repro_test_support STATIC attention/attention_specs.cpp attention/attention_testing.cpp
   elementwise/elementwise_testing.cpp rows/rows_testing.cpp
   support/device_testing.cpp support/files.cpp support/gemm_testing.cpp support/hard_sums.cpp
-  support/reduction_cases.cpp)
+  support/reduction_cases.cpp weights/weights_testing.cpp)
 target_link_libraries(repro_test_support PUBLIC repro_cases repro_models GTest::gmock)
 # The tests' own code takes longer to optimise than to run.
 target_compile_options(repro_test_support PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-O0>)
@@ -14,7 +14,8 @@ target_compile_options(repro_test_support PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 # A test file whose name starts with cuda_ needs the toolkit.
 add_executable(repro-tests)
 set_target_properties(repro-tests PROPERTIES UNITY_BUILD_MODE GROUP)
-foreach(folder IN ITEMS arith attention bench capi cases core elementwise gemm partials reduce reference rows selection)
+foreach(folder IN ITEMS arith attention bench capi cases core elementwise gemm partials reduce reference rows selection
+                         weights)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
   if(NOT REPRO_CUDA)
     list(FILTER sources EXCLUDE REGEX "/cuda_[^/]*$")

@@ -45,6 +45,13 @@ std::vector<GoldenSet> golden_sets(const Context& context) {
   }
   add("attention in any order", golden_attention(integer));
   add("writing to a cache", golden_cache_writes());
+  for (const Arithmetic arithmetic : {hopper, ampere}) {
+    if (core::Backend::of(context).gpu() == nullptr || arithmetic == context.default_arithmetic(DType::bf16))
+      add(fmt::format("quantised weights in the {} arithmetic", name(arithmetic)),
+          golden_weight_products(arithmetic));
+  }
+  add("products with GGUF's blocks", golden_weight_products(integer));
+  add("decoding quantised weights", golden_weight_decodings());
   return sets;
 }
 

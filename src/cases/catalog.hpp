@@ -12,11 +12,12 @@
 #include "src/cases/reduce.hpp"
 #include "src/cases/rows.hpp"
 #include "src/cases/selection.hpp"
+#include "src/cases/weights/weights.hpp"
 
 namespace repro::cases {
 
 using Case = std::variant<SampleSpec, ExpertsSpec, ReductionCase, RowsSpec, SelectionSpec, AttentionSpec,
-                          CacheSpec, ElementwiseSpec, RopeSpec, GatherSpec>;
+                          CacheSpec, ElementwiseSpec, RopeSpec, GatherSpec, WeightsSpec>;
 
 // Places the case, runs it and reads it. The context is from `make_context`.
 std::uint64_t fingerprint_on(const Case& which, const Context& context, Device device);

@@ -18,14 +18,23 @@ HostMatrix random_indices(IndexType type, std::int64_t count, std::uint64_t limi
   return indices;
 }
 
+const char* name_of_indices(IndexType type) { return type == IndexType::i32 ? "i32" : "i64"; }
+
+}  // namespace
+
 ConstIndexView as_index_view(const PlacedMatrix& indices) {
   const MatrixView view = indices.view();
   return {view.data, view.dtype == DType::i32 ? IndexType::i32 : IndexType::i64, view.cols, view.col_stride};
 }
 
-const char* name_of_indices(IndexType type) { return type == IndexType::i32 ? "i32" : "i64"; }
-
-}  // namespace
+HostMatrix gather_indices(IndexType type, std::int64_t count, std::int64_t rows, Storage storage,
+                          std::uint64_t seed) {
+  HostMatrix indices = random_indices(type, count, rows, storage, seed);
+  // The last is 2^32 + 1, or as an int32 the least.
+  const std::array<std::int64_t, 3> outside{-1, rows, type == IndexType::i32 ? INT32_MIN : 0x100000001};
+  for (std::int64_t i = 6; i < count; i += 7) indices.set_bits(0, i, outside[i / 7 % outside.size()]);
+  return indices;
+}
 
 std::string describe(const RopeSpec& spec) {
   constexpr std::array kAngles{"frequencies", "tables by token", "tables by position"};
@@ -111,11 +120,8 @@ Cost cost(const GatherSpec& spec) {
 MatrixOperands operands_of(const GatherSpec& spec) {
   HostMatrix table(spec.table, kEmbeddingRows, spec.width, spec.storage);
   table.fill(Values::any_bits, spec.seed);
-  HostMatrix indices = random_indices(spec.index_type, spec.count, kEmbeddingRows, spec.storage, spec.seed);
-  // The last is 2^32 + 1, or as an int32 the least.
-  const std::array<std::int64_t, 3> outside{-1, kEmbeddingRows,
-                                            spec.index_type == IndexType::i32 ? INT32_MIN : 0x100000001};
-  for (std::int64_t i = 6; i < spec.count; i += 7) indices.set_bits(0, i, outside[i / 7 % outside.size()]);
+  const HostMatrix indices =
+      gather_indices(spec.index_type, spec.count, kEmbeddingRows, spec.storage, spec.seed);
   return {{table, indices}, HostMatrix(spec.out, spec.count, spec.width, spec.storage)};
 }
 

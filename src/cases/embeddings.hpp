@@ -6,6 +6,11 @@
 
 namespace repro::cases {
 
+ConstIndexView as_index_view(const PlacedMatrix& indices);
+// One row. Every seventh is outside a table of this many rows.
+HostMatrix gather_indices(IndexType type, std::int64_t count, std::int64_t rows, Storage storage,
+                          std::uint64_t seed);
+
 enum class RopeAngles : std::uint8_t { frequencies, tables_by_token, tables_by_position };
 
 struct RopeSpec {

@@ -45,25 +45,24 @@ HostMatrix factors_of(const SampleSpec& spec, Role role) {
   return factors;
 }
 
-HostMatrix group_ends_of(const SampleSpec& spec) {
-  const std::int64_t groups = is_grouped(spec.form) ? spec.products : 0;
-  HostMatrix ends(DType::i32, 1, groups, spec.c);
+}  // namespace
+
+HostMatrix uneven_group_ends(std::int64_t rows, std::int64_t groups, Storage storage, std::uint64_t seed) {
+  HostMatrix ends(DType::i32, 1, groups, storage);
   if (groups == 0) return ends;
-  std::mt19937_64 engine(spec.seed);
-  const std::uint64_t used_rows = spec.m - spec.m / 8;
+  std::mt19937_64 engine(seed);
+  const std::uint64_t used_rows = rows - rows / 8;
   std::vector<std::uint64_t> cuts(groups);
   for (std::uint64_t& cut : cuts) cut = engine() % (used_rows + 1);
   std::ranges::sort(cuts);
   cuts.back() = used_rows;
   // With more than one group, every fourth is empty. The seed says which.
-  for (auto group = static_cast<std::int64_t>(spec.seed % 4); group < groups && groups > 1; group += 4) {
+  for (auto group = static_cast<std::int64_t>(seed % 4); group < groups && groups > 1; group += 4) {
     cuts[group] = group == 0 ? 0 : cuts[group - 1];
   }
   for (std::int64_t group = 0; group < groups; ++group) ends.set_bits(0, group, cuts[group]);
   return ends;
 }
-
-}  // namespace
 
 SampleSpec pinned(SampleSpec spec, Arithmetic tensor_cores) {
   const bool halves = size_of(spec.input) == 2 && size_of(spec.b_type()) == 2;
@@ -145,7 +144,7 @@ Sample::Sample(const SampleSpec& description)
       bias(spec.bias.value_or(DType::f32), spec.per_product ? spec.products : 1, spec.n, spec.c),
       scale_a(factors_of(spec, kOfA)),
       scale_b(factors_of(spec, kOfB)),
-      group_ends(group_ends_of(spec)) {
+      group_ends(uneven_group_ends(spec.m, is_grouped(spec.form) ? spec.products : 0, spec.c, spec.seed)) {
   a.fill(spec.values, 4 * spec.seed);
   b.fill(spec.values, 4 * spec.seed + 1);
   if (spec.beta != 0) c.fill(spec.values, 4 * spec.seed + 2);

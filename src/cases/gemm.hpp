@@ -72,6 +72,9 @@ std::vector<Golden<SampleSpec>> golden_products(Arithmetic arithmetic);
 // MPFR made these.
 std::vector<Golden<SampleSpec>> golden_exact_products();
 
+// One row of i32. Some groups are empty, and the last eighth of the rows is in none.
+HostMatrix uneven_group_ends(std::int64_t rows, std::int64_t groups, Storage storage, std::uint64_t seed);
+
 struct Sample {
   explicit Sample(const SampleSpec& description);
 

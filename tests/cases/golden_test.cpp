@@ -9,6 +9,7 @@
 #include "tests/support/cpu_targets.hpp"
 #include "tests/support/exact_gemm_testing.hpp"
 #include "tests/support/reduction_cases.hpp"
+#include "tests/weights/weights_testing.hpp"
 
 namespace repro::tests {
 namespace {
@@ -31,6 +32,7 @@ Outputs by_reference(const AttentionSpec& spec) {
   return cases::outputs_of(model_results(AttentionSample(spec)));
 }
 Outputs by_reference(const cases::CacheSpec& spec) { return model_results(cases::CacheSample(spec)); }
+Outputs by_reference(const WeightsSpec& spec) { return {model_result(WeightsSample(spec))}; }
 
 void expect_golden(const cases::Golden<Case>& golden, std::uint64_t actual) {
   EXPECT_EQ(actual, golden.fingerprint) << "0x" << std::hex << actual << " for " << describe(golden.spec);
@@ -62,8 +64,8 @@ TEST(GoldenResults, ComeFromTheReference) {
 using GoldenOnGpu = OnGpu<DeviceTest>;
 
 TEST_F(GoldenOnGpu, Hold) {
-  EXPECT_EQ(cases::golden_sets(context()).size() + 2, cases::golden_sets(Context::cpu({.threads = 1})).size())
-      << "a GPU lacks only the other tensor cores, for products and for attention";
+  EXPECT_EQ(cases::golden_sets(context()).size() + 3, cases::golden_sets(Context::cpu({.threads = 1})).size())
+      << "a GPU lacks only the other tensor cores, for products, attention and quantised weights";
   expect_all_golden(context(), device());
 }
 

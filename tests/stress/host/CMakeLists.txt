@@ -11,7 +11,7 @@ set(REPRO_NCCL OFF CACHE BOOL "")
 add_subdirectory(${root} repro EXCLUDE_FROM_ALL)
 
 # The inputs must be the golden ones, so these are not built with -ffast-math.
-file(GLOB sources ${root}/src/cases/*.cpp ${root}/src/support/*.cpp)
+file(GLOB_RECURSE sources ${root}/src/cases/*.cpp ${root}/src/support/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/device_memory_cuda\\.cpp$")
 add_library(selftest STATIC ${sources} ${root}/src/check/replay/selftest.cpp)
 set_target_properties(selftest PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
