@@ -13,7 +13,7 @@ add_library(
   rows/cpu/rows.cpp
   scatter/cpu/scatter.cpp
   selection/cpu/sample.cpp selection/cpu/top_k.cpp
-  weights/cpu/weights.cpp)
+  weights/cpu/multiply_blocks.cpp weights/cpu/weights.cpp)
 set(libraries repro_cpu)
 
 function(repro_add_simd_target name)
@@ -26,10 +26,21 @@ function(repro_add_simd_target name)
   set_target_properties(repro_${name} PROPERTIES UNITY_BUILD OFF)
   set(libraries ${libraries} repro_${name} PARENT_SCOPE)
 endfunction()
+# Products of bytes are compiled for VNNI or sdot, in place of plain AVX-512.
+function(repro_add_byte_dots)
+  add_library(repro_byte_dots OBJECT weights/cpu/simd.cpp)
+  target_compile_options(repro_byte_dots PRIVATE -DREPRO_BYTE_DOTS ${ARGN})
+  set(libraries ${libraries} repro_byte_dots PARENT_SCOPE)
+endfunction()
 repro_add_simd_target(portable)
+target_sources(repro_portable PRIVATE weights/cpu/simd.cpp)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   repro_add_simd_target(avx2 -mavx2 -mfma -mf16c)
   repro_add_simd_target(avx512 -mavx512bw -mavx512dq)
+  target_sources(repro_avx2 PRIVATE weights/cpu/simd.cpp)
+  repro_add_byte_dots(-DREPRO_TARGET_AVX512 -mavx512bw -mavx512dq -mavx512vnni)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  repro_add_byte_dots(-march=armv8.2-a+dotprod)
 endif()
 
 if(REPRO_CUDA)
