@@ -13,7 +13,7 @@ add_library(
   rows/cpu/rows.cpp
   scatter/cpu/scatter.cpp
   selection/cpu/sample.cpp selection/cpu/top_k.cpp
-  weights/cpu/multiply_blocks.cpp weights/cpu/weights.cpp)
+  weights/cpu/multiply_blocks.cpp weights/cpu/row_decoder.cpp weights/cpu/weights.cpp)
 set(libraries repro_cpu)
 
 function(repro_add_simd_target name)

@@ -21,6 +21,20 @@ REPRO_HOST_DEVICE float group_scale(const Layout& layout, std::uint32_t bits, fl
   return scale;
 }
 
+// From a tile's scales or offsets.
+REPRO_HOST_DEVICE float scale_in_line(const Layout& layout, const std::byte* lines, int entry, float of_row) {
+  const int bytes = size_of(layout.scale_type);
+  const std::uint32_t bits = bytes == 4   ? entry_at<std::uint32_t>(lines, entry)
+                             : bytes == 2 ? entry_at<std::uint16_t>(lines, entry)
+                                          : entry_at<std::uint8_t>(lines, entry);
+  return group_scale(layout, bits, of_row);
+}
+
+REPRO_HOST_DEVICE int zero_point(const Layout& layout, const std::byte* tile, int entry) {
+  if (layout.extra == WeightExtra::zero_points) return entry_at<std::uint8_t>(tile + layout.extras_at, entry);
+  return layout.format == WeightFormat::int8 ? 128 : 8;
+}
+
 REPRO_HOST_DEVICE float row_scale(const Packed& weights, std::int64_t matrix, std::int64_t row) {
   const Layout& layout = weights.layout;
   return layout.has_row_scales() ? entry_at<float>(weights.data + layout.row_scales_at(matrix), row) : 1;
@@ -54,7 +68,8 @@ REPRO_HOST_DEVICE std::uint32_t code_in_tile(const Layout& layout, const std::by
 }
 
 // Ready for its one rounding into f32 or a 16-bit type.
-REPRO_HOST_DEVICE double decoded(const Packed& weights, std::int64_t matrix, std::int64_t row, std::int64_t k) {
+REPRO_HOST_DEVICE double decoded(const Packed& weights, std::int64_t matrix, std::int64_t row,
+                                 std::int64_t k) {
   const Layout& layout = weights.layout;
   const std::byte* const tile = weights.tile(matrix, row / layout.tile_rows, k / layout.tile_depth);
   const auto row_in_tile = static_cast<int>(row % layout.tile_rows);
@@ -62,25 +77,17 @@ REPRO_HOST_DEVICE double decoded(const Packed& weights, std::int64_t matrix, std
   if (traits(layout.format).is_gguf()) return Block(layout.format, tile, row_in_tile).value(k_in_tile);
 
   const int entry = (k_in_tile >> layout.group_shift) * kTileRows + row_in_tile;
-  const auto scale_at = [&](int lines_at) {
-    const int bytes = size_of(layout.scale_type);
-    const std::uint32_t bits = bytes == 4   ? entry_at<std::uint32_t>(tile + lines_at, entry)
-                               : bytes == 2 ? entry_at<std::uint16_t>(tile + lines_at, entry)
-                                            : entry_at<std::uint8_t>(tile + lines_at, entry);
-    return group_scale(layout, bits, row_scale(weights, matrix, row));
-  };
-  const float scale = scale_at(layout.scales_at);
+  const float of_row = row_scale(weights, matrix, row);
+  const float scale = scale_in_line(layout, tile + layout.scales_at, entry, of_row);
   const std::uint32_t code = code_in_tile(layout, tile, row_in_tile, k_in_tile);
   if (layout.format == WeightFormat::fp8)
     return arith::widen_byte(static_cast<std::uint8_t>(code), DType::e4m3) * scale;
   if (layout.is_e2m1()) return static_cast<float>(doubled_e2m1(code & 7)) * (code < 8 ? 0.5F : -0.5F) * scale;
 
-  const int zero_point = layout.extra == WeightExtra::zero_points
-                             ? entry_at<std::uint8_t>(tile + layout.extras_at, entry)
-                             : 1 << (traits(layout.format).code_bits - 1);
-  const auto difference = static_cast<float>(static_cast<int>(code) - zero_point);
+  const auto difference = static_cast<float>(static_cast<int>(code) - zero_point(layout, tile, entry));
   if (layout.extra != WeightExtra::offsets) return difference * scale;
-  return sum_rounded_to_odd(static_cast<double>(difference) * scale, scale_at(layout.extras_at));
+  return sum_rounded_to_odd(static_cast<double>(difference) * scale,
+                            scale_in_line(layout, tile + layout.extras_at, entry, of_row));
 }
 
 }  // namespace repro::weights

@@ -7,6 +7,46 @@
 
 namespace repro::weights {
 
+// One matrix of a checkpoint's codes. A code's place, in bits, is the sum of a term for its row and one for
+// its column, whatever the order.
+class StoredCodes {
+ public:
+  REPRO_HOST_DEVICE StoredCodes(const Stored& stored, std::int64_t matrix, int code_bits)
+      : bytes_(static_cast<const std::uint8_t*>(stored.first.data) +
+               matrix * stored.stride * size_of(stored.first.dtype)),
+        row_bits_(8 * size_of(stored.first.dtype) * stored.first.row_stride),
+        col_bits_(8 * size_of(stored.first.dtype) * stored.first.col_stride),
+        code_bits_(code_bits),
+        sign_(stored.is_signed ? 1U << (code_bits - 1) : 0),
+        is_awq_(stored.order == CodeOrder::awq) {
+    const int shift = (size_of(stored.first.dtype) == 4 ? 2 : 0) + (code_bits == 4 ? 1 : 0);
+    if (stored.order == CodeOrder::along_rows) col_shift_ = shift;
+    if (stored.order == CodeOrder::along_cols || is_awq_) row_shift_ = shift;
+  }
+
+  [[nodiscard]] REPRO_HOST_DEVICE std::int64_t place(std::int64_t row, std::int64_t col) const {
+    const std::int64_t in_element = is_awq_
+                                        ? (row & 1) * 4 + (row & 7) / 2
+                                        : (row & ((1 << row_shift_) - 1)) + (col & ((1 << col_shift_) - 1));
+    return (row >> row_shift_) * row_bits_ + (col >> col_shift_) * col_bits_ + in_element * code_bits_;
+  }
+
+  // Counted from 0, even if it is stored signed.
+  [[nodiscard]] REPRO_HOST_DEVICE std::uint32_t at(std::int64_t place) const {
+    return (bytes_[place >> 3] >> (place & 7) & ((1U << code_bits_) - 1)) ^ sign_;
+  }
+
+ private:
+  const std::uint8_t* bytes_;
+  std::int64_t row_bits_;  // from one element to the next
+  std::int64_t col_bits_;
+  int code_bits_;
+  std::uint32_t sign_;
+  bool is_awq_;
+  int row_shift_ = 0;  // an element holds 2 to this power of rows
+  int col_shift_ = 0;
+};
+
 // Fills one tile. Several may share that work: each takes every `step`th entry, from its own `first`.
 class TilePacker {
  public:
@@ -22,7 +62,11 @@ class TilePacker {
 
   REPRO_HOST_DEVICE void pack() const {
     if (traits(layout_.format).is_gguf()) return pack_blocks();
-    pack_codes();
+    if (traits(layout_.format).code_bits == 8) {
+      pack_codes<8, false>();
+    } else {
+      layout_.is_e2m1() ? pack_codes<4, true>() : pack_codes<4, false>();
+    }
     pack_scales();
   }
 
@@ -41,87 +85,98 @@ class TilePacker {
     return bits;
   }
 
-  // Counted from 0, even if it is stored signed.
-  [[nodiscard]] REPRO_HOST_DEVICE std::uint32_t code(const Stored& stored, std::int64_t row,
-                                                     std::int64_t col) const {
-    const int bits = traits(layout_.format).code_bits;
-    const int shift = (size_of(stored.first.dtype) == 4 ? 2 : 0) + (bits == 4 ? 1 : 0);
-    const int last = (1 << shift) - 1;
-    std::int64_t place = 0;
-    if (stored.order == CodeOrder::along_rows) {
-      place = col & last;
-      col >>= shift;
-    } else if (stored.order != CodeOrder::one_each) {
-      place = stored.order == CodeOrder::awq ? row % 2 * 4 + row % 8 / 2 : row & last;
-      row >>= shift;
-    }
-    const std::uint32_t found = element(stored, row, col) >> place * bits & ((1U << bits) - 1);
-    return stored.is_signed ? found ^ 1U << (bits - 1) : found;
+  REPRO_HOST_DEVICE static void put_word(std::byte* tile, int entry, std::uint32_t bits) {
+#ifdef __CUDA_ARCH__
+    reinterpret_cast<std::uint32_t*>(tile)[entry] = bits;
+#else
+    memcpy(tile + 4 * entry, &bits, sizeof bits);
+#endif
   }
 
   REPRO_HOST_DEVICE static std::uint32_t with_fifth_bits_by_byte(std::uint32_t by_value) {
     std::uint32_t by_byte = 0;
-    for (int value = 0; value < 32; ++value) by_byte |= (by_value >> value & 1) << (value % 4 * 8 + value / 4);
+    for (int byte = 0; byte < 4; ++byte) {
+      // Every fourth bit, drawn together.
+      std::uint32_t bits = by_value >> byte & 0x11111111;
+      bits = (bits | bits >> 3) & 0x03030303;
+      bits = (bits | bits >> 6) & 0x000F000F;
+      by_byte |= ((bits | bits >> 12) & 0xFF) << 8 * byte;
+    }
     return by_byte;
   }
 
+  // Here and below, the loops use copies of the members, which a store of bytes might otherwise change.
   REPRO_HOST_DEVICE void pack_blocks() const {
     const FormatTraits format = traits(layout_.format);
     const Stored& codes = problem_.codes;
-    for (int entry = first_; entry < (format.words() + 1) * kBlockRows; entry += step_) {
-      const int word = entry / kBlockRows;
-      const std::int64_t row = strip_ * kBlockRows + entry % kBlockRows;
-      const auto read = [&](int offset, int bytes) {
-        std::uint32_t bits = 0;
-        if (row >= layout_.rows) return bits;
-        const std::int64_t at = matrix_ * codes.stride + codes.first.index(row, tile_ * format.block_bytes);
-        memcpy(&bits, moved_by(codes.first.data, at + offset), bytes);
-        return bits;
+    const auto* const blocks = static_cast<const std::uint8_t*>(codes.first.data) + matrix_ * codes.stride +
+                               codes.first.index(strip_ * kBlockRows, tile_ * format.block_bytes);
+    const std::int64_t row_stride = codes.first.row_stride;
+    const std::int64_t rows = layout_.rows - strip_ * kBlockRows;
+    const unsigned reordered = layout_.format == WeightFormat::q5_0 ? kBlockRows : 0;
+    const unsigned entries = format.words() * kBlockRows;
+    std::byte* const out = out_;
+    const int step = step_;
+    for (unsigned entry = first_; entry < entries; entry += step) {
+      const unsigned row = entry % kBlockRows;
+      std::uint32_t bits = 0;
+      if (row < rows)
+        memcpy(&bits, blocks + row * row_stride + format.words_at + entry / kBlockRows * 4, sizeof bits);
+      put_word(out, static_cast<int>(entry), entry < reordered ? with_fifth_bits_by_byte(bits) : bits);
+    }
+    const int bytes = format.scale_bytes();
+    for (int row = first_; row < kBlockRows && bytes > 0; row += step) {
+      const auto byte = [&](int i) {
+        return row < rows ? blocks[row * row_stride + format.scale_at + i] : 0;
       };
-      if (word == format.words()) {
-        const int bytes = format.scale_bytes();
-        put(out_ + word * kBlockLineBytes, entry % kBlockRows, bytes, read(format.scale_at, bytes));
-      } else {
-        const std::uint32_t bits = read(format.words_at + 4 * word, 4);
-        put(out_, entry, 4, layout_.format == WeightFormat::q5_0 && word == 0 ? with_fifth_bits_by_byte(bits) : bits);
-      }
+      put(out + 4 * entries, row, bytes, byte(0) | byte(bytes - 1) << 8);
     }
   }
 
-  // Both codes, in the low byte of each half.
-  [[nodiscard]] REPRO_HOST_DEVICE std::uint32_t pair_of(int thread, int step, int pair) const {
-    const std::int64_t row = strip_ * kTileRows + thread / 4 * 2 + pair % 2;
-    const std::int64_t k = tile_ * kTileDepth + step * kStepDepth + pair / 2 * 8 + thread % 4 * 2;
-    if (row >= layout_.rows || k >= layout_.cols) return 0;
-    return code(problem_.codes, row, k) | code(problem_.codes, row, k + 1) << 16;
-  }
-
+  // A thread's four pairs of one step fill a word, or two.
+  template <int kCodeBits, bool kIsE2m1>
   REPRO_HOST_DEVICE void pack_codes() const {
-    const bool is_e2m1 = layout_.is_e2m1();
-    for (int entry = first_; entry < layout_.scales_at / 4; entry += step_) {
+    constexpr int kWords = kCodeBits / 4;
+    const StoredCodes codes(problem_.codes, matrix_, kCodeBits);
+    const std::int64_t next_row = codes.place(1, 0);
+    const std::int64_t next_k = codes.place(0, 1);
+    const std::int64_t next_half = codes.place(0, kStepDepth / 2);
+    const std::int64_t origin = codes.place(strip_ * kTileRows, tile_ * kTileDepth);
+    const std::int64_t rows = layout_.rows - strip_ * kTileRows;
+    const std::int64_t cols = layout_.cols - tile_ * kTileDepth;
+    std::byte* const out = out_;
+    const int step = step_;
+    for (int entry = first_ * kWords; entry < kTileRows * kTileDepth * kCodeBits / 32;
+         entry += step * kWords) {
       const int thread = entry / 4 % kTileThreads;
-      const int word = entry / 4 / kTileThreads * 4 + entry % 4;
-      std::uint32_t bits = 0;
-      if (traits(layout_.format).code_bits == 8) {
-        for (int i = 0; i < 2; ++i) {
-          const std::uint32_t codes = pair_of(thread, word / 2, word % 2 * 2 + i);
-          bits |= ((codes | codes >> 8) & 0xFFFF) << 16 * i;
-        }
-      } else {
-        for (int pair = 0; pair < 4; ++pair) {
-          const std::uint32_t codes = pair_of(thread, word, pair);
+      const int row = thread / 4 * 2;
+      const int k = (entry / 4 / kTileThreads * 4 + entry % 4) / kWords * kStepDepth + thread % 4 * 2;
+      const std::int64_t first = origin + codes.place(row, k);
+      std::uint32_t words[kWords] = {};
+      for (int pair = 0; pair < 4; ++pair) {
+        if (row + pair % 2 >= rows || k >= cols) continue;
+        const std::int64_t place = first + pair % 2 * next_row + pair / 2 * next_half;
+        const std::uint32_t both = codes.at(place) | codes.at(place + next_k) << (kCodeBits == 8 ? 8 : 16);
+        if constexpr (kIsE2m1) {
           for (int bit = 0; bit < 4; ++bit)
-            bits |= (codes >> bit & 0x10001) << place_of_code_bit(is_e2m1, pair, bit);
+            words[0] |= (both >> bit & 0x10001) << place_of_code_bit(true, pair, bit);
+        } else if constexpr (kCodeBits == 4) {
+          words[0] |= both << place_of_code_bit(false, pair, 0);
+        } else {
+          words[pair / 2] |= both << pair % 2 * 16;
         }
       }
-      put(out_, entry, 4, bits);
+      for (int word = 0; word < kWords; ++word) put_word(out, entry + word, words[word]);
     }
   }
 
   [[nodiscard]] REPRO_HOST_DEVICE std::uint32_t extra_of(std::int64_t row, std::int64_t group) const {
-    if (layout_.extra == WeightExtra::offsets) return element(problem_.extras, row / problem_.rows_per_scale, group);
-    const std::uint32_t point = code(problem_.extras, row, group) + (problem_.zero_points_less_one ? 1 : 0);
-    return point & ((1U << traits(layout_.format).code_bits) - 1);
+    if (layout_.extra == WeightExtra::offsets)
+      return element(problem_.extras, row / problem_.rows_per_scale, group);
+    const int bits = traits(layout_.format).code_bits;
+    const StoredCodes points(problem_.extras, matrix_, bits);
+    return (points.at(points.place(row, group)) + (problem_.zero_points_less_one ? 1 : 0)) &
+           ((1U << bits) - 1);
   }
 
   REPRO_HOST_DEVICE void pack_scales() const {

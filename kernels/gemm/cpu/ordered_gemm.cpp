@@ -26,6 +26,23 @@ int slab_depth(Family family, int rows) {
   return family == Family::int8 ? kExactIntegerDepth : kThinDepth;
 }
 
+// A slab that is written on demand has at most this many rows and k, so that it stays in L2.
+constexpr int kWrittenSide = kIeeeDepth;
+
+// A tile's share of a b that is written on demand.
+struct WrittenRows {
+  const WriteSlab& write;
+  bool are_of_a;  // the tile is swapped
+  std::int64_t product;
+  std::int64_t first_row;
+  std::uint16_t* room;
+
+  [[nodiscard]] Slab slab(DType dtype, int rows, std::int64_t k, int depth) const {
+    write({product, first_row, k, rows, depth, room});
+    return slab_of({room, dtype, depth, 1}, rows, 0, depth);
+  }
+};
+
 // One thread's memory, counted in sums. Each piece is a whole number of cache lines.
 struct WorkerMemory {
   WorkerMemory(const GemmProblem& problem, const Tiling& tiling) {
@@ -53,8 +70,10 @@ class TileWorker {
   using Real = std::conditional_t<std::is_same_v<Sum, double>, double, float>;
 
  public:
-  TileWorker(const GemmProblem& tile, Target target, const WorkerMemory& memory, void* start)
+  TileWorker(const GemmProblem& tile, Target target, const WorkerMemory& memory, void* start,
+             const WrittenRows* written = nullptr)
       : tile_(tile),
+        written_(written),
         target_(target),
         memory_(memory),
         rows_(static_cast<int>(tile.out.rows)),
@@ -93,7 +112,7 @@ class TileWorker {
  private:
   void run_chain(std::int64_t first_k, std::int64_t end_k) {
     std::fill_n(sums_, used_, Sum{});
-    const int step = slab_depth(tile_.family, rows_);
+    const int step = std::min(slab_depth(tile_.family, rows_), written_ != nullptr ? kWrittenSide : INT_MAX);
     for (std::int64_t k = first_k; k < end_k; k += step) {
       const auto depth = static_cast<int>(std::min<std::int64_t>(end_k - k, step));
       if (runs_in_parts(tile_.family)) {
@@ -107,8 +126,12 @@ class TileWorker {
   }
 
   void advance(std::int64_t k, int depth, Real* chains) const {
-    const Slab a = slab_of(tile_.a, rows_, k, depth);
-    const Slab b = slab_of(tile_.b, cols_, k, depth);
+    const auto slab = [&](const Operand& operand, int rows, bool is_a) {
+      const bool is_written = written_ != nullptr && written_->are_of_a == is_a;
+      return is_written ? written_->slab(operand.dtype, rows, k, depth) : slab_of(operand, rows, k, depth);
+    };
+    const Slab a = slab(tile_.a, rows_, true);
+    const Slab b = slab(tile_.b, cols_, false);
     const auto& kernels = kernels_for<ChainKernels>(target_);
     const Sums<Real> sums{chains, memory_.stride};
     if constexpr (std::is_same_v<Sum, double>) {
@@ -148,6 +171,7 @@ class TileWorker {
   }
 
   const GemmProblem& tile_;
+  const WrittenRows* written_;
   Target target_;
   const WorkerMemory& memory_;
   int rows_;
@@ -168,21 +192,27 @@ std::int64_t runs_per_task(const GemmProblem& problem, std::int64_t tiles, int t
 }
 
 template <class Sum>
-void run_tiles(const GemmProblem& problem, Target target, ThreadPool& pool) {
+void run_tiles(const GemmProblem& problem, Target target, ThreadPool& pool, const WriteSlab& write_b) {
   const std::int64_t runs = problem.runs.count;
   const std::int64_t threads_per_tile = problem.k > arith::kRunDepth ? runs : 1;
   const Tiling tiling(problem,
-                      static_cast<int>(arith::ceil_div<std::int64_t>(pool.threads(), threads_per_tile)));
+                      static_cast<int>(arith::ceil_div<std::int64_t>(pool.threads(), threads_per_tile)),
+                      write_b ? kWrittenSide : INT_MAX);
   const WorkerMemory memory(problem, tiling);
   const std::int64_t share = runs_per_task(problem, tiling.tiles(), pool.threads());
   const std::int64_t subtrees = std::max<std::int64_t>(arith::ceil_div(runs, share), 1);
   const std::int64_t tasks = tiling.tiles() * subtrees;
-  const ThreadMemory threads(pool, tasks, memory.size() * sizeof(Sum));
+  const std::size_t worker_bytes = memory.size() * sizeof(Sum);
+  const ThreadMemory threads(pool, tasks, worker_bytes + (write_b ? 2 * kWrittenSide * kWrittenSide : 0));
   std::vector<Sum> sums(subtrees == 1 ? 0 : tasks * memory.tile);
 
   pool.run(tasks, [&](std::int64_t task, int thread) {
     const GemmProblem tile = tiling.tile(task / subtrees);
-    TileWorker<Sum> worker(tile, target, memory, threads.of(thread));
+    const Window place = tiling.window(task / subtrees);
+    const WrittenRows written{write_b, tiling.is_swapped(), place.product,
+                              tiling.is_swapped() ? place.row : place.col,
+                              reinterpret_cast<std::uint16_t*>(threads.of(thread) + worker_bytes)};
+    TileWorker<Sum> worker(tile, target, memory, threads.of(thread), write_b ? &written : nullptr);
     const std::int64_t first = task % subtrees * share;
     worker.add_runs(first, std::min(share, runs - first));
     subtrees == 1 ? worker.finish() : worker.save_subtree(&sums[task * memory.tile]);
@@ -198,10 +228,10 @@ void run_tiles(const GemmProblem& problem, Target target, ThreadPool& pool) {
 
 }  // namespace
 
-void ordered_gemm(const GemmProblem& problem, Target target, ThreadPool& pool) {
-  if (problem.family == Family::f64) return run_tiles<double>(problem, target, pool);
-  if (problem.family == Family::int8) return run_tiles<std::int32_t>(problem, target, pool);
-  run_tiles<float>(problem, target, pool);
+void ordered_gemm(const GemmProblem& problem, Target target, ThreadPool& pool, const WriteSlab& write_b) {
+  if (problem.family == Family::f64) return run_tiles<double>(problem, target, pool, write_b);
+  if (problem.family == Family::int8) return run_tiles<std::int32_t>(problem, target, pool, write_b);
+  run_tiles<float>(problem, target, pool, write_b);
 }
 
 }  // namespace repro::cpu

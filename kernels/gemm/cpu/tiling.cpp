@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "kernels/gemm/cpu/kernels.hpp"
 
@@ -37,7 +38,8 @@ Tiling::Tiling(const GemmProblem& problem, int threads, int max_side) : problem_
   }
   if (rows == 0 || cols == 0 || products == 0) return;
 
-  if (is_better_swapped(rows, cols, problem.out.c)) {
+  is_swapped_ = is_better_swapped(rows, cols, problem.out.c);
+  if (is_swapped_) {
     problem_ = problem.swapped();
     std::swap(rows, cols);
     for (Group& group : groups_) {
@@ -119,7 +121,7 @@ std::int64_t Tiling::tiles_in(const Window& window) const {
          arith::ceil_div<std::int64_t>(window.cols, cols_);
 }
 
-GemmProblem Tiling::tile(std::int64_t index) const {
+Window Tiling::window(std::int64_t index) const {
   Window whole{0, 1, 0, problem_.out.rows, 0, problem_.out.cols};
   if (groups_.empty()) {
     whole.product = index / tiles_in(whole);
@@ -132,9 +134,15 @@ GemmProblem Tiling::tile(std::int64_t index) const {
   const auto down = arith::ceil_div<std::int64_t>(whole.rows, rows_);
   const std::int64_t row = index % down * rows_;
   const std::int64_t col = index / down * cols_;
-  return problem_.at(whole.product)
-      .within({0, 1, whole.row + row, std::min<std::int64_t>(whole.rows - row, rows_), whole.col + col,
-               std::min<std::int64_t>(whole.cols - col, cols_)});
+  return {whole.product,   1,
+          whole.row + row, std::min<std::int64_t>(whole.rows - row, rows_),
+          whole.col + col, std::min<std::int64_t>(whole.cols - col, cols_)};
+}
+
+GemmProblem Tiling::tile(std::int64_t index) const {
+  Window place = window(index);
+  const std::int64_t product = std::exchange(place.product, 0);
+  return problem_.at(product).within(place);
 }
 
 }  // namespace repro::cpu

@@ -26,6 +26,9 @@ class Tiling {
   [[nodiscard]] int ieee_panels(int sum_bytes) const;
 
   [[nodiscard]] std::int64_t tiles() const { return tiles_; }
+  // If so, a tile's a and its rows are the call's b and its columns.
+  [[nodiscard]] bool is_swapped() const { return is_swapped_; }
+  [[nodiscard]] Window window(std::int64_t index) const;
   // As a problem of one product.
   [[nodiscard]] GemmProblem tile(std::int64_t index) const;
 
@@ -42,6 +45,7 @@ class Tiling {
 
   GemmProblem problem_;        // swapped, if that is faster
   std::vector<Group> groups_;  // that are not empty
+  bool is_swapped_ = false;
   int rows_ = 0;
   int cols_ = 0;
   std::int64_t tiles_ = 0;

@@ -1,12 +1,10 @@
 #include "kernels/weights/cpu/weights.hpp"
 
 #include <algorithm>
-#include <utility>
-#include <vector>
 
 #include "kernels/gemm/cpu/ordered_gemm.hpp"
 #include "kernels/indices.hpp"
-#include "kernels/weights/decoding.hpp"
+#include "kernels/weights/cpu/row_decoder.hpp"
 #include "kernels/weights/packing.hpp"
 
 namespace repro::cpu {
@@ -19,29 +17,36 @@ void pack_weights(const weights::PackProblem& problem, ThreadPool& pool) {
   });
 }
 
-void decode_weights(const weights::DecodeProblem& problem, Target /*target*/, ThreadPool& pool) {
+void decode_weights(const weights::DecodeProblem& problem, Target target, ThreadPool& pool) {
+  // Worth waking a thread for.
+  constexpr std::int64_t kWeightsInTask = 1 << 17;
   const weights::Layout& layout = problem.weights.layout;
-  pool.run(problem.rows, [&](std::int64_t place, int /*thread*/) {
-    const std::int64_t row = problem.has_indices ? load_index(problem.indices, place) : place;
-    const bool exists = row >= 0 && row < layout.count * layout.rows;
-    for (std::int64_t k = 0; k < layout.cols; ++k) {
-      const double value = exists ? decoded(problem.weights, row / layout.rows, row % layout.rows, k) : 0;
-      arith::store_bits(problem.out.data, problem.out.dtype, problem.out.index(place, k),
-                        arith::round_to_bits(value, problem.out.dtype));
+  const RowDecoder decoder(problem.weights, target);
+  const std::int64_t task_rows = arith::ceil_div(kWeightsInTask, layout.cols);
+  pool.run(arith::ceil_div(problem.rows, task_rows), [&](std::int64_t task, int /*thread*/) {
+    const std::int64_t end = std::min(problem.rows, (task + 1) * task_rows);
+    for (std::int64_t place = task * task_rows; place < end; ++place) {
+      const std::int64_t row = problem.has_indices ? load_index(problem.indices, place) : place;
+      if (row >= 0 && row < layout.count * layout.rows) {
+        decoder.decode(row / layout.rows, row % layout.rows, 0,
+                       line_of<void>(problem.out, place, 0, static_cast<int>(layout.cols)));
+        continue;
+      }
+      for (std::int64_t k = 0; k < layout.cols; ++k)
+        arith::store_bits(problem.out.data, problem.out.dtype, problem.out.index(place, k), 0);
     }
   });
 }
 
 void multiply_decoded(const weights::ProductProblem& problem, Target target, ThreadPool& pool) {
-  const weights::Layout& layout = problem.weights.layout;
-  std::vector<std::uint16_t> plain(layout.count * layout.rows * layout.cols);
+  const RowDecoder decoder(problem.weights, target);
   const DType dtype = problem.gemm.a.dtype;
-  decode_weights(
-      {problem.weights, layout.count * layout.rows, false, false, {}, {plain.data(), dtype, layout.cols, 1}},
-      target, pool);
-  GemmProblem gemm = problem.gemm;
-  gemm.b = {plain.data(), dtype, layout.cols, 1, {2 * layout.rows * layout.cols}};
-  ordered_gemm(gemm, target, pool);
+  const auto decode = [&](const SlabOfB& slab) {
+    for (int row = 0; row < slab.rows; ++row)
+      decoder.decode(slab.product, slab.first_row + row, slab.first_k,
+                     {slab.data + row * slab.depth, dtype, 2, slab.depth});
+  };
+  ordered_gemm(problem.gemm, target, pool, std::cref(decode));
 }
 
 }  // namespace repro::cpu
