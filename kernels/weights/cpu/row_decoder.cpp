@@ -20,11 +20,25 @@ constexpr std::uint16_t kIntegerCodeExcessBits = 0x6400;
 constexpr float kE4m3Shrinkage = 0x1p8F;
 constexpr float kE2m1Shrinkage = 0x1p14F;
 
-// That word of each of a row's four threads.
-EightHalves words_of_row(const std::byte* tile, int row, int word) {
-  const int first = (word / 4 * weights::kTileThreads + row / 2 * 4) * 4 + word % 4;
-  const auto of = [&](int thread) { return weights::entry_at<std::uint32_t>(tile, first + 4 * thread); };
-  return reinterpret_cast<EightHalves>(FourWords{of(0), of(1), of(2), of(3)});
+constexpr int kPieceWords = weights::kThreadPieceBytes / 4;
+constexpr int kPiecesBytes = weights::kTileThreads * weights::kThreadPieceBytes;
+
+// The first pieces of a row's four threads. They fill a cache line, and their next lie kPiecesBytes further.
+const std::byte* pieces_of_row(const std::byte* tile, int row) {
+  return tile + row / 2 * 4 * weights::kThreadPieceBytes;
+}
+
+// Calls visit(word, words) for each of a thread's `count` words, with that word of each of the four threads.
+void for_each_word(const std::byte* pieces, int count, const auto& visit) {
+  const auto low = [](FourWords x, FourWords y) { return __builtin_shufflevector(x, y, 0, 4, 1, 5); };
+  const auto high = [](FourWords x, FourWords y) { return __builtin_shufflevector(x, y, 2, 6, 3, 7); };
+  for (int word = 0; word < count; word += kPieceWords, pieces += kPiecesBytes) {
+    const auto of = [pieces](int thread) { return weights::entry_at<FourWords>(pieces, thread); };
+    visit(word, low(low(of(0), of(2)), low(of(1), of(3))));
+    visit(word + 1, high(low(of(0), of(2)), low(of(1), of(3))));
+    visit(word + 2, low(high(of(0), of(2)), high(of(1), of(3))));
+    visit(word + 3, high(high(of(0), of(2)), high(of(1), of(3))));
+  }
 }
 
 template <int kPair>
@@ -37,20 +51,20 @@ EightHalves e2m1_in_f16(EightHalves words) {
 }
 
 // The codes of one row of a tile, as f16.
-void unpack_tile_row(const weights::Layout& layout, const std::byte* tile, int row, EightHalves* codes) {
+[[gnu::flatten]] void unpack_tile_row(const weights::Layout& layout, const std::byte* tile, int row,
+                                      EightHalves* codes) {
   constexpr int kSteps = weights::kTileDepth / weights::kStepDepth;
   const auto unpack_nibbles = [&](const auto& first_half, const auto& second_half) {
-    for (int step = 0; step < kSteps; ++step) {
-      const EightHalves words = words_of_row(tile, row, step);
-      codes[2 * step] = first_half(words);
-      codes[2 * step + 1] = second_half(words);
-    }
+    for_each_word(pieces_of_row(tile, row), kSteps, [&](int step, FourWords words) {
+      codes[2 * step] = first_half(reinterpret_cast<EightHalves>(words));
+      codes[2 * step + 1] = second_half(reinterpret_cast<EightHalves>(words));
+    });
   };
   const auto unpack_bytes = [&](const auto& in_f16) {
-    for (int word = 0; word < 2 * kSteps; ++word) {
-      const FourWords pairs = reinterpret_cast<FourWords>(words_of_row(tile, row, word)) >> row % 2 * 16;
+    for_each_word(pieces_of_row(tile, row), 2 * kSteps, [&](int word, FourWords words) {
+      const FourWords pairs = words >> row % 2 * 16;
       codes[word] = in_f16(reinterpret_cast<EightHalves>((pairs & 0xFF) | (pairs & 0xFF00) << 8));
-    }
+    });
   };
   const auto integer = [](int pair) {
     return [pair](EightHalves words) { return (words >> 4 * pair & 15) | kIntegerCodeExcessBits; };
@@ -95,7 +109,15 @@ void RowDecoder::decode_tile(std::int64_t matrix, std::int64_t row, std::int64_t
   const weights::Layout& layout = weights_.layout;
   const std::byte* const bytes = weights_.tile(matrix, row / weights::kTileRows, tile);
   const auto row_in_tile = static_cast<int>(row % weights::kTileRows);
-  EightHalves codes[kTileDepth / 8];
+  // The hardware does not foresee the stride from one tile to the next.
+  constexpr int kTilesAhead = 2;
+  if (tile + kTilesAhead < layout.tiles_in_strip) {
+    const std::byte* const later = bytes + kTilesAhead * layout.tile_bytes;
+    for (int at = 0; at < layout.scales_at; at += kPiecesBytes)
+      __builtin_prefetch(pieces_of_row(later, row_in_tile) + at, 0, 2);
+    __builtin_prefetch(later + layout.scales_at + row_in_tile * size_of(layout.scale_type), 0, 2);
+  }
+  alignas(kCacheLine) EightHalves codes[kTileDepth / 8];
   unpack_tile_row(layout, bytes, row_in_tile, codes);
   lines_.widen({codes, DType::f16, 2, kTileDepth}, kTileDepth, values);
 
@@ -148,8 +170,13 @@ void RowDecoder::decode_blocks(const std::byte* tiles, int row, int count, float
       codes[k / 4 + i] = words_of(k).codes(k % Shape::kDepth / weights::kSubBlock, i);
   }
   if constexpr (kFormat == WeightFormat::gguf_mxfp4) {
-    auto* const bytes = reinterpret_cast<std::uint8_t*>(codes);
-    for (int k = 0; k < count; ++k) bytes[k] = static_cast<std::uint8_t>(weights::doubled_e2m1(bytes[k]));
+    // As weights::doubled_e2m1, with no shift that differs between lanes.
+    auto* const bytes = reinterpret_cast<std::int8_t*>(codes);
+    for (int k = 0; k < count; ++k) {
+      const auto low = static_cast<std::int8_t>(bytes[k] & 7);
+      const auto magnitude = static_cast<std::int8_t>(low == 7 ? 12 : low > 4 ? 2 * low - 4 : low);
+      bytes[k] = static_cast<std::int8_t>(bytes[k] > 7 ? -magnitude : magnitude);
+    }
   }
   lines_.widen({codes, DType::i8, 1, count}, count, values);
 
