@@ -3,10 +3,23 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <chrono>
 
 #include "kernels/arith/float_environment.hpp"
 
 namespace repro::cpu {
+namespace {
+
+// Waking a thread can take as long as one of the hundreds of calls that a model makes for each token.
+bool comes_true_soon(const auto& condition) {
+  using Clock = std::chrono::steady_clock;
+  for (const auto end = Clock::now() + std::chrono::microseconds(100); !condition();) {
+    if (Clock::now() > end) return false;
+  }
+  return true;
+}
+
+}  // namespace
 
 int available_cores() {
   cpu_set_t cores;
@@ -24,34 +37,47 @@ ThreadPool::ThreadPool(int threads, ParallelFor parallel_for)
 }
 
 void ThreadPool::run_job(std::int64_t count, const Task& task) {
-  std::unique_lock lock(mutex_);
   task_ = &task;
   count_ = count;
   next_ = 0;
   const auto workers = static_cast<int>(std::clamp<std::int64_t>(count, 1, threads_));
-  if (parallel_for_ && workers > 1) {
-    lock.unlock();
-    return parallel_for_(workers, [this](int worker) { take_tasks(worker); });
-  }
-  busy_helpers_ = workers - 1;
+  if (workers == 1) return take_tasks(0);
+  if (parallel_for_) return parallel_for_(workers, [this](int worker) { take_tasks(worker); });
+
+  std::unique_lock lock(mutex_);
+  workers_ = workers;
+  is_open_ = true;
   ++job_;
-  const bool needs_help = busy_helpers_ > 0;
   lock.unlock();
-  if (needs_help) started_.notify_all();
+  started_.notify_all();
   take_tasks(0);
+  is_open_ = false;
+  const auto is_done = [this] { return busy_helpers_ == 0; };
+  if (comes_true_soon(is_done)) return;
   lock.lock();
-  finished_.wait(lock, [this] { return busy_helpers_ == 0; });
+  finished_.wait(lock, is_done);
 }
 
 void ThreadPool::help(const std::stop_token& stop, int thread) {
   std::uint64_t last_job = 0;
-  std::unique_lock lock(mutex_);
-  while (started_.wait(lock, stop, [&] { return job_ != last_job && thread < count_; })) {
+  const auto is_wanted = [&] { return job_ != last_job && thread < workers_; };
+  // Any thread that has work for this core comes first.
+  const auto is_wanted_or_yields = [&] {
+    if (is_wanted()) return true;
+    std::this_thread::yield();
+    return false;
+  };
+  while (true) {
+    if (!comes_true_soon(is_wanted_or_yields)) {
+      std::unique_lock lock(mutex_);
+      if (!started_.wait(lock, stop, is_wanted)) return;
+    }
     last_job = job_;
-    lock.unlock();
-    take_tasks(thread);
-    lock.lock();
-    if (--busy_helpers_ == 0) finished_.notify_one();
+    ++busy_helpers_;
+    if (is_open_ && thread < workers_) take_tasks(thread);
+    if (--busy_helpers_ > 0) continue;
+    const std::lock_guard lock(mutex_);
+    finished_.notify_one();
   }
 }
 

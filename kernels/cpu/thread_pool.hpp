@@ -17,7 +17,8 @@ namespace repro::cpu {
 int available_cores();
 
 // Runs one job at a time, on the calling thread and `threads - 1` others: its own, or those of
-// `parallel_for`.
+// `parallel_for`. Its own look out for the next job for a moment before they sleep, and a job never waits for
+// one to wake.
 class ThreadPool {
  public:
   explicit ThreadPool(int threads, ParallelFor parallel_for = {});
@@ -47,8 +48,12 @@ class ThreadPool {
   std::mutex mutex_;
   std::condition_variable_any started_;
   std::condition_variable finished_;
-  std::uint64_t job_ = 0;
-  int busy_helpers_ = 0;
+  std::atomic<std::uint64_t> job_ = 0;
+  std::atomic<int> workers_ = 0;  // that the latest job can use
+  // A helper counts itself busy before it looks whether the job is open, and the caller closes the job before
+  // it looks for busy helpers. So one of them sees the other.
+  std::atomic<bool> is_open_ = false;
+  std::atomic<int> busy_helpers_ = 0;
   const Task* task_ = nullptr;
   std::int64_t count_ = 0;
   std::atomic<std::int64_t> next_ = 0;
