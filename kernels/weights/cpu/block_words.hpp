@@ -11,8 +11,6 @@ inline constexpr int kSubBlockWords = weights::kSubBlock / 4;
 
 template <WeightFormat kFormat, class ReadWord>
 struct BlockWords {
-  static constexpr bool kIsQ6 = kFormat == WeightFormat::q6_k;
-
   // Codes 4 i to 4 i + 3 of a sub-block, a byte each, as they are stored: only Q8_0's have a sign.
   [[nodiscard, gnu::always_inline]] auto codes(int sub, int i) const {
     if constexpr (kFormat == WeightFormat::q8_0) {
@@ -33,7 +31,7 @@ struct BlockWords {
 
   // Of a block of 256, in two's complement. Only in Q6_K do the halves of a sub-block differ.
   [[nodiscard, gnu::always_inline]] auto factor(int sub, int half) const {
-    if constexpr (kIsQ6) {
+    if constexpr (kFormat == WeightFormat::q6_k) {
       return ((word(48 + sub / 2) >> (sub % 2 * 16 + half * 8) & 255) ^ 128) - 128;
     } else {
       return six_bits(0, sub);
@@ -66,13 +64,14 @@ struct BlockShape {
   static constexpr int kTileBytes = weights::kBlockRows * kTraits.block_bytes;
   static constexpr int kScalesAt = kTraits.words() * weights::kBlockLineBytes;
   static constexpr bool kHasMinimums = kFormat == WeightFormat::q4_k || kFormat == WeightFormat::q5_k;
-  // The runs of a sub-block that have a factor of their own.
+  // The pieces of a sub-block that have a factor of their own.
   static constexpr int kPieces = kFormat == WeightFormat::q6_k ? 2 : 1;
+  // Scales take less than a bit for each weight.
+  static constexpr int kCodeBits = 8 * kTraits.block_bytes / kDepth;
   // The stored code that stands for 0.
-  static constexpr int kZero = kFormat == WeightFormat::q4_0   ? 8
-                               : kFormat == WeightFormat::q5_0 ? 16
-                               : kFormat == WeightFormat::q6_k ? 32
-                                                               : 0;
+  static constexpr bool kIsCentred =
+      kFormat == WeightFormat::q4_0 || kFormat == WeightFormat::q5_0 || kFormat == WeightFormat::q6_k;
+  static constexpr int kZero = kIsCentred ? 1 << (kCodeBits - 1) : 0;
 };
 
 // Calls `work` with one of GGUF's formats as a compile-time constant.

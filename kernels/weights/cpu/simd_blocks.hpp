@@ -26,11 +26,8 @@ class SimdBlocks {
   static constexpr bool kIsQ8 = kFormat == WeightFormat::q8_0;
   static constexpr bool kIsMxfp4 = kFormat == WeightFormat::gguf_mxfp4;
   // The unpacked code that stands for 0, and the greatest magnitude of any.
-  static constexpr int kZero = kIsQ8 ? (Isa::kTakesSignedWeights ? 0 : 128) : kIsMxfp4 ? 12 : Shape::kZero;
-  static constexpr int kGreatest = kIsQ8                           ? 128
-                                   : kZero != 0                    ? 2 * kZero - (kIsMxfp4 ? 0 : 1)
-                                   : kFormat == WeightFormat::q4_k ? 15
-                                                                   : 31;
+  static constexpr int kZero = kIsMxfp4 ? 12 : kIsQ8 && !Isa::kTakesSignedWeights ? 128 : Shape::kZero;
+  static constexpr int kGreatest = kIsMxfp4 ? 24 : kIsQ8 ? 128 : (1 << Shape::kCodeBits) - 1;
 
  public:
   static void quantise(const float* values, int depth, ActivationCodes* out, int stride) {
@@ -44,9 +41,9 @@ class SimdBlocks {
     for (int band = 0; band < run.cols; band += kBandCols) {
       for (int k = 0; k < run.depth; k += weights::kPartDepth) {
         const std::int64_t offset = std::int64_t{k} / weights::kPartDepth * kPartBytes;
-        // After the run's last part comes the first of the next band.
+        // The next part is prefetched. After the run's last comes the first of the next band.
         const std::int64_t ahead =
-            offset + kAheadBytes < run_bytes ? kAheadBytes : kAheadBytes - run_bytes + 2 * run.strip_bytes;
+            offset + kPartBytes < run_bytes ? kPartBytes : kPartBytes - run_bytes + 2 * run.strip_bytes;
         for (int col = band; col < Slabs::min(band + kBandCols, run.cols); col += kVectors * kLanes) {
           Part part{
               {},       ahead,          run.activations + std::int64_t{k} / weights::kSubBlock * run.rows,
@@ -69,8 +66,6 @@ class SimdBlocks {
   }
 
  private:
-  static constexpr int kAheadBytes = kPartBytes;
-
   // A vector's rows of one tile.
   struct Lanes {
     [[gnu::always_inline]] Words operator()(int word) const {
@@ -109,6 +104,7 @@ class SimdBlocks {
   }
 
   [[gnu::always_inline]] static void unpack(const Lanes& lanes, int sub, Words (&codes)[kSubBlockWords]) {
+    // Each is kZero more than weights::doubled_e2m1.
     constexpr SixteenBytes kDoubledValues{12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0};
 #pragma GCC unroll 8
     for (int i = 0; i < kSubBlockWords; ++i) {
