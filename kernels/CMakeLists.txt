@@ -9,6 +9,7 @@ add_library(
   gemm/cpu/exact_estimate.cpp gemm/cpu/exact_gemm.cpp gemm/cpu/exact_recompute.cpp gemm/cpu/general_block.cpp
   gemm/cpu/ordered_gemm.cpp gemm/cpu/tiling.cpp
   partials/cpu/combine_partials.cpp
+  q8_0/cpu/q8_0.cpp
   reduce/cpu/reduce.cpp
   rows/cpu/rows.cpp
   scatter/cpu/scatter.cpp
@@ -55,6 +56,7 @@ if(REPRO_CUDA)
     gemm/cuda/common/finish_parts.cu gemm/cuda/common/launch.cpp gemm/cuda/common/pack.cu gemm/cuda/portable/kernel.cu
     gemm/cuda/exact/dots.cu gemm/cuda/exact/reconstruct.cu gemm/cuda/exact/residues.cu
     partials/cuda/combine_partials.cu
+    q8_0/cuda/q8_0.cu
     reduce/cuda/exact.cu reduce/cuda/ordered.cu
     rows/cuda/rows.cu rows/cuda/statistics.cu
     scatter/cuda/expert_sort.cu scatter/cuda/scatter_add.cu

@@ -11,6 +11,7 @@ add_library(
   gemm/plan/exact_plan.cpp gemm/plan/ordered_plan.cpp gemm/plan/packing.cpp gemm/plan/plan.cpp
   gemm/plan/portable_kernel.cpp gemm/plan/wgmma_cost.cpp gemm/plan/wgmma_kernel.cpp gemm/plan/windows.cpp
   partials/combine_call.cpp partials/cpu.cpp partials/partial_call.cpp
+  q8_0/cpu.cpp q8_0/q8_0.cpp
   ranks/agreement.cpp ranks/collectives.cpp ranks/communicator.cpp
   reduce/accumulator.cpp reduce/accumulator_format.cpp reduce/call.cpp reduce/cpu.cpp reduce/plan.cpp reduce/reduce.cpp
   rows/call.cpp rows/cpu.cpp rows/plan.cpp rows/rows.cpp rows/statistics.cpp
@@ -28,7 +29,7 @@ if(REPRO_CUDA)
   add_library(repro_core_cuda OBJECT cuda_backend.cpp graph_memory.cpp scratch_source.cpp attention/gpu.cpp
                                      elementwise/gpu.cpp experts/gpu.cpp gemm/gpu.cpp gemm/gpu_exact.cpp
                                      partials/gpu.cpp reduce/gpu.cpp rows/gpu.cpp scatter/gpu.cpp selection/gpu.cpp
-                                     weights/gpu.cpp)
+                                     q8_0/gpu.cpp weights/gpu.cpp)
   target_link_libraries(repro_core_cuda PRIVATE CUDA::cudart_static)
   target_sources(repro PRIVATE $<TARGET_OBJECTS:repro_core_cuda>)
   target_link_libraries(repro PUBLIC CUDA::cudart_static)

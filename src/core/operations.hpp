@@ -83,13 +83,23 @@ void queue_on_gpu(const DecodeCall& call, CudaBackend& gpu);
 void queue_on_gpu(const WeightProductCall& call, CudaBackend& gpu);
 void load_weights(CudaBackend& gpu);
 
-using AnyCall = std::variant<const GemmCall*, const ReduceCall*, const RowsCall*, const ExpertsCall*,
-                             const CombineCall*, const AttentionCall*, const CacheCall*, const TopKCall*,
-                             const SampleCall*, const ScatterCall*, const ExpertSortCall*,
-                             const ElementwiseCall*, const RopeCall*, const GatherCall*, const PackCall*, const DecodeCall*, const WeightProductCall*>;
+struct QuantiseCall;
+struct DequantiseCall;
+void run_on_cpu(const QuantiseCall& call, CpuBackend& cpu);
+void run_on_cpu(const DequantiseCall& call, CpuBackend& cpu);
+void queue_on_gpu(const QuantiseCall& call, CudaBackend& gpu);
+void queue_on_gpu(const DequantiseCall& call, CudaBackend& gpu);
+void load_q8_0(CudaBackend& gpu);
 
-inline constexpr std::array kKernelLoaders{load_gemm,      load_reductions, load_rows,
-                                           load_experts,   load_partials,   load_attention,
-                                           load_selection, load_scatter,    load_elementwise, load_weights};
+using AnyCall =
+    std::variant<const GemmCall*, const ReduceCall*, const RowsCall*, const ExpertsCall*, const CombineCall*,
+                 const AttentionCall*, const CacheCall*, const TopKCall*, const SampleCall*,
+                 const ScatterCall*, const ExpertSortCall*, const ElementwiseCall*, const RopeCall*,
+                 const GatherCall*, const PackCall*, const DecodeCall*, const WeightProductCall*,
+                 const QuantiseCall*, const DequantiseCall*>;
+
+inline constexpr std::array kKernelLoaders{load_gemm,        load_reductions, load_rows,      load_experts,
+                                           load_partials,    load_attention,  load_selection, load_scatter,
+                                           load_elementwise, load_weights,    load_q8_0};
 
 }  // namespace repro::core
