@@ -6,6 +6,7 @@
 # REPRO_GPUS names the GPU generations, such as '80;90'. By default they are this machine's, or all if it has no GPU.
 # REPRO_BUILD names another folder for the build; the tools that this installs stay in build/.
 # REPRO_PYTHON names a Python that has tests/python/requirements.txt, which saves installing torch.
+# REPRO_LLAMA_CPP names the prefix of a llama.cpp for the plug-in's tests, which saves installing conda-forge's.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")"
 : "${REPRO_BUILD:=build}"
@@ -52,6 +53,12 @@ install_python() {
   build/python/bin/uv pip install --quiet --python build/python --requirement tests/python/requirements.txt
 }
 
+# The plug-in's tests run it. Without micromamba they are skipped.
+install_llama_cpp() {
+  [[ ! -x build/llama.cpp/bin/llama-server ]] && command -v micromamba >/dev/null || return 0
+  micromamba create --quiet --yes --prefix "$PWD/build/llama.cpp" --channel conda-forge llama.cpp=9222
+}
+
 # Here and below, the argument says whether to build the tests, ON or OFF.
 install_build_packages() {
   install_packages g++ cmake ninja-build libcli11-dev libfmt-dev nlohmann-json3-dev libxxhash-dev libopenblas0-pthread \
@@ -72,6 +79,8 @@ configure() {
   if [[ $tests == ON ]]; then
     [[ -n ${REPRO_PYTHON:-} ]] || install_python
     options+=(-DREPRO_PYTHON="${REPRO_PYTHON:-$PWD/build/python/bin/python}")
+    [[ -n ${REPRO_LLAMA_CPP:-} ]] || install_llama_cpp
+    options+=(-DREPRO_LLAMA_CPP="${REPRO_LLAMA_CPP:-$PWD/build/llama.cpp}")
   fi
   if [[ $REPRO_CUDA == ON ]]; then
     [[ -n $nvcc ]] || install_cuda

@@ -61,4 +61,5 @@ add_test(NAME Package.LinksFromC
 add_subdirectory(python)
 if(REPRO_DROPINS)
   add_subdirectory(dropin)
+  add_subdirectory(ggml)
 endif()

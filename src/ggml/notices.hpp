@@ -1,0 +1,19 @@
+// What the plug-in tells the user, on stderr.
+#pragma once
+
+#include <string>
+
+namespace repro::ggml {
+
+void report_error(const std::string& message);
+
+// Ends the process, for a failure that ggml's interface has no way to pass on.
+[[noreturn]] void stop(const std::string& message);
+
+// Whether REPRO_STRICT is 1.
+bool is_strict();
+
+// Some of a model's work is not ours. This warns once for each topic, or stops in strict mode.
+void report_stock(const std::string& topic, const std::string& message);
+
+}  // namespace repro::ggml
