@@ -115,10 +115,10 @@ class BlockProduct {
       quantise(tile, task % slabs * kSlabDepth, activations_of(tile));
     });
 
-    constexpr int kTasksPerThread = 8;
+    constexpr int kTilesPerThread = 8;
     const std::int64_t n = gemm_.out.cols;
     std::int64_t cols = kBlockTileCols;
-    while (cols > kBandCols && pool_.threads() > 1 && count * n < cols * kTasksPerThread * pool_.threads())
+    while (cols > kBandCols && pool_.threads() > 1 && count * n < cols * kTilesPerThread * pool_.threads())
       cols /= 2;
     const std::int64_t across = arith::ceil_div(n, cols);
     const double products =
