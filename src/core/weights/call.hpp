@@ -41,7 +41,7 @@ struct DecodeCall {
   NamedView output = {};
 };
 
-// It has some k, and alpha is not zero.
+// A backend gets it only if it has some k, and alpha is not zero.
 struct WeightProductCall {
   [[nodiscard]] Operands operands() const { return plain.operands(); }
   void check_memory() const {
@@ -52,5 +52,12 @@ struct WeightProductCall {
   GemmCall plain;  // whose b is the weights' bytes
   weights::ProductProblem problem;
 };
+
+class Backend;
+
+// Checks all but the pointers.
+WeightProductCall weight_product_call(const Backend& backend, const ConstMatrixView& a,
+                                      const PackedWeights& packed, const MatrixView& c,
+                                      const std::optional<ConstVectorView>& group_ends, GemmOptions options);
 
 }  // namespace repro::core
