@@ -45,7 +45,8 @@ template <int kPair>
 EightHalves e2m1_in_f16(EightHalves words) {
   const auto moved = [words](int bit, int to) {
     const int from = weights::place_of_code_bit(true, kPair, bit);
-    return (from < to ? words << (to - from) : words >> (from - to)) & static_cast<std::uint16_t>(1 << to);
+    const auto mask = static_cast<std::uint16_t>(1 << to);
+    return (from < to ? words << (to - from) : words >> (from - to)) & mask;
   };
   return moved(0, 9) | moved(1, 10) | moved(2, 11) | moved(3, 15);
 }
