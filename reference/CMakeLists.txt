@@ -25,7 +25,7 @@ if(REPRO_TESTS)
   find_path(BOOST_INCLUDE_DIR boost/multiprecision/cpp_int.hpp REQUIRED)
   add_library(repro_models STATIC attention_keys.cpp attention_model.cpp attention_mpfr.cpp error_bound.cpp
                                   exact_integer.cpp ordered_model.cpp ordered_tree.cpp rows_model.cpp
-                                  selection_model.cpp elementwise/model.cpp weights/checkpoint.cpp
+                                  selection_model.cpp elementwise/model.cpp elementwise/q8_0.cpp weights/checkpoint.cpp
                                   weights/product.cpp)
   target_include_directories(repro_models SYSTEM PRIVATE ${BOOST_INCLUDE_DIR} ${REPRO_MPFR_INCLUDE_DIR})
   target_link_libraries(repro_models PUBLIC repro_reference)

@@ -1,5 +1,5 @@
 /// @file
-/// Operations on each element of a tensor, rotary position embeddings, and gathering rows.
+/// Operations on each element of a tensor, rotary position embeddings, and gathering and quantising rows.
 /// docs/reference/elementwise.md shows their use, and docs/arithmetic.md defines their bits.
 ///
 /// In `cast`, `unary`, `binary` and `gated_activation`, inputs are broadcast to the shape of `out`, as in
@@ -135,5 +135,21 @@ struct GatherOptions {
 /// the bits are copied, and otherwise they are converted as by `cast`.
 void gather_rows(const Context& context, const ConstMatrixView& table, const ConstIndexView& indices,
                  const MatrixView& out, const GatherOptions& options = {});
+
+/// The options of `quantise_q8_0`.
+struct QuantiseOptions {
+  /// The row of the blocks that each row of x goes to. One outside the blocks, such as -1, is skipped. No two
+  /// may be the same: a CPU refuses that, and a GPU cannot. If this is unset, row i goes to row i.
+  std::optional<ConstIndexView> rows = std::nullopt;
+};
+
+/// Rounds each 32 values of a row into one of GGUF's Q8_0 blocks, as for a quantised cache. A block has 34
+/// bytes: an f16 scale, and then an i8 code for each value. x is f16, bf16 or f32. `blocks` is i8, and each
+/// of its rows is contiguous.
+void quantise_q8_0(const Context& context, const ConstMatrixView& x, const MatrixView& blocks,
+                   const QuantiseOptions& options = {});
+
+/// Writes each code of such blocks times its scale, rounded into f16, bf16 or f32.
+void dequantise_q8_0(const Context& context, const ConstMatrixView& blocks, const MatrixView& out);
 
 }  // namespace repro

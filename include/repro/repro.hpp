@@ -13,7 +13,6 @@
 #include "repro/indices.hpp"
 #include "repro/options.hpp"
 #include "repro/partials.hpp"
-#include "repro/q8_0.hpp"
 #include "repro/reduce.hpp"
 #include "repro/rows.hpp"
 #include "repro/scatter.hpp"

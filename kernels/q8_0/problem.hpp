@@ -1,4 +1,4 @@
-// Validated calls of include/repro/q8_0.hpp, and their steps on either device.
+// Validated calls of `quantise_q8_0` and `dequantise_q8_0`, and their steps on either device.
 #pragma once
 
 #include "kernels/indices.hpp"
@@ -39,6 +39,11 @@ struct DequantiseProblem {
   StridedMatrix<void> out;
 };
 
+// To the nearest integer, with ties away from zero. Doubling is exact.
+REPRO_HOST_DEVICE int rounded_away(float value) {
+  return static_cast<int>(2 * value) - static_cast<int>(value);
+}
+
 // Blocks need no alignment, so they are read and written by the byte.
 REPRO_HOST_DEVICE void quantise_q8_block(const float* values, std::uint8_t* block) {
   std::uint32_t greatest = 0;
@@ -52,8 +57,10 @@ REPRO_HOST_DEVICE void quantise_q8_block(const float* values, std::uint8_t* bloc
   const std::uint16_t scale = arith::narrow(unit, DType::f16);
   block[0] = static_cast<std::uint8_t>(scale);
   block[1] = static_cast<std::uint8_t>(scale >> 8);
+  const bool has_codes = unit >= 0x1p-126F;
+  const float inverse = 1 / unit;
   for (int i = 0; i < kQ8Values; ++i)
-    block[kQ8ScaleBytes + i] = static_cast<std::uint8_t>(weights::activation_code(values[i], unit));
+    block[kQ8ScaleBytes + i] = static_cast<std::uint8_t>(has_codes ? rounded_away(values[i] * inverse) : 0);
 }
 
 REPRO_HOST_DEVICE float q8_scale(const std::uint8_t* block) {

@@ -1,5 +1,5 @@
 add_library(repro_capi OBJECT accumulator.cpp attention.cpp boundary.cpp communicator.cpp context.cpp
-                              elementwise.cpp gemm.cpp partials.cpp reduce.cpp rows.cpp selection.cpp weights.cpp)
+                              elementwise.cpp gemm.cpp partials.cpp q8_0.cpp reduce.cpp rows.cpp selection.cpp weights.cpp)
 target_sources(repro PRIVATE $<TARGET_OBJECTS:repro_capi>)
 
 # A shared library that shows only what EXPORTS names. It hides its own C++ and CUDA runtimes, so it loads beside any.

@@ -1,6 +1,5 @@
 // Operators that move values, and convert them on the way.
 #include "repro/attention.hpp"
-#include "repro/q8_0.hpp"
 #include "src/ggml/operators.hpp"
 #include "src/ggml/views.hpp"
 #include "src/ggml/weights.hpp"

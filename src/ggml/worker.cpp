@@ -6,8 +6,7 @@ namespace repro::ggml {
 
 // The CPU answers for every device, so that all of them take the same nodes.
 Worker::Worker() {
-  static const Context cpu = Context::cpu({.threads = 1});
-  static const Context dry = cpu.dry_run();
+  static const Context dry = Context::cpu({.threads = 1}).dry_run();
   context_ = &dry;
 }
 

@@ -77,6 +77,12 @@ std::vector<std::function<void(const Context&)>> every_call(std::byte* memory, s
              tensor_view(at(2), output, {rows, 1, 8}));
       },
       [=](C c) { gather_rows(c, w, indices(3, rows), out, {.zero_outside = true}); },
+      [=](C c) {
+        quantise_q8_0(c, row_major(at(0), input, rows, 32), row_major(at(2), DType::i8, rows, 34));
+      },
+      [=](C c) {
+        dequantise_q8_0(c, row_major(at(0), DType::i8, rows, 34), row_major(at(2), output, rows, 32));
+      },
       [=](C c) { attention(c, queries, key, key, attended, {.any_order = mode == Mode::exact}); },
       [=](C c) { attention_backward(c, queries, key, key, queries, gradients, with_logsumexp); },
       [=](C c) {

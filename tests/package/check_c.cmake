@@ -52,6 +52,7 @@ run(python3 main.py)
 expect_only_exports(librepro_c.so "^repro_")
 
 if(EXISTS ${libdir}/librepro_blas.so)
+  expect_only_exports(libggml-repro.so "^ggml_backend_init$")
   expect_only_exports(librepro_blas.so "^(scipy_)?(cblas_)?[sd]+(gem[mv]|syrk|dot|asum|nrm2)|^getenv$|_num_threads")
   run(${compile} ${CMAKE_CURRENT_LIST_DIR}/beside_blas.c -L${libdir} -lrepro_blas -l:libblas.so.3)
   expect("^2$" ${CMAKE_COMMAND} -E env REPRO_MODE=exact ./program)

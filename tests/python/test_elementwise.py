@@ -3,6 +3,7 @@
 import itertools
 import math
 
+import gguf
 import pytest
 import torch
 import torch.nn.functional as F
@@ -129,3 +130,20 @@ def test_refusals():
         ops.rope(x, positions)
     assert ops.supports(ops.binary, x, 2.0, "pow")
     assert not ops.supports(ops.binary, x.double(), 2.0, "pow")
+
+
+@pytest.mark.parametrize("dtype", NARROW)
+def test_q8_0_rows_are_those_of_gguf(device, dtype):
+    kind = gguf.GGMLQuantizationType.Q8_0
+    x = torch.randn(5, 96).to(device, dtype)
+    blocks = ops.quantise_q8_0(x)
+    expected = gguf.quantize(x.float().cpu().numpy(), kind)
+    assert blocks.cpu().numpy().tobytes() == expected.tobytes()
+    assert_same_bits(ops.dequantise_q8_0(blocks).cpu(), torch.from_numpy(gguf.dequantize(expected, kind)))
+
+    cache = torch.zeros(7, 102, dtype=torch.int8, device=device)
+    ops.quantise_q8_0(x, rows=torch.tensor([6, -1, 0, 7, 2], device=device), out=cache)
+    assert torch.equal(cache[[6, 0, 2]], blocks[::2])
+    assert not cache[[1, 3, 4, 5]].any()
+    with pytest.raises(repro.Error, match="multiple of 32"):
+        ops.quantise_q8_0(x[:, :40])

@@ -1,6 +1,5 @@
-#include "repro/q8_0.hpp"
-
 #include "kernels/arith/float_environment.hpp"
+#include "repro/elementwise.hpp"
 #include "src/core/backend.hpp"
 #include "src/core/elementwise/tensor_checks.hpp"
 #include "src/core/q8_0/call.hpp"

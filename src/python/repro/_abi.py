@@ -432,6 +432,23 @@ class GatherRowsArgs(Structure):
     )
 
 
+class QuantiseQ80Args(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("x", Matrix),
+        ("blocks", Matrix),
+        ("rows", Vector),
+    )
+
+
+class DequantiseQ80Args(Structure):
+    _fields_ = (
+        ("struct_size", c_uint64),
+        ("blocks", Matrix),
+        ("out", Matrix),
+    )
+
+
 class PackWeightsArgs(Structure):
     _fields_ = (
         ("struct_size", c_uint64),
@@ -638,6 +655,8 @@ FUNCTIONS: dict[str, list[type | None]] = {
     "repro_gated_activation": [c_int32, c_void_p, c_void_p],
     "repro_rope": [c_int32, c_void_p, c_void_p],
     "repro_gather_rows": [c_int32, c_void_p, c_void_p],
+    "repro_quantise_q8_0": [c_int32, c_void_p, c_void_p],
+    "repro_dequantise_q8_0": [c_int32, c_void_p, c_void_p],
     "repro_layout_of": [c_int32, c_void_p, c_void_p],
     "repro_packed_size": [c_int32, c_void_p, c_void_p],
     "repro_pack_weights": [c_int32, c_void_p, c_void_p],

@@ -15,6 +15,7 @@ from repro.ops._experts import combine_experts
 from repro.ops._gemm import Scale, gemm, gemv, grouped_gemm, linear
 from repro.ops._packed import PackedWeights, decode_weights
 from repro.ops._partials import combine_partials, gemm_partial, k_range
+from repro.ops._q8_0 import dequantise_q8_0, quantise_q8_0
 from repro.ops._reductions import argmax, asum, dot, logsumexp, mean, nrm2, sum
 from repro.ops._rows import activate, layer_norm, log_softmax, rms_norm, softmax
 from repro.ops._scatter import ExpertRouting, scatter_add, sort_by_expert
@@ -45,6 +46,7 @@ __all__ = [
     "combine_partials",
     "decode_weights",
     "default_arithmetic",
+    "dequantise_q8_0",
     "dot",
     "gated_activation",
     "gather_rows",
@@ -67,6 +69,7 @@ __all__ = [
     "pack_mxfp4",
     "pack_nvfp4",
     "prefix_sum",
+    "quantise_q8_0",
     "rms_norm",
     "rope",
     "sample",
