@@ -1,6 +1,7 @@
 #include <cuda_runtime_api.h>
 
 #include <array>
+#include <cstdlib>
 
 #include "repro/error.hpp"
 #include "src/ggml/hardware.hpp"
@@ -34,6 +35,18 @@ class GpuQueue final : public WorkQueue {
                "copy rows");
   }
 
+  // Only a repeat is recorded, since the first run may allocate and wait. Any other work ends the recording's
+  // life, so nothing that it points to can have moved.
+  void run(const std::function<void()>& work, const std::function<bool()>& is_repeat) override {
+    if (!is_repeat()) {
+      recording_.reset();
+    } else if (recording_ == nullptr && can_record_) {
+      record(work);
+    }
+    if (recording_ == nullptr) return work();
+    check_cuda(cudaGraphLaunch(recording_.get(), stream_.get()), "launch a graph");
+  }
+
   void finish() override { check_cuda(cudaStreamSynchronize(stream_.get()), "finish its work"); }
 
  private:
@@ -46,9 +59,28 @@ class GpuQueue final : public WorkQueue {
     return {stream, cudaStreamDestroy};
   }
 
+  // If it fails, the kernels are launched one by one from then on.
+  void record(const std::function<void()>& work) {
+    check_cuda(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeRelaxed), "record a graph");
+    try {
+      work();
+    } catch (const std::exception&) {
+      can_record_ = false;
+    }
+    cudaGraph_t graph = nullptr;
+    cudaGraphExec_t recording = nullptr;
+    const bool is_whole = cudaStreamEndCapture(stream_.get(), &graph) == cudaSuccess && can_record_;
+    can_record_ = is_whole && cudaGraphInstantiate(&recording, graph) == cudaSuccess;
+    if (can_record_) recording_.reset(recording);
+    if (graph != nullptr) cudaGraphDestroy(graph);
+    cudaGetLastError();
+  }
+
   int index_;
   Stream stream_;
   Context context_;
+  std::unique_ptr<CUgraphExec_st, decltype(&cudaGraphExecDestroy)> recording_{nullptr, cudaGraphExecDestroy};
+  bool can_record_ = std::getenv("GGML_CUDA_DISABLE_GRAPHS") == nullptr;
 };
 
 class Gpu final : public Hardware {

@@ -120,13 +120,13 @@ Outcome compute(Worker& worker, Graph& graph) {
     return is_out_of_memory ? Outcome::out_of_memory : Outcome::failed;
   };
   try {
-    worker.begin();
-    for (int index = 0; index < ggml_graph_n_nodes(&graph); ++index) {
-      node = ggml_graph_node(&graph, index);
-      if ((node->flags & Tensor::kIsComputed) != 0) run_node(worker, *node);
-    }
-    node = nullptr;
-    worker.finish();
+    worker.run(graph, [&] {
+      for (int index = 0; index < ggml_graph_n_nodes(&graph); ++index) {
+        node = ggml_graph_node(&graph, index);
+        if ((node->flags & Tensor::kIsComputed) != 0) run_node(worker, *node);
+      }
+      node = nullptr;
+    });
     return Outcome::success;
   } catch (const Error& error) {
     return fail(error.what(), error.status() == Status::out_of_memory);

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -22,6 +23,9 @@ class WorkQueue {
   // Makes rows contiguous that were `stride` bytes apart.
   virtual void copy_rows(void* to, const void* from, std::size_t rows, std::size_t row_bytes,
                          std::size_t stride) = 0;
+  // Calls `work`, unless it has a recording of the same calls. `is_repeat` tells whether they are those of
+  // the last `work`.
+  virtual void run(const std::function<void()>& work, const std::function<bool()>& /*is_repeat*/) { work(); }
   // Waits for all that is queued.
   virtual void finish() = 0;
 };

@@ -12,11 +12,31 @@ Worker::Worker() {
 
 Worker::Worker(Hardware& hardware) : hardware_(&hardware), queue_(hardware.open()) {}
 
-void Worker::begin() { context_ = &queue_->begin(threads); }
+bool Worker::is_same_as_last(Graph& graph) {
+  const auto note = [&](const Tensor* tensor) {
+    if (tensor != nullptr) this_graph_.append(reinterpret_cast<const char*>(tensor), sizeof(Tensor));
+  };
+  this_graph_.clear();
+  for (int index = 0; index < ggml_graph_n_nodes(&graph); ++index) {
+    const Tensor* const node = ggml_graph_node(&graph, index);
+    note(node);
+    for (const Tensor* source : node->sources) note(source);
+  }
+  const bool is_same = this_graph_ == last_graph_;
+  last_graph_.clear();
+  return is_same;
+}
+
+void Worker::run(Graph& graph, const std::function<void()>& work) {
+  context_ = &queue_->begin(threads);
+  queue_->run(work, [&] { return is_same_as_last(graph); });
+  queue_->finish();
+  last_graph_.swap(this_graph_);
+}
 
 void Worker::wait() {
-  finish();
-  begin();
+  queue_->finish();
+  context_ = &queue_->begin(threads);
 }
 
 Worker::Block Worker::allocate(std::size_t bytes) const {

@@ -15,13 +15,13 @@ class Worker {
   Worker();
   explicit Worker(Hardware& hardware);
 
-  // Starts a graph.
-  void begin();
+  // `work` queues the graph's nodes. A GPU may replay them instead, if the last graph was the same. It
+  // returns when the results are complete.
+  void run(Graph& graph, const std::function<void()>& work);
   // Takes back all that was borrowed.
   void next_node() { borrowed_ = 0; }
   // Waits for the nodes so far.
   void wait();
-  void finish() { queue_->finish(); }
 
   [[nodiscard]] bool is_dry() const { return hardware_ == nullptr; }
   [[nodiscard]] const Context& context() const { return *context_; }
@@ -48,6 +48,7 @@ class Worker {
   };
 
   [[nodiscard]] Block allocate(std::size_t bytes) const;
+  bool is_same_as_last(Graph& graph);
 
   Hardware* hardware_ = nullptr;
   std::unique_ptr<WorkQueue> queue_;
@@ -55,6 +56,8 @@ class Worker {
   std::vector<Block> blocks_;  // A node's nth loan is the nth, which grows as needed.
   std::size_t borrowed_ = 0;
   std::map<decltype(Tensor::parameters), Block> tables_;
+  std::string last_graph_;  // the bytes of its nodes and their sources, if it ran to its end
+  std::string this_graph_;
 };
 
 }  // namespace repro::ggml

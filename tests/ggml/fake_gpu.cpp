@@ -2,6 +2,7 @@
 // its memory from outside the plug-in's copies and graphs is a segmentation fault.
 #include <sys/mman.h>
 
+#include <cstdio>
 #include <cstdlib>
 #include <map>
 
@@ -62,6 +63,13 @@ class FakeGpu final : public Hardware {
                    std::size_t stride) override {
       cpu_->copy_rows(to, from, rows, row_bytes, stride);
     }
+    // A GPU cannot wait or allocate while it records a repeat.
+    void run(const std::function<void()>& work, const std::function<bool()>& is_repeat) override {
+      const bool records = is_repeat();
+      const int before = gpu_.interruptions_;
+      work();
+      if (records) std::fputs(gpu_.interruptions_ == before ? "recorded\n" : "interrupted\n", stderr);
+    }
     void finish() override { gpu_.allow(PROT_NONE); }
 
    private:
@@ -70,6 +78,7 @@ class FakeGpu final : public Hardware {
   };
 
   void allow(int access) {
+    ++interruptions_;
     access_ = access;
     for (const auto& [data, bytes] : blocks_) mprotect(data, bytes, access);
   }
@@ -85,6 +94,7 @@ class FakeGpu final : public Hardware {
   std::map<void*, std::size_t> blocks_;
   Memory memory_;
   int access_ = PROT_NONE;
+  int interruptions_ = 0;
 };
 
 }  // namespace

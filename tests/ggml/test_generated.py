@@ -61,6 +61,13 @@ def test_ggml_never_touches_a_gpus_memory_and_devices_may_share_a_model(model, c
     assert_golden(run_case(model, case, engine.FAKE_GPU, devices=devices, ways="streams,restored"), case, ways=2)
 
 
+def test_decoding_repeats_one_graph_that_a_gpu_can_record(model):
+    case = ("qwen3", "quantised", 1, "q8_0")
+    result = run_case(model, case, engine.FAKE_GPU, devices="REPRO0", ways="decoding")
+    assert_golden(result, case, ways=1)
+    assert result.errors.split() == ["recorded"] * 19  # all 20 tokens but the first
+
+
 def test_embeddings_are_the_same_from_ggml_and_from_packed_weights(model):
     case = ("gemma3", "quantised", 1, "f16")
     result = run_case(model, case, engine.STRICT, devices="REPRO-CPU", embeddings="REPRO-CPU", ways="prefill")
