@@ -21,6 +21,15 @@ if(TARGET repro::mpi)
   install(TARGETS repro-bench-mpi)
 endif()
 
+if(REPRO_LLAMA_CPP AND EXISTS ${REPRO_LLAMA_CPP}/include/ggml.h)
+  add_executable(repro-bench-ggml weights/ggml_main.cpp)
+  target_include_directories(repro-bench-ggml SYSTEM PRIVATE ${REPRO_LLAMA_CPP}/include)
+  target_link_libraries(repro-bench-ggml PRIVATE repro ${REPRO_LLAMA_CPP}/lib/libggml.so ${REPRO_LLAMA_CPP}/lib/libggml-base.so)
+  target_compile_definitions(repro-bench-ggml PRIVATE FMT_HEADER_ONLY)
+  # conda's libraries need a newer C++ runtime than the compiler's, and bring it along.
+  target_link_options(repro-bench-ggml PRIVATE LINKER:--allow-shlib-undefined)
+endif()
+
 if(NOT REPRO_CUDA)
   return()
 endif()
