@@ -562,25 +562,25 @@ typedef struct repro_gather_rows_args {
 repro_status repro_gather_rows(const repro_context* context, const repro_gather_rows_args* args);
 
 /// The arguments of `repro_quantise_q8_0`. The struct reaches at least to `blocks`.
-typedef struct repro_quantise_q8_0_args {
+typedef struct repro_quantise_args {
   uint64_t struct_size;  ///< `sizeof` this struct.
   repro_matrix x;        ///< The values.
   repro_matrix blocks;   ///< The output, as i8.
   repro_vector rows;     ///< If it is present, the row of `blocks` that each row of x goes to.
-} repro_quantise_q8_0_args;
+} repro_quantise_args;
 
 /// Rounds rows into Q8_0 blocks, as repro::quantise_q8_0 does.
-repro_status repro_quantise_q8_0(const repro_context* context, const repro_quantise_q8_0_args* args);
+repro_status repro_quantise_q8_0(const repro_context* context, const repro_quantise_args* args);
 
 /// The arguments of `repro_dequantise_q8_0`.
-typedef struct repro_dequantise_q8_0_args {
+typedef struct repro_dequantise_args {
   uint64_t struct_size;  ///< `sizeof` this struct.
   repro_matrix blocks;   ///< The blocks, as i8.
   repro_matrix out;      ///< The output.
-} repro_dequantise_q8_0_args;
+} repro_dequantise_args;
 
 /// Writes the values of Q8_0 blocks, as repro::dequantise_q8_0 does.
-repro_status repro_dequantise_q8_0(const repro_context* context, const repro_dequantise_q8_0_args* args);
+repro_status repro_dequantise_q8_0(const repro_context* context, const repro_dequantise_args* args);
 
 // ---- Quantised weights
 

@@ -432,7 +432,7 @@ class GatherRowsArgs(Structure):
     )
 
 
-class QuantiseQ80Args(Structure):
+class QuantiseArgs(Structure):
     _fields_ = (
         ("struct_size", c_uint64),
         ("x", Matrix),
@@ -441,7 +441,7 @@ class QuantiseQ80Args(Structure):
     )
 
 
-class DequantiseQ80Args(Structure):
+class DequantiseArgs(Structure):
     _fields_ = (
         ("struct_size", c_uint64),
         ("blocks", Matrix),

@@ -23,14 +23,14 @@ def _plan_quantise(name: str, _: None, x: Layout, out: Layout | None, rows: Layo
     else:
         count, targets = out[0][0], view
     out = output(name, (count, x[0][1] // _VALUES * _BYTES), out, None, torch.int8)
-    return prepared(function_of(name), _abi.QuantiseQ80Args(0, matrix(x), matrix(out), targets), out)
+    return prepared(function_of(name), _abi.QuantiseArgs(0, matrix(x), matrix(out), targets), out)
 
 
 def _plan_dequantise(name: str, dtype: torch.dtype | None, blocks: Layout, out: Layout | None) -> Plan:
     if len(blocks[0]) != 2:
         refuse(name, "expected a matrix", blocks)
     out = output(name, (blocks[0][0], blocks[0][1] // _BYTES * _VALUES), out, dtype, torch.float32)
-    return prepared(function_of(name), _abi.DequantiseQ80Args(0, matrix(blocks), matrix(out)), out)
+    return prepared(function_of(name), _abi.DequantiseArgs(0, matrix(blocks), matrix(out)), out)
 
 
 @hidden_from_dynamo
