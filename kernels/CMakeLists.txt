@@ -60,15 +60,19 @@ if(REPRO_CUDA)
     reduce/cuda/exact.cu reduce/cuda/ordered.cu
     rows/cuda/rows.cu rows/cuda/statistics.cu
     scatter/cuda/expert_sort.cu scatter/cuda/scatter_add.cu
-    selection/cuda/select.cu selection/cuda/sort.cu)
+    selection/cuda/select.cu selection/cuda/sort.cu
+    weights/cuda/blocks/thin.cu weights/cuda/blocks/tiled.cu weights/cuda/conversions.cu
+    weights/cuda/decoded/portable.cu weights/cuda/params.cpp)
   if(90 IN_LIST REPRO_GPUS)
     add_library(
       repro_hopper OBJECT
       attention/cuda/sm90/backward.cu attention/cuda/sm90/forward.cu 
       gemm/cuda/exact/f64_cores.cu gemm/cuda/sm90/fp8.cu gemm/cuda/sm90/half.cu gemm/cuda/sm90/int8.cu
-      gemm/cuda/sm90/launch.cpp gemm/cuda/sm90/params.cpp gemm/cuda/sm90/tf32.cu)
+      gemm/cuda/sm90/launch.cpp gemm/cuda/sm90/params.cpp gemm/cuda/sm90/tf32.cu
+      weights/cuda/decoded/relay.cu weights/cuda/decoded/sm90.cu)
   else()
-    add_library(repro_hopper OBJECT attention/cuda/sm90/absent.cpp gemm/cuda/sm90/absent.cpp)
+    add_library(repro_hopper OBJECT attention/cuda/sm90/absent.cpp gemm/cuda/sm90/absent.cpp
+                                    weights/cuda/decoded/absent.cpp)
   endif()
   # CMake before 3.27 may not know 90a as an architecture.
   set_target_properties(repro_hopper PROPERTIES CUDA_ARCHITECTURES OFF)

@@ -12,10 +12,13 @@ LaunchShape striding_over(std::int64_t items, int threads) {
   return {static_cast<int>(std::min(arith::ceil_div<std::int64_t>(items, threads), kMaxBlocks)), threads};
 }
 
-cudaError_t load_kernels(std::initializer_list<const void*> kernels) {
+cudaError_t load_kernels(std::initializer_list<const void*> kernels, int shared_bytes) {
   for (const void* kernel : kernels) {
     cudaFuncAttributes attributes{};
-    const cudaError_t status = cudaFuncGetAttributes(&attributes, kernel);
+    const cudaError_t status =
+        shared_bytes == 0
+            ? cudaFuncGetAttributes(&attributes, kernel)
+            : cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, shared_bytes);
     if (status != cudaSuccess) return status;
   }
   return cudaSuccess;

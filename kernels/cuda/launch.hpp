@@ -29,8 +29,8 @@ LaunchShape striding_over(std::int64_t items, int threads);
 // overlap.
 cudaError_t find_overlap(bool& can_overlap);
 
-// Loads kernels that have no dynamic shared memory.
-cudaError_t load_kernels(std::initializer_list<const void*> kernels);
+// Loads kernels, and lets them ask for so much dynamic shared memory.
+cudaError_t load_kernels(std::initializer_list<const void*> kernels, int shared_bytes = 0);
 
 // Launches a kernel that has one parameter.
 cudaError_t launch_kernel(const void* kernel, const void* parameter, const LaunchShape& shape,

@@ -28,4 +28,12 @@ __device__ __forceinline__ void mma_bytes(int* sums, const std::uint32_t (&a)[4]
 
 #undef REPRO_MMA_BYTES
 
+// The same through 16 k, with both signed.
+__device__ __forceinline__ void mma_16_bytes(int* sums, std::uint32_t a_low_row, std::uint32_t a_high_row,
+                                             std::uint32_t b) {
+  asm("mma.sync.aligned.m16n8k16.row.col.s32.s8.s8.s32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+      : "r"(a_low_row), "r"(a_high_row), "r"(b));
+}
+
 }  // namespace repro::ptx

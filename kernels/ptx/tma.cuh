@@ -52,6 +52,20 @@ __device__ __forceinline__ void prefetch_line_to_l2(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
+// These two take contiguous memory, whose address and size are multiples of 16.
+__device__ __forceinline__ void load_bytes(SharedAddress target, const void* source, int bytes,
+                                           SharedAddress barrier, std::uint64_t policy) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint [%0], [%1], %2, "
+      "[%3], %4;" ::"r"(target),
+      "l"(source), "r"(bytes), "r"(barrier), "l"(policy)
+      : "memory");
+}
+
+__device__ __forceinline__ void prefetch_bytes_to_l2(const void* source, int bytes) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(source), "r"(bytes));
+}
+
 // Each thread that wrote a box calls this before one of them stores it.
 __device__ __forceinline__ void publish_to_copy_engine() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");

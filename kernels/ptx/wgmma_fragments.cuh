@@ -24,12 +24,12 @@ __device__ __forceinline__ void pin_registers(std::uint32_t (&words)[kCount]) {
   asm volatile(REPRO_CHAINED_NAME(WIDTH, TYPES) "%" #A ", %" #B ", 0, 1, 1, 0, 0;"                            \
                : "=f"(sums[0]), "=f"(sums[1]), "=f"(sums[2]), "=f"(sums[3]) REPRO_SUMS_##WIDTH(REPRO_NEW_FLOATS) \
                : "l"(a.bits()), "l"(b.bits()))
-#define REPRO_CHAINED_ADD(TYPES, WIDTH, A, B, C, D, E)                                                        \
-  asm volatile(REPRO_CHAINED_NAME(WIDTH, TYPES) "{%" #A ", %" #B ", %" #C ", %" #D "}, %" #E ", 1, 1, 1, 1;"  \
+#define REPRO_CHAINED_ADD(TYPES, TURNED, WIDTH, A, B, C, D, E)                                                \
+  asm volatile(REPRO_CHAINED_NAME(WIDTH, TYPES) "{%" #A ", %" #B ", %" #C ", %" #D "}, %" #E ", 1, 1, 1, " TURNED ";" \
                : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3]) REPRO_SUMS_##WIDTH(REPRO_FLOATS)  \
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b.bits()))
 
-// `start` takes both operands along k, and starts the sums from +0. `add` takes a from registers, and b across k.
+// `start` takes both operands along k, and starts the sums from +0. `add` takes a from registers.
 // The arguments after WIDTH are the numbers of the five operands that follow the sums.
 #define REPRO_CHAINED_WGMMA(WIDTH, ...)                                                                       \
   template <>                                                                                                 \
@@ -42,16 +42,23 @@ __device__ __forceinline__ void pin_registers(std::uint32_t (&words)[kCount]) {
         REPRO_CHAINED_START("f16.f16", WIDTH, __VA_ARGS__);                                                   \
       }                                                                                                       \
     }                                                                                                         \
-    template <DType kType>                                                                                    \
+    template <DType kType, bool kAlongK = false>                                                              \
     static __device__ __forceinline__ void add(float* sums, const std::uint32_t* a, MatrixDescriptor b) {     \
-      if constexpr (kType == DType::bf16) {                                                                   \
-        REPRO_CHAINED_ADD("bf16.bf16", WIDTH, __VA_ARGS__);                                                   \
+      if constexpr (kType == DType::bf16 && kAlongK) {                                                        \
+        REPRO_CHAINED_ADD("bf16.bf16", "0", WIDTH, __VA_ARGS__);                                              \
+      } else if constexpr (kType == DType::bf16) {                                                            \
+        REPRO_CHAINED_ADD("bf16.bf16", "1", WIDTH, __VA_ARGS__);                                              \
+      } else if constexpr (kAlongK) {                                                                         \
+        REPRO_CHAINED_ADD("f16.f16", "0", WIDTH, __VA_ARGS__);                                                \
       } else {                                                                                                \
-        REPRO_CHAINED_ADD("f16.f16", WIDTH, __VA_ARGS__);                                                     \
+        REPRO_CHAINED_ADD("f16.f16", "1", WIDTH, __VA_ARGS__);                                                \
       }                                                                                                       \
     }                                                                                                         \
   };
 
+REPRO_CHAINED_WGMMA(8, 4, 5, 6, 7, 8)
+REPRO_CHAINED_WGMMA(16, 8, 9, 10, 11, 12)
+REPRO_CHAINED_WGMMA(32, 16, 17, 18, 19, 20)
 REPRO_CHAINED_WGMMA(64, 32, 33, 34, 35, 36)
 REPRO_CHAINED_WGMMA(96, 48, 49, 50, 51, 52)
 REPRO_CHAINED_WGMMA(128, 64, 65, 66, 67, 68)

@@ -17,7 +17,7 @@ add_library(
   rows/call.cpp rows/cpu.cpp rows/plan.cpp rows/rows.cpp rows/statistics.cpp
   scatter/cpu.cpp scatter/scatter.cpp
   selection/cpu.cpp selection/selection.cpp
-  weights/cpu.cpp weights/decode.cpp weights/layout.cpp weights/pack.cpp weights/product.cpp
+  weights/cpu.cpp weights/decode.cpp weights/layout.cpp weights/pack.cpp weights/plan.cpp weights/product.cpp
   ${REPRO_KERNEL_OBJECTS})
 add_library(repro::repro ALIAS repro)
 target_include_directories(repro PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>

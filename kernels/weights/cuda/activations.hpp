@@ -7,9 +7,9 @@ namespace repro::cuda {
 
 // One row's share of a part.
 struct alignas(16) ActivationPart {
-  // Each 64 holds two sub-blocks, as a quad's fragments: lane q has four codes from 4 q of the first, four
-  // from 16 + 4 q, and the same of the second.
-  std::int8_t codes[weights::kPartDepth];
+  // For each two sub-blocks, the fragments of a quad's lanes. Lane q has four codes from 4 q of the first,
+  // four from 16 + 4 q, and the same of the second.
+  std::uint32_t codes[4][4][4];
   // Blocks of 32 have a unit each. A block of 256 has its sub-blocks' sums of codes, as 16-bit integers, and
   // then its one unit.
   std::uint32_t tail[8];

@@ -1,0 +1,160 @@
+// Products with weights that are decoded into a's type, by wgmma. Each warpgroup decodes its strips into
+// registers, which are multiplied by a's rows in shared memory.
+#include "kernels/ptx/wgmma_fragments.cuh"
+#include "kernels/weights/cuda/decoded/chains.cuh"
+
+namespace repro::cuda {
+namespace {
+
+using weights::kTileThreads;
+
+template <class Shape>
+class AsyncCores {
+ public:
+  __device__ __forceinline__ explicit AsyncCores(ptx::SharedAddress shared)
+      : lines_(ptx::matrix_descriptor(shared, kSlabLineBytes, 0)) {}
+
+  template <DType kType>
+  __device__ __forceinline__ void run_step(const StripReader<Shape>& reader, float (&sums)[Shape::kSums],
+                                           std::uint32_t (&fragments)[4 * Shape::kStrips]) const {
+    ptx::pin_registers(sums);
+    ptx::pin_registers(fragments);
+    ptx::wgmma_fence();
+    multiply<kType>(sums, fragments, reader.ring.offset(), reader.step);
+    ptx::wgmma_commit();
+    ptx::wgmma_wait<0>();
+    ptx::pin_registers(sums);
+  }
+
+  // Some steps are decoded while earlier ones are multiplied, so each needs registers of its own.
+  template <class Decoder>
+  __device__ __forceinline__ void run_stages(StripReader<Shape>& reader, float (&sums)[Shape::kSums],
+                                             int stages) const {
+    CodeBatch<Decoder, kReadSteps> batches[2][kStrips];
+    const auto read = [&](int half) {
+#pragma unroll
+      for (int strip = 0; strip < kStrips; ++strip)
+        reader.read(batches[half][strip], strip, half * kReadSteps);
+    };
+    Fragments fragments[kBuffers];
+    ptx::SharedAddress last_stage = 0;
+    ptx::pin_registers(sums);
+    reader.ring.wait_until_full();
+    read(0);
+#pragma unroll 1
+    for (int stage = 0; stage < stages; ++stage) {
+      const int stage_offset = reader.ring.offset();
+      const ptx::SharedAddress this_stage = reader.ring.empty();
+      read(1);
+#pragma unroll
+      for (int group = 0; group < kGroups; ++group) {
+        const int step = group * kGroupSteps;
+        queue(sums, batches[step / kReadSteps], fragments[group % kBuffers], stage_offset, step);
+        if (group == kGroups - 1) {
+          reader.ring.advance();
+          if (stage + 1 < stages) {
+            reader.ring.wait_until_full();
+            read(0);
+          }
+        }
+        ptx::wgmma_wait<kBuffers - 1>();
+        if (group == kBuffers - 2 && stage > 0) ptx::arrive(last_stage);
+      }
+      last_stage = this_stage;
+    }
+    ptx::wgmma_wait<0>();
+    ptx::pin_registers(sums);
+    ptx::arrive(last_stage);
+  }
+
+ private:
+  static constexpr int kStrips = Shape::kStrips;
+  static constexpr int kReadSteps = Shape::kSteps / 2;
+  static constexpr int kGroupSteps = Shape::kWidth <= 64 ? 2 : 4;
+  static constexpr int kGroups = Shape::kSteps / kGroupSteps;
+  static constexpr int kBuffers = kTileSteps / kGroupSteps;
+
+  using Fragments = std::uint32_t[kGroupSteps * kStrips * 4];
+
+  template <DType kType>
+  __device__ __forceinline__ void multiply(float* sums, const std::uint32_t* fragments, int stage_offset,
+                                           int step) const {
+    const ptx::MatrixDescriptor lines = lines_.advanced(stage_offset).advanced(Shape::line_offset(step));
+#pragma unroll
+    for (int strip = 0; strip < kStrips; ++strip)
+      ptx::ChainedWgmma<Shape::kWidth>::template add<kType, true>(sums + strip * Shape::kWidth / 2,
+                                                                  fragments + 4 * strip, lines);
+  }
+
+  template <class Decoder>
+  __device__ __forceinline__ void queue(float* sums, const CodeBatch<Decoder, kReadSteps> (&batches)[kStrips],
+                                        Fragments& fragments, int stage_offset, int first_step) const {
+#pragma unroll
+    for (int i = 0; i < kGroupSteps * kStrips; ++i)
+      batches[i % kStrips].decode(first_step % kReadSteps + i / kStrips, fragments + 4 * i);
+    ptx::pin_registers(fragments);
+    ptx::wgmma_fence();
+#pragma unroll
+    for (int step = 0; step < kGroupSteps; ++step)
+      multiply<Decoder::kType>(sums, fragments + 4 * kStrips * step, stage_offset, first_step + step);
+    ptx::wgmma_commit();
+  }
+
+  ptx::MatrixDescriptor lines_;
+};
+
+// Two warpgroups with this many sums take the registers of a third, which loads. Otherwise one warp loads.
+constexpr int kMostSums = 128;
+
+template <class Decoder, class Shape>
+__global__ void __launch_bounds__(Shape::kSums == kMostSums ? 3 * kTileThreads
+                                                            : (Decoder::kIsQuick ? 3 : 2) * kTileThreads + 32,
+                                  1) decoded_weights_sm90(const __grid_constant__ WeightsParams params) {
+  extern __shared__ __align__(1024) std::byte shared[];
+  const Ring ring(params, shared);
+  const ptx::SharedAddress start = ptx::shared_address(shared);
+  const int warpgroups = params.plan.rows / (Shape::kStrips * weights::kTileRows);
+  const int warp = start_block(params, ring, warpgroups, warpgroups * kTileThreads);
+  if (warp >= 4 * warpgroups) {
+    if constexpr (Shape::kSums == kMostSums) ptx::shrink_registers<40>();
+    if (warp % 4 == 0 && ptx::elect_one()) load_stages_in_bulk<Shape>(params, ring, start);
+  } else {
+    if constexpr (Shape::kSums == kMostSums) ptx::grow_registers<232>();
+    multiply_tiles<Decoder>(params, AsyncCores<Shape>(start),
+                            StripReader<Shape>(params, ring, shared, warp / 4));
+  }
+}
+
+template <class Decoder>
+const void* hopper_weights_kernel(int width, int strips) {
+  if constexpr (Decoder::kIsQuick) {
+    if (width == 32) return reinterpret_cast<const void*>(decoded_weights_sm90<Decoder, StageShape<32>>);
+    if (strips == 2) return reinterpret_cast<const void*>(decoded_weights_sm90<Decoder, StageShape<128, 2>>);
+  }
+  if (width == 64) return reinterpret_cast<const void*>(decoded_weights_sm90<Decoder, StageShape<64>>);
+  if (width == 128) return reinterpret_cast<const void*>(decoded_weights_sm90<Decoder, StageShape<128>>);
+  return reinterpret_cast<const void*>(decoded_weights_sm90<Decoder, StageShape<256>>);
+}
+
+}  // namespace
+
+cudaError_t prepare_hopper_weights(int shared_bytes_per_block) {
+  return for_each_decoder([=]<class Decoder>(Decoder) {
+    const auto kernel = hopper_weights_kernel<Decoder>;
+    return load_kernels({kernel(32, 1), kernel(64, 1), kernel(128, 1), kernel(128, 2), kernel(256, 1)},
+                        shared_bytes_per_block);
+  });
+}
+
+cudaError_t launch_hopper_weights(const WeightsParams& params, const Queue& queue) {
+  const WeightsPlan& plan = params.plan;
+  if (!params.has_a_map) return cudaErrorInvalidValue;
+  const int warpgroups = plan.rows / (plan.strips_per_warpgroup() * weights::kTileRows);
+  const int threads = warpgroups * kTileThreads + (plan.sums_per_thread() == kMostSums ? kTileThreads : 32);
+  return with_decoder(params, [&]<class Decoder>(Decoder) {
+    return launch_kernel(hopper_weights_kernel<Decoder>(plan.width, plan.strips_per_warpgroup()), &params,
+                         {params.blocks, threads, params.ring_bytes()}, queue);
+  });
+}
+
+}  // namespace repro::cuda
