@@ -40,6 +40,9 @@ std::vector<std::function<void(const Context&)>> every_call(std::byte* memory, s
   const auto indices = [at](int slot, std::int64_t size) {
     return IndexView{at(slot), IndexType::i64, size};
   };
+  const MatrixView wide = row_major(at(0), input, rows, 32);
+  const PackedWeights int4{at(4), {WeightFormat::int4, 8, 32}};
+  const PackedWeights q8_0{at(4), {WeightFormat::q8_0, 8, 32}};
   using C = const Context&;
   return {
       [=](C c) { gemm(c, x, w, out, {mode}); },
@@ -83,6 +86,18 @@ std::vector<std::function<void(const Context&)>> every_call(std::byte* memory, s
       [=](C c) {
         dequantise_q8_0(c, row_major(at(0), DType::i8, rows, 34), row_major(at(2), output, rows, 32));
       },
+      [=](C c) {
+        const Codes codes{{1, row_major(at(0), DType::i8, rows, 16)}};
+        pack_weights(
+            c, {WeightFormat::int4, rows, 32, codes, ConstMatrixBatch{1, row_major(at(1), input, rows, 1)}},
+            at(4));
+      },
+      [=](C c) { decode_weights(c, q8_0, row_major(at(2), output, 8, 32)); },
+      [=](C c) {
+        gather_rows(c, int4, indices(3, rows), row_major(at(2), output, rows, 32), {.zero_outside = true});
+      },
+      [=](C c) { gemm(c, wide, int4, out, {mode}); },
+      [=](C c) { gemm(c, wide, q8_0, out, ConstVectorView{at(3), DType::i32, 1}, {mode}); },
       [=](C c) { attention(c, queries, key, key, attended, {.any_order = mode == Mode::exact}); },
       [=](C c) { attention_backward(c, queries, key, key, queries, gradients, with_logsumexp); },
       [=](C c) {

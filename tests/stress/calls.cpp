@@ -8,6 +8,7 @@
 #include "tests/elementwise/elementwise_testing.hpp"
 #include "tests/ranks/sharding.hpp"
 #include "tests/selection/selection_testing.hpp"
+#include "tests/weights/weights_testing.hpp"
 
 namespace repro::tests {
 namespace {
@@ -119,6 +120,7 @@ PlacedCase random_call(std::uint64_t seed, std::int64_t size, const Context& mod
         within(random_attention_spec(base, seed), static_cast<double>(elements * size));
     return place_attention(pinned(spec, tensor_cores), device);
   }
+  if (percent < 16) return place(random_weights_spec(seed, size / 2, tensor_cores), device);
   if (percent < 32) return place(product(Mode::ordered), device);
   if (percent < 45) return place(product(Mode::exact), device);
   if (percent < 50) return place_on_ranks(product(Mode::ordered), 1 << draws.below(4), device);
@@ -176,6 +178,9 @@ std::vector<PlacedCase> calls_for_many_threads() {
       place(ElementwiseSpec{.function = Unary::exp, .rows = 100, .cols = 1000}, kCpu),
       place(RopeSpec{.tokens = 200}, kCpu),
       place(GatherSpec{.count = 100, .width = 1000}, kCpu),
+      place(usual_product(WeightFormat::int4, 20, 300, 512), kCpu),
+      place(usual_product(WeightFormat::q4_k, 40, 300, 1024), kCpu),
+      place(WeightsSpec{.format = WeightFormat::q8_0, .n = 200, .k = 512, .use = WeightsUse::decode}, kCpu),
       place_attention({.sequences = {{70, 150}, {1, 150}}, .key_heads = 2, .key_width = 16, .causal = true},
                       kCpu),
       place_attention({.sequences = {{1, 5000}}, .group = 4, .key_width = 16}, kCpu),

@@ -2,19 +2,11 @@
 
 #include <algorithm>
 
-#include "kernels/batch.hpp"
 #include "reference/weights/product.hpp"
 #include "tests/support/gemm_testing.hpp"
 
 namespace repro::tests {
 namespace {
-
-template <class View>
-View rows_between(View view, std::int64_t begin, std::int64_t end) {
-  view.data = moved_by(view.data, begin * view.row_stride * size_of(view.dtype));
-  view.rows = end - begin;
-  return view;
-}
 
 void decode_by_model(const QuantisedWeights& weights, std::int64_t row, HostMatrix& out, std::int64_t place) {
   const bool exists = row >= 0 && row < weights.codes.elements.count * weights.rows;

@@ -1,6 +1,7 @@
 // What the tests of quantised weights share.
 #pragma once
 
+#include "kernels/batch.hpp"
 #include "src/cases/weights/weights.hpp"
 #include "tests/support/device_testing.hpp"
 
@@ -11,6 +12,13 @@ using cases::PlacedWeights;
 using cases::WeightsSample;
 using cases::WeightsSpec;
 using cases::WeightsUse;
+
+template <class View>
+View rows_between(View view, std::int64_t begin, std::int64_t end) {
+  view.data = moved_by(view.data, begin * view.row_stride * size_of(view.dtype));
+  view.rows = end - begin;
+  return view;
+}
 
 // By the plain model in reference/. A spec that names no arithmetic gets `tensor_cores`. Groups' ends that
 // decrease or pass M are moved, as a GPU moves them.
