@@ -2,14 +2,15 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 add_library(repro_workloads STATIC gemm/call.cpp gemm/shapes.cpp gemm/workload.cpp harness/fill.cpp harness/report.cpp
-                                   peers/openblas.cpp reduce/suites.cpp reduce/workload.cpp)
+                                   peers/openblas.cpp reduce/suites.cpp reduce/workload.cpp
+                                   weights/packed_copies.cpp)
 target_link_libraries(repro_workloads PUBLIC repro_cases CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 target_compile_definitions(repro_workloads PRIVATE REPRO_VERSION="${PROJECT_VERSION}")
 
 add_subdirectory(power)
 
 add_executable(repro-bench commands.cpp main.cpp gemm/cpu_bench.cpp peers/cpu_contest.cpp ranks/mpi_bench.cpp
-                           reduce/cpu_bench.cpp)
+                           reduce/cpu_bench.cpp weights/contest.cpp weights/cpu_bench.cpp weights/suites.cpp)
 target_link_libraries(repro-bench PRIVATE repro_power)
 target_compile_definitions(repro-bench PRIVATE REPRO_VERSION="${PROJECT_VERSION}" REPRO_HAS_CUDA=$<BOOL:${REPRO_CUDA}>)
 install(TARGETS repro-bench)
@@ -38,7 +39,7 @@ target_sources(
   repro-bench
   PRIVATE gemm/experts_bench.cpp gemm/gpu_bench.cpp peers/copy_peer.cpp peers/cub_peer.cu peers/cudnn_attention.cpp
           peers/reduce_peers.cpp power/devices/gpu_rig.cpp power/devices/yardsticks.cu ranks/gpu_bench.cpp
-          reduce/gpu_bench.cpp)
+          reduce/gpu_bench.cpp weights/gpu_bench.cpp)
 set_target_properties(repro-bench PROPERTIES CUDA_ARCHITECTURES 90 LINKER_LANGUAGE CXX)
 if(REPRO_GPUS MATCHES "(^|;)8")
   set_property(TARGET repro-bench APPEND PROPERTY CUDA_ARCHITECTURES 80-real)

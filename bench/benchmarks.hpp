@@ -5,6 +5,7 @@
 #include "bench/gemm/shapes.hpp"
 #include "bench/harness/report.hpp"
 #include "bench/reduce/suites.hpp"
+#include "bench/weights/suites.hpp"
 
 namespace repro::bench {
 
@@ -29,6 +30,11 @@ void bench_host_time(const std::vector<Layer>& layers, Shapes shapes, const GpuS
 void bench_reductions_on_gpu(const std::vector<ReductionCase>& cases, const GpuSettings& settings,
                              Report& report);
 void bench_reductions_on_cpu(const std::vector<ReductionCase>& cases, int threads, Report& report);
+
+// Beside bf16 weights: cuBLAS's on a GPU, and our own on both.
+void bench_weights_on_gpu(const WeightsSuite& suite, bool every_plan, const GpuSettings& settings,
+                          Report& report);
+void bench_weights_on_cpu(const WeightsSuite& suite, bool every_plan, int threads, Report& report);
 
 // Each beside a copy that moves as many bytes.
 void bench_combine_experts(const GpuSettings& settings, Report& report);

@@ -87,6 +87,24 @@ void run_layer(Request request, Report& report) {
   run_layers({{"layer", "One layer at several batch sizes", {layer}, device}}, request, report);
 }
 
+void run_weights(const Request& request, Report& report) {
+  const Device device = request.uses_gpu() ? Device::cuda : Device::cpu;
+  std::vector<WeightsSuite> suites = weights_suites(request.weights, device);
+  std::erase_if(suites, [&](const WeightsSuite& suite) {
+    return suite.weights.empty() ||
+           (!request.suites.empty() && std::ranges::count(request.suites, suite.name) == 0);
+  });
+  if (suites.empty()) throw std::runtime_error("that --suite has none of those --formats");
+  const bool every_plan = request.weights.every_plan;
+  for (const WeightsSuite& suite : suites) {
+    report.run_suite(suite.name, suite.title, [&] {
+      if (device == Device::cpu) return bench_weights_on_cpu(suite, every_plan, request.threads, report);
+      if constexpr (kHasCuda) return bench_weights_on_gpu(suite, every_plan, {!request.no_overlap}, report);
+      refuse_gpu();
+    });
+  }
+}
+
 void run_ranks(const Request& request, Report& report) {
   if (request.uses_gpu()) {
     report.run_suite("combine", "The combine step, beside a copy that moves as many bytes", [&] {

@@ -19,6 +19,7 @@ struct Request {
   bool no_overlap = false;
   int random_count = 40;
   std::uint64_t seed = 1;
+  WeightsChoices weights;
   power::Choices power;
   bool list_kernels = false;
   bool traces = false;
@@ -35,6 +36,7 @@ void run_reduce(const Request& request, Report& report);
 void run_layers(const std::vector<TypeSuite>& suites, const Request& request, Report& report,
                 bool against_every_way = false);
 void run_layer(Request request, Report& report);
+void run_weights(const Request& request, Report& report);
 void run_ranks(const Request& request, Report& report);
 // Returns whether our bits held.
 bool run_power(const Request& request);

@@ -54,6 +54,24 @@ void add_power_options(CLI::App& command, Request& request) {
       ->needs("--json");
 }
 
+void add_weights_options(CLI::App& command, WeightsChoices& choices) {
+  std::vector<std::string> formats(cases::kWeightFormats.size());
+  std::ranges::transform(cases::kWeightFormats, formats.begin(),
+                         [](WeightFormat format) { return name(format); });
+  command.add_option("--formats", choices.formats, "Default: all")
+      ->delimiter(',')
+      ->check(CLI::IsMember(formats));
+  const CLI::Range size(1, 1 << 24);
+  command.add_option("-m,--batch", choices.batch_sizes, "Batch sizes, such as 1,8,64")
+      ->delimiter(',')
+      ->check(size);
+  command.add_option("-n", choices.n, "Output features of one layer, in place of the suites' layers")
+      ->check(size);
+  command.add_option("-k", choices.k, "Its input features. Each is 4096 unless it is given")->check(size);
+  command.add_flag("--every-plan", choices.every_plan,
+                   "Time each of our GPU plans or SIMD targets briefly, and no peer");
+}
+
 int run(CLI::App& app, int count, char** arguments) {
   app.set_version_flag("--version", "repro-bench " REPRO_VERSION);
   Request request;
@@ -106,6 +124,10 @@ int run(CLI::App& app, int count, char** arguments) {
              [&] { run_layers(exact_gemm_suites(), request, report, true); });
   add_suites("reduce", "Sums, dots, norms and exact gemv", names_of(reduce_suites()),
              [&] { run_reduce(request, report); });
+  CLI::App* weights =
+      add_suites("weights", "Products with quantised weights, beside bf16 weights",
+                 names_of(weights_suites({}, support::Device::cuda)), [&] { run_weights(request, report); });
+  add_weights_options(*weights, request.weights);
 
   CLI::App* layer =
       add_command("layer", "One layer at several batch sizes: the speed, and whether the bits agree",

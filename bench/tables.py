@@ -146,6 +146,17 @@ def grid(_: Table, machine: Path) -> Table:
     return [headings, *([layer, *ratios.values()] for layer, ratios in layers.items())]
 
 
+def weights(_: Table, machine: Path) -> Table:
+    """Each format's speed-ups on the layers of the grid, and the worst of them."""
+    cases = select(machine, "weights grid:")
+    sizes = sorted({case.row["m"] for case in cases})
+    table = [["Weights", *(f"M = {m}" for m in sizes)]]
+    for name in dict.fromkeys(case.row["case"].split()[-1] for case in cases):
+        by_size = ([case for case in cases if {name, f"M={m}"} <= case.words] for m in sizes)
+        table.append([f"`{name}`", *(summary(each) if each else "" for each in by_size)])
+    return table
+
+
 def model(_: Table, *machines: Path) -> Table:
     table = [["Case", "GPU", "Speed-up", "Our ms"]]
     for machine in machines:
@@ -173,11 +184,11 @@ def partials(_: Table, machine: Path) -> Table:
     return table
 
 
-def power_products(_: Table, machine: Path) -> Table:
+def power_products(_: Table, machine: Path, record: str = "power") -> Table:
     table = [
         ["GEMM", "M, N, K", "Burst TFLOP/s", "Sustained", "Watts", "GFLOP/J", "Speed ratio", "Energy ratio"]
     ]
-    for kernel in load(machine, "power")["kernels"]:
+    for kernel in load(machine, record)["kernels"]:
         if kernel["family"] == "gemm":
             rates = [our_power(kernel, field, 1000) for field in ("burst_rate", "sustained_rate")]
             energy = [our_power(kernel, field) for field in ("watts", "per_joule")]
@@ -222,9 +233,11 @@ TABLES: dict[str, Callable[..., Table]] = {
     "set-up": set_up,
     "diff": diff,
     "grid": grid,
+    "weights": weights,
     "model": model,
     "partials": partials,
     "power-products": power_products,
+    "power-weights": functools.partial(power_products, record="power-weights"),
     "power-reductions": power_reductions,
     "power-rows": power_rows,
     "power-attention": power_attention,

@@ -5,6 +5,7 @@
 
 #include "bench/harness/fill.hpp"
 #include "kernels/arith/host_device.hpp"
+#include "src/cases/weights/checkpoint.hpp"
 
 namespace repro::bench::power {
 namespace {
@@ -24,11 +25,16 @@ std::array<Extent, 2> extents_of(const Kernel& kernel, const InputPlan& plan) {
            {padded(has_b ? kernel.product().products * kernel.b_rows(m) * kernel.b_cols() : 1), true}}};
 }
 
+double bytes_of_packed_copy(const Kernel& kernel) {
+  return kernel.format ? static_cast<double>(packed_size(layout_of(kernel.quantised_product()))) : 0;
+}
+
 int count_copies(const Kernel& kernel, support::Device device, const InputPlan& plan) {
   if (!plan.rotates) return 1;
   // Several times the largest cache.
   const double wanted_bytes = device == support::Device::cuda ? 400e6 : 64e6;
-  const double copy_bytes = kernel.is_gemm()
+  const double copy_bytes = kernel.format ? bytes_of_packed_copy(kernel)
+                            : kernel.is_gemm()
                                 ? static_cast<double>(kernel.product().products * kernel.shape.n *
                                                       kernel.shape.k * size_of(kernel.input()))
                                 : kernel.bytes();
@@ -36,7 +42,7 @@ int count_copies(const Kernel& kernel, support::Device device, const InputPlan& 
 }
 
 bool is_also_widened(const Kernel& kernel, support::Device device) {
-  return device == support::Device::cpu && kernel.is_gemm() && size_of(kernel.input()) < 4;
+  return device == support::Device::cpu && kernel.is_gemm() && !kernel.format && size_of(kernel.input()) < 4;
 }
 
 void repeat_to_size(std::vector<std::byte>& run, std::size_t bytes) {
@@ -63,6 +69,7 @@ Inputs::Inputs(const Kernel& kernel, support::Device device, const InputPlan& pl
     factors_.emplace(device, *kernel.product().scale_b, std::max(kernel.shape.m, plan.most_rows),
                      kernel.shape.n, kernel.shape.k);
   place(plan, kernel.input(), runs);
+  if (kernel.format) place_quantised_weights();
   if (!is_also_widened(kernel, device)) return;
   for (auto& run : runs) run = encode(decode(run, kernel.input()), DType::f32);
   place(plan, DType::f32, runs);
@@ -77,6 +84,16 @@ void Inputs::place(const InputPlan& plan, DType dtype, const std::array<std::vec
   }
 }
 
+void Inputs::place_quantised_weights() {
+  const Context context = support::make_context(device_);
+  packed_.emplace(kernel_.quantised_product(), copies_, context, device_);
+  Operand& b = operands_.back();
+  const std::size_t copy_bytes = b.copy_elements * size_of(kernel_.input());
+  decode_weights(context, packed_->at(0),
+                 row_major(b.buffer.data(), kernel_.input(), kernel_.shape.n, kernel_.shape.k));
+  for (int copy = 1; copy < copies_; ++copy) b.buffer.write({b.buffer.data(), copy_bytes}, copy * copy_bytes);
+}
+
 double Inputs::bytes_needed(const Kernel& kernel, support::Device device, const InputPlan& plan,
                             int outputs) {
   const int copies = count_copies(kernel, device, plan);
@@ -85,6 +102,7 @@ double Inputs::bytes_needed(const Kernel& kernel, support::Device device, const 
   const auto output_elements =
       static_cast<double>(kernel.all_rows(std::max(kernel.shape.m, plan.most_rows)) * kernel.output_cols());
   return static_cast<double>(a.total(copies) + b.total(copies)) * (size_of(kernel.input()) + widened_bytes) +
+         copies * bytes_of_packed_copy(kernel) +
          outputs * output_elements * std::max(size_of(kernel.output()), widened_bytes);
 }
 
@@ -97,7 +115,8 @@ Work Inputs::bind(const Contender& contender, const support::Buffer& out, std::i
   };
   return contender.bind({view(0, rows, kernel_.a_cols()), view(1, kernel_.b_rows(rows), kernel_.b_cols()),
                          row_major(out.data(), output_type(contender), rows, kernel_.output_cols()),
-                         factors_ ? &*factors_ : nullptr, routing_for(rows)});
+                         factors_ ? &*factors_ : nullptr, routing_for(rows),
+                         packed_ ? packed_->at(copy) : PackedWeights{}});
 }
 
 const Routing* Inputs::routing_for(std::int64_t rows) const {

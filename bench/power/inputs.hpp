@@ -6,6 +6,7 @@
 
 #include "bench/power/kernel.hpp"
 #include "bench/power/patterns.hpp"
+#include "bench/weights/packed_copies.hpp"
 
 namespace repro::bench::power {
 
@@ -63,6 +64,7 @@ class Inputs {
 
   [[nodiscard]] const Routing* routing_for(std::int64_t rows) const;
   void place(const InputPlan& plan, DType dtype, const std::array<std::vector<std::byte>, 2>& runs);
+  void place_quantised_weights();
 
   Kernel kernel_;
   support::Device device_;
@@ -70,6 +72,7 @@ class Inputs {
   std::int64_t period_;
   std::vector<Operand> operands_;  // a and b; for a CPU's GEMM, then both again in f32
   std::optional<ScaleFactors> factors_;
+  std::optional<PackedCopies> packed_;
   mutable std::map<std::int64_t, Routing> routings_;  // for each batch size so far
 };
 

@@ -2,6 +2,7 @@
 
 #include <tuple>
 
+#include "src/cases/weights/weights.hpp"
 #include "src/core/fail.hpp"
 
 namespace repro::bench::power {
@@ -62,6 +63,11 @@ std::string Kernel::type() const {
 
 SampleSpec Kernel::product() const { return is_gemm() ? std::get<SampleSpec>(spec) : SampleSpec{}; }
 
+void Kernel::set_shape(const Shape& wanted) {
+  shape = wanted;
+  if (format) shape.k = arith::round_up<std::int64_t>(shape.k, weights::traits(*format).block);
+}
+
 std::int64_t Kernel::all_rows(std::int64_t m) const { return in_shape(product(), {m, 0, 0}).all_rows(); }
 
 std::int64_t Kernel::output_cols() const {
@@ -99,6 +105,7 @@ std::string Kernel::description() const {
   if (!has_rows()) return concatenate(text, ", ", shape.k, " elements");
   if (!is_gemm()) return concatenate(text, ", M=", shape.m, " K=", shape.k);
   const SampleSpec gemm = product();
+  if (format) text += concatenate(", ", repro::name(*format), " weights");
   if (gemm.split_k != 1) text += concatenate(", split_k=", gemm.split_k);
   if (gemm.scale_b) text += gemm.scale_b == Scaling::row ? ", row scales" : ", block scales";
   if (gemm.products != 1)
@@ -107,6 +114,7 @@ std::string Kernel::description() const {
 }
 
 cases::Cost Kernel::cost() const {
+  if (format) return cases::cost(quantised_product());
   return std::visit([this](const auto& any) { return cases::cost(in_shape(any, shape)); }, spec);
 }
 
@@ -138,6 +146,14 @@ AttentionViews Kernel::attention_views(const Operands& operands) const {
 
 Contender our_contender(const Kernel& kernel, const Context& context) {
   return {"repro", [kernel, &context](const Operands& operands) -> Work {
+            if (kernel.format) {
+              GemmOptions options;
+              if (!weights::traits(*kernel.format).is_gguf())
+                options.arithmetic = kernel.product().arithmetic;
+              return [&context, operands, options] {
+                gemm(context, operands.a, operands.packed, operands.out, options);
+              };
+            }
             if (kernel.is_gemm()) {
               Call call = kernel.gemm_call(operands);
               // A row's tf32 is that of this device.

@@ -10,6 +10,7 @@
 #include "bench/reduce/workload.hpp"
 #include "src/cases/attention.hpp"
 #include "src/cases/rows.hpp"
+#include "src/cases/weights/spec.hpp"
 
 namespace repro::bench::power {
 
@@ -33,6 +34,7 @@ struct Operands {
   MatrixView out;
   const ScaleFactors* factors = nullptr;
   const Routing* routing = nullptr;
+  PackedWeights packed = {};  // if the kernel's weights are quantised; b then holds them decoded
 };
 
 struct AttentionLayer {
@@ -61,6 +63,8 @@ struct Kernel {
   Shape shape;  // on a GPU, until a study puts the one that it uses here
   Shape cpu_shape;
   bool quick = false;  // whether a quick run has it
+  // A product's weights may be quantised. Its peers then get them decoded.
+  std::optional<WeightFormat> format = std::nullopt;
 
   [[nodiscard]] bool is_gemm() const { return std::holds_alternative<cases::SampleSpec>(spec); }
   [[nodiscard]] bool is_row_wise() const { return std::holds_alternative<cases::RowsSpec>(spec); }
@@ -71,6 +75,7 @@ struct Kernel {
   // Whether m may be above 1, so that it has a batch size.
   [[nodiscard]] bool has_rows() const;
   [[nodiscard]] bool reads_b() const;
+  [[nodiscard]] bool takes_patterns_in_b() const { return reads_b() && !format; }
 
   [[nodiscard]] DType input() const;
   [[nodiscard]] DType output() const;
@@ -78,8 +83,15 @@ struct Kernel {
   [[nodiscard]] std::string type() const;
   // Any other operation counts as one plain product.
   [[nodiscard]] cases::SampleSpec product() const;
+  [[nodiscard]] cases::WeightsSpec quantised_product() const {
+    return {
+        .format = *format, .m = shape.m, .n = shape.n, .k = shape.k, .input = input(), .output = output()};
+  }
   [[nodiscard]] cases::RowFunction row_function() const { return std::get<cases::RowsSpec>(spec).function; }
   [[nodiscard]] const AttentionLayer& layer() const { return std::get<AttentionLayer>(spec); }
+
+  // Rounds k up to whole blocks, if the weights are quantised.
+  void set_shape(const Shape& wanted);
 
   // The rows of a and of the output, in all products together.
   [[nodiscard]] std::int64_t all_rows(std::int64_t m) const;

@@ -51,6 +51,22 @@ std::vector<Kernel> gemm_rows() {
   };
 }
 
+// Their activations and their peers' weights are bf16.
+std::vector<Kernel> quantised_rows() {
+  using enum WeightFormat;
+  const auto row = [](const char* name, WeightFormat format, std::int64_t m) {
+    return Kernel{name,
+                  cases::SampleSpec{.output = DType::bf16},
+                  {m, 4096, 14336},
+                  {std::min<std::int64_t>(m, 128), 1024, 2048},
+                  false,
+                  format};
+  };
+  return {row("gemm-int4-token", int4, 1), row("gemm-int4-tokens", int4, 32),
+          row("gemm-int4-prompt", int4, 4096), row("gemm-mxfp4-token", mxfp4, 1),
+          row("gemm-q4-k-token", q4_k, 1)};
+}
+
 Kernel reduction_row(cases::Reduction operation, DType input, Mode mode) {
   std::string name =
       core::concatenate(cases::name(operation), "-", repro::name(input), "-", repro::name(mode));
@@ -102,6 +118,7 @@ std::vector<Kernel> kernel_table() {
   using enum Mode;
   using enum cases::Reduction;
   std::vector<Kernel> table = gemm_rows();
+  std::ranges::copy(quantised_rows(), std::back_inserter(table));
   const auto add = [&](cases::Reduction operation, std::initializer_list<DType> inputs,
                        std::initializer_list<Mode> modes) {
     for (const DType input : inputs) {

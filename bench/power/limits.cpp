@@ -122,9 +122,9 @@ Crossover find_crossover(const Rig& gpu, const Context& cpu, Kernel kernel) {
     layer->arithmetic = gpu.context(0).default_arithmetic(kernel.input());
   Crossover crossover{kernel.name, {}};
   for (std::int64_t size = 8; size <= (kernel.has_rows() ? 1 << 12 : 1 << 24); size *= 2) {
-    kernel.shape = kernel.is_attention()
-                       ? Shape{1, size, kernel.shape.k}
-                       : Shape{kernel.has_rows() ? size : 1, kernel.is_gemm() ? size : 1, size};
+    kernel.set_shape(kernel.is_attention()
+                         ? Shape{1, size, kernel.shape.k}
+                         : Shape{kernel.has_rows() ? size : 1, kernel.is_gemm() ? size : 1, size});
     const auto [cpu_time, cpu_answer] = answer_of(kernel, cpu, Device::cpu, [] {});
     const auto [gpu_time, gpu_answer] = answer_of(kernel, gpu.context(0), Device::cuda, [&] { gpu.wait(); });
     crossover.races.push_back({size, cpu_time, gpu_time, cpu_answer == gpu_answer});

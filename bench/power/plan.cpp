@@ -73,24 +73,26 @@ Names operands_for(const std::string& pattern, const Choices& choices) {
 void add_data_cases(const Choices& choices, const Kernels& swept, Plan& plan) {
   const std::optional<Pattern> file_a = tensor_for(choices.tensor_a, choices, "tensor_a", plan.notes);
   const std::optional<Pattern> file_b = tensor_for(choices.tensor_b, choices, "tensor_b", plan.notes);
-  if (file_b && std::ranges::none_of(swept, &Kernel::reads_b)) refuse("--tensor-b: no swept kernel reads b");
+  if (file_b && std::ranges::none_of(swept, &Kernel::takes_patterns_in_b))
+    refuse("--tensor-b: no swept kernel reads a plain b");
   const Pattern& normal = pattern_named("normal");
   for (const Kernel& kernel : swept) {
     const auto add = [&](const Pattern& a, const Pattern& b, const std::string& operand) {
       plan.data_cases.push_back({kernel, (operand == "b" ? b : a).name, operand, operand == "b" ? normal : a,
                                  operand == "a" ? normal : b});
     };
-    add(normal, normal, kernel.reads_b() ? "both" : "a");
+    add(normal, normal, kernel.takes_patterns_in_b() ? "both" : "a");
     for (const Pattern& pattern : std::span(built_in_patterns()).subspan(1)) {
       if (!is_swept(pattern.name, choices)) continue;
       const Names operands = operands_for(pattern.name, choices);
       for (const std::string operand : {"a", "b", "both"}) {
-        if (kernel.reads_b() ? has_name(operands, operand) : operand == "a") add(pattern, pattern, operand);
+        if (kernel.takes_patterns_in_b() ? has_name(operands, operand) : operand == "a")
+          add(pattern, pattern, operand);
       }
     }
     if (file_a) add(*file_a, normal, "a");
-    if (file_b && kernel.reads_b()) add(normal, *file_b, "b");
-    if (file_a && file_b && kernel.reads_b()) add(*file_a, *file_b, "both");
+    if (file_b && kernel.takes_patterns_in_b()) add(normal, *file_b, "b");
+    if (file_a && file_b && kernel.takes_patterns_in_b()) add(*file_a, *file_b, "both");
   }
 }
 
@@ -161,7 +163,7 @@ Kernels shaped_kernels(const Choices& choices, support::Device device) {
     if (kernel.is_attention()) continue;
     if (kernel.has_rows()) shape.m = choices.m.value_or(shape.m);
     if (kernel.is_gemm()) shape.n = choices.n.value_or(shape.n);
-    shape.k = (kernel.has_rows() ? choices.k : choices.length).value_or(shape.k);
+    kernel.set_shape({shape.m, shape.n, (kernel.has_rows() ? choices.k : choices.length).value_or(shape.k)});
   }
   return table;
 }

@@ -265,8 +265,8 @@ TEST(Accuracy, OfEveryKernelInTheTableFitsItsMode) {
                                return pattern_named("normal").make_run(request);
                              }};
   for (Kernel kernel : kernel_table()) {
-    kernel.shape = {kernel.has_rows() ? 20 : 1, kernel.counts_operations() ? 9 : 1,
-                    kernel.has_rows() ? 300 : 5000};
+    kernel.set_shape(
+        {kernel.has_rows() ? 20 : 1, kernel.counts_operations() ? 9 : 1, kernel.has_rows() ? 300 : 5000});
     const Inputs inputs(kernel, Device::cpu, {.a = &short_period, .b = &short_period, .rotates = false});
     const Accuracy accuracy = ExactSamples(inputs).accuracy_of(*rig, our_contender(kernel, rig->context(0)));
     EXPECT_LT(accuracy.relative, size_of(kernel.output()) <= 2 || kernel.type() == "tf32" ? 1e-2 : 1e-4)

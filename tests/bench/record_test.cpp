@@ -29,6 +29,20 @@ TEST_P(BenchRecord, HasARowForEachCaseAndCountsTheResults) {
                    times.at(row["peer"].get<std::string>()).get<double>() / times.at("repro").get<double>());
 }
 
+TEST_P(BenchRecord, OfWeightsHasOneResultAtEachBatchSize) {
+  const TemporaryFolder folder;
+  const Outcome outcome =
+      run_program("repro-bench",
+                  {"weights", "--formats", "q4_k", "-m", "1,5", "-n", "64", "-k", "256", "--threads=1",
+                   "--json", folder / "record.json", "--device", GetParam() == Device::cpu ? "cpu" : "cuda"});
+  ASSERT_EQ(outcome.status, 0) << outcome.output;
+  const auto record = nlohmann::json::parse(read_text(folder / "record.json"));
+  ASSERT_EQ(record.at("rows").size(), 2U);
+  EXPECT_EQ(record["rows"][1].at("case"), "M=5 N=64 K=256 q4_k");
+  EXPECT_TRUE(record["rows"][1].at("microseconds").contains("our bf16"));
+  EXPECT_EQ(record.at("distinct_results").at(0).at("results").at("q4_k"), 1);
+}
+
 TEST_P(BenchRecord, OfPowerHasEveryPartForAUsersShapeAndTensor) {
   const TemporaryFolder folder;
   const std::string tensor = folder / "a \"$x$\" \xFF.csv";

@@ -15,7 +15,7 @@ TEST_P(WeightsGraphs, ReplayWithOtherActivationsAndGroups) {
   const Context gpu = Context::cuda(stream.get());
   for (const WeightFormat format : formats()) {
     for (const WeightsUse use : {WeightsUse::product, WeightsUse::grouped, WeightsUse::gather}) {
-      WeightsSpec spec = usual_product(format, 40, 70, 544);
+      WeightsSpec spec = usual_product(format, 40, 70, 512);
       spec.use = use;
       if (use != WeightsUse::product) std::tie(spec.matrices, spec.split_k) = std::tuple(4, 2);
       WeightsSample sample(spec);

@@ -11,7 +11,7 @@ REPRO_RUN_ON_EACH_DEVICE_AND_KIND(WeightsInvariance);
 
 TEST_P(WeightsInvariance, ARowHasTheSameBitsInAnyBatch) {
   for (const WeightFormat format : formats()) {
-    const WeightsSample sample(usual_product(format, 520, device() == Device::cuda ? 136 : 18, 288));
+    const WeightsSample sample(usual_product(format, 520, device() == Device::cuda ? 136 : 18, 512));
     const HostMatrix whole = expected_result(sample, arithmetic());
     PlacedWeights placed(sample, device());
     placed.pack(context());
@@ -24,7 +24,7 @@ TEST_P(WeightsInvariance, ARowHasTheSameBitsInAnyBatch) {
       for (std::int64_t i = first * spec.n; i < sample.spec.m * spec.n; ++i)
         expected.set_bits(i / spec.n, i % spec.n, whole.bits(i / spec.n, i % spec.n));
       spec.m = m;
-      expect_in_each_way(context(), spec, expected, [&] {
+      expect_in_each_way(context(), spec, placed, expected, [&] {
         placed.out.reset();
         gemm(context(), rows_between(placed.a.view(), first, first + m), placed.packed(),
              rows_between(placed.out.view(), first, first + m));
@@ -32,6 +32,7 @@ TEST_P(WeightsInvariance, ARowHasTheSameBitsInAnyBatch) {
       });
     }
   }
+  expect_every_plan_was_reached();
 }
 
 // They have more tiles than a GPU has SMs, or go many times around its pipeline, and are too slow for the
@@ -40,7 +41,7 @@ TEST_P(WeightsInvariance, LargeLayersGiveTheBitsOfAnotherCpuContext) {
   const bool on_gpu = device() == Device::cuda;
   const Context other = Context::cpu({.threads = on_gpu ? 0 : 5});
   for (const WeightFormat format : formats()) {
-    for (const auto [m, n, k] : {std::array{12, 18'000, 384}, {530, 2200, 640}, {40, 700, 7000}}) {
+    for (const auto [m, n, k] : {std::array{12, 18'000, 512}, {530, 2200, 768}, {40, 700, 7168}}) {
       WeightsSpec spec = usual_product(format, m, on_gpu ? n : n / 40, k);
       if (!of_gguf()) spec.arithmetic = arithmetic();
       if (m == 530) spec.output = spec.input;
@@ -48,6 +49,7 @@ TEST_P(WeightsInvariance, LargeLayersGiveTheBitsOfAnotherCpuContext) {
       expect_bits(sample, PlacedWeights(sample, Device::cpu).run(other));
     }
   }
+  expect_every_plan_was_reached();
 }
 
 // On a GPU, each kernel may start before the one that writes its activations has ended.
@@ -72,15 +74,16 @@ TEST_P(WeightsInvariance, AProductSeesTheResultOfTheOneBefore) {
     PlacedWeights placed(sample, device());
     on_cpu.pack(cpu);
     placed.pack(context());
-    expect_in_each_way(context(), spec, back_and_forth(on_cpu, cpu),
+    expect_in_each_way(context(), spec, placed, back_and_forth(on_cpu, cpu),
                        [&] { return back_and_forth(placed, context()); });
   }
+  expect_every_plan_was_reached();
 }
 
 TEST_P(WeightsInvariance, TheStatedScratchIsEnough) {
   for (const WeightFormat format : formats()) {
     for (const WeightsUse use : {WeightsUse::product, WeightsUse::grouped}) {
-      WeightsSpec spec = usual_product(format, 23, 20, 544);
+      WeightsSpec spec = usual_product(format, 23, 20, 576);
       std::tie(spec.use, spec.split_k, spec.beta, spec.bias) = std::tuple(use, 2, 1, DType::f32);
       if (use == WeightsUse::grouped)
         std::tie(spec.matrices, spec.a) = std::tuple(5, Storage::misaligned_rows);
@@ -100,7 +103,7 @@ TEST_P(WeightsInvariance, TheStatedScratchIsEnough) {
       for (const std::size_t bytes :
            std::set{size.minimum_bytes, size.preferred_bytes / 3, size.preferred_bytes}) {
         const Context small = with_scratch(bytes);
-        expect_in_each_way(small, spec, expected, [&] { return placed.run(small); });
+        expect_in_each_way(small, spec, placed, expected, [&] { return placed.run(small); });
       }
       if (size.minimum_bytes == 0) continue;
       EXPECT_THAT([&] { placed.run(with_scratch(size.minimum_bytes - 1)); },

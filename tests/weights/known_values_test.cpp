@@ -9,7 +9,7 @@ namespace {
 using WeightsKnownValues = WeightsTest;
 REPRO_RUN_ON_EACH_DEVICE_AND_KIND(WeightsKnownValues);
 
-// A row of 32 equal weights.
+// A row of equal weights.
 struct KnownWeight {
   const char* why;
   WeightFormat format;
@@ -70,7 +70,8 @@ HostMatrix filled_with(HostMatrix out, double value) {
 
 TEST_P(WeightsKnownValues, OfOneWeight) {
   for (const KnownWeight& known : known_weights()) {
-    WeightsSpec spec{known.format, 1, 1, 32, 128, known.scale_type, known.extra, known.input};
+    WeightsSpec spec{known.format,     1,           1,          of_gguf() ? 32 : 256, 128,
+                     known.scale_type, known.extra, known.input};
     if (spec.traits().is_gguf() != of_gguf()) continue;
     SCOPED_TRACE(known.why);
     WeightsSample sample(spec);
@@ -79,7 +80,7 @@ TEST_P(WeightsKnownValues, OfOneWeight) {
     sample.checkpoint.extras.fill(known.of_extra);
     if (of_gguf()) set_first_bytes(sample.checkpoint.codes, known.scale, known.scale_type);
     // GGUF's get a unit of 2^-12, so all is exact.
-    sample.a.fill(of_gguf() ? 127 * 0x1p-12 : 0x1p-5);
+    sample.a.fill(of_gguf() ? 127 * 0x1p-12 : 0x1p-8);
     const HostMatrix expected = filled_with(sample.out, of_gguf() ? known.weight * 127 / 128 : known.weight);
     EXPECT_TRUE(same_bits(model_result(sample, arithmetic()), expected));
     expect_bits(sample, expected);

@@ -8,48 +8,42 @@ using WeightsProducts = WeightsTest;
 REPRO_RUN_ON_EACH_DEVICE_AND_KIND(WeightsProducts);
 
 TEST_P(WeightsProducts, InEveryTypeAndGroup) {
-  constexpr std::array kRows{3, 9, 21};
+  constexpr std::array kRows{5, 9, 21};
   std::size_t turn = 0;
   for (const WeightFormat format : formats()) {
-    for (WeightsSpec spec : typed_products(usual_product(format, 1, 19, 400))) {
-      for (const int group : {0, 16, 32, 64, 128, 256, 384}) {
-        if (group != 128 && !spec.chooses_scales()) continue;
-        spec.group = group;
-        spec.m = kRows.at(++turn % kRows.size());
-        expect_models_bits(spec);
+    // Whole tiles, which every plan takes, and a last group that is short.
+    for (const int k : {768, 400}) {
+      for (WeightsSpec spec : typed_products(usual_product(format, 1, 19, k))) {
+        for (const int group : {0, 16, 32, 64, 128, 256, 384}) {
+          if (group != 128 && !spec.chooses_scales()) continue;
+          spec.group = group;
+          spec.m = kRows.at(++turn % kRows.size());
+          expect_models_bits(spec);
+        }
       }
     }
   }
+  expect_every_plan_was_reached();
 }
 
 TEST_P(WeightsProducts, OnBothSidesOfEachEdge) {
-  constexpr std::array<std::array<int, 3>, 18> kSizes{{{1, 1, 16},
-                                                       {2, 15, 32},
-                                                       {7, 16, 112},
-                                                       {8, 17, 128},
-                                                       {9, 63, 144},
-                                                       {15, 64, 224},
-                                                       {16, 65, 256},
-                                                       {17, 127, 272},
-                                                       {31, 128, 64},
-                                                       {33, 129, 48},
-                                                       {3, 255, 128},
-                                                       {4, 257, 160},
-                                                       {5, 1030, 32},
-                                                       {65, 33, 992},
-                                                       {64, 31, 1040},
-                                                       {1, 49, 2080},
-                                                       {129, 18, 528},
-                                                       {6, 7, 9000}}};
+  using Sizes = std::vector<std::array<int, 3>>;
+  const Sizes ragged{{1, 1, 16},    {2, 15, 32},    {7, 16, 112},   {8, 17, 128},  {9, 63, 144},
+                     {15, 64, 224}, {17, 127, 272}, {31, 128, 64},  {33, 129, 48}, {4, 257, 160},
+                     {5, 1030, 32}, {65, 33, 992},  {64, 31, 1040}, {1, 49, 2080}, {129, 18, 528},
+                     {6, 7, 9000},  {65, 193, 192}, {257, 20, 320}, {3, 9, 2112}};
+  const Sizes of_whole_tiles{{1, 1, 256}, {9, 63, 256}, {16, 65, 512}, {33, 257, 256}, {7, 5, 4864}};
   for (const WeightFormat format : formats()) {
     const std::vector<WeightsSpec> types = typed_products({format});
-    for (std::size_t i = 0; i < kSizes.size(); ++i) {
-      const auto [m, n, k] = kSizes.at(i);
+    for (std::size_t i = 0; i < ragged.size(); ++i) {
+      const auto [m, n, k] = ragged[i];
       WeightsSpec spec = types[i % types.size()];
       std::tie(spec.m, spec.n, spec.k) = std::tuple(m, n, usual_product(format, m, n, k).k);
       expect_models_bits(spec);
     }
+    for (const auto& [m, n, k] : of_whole_tiles) expect_models_bits(usual_product(format, m, n, k));
   }
+  expect_every_plan_was_reached();
 }
 
 TEST_P(WeightsProducts, InEveryLayoutWithEveryEpilogue) {
@@ -74,7 +68,8 @@ TEST_P(WeightsProducts, InEveryLayoutWithEveryEpilogue) {
   for (const WeightFormat format : formats()) {
     for (const Variant& variant : kVariants) {
       for (const DType type : {DType::bf16, DType::f16, DType::f32}) {
-        WeightsSpec spec = usual_product(format, ++seed % 2 == 0 ? 3 : 19, 22 + seed % 4 / 2, 160);
+        ++seed;
+        WeightsSpec spec = usual_product(format, seed % 2 == 0 ? 3 : 19, seed % 4 < 2 ? 24 : 13, 256);
         // GGUF's f32 activations may go into a 16-bit type, and its 16-bit ones into f32.
         if (type != DType::f32 && (!of_gguf() || seed % 4 != 0)) spec.input = type;
         spec.output = type;
@@ -85,6 +80,7 @@ TEST_P(WeightsProducts, InEveryLayoutWithEveryEpilogue) {
       }
     }
   }
+  expect_every_plan_was_reached();
 }
 
 TEST_P(WeightsProducts, WithLeavesThatEndAnywhere) {
@@ -92,7 +88,7 @@ TEST_P(WeightsProducts, WithLeavesThatEndAnywhere) {
   using Splits = std::vector<std::pair<int, int>>;
   const Splits splits = of_gguf()
                             ? Splits{{512, 2}, {1312, 2}, {1312, 4}, {2336, 8}, {800, 1024}, {16'160, 64}}
-                            : Splits{{512, 2}, {1056, 2}, {1056, 4}, {1184, 8}, {96, 1024}, {2016, 64}};
+                            : Splits{{512, 2}, {1056, 2}, {1088, 4}, {1216, 8}, {128, 1024}, {1984, 64}};
   for (const WeightFormat format : formats()) {
     for (const auto& [k, split_k] : splits) {
       WeightsSpec spec = usual_product(format, split_k == 4 ? 20 : 3, split_k == 8 ? 66 : 9, k);
@@ -108,23 +104,33 @@ TEST_P(WeightsProducts, WithLeavesOfSeveralRuns) {
   for (const WeightFormat format : formats()) {
     WeightsSpec spec = usual_product(format, 2, 2, 65'600);
     // The first leaf's second run ends inside a tile.
-    if (format == formats().front()) std::tie(spec.k, spec.split_k) = std::tuple(131'680, 2);
+    if (format == formats().front()) std::tie(spec.k, spec.split_k) = std::tuple(131'712, 2);
     expect_models_bits(spec);
   }
 }
 
+// Rows have few scales, and each row of a meets only one of them, so that a large one hides few others.
 TEST_P(WeightsProducts, WithScalesOfEveryMagnitude) {
   using enum Values;
   for (const WeightFormat format : formats()) {
-    // A short row has few scales, so that a NaN or a huge one hides few others.
-    for (WeightsSpec spec : typed_products(usual_product(format, 2, 40, 32))) {
-      for (const Values scales : {any_bits, special, sparse, least, greatest}) {
+    for (WeightsSpec spec : typed_products({format})) {
+      const bool is_long =
+          format == WeightFormat::int4 || (format == WeightFormat::mxfp4 && spec.input == DType::bf16);
+      std::tie(spec.m, spec.k, spec.group) =
+          std::tuple(2, usual_product(format, 0, 0, is_long ? 256 : 64).k, 0);
+      for (const Values scales : {any_bits, special, sparse, spread, least, greatest}) {
         spec.scale_values = scales;
-        spec.n = scales == special || scales == any_bits ? 130 : 40;
-        expect_models_bits(spec);
+        spec.n = scales == special || scales == any_bits ? 130 : 24;
+        WeightsSample sample(spec);
+        for (std::int64_t k = 32; k < spec.k; ++k) {
+          sample.a.set(0, k, 0);
+          sample.a.set(1, k - 32, 0);
+        }
+        expect_models_bits(sample);
       }
     }
   }
+  expect_every_plan_was_reached();
 }
 
 TEST_P(WeightsProducts, WithActivationsOfEveryMagnitude) {
@@ -145,21 +151,22 @@ TEST_P(WeightsProducts, WithActivationsOfEveryMagnitude) {
 TEST_P(WeightsProducts, InGroups) {
   for (const WeightFormat format : formats()) {
     for (const auto& [m, matrices] : {std::pair{5, 1}, {7, 40}, {45, 6}, {330, 3}}) {
-      WeightsSpec spec = usual_product(format, m, m == 45 ? 70 : 10, m == 45 ? 288 : 64);
+      WeightsSpec spec = usual_product(format, m, m == 45 ? 70 : 10, m == 45 ? 320 : 256);
       spec.use = WeightsUse::grouped;
       spec.matrices = matrices;
       spec.seed = m;
       spec.bias = DType::f32;
-      if (m == 45) std::tie(spec.split_k, spec.beta, spec.a) = std::tuple(2, 1, Storage::misaligned_rows);
+      if (m == 45) std::tie(spec.split_k, spec.beta) = std::tuple(2, 1);
       expect_models_bits(spec);
     }
   }
+  expect_every_plan_was_reached();
 }
 
 TEST_P(WeightsProducts, InGroupsThatAreEmptyOrBad) {
   using Ends = std::array<std::int32_t, 4>;
   for (const WeightFormat format : formats()) {
-    WeightsSpec spec = usual_product(format, 20, 10, 64);
+    WeightsSpec spec = usual_product(format, 20, 10, 256);
     spec.use = WeightsUse::grouped;
     spec.matrices = 4;
     WeightsSample sample(spec);
@@ -175,6 +182,7 @@ TEST_P(WeightsProducts, InGroupsThatAreEmptyOrBad) {
       EXPECT_TRUE(same_bits(placed.out.read(), sample.out));
     }
   }
+  expect_every_plan_was_reached();
 }
 
 TEST_P(WeightsProducts, WithNoRowsOrNoColumnsOrNoDepth) {

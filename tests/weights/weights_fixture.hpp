@@ -2,8 +2,11 @@
 #pragma once
 
 #include <map>
+#include <set>
 
-#include "src/core/backend.hpp"
+#include "src/cases/weights/ways.hpp"
+#include "src/core/weights/plan.hpp"
+#include "tests/support/gpus.hpp"
 #include "tests/weights/weights_testing.hpp"
 
 namespace repro::tests {
@@ -38,14 +41,14 @@ class WeightsTest : public DeviceTest, public ::testing::WithParamInterface<Weig
     return chosen;
   }
 
-  // `run` must give `expected` as the context chooses, and then on each SIMD target or with each plan.
-  void expect_in_each_way(const Context& on, const WeightsSpec& spec, const HostMatrix& expected,
-                          const std::function<HostMatrix()>& run) {
+  // `run` must give `expected` on each SIMD target, or with each plan that takes the call that is placed.
+  void expect_in_each_way(const Context& on, const WeightsSpec& spec, const PlacedWeights& placed,
+                          const HostMatrix& expected, const std::function<HostMatrix()>& run) {
     std::string first;
     std::string others;
     int wrong = 0;
-    const std::vector<Way> all = ways(spec);
-    for (const Way& way : all) {
+    const std::vector<cases::Way> ways = ways_of(spec, placed);
+    for (const cases::Way& way : ways) {
       core::Backend::of(on).tuning = way.tuning;
       ::testing::AssertionResult same = ::testing::AssertionFailure();
       try {
@@ -55,18 +58,18 @@ class WeightsTest : public DeviceTest, public ::testing::WithParamInterface<Weig
       }
       if (same) continue;
       if (++wrong == 1) first = way.name + ": " + same.message();
-      if (wrong > 1 && wrong <= kMostNamedWays) others += "; also " + way.name;
+      if (wrong > 1) others += "; " + way.name;
     }
     core::Backend::of(on).tuning = {};
     if (wrong == 0 || ++failures_[spec.format] > kMostFailuresOfFormat) return;
     ADD_FAILURE() << describe(spec) << "\n"
-                  << wrong << " of " << all.size() << " ways are wrong; " << first << others;
+                  << wrong << " of " << ways.size() << " ways are wrong. " << first << others;
   }
 
   void expect_bits(const WeightsSample& sample, const HostMatrix& expected) {
     PlacedWeights placed(sample, device());
     bool is_packed = false;
-    expect_in_each_way(context(), sample.spec, expected, [&] {
+    expect_in_each_way(context(), sample.spec, placed, expected, [&] {
       placed.out.reset();
       // Nothing waits between the packing and the call.
       if (!std::exchange(is_packed, true)) placed.pack(context());
@@ -80,28 +83,40 @@ class WeightsTest : public DeviceTest, public ::testing::WithParamInterface<Weig
   }
   void expect_models_bits(const WeightsSpec& spec) { expect_models_bits(WeightsSample(spec)); }
 
+  // Some plans take only some types and sizes. Without a GPU, this tells whether the calls so far would have
+  // run each plan of an H200.
+  void expect_every_plan_was_reached() const {
+    for (const cuda::WeightsPlan& plan : core::all_weights_plans(formats().front(), gpu()))
+      EXPECT_TRUE(reached_.contains(core::describe(plan))) << "no call suits " << core::describe(plan);
+  }
+
  private:
-  static constexpr int kMostNamedWays = 4;
   static constexpr int kMostFailuresOfFormat = 3;
 
-  struct Way {
-    std::string name;
-    core::Tuning tuning;
-  };
+  [[nodiscard]] core::Gpu gpu() const {
+    if (device() == Device::cuda) return *core::Backend::of(context()).gpu();
+    core::Gpu described = h200();
+    described.shared_bytes_per_block = described.shared_bytes_per_sm - 1024;
+    return described;
+  }
 
-  [[nodiscard]] std::vector<Way> ways([[maybe_unused]] const WeightsSpec& spec) const {
-    std::vector<Way> all;
-    const core::Gpu* gpu = core::Backend::of(context()).gpu();
-    if (gpu == nullptr) {
-      for (const cpu::Target target : cpu::supported_targets())
-        all.push_back({std::string(name(target)), {.cpu_target = target}});
-      return all;
+  std::vector<cases::Way> ways_of(const WeightsSpec& spec, const PlacedWeights& placed) {
+    std::vector<cases::Way> on_gpu{{"the only kernel", {}}};
+    if (spec.multiplies()) {
+      std::optional<ConstVectorView> ends;
+      if (spec.use == WeightsUse::grouped) ends = support::first_row(placed.indices.view());
+      const weights::ProductProblem problem =
+          core::weight_product_call(core::Backend::of(context()), placed.a.view(), placed.packed(),
+                                    placed.out.view(), ends, placed.options())
+              .problem;
+      if (problem.gemm.k > 0) on_gpu = cases::gpu_ways(problem, gpu());
     }
-    all.push_back({"the planner's choice", {}});
-    return all;
+    for (const cases::Way& way : on_gpu) reached_.insert(way.name);
+    return device() == Device::cuda ? on_gpu : cases::cpu_ways();
   }
 
   std::map<WeightFormat, int> failures_;
+  std::set<std::string> reached_;
 };
 
 }  // namespace repro::tests

@@ -111,6 +111,8 @@ WeightsSpec random_weights_spec(std::uint64_t seed, std::int64_t max_size, Arith
   const std::array sizes{size(max_size), size(max_size), size(8 * max_size)};
   WeightsSpec spec = pick(typed_products(usual_product(format, sizes[0], sizes[1], sizes[2])));
   spec.seed = seed;
+  // Some plans take only whole tiles.
+  if (below(2) == 0) spec.k = arith::round_up<std::int64_t>(spec.k, below(2) == 0 ? 64 : 256);
   if (spec.traits().is_gguf()) {
     spec.codes.storage = pick(std::array{Storage::rows, Storage::misaligned_rows, Storage::packed_rows});
   } else {

@@ -68,7 +68,7 @@ class CpuRig final : public Rig {
   [[nodiscard]] std::vector<Contender> peers(const Kernel& kernel, int /*lane*/) const override {
     if (!openblas_ || kernel.is_row_wise() || kernel.is_attention()) return {};
     if (kernel.is_gemm()) {
-      if (kernel.product().scale_b || kernel.product().products != 1) return {};
+      if (kernel.format || kernel.product().scale_b || kernel.product().products != 1) return {};
       const auto bind = [this, kernel](const Operands& operands) {
         return openblas_->gemm(kernel.gemm_call(operands));
       };
