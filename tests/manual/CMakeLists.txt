@@ -1,7 +1,7 @@
 # Compiles the C++ that the library's pages show. The other pages' examples are run by the tests of their parts.
 set(pages README docs/guide/contexts docs/guide/first-product docs/reference/attention docs/reference/errors
           docs/reference/products docs/reference/reductions docs/reference/rows docs/reference/selection
-          docs/reference/views docs/reference/elementwise)
+          docs/reference/views docs/reference/weights docs/reference/elementwise)
 set(source "#include \"tests/manual/given.hpp\"\n")
 foreach(page IN LISTS pages)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${page}.md)

@@ -51,6 +51,21 @@ class TablesTest(unittest.TestCase):
         ]
         self.assertEqual(re.findall(r"--> \| (.*) \|", page.read_text()), expected)
 
+    def test_the_table_of_weights_has_each_format_at_its_own_batch_sizes(self):
+        timed = [("int4", 1, 4), ("int4", 1, 1), ("int4", 8, 3), ("q4_k", 1, 5)]
+        rows = [
+            {"suite": "grid", "case": f"M={m} {name}", "m": m, "peer": "cuBLAS"}
+            | {"microseconds": {"repro": 1, "cuBLAS": time, "our bf16": 9}}
+            for name, m, time in timed
+        ]
+        record = json.dumps({"format": "repro-bench", "rows": rows})
+        (self.results / "records/card").mkdir()
+        (self.results / "records/card/weights.json").write_text(record)
+        page = self.root / "README.md"
+        page.write_text("<!-- table: weights card -->\n<!-- end of table -->\n")
+        self.assertEqual(tables(self.root).returncode, 0)
+        self.assertIn("| `int4` | 2.00 (1.00) | 3.00 |\n| `q4_k` | 5.00 |  |\n", page.read_text())
+
     def test_a_figure_within_a_sentence_is_the_greatest_of_its_cases(self):
         page = self.root / "README.md"
         page.write_text("It takes <!-- us h200: gemm grid: M=1 -->?<!----> us.\n")

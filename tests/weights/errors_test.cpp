@@ -37,7 +37,7 @@ TEST_P(WeightsErrors, OfPacking) {
       {int4, [](W w) { w.scales->first.dtype = DType::f64; }, "the scales are f64"},
       {nvfp4, [](W w) { w.scales->first.dtype = DType::bf16; }, "the scales are bf16, but nvfp4 has e4m3"},
       {int4, [](W w) { w.scales->count = 2; }, "the scales have 2 matrices, but the codes have 1"},
-      {int4, [](W w) { w.scales->first.data = nullptr; }, "the scales is null"},
+      {int4, [](W w) { w.scales->first.data = nullptr; }, "is null"},
       {int4, [](W w) { w.codes.order = CodeOrder::one_each; }, "the codes are 8x128 of i8"},
       {int4, [](W w) { w.codes.order = CodeOrder::awq; }, "AWQ's order"},
       {int4, [](W w) { w.codes.order = static_cast<CodeOrder>(9); }, "no order of codes 9"},

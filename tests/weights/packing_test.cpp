@@ -90,6 +90,21 @@ TEST_P(WeightsPacking, AnIndexOutsideIsRefusedOrGivesNans) {
   EXPECT_TRUE(same_bits(placed.out.read(), expected));
 }
 
+using WeightsOfOneTensorScale = OnEachDevice<DeviceTest>;
+REPRO_RUN_ON_EACH_DEVICE(WeightsOfOneTensorScale);
+
+TEST_P(WeightsOfOneTensorScale, GiveItToEveryRow) {
+  WeightsSample sample(usual_product(WeightFormat::nvfp4, 3, 70, 64));
+  sample.checkpoint.extras.set(0, 0, 0.3);
+  const PlacedWeights placed(sample, device());
+  QuantisedWeights weights = placed.checkpoint.weights();
+  weights.row_scales->first.row_stride = 0;
+  const Buffer memory(device(), packed_size(layout_of(weights)));
+  gemm(context(), placed.a.view(), pack_weights(context(), weights, memory.data()), placed.out.view());
+  sample.checkpoint.extras.fill(0.3);
+  EXPECT_TRUE(same_bits(placed.out.read(), model_result(sample, arithmetic())));
+}
+
 // With 16 bytes on each side, which must stay as they were.
 std::vector<std::byte> packed_over(std::byte filler, const cases::Checkpoint& checkpoint,
                                    const Context& context, Device device) {

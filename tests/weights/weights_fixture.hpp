@@ -31,7 +31,10 @@ inline void PrintTo(const WeightsRun& run, std::ostream* out) {
 
 class WeightsTest : public DeviceTest, public ::testing::WithParamInterface<WeightsRun> {
  protected:
-  void SetUp() override { open(GetParam().device); }
+  void SetUp() override {
+    open(GetParam().device);
+    if (!IsSkipped() && !HasFailure()) kept_.emplace(device(), 1);
+  }
 
   [[nodiscard]] static bool of_gguf() { return GetParam().of_gguf; }
 
@@ -115,6 +118,8 @@ class WeightsTest : public DeviceTest, public ::testing::WithParamInterface<Weig
     return device() == Device::cuda ? on_gpu : cases::cpu_ways();
   }
 
+  // While one small buffer lives, CUDA need not map memory afresh for each case's.
+  std::optional<Buffer> kept_;
   std::map<WeightFormat, int> failures_;
   std::set<std::string> reached_;
 };
