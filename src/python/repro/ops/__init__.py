@@ -21,6 +21,7 @@ from repro.ops._rows import activate, layer_norm, log_softmax, rms_norm, softmax
 from repro.ops._scatter import ExpertRouting, scatter_add, sort_by_expert
 from repro.ops._selection import sample, sort, top_k
 from repro.ops._statistics import prefix_sum, variance, vector_norm
+from repro.ops._torch_int4 import pack_torch_int4
 
 __all__ = [
     "Accumulator",
@@ -68,6 +69,7 @@ __all__ = [
     "pack_int",
     "pack_mxfp4",
     "pack_nvfp4",
+    "pack_torch_int4",
     "prefix_sum",
     "quantise_q8_0",
     "rms_norm",

@@ -32,6 +32,7 @@ _REMEDIES = {
     "transformers_*": 'Use attn_implementation="sdpa"',
     "hidden_window": "Use `generate`",
     "*attention*": "Use scaled_dot_product_attention",
+    "dyn_quant* mixed_dtypes_linear int4mm*": "Use the packed weights of repro.ops",
     "multinomial": "Use repro.ops.sample",
     "*avg_pool*": "Use `mean`, or a convolution",
     "*pad*_backward *upsample*_backward unfold_backward": "Write it by indexing, whose gradient is covered",
