@@ -3,6 +3,7 @@
 #include "repro/attention.hpp"
 #include "repro/repro.h"
 #include "repro/rows.hpp"
+#include "repro/weights.hpp"
 #include "tests/support/gemm_testing.hpp"
 
 namespace repro::tests {
@@ -19,6 +20,9 @@ static_assert(offsetof(repro_gemm_args, mode) == 168 && offsetof(repro_gemm_args
 static_assert(offsetof(repro_gemv_args, scale_b) == 256 && offsetof(repro_reduce_args, y) == 64);
 static_assert(offsetof(repro_norm_args, sum) == 336 && offsetof(repro_cuda_options, scratch_bytes) == 24);
 static_assert(sizeof(repro_heads) == 80 && offsetof(repro_attention_args, grad_sinks) == 1368);
+static_assert(sizeof(repro_packed_weights) == 72 && offsetof(repro_pack_weights_args, out_bytes) == 416);
+static_assert(offsetof(repro_packed_gemm_args, group_ends) == 256 &&
+              offsetof(repro_decode_weights_args, zero_outside) == 160);
 
 std::int64_t code_of(DType dtype) {
   constexpr std::array kCodes{REPRO_F16,  REPRO_BF16, REPRO_F32, REPRO_F64,
@@ -148,6 +152,98 @@ TEST_P(CAbi, GemmHasEveryFormAndOption) {
     EXPECT_EQ(minimum, placed.scratch_size(context()).minimum_bytes);
     EXPECT_EQ(preferred, placed.scratch_size(context()).preferred_bytes);
   }
+}
+
+TEST_P(CAbi, PacksDecodesAndMultipliesWeights) {
+  // Any bits serve as codes: two experts of 6 x 64, in groups of 32.
+  const HostMatrix inputs[] = {filled(12, 8, 1), filled(12, 2, 2), filled(12, 1, 3), filled(5, 32, 4),
+                               filled(1, 6, 5),  filled(5, 6, 6),  filled(12, 64, 7)};
+  const PlacedMatrix codes(inputs[0], device());
+  const PlacedMatrix scales(inputs[1], device());
+  const PlacedMatrix points(inputs[2], device());
+  const PlacedMatrix activations(inputs[3], device());
+  const PlacedMatrix bias(inputs[4], device());
+  PlacedMatrix c(inputs[5], device());
+  PlacedMatrix values(inputs[6], device());
+  const auto experts = [](const PlacedMatrix& matrix, DType dtype) {
+    MatrixView first = matrix.view();
+    first.dtype = dtype;
+    first.rows = 6;
+    return strided_batch(first, 2, 6 * first.row_stride);
+  };
+  const auto rows_in_c = [](const ConstMatrixBatch& batch) {
+    return repro_rows{in_c(batch.first), 2, batch.stride};
+  };
+  const QuantisedWeights given{.rows = 6,
+                               .cols = 64,
+                               .codes = {experts(codes, DType::i32), CodeOrder::along_rows, true},
+                               .scales = experts(scales, DType::f32),
+                               .group = 32,
+                               .zero_points = Codes{experts(points, DType::i32), CodeOrder::along_rows, true},
+                               .zero_points_less_one = true};
+  const Buffer cpp_bytes(device(), packed_size(layout_of(given)));
+  const PackedWeights packed = pack_weights(context(), given, cpp_bytes.data());
+
+  auto pack = blank<repro_pack_weights_args>();
+  pack.format = REPRO_WEIGHTS_INT4;
+  pack.rows = 6;
+  pack.cols = 64;
+  pack.codes = rows_in_c(given.codes.elements);
+  pack.scales = rows_in_c(experts(scales, DType::f32));
+  pack.zero_points = rows_in_c(experts(points, DType::i32));
+  pack.group = 32;
+  pack.signed_codes = pack.zero_points_less_one = 1;
+  repro_packed_weights weights{};
+  ASSERT_EQ(repro_layout_of(&pack, &weights.layout), REPRO_OK) << repro_last_error();
+  ASSERT_EQ(repro_packed_size(&weights.layout, &weights.bytes), REPRO_OK);
+  const Buffer c_bytes(device(), weights.bytes);
+  weights.data = pack.out = c_bytes.data();
+  expect_refusal(repro_pack_weights(handle, &pack), REPRO_INVALID_ARGUMENT, "out_bytes is 0");
+  pack.out_bytes = weights.bytes;
+  ASSERT_EQ(repro_pack_weights(handle, &pack), REPRO_OK) << repro_last_error();
+
+  repro_decode_weights_args decode{
+      offsetof(repro_decode_weights_args, indices), weights, in_c(values.view()), {}, 1};
+  expect_same(
+      {&values}, [&] { return repro_decode_weights(handle, &decode); },
+      [&] { decode_weights(context(), packed, values.view()); });
+  decode.struct_size = sizeof decode;
+  expect_refusal(repro_decode_weights(handle, &decode), REPRO_INVALID_ARGUMENT, "there are no indices");
+
+  const std::array<std::int32_t, 2> ends{2, 5};
+  const Buffer placed_ends(device(), std::as_bytes(std::span(ends)));
+  const ConstVectorView group_ends{placed_ends.data(), DType::i32, 2};
+  // The upper half of each f32 is a finite bf16.
+  const ConstMatrixView a{
+      static_cast<const std::uint16_t*>(activations.view().data) + 1, DType::bf16, 5, 64, 2, 2};
+  const GemmOptions options{.split_k = 2, .alpha = 0.5, .beta = 3, .bias = first_row(bias.view())};
+  repro_packed_gemm_args product{sizeof product,
+                                 in_c(a),
+                                 weights,
+                                 in_c(c.view()),
+                                 0.5,
+                                 3,
+                                 REPRO_ORDERED,
+                                 0,
+                                 2,
+                                 in_c(first_row(bias.view())),
+                                 0,
+                                 in_c(group_ends)};
+  expect_same(
+      {&c}, [&] { return repro_packed_gemm(handle, &product); },
+      [&] { gemm(context(), a, packed, c.view(), group_ends, options); });
+  product.weights.layout.count = 1;
+  expect_refusal(repro_packed_gemm(handle, &product), REPRO_INVALID_ARGUMENT, "weights.bytes is");
+
+  product.weights.layout.format = REPRO_WEIGHTS_Q8_0;
+  std::uint64_t minimum = 1;
+  std::uint64_t preferred = 1;
+  ASSERT_EQ(repro_packed_gemm_scratch_size(handle, &product, &minimum, &preferred), REPRO_OK);
+  const ScratchSize scratch = gemm_scratch_size(context(), 5, {WeightFormat::q8_0, 6, 64});
+  EXPECT_EQ(minimum, scratch.minimum_bytes);
+  EXPECT_EQ(preferred, scratch.preferred_bytes);
+  product.weights.layout.format = 0;
+  expect_refusal(repro_packed_gemm(handle, &product), REPRO_INVALID_ARGUMENT, "format is 0");
 }
 
 TEST_P(CAbi, GemvAndReductions) {
