@@ -24,6 +24,7 @@ repro_add_python_test(Compile -m "not gpu" test_compile.py)
 repro_add_python_test(Model -m "not gpu and not slow" test_model.py test_transformers.py)
 set(whole test_functions.py test_layers.py test_check.py test_whole_models.py)
 repro_add_python_test(WholeModels -m "not gpu and not slow" ${whole})
+repro_add_python_test(Weights -m "not gpu" weights)
 repro_add_python_test(Distributed test_distributed.py)
 repro_add_python_test(OnTheGpu -m "gpu and not slow" ${operators} ${whole} test_compile.py test_cuda.py test_model.py
-                      test_transformers.py)
+                      test_transformers.py weights)

@@ -44,6 +44,22 @@ def test_compiled_code_gives_the_eager_bits_at_any_batch_size(device):
     assert counters["stats"]["unique_graphs"] == 1
 
 
+def test_pytorchs_quantised_products_are_ours_when_compiled():
+    def products(x, codes, int4, scales):
+        by_int8 = torch._weight_int8pack_mm(x, codes, scales[0, :, 0].contiguous())
+        return by_int8, torch._weight_int4pack_mm_for_cpu(x, int4, 64, scales)
+
+    codes = torch.randint(16, (32, 64), dtype=torch.int8)
+    int4 = torch._convert_weight_to_int4pack_for_cpu(codes.int(), 1)
+    inputs = random(5, 64, dtype=torch.bfloat16), codes, int4, random(1, 32, 2, dtype=torch.bfloat16)
+    stock = products(*inputs)
+    with enabled(strict=True):
+        compiled = torch.compile(products, fullgraph=True)(*inputs)
+        for actual, expected, other in zip(compiled, products(*inputs), stock, strict=True):
+            assert_same_bits(actual, expected)
+            assert not torch.equal(actual, other)
+
+
 def test_a_compiled_backward_pass(device):
     inputs = [x.requires_grad_() for x in operands(3, device)]
     upstream = tuple(random(2, 3, 64, device=device))

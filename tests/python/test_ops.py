@@ -38,6 +38,8 @@ def layouts(x):
 
 def test_the_manuals_example():
     left = run_manual("docs/reference/python-ops.md")
+    for quantised in (left["quantised"], left["by_op"]):
+        assert_same_bits(quantised, ops.linear(left["x"], left["decoded"]))
     assert_same_bits(left["alone"], left["y"][:1])
     assert left["total"].item() == 1
     assert left["can"] is True

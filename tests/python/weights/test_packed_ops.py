@@ -3,6 +3,7 @@
 import checkpoints
 import pytest
 import torch
+import torch.nn.functional as F
 from checkpoints import GGUF_BLOCKS, KINDS, gguf_blocks, random_bytes, scales
 
 import repro
@@ -15,7 +16,7 @@ HALVES = [torch.bfloat16, torch.float16]
 @pytest.mark.parametrize("shape", [(72, 320), (3, 24, 192)])
 @pytest.mark.parametrize("kind", KINDS)
 def test_decoding_gives_the_checkpoints_values(kind, shape, device):
-    weights, values = KINDS[kind](shape, device)
+    weights, values, *_ = KINDS[kind](shape, device)
     assert weights.shape == shape
     assert_same_bits(ops.decode_weights(weights), values)
     for dtype in HALVES:
@@ -25,7 +26,7 @@ def test_decoding_gives_the_checkpoints_values(kind, shape, device):
 @pytest.mark.parametrize("dtype", HALVES)
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_product_is_that_of_the_decoded_weights(kind, dtype, device):
-    weights, values = KINDS[kind]((72, 1216), device)
+    weights, values, *_ = KINDS[kind]((72, 1216), device)
     decoded = values.to(dtype).to(device)
     x, bias = random(2, 5, 1216, dtype=dtype, device=device), random(72, dtype=dtype, device=device)
     assert_same_bits(
@@ -44,7 +45,7 @@ def test_the_product_is_that_of_the_decoded_weights(kind, dtype, device):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_experts(kind, device):
-    weights, values = KINDS[kind]((3, 24, 192), device)
+    weights, values, *_ = KINDS[kind]((3, 24, 192), device)
     x, bias = (random(rows, cols, dtype=torch.bfloat16, device=device) for rows, cols in ((9, 192), (3, 24)))
     ends = torch.tensor([2, 2, 7], dtype=torch.int32, device=device)
     result = ops.grouped_gemm(x, weights, ends, bias=bias)
@@ -65,8 +66,18 @@ def test_gguf_products_are_close_and_the_same_in_any_batch_on_any_device(tensor_
     assert (alone - exact).norm() < exact.norm() / 64  # the activations are rounded to 8 bits
 
 
+def test_a_row_keeps_its_bits_in_a_batch_which_decoding_and_pytorchs_linear_do_not(device):
+    weights, values, *_ = checkpoints.gptq((128, 8192), device)
+    x = random(65, 8192, dtype=torch.float16, device=device)
+    batched = ops.linear(x, weights, out_dtype=torch.float32)
+    for rows in (1, 7, 33):
+        assert_same_bits(ops.linear(x[:rows], weights, out_dtype=torch.float32), batched[:rows])
+    x, decoded = x.float(), values.half().float().to(device)
+    assert not torch.equal(F.linear(x[:1], decoded), F.linear(x, decoded)[:1])
+
+
 def test_gathering_rows(device):
-    table, values = checkpoints.gptq((72, 256), device)
+    table, values, *_ = checkpoints.gptq((72, 256), device)
     indices = torch.tensor([[71, 0, 5], [5, 64, 9]], device=device).T
     rows = ops.gather_rows(table, indices, out_dtype=torch.float16)
     assert_same_bits(rows, values[indices.cpu()].half())
@@ -97,7 +108,7 @@ def test_a_custom_op_takes_the_bytes_and_the_layout(device):
     product.register_fake(
         lambda x, data, layout: x.new_empty(len(x), ops.PackedWeights(data, layout).shape[0])
     )
-    weights, _ = checkpoints.awq((24, 128), device)
+    weights = checkpoints.awq((24, 128), device).weights
     x = random(3, 128, dtype=torch.float16, device=device)
     assert_same_bits(product(x, *weights), ops.linear(x, weights))
     assert product(x.to("meta"), *weights.to("meta")).shape == (3, 24)
@@ -107,7 +118,7 @@ def test_a_custom_op_takes_the_bytes_and_the_layout(device):
 def test_a_cuda_graph_replays_the_products():
     x = random(4, 512, dtype=torch.bfloat16, device="cuda")
     both = (
-        checkpoints.gptq((72, 512), "cuda")[0],
+        checkpoints.gptq((72, 512), "cuda").weights,
         ops.pack_gguf(gguf_blocks("Q4_K", (72, 512)).cuda(), "Q4_K"),
     )
     graph = torch.cuda.CUDAGraph()
@@ -120,7 +131,7 @@ def test_a_cuda_graph_replays_the_products():
 
 
 def test_supports():
-    weights, _ = checkpoints.awq((24, 128), "cpu")
+    weights = checkpoints.awq((24, 128), "cpu").weights
     assert weights.format == "int4"
     assert ops.supports(ops.linear, torch.empty(3, 128, dtype=torch.float16), weights)
     assert not ops.supports(ops.linear, torch.empty(3, 128), weights)
@@ -156,7 +167,7 @@ def test_bad_checkpoints_are_refused_by_name():
 
 
 def test_bad_products_are_refused_by_name():
-    (one, _), (experts, _) = checkpoints.awq((24, 128), "cpu"), checkpoints.awq((2, 24, 128), "cpu")
+    one, experts = (checkpoints.awq(shape, "cpu").weights for shape in ((24, 128), (2, 24, 128)))
     x, ends = random(3, 128, dtype=torch.float16), torch.tensor([1, 3]).int()
     for call, message in (
         (lambda: ops.linear(x[:, :64], one), "expected 128 columns"),

@@ -61,7 +61,9 @@ def reader_of(weight: Tensor) -> Reader | None:
     if weight.dtype is torch.uint8 and weight.ndim == 2 and len(weight) % 16 == 0:
         return reader_for("cpu")
     if weight.dtype is not torch.int32 or weight.shape[2:] not in ((32, 1), (32, 2), (32, 4)):
-        refuse("pack_torch_int4", "expected a weight that PyTorch has packed", (weight.shape, (), weight.dtype))
+        refuse(
+            "pack_torch_int4", "expected a weight that PyTorch has packed", (weight.shape, (), weight.dtype)
+        )
     # The trial needs a GPU, and waits for it.
     can_try = weight.is_cuda and not torch.cuda.is_current_stream_capturing()
     return reader_for("cuda") if can_try else _read_gpu_tiles
@@ -75,9 +77,13 @@ def pack_torch_int4(weight: Tensor, scales_and_zeros: Tensor, *, group_size: int
     """
     read, given = reader_of(weight), scales_and_zeros
     if read is None:
-        raise Error(f"pack_torch_int4: torch {torch.__version__} packs int4 in a way that repro does not know")
+        raise Error(
+            f"pack_torch_int4: torch {torch.__version__} packs int4 in a way that repro does not know"
+        )
     if given.shape[2:] != (2,):
-        refuse("pack_torch_int4", "expected scales and zeros of [groups, N, 2]", (given.shape, (), given.dtype))
+        refuse(
+            "pack_torch_int4", "expected scales and zeros of [groups, N, 2]", (given.shape, (), given.dtype)
+        )
     codes, (scales, offsets) = read(weight).view(torch.int8), given.permute(2, 1, 0)
     return pack(
         "pack_torch_int4",

@@ -22,7 +22,9 @@ class _Repacked(NamedTuple):
 
 
 # By a weight's memory, and then by its place there and its arguments.
-repacked: weakref.WeakKeyDictionary[torch.UntypedStorage, dict[object, _Repacked]] = weakref.WeakKeyDictionary()
+repacked: weakref.WeakKeyDictionary[torch.UntypedStorage, dict[object, _Repacked]] = (
+    weakref.WeakKeyDictionary()
+)
 
 
 def _linear(x: Tensor, weight: Tensor | ops.PackedWeights) -> Tensor:
@@ -37,7 +39,10 @@ def int8_mm(x: Tensor, weight: Tensor, scales: Tensor) -> Tensor:
     """Decoding takes no longer than packing would, and serves any K."""
     if x.dtype not in _ACTIVATIONS or scales.dtype not in _ACTIVATIONS:
         raise NotOurs
-    if (x.ndim, scales.ndim, weight.dtype) != (2, 1, torch.int8) or weight.shape != (*scales.shape, x.shape[1]):
+    if (x.ndim, scales.ndim, weight.dtype) != (2, 1, torch.int8) or weight.shape != (
+        *scales.shape,
+        x.shape[1],
+    ):
         refuse("_weight_int8pack_mm", "expected M x K, N x K of int8, and N scales", x, weight, scales)
     # Unless the scales have x's type, the rule rounds a weight into float32 first.
     decoded = weight.to(x.dtype if scales.dtype is x.dtype else torch.float32)
@@ -70,7 +75,12 @@ def int4_mm(x: Tensor, weight: Tensor, group_size: int, scales_and_zeros: Tensor
     require_one_device("_weight_int4pack_mm", x, weight, scales_and_zeros)
     require_factors("_weight_int4pack_mm", x, scales_and_zeros)
     if x.ndim != 2 or scales_and_zeros.shape[2:] != (2,) or scales_and_zeros.shape[1] % 8:
-        refuse("_weight_int4pack_mm", "expected M x K, and scales and zeros of [groups, N, 2]", x, scales_and_zeros)
+        refuse(
+            "_weight_int4pack_mm",
+            "expected M x K, and scales and zeros of [groups, N, 2]",
+            x,
+            scales_and_zeros,
+        )
     if x.dtype not in _ACTIVATIONS or x.shape[1] % 16 or reader_of(weight) is None:
         raise NotOurs
     if x.is_cpu:
