@@ -19,7 +19,8 @@ struct FlagHelp {
 
 constexpr FlagHelp kGemmHelp{
     "Default: ordered. In exact mode --arithmetic and --split-k have no effect",
-    "Default: ieee with f32 or f64, integer for i8, else the GPU's own, or hopper on the CPU. "
+    "Default: ieee with f32 or f64, integer for i8 and GGUF's weights, else the GPU's own, or hopper on the "
+    "CPU. "
     "With f32 inputs, hopper and ampere mean tf32",
     "Leaves to cut K into, a power of two. Default: 1",
     "Default: the inputs' type; i32 for plain i8; f32 for other 8-bit or mixed inputs"};
@@ -69,6 +70,19 @@ void add_scaling(CLI::App& command, const std::string& operand, std::optional<Sc
       fmt::format("What one factor of scale_{} covers. Default: what its shape says", operand));
 }
 
+void add_operand_flags(CLI::App& command, OperandFlags& flags) {
+  add_scaling(command, "a", flags.scale_a);
+  add_scaling(command, "b", flags.scale_b);
+  CLI::Option* weights = command
+                             .add_option("--weights", flags.weights.kind,
+                                         "In place of b, the quantised tensors of this kind of checkpoint")
+                             ->transform(CLI::IsMember(LoadedWeights::kinds(), CLI::ignore_case));
+  command
+      .add_option("--group-size", flags.weights.group,
+                  "The weights of a row that share a scale. Default: what the scales' shape says")
+      ->needs(weights);
+}
+
 void add_attention(CLI::App& compute, ComputeRequest& request) {
   CLI::App& command = add_operation(compute,
                                     {"attention", "out = softmax(scale * queries * keys transposed) * values",
@@ -102,8 +116,7 @@ void add_compute(CLI::App& app, ComputeRequest& request) {
                      "a and b, which may be batches, and perhaps bias, scale_a, scale_b and group_ends",
                      kGemmHelp, compute_gemm},
                     request);
-  add_scaling(gemm, "a", request.scale_kinds.a);
-  add_scaling(gemm, "b", request.scale_kinds.b);
+  add_operand_flags(gemm, request.operands);
   add_operation(compute, {"sum", "out (1) = the sum of all of x", "x", kReductionHelp, compute_sum}, request);
   add_operation(
       compute,
@@ -121,8 +134,7 @@ void add_audit(CLI::App& app, int& exit_status) {
            "A file or folder with a (M x K), b (N x K), out (M x N), and whatever else compute gemm reads");
   support::add_device(command, request->device, "Default: cpu. What a GPU lacks runs on the CPU");
   support::add_threads(command, request->threads);
-  add_scaling(command, "a", request->scale_kinds.a);
-  add_scaling(command, "b", request->scale_kinds.b);
+  add_operand_flags(command, request->operands);
   command.add_flag("--json", request->json, "Print the report as JSON");
   command.footer(
       "Exit status: 0 if exact mode or some arithmetic gives out's bits, 1 if none does, 2 on bad input.");

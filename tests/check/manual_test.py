@@ -49,7 +49,8 @@ def safetensors(outer: Sequence[int] = (), /, **tensors: Rows) -> bytes:
     entries, data = {}, b""
     for name, rows in tensors.items():
         offsets = [len(data), len(data) + len(f32(rows))]
-        entries[name] = {"dtype": "F32", "shape": [*outer, len(rows), len(rows[0])], "data_offsets": offsets}
+        dtype = "I32" if name == "qweight" else "F32"
+        entries[name] = {"dtype": dtype, "shape": [*outer, len(rows), len(rows[0])], "data_offsets": offsets}
         data += f32(rows)
     header = json.dumps(entries).encode()
     return struct.pack("<Q", len(header)) + header + data
@@ -60,6 +61,7 @@ def write_inputs(folder: Path) -> None:
     files = {
         "bin/python": PYTHON.encode(),
         "layer.safetensors": safetensors(a=[[1, 2]], b=[[3, 4]], out=[[11]]),
+        "gptq-layer.safetensors": safetensors(a=[ROW * 4], qweight=[[1], [2]], scales=[[3]]),
         "step.safetensors": safetensors([1], queries=[ROW], keys=[ROW], values=[ROW]),
         "values.npy": npy([ROW]),
         "shuffled.npy": npy([sorted(ROW)]),

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "kernels/arith/split_tree.hpp"
+#include "kernels/weights/blocks.hpp"
 #include "repro/error.hpp"
 #include "src/dumps/faults.hpp"
 
@@ -27,14 +28,14 @@ class Replayer {
   [[nodiscard]] PlacedTensor corner(const GemmOptions& options, std::int64_t rows, std::int64_t cols) const {
     PlacedTensor result = make_output(inputs().output_shape(rows, cols), output_type_, support::Device::cpu);
     if (gpu_ && computes_on_gpu(options, result)) return result;
-    inputs().multiply(cpu_.context, result, options);
+    inputs().multiply(result, options);
     return result;
   }
 
   // The library's checks decide, on a call that has no outputs.
   [[nodiscard]] bool offers(const GemmOptions& options) const {
     try {
-      static_cast<void>(corner(options, 0, 0));
+      static_cast<void>(corner(options, 0, inputs().has_gguf_weights() ? inputs().n() : 0));
       return true;
     } catch (const Error& error) {
       if (error.status() != Status::unsupported && error.status() != Status::invalid_argument) throw;
@@ -46,7 +47,7 @@ class Replayer {
   struct Place {
     Place(const dumps::NamedTensors& file, support::Device device, const AuditRequest& request)
         : context(support::make_context(device, request.threads)),
-          inputs(file, device, request.scale_kinds) {}
+          inputs(file, context, device, request.operands) {}
 
     Context context;
     GemmInputs inputs;
@@ -56,7 +57,7 @@ class Replayer {
     if (!gpu_ || result.buffer.size() == 0) return false;
     try {
       const PlacedTensor placed = make_output(result.shape, result.dtype, support::Device::cuda);
-      gpu_->inputs.multiply(gpu_->context, placed, options);
+      gpu_->inputs.multiply(placed, options);
       placed.buffer.read({result.buffer.data(), result.buffer.size()});
       return true;
     } catch (const Error& error) {
@@ -74,6 +75,8 @@ std::vector<Candidate> ordered_candidates(const Replayer& replayer) {
   using enum Arithmetic;
   const GemmInputs& inputs = replayer.inputs();
   const auto leaf_length = [&](std::int64_t split_k) {
+    if (inputs.has_gguf_weights())
+      return arith::round_up<std::int64_t>(arith::ceil_div(inputs.k(), split_k), weights::kPartDepth);
     return arith::leaf_length(inputs.k(), split_k,
                               std::min(size_of(inputs.a_type()), size_of(inputs.b_type())));
   };
@@ -81,7 +84,7 @@ std::vector<Candidate> ordered_candidates(const Replayer& replayer) {
   for (const Arithmetic arithmetic : {hopper, ampere, ieee, integer}) {
     GemmOptions options{.arithmetic = arithmetic};
     for (bool last = !replayer.offers(options); !last; options.split_k *= 2) {
-      last = arithmetic == integer || leaf_length(options.split_k) == leaf_length(2 * options.split_k);
+      last = inputs.a_type() == DType::i8 || leaf_length(options.split_k) == leaf_length(2 * options.split_k);
       candidates.push_back({options, inputs.describe(options) + (last ? " or more" : ""), last});
     }
   }
@@ -98,7 +101,8 @@ void keep_nearest(std::vector<Candidate> candidates, const Replayer& replayer, c
   constexpr std::int64_t kFirstColumns = 256;
   for (std::int64_t growth = 1; !candidates.empty(); growth *= 4) {
     const std::int64_t rows = std::min(kFirstRows * growth, inputs.used_rows());
-    const std::int64_t cols = std::min(kFirstColumns * growth, inputs.n());
+    const std::int64_t cols =
+        inputs.has_gguf_weights() ? inputs.n() : std::min(kFirstColumns * growth, inputs.n());
     std::int64_t least = result.differing;
     std::int64_t elements = 0;
     std::vector<Candidate> kept;
@@ -125,18 +129,21 @@ void keep_nearest(std::vector<Candidate> candidates, const Replayer& replayer, c
 }  // namespace
 
 AuditResult audit(const AuditRequest& request) {
-  std::vector<std::string> names = GemmInputs::names();
+  std::vector<std::string> names = GemmInputs::names(request.operands);
   names.emplace_back("out");
   const dumps::NamedTensors file = open_operands(request.input, names);
   AuditResult result;
   result.a = file.info("a");
-  result.b = file.info("b");
   result.out = file.info("out");
   const Replayer replayer(file, request);
   const GemmInputs& inputs = replayer.inputs();
+  const std::optional<LoadedWeights>& weights = inputs.weights();
+  result.b = weights ? weights->codes() : file.info("b");
+  if (weights) result.weights = weights->packed().layout;
   if (const compare::Shape shape = inputs.output_shape(inputs.m(), inputs.n()); shape != result.out.shape) {
     dumps::refuse("out has shape {}, but a is {} (M x K) and b is {} (N x K), so it must be {}",
-                  result.out.shape, fmt::join(result.a.shape, "x"), fmt::join(result.b.shape, "x"), shape);
+                  result.out.shape, fmt::join(result.a.shape, "x"),
+                  fmt::join(weights ? weights->shape() : result.b.shape, "x"), shape);
   }
   inputs.print_notes();
   const PlacedTensor out = load_tensor(file, "out", support::Device::cpu);

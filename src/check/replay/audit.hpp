@@ -12,7 +12,7 @@ struct AuditRequest {
   std::filesystem::path input;
   support::Device device = support::Device::cpu;
   int threads = 0;
-  ScaleKinds scale_kinds;
+  OperandFlags operands;
   bool json = false;
 };
 
@@ -25,7 +25,8 @@ struct Candidate {
 
 struct AuditResult {
   compare::TensorInfo a;
-  compare::TensorInfo b;
+  compare::TensorInfo b;  // or the codes of quantised weights
+  std::optional<WeightLayout> weights;
   compare::TensorInfo out;
   std::string extras;  // such as ", a bias, row scales for a"
   std::string device;

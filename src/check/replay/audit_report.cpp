@@ -119,19 +119,21 @@ std::string json_report(const AuditResult& result) {
                     {"or_more", candidate.stands_for_larger_splits}});
   }
   const bool matched = result.differing == 0;
-  const Json report{{"format", "repro-check-audit"},
-                    {"version", kAuditReportVersion},
-                    {"verdict", matched ? "match" : "no_match"},
-                    {"a", layout_json(result.a)},
-                    {"b", layout_json(result.b)},
-                    {"out", layout_json(result.out)},
-                    {"device", result.device},
-                    {"elements", result.elements},
-                    {"error", result.errors ? errors_json(result.out, *result.errors) : Json()},
-                    {"tried", result.candidates},
-                    {"matches", matched ? best : Json::array()},
-                    {"nearest", matched ? Json::array() : best},
-                    {"differing", result.differing}};
+  Json report{{"format", "repro-check-audit"},
+              {"version", kAuditReportVersion},
+              {"verdict", matched ? "match" : "no_match"},
+              {"a", layout_json(result.a)},
+              {"b", layout_json(result.b)},
+              {"out", layout_json(result.out)},
+              {"device", result.device},
+              {"elements", result.elements},
+              {"error", result.errors ? errors_json(result.out, *result.errors) : Json()},
+              {"tried", result.candidates},
+              {"matches", matched ? best : Json::array()},
+              {"nearest", matched ? Json::array() : best},
+              {"differing", result.differing}};
+  if (const auto& weights = result.weights)
+    report["weights"] = {{"format", name(weights->format)}, {"group", weights->group}};
   return json_line(report) + '\n';
 }
 

@@ -98,12 +98,12 @@ ReduceOptions reduce_options(const GemmOptions& given) {
 }  // namespace
 
 void compute_gemm(const ComputeRequest& request) {
-  const Job job(request, GemmInputs::names());
-  const GemmInputs inputs(job.file(), request.device, request.scale_kinds);
+  const Job job(request, GemmInputs::names(request.operands));
+  const GemmInputs inputs(job.file(), job.context(), request.device, request.operands);
   inputs.print_notes();
   PlacedTensor out = job.make_output(inputs.output_shape(inputs.m(), inputs.n()), inputs.usual_output_type());
   GemmOptions options = request.options;
-  inputs.multiply(job.context(), out, options);
+  inputs.multiply(out, options);
   if (const std::int64_t left_over = inputs.m() - inputs.used_rows(); left_over > 0) {
     const std::vector<std::byte> zeros(left_over * inputs.n() * size_of(out.dtype));
     out.buffer.write(zeros, out.buffer.size() - zeros.size());
@@ -112,6 +112,8 @@ void compute_gemm(const ComputeRequest& request) {
   if (options.mode == Mode::exact) {
     if (options.arithmetic) note_no_effect_when_exact("--arithmetic");
     if (options.split_k != 1) note_no_effect_when_exact("--split-k");
+  } else if (inputs.has_gguf_weights()) {
+    options.arithmetic = Arithmetic::integer;
   } else if (!options.arithmetic) {
     const bool b_is_wider = size_of(inputs.a_type()) < size_of(inputs.b_type());
     options.arithmetic = job.context().default_arithmetic(b_is_wider ? inputs.b_type() : inputs.a_type());

@@ -16,7 +16,7 @@ struct ComputeRequest {
   int threads = 0;
   std::optional<DType> output_dtype;
   GemmOptions options;
-  ScaleKinds scale_kinds;
+  OperandFlags operands;
   // Its arithmetic is that of `options`.
   AttentionOptions attention;
   AxisOrder axis_order = AxisOrder::tokens_first;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "kernels/arith/formats.hpp"
 #include "kernels/arith/scale_factors.hpp"
 #include "src/dumps/faults.hpp"
 #include "src/support/host_matrix.hpp"
@@ -64,6 +65,26 @@ PlacedTensor load_with_axes(const dumps::NamedTensors& file, const std::string& 
   return load_tensor(file, name, device);
 }
 
+std::optional<LoadedWeights> load_weights(const dumps::NamedTensors& file, const Context& context,
+                                          support::Device device, const OperandFlags& flags,
+                                          const PlacedTensor& a) {
+  if (flags.weights.kind.empty()) {
+    if (file.has("b") || !(file.has("qweight") || file.has("weight_packed"))) return std::nullopt;
+    dumps::refuse("the input has no b, but has quantised weights; name their kind with --weights");
+  }
+  for (const char* plain : {"b", "scale_a", "scale_b"}) {
+    if (file.has(plain)) dumps::refuse("the input has {}, which does not go with --weights", plain);
+  }
+  if (a.is_batch() || !arith::is_half_or_f32(a.dtype))
+    dumps::refuse("a is {} {}, but quantised weights need [M, K] of bf16, f16 or f32", name(a.dtype),
+                  a.shape);
+  std::optional<LoadedWeights> weights(std::in_place, file, context, device, flags.weights, a.shape.back());
+  if (weights->shape().size() == 3 && !file.has("group_ends"))
+    dumps::refuse("the weights are those of {} experts, so the input needs group_ends",
+                  weights->shape().front());
+  return weights;
+}
+
 // A GPU cannot refuse bad ends, so they are checked here.
 std::vector<std::int32_t> read_group_ends(const dumps::NamedTensors& file, const PlacedTensor& a,
                                           const PlacedTensor& b) {
@@ -118,12 +139,22 @@ std::optional<Scale> LoadedScale::for_first_lines(std::int64_t lines) const {
   return scale;
 }
 
-GemmInputs::GemmInputs(const dumps::NamedTensors& file, support::Device device, const ScaleKinds& kinds)
-    : device_(device),
+std::vector<std::string> GemmInputs::names(const OperandFlags& flags) {
+  std::vector<std::string> names{"a", "b", "bias", "scale_a", "scale_b", "group_ends"};
+  if (!flags.weights.kind.empty()) std::ranges::copy(LoadedWeights::names(), std::back_inserter(names));
+  return names;
+}
+
+GemmInputs::GemmInputs(const dumps::NamedTensors& file, const Context& context, support::Device device,
+                       const OperandFlags& flags)
+    : context_(context),
+      device_(device),
       a_(load_with_axes(file, "a", {"M", "K"}, device)),
-      b_(load_with_axes(file, "b", {"N", "K"}, device)),
-      scale_a_(file, device, 'a', a_, kinds.a),
-      scale_b_(file, device, 'b', b_, kinds.b) {
+      weights_(load_weights(file, context, device, flags, a_)),
+      b_(weights_ ? PlacedTensor{has_gguf_weights() ? DType::f32 : a_.dtype, weights_->shape(), {device, 0}}
+                  : load_with_axes(file, "b", {"N", "K"}, device)),
+      scale_a_(file, device, 'a', a_, flags.scale_a),
+      scale_b_(file, device, 'b', b_, flags.scale_b) {
   if (k() != b_.shape.back()) {
     dumps::refuse("a is {} (M x K) and b is {} (N x K), but their K differ", fmt::join(a_.shape, "x"),
                   fmt::join(b_.shape, "x"));
@@ -155,15 +186,20 @@ std::vector<std::int64_t> GemmInputs::output_shape(std::int64_t rows, std::int64
 }
 
 DType GemmInputs::usual_output_type() const {
+  if (weights_) return a_.dtype;
   if (a_.dtype == DType::i8) return bias_ || has_scales() ? DType::f32 : DType::i32;
   return a_.dtype == b_.dtype && size_of(a_.dtype) > 1 ? a_.dtype : DType::f32;
 }
 
 std::string GemmInputs::describe(const GemmOptions& options) const {
   if (options.mode == Mode::exact || !options.arithmetic) return fmt::format("{} mode", name(options.mode));
-  const bool tf32 = a_.dtype == DType::f32 && options.arithmetic != Arithmetic::ieee;
+  const bool tf32 = a_.dtype == DType::f32 && options.arithmetic != Arithmetic::ieee && !has_gguf_weights();
   return fmt::format("{} arithmetic{}, split_k {}", name(*options.arithmetic), tf32 ? " (tf32)" : "",
                      options.split_k);
+}
+
+std::string GemmInputs::scales_description() const {
+  return weights_ ? ", " + weights_->description() : scale_a_.description + scale_b_.description;
 }
 
 void GemmInputs::print_notes() const {
@@ -172,10 +208,19 @@ void GemmInputs::print_notes() const {
   }
 }
 
-void GemmInputs::multiply(const Context& context, const PlacedTensor& out, GemmOptions options) const {
+bool GemmInputs::multiplies_packed(const GemmOptions& options, std::int64_t cols) const {
+  if (options.mode != Mode::ordered) return false;
+  if (has_gguf_weights()) return true;
+  const bool gpu_lacks_it = device_ == support::Device::cuda && options.arithmetic == Arithmetic::ieee;
+  return a_.dtype != DType::f32 && cols == n() && !gpu_lacks_it;
+}
+
+void GemmInputs::multiply(const PlacedTensor& out, GemmOptions options) const {
   const MatrixBatch c = out.matrices();
   MatrixBatch a = a_.matrices();
-  MatrixBatch b = b_.matrices();
+  const PackedWeights* packed =
+      weights_ && multiplies_packed(options, c.first.cols) ? &weights_->packed() : nullptr;
+  MatrixBatch b = (weights_ && packed == nullptr ? weights_->decoded(b_.dtype) : b_).matrices();
   a.first.rows = c.first.rows;
   b.first.rows = c.first.cols;
   options.scale_a = scale_a_.for_first_lines(c.first.rows);
@@ -184,13 +229,15 @@ void GemmInputs::multiply(const Context& context, const PlacedTensor& out, GemmO
     options.bias = {bias_->buffer.data(), bias_->dtype, c.first.cols};
     options.bias_batch_stride = bias_->elements().size > n() ? n() : 0;
   }
-  if (!group_ends_) return gemm(context, a, b.transposed(), c, options);
+  if (!group_ends_ && packed != nullptr) return gemm(context_, a.first, *packed, c.first, options);
+  if (!group_ends_) return gemm(context_, a, b.transposed(), c, options);
 
   std::vector<std::int32_t> ends = *group_ends_;
   for (std::int32_t& end : ends) end = static_cast<std::int32_t>(std::min<std::int64_t>(end, c.first.rows));
   const support::Buffer placed_ends(device_, std::as_bytes(std::span(ends)));
-  gemm(context, a.first, b.transposed(), c.first, {placed_ends.data(), DType::i32, std::ssize(ends)},
-       options);
+  const ConstVectorView ends_view{placed_ends.data(), DType::i32, std::ssize(ends)};
+  if (packed != nullptr) return gemm(context_, a.first, *packed, c.first, ends_view, options);
+  gemm(context_, a.first, b.transposed(), c.first, ends_view, options);
 }
 
 }  // namespace repro::check

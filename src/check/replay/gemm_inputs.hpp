@@ -1,16 +1,17 @@
 // The operands of a GEMM as a file gives them: `a` (M x K), `b` (N x K) and perhaps `bias`, `scale_a`,
-// `scale_b` and `group_ends`. a and b may be batches.
+// `scale_b` and `group_ends`. a and b may be batches, and quantised weights may stand in for b.
 #pragma once
 
 #include "repro/gemm.hpp"
-#include "src/check/replay/operands.hpp"
+#include "src/check/replay/weight_inputs.hpp"
 
 namespace repro::check {
 
-// Unset, a scale's shape decides its kind.
-struct ScaleKinds {
-  std::optional<Scaling> a;
-  std::optional<Scaling> b;
+// What a file's tensors do not say of themselves.
+struct OperandFlags {
+  std::optional<Scaling> scale_a;  // unset, the scale's shape decides
+  std::optional<Scaling> scale_b;
+  WeightFlags weights;
 };
 
 // The factors of operand `a` or `b`, if the file has them.
@@ -31,17 +32,22 @@ class LoadedScale {
 
 class GemmInputs {
  public:
-  static std::vector<std::string> names() { return {"a", "b", "bias", "scale_a", "scale_b", "group_ends"}; }
+  static std::vector<std::string> names(const OperandFlags& flags);
 
-  // Throws if the tensors' shapes do not fit together.
-  GemmInputs(const dumps::NamedTensors& file, support::Device device, const ScaleKinds& kinds);
+  // Throws if the tensors' shapes do not fit together. The context must outlive this.
+  GemmInputs(const dumps::NamedTensors& file, const Context& context, support::Device device,
+             const OperandFlags& flags);
 
   [[nodiscard]] DType a_type() const { return a_.dtype; }
   [[nodiscard]] DType b_type() const { return b_.dtype; }
   [[nodiscard]] std::int64_t m() const { return a_.matrices().first.rows; }
   [[nodiscard]] std::int64_t n() const { return b_.matrices().first.rows; }
   [[nodiscard]] std::int64_t k() const { return a_.shape.back(); }
-  [[nodiscard]] bool has_scales() const { return !scales_description().empty(); }
+  [[nodiscard]] const std::optional<LoadedWeights>& weights() const { return weights_; }
+  [[nodiscard]] bool has_gguf_weights() const { return weights_ && weights_->is_gguf(); }
+  [[nodiscard]] bool has_scales() const {
+    return !scale_a_.description.empty() || !scale_b_.description.empty();
+  }
   // M, less the rows that are in no group.
   [[nodiscard]] std::int64_t used_rows() const;
 
@@ -51,20 +57,25 @@ class GemmInputs {
 
   // Such as "hopper arithmetic (tf32), split_k 4". Ordered options must name the arithmetic.
   [[nodiscard]] std::string describe(const GemmOptions& options) const;
-  // Empty, or such as ", row scales for a".
-  [[nodiscard]] std::string scales_description() const { return scale_a_.description + scale_b_.description; }
+  // Empty, or such as ", row scales for a" or ", q4_k weights".
+  [[nodiscard]] std::string scales_description() const;
   void print_notes() const;
 
-  // Computes as many rows and columns as `out` has. The options get the file's bias and scales.
-  void multiply(const Context& context, const PlacedTensor& out, GemmOptions options) const;
+  // Computes as many rows and columns as `out` has, but an ordered product with GGUF's weights needs all
+  // the columns. The options get the file's bias and scales.
+  void multiply(const PlacedTensor& out, GemmOptions options) const;
 
  private:
   // Of a batch, or the groups.
   [[nodiscard]] std::int64_t products() const;
+  // Otherwise the product is that of the decoded weights.
+  [[nodiscard]] bool multiplies_packed(const GemmOptions& options, std::int64_t cols) const;
 
+  const Context& context_;
   support::Device device_;
   PlacedTensor a_;
-  PlacedTensor b_;
+  std::optional<LoadedWeights> weights_;
+  PlacedTensor b_;  // of quantised weights, only the type and shape that they decode into
   LoadedScale scale_a_;
   LoadedScale scale_b_;
   std::optional<PlacedTensor> bias_;
