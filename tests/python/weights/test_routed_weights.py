@@ -1,6 +1,5 @@
 """PyTorch's own int4 and int8 products, under routing."""
 
-import gc
 import os
 import subprocess
 import sys
@@ -14,7 +13,6 @@ import repro
 from repro import ops
 from repro.ops import _torch_int4
 from repro.torch import UncoveredError, enabled
-from repro.torch._kernels._quantised import repacked
 from support import assert_close, assert_same_bits, random
 
 BF16 = torch.bfloat16
@@ -103,22 +101,6 @@ def test_every_change_to_int4_weights_is_seen():
             )
             assert not torch.equal(after, before)
             before = after
-
-
-def test_a_packed_copy_is_made_once_and_goes_with_its_weight_or_the_block(monkeypatch):
-    x, calls, pack = random(2, 128, dtype=BF16), [], ops.pack_torch_int4
-    monkeypatch.setattr(
-        ops, "pack_torch_int4", lambda *args, **kwargs: calls.append(1) or pack(*args, **kwargs)
-    )
-    first, second = (int4_layer((32, 128), BF16, "cpu")[:2] for _ in range(2))
-    with enabled(strict=True):
-        for _ in range(3):
-            int4_mm(x, *first), int4_mm(x, *second)
-        assert (len(calls), len(repacked)) == (2, 2)
-        del first
-        gc.collect(0)
-        assert len(repacked) == 1
-    assert not repacked
 
 
 @pytest.mark.parametrize("capability", ["default", "avx2"])

@@ -14,7 +14,6 @@ from torch._ops import OpOverload
 from repro._library import Error
 from repro._tensors import FLOATS, hidden_from_dynamo
 from repro.torch import _canonical, _covered, _lines, _subclasses, _uncovered
-from repro.torch._kernels import _quantised
 from repro.torch._operators import Function, in_forward_mode, retry_aligned
 from repro.torch._report import NotOurs, report
 
@@ -258,7 +257,6 @@ def install() -> None:
                 operator, kernel, key, with_keyset=key in (_COMPOSITE_KEY, _SUBCLASS_KEY), allow_override=True
             )
         stack.callback(_retire, kernels)
-        stack.callback(_quantised.repacked.clear)
         # nn.MultiheadAttention's fused path would go around us.
         stack.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
         torch.backends.mha.set_fastpath_enabled(False)
