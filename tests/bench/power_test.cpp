@@ -269,8 +269,9 @@ TEST(Accuracy, OfEveryKernelInTheTableFitsItsMode) {
         {kernel.has_rows() ? 20 : 1, kernel.counts_operations() ? 9 : 1, kernel.has_rows() ? 300 : 5000});
     const Inputs inputs(kernel, Device::cpu, {.a = &short_period, .b = &short_period, .rotates = false});
     const Accuracy accuracy = ExactSamples(inputs).accuracy_of(*rig, our_contender(kernel, rig->context(0)));
-    EXPECT_LT(accuracy.relative, size_of(kernel.output()) <= 2 || kernel.type() == "tf32" ? 1e-2 : 1e-4)
-        << kernel.name;
+    const bool has_few_bits = size_of(kernel.output()) <= 2 || kernel.type() == "tf32";
+    const bool quantises_a = kernel.format && weights::traits(*kernel.format).is_gguf();
+    EXPECT_LT(accuracy.relative, quantises_a ? 3e-2 : has_few_bits ? 1e-2 : 1e-4) << kernel.name;
     if (kernel.mode() == Mode::exact) {
       EXPECT_LE(accuracy.worst_ulps, 0.5) << kernel.name;
     }
