@@ -43,6 +43,8 @@ def quantise_q8_0(x: Tensor, *, rows: Tensor | None = None, out: Tensor | None =
 
 
 @hidden_from_dynamo
-def dequantise_q8_0(blocks: Tensor, *, out: Tensor | None = None, out_dtype: torch.dtype | None = None) -> Tensor:
+def dequantise_q8_0(
+    blocks: Tensor, *, out: Tensor | None = None, out_dtype: torch.dtype | None = None
+) -> Tensor:
     """The values of such blocks, in float32 unless another type is asked for."""
     return run("dequantise_q8_0", _plan_dequantise, out_dtype, 1, [blocks, out])
