@@ -159,7 +159,6 @@ UNCOVERED = {
     "complex sum": lambda x: x.cfloat().sum().real,
     "complex norm": lambda x: x.cfloat().norm(p=torch.inf),
     "complex product": lambda x: (x.cfloat() @ x.cfloat()).real,
-    "int8 weights": lambda x: torch._weight_int8pack_mm(x.repeat(1, 8), x.repeat(1, 8).to(torch.int8), x[0]),
     "sparse product": lambda x: x.to_sparse() @ x,
 }
 
