@@ -35,7 +35,7 @@ std::vector<KnownWeight> known_weights() {
       {"an offset brings it back in range", int4, 0xAA, f16, 40000, offsets, -60000, f16, 20000},
       {"f16 overflows", int4, 0xFF, bf16, 16384, none, 0, f16, INFINITY},
       {"f16 is subnormal", int4, 0xBB, bf16, 0x1p-25, none, 0, f16, 0x1p-23},
-      {"an infinite scale", int4, 0x77, bf16, INFINITY, none, 0, bf16, -INFINITY},
+      {"an infinite scale", int4, 0x77, bf16, INFINITY, none, 0, bf16, -HUGE_VAL},
       {"an infinite scale times zero", int4, 0x88, bf16, INFINITY, none, 0, bf16, NAN},
       {"a NaN scale", int8, 0x80, f16, NAN, none, 0, f16, NAN},
       {"the greatest e4m3", fp8, 0xFE, f32, 0.5, none, 0, f16, -224},
@@ -120,7 +120,7 @@ TEST_P(WeightsKnownActivations, RoundToEvenWithinTheirBlock) {
                                                          {63 * 0x1p-149, 0, 0},
                                                          {190 * 0x1p-149, 0, 127 * 0x1p-149},
                                                          {INFINITY, 1, NAN},
-                                                         {1, -INFINITY, NAN},
+                                                         {1, -HUGE_VAL, NAN},
                                                          {1, NAN, NAN}}};
   WeightsSample sample(usual_product(WeightFormat::q8_0, 1, 1, 32));
   sample.checkpoint.codes.fill(1);
