@@ -45,13 +45,14 @@ def test_compiled_code_gives_the_eager_bits_at_any_batch_size(device):
 
 
 def test_pytorchs_quantised_products_are_ours_when_compiled():
-    def products(x, codes, int4, scales):
-        by_int8 = torch._weight_int8pack_mm(x, codes, scales[0, :, 0].contiguous())
-        return by_int8, torch._weight_int4pack_mm_for_cpu(x, int4, 64, scales)
+    def products(x, codes, scales, int4, scales_and_zeros):
+        by_int8 = torch._weight_int8pack_mm(x, codes, scales)
+        return by_int8, torch._weight_int4pack_mm_for_cpu(x, int4, 64, scales_and_zeros)
 
     codes = torch.randint(16, (32, 64), dtype=torch.int8)
     int4 = torch._convert_weight_to_int4pack_for_cpu(codes.int(), 1)
-    inputs = random(5, 64, dtype=torch.bfloat16), codes, int4, random(1, 32, 2, dtype=torch.bfloat16)
+    x, scales, pairs = (random(*shape, dtype=torch.bfloat16) for shape in ((5, 64), (32,), (1, 32, 2)))
+    inputs = x, codes, scales, int4, pairs
     stock = products(*inputs)
     with enabled(strict=True):
         compiled = torch.compile(products, fullgraph=True)(*inputs)
