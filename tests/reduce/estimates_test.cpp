@@ -66,6 +66,44 @@ TEST_P(Estimate, HoldsTheSumAtEveryPrecision) {
   EXPECT_GT(finite, 1000);
 }
 
+TEST_P(Estimate, HoldsTheSumOfEachRowOfABand) {
+  constexpr std::array kValues{Values::fine_normal, Values::near_two, Values::spread, Values::half_range,
+                               Values::tiny};
+  constexpr int kRows = 19;
+  const auto& kernels = cpu::kernels_for<cpu::SumKernels>(*core::Backend::of(context).tuning.cpu_target);
+  int finite = 0;
+  for (std::uint64_t seed = 0; seed < 40; ++seed) {
+    const auto length = static_cast<int>(1 + seed * seed);
+    const ReductionSample sample({.operation = Reduction::gemv,
+                                  .length = length,
+                                  .results = kRows,
+                                  .input = seed % 2 == 0 ? DType::f32 : DType::f64,
+                                  .values = kValues.at(seed % kValues.size()),
+                                  .x = Storage::columns,
+                                  .seed = seed});
+    const ConstMatrixView x = sample.x.view();
+    const ConstVectorView y = support::first_row(sample.y.view());
+    const Terms terms = seed % 3 == 0 ? Terms::values : Terms::products;
+    for (const Precision precision : {Precision::one_word, Precision::two_words}) {
+      std::array<arith::Enclosure, kRows> enclosures{};
+      kernels.estimate_band({{x.data, y.data, length, x.dtype, terms, false}, kRows, x.col_stride, 1},
+                            precision, enclosures.data());
+      for (int row = 0; row < kRows; ++row) {
+        const auto [head, low, high] = enclosures.at(row);
+        if (!std::isfinite(head + low + high)) continue;
+        ++finite;
+        const ConstVectorView line{static_cast<const char*>(x.data) + row * size_of(x.dtype), x.dtype, length,
+                                   x.col_stride};
+        Accumulator sum;
+        terms == Terms::values ? sum.add(context, line) : sum.add_products(context, line, y);
+        EXPECT_GE(excess_over(sum, head, low), 0) << describe(sample.spec);
+        EXPECT_LE(excess_over(sum, head, high), 0) << describe(sample.spec);
+      }
+    }
+  }
+  EXPECT_GT(finite, 1400);
+}
+
 TEST_P(Estimate, LeavesItsAnchorWhenATermIsTooLargeForIt) {
   const std::vector<double> usual = normal_terms(1000, 1);
   EXPECT_TRUE(anchor_holds(usual));

@@ -42,6 +42,35 @@ TEST_P(ReduceTarget, GivesTheReferencesBitsWhereTheEstimateFails) {
   }
 }
 
+// On both sides of the narrowest and the widest band, of a step's columns, and of a run.
+TEST_P(ReduceTarget, GivesTheReferencesBitsForRowsThatLieSideBySide) {
+  using Shape = std::array<std::int64_t, 2>;
+  std::uint64_t seed = 0;
+  for (const DType input : kAllTypes) {
+    for (const auto& [rows, length] : {Shape{15, 9}, {16, 0}, {16, 8}, {17, 1}, {47, 71}, {33, 300}, {1030, 7}, {1041, 3}, {18, 4107}}) {
+      for (const Reduction operation : {Reduction::row_sums, Reduction::gemv}) {
+        for (const DType output : {DType::f32, DType::f64}) {
+          ++seed;
+          expect_references_bits({.operation = operation, .length = length, .results = rows, .input = input, .output = output,
+                                  .values = kReductionValues.at(seed % kReductionValues.size()), .cancel = seed % 5 == 0,
+                                  .x = seed % 3 == 0 ? Storage::misaligned_columns : Storage::packed_columns,
+                                  .y = kReductionStorages.at(seed / 3 % kReductionStorages.size()), .seed = seed});
+        }
+      }
+    }
+  }
+}
+
+TEST_P(ReduceTarget, RecomputesNoOrdinaryRowsThatLieSideBySide) {
+  for (const DType input : {DType::f32, DType::f64}) {
+    ReductionSample sample({Reduction::gemv, 1100, 40, input, input, Values::fine_normal, false, Storage::columns});
+    const auto recomputed = [&] { return bench::count_recomputed(context, Device::cpu, [&] { tests::expect_references_bits(sample, context, Device::cpu); }); };
+    EXPECT_EQ(recomputed(), 0U) << name(input);
+    sample.x.fill(0);
+    EXPECT_EQ(recomputed(), 0U) << name(input);
+  }
+}
+
 class Recompute : public OnEachDevice<ReductionTest> {
  protected:
   // The results that were recomputed, once all are known to be right.

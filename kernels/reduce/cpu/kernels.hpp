@@ -18,6 +18,18 @@ struct Run {
   bool streams;  // from memory, and more runs follow it there
 };
 
+inline constexpr int kLeastBandRows = 16;
+inline constexpr int kMaxBandRows = 1024;
+
+// A run for each of some rows that lie side by side. `first` is the first row's, but its terms are not
+// contiguous. Strides count elements.
+struct Band {
+  Run first;
+  int rows;
+  std::int64_t x_stride;
+  std::int64_t y_stride;
+};
+
 // About 45 good bits, 65 or 90. f64 inputs have no `one_word`. Only `two_words` can tell that nothing was
 // lost.
 enum class Precision : std::uint8_t { one_word, anchored, two_words };
@@ -29,6 +41,10 @@ struct SumKernels {
   // The root of the ordered tree, widened.
   double (*add_pairwise)(const Run& run);
   arith::Enclosure (*estimate)(const Run& run, Precision precision);
+  // Writes an enclosure for each row.
+  void (*estimate_band)(const Band& band, Precision precision, arith::Enclosure* sums);
+  // False, with nothing added, if a term is not finite, or the run is too short to gain.
+  bool (*add_exactly)(const Run& run, ExactSum& sum);
 };
 
 }  // namespace repro::cpu

@@ -35,13 +35,19 @@ struct EstimatedSum {
   void add(const Run& run, const SumKernels* kernels) {
     enclosure = enclosure + kernels->estimate(run, kPrecision);
   }
+  static void add(std::span<EstimatedSum> sums, const Band& band, const SumKernels* kernels) {
+    std::array<arith::Enclosure, kMaxBandRows> parts;
+    kernels->estimate_band(band, kPrecision, parts.data());
+    for (int row = 0; row < band.rows; ++row) sums[row].merge({parts[row]});
+  }
   void merge(const EstimatedSum& part) { enclosure = enclosure + part.enclosure; }
 
   arith::Enclosure enclosure{};
 };
 
 struct IntegerSum {
-  void add(const Run& run, const SumKernels* /*kernels*/) {
+  void add(const Run& run, const SumKernels* kernels) {
+    if (kernels->add_exactly(run, sum)) return;
     arith::with_dtype(run.input, [&](auto type) {
       using Element = detail::BitsOf<type()>;
       const auto term_at = [](const void* data, int index) {
@@ -63,18 +69,52 @@ struct IntegerSum {
   ExactSum sum{};
 };
 
+// Wide vectors add f64 terms exactly about as fast as those come from memory. So if no cache holds a row, and
+// it may cancel, an estimate would only risk a second pass. A sample of its signs tells whether it may.
+bool is_better_not_estimated(const ReduceProblem& problem, std::int64_t row, Target target) {
+  constexpr std::int64_t kUncachedLength = std::int64_t{1} << 22;
+  constexpr int kSamples = 64;
+  const bool has_y = problem.terms == Terms::products;
+  const bool streams =
+      problem.length >= kUncachedLength && problem.x.col_stride == 1 && (!has_y || problem.y.col_stride == 1);
+  if (!streams || problem.input() != DType::f64 || problem.terms == Terms::magnitudes ||
+      target == Target::portable)
+    return false;
+  const auto element = [](const StridedMatrix<const void>& matrix, std::int64_t from_row, std::int64_t k) {
+    double value = 0;
+    memcpy(&value, static_cast<const double*>(matrix.data) + matrix.index(from_row, k), sizeof value);
+    return value;
+  };
+  bool has_positive = false;
+  bool has_negative = false;
+  for (int sample = 0; sample < kSamples; ++sample) {
+    const std::int64_t k =
+        ((problem.length / kSamples - 1) | 1) * sample;  // odd steps see signs that alternate
+    const double term = element(problem.x, row, k) * (has_y ? element(problem.y, 0, k) : 1);
+    has_positive |= term > 0;
+    has_negative |= term < 0;
+  }
+  return has_positive && has_negative;
+}
+
 // Works on up to kRows rows at a time. With a pool, its threads share each row.
 template <int kRows>
 class GroupReducer {
  public:
-  GroupReducer(const ReduceProblem& problem, const SumKernels* kernels, ThreadPool* pool)
-      : problem_(problem), kernels_(kernels), pool_(pool) {}
+  GroupReducer(const ReduceProblem& problem, Target target, ThreadPool* pool)
+      : problem_(problem), target_(target), kernels_(&kernels_for<SumKernels>(target)), pool_(pool) {}
 
   // Returns how many of the rows were recomputed.
   [[nodiscard]] int finish(Range rows) const {
     const bool f64_input = problem_.input() == DType::f64;
-    if (problem_.mode == Mode::ordered) {
-      f64_input ? finish_ordered<double>(rows) : finish_ordered<float>(rows);
+    if constexpr (kRows <= kMaxGroupRows) {
+      if (problem_.mode == Mode::ordered) {
+        f64_input ? finish_ordered<double>(rows) : finish_ordered<float>(rows);
+        return 0;
+      }
+    }
+    if (kRows == 1 && is_better_not_estimated(problem_, rows.first, target_)) {
+      finish_in_integers(rows.first);
       return 0;
     }
     if (!f64_input && problem_.out.results.dtype != DType::f64)
@@ -90,6 +130,9 @@ class GroupReducer {
   }
 
  private:
+  template <int>
+  friend class GroupReducer;
+
   template <class Real>
   void finish_ordered(Range rows) const {
     std::array<OrderedSum<Real>, kRows> sums;
@@ -99,6 +142,8 @@ class GroupReducer {
 
   template <Precision kPrecision>
   [[nodiscard]] int finish_exact(Range rows) const {
+    // From this length on, two words are too unlikely to decide a doubt to be worth their pass.
+    constexpr int kLongRow = kPrecision == Precision::one_word ? 1 << 15 : 1 << 10;
     std::array<EstimatedSum<kPrecision>, kRows> sums;
     add_rows(std::span<EstimatedSum<kPrecision>>(sums).first(rows.count), rows.first);
     const ReduceOutput& out = problem_.out;
@@ -108,21 +153,31 @@ class GroupReducer {
       std::uint64_t bits = 0;
       if (out.decide(out.scale_part(row, sums[i].enclosure, true), bits)) {
         out.store(row, bits);
-      } else if constexpr (kPrecision != Precision::two_words) {
-        recomputed += finish_exact<Precision::two_words>({row, 1});
+      } else if (kPrecision != Precision::two_words && problem_.length < kLongRow) {
+        recomputed += GroupReducer<1>(problem_, target_, pool_).finish_exact<Precision::two_words>({row, 1});
       } else {
-        ScaledSum room;
-        out.finish_exact(row, exact_sum(row), room);
+        finish_in_integers(row);
         ++recomputed;
       }
     }
     return recomputed;
   }
 
+  void finish_in_integers(std::int64_t row) const {
+    ScaledSum room;
+    problem_.out.finish_exact(row, GroupReducer<1>(problem_, target_, pool_).exact_sum(row), room);
+  }
+
   template <class Sum>
   void add_terms(std::span<Sum> sums, std::int64_t first_row, Range terms) const {
-    for_each_run(problem_, {first_row, std::ssize(sums)}, terms,
-                 [&](int row, const Run& run) { sums[row].add(run, kernels_); });
+    const Range rows{first_row, std::ssize(sums)};
+    if constexpr (kRows == kMaxBandRows) {
+      if (rows.count >= kLeastBandRows) {
+        return for_each_band(problem_, rows, terms,
+                             [&](const Band& band) { Sum::add(sums, band, kernels_); });
+      }
+    }
+    for_each_run(problem_, rows, terms, [&](int row, const Run& run) { sums[row].add(run, kernels_); });
   }
 
   template <class Sum>
@@ -139,7 +194,7 @@ class GroupReducer {
     if (partial.empty()) return add_terms(sums, first_row, {0, length});
     pool_->run(parts, [&](std::int64_t part, int /*thread*/) {
       // Neighbours in `partial` share cache lines.
-      std::array<Sum, std::is_same_v<Sum, IntegerSum> ? 1 : kRows> own;
+      std::array<Sum, kRows> own;
       const std::int64_t first = part * part_length;
       add_terms(std::span<Sum>(own).first(rows), first_row, {first, std::min(part_length, length - first)});
       std::copy_n(own.begin(), rows, partial.begin() + part * rows);
@@ -148,6 +203,7 @@ class GroupReducer {
   }
 
   const ReduceProblem& problem_;
+  Target target_;
   const SumKernels* kernels_;
   ThreadPool* pool_;
 };
@@ -156,7 +212,7 @@ template <int kRows>
 std::int64_t reduce_in_groups(const ReduceProblem& problem, Target target, ThreadPool& pool) {
   constexpr std::int64_t kGroupRows = kRows;
   const auto finish = [&](Range rows, ThreadPool* helpers) {
-    const GroupReducer<kRows> reducer(problem, &kernels_for<SumKernels>(target), helpers);
+    const GroupReducer<kRows> reducer(problem, target, helpers);
     std::int64_t recomputed = 0;
     for (std::int64_t done = 0; done < rows.count; done += kGroupRows) {
       recomputed += reducer.finish({rows.first + done, std::min(kGroupRows, rows.count - done)});
@@ -183,12 +239,14 @@ std::int64_t reduce_in_groups(const ReduceProblem& problem, Target target, Threa
 }  // namespace
 
 std::int64_t reduce(const ReduceProblem& problem, Target target, ThreadPool& pool) {
+  if (problem.mode == Mode::exact && problem.x.row_stride == 1 && problem.rows >= kLeastBandRows)
+    return reduce_in_groups<kMaxBandRows>(problem, target, pool);
   return problem.rows_interleave() ? reduce_in_groups<kMaxGroupRows>(problem, target, pool)
                                    : reduce_in_groups<1>(problem, target, pool);
 }
 
-ExactSum exact_sum(const ReduceProblem& problem, ThreadPool& pool) {
-  return GroupReducer<1>(problem, nullptr, &pool).exact_sum(0);
+ExactSum exact_sum(const ReduceProblem& problem, Target target, ThreadPool& pool) {
+  return GroupReducer<1>(problem, target, &pool).exact_sum(0);
 }
 
 }  // namespace repro::cpu

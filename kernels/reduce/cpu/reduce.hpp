@@ -10,6 +10,6 @@ namespace repro::cpu {
 std::int64_t reduce(const ReduceProblem& problem, Target target, ThreadPool& pool);
 
 // Of a problem with one row. Its output is not used.
-ExactSum exact_sum(const ReduceProblem& problem, ThreadPool& pool);
+ExactSum exact_sum(const ReduceProblem& problem, Target target, ThreadPool& pool);
 
 }  // namespace repro::cpu

@@ -1,4 +1,4 @@
-// Any strided rows, as contiguous runs.
+// Any strided rows, as contiguous runs or as bands.
 #pragma once
 
 #include <algorithm>
@@ -60,6 +60,25 @@ void for_each_run(const ReduceProblem& problem, Range rows, Range terms, const V
       }
     }
   });
+}
+
+// Calls visit(band) for the terms in `terms` of rows that lie side by side.
+template <class Visit>
+void for_each_band(const ReduceProblem& problem, Range rows, Range terms, const Visit& visit) {
+  const auto address = [&](const StridedMatrix<const void>& matrix, std::int64_t row, std::int64_t k) {
+    return static_cast<const char*>(matrix.data) + matrix.index(row, k) * size_of(problem.input());
+  };
+  for (std::int64_t k = terms.first; k < terms.first + terms.count; k += kMaxRunLength) {
+    const auto length =
+        static_cast<int>(std::min<std::int64_t>(kMaxRunLength, terms.first + terms.count - k));
+    const Run first{address(problem.x, rows.first, k),
+                    address(problem.y, 0, k),
+                    length,
+                    problem.input(),
+                    problem.terms,
+                    false};
+    visit(Band{first, static_cast<int>(rows.count), problem.x.col_stride, problem.y.col_stride});
+  }
 }
 
 }  // namespace repro::cpu

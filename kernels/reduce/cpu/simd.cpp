@@ -1,24 +1,21 @@
 // Sums of one run of terms, for any vector width.
 #include <utility>
 
-#include "kernels/arith/dispatch.hpp"
-#include "kernels/arith/pairwise_sum.hpp"
 #include "kernels/cpu/this_isa.hpp"
-#include "kernels/reduce/cpu/kernels.hpp"
+#include "kernels/reduce/cpu/simd_bands.hpp"
+#include "kernels/reduce/cpu/simd_integers.hpp"
 
 namespace repro::cpu {
 
-// Isa also gives Doubles, `fma`, `multiply_add` (fused where that is fast), and loads that widen half a
-// vector's bytes.
 template <class Isa>
 class SimdReduce {
  public:
   static double add_pairwise(const Run& run) {
-    return with_source(run, [&](auto source) { return tree_root(source, run.length); });
+    return with_source<Isa>(run, [&](auto source) { return tree_root(source, run.length); });
   }
 
   static arith::Enclosure estimate(const Run& run, Precision precision) {
-    return with_source(run, [&]<DType kType, Terms kTerms>(Source<kType, kTerms> source) {
+    return with_source<Isa>(run, [&]<DType kType, Terms kTerms>(Source<kType, kTerms> source) {
       if constexpr (kType != DType::f64) {
         if (precision == Precision::one_word) return estimate_in_one_word(source, run.length);
       }
@@ -31,113 +28,8 @@ class SimdReduce {
  private:
   using Floats = typename Isa::Floats;
   using Doubles = typename Isa::Doubles;
-
-  template <class Vector>
-  static constexpr int kLanes = sizeof(Vector) / sizeof(Vector{}[0]);
-
-  template <class Vector>
-  [[gnu::always_inline]] static Vector load(const void* address) {
-    Vector vector;
-    __builtin_memcpy(&vector, address, sizeof vector);
-    return vector;
-  }
-
-  template <class Vector>
-  [[gnu::always_inline]] static Vector magnitude(Vector vector) {
-    using Words = typename Isa::Words;
-    return reinterpret_cast<Vector>(reinterpret_cast<Words>(vector) & ~reinterpret_cast<Words>(-Vector{}));
-  }
-
   template <DType kType, Terms kTerms>
-  struct Source {
-    using Element = detail::BitsOf<kType>;
-    using Real = arith::TreeType<kType>;
-    using Vector = std::conditional_t<kType == DType::f64, Doubles, Floats>;
-
-    const Element* x;
-    const Element* y;
-    bool streams = false;
-
-    [[gnu::always_inline]] static Vector elements(const Element* first) {
-      if constexpr (kType == DType::f16) {
-        return Isa::widen_f16(first);
-      } else if constexpr (kType == DType::bf16) {
-        return reinterpret_cast<Floats>(Isa::widen_u16(first) << 16);
-      } else {
-        return load<Vector>(first);
-      }
-    }
-
-    // `first` is in the half that is wanted of a whole vector of elements.
-    [[gnu::always_inline]] static Doubles doubles(const Element* data, int first) {
-      if constexpr (kType == DType::f64) {
-        return elements(data + first);
-      } else if constexpr (kType == DType::f32) {
-        return Isa::widen_f32(data + first);
-      } else {
-        const Floats whole = elements(data + first / kLanes<Floats> * kLanes<Floats>);
-        return Isa::widen_f32(reinterpret_cast<const float*>(&whole) + first % kLanes<Floats>);
-      }
-    }
-
-    [[nodiscard, gnu::always_inline]] Vector terms(int first) const {
-      if constexpr (kTerms == Terms::products) return elements(x + first) * elements(y + first);
-      return kTerms == Terms::magnitudes ? magnitude(elements(x + first)) : elements(x + first);
-    }
-
-    // Rounds once. Only a product of f64 needs the fusing.
-    [[nodiscard, gnu::always_inline]] Doubles add_terms(int first, Doubles addend) const {
-      const Doubles value = doubles(x, first);
-      if constexpr (kTerms != Terms::products) {
-        return addend + (kTerms == Terms::magnitudes ? magnitude(value) : value);
-      } else if constexpr (kType == DType::f64) {
-        return Isa::fma(value, doubles(y, first), addend);
-      } else {
-        return Isa::multiply_add(value, doubles(y, first), addend);
-      }
-    }
-
-    // The processor's own prefetch stops at each page, and these loops are too long for it to look past that.
-    template <int kBlock>
-    [[gnu::always_inline]] static void prefetch(const Element* block) {
-      constexpr int kAheadBytes = 8192;
-      constexpr int kIntoL2 = 2;
-      for (std::size_t line = 0; line < kBlock * sizeof(Element); line += 64) {
-        __builtin_prefetch(reinterpret_cast<const char*>(block) + line + kAheadBytes, 0, kIntoL2);
-      }
-    }
-
-    // Calls visit(block) for each kBlock terms. Zeros complete the last.
-    template <int kBlock, class Visit>
-    [[gnu::always_inline]] void for_each_block(int length, const Visit& visit) const {
-      constexpr bool kHasY = kTerms == Terms::products;
-      const int whole = length / kBlock * kBlock;
-      for (int first = 0; first < whole; first += kBlock) {
-        if (streams) prefetch<kBlock>(x + first);
-        if (streams && kHasY) prefetch<kBlock>(y + first);
-        visit(Source{x + first, kHasY ? y + first : y});
-      }
-      if (whole == length) return;
-      Element last[kHasY ? 2 : 1][kBlock] = {};
-      __builtin_memcpy(last[0], x + whole, (length - whole) * sizeof(Element));
-      if constexpr (kHasY) __builtin_memcpy(last[1], y + whole, (length - whole) * sizeof(Element));
-      visit(Source{last[0], last[kHasY ? 1 : 0]});
-    }
-  };
-
-  template <class Work>
-  static auto with_source(const Run& run, const Work& work) {
-    return arith::with_dtype(run.input, [&]<DType kType>(std::integral_constant<DType, kType>) {
-      const auto* x = static_cast<const detail::BitsOf<kType>*>(run.x);
-      const auto* y = static_cast<const detail::BitsOf<kType>*>(run.y);
-      switch (run.terms) {
-        case Terms::values: return work(Source<kType, Terms::values>{x, y, run.streams});
-        case Terms::magnitudes: return work(Source<kType, Terms::magnitudes>{x, y, run.streams});
-        case Terms::products: break;
-      }
-      return work(Source<kType, Terms::products>{x, y, run.streams});
-    });
-  }
+  using Source = TermSource<Isa, kType, kTerms>;
 
   // Where a lane finds the left or right term of its pair, among the lanes of two vectors. Shuffles are
   // cheapest within 16 bytes, so the first levels stay there.
@@ -151,15 +43,15 @@ class SimdReduce {
   template <int kWidth, class Vector, int... kLane>
   [[gnu::always_inline]] static Vector add_pairs(Vector a, Vector b, std::integer_sequence<int, kLane...>) {
     constexpr int kGroup = 16 / sizeof(a[0]);
-    return __builtin_shufflevector(a, b, pair_source(kLane, 0, kWidth, kLanes<Vector>, kGroup)...) +
-           __builtin_shufflevector(a, b, pair_source(kLane, 1, kWidth, kLanes<Vector>, kGroup)...);
+    return __builtin_shufflevector(a, b, pair_source(kLane, 0, kWidth, kLanesOf<Vector>, kGroup)...) +
+           __builtin_shufflevector(a, b, pair_source(kLane, 1, kWidth, kLanesOf<Vector>, kGroup)...);
   }
 
   // One level of the tree for each doubling of kVectors. With a vector for each lane, lane i is the sum of
   // vector i.
   template <int kVectors, class From>
   [[gnu::always_inline]] static typename From::Vector fold(const From& source, int first) {
-    constexpr int kWidth = kLanes<typename From::Vector>;
+    constexpr int kWidth = kLanesOf<typename From::Vector>;
     if constexpr (kVectors == 1) {
       return source.terms(first);
     } else {
@@ -173,7 +65,7 @@ class SimdReduce {
   template <DType kType, Terms kTerms>
   static double tree_root(const Source<kType, kTerms>& source, int length) {
     using Level = Source<arith::tree_dtype(kType), Terms::values>;
-    constexpr int kWidth = kLanes<typename Level::Vector>;
+    constexpr int kWidth = kLanesOf<typename Level::Vector>;
     typename Level::Vector sums[kMaxRunLength / kWidth / kWidth];
     int count = 0;
     const auto add_block = [&](const auto& block) { sums[count++] = fold<kWidth>(block, 0); };
@@ -186,43 +78,13 @@ class SimdReduce {
     return sums[0][0];
   }
 
-  // `head` loses nothing. What goes to `tail` is added with rounding, and its magnitudes bound that error.
-  template <class Real>
-  struct Running {
-    Real head{};
-    Real tail{};
-    Real magnitudes{};
-
-    // Returns what does not fit.
-    [[gnu::always_inline]] Real add_to_head(Real value) {
-      const Real sum = head + value;
-      const Real from_value = sum - head;
-      const Real error = (head - (sum - from_value)) + (value - from_value);
-      head = sum;
-      return error;
-    }
-
-    [[gnu::always_inline]] void add_to_tail(Real value) {
-      tail += value;
-      if constexpr (std::is_same_v<Real, double>) {
-        magnitudes += __builtin_fabs(value);
-      } else {
-        magnitudes += magnitude(value);
-      }
-    }
-  };
-
-  // For a sum in which nothing was rounded more often than `roundings`, each time by at most 2^-53 of its
-  // terms' magnitudes. Twice that covers the roundings in the magnitudes and in the bound.
-  static double error_bound(double magnitudes, int roundings) { return magnitudes * (roundings * 0x1p-52); }
-
   template <int kWidth = 1, class Vector>
   [[gnu::always_inline]] static double add_lanes(Vector vector) {
-    if constexpr (kWidth == kLanes<Vector>) {
+    if constexpr (kWidth == kLanesOf<Vector>) {
       return vector[0];
     } else {
       return add_lanes<2 * kWidth>(
-          add_pairs<kWidth>(vector, vector, std::make_integer_sequence<int, kLanes<Vector>>{}));
+          add_pairs<kWidth>(vector, vector, std::make_integer_sequence<int, kLanesOf<Vector>>{}));
     }
   }
 
@@ -230,7 +92,7 @@ class SimdReduce {
   // add up to at most the product of the two norms, which takes fewer instructions.
   template <DType kType, Terms kTerms>
   static arith::Enclosure estimate_in_one_word(const Source<kType, kTerms>& source, int length) {
-    constexpr int kWidth = kLanes<Doubles>;
+    constexpr int kWidth = kLanesOf<Doubles>;
     constexpr int kChains = 4;
     Doubles sums[kChains] = {};
     Floats x_sizes[kChains / 2] = {};
@@ -248,7 +110,7 @@ class SimdReduce {
               x_sizes[chain] = Isa::multiply_add(x, x, x_sizes[chain]);
               y_sizes[chain] = Isa::multiply_add(y, y, y_sizes[chain]);
             } else {
-              x_sizes[chain] += magnitude(x);
+              x_sizes[chain] += magnitude<Isa>(x);
             }
           }
         });
@@ -257,7 +119,7 @@ class SimdReduce {
       const double underflow = length * 0x1p-149;
       all = __builtin_sqrt((all + underflow) * (add_lanes(y_sizes[0] + y_sizes[1]) + underflow));
     }
-    const double bound = error_bound(all, length / (kChains * kWidth) + 6);
+    const double bound = error_bound<Isa>(all, length / (kChains * kWidth) + 6);
     return {add_lanes((sums[0] + sums[1]) + (sums[2] + sums[3])), -bound, bound};
   }
 
@@ -266,8 +128,8 @@ class SimdReduce {
   // operations, and need no magnitudes. The anchor is a guess from the first terms: false if it did not hold.
   template <DType kType, Terms kTerms>
   static bool estimate_from_anchor(const Source<kType, kTerms>& source, int length, arith::Enclosure& sum) {
-    using Bits [[gnu::vector_size(sizeof(Doubles))]] = std::uint64_t;
-    constexpr int kWidth = kLanes<Doubles>;
+    using Bits = typename WideLanes<Isa, std::uint64_t>::Vector;
+    constexpr int kWidth = kLanesOf<Doubles>;
     constexpr int kChains = 4;
     constexpr int kMovingBits = 47;  // so that the 32 heads' moves add up exactly
     static_assert(kChains * kWidth <= 1 << (52 - kMovingBits));
@@ -275,7 +137,7 @@ class SimdReduce {
 
     Doubles first_sizes{};
     for (int chain = 0; chain < kChains; ++chain)
-      first_sizes += magnitude(source.add_terms(chain * kWidth, Doubles{}));
+      first_sizes += magnitude<Isa>(source.add_terms(chain * kWidth, Doubles{}));
     const double size = add_lanes(first_sizes);
     // Within these nothing overflows, and the bound covers a product's underflow.
     const bool is_moderate = size >= 0x1p-900 && size <= 0x1p900;
@@ -302,14 +164,14 @@ class SimdReduce {
 
     for (Doubles& head : heads) head -= anchor;
     const double tail = add_lanes((tails[0] + tails[1]) + (tails[2] + tails[3]));
-    const double bound = error_bound(length * (unit / 2), length / (kChains * kWidth) + 8);
+    const double bound = error_bound<Isa>(length * (unit / 2), length / (kChains * kWidth) + 8);
     sum = {add_lanes((heads[0] + heads[1]) + (heads[2] + heads[3])), tail - bound, tail + bound};
     return true;
   }
 
   static bool has_only_zero_terms(const Source<DType::f64, Terms::products>& source, int length) {
     decltype(Doubles{} != 0) found{};
-    source.template for_each_block<kLanes<Doubles>>(
+    source.template for_each_block<kLanesOf<Doubles>>(
         length, [&](const auto& block) __attribute__((always_inline)) {
           found |= (block.elements(block.x) != 0) & (block.elements(block.y) != 0);
         });
@@ -318,40 +180,36 @@ class SimdReduce {
 
   template <DType kType, Terms kTerms>
   static arith::Enclosure estimate_in_two_words(const Source<kType, kTerms>& source, int length) {
-    constexpr int kWidth = kLanes<Doubles>;
-    constexpr bool kProductsRound = kType == DType::f64 && kTerms == Terms::products;
-    Running<Doubles> chains[2];
+    constexpr int kWidth = kLanesOf<Doubles>;
+    constexpr bool kProductsRound = Source<kType, kTerms>::kProductsRound;
+    TwoWordSum<Isa, Doubles> chains[2];
     source.template for_each_block<2 * kWidth>(length, [&](const auto& block) __attribute__((always_inline)) {
 #pragma GCC unroll 2
       for (int chain = 0; chain < 2; ++chain) {
-        const Doubles x = block.doubles(block.x, chain * kWidth);
-        const Doubles y = kTerms == Terms::products ? block.doubles(block.y, chain * kWidth) : x;
-        const Doubles term = kTerms == Terms::products     ? x * y
-                             : kTerms == Terms::magnitudes ? magnitude(x)
-                                                           : x;
-        Doubles rest = chains[chain].add_to_head(term);
-        if constexpr (kProductsRound) rest += Isa::fma(x, y, -term);
+        Doubles rest = chains[chain].add_to_head(block.wide_terms(chain * kWidth));
+        if constexpr (kProductsRound) rest += block.product_errors(chain * kWidth);
         chains[chain].add_to_tail(rest);
       }
     });
-    Running<Doubles>& lanes = chains[0];
+    TwoWordSum<Isa, Doubles>& lanes = chains[0];
     lanes.add_to_tail(lanes.add_to_head(chains[1].head));
-    Running<double> all{lanes.head[0], add_lanes(lanes.tail + chains[1].tail),
-                        add_lanes(lanes.magnitudes + chains[1].magnitudes)};
+    TwoWordSum<Isa, double> all{lanes.head[0], add_lanes(lanes.tail + chains[1].tail),
+                                add_lanes(lanes.magnitudes + chains[1].magnitudes)};
 #pragma GCC unroll 8
     for (int lane = 1; lane < kWidth; ++lane) all.add_to_tail(all.add_to_head(lanes.head[lane]));
     // A product's error may also underflow, by up to 2^-1075.
     bool may_underflow = false;
     if constexpr (kProductsRound) may_underflow = all.head != 0 || !has_only_zero_terms(source, length);
-    const double bound =
-        error_bound(all.magnitudes, length / (2 * kWidth) + kWidth + 8) + (may_underflow ? 0x1p-1020 : 0);
+    const double bound = error_bound<Isa>(all.magnitudes, length / (2 * kWidth) + kWidth + 8) +
+                         (may_underflow ? 0x1p-1020 : 0);
     return {all.head, all.tail - bound, all.tail + bound};
   }
 };
 
 template <>
 const SumKernels& compiled_kernels<SumKernels, ThisIsa::kTarget>() {
-  static constexpr SumKernels kKernels{SimdReduce<ThisIsa>::add_pairwise, SimdReduce<ThisIsa>::estimate};
+  static constexpr SumKernels kKernels{SimdReduce<ThisIsa>::add_pairwise, SimdReduce<ThisIsa>::estimate,
+                                       SimdBands<ThisIsa>::estimate, SimdIntegers<ThisIsa>::add};
   return kKernels;
 }
 

@@ -1,5 +1,7 @@
 #include "repro/accumulator.hpp"
 
+#include <algorithm>
+
 #include "src/core/backend.hpp"
 #include "src/core/reduce/accumulator_format.hpp"
 #include "src/core/reduce/call.hpp"
@@ -22,7 +24,10 @@ ExactSum settled(const ExactSum& sum, const char* operation) {
 
 ExactSum merged(ExactSum sum, const ExactSum& other, const char* operation) {
   sum.merge(other);
-  return settled(sum, operation);
+  // Carrying takes as long as adding thousands of terms. While the top limbs are clear, the limit is far off.
+  const bool has_room =
+      std::ranges::all_of(std::span(sum.limbs).last<4>(), [](auto limb) { return limb == 0; });
+  return has_room ? sum : settled(sum, operation);
 }
 
 }  // namespace

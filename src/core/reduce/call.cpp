@@ -50,6 +50,7 @@ void ReduceCall::run(const Context& context, Mode mode, const NamedView& out, co
 }
 
 ExactSum ReduceCall::exact_sum(Backend& backend) {
+  const cpu::DefaultFloatEnvironment environment;
   ExactSum sum{};
   if (problem.length == 0) return sum;
   problem.mode = Mode::exact;

@@ -6,7 +6,7 @@ namespace repro::core {
 
 void run_on_cpu(const ReduceCall& call, CpuBackend& cpu) {
   if (call.whole_sum != nullptr) {
-    *call.whole_sum = cpu::exact_sum(call.problem, cpu.pool());
+    *call.whole_sum = cpu::exact_sum(call.problem, cpu.target(), cpu.pool());
   } else {
     cpu.count_recomputed(cpu::reduce(call.problem, cpu.target(), cpu.pool()));
   }
