@@ -30,6 +30,23 @@ class CpuTarget : public CpuTargetTest {
   void expect_models_bits(const Sample& sample) {
     for (const Arithmetic tensor_cores : kArithmetics) expect_models_bits(sample, tensor_cores);
   }
+
+  // A row alone takes another kernel.
+  void expect_same_bits_row_by_row(const Sample& sample) {
+    const GemmOptions options{.arithmetic = Arithmetic::hopper};
+    HostMatrix together = sample.c;
+    HostMatrix alone = sample.c;
+    gemm(context, sample.a.view(), sample.b.view(), together.view(), options);
+    for (std::int64_t row = 0; row < sample.spec.m; ++row) {
+      const auto row_of = [row](auto view) {
+        view.data = moved_by(view.data, row * view.row_stride * size_of(view.dtype));
+        view.rows = 1;
+        return view;
+      };
+      gemm(context, row_of(sample.a.view()), sample.b.view(), row_of(alone.view()), options);
+    }
+    EXPECT_TRUE(same_bits(alone, together)) << describe(sample.spec);
+  }
 };
 REPRO_RUN_ON_EACH_CPU_TARGET(CpuTarget);
 
@@ -63,6 +80,26 @@ TEST_P(CpuTarget, GivesTheModelsBitsAcrossBlocks) {
       const Storage b = kAllStorages[m % 2];
       expect_models_bits(Sample(pairing.in({.m = m, .n = n, .k = k, .values = Values::fine_normal, .b = b})),
                          Arithmetic::hopper);
+    }
+  }
+}
+
+// Past a piece of b in each direction. A zero, subnormal or special factor has an exponent of its own kind.
+TEST_P(CpuTarget, ReplaysFewRowsOfAnyValues) {
+  using enum Values;
+  std::uint64_t seed = 0;
+  for (const Arithmetic tensor_cores : kArithmetics) {
+    for (const Pairing& pairing : all_pairings(tensor_cores)) {
+      for (const Values values : {spread, near_two, sparse, tiny, special, any_bits}) {
+        const bool by_rows = ++seed % 5 < 2;
+        expect_models_bits(Sample(pairing.in({.m = 1 + static_cast<std::int64_t>(seed % 7 / 5),
+                                              .n = by_rows ? 133 : 35,
+                                              .k = by_rows ? 41 : 150,
+                                              .values = values,
+                                              .b = by_rows ? Storage::rows : Storage::columns,
+                                              .seed = seed})),
+                           tensor_cores);
+      }
     }
   }
 }
@@ -127,14 +164,15 @@ TEST_P(CpuTarget, GivesTheModelsBitsAtEveryExponent) {
         }
       }
       expect_models_bits(sample);
+      expect_same_bits_row_by_row(sample);
     }
   }
 }
 
 TEST_P(CpuTarget, GivesTheModelsBitsWhereTheSumPassesInt32) {
   for (const DType input : kInputTypes) {
-    for (const float sign : {1.0F, -1.0F}) {
-      Sample sample({.m = 8, .n = 40, .k = 32, .input = input, .values = Values::near_two});
+    for (const auto& [m, sign] : {std::pair{8, 1.0F}, {8, -1.0F}, {1, 1.0F}, {1, -1.0F}}) {
+      Sample sample({.m = m, .n = 40, .k = 32, .input = input, .values = Values::near_two});
       // The first block leaves a c just below 2, which has the exponent of the second block's products.
       for (int j = 0; j < 40; ++j) {
         for (int k = 0; k < 32; ++k) {

@@ -16,6 +16,9 @@ inline constexpr int kIeeePitch = kIeeeDepth + kDepthUnit;
 // With so few rows of a, b is read where it lies, and in long runs.
 inline constexpr int kThinRows = 4;
 inline constexpr int kThinDepth = 4096;
+// A thin replay packs this many elements of b at a time. Its panels also hold two floats for each of a's.
+inline constexpr int kThinPiece = 4096;
+inline constexpr int kThinReplayPanels = kThinPiece + 2 * kThinRows * kThinDepth;
 
 // The first `rows` rows, from `k` on.
 inline Slab slab_of(const Operand& operand, int rows, std::int64_t k, int depth) {
@@ -59,6 +62,9 @@ struct ChainKernels {
   // By a tensor core's blocks.
   void (*replay)(const Slab& a, const Slab& b, const Sums<float>& sums, float* panels,
                  const arith::TensorCore& core);
+  // The same for at most kThinRows rows of a, and slabs up to kThinDepth deep.
+  void (*thin_replay)(const Slab& a, const Slab& b, const Sums<float>& sums, float* panels,
+                      const arith::TensorCore& core);
 };
 
 }  // namespace repro::cpu

@@ -21,8 +21,8 @@ bool runs_in_parts(Family family) { return family == Family::fp8 || family == Fa
 
 // The k that a kernel takes at once, in a tile of this many rows.
 int slab_depth(Family family, int rows) {
-  if (is_replay(family)) return arith::kPartDepth;
-  if (rows > kThinRows) return kIeeeDepth;
+  if (family == Family::fp8) return arith::kPartDepth;
+  if (rows > kThinRows) return is_replay(family) ? arith::kPartDepth : kIeeeDepth;
   return family == Family::int8 ? kExactIntegerDepth : kThinDepth;
 }
 
@@ -50,9 +50,11 @@ struct WorkerMemory {
     const int cols = arith::round_up(tiling.cols(), kStripRows);
     const bool replay = is_replay(problem.family);
     stride = tiling.sums_stride();
-    tile = replay ? static_cast<std::size_t>(rows) * stride : tiling.sums();
+    tile = replay ? static_cast<std::size_t>(arith::round_up(tiling.rows(), 4)) * stride : tiling.sums();
     tiles = 1 + arith::tree_levels(problem.runs.count) + (runs_in_parts(problem.family) ? 1 : 0);
-    panels = replay ? (rows + cols) * arith::kPartDepth * 3 / 2
+    // The last tile of any product may be thin.
+    const int packed = tiling.rows() > kThinRows ? (rows + cols) * arith::kPartDepth * 3 / 2 : 0;
+    panels = replay ? std::max(packed, kThinReplayPanels)
                     : tiling.ieee_panels(problem.family == Family::f64 ? 8 : 4);
   }
 
@@ -137,7 +139,8 @@ class TileWorker {
     if constexpr (std::is_same_v<Sum, double>) {
       kernels.f64(a, b, sums, panels_);
     } else if (is_replay(tile_.family)) {
-      kernels.replay(a, b, sums, panels_, arith::tensor_core(a.dtype, b.dtype, tile_.arithmetic));
+      const auto replay = rows_ > kThinRows ? kernels.replay : kernels.thin_replay;
+      replay(a, b, sums, panels_, arith::tensor_core(a.dtype, b.dtype, tile_.arithmetic));
     } else {
       kernels.f32(a, b, sums, panels_);
     }

@@ -2,6 +2,7 @@
 #include "kernels/gemm/cpu/simd_chains.hpp"
 #include "kernels/gemm/cpu/simd_exact.hpp"
 #include "kernels/gemm/cpu/simd_ieee.hpp"
+#include "kernels/gemm/cpu/simd_thin_chains.hpp"
 
 namespace repro::cpu {
 
@@ -9,8 +10,12 @@ template <>
 const ChainKernels& compiled_kernels<ChainKernels, ThisIsa::kTarget>() {
   using F32 = SimdIeee<ThisIsa, float>;
   using F64 = SimdIeee<ThisIsa, double>;
-  static constexpr ChainKernels kKernels{F32::advance, F64::advance, F32::advance_cached, F64::advance_cached,
-                                         SimdChains<ThisIsa>::advance};
+  static constexpr ChainKernels kKernels{F32::advance,
+                                         F64::advance,
+                                         F32::advance_cached,
+                                         F64::advance_cached,
+                                         SimdChains<ThisIsa>::advance,
+                                         SimdThinChains<ThisIsa>::advance};
   return kKernels;
 }
 

@@ -1,16 +1,11 @@
-// Tensor-core blocks in SIMD, one output to a lane.
-//
-// f32 holds a product of 8-bit, 16-bit or tf32 numbers exactly, and converting it to int32 truncates, so a
-// term costs two multiplications, a conversion and an addition. Lanes near the ends of f32's or int32's range
-// are redone by the general rule.
+// Chains of tensor-core blocks, in tiles that share the decoding of each factor.
 #pragma once
 
-#include "kernels/cpu/simd_slabs.hpp"
-#include "kernels/gemm/cpu/kernels.hpp"
+#include "kernels/gemm/cpu/simd_block.hpp"
 
 namespace repro::cpu {
 
-// Isa also gives Shorts, `any` of a mask, and `abs`.
+// Isa also gives Shorts.
 template <class Isa>
 class SimdChains {
   using Slabs = SimdSlabs<Isa, float>;
@@ -28,12 +23,6 @@ class SimdChains {
   // even when multiplied by zero.
   static constexpr int kZeroExponent = -2000;
   static constexpr int kSpecialExponent = 8000;
-  // Within these, the scale factors are normal, no sum overflows, and a product that underflows in f32 would
-  // be truncated to zero anyway.
-  static constexpr int kLeastExponent = -100;
-  static constexpr int kGreatestExponent = 120;
-  // The products alone fit int32, and c is below 2^26 units: a total that wrapped is at least this large.
-  static constexpr std::uint32_t kDoubtfulUnits = (1U << 31) - (1U << 26);
 
   template <class Vector>
   static Vector load(const void* source) {
@@ -134,32 +123,21 @@ class SimdChains {
     }
   }
 
-  static Words to_units(Floats scaled) { return as<Words>(__builtin_convertvector(scaled, Ints)); }
+  static float* place(const Sums<float>& sums, int row, int vector) {
+    return sums.data + row * sums.stride + vector * kLanes;
+  }
 
-  // Returns whether a lane is in doubt. If none is, the sums have advanced; else `next` has the lanes that
-  // hold.
+  // Returns whether a lane is in doubt.
   static bool try_block(Cursor a, Cursor b, const Sums<float>& sums, const arith::BlockRule& rule,
-                        Tile<Floats>& next, Tile<Ints>& doubts) {
-    constexpr int kShift = arith::kF32FractionBits;
-    // The bits of 2^n and of 2^-n add up to this.
-    constexpr std::uint32_t kTwiceOne = 2U * arith::kF32Bias << kShift;
-
+                        Tile<SimdBlock<Isa>>& blocks) {
     Tile<Ints> exponents;
     product_exponents(a, b, rule.length, exponents);
-    Tile<Floats> scales;
-    Tile<Words> units;
 #pragma GCC unroll 8
     for (int i = 0; i < kRows * kVectors; ++i) {
       const int row = i / kVectors;
       const int vector = i % kVectors;
-      const auto c = load<Floats>(sums.data + row * sums.stride + vector * kLanes);
-      const Ints field =
-          max(exponents[row][vector] + arith::kF32Bias, as<Ints>(as<Words>(c) << 1 >> (kShift + 1)));
-      doubts[row][vector] =
-          as<Words>(field - (kLeastExponent + arith::kF32Bias)) > kGreatestExponent - kLeastExponent;
-      scales[row][vector] =
-          as<Floats>(kTwiceOne + (rule.fraction_bits << kShift) - (as<Words>(field) << kShift));
-      units[row][vector] = to_units(c * scales[row][vector]);
+      blocks[row][vector].start(load<Floats>(place(sums, row, vector)),
+                                exponents[row][vector] + arith::kF32Bias, rule);
     }
 #pragma GCC unroll 1
     for (int k = 0; k < rule.length; ++k) {
@@ -167,51 +145,27 @@ class SimdChains {
       for (int i = 0; i < kRows * kVectors; ++i) {
         const int row = i / kVectors;
         const int vector = i % kVectors;
-        const Floats product =
-            a.values[k * kStripRows + row] * load<Floats>(b.values + k * kStripRows + vector * kLanes);
-        units[row][vector] += to_units(product * scales[row][vector]);
+        blocks[row][vector].add(a.values[k * kStripRows + row] *
+                                load<Floats>(b.values + k * kStripRows + vector * kLanes));
       }
     }
     Ints any_doubt{};
 #pragma GCC unroll 8
-    for (int i = 0; i < kRows * kVectors; ++i) {
-      const int row = i / kVectors;
-      const int vector = i % kVectors;
-      const Words total = units[row][vector];
-      const Words magnitude = Isa::abs(total);
-      doubts[row][vector] |= magnitude >= kDoubtfulUnits;
-      any_doubt |= doubts[row][vector];
-      // With the bit after the leading 24 cleared, rounding to nearest truncates.
-      const Floats truncated = __builtin_convertvector(as<Ints>(magnitude & ~(magnitude >> 24)), Floats);
-      const auto signed_unit =
-          as<Floats>((kTwiceOne - as<Words>(scales[row][vector])) | (total & arith::kF32Sign));
-      next[row][vector] = as<Floats>(as<Words>(truncated) & rule.sum_mask) * signed_unit;
-    }
+    for (int i = 0; i < kRows * kVectors; ++i) any_doubt |= blocks[i / kVectors][i % kVectors].doubts();
     return Isa::any(any_doubt);
   }
 
   [[gnu::noinline]] static void settle_doubts(Cursor a, Cursor b, Sums<float> sums,
                                               const arith::TensorCore& core) {
-    Tile<Floats> next;
-    Tile<Ints> doubts;
+    Tile<SimdBlock<Isa>> blocks;
     Tile<Ints> exponents;
-    try_block(a, b, sums, core.block, next, doubts);
+    try_block(a, b, sums, core.block, blocks);
     product_exponents(a, b, core.block.length, exponents);
     for (int i = 0; i < kRows * kVectors; ++i) {
       const int row = i / kVectors;
       const int vector = i % kVectors;
-      float* c = sums.data + row * sums.stride + vector * kLanes;
-      // Sparse and masked inputs make these two common: a NaN stays, and zero products leave c as it is.
-      const auto old = load<Floats>(c);
-      const Ints is_nan = (as<Words>(old) & ~arith::kF32Sign) > arith::kF32Infinity;
-      const Ints unchanged = is_nan | (exponents[row][vector] < kZeroExponent / 2);
-      Slabs::store(c, doubts[row][vector] ? old : next[row][vector]);
-      const Ints redo = doubts[row][vector] & ~unchanged;
-      if (!Isa::any(redo)) continue;
-      for (int lane = 0; lane < kLanes; ++lane) {
-        if (redo[lane] == 0) continue;
-        c[lane] = general_block(a.values + row, b.values + vector * kLanes + lane, c[lane], core);
-      }
+      blocks[row][vector].settle(a.values + row, b.values + vector * kLanes,
+                                 exponents[row][vector] < kZeroExponent / 2, core, place(sums, row, vector));
     }
   }
 
@@ -219,15 +173,14 @@ class SimdChains {
                                                            const arith::TensorCore& core) {
     const arith::BlockRule rule = core.block;
     for (int k = 0; k < depth; k += rule.length) {
-      Tile<Floats> next;
-      Tile<Ints> doubts;
-      if (try_block(a, b, sums, rule, next, doubts)) [[unlikely]] {
+      Tile<SimdBlock<Isa>> blocks;
+      if (try_block(a, b, sums, rule, blocks)) [[unlikely]] {
         settle_doubts(a, b, sums, core);
       } else {
 #pragma GCC unroll 8
         for (int i = 0; i < kRows * kVectors; ++i) {
-          Slabs::store(sums.data + i / kVectors * sums.stride + i % kVectors * kLanes,
-                       next[i / kVectors][i % kVectors]);
+          Slabs::store(place(sums, i / kVectors, i % kVectors),
+                       blocks[i / kVectors][i % kVectors].result(rule));
         }
       }
       a = {a.values + rule.length * kStripRows, a.pairs + rule.length / 2 * kStripRows};

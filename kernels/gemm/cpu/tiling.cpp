@@ -90,7 +90,7 @@ void Tiling::choose_sides(std::int64_t rows, std::int64_t cols, std::int64_t pro
   const bool short_chains =
       replay || problem_.family == Family::int8 || problem_.runs.longest() <= 2 * kIeeeDepth;
   const std::int64_t max_side = std::min<std::int64_t>(short_chains ? 256 : 1024, limit);
-  const std::int64_t max_cols = rows <= kThinRows && !replay ? std::min<std::int64_t>(4096, limit) : max_side;
+  const std::int64_t max_cols = rows <= kThinRows ? std::min<std::int64_t>(4096, limit) : max_side;
   const std::int64_t row_unit = replay ? kStripRows : 12;  // a multiple of each target's tile
   const std::int64_t least_down = arith::ceil_div(rows, max_side);
   const std::int64_t least_across = arith::ceil_div(cols, max_cols);
