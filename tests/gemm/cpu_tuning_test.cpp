@@ -104,6 +104,21 @@ TEST_P(CpuTarget, ReplaysFewRowsOfAnyValues) {
   }
 }
 
+// They set each block's exponent, and the other operand's wide range leaves bits to truncate.
+TEST_P(CpuTarget, ReplaysOneRowWithSubnormalFactors) {
+  for (const DType input : {DType::f16, DType::bf16, DType::e4m3, DType::e5m2}) {
+    for (const bool in_a : {false, true}) {
+      Sample sample({.m = 1, .n = 100, .k = 64, .input = input, .values = Values::half_range});
+      HostMatrix& small = in_a ? sample.a : sample.b;
+      for (std::int64_t row = 0; row < small.view().rows; ++row) {
+        for (std::int64_t col = 0; col < small.view().cols; ++col)
+          small.set_bits(row, col, (row + col * col) % 4);
+      }
+      expect_models_bits(sample, Arithmetic::hopper);
+    }
+  }
+}
+
 // The second product is within 2^-60 of half a unit of the first, so rounding by way of f64 would see a tie.
 TEST_P(CpuTarget, RoundsAFusedProductOnce) {
   Sample sample({.m = 4, .n = 8, .k = 2, .input = DType::f32});

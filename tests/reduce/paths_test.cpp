@@ -45,16 +45,27 @@ TEST_P(ReduceTarget, GivesTheReferencesBitsWhereTheEstimateFails) {
 // On both sides of the narrowest and the widest band, of a step's columns, and of a run.
 TEST_P(ReduceTarget, GivesTheReferencesBitsForRowsThatLieSideBySide) {
   using Shape = std::array<std::int64_t, 2>;
+  // More threads would get narrower bands.
+  const core::Tuning tuning = core::Backend::of(context).tuning;
+  context = Context::cpu({.threads = 1});
+  core::Backend::of(context).tuning = tuning;
   std::uint64_t seed = 0;
   for (const DType input : kAllTypes) {
-    for (const auto& [rows, length] : {Shape{15, 9}, {16, 0}, {16, 8}, {17, 1}, {47, 71}, {33, 300}, {1030, 7}, {1041, 3}, {18, 4107}}) {
+    for (const auto& [rows, length] :
+         {Shape{15, 9}, {16, 0}, {16, 8}, {17, 1}, {47, 71}, {33, 300}, {1030, 7}, {1041, 3}, {18, 4107}}) {
       for (const Reduction operation : {Reduction::row_sums, Reduction::gemv}) {
         for (const DType output : {DType::f32, DType::f64}) {
           ++seed;
-          expect_references_bits({.operation = operation, .length = length, .results = rows, .input = input, .output = output,
-                                  .values = kReductionValues.at(seed % kReductionValues.size()), .cancel = seed % 5 == 0,
+          expect_references_bits({.operation = operation,
+                                  .length = length,
+                                  .results = rows,
+                                  .input = input,
+                                  .output = output,
+                                  .values = kReductionValues.at(seed % kReductionValues.size()),
+                                  .cancel = seed % 5 == 0,
                                   .x = seed % 3 == 0 ? Storage::misaligned_columns : Storage::packed_columns,
-                                  .y = kReductionStorages.at(seed / 3 % kReductionStorages.size()), .seed = seed});
+                                  .y = kReductionStorages.at(seed / 3 % kReductionStorages.size()),
+                                  .seed = seed});
         }
       }
     }
@@ -63,11 +74,29 @@ TEST_P(ReduceTarget, GivesTheReferencesBitsForRowsThatLieSideBySide) {
 
 TEST_P(ReduceTarget, RecomputesNoOrdinaryRowsThatLieSideBySide) {
   for (const DType input : {DType::f32, DType::f64}) {
-    ReductionSample sample({Reduction::gemv, 1100, 40, input, input, Values::fine_normal, false, Storage::columns});
-    const auto recomputed = [&] { return bench::count_recomputed(context, Device::cpu, [&] { tests::expect_references_bits(sample, context, Device::cpu); }); };
+    ReductionSample sample(
+        {Reduction::gemv, 1100, 40, input, input, Values::fine_normal, false, Storage::columns});
+    const auto recomputed = [&] {
+      return bench::count_recomputed(context, Device::cpu,
+                                     [&] { tests::expect_references_bits(sample, context, Device::cpu); });
+    };
     EXPECT_EQ(recomputed(), 0U) << name(input);
     sample.x.fill(0);
     EXPECT_EQ(recomputed(), 0U) << name(input);
+  }
+}
+
+TEST(ReduceThreads, MayShareABandOrTakeOneEach) {
+  for (const auto& [rows, length] : {std::pair{70, 4500}, {900, 300}}) {
+    const ReductionSample sample(
+        {Reduction::gemv, length, rows, DType::f32, DType::f32, Values::spread, false, Storage::columns});
+    const HostMatrix expected = expected_result(sample, Mode::exact);
+    for (const int threads : {2, 5}) {
+      EXPECT_TRUE(
+          same_bits(PlacedReduction(sample, Device::cpu).run(Context::cpu({.threads = threads}), Mode::exact),
+                    expected))
+          << threads;
+    }
   }
 }
 

@@ -210,23 +210,27 @@ class GroupReducer {
 
 template <int kRows>
 std::int64_t reduce_in_groups(const ReduceProblem& problem, Target target, ThreadPool& pool) {
-  constexpr std::int64_t kGroupRows = kRows;
+  // Wide bands read memory best, but threads that share one must merge a sum for each of its rows.
+  constexpr std::int64_t kNarrowBand = 64;
+  const auto share =
+      static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(problem.rows / (2 * pool.threads() - 1)));
+  const std::int64_t group_rows = std::min<std::int64_t>(kRows, std::max(share, kNarrowBand));
   const auto finish = [&](Range rows, ThreadPool* helpers) {
     const GroupReducer<kRows> reducer(problem, target, helpers);
     std::int64_t recomputed = 0;
-    for (std::int64_t done = 0; done < rows.count; done += kGroupRows) {
-      recomputed += reducer.finish({rows.first + done, std::min(kGroupRows, rows.count - done)});
+    for (std::int64_t done = 0; done < rows.count; done += group_rows) {
+      recomputed += reducer.finish({rows.first + done, std::min(group_rows, rows.count - done)});
     }
     return recomputed;
   };
 
-  if (problem.rows <= kGroupRows) return finish({0, problem.rows}, &pool);
+  if (problem.rows <= group_rows) return finish({0, problem.rows}, &pool);
   constexpr std::int64_t kTermsWorthARow = 256;
   const std::int64_t task_rows =
-      arith::round_up(kTaskTerms / (problem.length + kTermsWorthARow) + 1, kGroupRows);
+      arith::round_up(kTaskTerms / (problem.length + kTermsWorthARow) + 1, group_rows);
   const std::int64_t tasks = arith::ceil_div(problem.rows, task_rows);
   const bool rows_are_few_and_long =
-      tasks < 2 * pool.threads() && kGroupRows * problem.length >= tasks * kTaskTerms;
+      tasks < 2 * pool.threads() && group_rows * problem.length >= tasks * kTaskTerms;
   if (tasks == 1 || rows_are_few_and_long) return finish({0, problem.rows}, &pool);
 
   std::atomic<std::int64_t> recomputed = 0;
