@@ -1,0 +1,152 @@
+"""Replays a served answer on the CPU, in transformers, and compares every bit of its logprobs.
+
+Exits with 0 if all are equal, with 1 if a token differs, and with 2 if it cannot check.
+"""
+
+import argparse
+import json
+import sys
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+import repro.torch
+from repro import ops
+from repro.vllm import _formats
+
+_LEAST_SERVED = -9999.0  # vLLM's server raises lower logprobs to this
+_ROWS_AT_ONCE = 128  # of logits
+
+
+class Answer(NamedTuple):
+    prompt: list[int]
+    tokens: list[int]
+    logprobs: list[float]
+
+
+def _is_list_of(values: Any, *kinds: type) -> bool:
+    return isinstance(values, list) and bool(values) and all(type(x) in kinds for x in values)
+
+
+def _answers(response: Any) -> list[Answer]:
+    """From a response of either of the server's completion APIs, or from one answer alone."""
+    choices = response.get("choices", [response]) if isinstance(response, dict) else None
+    if not _is_list_of(choices, dict):
+        raise ValueError("the file holds no answer")
+    answers = []
+    for choice in choices or ():
+        prompt = choice.get("prompt_token_ids") or response.get("prompt_token_ids")
+        tokens, logprobs = choice.get("token_ids"), choice.get("logprobs")
+        if isinstance(logprobs, dict):
+            logprobs = logprobs.get("token_logprobs") or [x["logprob"] for x in logprobs.get("content") or ()]
+        if not (_is_list_of(prompt, int) and _is_list_of(tokens, int)):
+            raise ValueError("an answer needs prompt_token_ids and token_ids: ask for return_token_ids")
+        if not _is_list_of(logprobs, float, int) or len(logprobs) != len(tokens):
+            raise ValueError("an answer needs one logprob for each of its tokens: ask for logprobs, without echo")
+        answers.append(Answer(prompt, tokens, logprobs))
+    return answers
+
+
+def _decoded_weights(name: str, format: _formats.Format, dtype: torch.dtype) -> dict[str, Tensor]:
+    from huggingface_hub import snapshot_download
+    from safetensors.torch import load_file
+
+    folder = Path(name if Path(name).is_dir() else snapshot_download(name, allow_patterns="*.safetensors"))
+    tensors = {key: x for file in folder.glob("*.safetensors") for key, x in load_file(file).items()}
+    for owner in [key.rpartition(".")[0] for key in tensors if key.endswith(f".{format.scales}")]:
+        stored = [(how, tensors.pop(f"{owner}.{part}")) for part, how in format.tensors.items()]
+        how, codes = stored[0]
+        outputs = len(how.by_rows(codes, 0)) * how.rows
+        packed = format.pack(*(how.by_rows(x, outputs) for how, x in stored))
+        tensors[f"{owner}.weight"] = ops.decode_weights(packed, out_dtype=dtype)
+    return {key: x for key, x in tensors.items() if key.rpartition(".")[2] not in _formats.UNUSED}
+
+
+def _load(name: str, dtype_name: str) -> Any:
+    import transformers
+
+    config = transformers.AutoConfig.from_pretrained(name)
+    # As vLLM does, serve an f32 checkpoint in bf16 unless told otherwise.
+    usual = torch.float16 if config.dtype is torch.float16 else torch.bfloat16
+    dtype = usual if dtype_name == "auto" else getattr(torch, dtype_name)
+    kind = transformers.MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
+    options = {"config": config, "dtype": dtype, "output_loading_info": True}
+    if format := _formats.format_of(config):
+        del config.quantization_config
+        model, report = kind.from_pretrained(None, state_dict=_decoded_weights(name, format, dtype), **options)
+    else:
+        model, report = kind.from_pretrained(name, **options)
+    if report["missing_keys"]:
+        raise ValueError(f"the checkpoint has no {min(report['missing_keys'])}")
+    return model
+
+
+def _first_difference(model: Any, answer: Answer, sampling: dict[str, Any] | None, seed: int) -> str | None:
+    prompt, tokens, served = answer
+    if not all(0 <= token < model.config.vocab_size for token in prompt + tokens):
+        raise ValueError(f"a token lies outside the model's vocabulary of {model.config.vocab_size}")
+    states = model.base_model(torch.tensor([prompt + tokens[:-1]]), use_cache=False).last_hidden_state[0]
+    for first in range(0, len(tokens), _ROWS_AT_ONCE):
+        logits = model.get_output_embeddings()(states[len(prompt) - 1 + first :][:_ROWS_AT_ONCE])
+        for index, row in enumerate(logits.float(), first):
+            token, logprob = tokens[index], row.log_softmax(-1)[tokens[index]].item()
+            # JSON may hold an f32 with few digits.
+            if torch.tensor(served[index]).item() not in (logprob, max(logprob, _LEAST_SERVED)):
+                return f"token {index}, id {token}, has the logprob {served[index]}, but replays as {logprob}"
+            if sampling is not None:
+                drawn = ops.sample(row, torch.tensor(seed), torch.tensor(len(prompt) + index), **sampling)
+                if drawn != token:
+                    return f"token {index} is id {token}, but the sampler draws {drawn.item()}"
+    return None
+
+
+def _parse(arguments: list[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m repro.vllm.audit", description=__doc__)
+    parser.add_argument("model", help="a name or a folder")
+    parser.add_argument("answer", type=Path, help="a JSON file")
+    server = parser.add_argument_group("the server's settings")
+    server.add_argument("--dtype", choices=["auto", "bfloat16", "float16", "float32"], default="auto")
+    server.add_argument("--split-k", type=int, default=1)
+    server.add_argument("--arithmetic", choices=["hopper", "ampere"], default="hopper")
+    request = parser.add_argument_group("the request's settings, to check the choice of tokens too")
+    for name, kind in {"temperature": float, "seed": int, "top-k": int, "top-p": float, "min-p": float}.items():
+        request.add_argument(f"--{name}", type=kind)
+    options = parser.parse_args(arguments)
+    given = {name: getattr(options, name) for name in ("temperature", "top_k", "top_p", "min_p")}
+    options.sampling = {name: value for name, value in given.items() if value is not None}
+    if options.seed is None and options.temperature != 0:
+        if options.sampling:
+            parser.error("checking the choice of tokens needs --seed, or --temperature 0")
+        options.sampling = None
+    return options
+
+
+def _audit(options: argparse.Namespace) -> int:
+    answers = _answers(json.loads(options.answer.read_text()))
+    settings = {"split_k": options.split_k, "arithmetic": options.arithmetic}
+    with torch.no_grad(), repro.torch.enabled(**settings, strict=True):
+        model = _load(options.model, options.dtype)
+        for number, answer in enumerate(answers):
+            # vLLM gives the answers to one prompt consecutive seeds.
+            seed = (options.seed or 0) + sum(x.prompt == answer.prompt for x in answers[:number])
+            if difference := _first_difference(model, answer, options.sampling, seed):
+                print(f"answer {number} differs: {difference}")
+                return 1
+    checked = "logprobs" if options.sampling is None else "tokens and their logprobs"
+    print(f"all {sum(len(answer.tokens) for answer in answers)} {checked} replay exactly")
+    return 0
+
+
+def main(arguments: list[str] | None = None) -> int:
+    options = _parse(arguments)
+    try:
+        return _audit(options)
+    except Exception as error:  # Python would exit with 1, which means a difference
+        print(f"cannot audit {options.answer}: {type(error).__name__}: {error}", file=sys.stderr)
+        return 2
+
+
+if __name__ == "__main__":
+    sys.exit(main())
