@@ -23,7 +23,6 @@ os.environ.update(
     TRITON_INTERPRET="1",
     OMP_NUM_THREADS="1",  # its threads would not survive a fork
     GLOO_SOCKET_IFNAME="lo",
-    HF_HUB_OFFLINE="1",
     TORCHINDUCTOR_COMPILE_THREADS="1",
     TORCHINDUCTOR_CACHE_DIR=str(_scratch / "inductor"),
     VLLM_CACHE_ROOT=str(_scratch / "cache"),
@@ -32,6 +31,5 @@ os.environ.update(
     VLLM_ENABLE_V1_MULTIPROCESSING="0",
     VLLM_HOST_IP="127.0.0.1",
     VLLM_NO_USAGE_STATS="1",
-    VLLM_USE_V2_MODEL_RUNNER="1",
     VLLM_WORKER_MULTIPROC_METHOD="fork",
 )

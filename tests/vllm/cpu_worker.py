@@ -4,6 +4,7 @@ import contextlib
 import itertools
 
 import torch
+from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
 from vllm.v1.worker.cpu_worker import CPUWorker
 
 from repro.vllm import _attention
@@ -11,6 +12,18 @@ from repro.vllm import _attention
 _library = torch.library.Library("_C", "FRAGMENT")
 _library.define("init_cpu_memory_env(int[] nodes) -> ()")
 _library.impl("init_cpu_memory_env", lambda nodes: None, "CompositeExplicitAutograd")
+# vLLM's compiler looks for these in a graph.
+for _name in """rotary_embedding rms_norm rms_norm_static_fp8_quant rms_norm_dynamic_per_token_quant silu_and_mul
+    silu_and_mul_quant fused_add_rms_norm fused_add_rms_norm_static_fp8_quant fused_qk_norm_rope""".split():
+    _library.define(f"{_name}() -> ()")
+
+
+# The interpreter makes integers of some masks that are broadcast, and then refuses them.
+def _with_boolean_mask(builder, pointers, mask, *rest, load=InterpreterBuilder.create_masked_load):
+    return load(builder, pointers, TensorHandle(mask.data.astype(bool), mask.dtype), *rest)
+
+
+InterpreterBuilder.create_masked_load = _with_boolean_mask
 
 
 class Worker(CPUWorker):

@@ -2,6 +2,7 @@
 
 import faulthandler
 import gc
+import importlib
 import multiprocessing
 import os
 import signal
@@ -9,20 +10,23 @@ import sys
 import traceback
 from typing import NamedTuple
 
-import cpu_worker  # noqa: F401
 import pytest
 import vllm
 from vllm.model_executor.layers.quantization import get_quantization_config
 from vllm.model_executor.models import registry
-
-import repro.vllm._model  # noqa: F401
 
 SECONDS = 150
 ALTERNATIVES = 5
 
 # vLLM would import itself again, in another process, to look at a model's class.
 registry._run_in_subprocess = lambda function: function()
-get_quantization_config("fp8")  # imports them all
+
+# Each fork would otherwise import these for itself.
+get_quantization_config("fp8")
+for _name in ("llm", "common.cli_args"):
+    importlib.import_module(f"vllm.entrypoints.{_name}")
+for _name in ("cpu_worker", "repro.vllm._model", "vllm.model_executor.models.qwen3_moe", "vllm.v1.engine.core"):
+    importlib.import_module(_name)
 
 
 class Request(NamedTuple):
@@ -34,6 +38,11 @@ class Request(NamedTuple):
 class Answer(NamedTuple):
     tokens: list
     logprobs: list  # for each token, a dictionary of its own and the likeliest
+
+    def record(self, request):
+        """As the audit reads it."""
+        own = [step[token] for token, step in zip(self.tokens, self.logprobs, strict=True)]
+        return {"prompt_token_ids": request.prompt, "token_ids": self.tokens, "logprobs": own}
 
 
 class EngineError(Exception):

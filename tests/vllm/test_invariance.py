@@ -3,7 +3,7 @@
 import pytest
 import torch
 import trainer
-from engines import Request, as_numbers, ask, counter, generate, serve
+from engines import Request, ask, counter, serve
 from trainer import REQUESTS, prompt
 
 
@@ -82,7 +82,7 @@ def test_compiled(tmp_path):
         trainer.save(tmp_path, "qwen3_moe"),
         lambda engine: (ask(engine, REQUESTS), compilation_counter.num_inductor_compiles),
         enforce_eager=False,
-        compilation_config={"mode": "VLLM_COMPILE", "cudagraph_mode": "NONE"},
+        compilation_config={"mode": "VLLM_COMPILE", "cudagraph_mode": "NONE", "compile_sizes": []},
     )
     assert pieces > 1
     assert served == trainer.answers(tmp_path)

@@ -13,6 +13,7 @@ from repro._library import VERSION, Error
 
 _ARCHITECTURES = ("LlamaForCausalLM", "Qwen3ForCausalLM", "Qwen3MoeForCausalLM")
 _MODEL = "repro.vllm._model:CausalLM"
+_IS_OLDER = importlib.metadata.version("vllm").startswith("0.26.")
 
 
 def attach(split_k: int) -> None:
@@ -33,8 +34,8 @@ def attach(split_k: int) -> None:
 
     VllmConfig.try_verify_and_update_config = update_and_steer
     WorkerWrapperBase.initialize_from_config = verify_and_initialise
-    # For some models, 0.26 would choose its older runner, whose sampler cannot be replaced.
-    os.environ.setdefault("VLLM_USE_V2_MODEL_RUNNER", "1")
+    if _IS_OLDER:  # for some models it would choose its first runner, whose sampler has no hook
+        os.environ.setdefault("VLLM_USE_V2_MODEL_RUNNER", "1")
 
 
 def _steer(config: Any, split_k: int) -> None:
@@ -43,6 +44,8 @@ def _steer(config: Any, split_k: int) -> None:
     _refuse_unsupported(config)
     model = config.model_config
     model.model_class_overrides = {model.architecture: _MODEL}
+    if model.quantization and not _IS_OLDER:  # the other way loads into parameters that packing has freed
+        os.environ.setdefault("VLLM_RELOAD_MODE", "layerwise")
     model.quantization = None  # our model reads the checkpoint's own description
 
 
@@ -118,7 +121,7 @@ def _of_model(model: Any) -> list[_Option]:
 def _of_speculation(speculation: Any) -> list[_Option]:
     if speculation is None:
         return []
-    if importlib.metadata.version("vllm").startswith("0.26."):
+    if _IS_OLDER:
         return [("speculative_config, which needs vLLM 0.36,", speculation, _UNSET)]
     return [
         ("the speculative method", speculation.method, ("ngram", "ngram_gpu")),

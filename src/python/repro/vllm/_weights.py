@@ -43,7 +43,8 @@ def _load(param: Tensor, loaded_weight: Tensor, place: Place) -> None:
             f"repro: {place.name} is {list(loaded_weight.shape)} of {loaded_weight.dtype}, "
             "which does not fit the model's configuration"
         )
-    param.data[place.destination].copy_(tensor[place.source])
+    destination = param.data[place.destination]
+    destination.copy_(tensor[place.source].expand_as(destination))  # vLLM counts the elements of both
 
 
 class Held(nn.Module):
