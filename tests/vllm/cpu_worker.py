@@ -5,6 +5,7 @@ import itertools
 
 import torch
 from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
+from vllm.v1.worker.cpu import buffer_utils
 from vllm.v1.worker.cpu_worker import CPUWorker
 
 from repro.vllm import _attention
@@ -16,6 +17,8 @@ _library.impl("init_cpu_memory_env", lambda nodes: None, "CompositeExplicitAutog
 for _name in """rotary_embedding rms_norm rms_norm_static_fp8_quant rms_norm_dynamic_per_token_quant silu_and_mul
     silu_and_mul_quant fused_add_rms_norm fused_add_rms_norm_static_fp8_quant fused_qk_norm_rope""".split():
     _library.define(f"{_name}() -> ()")
+
+buffer_utils.is_uva_available = lambda: True  # 0.26 grants this only to its own CPU platform
 
 
 # The interpreter makes integers of some masks that are broadcast, and then refuses them.

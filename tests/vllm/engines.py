@@ -17,15 +17,16 @@ from vllm.model_executor.models import registry
 
 SECONDS = 150
 ALTERNATIVES = 5
+IS_OLDER = vllm.__version__.startswith("0.26.")
 
 # vLLM would import itself again, in another process, to look at a model's class.
 registry._run_in_subprocess = lambda function: function()
 
 # Each fork would otherwise import these for itself.
 get_quantization_config("fp8")
-for _name in ("llm", "common.cli_args"):
-    importlib.import_module(f"vllm.entrypoints.{_name}")
-for _name in ("cpu_worker", "repro.vllm._model", "vllm.model_executor.models.qwen3_moe", "vllm.v1.engine.core"):
+if not IS_OLDER:
+    importlib.import_module("vllm.entrypoints.common.cli_args")
+for _name in ("vllm.entrypoints.llm", "cpu_worker", "repro.vllm._model", "vllm.model_executor.models.qwen3_moe", "vllm.v1.engine.core"):
     importlib.import_module(_name)
 
 
@@ -92,7 +93,7 @@ def arguments(model, **options):
         "kv_cache_memory_bytes": 16 << 20,
         "async_scheduling": False,
         "disable_log_stats": False,
-        "kernel_config": {"enable_jit_warmup": False},
+        "kernel_config": {} if IS_OLDER else {"enable_jit_warmup": False},
         **options,
     }
 
