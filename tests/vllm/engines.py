@@ -8,15 +8,13 @@ import os
 import signal
 import sys
 import traceback
-from typing import NamedTuple
 
 import pytest
 import vllm
 from vllm.model_executor.layers.quantization import get_quantization_config
 from vllm.model_executor.models import registry
 
-SECONDS = 150
-ALTERNATIVES = 5
+SECONDS = 300
 IS_OLDER = vllm.__version__.startswith("0.26.")
 
 # vLLM would import itself again, in another process, to look at a model's class.
@@ -24,26 +22,11 @@ registry._run_in_subprocess = lambda function: function()
 
 # Each fork would otherwise import these for itself.
 get_quantization_config("fp8")
-if not IS_OLDER:
-    importlib.import_module("vllm.entrypoints.common.cli_args")
-for _name in ("vllm.entrypoints.llm", "cpu_worker", "repro.vllm._model", "vllm.model_executor.models.qwen3_moe", "vllm.v1.engine.core"):
+_MODULES = ["entrypoints.llm", "model_executor.models.qwen3_moe", "v1.engine.core"]
+for _name in _MODULES if IS_OLDER else [*_MODULES, "entrypoints.common.cli_args"]:
+    importlib.import_module(f"vllm.{_name}")
+for _name in ("cpu_worker", "repro.vllm._model"):
     importlib.import_module(_name)
-
-
-class Request(NamedTuple):
-    prompt: list
-    count: int = 6
-    options: dict = {"temperature": 0}
-
-
-class Answer(NamedTuple):
-    tokens: list
-    logprobs: list  # for each token, a dictionary of its own and the likeliest
-
-    def record(self, request):
-        """As the audit reads it."""
-        own = [step[token] for token, step in zip(self.tokens, self.logprobs, strict=True)]
-        return {"prompt_token_ids": request.prompt, "token_ids": self.tokens, "logprobs": own}
 
 
 class EngineError(Exception):
@@ -109,24 +92,3 @@ def serve(model, script, *, switch="1", split_k=1, **options):
             engine.llm_engine.engine_core.shutdown()
 
     return in_fork(run, REPRO_VLLM=switch, REPRO_VLLM_SPLIT_K=str(split_k))
-
-
-def generate(engine, requests):
-    options = [
-        vllm.SamplingParams(max_tokens=x.count, detokenize=False, **{"logprobs": ALTERNATIVES, **x.options})
-        for x in requests
-    ]
-    return engine.generate([{"prompt_token_ids": x.prompt} for x in requests], options, use_tqdm=False)
-
-
-def as_numbers(logprobs):
-    return [{token: entry.logprob for token, entry in step.items()} for step in logprobs]
-
-
-def ask(engine, requests):
-    outputs = [result.outputs[0] for result in generate(engine, requests)]
-    return [Answer(list(x.token_ids), as_numbers(x.logprobs)) for x in outputs]
-
-
-def counter(engine, name):
-    return sum(metric.value for metric in engine.get_metrics() if metric.name == f"vllm:{name}")

@@ -6,7 +6,8 @@ import json
 import numpy as np
 import pytest
 import trainer
-from engines import Request, ask, serve
+from asking import Request, ask
+from engines import serve
 
 from repro.vllm import audit
 

@@ -1,22 +1,14 @@
 """However vLLM schedules a request, its tokens and logprobs are those of transformers."""
 
+import dataclasses
+
 import pytest
 import torch
 import trainer
-from engines import Request, ask, counter, serve
-from trainer import REQUESTS, prompt
-
-
-def in_every_way(engine):
-    """The first request alone, then all beside others, and then from the prefix cache."""
-    alone = ask(engine, REQUESTS[:1])
-    assert engine.reset_prefix_cache()
-    others = [Request(prompt(length), 3, {"temperature": 0.5, "logprobs": 20}) for length in (333, 41)]
-    loaded = ask(engine, others + REQUESTS)[len(others) :]
-    hits = counter(engine, "prefix_cache_hits")
-    cached = ask(engine, REQUESTS[:1])
-    assert counter(engine, "prefix_cache_hits") >= hits + 512
-    return alone, loaded, cached
+from asking import Request, ask, counter
+from engines import IS_OLDER, serve
+from trainer import REQUESTS, in_every_way, prompt
+from vllm.config import CUDAGraphMode
 
 
 # Prompts are prefilled in chunks, which end in other places under load.
@@ -35,7 +27,8 @@ def test_alone_under_load_in_chunks_and_from_the_prefix_cache(tmp_path, family, 
 
 def test_with_the_switch_off_vllm_is_stock_and_differs(tmp_path):
     trainer.save(tmp_path, "llama", torch.float32)
-    alone, loaded, _ = serve(tmp_path, in_every_way, switch="0", dtype=torch.float32, **CHUNKED)
+    options = CHUNKED | {"use_fp64_gumbel": IS_OLDER}  # Triton's interpreter lacks what 0.26 uses in f32
+    alone, loaded, _ = serve(tmp_path, in_every_way, switch="0", dtype=torch.float32, **options)
     assert alone[0].logprobs != loaded[0].logprobs
     # It is the same model all the same.
     expected = trainer.answers(tmp_path, REQUESTS[:1])[0]
@@ -55,6 +48,7 @@ def test_preemption(tmp_path):
     assert served == trainer.answers(tmp_path, requests)
 
 
+@pytest.mark.skipif(IS_OLDER, reason="speculation needs vLLM 0.36")
 def test_ngram_speculation_greedy_and_sampled(tmp_path):
     requests = [Request(prompt(40), 24), Request(prompt(90), 24, {"temperature": 0.3, "seed": 5})]
 
@@ -86,3 +80,25 @@ def test_compiled(tmp_path):
     )
     assert pieces > 1
     assert served == trainer.answers(tmp_path)
+
+
+def test_steps_padded_as_for_a_cuda_graph(tmp_path):
+    def script(engine):
+        runner = engine.llm_engine.model_executor.driver_worker.model_runner
+        dispatch, prepare = runner.cudagraph_manager.dispatch, runner.model_state.prepare_attn
+        padding = []
+
+        def padded(requests, tokens, *args, **kwargs):
+            step = dispatch(requests, tokens, *args, **kwargs)
+            return dataclasses.replace(step, num_reqs=requests + 2, num_tokens=tokens + 3)
+
+        def whole(batch, _, *args, **kwargs):
+            metadata = prepare(batch, CUDAGraphMode.FULL, *args, **kwargs)
+            padding.extend(x.num_actual_tokens - batch.num_tokens for x in metadata.values())
+            return metadata
+
+        runner.cudagraph_manager.dispatch, runner.model_state.prepare_attn = padded, whole
+        torch.use_deterministic_algorithms(True)  # which fills the rows that nothing writes with NaN
+        return ask(engine, REQUESTS), set(padding)
+
+    assert serve(trainer.save(tmp_path, "qwen3_moe"), script) == (trainer.answers(tmp_path), {3})

@@ -6,7 +6,7 @@ from unittest import mock
 import pytest
 import torch
 import trainer
-from engines import EngineError, serve
+from engines import IS_OLDER, EngineError, serve
 from quantise import quantise, read, write
 
 import repro.vllm
@@ -35,13 +35,15 @@ def test_options(llama):
         "cpu_offload_gb": 1,
         "quantization": "fp8",
     }
+    options |= {} if IS_OLDER else {"masked_token_ids": [3]}
     message = refusal(llama, **options)
     assert [name for name in options if name not in message] == []
 
 
 def test_a_draft_model(llama):
     speculation = {"method": "draft_model", "model": str(llama), "num_speculative_tokens": 2}
-    assert "the speculative method is draft_model" in refusal(llama, speculative_config=speculation)
+    message = "needs vLLM 0.36" if IS_OLDER else "the speculative method is draft_model"
+    assert message in refusal(llama, speculative_config=speculation)
 
 
 def test_more_ranks_than_leaves(llama):

@@ -3,7 +3,8 @@
 import torch
 import trainer
 import transformers
-from engines import Request, as_numbers, ask, generate, serve
+from asking import Request, as_numbers, ask, generate
+from engines import serve
 from trainer import VOCABULARY, prompt
 
 import repro.torch

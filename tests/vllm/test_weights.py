@@ -4,7 +4,8 @@ import json
 
 import pytest
 import trainer
-from engines import Request, ask, serve
+from asking import Request, ask
+from engines import serve
 from quantise import quantise, read
 
 from repro.vllm import audit

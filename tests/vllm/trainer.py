@@ -4,7 +4,7 @@ import random
 
 import torch
 import transformers
-from engines import ALTERNATIVES, Answer, Request
+from asking import ALTERNATIVES, Answer, Request, ask, counter
 
 import repro.torch
 
@@ -60,6 +60,18 @@ REQUESTS = [
 ]
 
 
+def in_every_way(engine):
+    """The first request alone, then all beside others, and then from the prefix cache."""
+    alone = ask(engine, REQUESTS[:1])
+    assert engine.reset_prefix_cache()
+    others = [Request(prompt(length), 3, {"temperature": 0.5, "logprobs": 20}) for length in (333, 41)]
+    loaded = ask(engine, others + REQUESTS)[len(others) :]
+    hits = counter(engine, "prefix_cache_hits")
+    cached = ask(engine, REQUESTS[:1])
+    assert counter(engine, "prefix_cache_hits") >= hits + 512
+    return alone, loaded, cached
+
+
 def _answer(model, request):
     options, tokens = dict(request.options), torch.tensor([request.prompt])
     sampler = repro.torch.SeededSampler([options.pop("seed", 0)], torch.ones_like(tokens), **options)
@@ -71,7 +83,7 @@ def _answer(model, request):
     return Answer(drawn, [{x: row[x] for x in (token, *likeliest)} for token, likeliest, row in steps])
 
 
-def answers(folder, requests=REQUESTS, split_k=1):
-    with torch.no_grad(), repro.torch.enabled(split_k=split_k, strict=True):
+def answers(folder, requests=REQUESTS, **settings):
+    with torch.no_grad(), repro.torch.enabled(**settings, strict=True):
         model = transformers.AutoModelForCausalLM.from_pretrained(folder)
         return [_answer(model, request) for request in requests]

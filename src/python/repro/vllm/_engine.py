@@ -115,6 +115,7 @@ def _of_model(model: Any) -> list[_Option]:
         ("a plug-in of vllm.logits_processors", bool(processors), _OFF),
         *_unset(model, "quantization_config", "logits_processors", "enable_prompt_embeds"),
         *_unset(model, "return_sampling_mask", "enable_trace_replay", "disable_sliding_window"),
+        *_unset(model, "masked_token_ids"),
     ]
 
 

@@ -1,0 +1,44 @@
+"""Puts requests to an engine, and reads its answers."""
+
+from typing import NamedTuple
+
+import vllm
+
+ALTERNATIVES = 5
+
+
+class Request(NamedTuple):
+    prompt: list
+    count: int = 6
+    options: dict = {"temperature": 0}
+
+
+class Answer(NamedTuple):
+    tokens: list
+    logprobs: list  # for each token, a dictionary of its own and the likeliest
+
+    def record(self, request):
+        """As the audit reads it."""
+        own = [step[token] for token, step in zip(self.tokens, self.logprobs, strict=True)]
+        return {"prompt_token_ids": request.prompt, "token_ids": self.tokens, "logprobs": own}
+
+
+def generate(engine, requests):
+    options = [
+        vllm.SamplingParams(max_tokens=x.count, detokenize=False, **{"logprobs": ALTERNATIVES, **x.options})
+        for x in requests
+    ]
+    return engine.generate([{"prompt_token_ids": x.prompt} for x in requests], options, use_tqdm=False)
+
+
+def as_numbers(logprobs):
+    return [{token: entry.logprob for token, entry in step.items()} for step in logprobs]
+
+
+def ask(engine, requests):
+    outputs = [result.outputs[0] for result in generate(engine, requests)]
+    return [Answer(list(x.token_ids), as_numbers(x.logprobs)) for x in outputs]
+
+
+def counter(engine, name):
+    return sum(metric.value for metric in engine.get_metrics() if metric.name == f"vllm:{name}")
