@@ -5,7 +5,7 @@
 # REPRO_CUDA=ON or OFF overrides the choice to build for GPUs. CMAKE_ARGS adds arguments for CMake.
 # REPRO_GPUS names the GPU generations, such as '80;90'. By default they are this machine's, or all if it has no GPU.
 # REPRO_BUILD names another folder for the build; the tools that this installs stay in build/.
-# REPRO_PYTHON names a Python that has tests/python/requirements.txt, which saves installing torch.
+# REPRO_PYTHON names a Python that has tests/python/requirements.txt, which saves installing torch. vLLM's tests are then skipped.
 # REPRO_LLAMA_CPP names the prefix of a llama.cpp for the plug-in's tests, which saves installing conda-forge's.
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")"
@@ -53,6 +53,12 @@ install_python() {
   build/python/bin/uv pip install --quiet --python build/python --requirement tests/python/requirements.txt
 }
 
+# In a folder of its own, so that the other tests and mypy do not see it.
+install_vllm() {
+  build/python/bin/uv pip install --quiet --python build/python --target build/vllm --no-deps \
+    --requirement tests/vllm/requirements.txt
+}
+
 # The plug-in's tests run it. Without micromamba they are skipped.
 install_llama_cpp() {
   [[ ! -x build/llama.cpp/bin/llama-server ]] && command -v micromamba >/dev/null || return 0
@@ -77,7 +83,11 @@ configure() {
   fi
   options=(-DREPRO_TESTS="$tests" -DREPRO_CUDA="$REPRO_CUDA")
   if [[ $tests == ON ]]; then
-    [[ -n ${REPRO_PYTHON:-} ]] || install_python
+    if [[ -z ${REPRO_PYTHON:-} ]]; then
+      install_python
+      install_vllm
+      options+=(-DREPRO_VLLM_PACKAGES="$PWD/build/vllm")
+    fi
     options+=(-DREPRO_PYTHON="${REPRO_PYTHON:-$PWD/build/python/bin/python}")
     [[ -n ${REPRO_LLAMA_CPP:-} ]] || install_llama_cpp
     options+=(-DREPRO_LLAMA_CPP="${REPRO_LLAMA_CPP:-$PWD/build/llama.cpp}")

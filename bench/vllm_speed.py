@@ -5,6 +5,7 @@ Each contender is an engine in a process of its own. All stay on the GPU togethe
 
 import argparse
 import contextlib
+import importlib.metadata
 import json
 import multiprocessing
 import os
@@ -80,7 +81,7 @@ def serve(pipe: Connection, environment: dict[str, str], options: dict[str, Any]
     engine = vllm.LLM(**options)
     engine.apply_model(randomise)
     vocabulary = range(engine.llm_engine.model_config.get_vocab_size())
-    pipe.send(f"vLLM {vllm.__version__}")
+    pipe.send(None)
     while True:
         work, logprobs = pipe.recv()
         draw = random.Random(0).choices
@@ -90,7 +91,9 @@ def serve(pipe: Connection, environment: dict[str, str], options: dict[str, Any]
         start = time.perf_counter()
         first = engine.generate(prompts, parameters, use_tqdm=False)[0].outputs[0]
         seconds = time.perf_counter() - start
-        pipe.send((seconds, repr([sorted(x.logprob for x in step.values()) for step in first.logprobs or ()])))
+        pipe.send(
+            (seconds, repr([sorted(x.logprob for x in step.values()) for step in first.logprobs or ()]))
+        )
 
 
 @contextlib.contextmanager
@@ -107,6 +110,15 @@ def started(name: str, options: argparse.Namespace, folder: str) -> Iterator[Con
     finally:
         process.kill()
         process.join()
+
+
+def is_ready(name: str, pipe: Connection) -> bool:
+    try:
+        pipe.recv()
+    except EOFError:
+        print(f"{name} did not start, and is left out. Its error is above.", file=sys.stderr)
+        return False
+    return True
 
 
 def run(pipe: Connection, work: Work, logprobs: int | None = None) -> tuple[float, str]:
@@ -129,13 +141,15 @@ def timed_row(pipes: dict[str, Connection], case: str, work: Work, less: Work, r
             times[name] += [seconds] if turn else []  # the first turn compiles kernels
     medians = {name: statistics.median(figures) for name, figures in times.items()}
     stock = times[min(pipes.keys() & BASELINES, key=medians.__getitem__)]
-    ratios = {name: statistics.median(a / b for a, b in zip(stock, times[name], strict=True)) for name in pipes}
+    ratios = {
+        name: statistics.median(a / b for a, b in zip(stock, times[name], strict=True)) for name in pipes
+    }
     print_row(case, list(pipes), lambda name: f"{1e3 * medians[name]:.1f} ({ratios[name]:.2f})")
     return {"case": case, "seconds": times, "ratios": ratios}
 
 
 def measure(pipes: dict[str, Connection], options: argparse.Namespace) -> dict[str, Any]:
-    (notes,) = {pipe.recv() for pipe in pipes.values()}
+    notes = f"vLLM {importlib.metadata.version('vllm')}"
     print(f"{notes}, {options.layers} layers. Milliseconds, and the faster stock time over that.")
     print_row("", list(pipes), str)
     table = cases(options.shrink)
@@ -154,13 +168,13 @@ def main() -> int:
     parser.add_argument("--layers", type=int, default=16)
     parser.add_argument("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--shrink", type=int, default=1, help="divides lengths and batches, for a quick trial")
+    parser.add_argument(
+        "--shrink", type=int, default=1, help="divides lengths and batches, for a quick trial"
+    )
     parser.add_argument("--options", type=json.loads, default={}, help="for every vllm.LLM, in JSON")
     parser.add_argument("--stock-options", type=json.loads, default={}, help="for those without the plug-in")
     parser.add_argument("--json", type=Path)
     options = parser.parse_args()
-    if not set(options.contenders) & set(BASELINES):
-        parser.error(f"--contenders needs one of {BASELINES}")
 
     config = json.loads((options.model / "config.json").read_text())
     config |= {"architectures": ["LlamaForCausalLM"], "num_hidden_layers": options.layers}
@@ -168,14 +182,13 @@ def main() -> int:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         Path(folder, "config.json").write_text(json.dumps(config))
         pipes = {name: stack.enter_context(started(name, options, folder)) for name in options.contenders}
-        try:
-            record = {"format": "repro-vllm-bench", "version": 1, **measure(pipes, options)}
-        except EOFError:
-            print("An engine stopped. Its error is above.", file=sys.stderr)
-            return 2
+        pipes = {name: pipe for name, pipe in pipes.items() if is_ready(name, pipe)}
+        if not pipes.keys() & BASELINES:
+            sys.exit(f"no baseline runs: one of {BASELINES} must")
+        record = {"format": "repro-vllm-bench", "version": 1, **measure(pipes, options)}
     if options.json:
         options.json.write_text(json.dumps(record, indent=1) + "\n")
-    return 0
+    return 0 if len(pipes) == len(options.contenders) else 2
 
 
 if __name__ == "__main__":

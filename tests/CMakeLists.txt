@@ -59,6 +59,7 @@ add_test(NAME Package.LinksFromC
          COMMAND ${CMAKE_COMMAND} -DBUILD=${PROJECT_BINARY_DIR} -DSOURCE=${PROJECT_SOURCE_DIR}
                  -DLIBDIR=${CMAKE_INSTALL_LIBDIR} -P ${CMAKE_CURRENT_SOURCE_DIR}/package/check_c.cmake)
 add_subdirectory(python)
+add_subdirectory(vllm)
 if(REPRO_DROPINS)
   add_subdirectory(dropin)
   add_subdirectory(ggml)

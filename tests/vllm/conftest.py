@@ -13,7 +13,9 @@ atexit.register(shutil.rmtree, _scratch, ignore_errors=True)
 # vLLM takes a platform only from an entry point.
 (_scratch / "cpu.dist-info").mkdir()
 (_scratch / "cpu.dist-info/METADATA").write_text("Name: cpu\nVersion: 1\n")
-(_scratch / "cpu.dist-info/entry_points.txt").write_text("[vllm.platform_plugins]\ncpu = cpu_entry:platform\n")
+(_scratch / "cpu.dist-info/entry_points.txt").write_text(
+    "[vllm.platform_plugins]\ncpu = cpu_entry:platform\n"
+)
 (_scratch / "cpu_entry.py").write_text("def platform():\n    return 'cpu_platform.Platform'\n")
 sys.path.append(str(_scratch))
 

@@ -14,8 +14,9 @@ _library = torch.library.Library("_C", "FRAGMENT")
 _library.define("init_cpu_memory_env(int[] nodes) -> ()")
 _library.impl("init_cpu_memory_env", lambda nodes: None, "CompositeExplicitAutograd")
 # vLLM's compiler looks for these in a graph.
-for _name in """rotary_embedding rms_norm rms_norm_static_fp8_quant rms_norm_dynamic_per_token_quant silu_and_mul
-    silu_and_mul_quant fused_add_rms_norm fused_add_rms_norm_static_fp8_quant fused_qk_norm_rope""".split():
+_OPERATORS = """rotary_embedding rms_norm rms_norm_static_fp8_quant rms_norm_dynamic_per_token_quant
+silu_and_mul silu_and_mul_quant fused_add_rms_norm fused_add_rms_norm_static_fp8_quant fused_qk_norm_rope"""
+for _name in _OPERATORS.split():
     _library.define(f"{_name}() -> ()")
 
 buffer_utils.is_uva_available = lambda: True  # 0.26 grants this only to its own CPU platform

@@ -22,7 +22,11 @@ def _nibbles(codes, order=range(8)):
 def _grouped(weight):
     """Codes, zero points and scales with their rows along K, and the weights that they stand for."""
     n, k = weight.shape
-    codes, zeros, scales = torch.randint(16, (k, n)), torch.randint(6, 10, (k // GROUP, n)), _steps(k // GROUP, n)
+    codes, zeros, scales = (
+        torch.randint(16, (k, n)),
+        torch.randint(6, 10, (k // GROUP, n)),
+        _steps(k // GROUP, n),
+    )
     decoded = (codes - zeros.repeat_interleave(GROUP, 0)) * scales.repeat_interleave(GROUP, 0)
     return codes, zeros, scales, decoded.T
 
@@ -64,7 +68,10 @@ def _compressed(format, parameters, **options):
 
 
 FORMATS = {
-    "gptq": (_gptq, {"quant_method": "gptq", "bits": 4, "group_size": GROUP, "desc_act": False, "sym": False}),
+    "gptq": (
+        _gptq,
+        {"quant_method": "gptq", "bits": 4, "group_size": GROUP, "desc_act": False, "sym": False},
+    ),
     "awq": (_awq, {"quant_method": "awq", "bits": 4, "group_size": GROUP, "zero_point": True}),
     "fp8": (_fp8, {"quant_method": "fp8", "activation_scheme": "static"}),
     "fp8_blocks": (
@@ -82,7 +89,9 @@ FORMATS = {
         },
         **{"num_bits": 4, "group_size": GROUP, "symmetric": False},
     ),
-    "int8": _compressed("pack-quantized", lambda n, k: {"weight_scale": _steps(n, 1) / 8}, strategy="channel"),
+    "int8": _compressed(
+        "pack-quantized", lambda n, k: {"weight_scale": _steps(n, 1) / 8}, strategy="channel"
+    ),
     "mxfp4": _compressed(
         "mxfp4-pack-quantized",
         lambda n, k: {"weight_scale": (2.0 ** torch.randint(-5, -2, (n, k // 32))).bfloat16()},

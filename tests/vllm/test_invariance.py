@@ -10,7 +10,6 @@ from engines import IS_OLDER, serve
 from trainer import REQUESTS, in_every_way, prompt
 from vllm.config import CUDAGraphMode
 
-
 # Prompts are prefilled in chunks, which end in other places under load.
 CHUNKED = {"max_num_batched_tokens": 200}
 
@@ -56,7 +55,12 @@ def test_ngram_speculation_greedy_and_sampled(tmp_path):
         served = ask(engine, requests)
         return served, *(counter(engine, f"spec_decode_num_{x}_tokens") for x in ("accepted", "draft"))
 
-    speculation = {"method": "ngram", "num_speculative_tokens": 3, "prompt_lookup_min": 1, "prompt_lookup_max": 2}
+    speculation = {
+        "method": "ngram",
+        "num_speculative_tokens": 3,
+        "prompt_lookup_min": 1,
+        "prompt_lookup_max": 2,
+    }
     served, accepted, drafted = serve(trainer.save(tmp_path, "qwen3"), script, speculative_config=speculation)
     assert 0 < accepted < drafted
     assert served == trainer.answers(tmp_path, requests)

@@ -22,7 +22,9 @@ def test_logprobs_of_a_prompt_and_of_named_tokens(tmp_path):
         lists = (first.prompt_logprobs[1:], first.outputs[0].logprobs, second.outputs[0].logprobs)
         return [as_numbers(x) for x in lists]
 
-    of_prompt, likeliest, of_named = serve(trainer.save(tmp_path, "llama"), script, max_num_batched_tokens=200)
+    of_prompt, likeliest, of_named = serve(
+        trainer.save(tmp_path, "llama"), script, max_num_batched_tokens=200
+    )
     with torch.no_grad(), repro.torch.enabled(strict=True):
         logits = transformers.AutoModelForCausalLM.from_pretrained(tmp_path)(torch.tensor([tokens])).logits[0]
         rows, best = logits.float().log_softmax(-1).tolist(), logits.topk(6).indices.tolist()

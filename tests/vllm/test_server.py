@@ -23,7 +23,9 @@ pytestmark = pytest.mark.slow
 
 def call(port, path, body=None):
     data = body and json.dumps(body).encode()
-    request = urllib.request.Request(f"http://127.0.0.1:{port}/{path}", data, {"Content-Type": "application/json"})
+    request = urllib.request.Request(
+        f"http://127.0.0.1:{port}/{path}", data, {"Content-Type": "application/json"}
+    )
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=600) as response:
         return response.read()
 

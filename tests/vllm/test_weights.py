@@ -20,8 +20,14 @@ def slow(*values):
 @pytest.mark.parametrize(
     ("format", "family", "ranks"),
     [
-        *(("gptq", "llama", 1), ("awq", "qwen3_moe", 2), ("fp8_blocks", "qwen3_moe", 1), ("int4", "qwen3", 1)),
-        *(("mxfp4", "llama", 1), ("nvfp4", "qwen3_moe", 1), ("fp8", "qwen3", 1), ("fp8_channels", "llama", 1)),
+        ("gptq", "llama", 1),
+        ("awq", "qwen3_moe", 2),
+        ("fp8_blocks", "qwen3_moe", 1),
+        ("int4", "qwen3", 1),
+        ("mxfp4", "llama", 1),
+        ("nvfp4", "qwen3_moe", 1),
+        ("fp8", "qwen3", 1),
+        ("fp8_channels", "llama", 1),
         *(slow(format, "qwen3_moe", 2) for format in ("gptq", "fp8", "int4", "int8", "mxfp4", "nvfp4")),
     ],
 )

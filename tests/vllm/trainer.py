@@ -75,11 +75,15 @@ def in_every_way(engine):
 def _answer(model, request):
     options, tokens = dict(request.options), torch.tensor([request.prompt])
     sampler = repro.torch.SeededSampler([options.pop("seed", 0)], torch.ones_like(tokens), **options)
-    sequence = model.generate(tokens, logits_processor=[sampler], do_sample=False, max_new_tokens=request.count)
+    sequence = model.generate(
+        tokens, logits_processor=[sampler], do_sample=False, max_new_tokens=request.count
+    )
     # As a trainer does, score the whole sequence at once.
     logits = model(sequence[:, :-1], use_cache=False).logits[0, -request.count :].float()
     drawn = sequence[0, -request.count :].tolist()
-    steps = zip(drawn, logits.topk(ALTERNATIVES).indices.tolist(), logits.log_softmax(-1).tolist(), strict=True)
+    steps = zip(
+        drawn, logits.topk(ALTERNATIVES).indices.tolist(), logits.log_softmax(-1).tolist(), strict=True
+    )
     return Answer(drawn, [{x: row[x] for x in (token, *likeliest)} for token, likeliest, row in steps])
 
 

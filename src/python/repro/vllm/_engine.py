@@ -57,8 +57,8 @@ def _refuse_unsupported(config: Any) -> None:
     split_k = config.additional_config["repro"]["split_k"]
     if split_k % ranks:
         raise Error(
-            f"repro: tensor_parallel_size is {ranks}, but must divide REPRO_VLLM_SPLIT_K, which is {split_k}. "
-            "Set that to the greatest size that you use, a power of two, in every engine and in the trainer"
+            f"repro: tensor_parallel_size is {ranks}, but must divide REPRO_VLLM_SPLIT_K, which is {split_k}."
+            " Set that to the greatest size that you use, a power of two, in every engine and in the trainer"
         )
 
 

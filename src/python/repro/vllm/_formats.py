@@ -31,7 +31,7 @@ class Stored(NamedTuple):
 
 
 class Format(NamedTuple):
-    """`pack` takes the tensors in their order here, `by_rows`. The codes come first, and the scales second."""
+    """`pack` takes the tensors in their order here, `by_rows`. Codes come first, and scales second."""
 
     tensors: dict[str, Stored]
     pack: Callable[..., ops.PackedWeights]
@@ -43,9 +43,9 @@ class Format(NamedTuple):
 
 
 # Activations keep their 16 bits, and so does the cache.
-UNUSED = ("input_scale", "input_zero_point", "input_global_scale", "k_scale", "v_scale", "q_scale")
-# These only repeat what the configuration says.
-UNUSED += ("weight_shape", "g_idx")
+_OF_ACTIVATIONS = ("input_scale", "input_zero_point", "input_global_scale", "k_scale", "v_scale", "q_scale")
+# The last two only repeat what the configuration says.
+UNUSED = (*_OF_ACTIVATIONS, "weight_shape", "g_idx")
 
 
 def require(config: Mapping[str, Any], name: str, *taken: Any) -> Any:

@@ -136,7 +136,9 @@ class Experts(nn.Module):
         self.gate = Linear(blueprint, [Share(f"{name}.gate", count, range(count))], width)
         shares = [_share(f"{expert}.{part}", inner) for part in ("gate_proj", "up_proj")]
         self.gate_up = Matrices(blueprint.checkpoint, shares, width, experts=count)
-        self.down = Matrices(blueprint.checkpoint, [_share(f"{expert}.down_proj", width)], inner, experts=count)
+        self.down = Matrices(
+            blueprint.checkpoint, [_share(f"{expert}.down_proj", width)], inner, experts=count
+        )
         self.options = (config.num_experts_per_tok, config.norm_topk_prob, blueprint.split_k)
 
     def forward(self, x: Tensor) -> Any:

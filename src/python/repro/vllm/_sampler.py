@@ -18,7 +18,7 @@ _ROWS_AT_ONCE = 128  # bounds the memory for a long prompt's logprobs
 
 class Sampler(sampler.Sampler):
     def __init__(self, stock: Any) -> None:
-        vars(self).update(vars(stock))
+        self.__dict__.update(vars(stock))
         # `ops.sample` applies these itself.
         self.sampling_states.apply_temperature = self.sampling_states.apply_min_p = lambda *_: None
 

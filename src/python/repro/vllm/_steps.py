@@ -60,7 +60,8 @@ def _rotate(heads: Tensor, positions: Tensor, cos: Tensor, sin: Tensor) -> Tenso
 
 
 def _gate(x: Tensor) -> Tensor:
-    return ops.gated_activation(*x.chunk(2, -1), "silu")
+    gate, up = x.chunk(2, -1)
+    return ops.gated_activation(gate, up, "silu")
 
 
 def _mix(
@@ -110,7 +111,9 @@ add_norm = define(
     _add_norm,
     lambda x, *_: (_like(x), _like(x)),
 )
-rotate = define("vllm_rotate(Tensor heads, Tensor positions, Tensor cos, Tensor sin) -> Tensor", _rotate, _like)
+rotate = define(
+    "vllm_rotate(Tensor heads, Tensor positions, Tensor cos, Tensor sin) -> Tensor", _rotate, _like
+)
 gate = define("vllm_gate(Tensor x) -> Tensor", _gate, lambda x: x.new_empty(x.shape[0], x.shape[1] // 2))
 mix = define(
     "vllm_mix(Tensor x, Tensor logits, Tensor gate_up, int[] gate_up_layout, Tensor down, int[] down_layout, "

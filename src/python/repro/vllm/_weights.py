@@ -69,7 +69,9 @@ class NormWeight(Held):
         super().__init__()
         first = 0
         for name, count in heads.items():
-            self.places.append(Place(f"{name}.weight", "weight", (width,), (), (slice(first, first + count),)))
+            self.places.append(
+                Place(f"{name}.weight", "weight", (width,), (), (slice(first, first + count),))
+            )
             first += count
         self.hold("weight", (first, width), dtype)
 

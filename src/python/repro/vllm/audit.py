@@ -44,7 +44,7 @@ def _answers(response: Any) -> list[Answer]:
         if not (_is_list_of(prompt, int) and _is_list_of(tokens, int)):
             raise ValueError("an answer needs prompt_token_ids and token_ids: ask for return_token_ids")
         if not _is_list_of(logprobs, float, int) or len(logprobs) != len(tokens):
-            raise ValueError("an answer needs one logprob for each of its tokens: ask for logprobs, without echo")
+            raise ValueError("an answer needs one logprob for each token: ask for logprobs, without echo")
         answers.append(Answer(prompt, tokens, logprobs))
     return answers
 
@@ -75,7 +75,9 @@ def _load(name: str, dtype_name: str) -> Any:
     options = {"config": config, "dtype": dtype, "output_loading_info": True}
     if format := _formats.format_of(config):
         del config.quantization_config
-        model, report = kind.from_pretrained(None, state_dict=_decoded_weights(name, format, dtype), **options)
+        model, report = kind.from_pretrained(
+            None, state_dict=_decoded_weights(name, format, dtype), **options
+        )
     else:
         model, report = kind.from_pretrained(name, **options)
     if report["missing_keys"]:
@@ -111,7 +113,13 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
     server.add_argument("--split-k", type=int, default=1)
     server.add_argument("--arithmetic", choices=["hopper", "ampere"], default="hopper")
     request = parser.add_argument_group("the request's settings, to check the choice of tokens too")
-    for name, kind in {"temperature": float, "seed": int, "top-k": int, "top-p": float, "min-p": float}.items():
+    for name, kind in {
+        "temperature": float,
+        "seed": int,
+        "top-k": int,
+        "top-p": float,
+        "min-p": float,
+    }.items():
         request.add_argument(f"--{name}", type=kind)
     options = parser.parse_args(arguments)
     given = {name: getattr(options, name) for name in ("temperature", "top_k", "top_p", "min_p")}
