@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import pytest
+import torch
 import trainer
 from asking import Request, ask
 from engines import serve
@@ -79,3 +80,18 @@ def test_what_cannot_be_checked_does_not_pass(run, answer, change, message):
 
 def test_a_file_that_is_not_json(run):
     assert run("{")[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("dtype", "settings", "flag"),
+    [
+        (torch.float32, {}, "--dtype=float32"),
+        (torch.float16, {"arithmetic": "ampere"}, "--arithmetic=ampere"),
+    ],
+)
+def test_another_servers_settings_need_their_flag(tmp_path, dtype, settings, flag):
+    request = Request(trainer.prompt(150), 8)
+    (answer,) = trainer.answers(trainer.save(tmp_path, "llama", dtype), [request], **settings)
+    (tmp_path / "answer.json").write_text(json.dumps(answer.record(request)))
+    arguments = [str(tmp_path), str(tmp_path / "answer.json")]
+    assert (audit.main(arguments), audit.main([*arguments, flag])) == (1, 0)
