@@ -15,7 +15,7 @@ namespace {
 class FakeGpu final : public Hardware {
  public:
   FakeGpu() {
-    name = "REPRO0";
+    name = "FAKE0";
     bus_id = "0000:00:00.0";
     const char* const mebibytes = std::getenv("FAKE_GPU_MIB");
     memory_.free = memory_.total = (mebibytes != nullptr ? std::stoul(mebibytes) : 1024) << 20;

@@ -20,9 +20,9 @@ constexpr int kPromptTokens = 130;
 constexpr int kSequences = 3;
 constexpr int kBatchTokens = 512;
 
-std::map<std::string, std::string> settings{{"devices", ""},   {"layers", "99"}, {"flash", "1"},
-                                            {"cache", "f16"},  {"cells", "768"}, {"ways", ""},
-                                            {"embeddings", ""}};
+std::map<std::string, std::string> settings{{"devices", ""},    {"layers", "99"}, {"flash", "1"},
+                                            {"cache", "f16"},   {"cells", "768"}, {"ways", ""},
+                                            {"embeddings", ""}, {"load", ""}};
 
 void require(bool holds, const std::string& failure) {
   if (!holds) throw std::runtime_error(failure);
@@ -237,6 +237,7 @@ int main(int count, char** arguments) try {
       },
       nullptr);
   ggml_backend_load_all();
+  for (const std::string& library : listed("load")) ggml_backend_load(library.c_str());
   run_each_way(arguments[1], arguments[2]);
 } catch (const std::exception& error) {
   std::fprintf(stderr, "llama-logits: %s\n", error.what());

@@ -55,7 +55,7 @@ def test_a_gpu_gives_the_same(model, case):
     assert_golden(result, case)
 
 
-@pytest.mark.parametrize("devices", ["REPRO0", "REPRO0,REPRO-CPU"])
+@pytest.mark.parametrize("devices", ["FAKE0", "FAKE0,REPRO-CPU"])
 @pytest.mark.parametrize("case", [("qwen3moe", "quantised", 1, "f16"), ("gemma3", "quantised", 0, "q8_0")])
 def test_ggml_never_touches_a_gpus_memory_and_devices_may_share_a_model(model, case, devices):
     assert_golden(run_case(model, case, engine.FAKE_GPU, devices=devices, ways="streams,restored"), case, ways=2)
@@ -63,7 +63,7 @@ def test_ggml_never_touches_a_gpus_memory_and_devices_may_share_a_model(model, c
 
 def test_decoding_repeats_one_graph_that_a_gpu_can_record(model):
     case = ("qwen3", "quantised", 1, "q8_0")
-    result = run_case(model, case, engine.FAKE_GPU, devices="REPRO0", ways="decoding")
+    result = run_case(model, case, engine.FAKE_GPU, devices="FAKE0", ways="decoding")
     assert_golden(result, case, ways=1)
     assert result.errors.split() == ["recorded"] * 19  # all 20 tokens but the first
 

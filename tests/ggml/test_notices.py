@@ -30,6 +30,14 @@ def test_stock_work_is_reported_once_and_strict_mode_fails(model, weights, envir
     assert cause in error
 
 
+@pytest.mark.parametrize("devices", ["FAKE0,REPRO-CPU", "REPRO-CPU,FAKE0"])
+def test_a_gpu_of_another_back_end_is_reported(model, devices):
+    other = engine.FAKE_GPU["GGML_BACKEND_PATH"]
+    result = engine.logits(model(), engine.PLUG_IN, load=other, devices=devices, ways="prefill")
+    assert result.status == 0, result.errors
+    assert sum("FAKE0 runs part of the model" in notice for notice in result.notices()) == 1
+
+
 def test_a_wrong_setting_is_refused(model):
     result = engine.logits(model(), engine.PLUG_IN | {"REPRO_STRICT": "yes"}, devices="REPRO-CPU")
     assert (result.status, result.notices()) == (1, ['repro: error: REPRO_STRICT is "yes" but must be 0 or 1'])
@@ -46,11 +54,11 @@ def test_llama_cpp_sees_memory_run_out(model):
     failures = []
     for mebibytes in range(0, 64):
         environment = engine.FAKE_GPU | {"FAKE_GPU_MIB": str(mebibytes)}
-        result = engine.logits(model("qwen3moe"), environment, devices="REPRO0", ways="prefill")
+        result = engine.logits(model("qwen3moe"), environment, devices="FAKE0", ways="prefill")
         if result.status == 0:
             break
         assert result.status == 2
-        assert "REPRO0 is full" in result.notices()[0]
+        assert "FAKE0 is full" in result.notices()[0]
         failures.append(result.errors.splitlines()[-1].removeprefix("llama-logits: "))
     assert result.status == 0
     assert list(dict.fromkeys(failures)) == ["llama.cpp loaded no model", "llama.cpp made no context", "llama_decode gave -2"]
