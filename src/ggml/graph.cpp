@@ -91,6 +91,15 @@ void run_node(Worker& worker, const Tensor& node) {
   found->run(worker, node);
 }
 
+std::vector<const Tensor*> nodes_to_compute(Graph& graph) {
+  std::vector<const Tensor*> nodes;
+  for (int index = 0; index < ggml_graph_n_nodes(&graph); ++index) {
+    const Tensor* const node = ggml_graph_node(&graph, index);
+    if ((node->flags & Tensor::kIsComputed) != 0 && ggml_nelements(node) > 0) nodes.push_back(node);
+  }
+  return nodes;
+}
+
 }  // namespace
 
 bool is_idle(const Tensor& node) {
@@ -121,9 +130,12 @@ Outcome compute(Worker& worker, Graph& graph) {
   };
   try {
     worker.run(graph, [&] {
-      for (int index = 0; index < ggml_graph_n_nodes(&graph); ++index) {
-        node = ggml_graph_node(&graph, index);
-        if ((node->flags & Tensor::kIsComputed) != 0) run_node(worker, *node);
+      const std::vector<const Tensor*> nodes = nodes_to_compute(graph);
+      for (std::span rest = nodes; !rest.empty();) {
+        node = rest.front();
+        const std::size_t fused = run_fused(worker, rest);
+        if (fused == 0) run_node(worker, *node);
+        rest = rest.subspan(std::max<std::size_t>(fused, 1));
       }
       node = nullptr;
     });

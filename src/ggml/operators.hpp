@@ -2,6 +2,8 @@
 // a dry worker tells whether we take it. None declines by the number of tokens.
 #pragma once
 
+#include <span>
+
 #include "repro/elementwise.hpp"
 #include "src/ggml/worker.hpp"
 
@@ -28,6 +30,9 @@ void run_argsort(Worker& worker, const Tensor& node);
 void run_softmax(Worker& worker, const Tensor& node);
 // Whether it is attention's weights, whose columns are the cache's cells in whatever order they have.
 bool is_masked_softmax(const Tensor& tensor);
+
+// fusion.cpp. Runs the first few nodes in one call, if it can, and tells how many.
+std::size_t run_fused(Worker& worker, std::span<const Tensor* const> nodes);
 
 // products.cpp
 void run_product(Worker& worker, const Tensor& node);

@@ -58,7 +58,10 @@ struct Rotation {
   }
 
   [[nodiscard]] float magnitude() const {
-    return yarn_factor == 0 ? scale : scale * (1 + 0.1F * logarithm(1 / frequency_scale));
+    if (yarn_factor == 0) return scale;
+    // llama.cpp multiplies the scale by a number and by its reciprocal, so the last bit goes by its build.
+    const float steady_scale = std::ldexp(std::round(std::ldexp(scale, 16)), -16);
+    return steady_scale * (1 + 0.1F * logarithm(1 / frequency_scale));
   }
 
   // A node's parameters, in their order.
