@@ -41,22 +41,18 @@ void run_get_rows(Worker& worker, const Tensor& node) {
   });
 }
 
-// The table is the keys of a cache that has one page, one head and no values.
+// The table is the keys of a cache that has one page and no values. A GPU gives each head to one warp, so a
+// row is cut into short ones.
 void scatter_rows(Worker& worker, const Tensor& rows, const ConstVectorView& slots, const Tensor& table) {
-  const auto as_keys = [](const Tensor& tensor, std::int64_t width) {
-    return HeadsView{tensor.data,
-                     dtype_for(tensor),
-                     tensor.sizes[2],
-                     tensor.sizes[1],
-                     1,
-                     width,
-                     stride_of(tensor, 2),
-                     stride_of(tensor, 1),
-                     0,
-                     stride_of(tensor, 0)};
+  constexpr std::int64_t kShortHead = 64;
+  const std::int64_t head = rows.sizes[0] % kShortHead == 0 ? kShortHead : rows.sizes[0];
+  const auto as_keys = [&](const Tensor& tensor, std::int64_t width) {
+    const std::int64_t step = stride_of(tensor, 0);
+    return HeadsView{
+        tensor.data, dtype_for(tensor),    tensor.sizes[2],      tensor.sizes[1], tensor.sizes[0] / head,
+        width,       stride_of(tensor, 2), stride_of(tensor, 1), head * step,     step};
   };
-  const std::int64_t width = rows.sizes[0];
-  write_cache(worker.context(), as_keys(rows, width), as_keys(rows, 0), as_keys(table, width),
+  write_cache(worker.context(), as_keys(rows, head), as_keys(rows, 0), as_keys(table, head),
               as_keys(table, 0), slots);
 }
 

@@ -28,7 +28,7 @@ def missing(what, reason):
 
 def run(command, environment):
     environment = os.environ | environment | {"GGML_NO_BACKTRACE": "1"}
-    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=300)
+    return subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=300)
 
 
 @dataclass

@@ -81,6 +81,24 @@ def test_the_server_gives_one_answer_and_stock_several(pretrained):
         assert len(answers(complete)) > 1
 
 
+def test_speculative_decoding_gives_the_tokens_of_plain_decoding(pretrained):
+    text = " ".join(TEXT.read_text().split())
+    replies = []
+    for kind in ("none", "ngram-simple"):
+        with serving(pretrained, engine.STRICT, *OURS, "--spec-type", kind) as complete:
+            replies.append(complete(f"{text[300:700]} {text[300:400]}", n_predict=40, n_probs=0))
+    plain, speculative = replies
+    assert speculative["timings"]["draft_n_accepted"] > 0
+    assert speculative["content"] == plain["content"]
+
+
+def test_llama_cli_answers(pretrained):
+    command = ["llama-cli", "-m", pretrained, *OURS, "-c", "256", "-t", "1", "-n", "12", "--temp", "0"]
+    done = engine.run([*command, "--single-turn", "-p", "What is the capital of France?"], engine.STRICT)
+    assert done.returncode == 0, done.stderr
+    assert "Paris" in done.stdout
+
+
 def test_perplexity_is_near_that_of_stock(pretrained):
     def perplexity(environment, *options):
         command = ["llama-perplexity", "-m", pretrained, "-f", TEXT, "-c", "256", "--chunks", "4", "-t", "1"]
