@@ -28,7 +28,9 @@ def missing(what, reason):
 
 def run(command, environment):
     environment = os.environ | environment | {"GGML_NO_BACKTRACE": "1"}
-    return subprocess.run(command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=300)
+    return subprocess.run(
+        command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=300
+    )
 
 
 @dataclass
@@ -47,6 +49,12 @@ class Result:
 
 def logits(model, environment, **settings):
     with tempfile.TemporaryDirectory() as folder:
-        done = run(["llama-logits", model, folder, *(f"{name}={value}" for name, value in settings.items())], environment)
-        found = {file.name: np.fromfile(file, np.float32).reshape(-1, VOCABULARY) for file in Path(folder).iterdir()}
+        done = run(
+            ["llama-logits", model, folder, *(f"{name}={value}" for name, value in settings.items())],
+            environment,
+        )
+        found = {
+            file.name: np.fromfile(file, np.float32).reshape(-1, VOCABULARY)
+            for file in Path(folder).iterdir()
+        }
     return Result(done.returncode, done.stderr, found)

@@ -40,7 +40,10 @@ def test_a_gpu_of_another_back_end_is_reported(model, devices):
 
 def test_a_wrong_setting_is_refused(model):
     result = engine.logits(model(), engine.PLUG_IN | {"REPRO_STRICT": "yes"}, devices="REPRO-CPU")
-    assert (result.status, result.notices()) == (1, ['repro: error: REPRO_STRICT is "yes" but must be 0 or 1'])
+    assert (result.status, result.notices()) == (
+        1,
+        ['repro: error: REPRO_STRICT is "yes" but must be 0 or 1'],
+    )
 
 
 def test_a_cache_of_another_type_is_refused_by_name(model):
@@ -61,4 +64,8 @@ def test_llama_cpp_sees_memory_run_out(model):
         assert "FAKE0 is full" in result.notices()[0]
         failures.append(result.errors.splitlines()[-1].removeprefix("llama-logits: "))
     assert result.status == 0
-    assert list(dict.fromkeys(failures)) == ["llama.cpp loaded no model", "llama.cpp made no context", "llama_decode gave -2"]
+    assert list(dict.fromkeys(failures)) == [
+        "llama.cpp loaded no model",
+        "llama.cpp made no context",
+        "llama_decode gave -2",
+    ]

@@ -25,7 +25,9 @@ OURS = ("--device", "REPRO-CPU")
 def pretrained(tmp_path_factory):
     try:
         TEXT.stat()
-        folder = snapshot_download(PRETRAINED, allow_patterns=["config.json", "tokenizer.json", "model.safetensors"])
+        folder = snapshot_download(
+            PRETRAINED, allow_patterns=["config.json", "tokenizer.json", "model.safetensors"]
+        )
     except OSError as error:
         engine.missing("data", f"{PRETRAINED} or {TEXT} cannot be had: {error}")
     return models.write_pretrained(tmp_path_factory.mktemp("pretrained") / "model.gguf", folder)
@@ -44,9 +46,23 @@ def serving(model, environment, *options):
             return json.load(reply)
 
     def complete(prompt, **request):
-        return ask("completion", {"prompt": prompt, "n_predict": 12, "temperature": 0, "n_probs": 5} | request)
+        return ask(
+            "completion", {"prompt": prompt, "n_predict": 12, "temperature": 0, "n_probs": 5} | request
+        )
 
-    command = ["llama-server", "-m", model, "--host", "127.0.0.1", "--port", str(port), "-c", "2048", "-t", "1"]
+    command = [
+        "llama-server",
+        "-m",
+        model,
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+        "-c",
+        "2048",
+        "-t",
+        "1",
+    ]
     with subprocess.Popen([*command, *options], env=os.environ | environment) as server:
         try:
             deadline = time.monotonic() + 120
