@@ -120,6 +120,17 @@ TEST_P(IntegerSums, KeepProductsThatUnderflowOrOverflow) {
   }
 }
 
+TEST_P(IntegerSums, ChangeTheirWayWithinARun) {
+  for (const int place : {500, 1024, 2047, 2100}) {
+    Numbers x = random_numbers(2110, -3, 3);
+    for (const double outlier : {0x1p-70, 0x1p-400}) {
+      x[place] = outlier;
+      EXPECT_TRUE(adds_exactly(x)) << place;
+      EXPECT_TRUE(adds_exactly(x, random_numbers(2110, -3, 3))) << place;
+    }
+  }
+}
+
 TEST_P(IntegerSums, FindASpecialTermAnywhere) {
   for (const Numbers& finite : {Numbers(150), random_numbers(150, 0, 9), random_numbers(150, -120, 120)}) {
     for (const double special : {INFINITY, -INFINITY, NAN}) {

@@ -43,8 +43,9 @@ struct SumKernels {
   arith::Enclosure (*estimate)(const Run& run, Precision precision);
   // Writes an enclosure for each row.
   void (*estimate_band)(const Band& band, Precision precision, arith::Enclosure* sums);
-  // False, with nothing added, if a term is not finite, or the run is too short to gain.
-  bool (*add_exactly)(const Run& run, ExactSum& sum);
+  // Returns how many terms it added. It stops early near a term that is not finite, or if too few are left to
+  // gain.
+  int (*add_exactly)(const Run& run, ExactSum& sum);
 };
 
 }  // namespace repro::cpu

@@ -47,7 +47,7 @@ struct EstimatedSum {
 
 struct IntegerSum {
   void add(const Run& run, const SumKernels* kernels) {
-    if (kernels->add_exactly(run, sum)) return;
+    const int first = kernels->add_exactly(run, sum);
     arith::with_dtype(run.input, [&](auto type) {
       using Element = detail::BitsOf<type()>;
       const auto term_at = [](const void* data, int index) {
@@ -56,11 +56,11 @@ struct IntegerSum {
         return detail::decode<decltype(type)::value>(bits);
       };
       if (run.terms == Terms::products) {
-        for (int i = 0; i < run.length; ++i) sum.add(term_at(run.x, i) * term_at(run.y, i));
+        for (int i = first; i < run.length; ++i) sum.add(term_at(run.x, i) * term_at(run.y, i));
       } else if (run.terms == Terms::magnitudes) {
-        for (int i = 0; i < run.length; ++i) sum.add(term_at(run.x, i).magnitude());
+        for (int i = first; i < run.length; ++i) sum.add(term_at(run.x, i).magnitude());
       } else {
-        for (int i = 0; i < run.length; ++i) sum.add(term_at(run.x, i));
+        for (int i = first; i < run.length; ++i) sum.add(term_at(run.x, i));
       }
     });
   }

@@ -11,21 +11,30 @@ namespace repro::cpu {
 template <class Isa>
 class SimdIntegers {
  public:
-  static bool add(const Run& run, ExactSum& sum) {
+  static int add(const Run& run, ExactSum& sum) {
     return with_source<Isa>(run, [&]<DType kType, Terms kTerms>(TermSource<Isa, kType, kTerms> source) {
-      // The first pass leaves the run in the cache, so both share the fetching of the next.
+      // Every pass takes its share of fetching the next run.
       NextRun<Isa> next(run, sizeof *source.x);
-      source.streams = false;
+      int done = 0;
+      const auto rest = [&] {
+        return decltype(source){source.x + done, kTerms == Terms::products ? source.y + done : source.y};
+      };
       if constexpr (kFmaIsFast || !source.kProductsRound) {
         constexpr int kBits = kDigitBits<source.kProductsRound>;
+        // A piece stays in L1 between its two passes.
+        constexpr int kPiece = (16 << 10) / sizeof *source.x / (kTerms == Terms::products ? 2 : 1);
         // Widely spread terms mostly show it at once.
-        Extent extent = survey(source, run.length < kProbeLength ? run.length : kProbeLength, next);
-        if (extent.span < 4 * kBits && run.length > kProbeLength) extent = survey(source, run.length, next);
-        const auto [top, span] = extent;
-        if (span < 2 * kBits) return add_digits<2>(source, run.length, top, next, sum);
-        if (span < 4 * kBits) return add_digits<4>(source, run.length, top, next, sum);
+        bool fits = run.length <= kProbeLength || survey(rest(), kProbeLength, next).span < 4 * kBits;
+        while (fits && done < run.length) {
+          const int length = run.length - done < kPiece ? run.length - done : kPiece;
+          const auto [top, span] = survey(rest(), length, next);
+          fits = span < 2 * kBits ? add_digits<2>(rest(), length, top, next, sum)
+                                  : span < 4 * kBits && add_digits<4>(rest(), length, top, next, sum);
+          if (fits) done += length;
+        }
       }
-      return run.length >= kLeastBinnedLength && SimdBins<Isa>::add(source, run.length, next, sum);
+      const int left = run.length - done;
+      return left >= kLeastBinnedLength && SimdBins<Isa>::add(rest(), left, next, sum) ? run.length : done;
     });
   }
 
@@ -100,7 +109,7 @@ class SimdIntegers {
   // count them. What it does not take of a term is exact, and at most half a unit: that goes to the next
   // digit's sum. False if there was a NaN.
   template <int kDigits, DType kType, Terms kTerms>
-  static bool add_digits(const TermSource<Isa, kType, kTerms> source, int length, int top, NextRun<Isa> next,
+  static bool add_digits(const TermSource<Isa, kType, kTerms> source, int length, int top, NextRun<Isa>& next,
                          ExactSum& sum) {
     constexpr bool kProductsRound = TermSource<Isa, kType, kTerms>::kProductsRound;
     const auto unit = [top](int side, int digit) {
