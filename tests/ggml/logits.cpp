@@ -20,17 +20,20 @@ constexpr int kPromptTokens = 130;
 constexpr int kSequences = 3;
 constexpr int kBatchTokens = 512;
 
-std::map<std::string, std::string> settings{{"devices", ""},    {"layers", "99"}, {"flash", "1"},
-                                            {"cache", "f16"},   {"cells", "768"}, {"ways", ""},
-                                            {"embeddings", ""}, {"load", ""}};
+std::string& setting(const std::string& name) {
+  static std::map<std::string, std::string> all{{"devices", ""},    {"layers", "99"}, {"flash", "1"},
+                                                {"cache", "f16"},   {"cells", "768"}, {"ways", ""},
+                                                {"embeddings", ""}, {"load", ""}};
+  return all.at(name);
+}
 
 void require(bool holds, const std::string& failure) {
   if (!holds) throw std::runtime_error(failure);
 }
 
-std::vector<std::string> listed(const std::string& setting) {
+std::vector<std::string> listed(const std::string& key) {
   std::vector<std::string> names;
-  std::istringstream text(settings.at(setting));
+  std::istringstream text(setting(key));
   for (std::string name; std::getline(text, name, ',');) names.push_back(name);
   return names;
 }
@@ -58,7 +61,7 @@ class Run {
     const std::map<std::string, ggml_type> types{
         {"f16", GGML_TYPE_F16}, {"bf16", GGML_TYPE_BF16}, {"q8_0", GGML_TYPE_Q8_0}, {"q4_0", GGML_TYPE_Q4_0}};
     llama_context_params options = llama_context_default_params();
-    options.n_ctx = std::stoi(settings.at("cells"));
+    options.n_ctx = std::stoi(setting("cells"));
     options.n_batch = kBatchTokens;
     options.n_ubatch = shape.micro_batch;
     options.n_seq_max = kSequences;
@@ -66,11 +69,11 @@ class Run {
     options.kv_unified = shape.is_unified;
     options.swa_full = false;
     options.flash_attn_type =
-        settings.at("flash") == "1" ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
-    options.type_k = types.at(settings.at("cache"));
+        setting("flash") == "1" ? LLAMA_FLASH_ATTN_TYPE_ENABLED : LLAMA_FLASH_ATTN_TYPE_DISABLED;
+    options.type_k = types.at(setting("cache"));
     // Only flash attention takes quantised values.
     options.type_v =
-        settings.at("flash") == "1" || !ggml_is_quantized(options.type_k) ? options.type_k : GGML_TYPE_F16;
+        setting("flash") == "1" || !ggml_is_quantized(options.type_k) ? options.type_k : GGML_TYPE_F16;
     context_.reset(llama_init_from_model(model, options));
     require(context_ != nullptr, "llama.cpp made no context");
   }
@@ -209,7 +212,7 @@ void run_each_way(const char* path, const std::filesystem::path& folder) {
   options.devices = devices.data();
   options.tensor_split = even_shares.data();
   options.tensor_buft_overrides = placed;
-  options.n_gpu_layers = std::stoi(settings.at("layers"));
+  options.n_gpu_layers = std::stoi(setting("layers"));
   const std::unique_ptr<llama_model, decltype(&llama_model_free)> model(
       llama_model_load_from_file(path, options), llama_model_free);
   require(model != nullptr, "llama.cpp loaded no model");
@@ -228,8 +231,8 @@ void run_each_way(const char* path, const std::filesystem::path& folder) {
 int main(int count, char** arguments) try {
   require(count >= 3, "usage: llama-logits MODEL FOLDER [NAME=VALUE]...");
   for (int i = 3; i < count; ++i) {
-    const std::string setting = arguments[i];
-    settings.at(setting.substr(0, setting.find('='))) = setting.substr(setting.find('=') + 1);
+    const std::string given = arguments[i];
+    setting(given.substr(0, given.find('='))) = given.substr(given.find('=') + 1);
   }
   llama_log_set(
       [](ggml_log_level level, const char* text, void*) {
