@@ -65,7 +65,8 @@ struct QuantisedWeights {
   std::int64_t rows = 0;
   /// K. It is a multiple of the format's block, and of 16.
   std::int64_t cols = 0;
-  /// The weights' codes. For GGUF, each row is its blocks' bytes, as contiguous i8, and no later field is set.
+  /// The weights' codes. For GGUF, each row is its blocks' bytes, as contiguous i8, and no later field is
+  /// set.
   Codes codes = {};
   /// A column for each group. They are bf16, f16 or f32; for `mxfp4` bytes, as i8; and for `nvfp4` e4m3.
   std::optional<ConstMatrixBatch> scales = std::nullopt;
@@ -97,7 +98,8 @@ enum class WeightExtra : std::uint8_t {
   row_divisors,  ///< a divisor for each row
 };
 
-/// All that is needed to read packed weights. `layout_of` gives it. For GGUF only the first four fields count.
+/// All that is needed to read packed weights. `layout_of` gives it. For GGUF only the first four fields
+/// count.
 struct WeightLayout {
   WeightFormat format = WeightFormat::int4;  ///< The format.
   std::int64_t rows = 0;                     ///< N.
@@ -110,8 +112,8 @@ struct WeightLayout {
 
 /// Weights in the order that the kernels read. It owns nothing.
 ///
-/// The bytes are the same on every device, so they may be packed on one and copied to another. A later release
-/// may order them otherwise, so store the checkpoint and not these.
+/// The bytes are the same on every device, so they may be packed on one and copied to another. A later
+/// release may order them otherwise, so store the checkpoint and not these.
 struct PackedWeights {
   const void* data = nullptr;  ///< `packed_size(layout)` bytes, at a multiple of 16.
   WeightLayout layout;         ///< What they hold.
@@ -137,9 +139,9 @@ void gather_rows(const Context& context, const PackedWeights& table, const Const
 /// c = alpha * a * transposed(weights) + beta * c + bias, where a is M x K and c is M x N. A row's bits never
 /// depend on M or on the other rows.
 ///
-/// With the first five formats, a is bf16 or f16, and the result is that of `gemm` on the weights decoded into
-/// a's type. With GGUF's, a is f32, bf16 or f16 and is quantised to i8; every CPU and GPU then gives the same
-/// bits. The mode must be ordered, and the options hold no scales.
+/// With the first five formats, a is bf16 or f16, and the result is that of `gemm` on the weights decoded
+/// into a's type. With GGUF's, a is f32, bf16 or f16 and is quantised to i8; every CPU and GPU then gives the
+/// same bits. The mode must be ordered, and the options hold no scales.
 void gemm(const Context& context, const ConstMatrixView& a, const PackedWeights& weights, const MatrixView& c,
           const GemmOptions& options = {});
 

@@ -45,7 +45,8 @@ REPRO_HOST_DEVICE float add_block(float part, float scale, float unit, float dot
 
 // A block of 256 is a whole part. Q6_K has no minimums.
 REPRO_HOST_DEVICE float part_of_block(float scale, float dot, float unit) { return unit * (scale * dot); }
-REPRO_HOST_DEVICE float part_of_block(float scale, float dot, float minimum_scale, float minimums, float unit) {
+REPRO_HOST_DEVICE float part_of_block(float scale, float dot, float minimum_scale, float minimums,
+                                      float unit) {
   return unit * std::fma(scale, dot, -(minimum_scale * minimums));
 }
 
@@ -88,7 +89,9 @@ class Block {
     if (format_ == WeightFormat::gguf_mxfp4) return halved_power(entry_at<std::uint8_t>(line, row_));
     return arith::widen(entry_at<std::uint16_t>(line, row_), DType::f16);
   }
-  [[nodiscard]] REPRO_HOST_DEVICE float minimum_scale() const { return arith::widen(word(0) >> 16, DType::f16); }
+  [[nodiscard]] REPRO_HOST_DEVICE float minimum_scale() const {
+    return arith::widen(word(0) >> 16, DType::f16);
+  }
 
   [[nodiscard]] REPRO_HOST_DEVICE int factor(int i) const {
     if (format_ == WeightFormat::q6_k) return (byte(192 + i / 16) ^ 128) - 128;
@@ -107,7 +110,8 @@ class Block {
     if (format_ == WeightFormat::q8_0) return (byte(i) ^ 128) - 128;
     if (format_ == WeightFormat::q4_0) return nibble(i % 16, i / 16) - 8;
     if (format_ == WeightFormat::gguf_mxfp4) return doubled_e2m1(nibble(i % 16, i / 16));
-    if (format_ == WeightFormat::q5_0) return nibble(4 + i % 16, i / 16) + (byte(i % 4) >> i / 4 & 1) * 16 - 16;
+    if (format_ == WeightFormat::q5_0)
+      return nibble(4 + i % 16, i / 16) + (byte(i % 4) >> i / 4 & 1) * 16 - 16;
     if (format_ == WeightFormat::q4_k) return nibble(16 + sub / 2 * 32 + place, sub % 2);
     if (format_ == WeightFormat::q5_k)
       return nibble(48 + sub / 2 * 32 + place, sub % 2) + (byte(16 + place) >> sub & 1) * 16;
@@ -128,7 +132,9 @@ class Block {
   [[nodiscard]] REPRO_HOST_DEVICE int byte(int index) const {
     return static_cast<int>(word(index / 4) >> index % 4 * 8 & 255);
   }
-  [[nodiscard]] REPRO_HOST_DEVICE int nibble(int index, int half) const { return byte(index) >> 4 * half & 15; }
+  [[nodiscard]] REPRO_HOST_DEVICE int nibble(int index, int half) const {
+    return byte(index) >> 4 * half & 15;
+  }
 
   WeightFormat format_;
   const std::byte* tile_;

@@ -39,7 +39,8 @@ REPRO_HOST_DEVICE constexpr FormatTraits traits(WeightFormat format) {
     case WeightFormat::q4_k: return {.name = "q4_k", .block = 256, .block_bytes = 144};
     case WeightFormat::q5_k: return {.name = "q5_k", .block = 256, .block_bytes = 176};
     case WeightFormat::q6_k: return {.name = "q6_k", .block = 256, .block_bytes = 210, .scale_at = 208};
-    case WeightFormat::gguf_mxfp4: return {.name = "gguf_mxfp4", .block = 32, .block_bytes = 17, .words_at = 1};
+    case WeightFormat::gguf_mxfp4:
+      return {.name = "gguf_mxfp4", .block = 32, .block_bytes = 17, .words_at = 1};
   }
   return {};
 }
@@ -50,12 +51,13 @@ REPRO_HOST_DEVICE constexpr FormatTraits traits(WeightFormat format) {
 inline constexpr int kBlockRows = 16;
 inline constexpr int kBlockLineBytes = 4 * kBlockRows;
 
-// A tile of the other formats holds codes, then a line of scales for each group, then a line of zero points or
-// offsets for each. A line has an entry for each row. A group longer than the tile is repeated in each tile.
+// A tile of the other formats holds codes, then a line of scales for each group, then a line of zero points
+// or offsets for each. A line has an entry for each row. A group longer than the tile is repeated in each
+// tile.
 //
-// The codes are in the order of the tensor cores' fragments. A step is 16 k. Thread t of 128 has four pairs in
-// each step: pair p is of row 2 (t / 4) + p % 2, at k = 8 (p / 2) + 2 (t % 4) and the next. A thread's pairs
-// fill a piece of 16 bytes, of which the tile has one for each thread, and then its next piece.
+// The codes are in the order of the tensor cores' fragments. A step is 16 k. Thread t of 128 has four pairs
+// in each step: pair p is of row 2 (t / 4) + p % 2, at k = 8 (p / 2) + 2 (t % 4) and the next. A thread's
+// pairs fill a piece of 16 bytes, of which the tile has one for each thread, and then its next piece.
 inline constexpr int kTileRows = 64;
 inline constexpr int kTileDepth = 128;
 inline constexpr int kStepDepth = 16;

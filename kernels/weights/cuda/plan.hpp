@@ -19,8 +19,9 @@ enum class WeightsKernel : std::uint8_t {
 
 // In every kernel the weights are the tensor cores' first operand, so a few rows of a waste little.
 struct WeightsPlan {
-  // A warp's share of a `tiled` block's rows.
+  // A warp's share of a `tiled` block.
   static constexpr int kWarpRows = 32;
+  static constexpr int kWarpWidth = 32;
   static constexpr int kTiledStages = 2;
   // Of the kernels that decode.
   static constexpr int kMostStages = 8;
@@ -38,13 +39,10 @@ struct WeightsPlan {
   [[nodiscard]] constexpr bool decodes() const {
     return kernel != WeightsKernel::thin && kernel != WeightsKernel::tiled;
   }
-  [[nodiscard]] constexpr int strips_per_warpgroup() const { return rows == 256 ? 2 : 1; }
-  // Of `tiled`.
-  [[nodiscard]] constexpr int warp_width() const { return width == 128 ? 64 : 32; }
 
   [[nodiscard]] constexpr int sums_per_thread() const {
-    if (decodes()) return strips_per_warpgroup() * width / 2;
-    return kernel == WeightsKernel::thin ? 1 : warp_width();
+    if (decodes()) return width / 2;
+    return kernel == WeightsKernel::thin ? 1 : kWarpWidth;
   }
 
   [[nodiscard]] int stage_bytes(const weights::Layout& layout) const {

@@ -46,7 +46,8 @@ struct WeightProductCall {
   [[nodiscard]] Operands operands() const { return plain.operands(); }
   void check_memory() const {
     plain.check_memory();
-    check_packed_alignment(GemmCall::kChecks, packed_bytes("weights", problem.weights.data, problem.weights.layout));
+    check_packed_alignment(GemmCall::kChecks,
+                           packed_bytes("weights", problem.weights.data, problem.weights.layout));
   }
 
   GemmCall plain;  // whose b is the weights' bytes

@@ -7,15 +7,20 @@ namespace repro {
 namespace {
 
 void decode_weight_rows(const Context& context, const core::ViewChecks& checks, const PackedWeights& packed,
-                        const std::optional<ConstIndexView>& indices, const MatrixView& out, bool zero_outside) {
+                        const std::optional<ConstIndexView>& indices, const MatrixView& out,
+                        bool zero_outside) {
   const cpu::DefaultFloatEnvironment environment;
   core::Backend& backend = core::Backend::of(context);
   const weights::Layout layout = core::checked_layout(checks, packed.layout);
   const std::int64_t rows = indices ? indices->size : layout.count * layout.rows;
   const core::DecodeCall call{
       .checks = checks,
-      .problem = {{static_cast<const std::byte*>(packed.data), layout}, rows, indices.has_value(), zero_outside,
-                  indices.value_or(ConstIndexView{}), core::without_sizes(out)},
+      .problem = {{static_cast<const std::byte*>(packed.data), layout},
+                  rows,
+                  indices.has_value(),
+                  zero_outside,
+                  indices.value_or(ConstIndexView{}),
+                  core::without_sizes(out)},
       .inputs = {core::packed_bytes("weights", packed.data, layout),
                  indices ? core::checked_indices(checks, "indices", *indices) : core::NamedView{}},
       .output = {"out", ConstMatrixView(out)}};

@@ -21,7 +21,8 @@ void check_fields_suit_format(const QuantisedWeights& given) {
   only_if(format == WeightFormat::int4, given.offsets.has_value(), "offsets");
   only_if(format == WeightFormat::nvfp4, given.row_scales.has_value(), "row scales");
   if (!is_gguf && !given.scales) kPackChecks.refuse(name(format), " weights need scales");
-  if (given.zero_points && given.offsets) kPackChecks.refuse("weights cannot have both zero points and offsets");
+  if (given.zero_points && given.offsets)
+    kPackChecks.refuse("weights cannot have both zero points and offsets");
   if (given.zero_points && given.zero_points->is_signed != given.codes.is_signed)
     kPackChecks.refuse("the codes and the zero points must both be signed, or neither");
   if (given.rows_per_scale < 1)
@@ -39,7 +40,8 @@ WeightLayout layout_as_given(const QuantisedWeights& given) {
   }
   if (given.zero_points) layout.extra = WeightExtra::zero_points;
   if (given.offsets) layout.extra = WeightExtra::offsets;
-  if (given.row_scales) layout.extra = given.row_scales_divide ? WeightExtra::row_divisors : WeightExtra::row_factors;
+  if (given.row_scales)
+    layout.extra = given.row_scales_divide ? WeightExtra::row_divisors : WeightExtra::row_factors;
   return layout;
 }
 
@@ -63,8 +65,10 @@ class PackCallMaker {
     problem.codes = take_codes("the codes", given.codes, given.cols);
     problem.scales = take("the scales", *given.scales, layout().scale_type, scale_rows, groups);
     if (given.zero_points) problem.extras = take_codes("the zero points", *given.zero_points, groups);
-    if (given.offsets) problem.extras = take("the offsets", *given.offsets, layout().scale_type, scale_rows, groups);
-    if (given.row_scales) problem.extras = take("the row scales", *given.row_scales, DType::f32, given.rows, 1);
+    if (given.offsets)
+      problem.extras = take("the offsets", *given.offsets, layout().scale_type, scale_rows, groups);
+    if (given.row_scales)
+      problem.extras = take("the row scales", *given.row_scales, DType::f32, given.rows, 1);
   }
 
   [[nodiscard]] const core::PackCall& call() const { return call_; }
@@ -81,10 +85,11 @@ class PackCallMaker {
     if (batch.count != layout().count)
       kPackChecks.refuse(what, " have ", batch.count, " matrices, but the codes have ", layout().count);
     if (batch.first.rows != rows || batch.first.cols != cols) {
-      const std::string groups = layout().group == 0 ? "" : core::concatenate(" in groups of ", layout().group);
-      kPackChecks.refuse(what, " are ", batch.first.rows, "x", batch.first.cols, " of ", name(dtype), ", but ",
-                         layout().rows, "x", layout().cols, " ", name(layout().format), " weights", groups,
-                         " need ", rows, "x", cols);
+      const std::string groups =
+          layout().group == 0 ? "" : core::concatenate(" in groups of ", layout().group);
+      kPackChecks.refuse(what, " are ", batch.first.rows, "x", batch.first.cols, " of ", name(dtype),
+                         ", but ", layout().rows, "x", layout().cols, " ", name(layout().format), " weights",
+                         groups, " need ", rows, "x", cols);
     }
     return {core::without_sizes(batch.first), named.batch_stride};
   }

@@ -7,6 +7,7 @@
 namespace repro::cuda {
 namespace {
 
+constexpr int kWarpWidth = WeightsPlan::kWarpWidth;
 constexpr int kWarpStrips = WeightsPlan::kWarpRows / weights::kBlockRows;
 constexpr int kMostTiledThreads = 256;
 
@@ -17,7 +18,7 @@ __device__ __forceinline__ int slot_of_row(int row) {
 }
 
 // A stage has a's rows, and then each strip's part.
-template <class Weights, int kWarpWidth>
+template <class Weights>
 class TileProduct {
  public:
   __device__ __forceinline__ TileProduct(const WeightsParams& params, const WeightsWork& work,
@@ -125,19 +126,18 @@ class TileProduct {
   PartSpans spans_;
 };
 
-template <class Weights, int kWarpWidth>
+template <class Weights>
 __global__ void __launch_bounds__(kMostTiledThreads, 1)
     tiled_blocks(const __grid_constant__ WeightsParams params) {
   extern __shared__ __align__(16) std::byte shared[];
   ptx::follow_earlier_grid(true);
   WeightsWork work{};
-  for (TileWalk walk; walk.next(params, work);) TileProduct<Weights, kWarpWidth>(params, work, shared).run();
+  for (TileWalk walk; walk.next(params, work);) TileProduct<Weights>(params, work, shared).run();
 }
 
-const void* tiled_kernel(WeightFormat format, int warp_width) {
-  return with_part_weights(format, [warp_width]<class Weights>(std::type_identity<Weights>) {
-    return warp_width == 32 ? reinterpret_cast<const void*>(tiled_blocks<Weights, 32>)
-                            : reinterpret_cast<const void*>(tiled_blocks<Weights, 64>);
+const void* tiled_kernel(WeightFormat format) {
+  return with_part_weights(format, []<class Weights>(std::type_identity<Weights>) {
+    return reinterpret_cast<const void*>(tiled_blocks<Weights>);
   });
 }
 
@@ -145,8 +145,7 @@ const void* tiled_kernel(WeightFormat format, int warp_width) {
 
 cudaError_t prepare_tiled_blocks(int shared_bytes_per_block) {
   for (const WeightFormat format : kBlockFormats) {
-    const cudaError_t status =
-        load_kernels({tiled_kernel(format, 32), tiled_kernel(format, 64)}, shared_bytes_per_block);
+    const cudaError_t status = load_kernels({tiled_kernel(format)}, shared_bytes_per_block);
     if (status != cudaSuccess) return status;
   }
   return cudaSuccess;
@@ -154,8 +153,8 @@ cudaError_t prepare_tiled_blocks(int shared_bytes_per_block) {
 
 cudaError_t launch_tiled_blocks(const WeightsParams& params, const Queue& queue) {
   const WeightsPlan& plan = params.plan;
-  const int warps = plan.rows / WeightsPlan::kWarpRows * (plan.width / plan.warp_width());
-  return launch_kernel(tiled_kernel(params.weights.layout.format, plan.warp_width()), &params,
+  const int warps = plan.rows / WeightsPlan::kWarpRows * (plan.width / kWarpWidth);
+  return launch_kernel(tiled_kernel(params.weights.layout.format), &params,
                        {params.blocks, 32 * warps, WeightsPlan::kTiledStages * params.stage_bytes}, queue);
 }
 

@@ -26,22 +26,19 @@ class StripReader {
   __device__ __forceinline__ StripReader(const WeightsParams& params, Ring stages, const std::byte* shared,
                                          int warpgroup)
       : ring(stages),
-        first_strip(warpgroup * Shape::kStrips),
+        strip(warpgroup),
         place_(params.weights.layout),
-        tiles_(shared + Shape::kTilesAt + first_strip * Shape::kTiles * params.weights.layout.tile_bytes) {}
+        tiles_(shared + Shape::kTilesAt + strip * Shape::kTiles * params.weights.layout.tile_bytes) {}
 
   __device__ __forceinline__ void begin(const WeightsParams& params, const WeightsWork& work) {
-#pragma unroll
-    for (int i = 0; i < Shape::kStrips; ++i) {
-      const int strip = min(first_strip + i, strips_of(params, work) - 1);
-      of_rows_[i] = row_factors(params.weights, work.product, work.col / weights::kTileRows + strip);
-    }
+    const int existing = min(strip, strips_of(params, work) - 1);
+    of_rows_ = row_factors(params.weights, work.product, work.col / weights::kTileRows + existing);
   }
 
   // The steps lie in one tile.
   template <class Decoder, int kSteps>
-  __device__ __forceinline__ void read(CodeBatch<Decoder, kSteps>& batch, int strip, int first_step) const {
-    const std::byte* const tile = tile_of(strip, first_step);
+  __device__ __forceinline__ void read(CodeBatch<Decoder, kSteps>& batch, int first_step) const {
+    const std::byte* const tile = tile_of(first_step);
     const int first = first_step % kTileSteps;
 #pragma unroll
     for (int i = 0; i < kSteps * Decoder::kWords; i += 4) {
@@ -51,18 +48,18 @@ class StripReader {
     }
 #pragma unroll
     for (int i = 0; i < kSteps; i += batch.kScaleSteps)
-      batch.scales[i / batch.kScaleSteps] = Decoder::scales(place_, tile, first + i, of_rows_[strip]);
+      batch.scales[i / batch.kScaleSteps] = Decoder::scales(place_, tile, first + i, of_rows_);
   }
 
   // The current step alone, with scales of its own.
   template <class Decoder>
-  __device__ __forceinline__ void decode_step(int strip, std::uint32_t* fragment) const {
-    const std::byte* const tile = tile_of(strip, step);
+  __device__ __forceinline__ void decode_step(std::uint32_t* fragment) const {
+    const std::byte* const tile = tile_of(step);
     std::uint32_t words[Decoder::kWords];
 #pragma unroll
     for (int i = 0; i < Decoder::kWords; ++i)
       words[i] = place_.word(tile, step % kTileSteps * Decoder::kWords + i);
-    Decoder::decode(words, Decoder::scales(place_, tile, step % kTileSteps, of_rows_[strip]), fragment);
+    Decoder::decode(words, Decoder::scales(place_, tile, step % kTileSteps, of_rows_), fragment);
   }
 
   __device__ __forceinline__ void leave_stage() {
@@ -72,18 +69,17 @@ class StripReader {
   }
 
   Ring ring;
-  int first_strip;  // in the block's tile
-  int step = 0;     // within the current stage
+  int strip;     // in the block's tile
+  int step = 0;  // within the current stage
 
  private:
-  [[nodiscard]] __device__ __forceinline__ const std::byte* tile_of(int strip, int in_stage) const {
-    return tiles_ + ring.offset() +
-           (strip * Shape::kTiles + in_stage / kTileSteps) * place_.layout.tile_bytes;
+  [[nodiscard]] __device__ __forceinline__ const std::byte* tile_of(int in_stage) const {
+    return tiles_ + ring.offset() + in_stage / kTileSteps * place_.layout.tile_bytes;
   }
 
   TilePlace place_;
   const std::byte* tiles_;  // of the first stage
-  double2 of_rows_[Shape::kStrips] = {};
+  double2 of_rows_ = {};
 };
 
 // `Cores` has `run_stages`, which takes the sums through whole stages, and `run_step`.
@@ -100,11 +96,9 @@ __device__ __forceinline__ void run_chain(const Cores& cores, StripReader<Shape>
     }
     // A run may start or end within a stage.
     reader.ring.wait_until_full();
-    std::uint32_t fragments[4 * Shape::kStrips];
-#pragma unroll
-    for (int strip = 0; strip < Shape::kStrips; ++strip)
-      reader.template decode_step<Decoder>(strip, fragments + 4 * strip);
-    cores.template run_step<Decoder::kType>(reader, sums, fragments);
+    std::uint32_t fragment[4];
+    reader.template decode_step<Decoder>(fragment);
+    cores.template run_step<Decoder::kType>(reader, sums, fragment);
     --steps;
     if (++reader.step == Shape::kSteps) reader.leave_stage();
   }
@@ -130,9 +124,9 @@ __device__ __forceinline__ void multiply_tiles(const WeightsParams& params, cons
     }
     if (reader.step != 0) reader.leave_stage();
     const auto col =
-        static_cast<int>(work.col + threadIdx.x / 32 % 4 * 16) + reader.first_strip * weights::kTileRows;
-    store_sums<Shape::kStrips, Shape::kWidth, Decoder::kType>(
-        sums, tree, params, work, {static_cast<int>(work.row), col, weights::kTileRows});
+        static_cast<int>(work.col + threadIdx.x / 32 % 4 * 16) + reader.strip * weights::kTileRows;
+    store_sums<1, Shape::kWidth, Decoder::kType>(sums, tree, params, work,
+                                                 {static_cast<int>(work.row), col, 0});
     __syncwarp();
   }
 }

@@ -33,7 +33,7 @@ class SyncCores {
       reader.ring.wait_until_full();
       CodeBatch<Decoder, kTileSteps> batches[Shape::kTiles];
 #pragma unroll
-      for (int tile = 0; tile < Shape::kTiles; ++tile) reader.read(batches[tile], 0, tile * kTileSteps);
+      for (int tile = 0; tile < Shape::kTiles; ++tile) reader.read(batches[tile], tile * kTileSteps);
       Lines lines;
 #pragma unroll
       for (int step = 0; step < Shape::kSteps; ++step) {

@@ -56,7 +56,7 @@ class Runner {
 #pragma unroll
     for (int first = 0; first < Shape::kSteps; first += kTileSteps) {
       CodeBatch<Decoder, kTileSteps> batch;
-      reader_.read(batch, 0, first);
+      reader_.read(batch, first);
 #pragma unroll
       for (int step = 0; step < kTileSteps; ++step) batch.decode(step, fragments + 4 * (first + step));
     }

@@ -1,4 +1,4 @@
-// Products with weights that are decoded into a's type, by wgmma. Each warpgroup decodes its strips into
+// Products with weights that are decoded into a's type, by wgmma. Each warpgroup decodes its strip into
 // registers, which are multiplied by a's rows in shared memory.
 #include "kernels/ptx/wgmma_fragments.cuh"
 #include "kernels/weights/cuda/decoded/chains.cuh"
@@ -16,11 +16,11 @@ class AsyncCores {
 
   template <DType kType>
   __device__ __forceinline__ void run_step(const StripReader<Shape>& reader, float (&sums)[Shape::kSums],
-                                           std::uint32_t (&fragments)[4 * Shape::kStrips]) const {
+                                           std::uint32_t (&fragment)[4]) const {
     ptx::pin_registers(sums);
-    ptx::pin_registers(fragments);
+    ptx::pin_registers(fragment);
     ptx::wgmma_fence();
-    multiply<kType>(sums, fragments, reader.ring.offset(), reader.step);
+    multiply<kType>(sums, fragment, reader.ring.offset(), reader.step);
     ptx::wgmma_commit();
     ptx::wgmma_wait<0>();
     ptx::pin_registers(sums);
@@ -30,12 +30,8 @@ class AsyncCores {
   template <class Decoder>
   __device__ __forceinline__ void run_stages(StripReader<Shape>& reader, float (&sums)[Shape::kSums],
                                              int stages) const {
-    CodeBatch<Decoder, kReadSteps> batches[2][kStrips];
-    const auto read = [&](int half) {
-#pragma unroll
-      for (int strip = 0; strip < kStrips; ++strip)
-        reader.read(batches[half][strip], strip, half * kReadSteps);
-    };
+    CodeBatch<Decoder, kReadSteps> batches[2];
+    const auto read = [&](int half) { reader.read(batches[half], half * kReadSteps); };
     Fragments fragments[kBuffers];
     ptx::SharedAddress last_stage = 0;
     ptx::pin_registers(sums);
@@ -68,35 +64,30 @@ class AsyncCores {
   }
 
  private:
-  static constexpr int kStrips = Shape::kStrips;
   static constexpr int kReadSteps = Shape::kSteps / 2;
   static constexpr int kGroupSteps = Shape::kWidth <= 64 ? 2 : 4;
   static constexpr int kGroups = Shape::kSteps / kGroupSteps;
   static constexpr int kBuffers = kTileSteps / kGroupSteps;
 
-  using Fragments = std::uint32_t[kGroupSteps * kStrips * 4];
+  using Fragments = std::uint32_t[kGroupSteps * 4];
 
   template <DType kType>
-  __device__ __forceinline__ void multiply(float* sums, const std::uint32_t* fragments, int stage_offset,
+  __device__ __forceinline__ void multiply(float* sums, const std::uint32_t* fragment, int stage_offset,
                                            int step) const {
     const ptx::MatrixDescriptor lines = lines_.advanced(stage_offset).advanced(Shape::line_offset(step));
-#pragma unroll
-    for (int strip = 0; strip < kStrips; ++strip)
-      ptx::ChainedWgmma<Shape::kWidth>::template add<kType, true>(sums + strip * Shape::kWidth / 2,
-                                                                  fragments + 4 * strip, lines);
+    ptx::ChainedWgmma<Shape::kWidth>::template add<kType, true>(sums, fragment, lines);
   }
 
   template <class Decoder>
-  __device__ __forceinline__ void queue(float* sums, const CodeBatch<Decoder, kReadSteps> (&batches)[kStrips],
+  __device__ __forceinline__ void queue(float* sums, const CodeBatch<Decoder, kReadSteps>& batch,
                                         Fragments& fragments, int stage_offset, int first_step) const {
 #pragma unroll
-    for (int i = 0; i < kGroupSteps * kStrips; ++i)
-      batches[i % kStrips].decode(first_step % kReadSteps + i / kStrips, fragments + 4 * i);
+    for (int i = 0; i < kGroupSteps; ++i) batch.decode(first_step % kReadSteps + i, fragments + 4 * i);
     ptx::pin_registers(fragments);
     ptx::wgmma_fence();
 #pragma unroll
     for (int step = 0; step < kGroupSteps; ++step)
-      multiply<Decoder::kType>(sums, fragments + 4 * kStrips * step, stage_offset, first_step + step);
+      multiply<Decoder::kType>(sums, fragments + 4 * step, stage_offset, first_step + step);
     ptx::wgmma_commit();
   }
 
@@ -113,7 +104,7 @@ __global__ void __launch_bounds__(Shape::kSums == kMostSums ? 3 * kTileThreads
   extern __shared__ __align__(1024) std::byte shared[];
   const Ring ring(params, shared);
   const ptx::SharedAddress start = ptx::shared_address(shared);
-  const int warpgroups = params.plan.rows / (Shape::kStrips * weights::kTileRows);
+  const int warpgroups = params.plan.rows / weights::kTileRows;
   const int warp = start_block(params, ring, warpgroups, warpgroups * kTileThreads);
   if (warp >= 4 * warpgroups) {
     if constexpr (Shape::kSums == kMostSums) ptx::shrink_registers<40>();
@@ -126,10 +117,9 @@ __global__ void __launch_bounds__(Shape::kSums == kMostSums ? 3 * kTileThreads
 }
 
 template <class Decoder>
-const void* hopper_weights_kernel(int width, int strips) {
+const void* hopper_weights_kernel(int width) {
   if constexpr (Decoder::kIsQuick) {
     if (width == 32) return reinterpret_cast<const void*>(decoded_weights_sm90<Decoder, StageShape<32>>);
-    if (strips == 2) return reinterpret_cast<const void*>(decoded_weights_sm90<Decoder, StageShape<128, 2>>);
   }
   if (width == 64) return reinterpret_cast<const void*>(decoded_weights_sm90<Decoder, StageShape<64>>);
   if (width == 128) return reinterpret_cast<const void*>(decoded_weights_sm90<Decoder, StageShape<128>>);
@@ -141,18 +131,17 @@ const void* hopper_weights_kernel(int width, int strips) {
 cudaError_t prepare_hopper_weights(int shared_bytes_per_block) {
   return for_each_decoder([=]<class Decoder>(Decoder) {
     const auto kernel = hopper_weights_kernel<Decoder>;
-    return load_kernels({kernel(32, 1), kernel(64, 1), kernel(128, 1), kernel(128, 2), kernel(256, 1)},
-                        shared_bytes_per_block);
+    return load_kernels({kernel(32), kernel(64), kernel(128), kernel(256)}, shared_bytes_per_block);
   });
 }
 
 cudaError_t launch_hopper_weights(const WeightsParams& params, const Queue& queue) {
   const WeightsPlan& plan = params.plan;
   if (!params.has_a_map) return cudaErrorInvalidValue;
-  const int warpgroups = plan.rows / (plan.strips_per_warpgroup() * weights::kTileRows);
+  const int warpgroups = plan.rows / weights::kTileRows;
   const int threads = warpgroups * kTileThreads + (plan.sums_per_thread() == kMostSums ? kTileThreads : 32);
   return with_decoder(params, [&]<class Decoder>(Decoder) {
-    return launch_kernel(hopper_weights_kernel<Decoder>(plan.width, plan.strips_per_warpgroup()), &params,
+    return launch_kernel(hopper_weights_kernel<Decoder>(plan.width), &params,
                          {params.blocks, threads, params.ring_bytes()}, queue);
   });
 }

@@ -18,11 +18,10 @@ inline constexpr int kTileSteps = weights::kTileDepth / weights::kStepDepth;
 
 // A stage has slabs of a, and then each strip's tiles. A slab has a line of 64 k for each row, swizzled as
 // TMA does it.
-template <int kRowsOfA, int kStripsEach = 1>
+template <int kRowsOfA>
 struct StageShape {
   static constexpr int kWidth = kRowsOfA;
-  static constexpr int kStrips = kStripsEach;  // for each warpgroup
-  static constexpr int kSums = kStrips * kWidth / 2;
+  static constexpr int kSums = kWidth / 2;
   static constexpr int kTiles = WeightsPlan::stage_tiles(kWidth);
   static constexpr int kSteps = kTiles * kTileSteps;
   static constexpr int kSlabBytes = kWidth * kSlabLineBytes;
