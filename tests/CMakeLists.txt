@@ -14,8 +14,8 @@ target_compile_options(repro_test_support PUBLIC $<$<COMPILE_LANGUAGE:CXX>:-O0>)
 # A test file whose name starts with cuda_ needs the toolkit.
 add_executable(repro-tests)
 set_target_properties(repro-tests PROPERTIES UNITY_BUILD_MODE GROUP)
-foreach(folder IN ITEMS arith attention bench capi cases core elementwise gemm partials reduce reference rows selection
-                         weights)
+foreach(folder IN ITEMS arith attention bench capi cases core elementwise gemm partials probe reduce reference rows
+                         selection weights)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
   if(NOT REPRO_CUDA)
     list(FILTER sources EXCLUDE REGEX "/cuda_[^/]*$")

@@ -68,7 +68,7 @@ class Context {
   /// Calls read and write device memory, and only queue work on `stream`, which must belong to the GPU that
   /// is current now. Later calls may come with any GPU current. A captured graph gets scratch of its own,
   /// so graphs may be replayed side by side. Throws `no_device` if there is no GPU, and `unsupported` if this
-  /// build has no code for it, or no arithmetic describes its tensor cores.
+  /// build has no code for it.
   static Context cuda(CUstream_st* stream = nullptr, const CudaOptions& options = {});
 
   /// A context that tells whether this one would take a call. It checks the types, shapes, layouts and
@@ -85,6 +85,7 @@ class Context {
   ~Context();
 
   /// The arithmetic that inputs of this type get when a call names none. f32 with a 16-bit type gets f32's.
+  /// For bf16 and f16, it throws `unsupported` on a GPU whose tensor cores fit no arithmetic.
   [[nodiscard]] Arithmetic default_arithmetic(DType input) const;
 
   /// The device, for people: "NVIDIA H200 (sm_90, 132 SMs)" or "CPU (avx2, 8 threads)".

@@ -24,6 +24,10 @@ std::vector<GoldenSet> golden_sets(const Context& context) {
     for (const auto& golden : results) sets.back().results.push_back({golden.spec, golden.fingerprint});
   };
   using enum Arithmetic;
+  const core::Gpu* const gpu = core::Backend::of(context).gpu();
+  const auto has = [&](Arithmetic wanted) {
+    return gpu == nullptr || wanted == ieee || wanted == gpu->arithmetic();
+  };
   for (const Arithmetic arithmetic : {hopper, ampere, ieee, integer}) {
     std::vector products = golden_products(arithmetic);
     std::erase_if(products, [&](const Golden<SampleSpec>& golden) { return !offers(context, golden.spec); });
@@ -38,15 +42,13 @@ std::vector<GoldenSet> golden_sets(const Context& context) {
   add("rotary embeddings", golden_ropes());
   add("gathering rows", golden_gathers());
   for (const Arithmetic arithmetic : {hopper, ampere, ieee}) {
-    if (core::Backend::of(context).gpu() == nullptr || arithmetic == ieee ||
-        arithmetic == context.default_arithmetic(DType::bf16)) {
+    if (has(arithmetic))
       add(fmt::format("attention in the {} arithmetic", name(arithmetic)), golden_attention(arithmetic));
-    }
   }
   add("attention in any order", golden_attention(integer));
   add("writing to a cache", golden_cache_writes());
   for (const Arithmetic arithmetic : {hopper, ampere}) {
-    if (core::Backend::of(context).gpu() == nullptr || arithmetic == context.default_arithmetic(DType::bf16))
+    if (has(arithmetic))
       add(fmt::format("quantised weights in the {} arithmetic", name(arithmetic)),
           golden_weight_products(arithmetic));
   }

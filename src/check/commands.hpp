@@ -1,4 +1,4 @@
-// The commands that compare runs, and the options that they share.
+// The commands that have files of their own, and the options that they share.
 #pragma once
 
 #include "src/check/diff/diff.hpp"
@@ -12,6 +12,7 @@ void add_run_command(CLI::App& app, int& exit_status);
 // Writes a manifest of hashes, which stands in for golden files.
 void add_record_command(CLI::App& app);
 void add_verify_command(CLI::App& app, int& exit_status);
+void add_tensor_cores_command(CLI::App& app, int& exit_status);
 
 // --dtype, --shape, --only and --ignore.
 void add_reading_options(CLI::App& command, dumps::ReadOptions& read, NameFilter& filter);

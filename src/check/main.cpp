@@ -157,6 +157,7 @@ int run(CLI::App& app, int count, char** arguments) {
   ComputeRequest request;
   add_compute(app, request);
   add_audit(app, exit_status);
+  add_tensor_cores_command(app, exit_status);
 
   std::optional<support::Device> only;
   CLI::App& test = *app.add_subcommand("selftest", "Check that this machine gives the promised bits");

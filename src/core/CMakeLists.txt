@@ -1,7 +1,7 @@
 # Each operation has a folder.
 add_library(
   repro STATIC
-  context.cpp cpu_backend.cpp footprint.cpp halves.cpp names.cpp view_checks.cpp
+  context.cpp cpu_backend.cpp footprint.cpp gpu.cpp halves.cpp names.cpp view_checks.cpp
   attention/arguments.cpp attention/attention.cpp attention/cache_call.cpp attention/call.cpp attention/cpu.cpp
   attention/plan.cpp
   elementwise/cpu.cpp elementwise/elementwise.cpp elementwise/gather.cpp elementwise/rope.cpp
@@ -11,6 +11,7 @@ add_library(
   gemm/plan/exact_plan.cpp gemm/plan/ordered_plan.cpp gemm/plan/packing.cpp gemm/plan/plan.cpp
   gemm/plan/portable_kernel.cpp gemm/plan/wgmma_cost.cpp gemm/plan/wgmma_kernel.cpp gemm/plan/windows.cpp
   partials/combine_call.cpp partials/cpu.cpp partials/partial_call.cpp
+  probe/probe.cpp
   q8_0/cpu.cpp q8_0/q8_0.cpp
   ranks/agreement.cpp ranks/collectives.cpp ranks/communicator.cpp
   reduce/accumulator.cpp reduce/accumulator_format.cpp reduce/call.cpp reduce/cpu.cpp reduce/plan.cpp reduce/reduce.cpp
@@ -29,15 +30,15 @@ if(REPRO_CUDA)
   add_library(repro_core_cuda OBJECT cuda_backend.cpp graph_memory.cpp scratch_source.cpp attention/gpu.cpp
                                      elementwise/gpu.cpp experts/gpu.cpp gemm/gpu.cpp gemm/gpu_exact.cpp
                                      partials/gpu.cpp reduce/gpu.cpp rows/gpu.cpp scatter/gpu.cpp selection/gpu.cpp
-                                     q8_0/gpu.cpp weights/gpu.cpp)
+                                     probe/gpu.cpp q8_0/gpu.cpp weights/gpu.cpp)
   target_link_libraries(repro_core_cuda PRIVATE CUDA::cudart_static)
   target_sources(repro PRIVATE $<TARGET_OBJECTS:repro_core_cuda>)
   target_link_libraries(repro PUBLIC CUDA::cudart_static)
   # The kernels are compiled already, so users need not enable CUDA as a language.
   set_target_properties(repro PROPERTIES LINKER_LANGUAGE CXX)
 else()
-  target_sources(repro PRIVATE no_cuda.cpp)
-  set_source_files_properties(no_cuda.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  target_sources(repro PRIVATE no_cuda.cpp probe/no_cuda.cpp)
+  set_source_files_properties(no_cuda.cpp probe/no_cuda.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endif()
 
 include(CMakePackageConfigHelpers)

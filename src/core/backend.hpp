@@ -44,9 +44,9 @@ class Backend {
   [[nodiscard]] virtual std::string description() const = 0;
   // Null for a CPU.
   [[nodiscard]] virtual const Gpu* gpu() const = 0;
-  // Of its tensor cores, or the one that it replays by default.
+  // Of its tensor cores, or the one that it replays by default. Gpu::require refuses it if they are unknown.
   [[nodiscard]] Arithmetic tensor_core_arithmetic() const {
-    return gpu() != nullptr ? *gpu()->arithmetic() : Arithmetic::hopper;
+    return gpu() != nullptr ? gpu()->arithmetic().value_or(Arithmetic::hopper) : Arithmetic::hopper;
   }
   [[nodiscard]] virtual bool is_dry_run() const { return false; }
 

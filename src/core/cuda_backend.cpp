@@ -27,7 +27,7 @@ CUcontext current_context() {
   return context;
 }
 
-Gpu describe_known_gpu(int device) {
+Gpu describe_gpu(int device) {
   const auto attribute = [device](cudaDeviceAttr which) {
     int value = 0;
     check(cudaDeviceGetAttribute(&value, which, device), "describe the device");
@@ -43,23 +43,22 @@ Gpu describe_known_gpu(int device) {
           .dram_bytes_per_ns = transfers_per_ns * properties.memoryBusWidth / 8,
           .shared_bytes_per_block = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
           .reads_pageable_memory = attribute(cudaDevAttrPageableMemoryAccess) != 0};
-  if (!gpu.arithmetic()) {
-    fail(Status::unsupported, "no arithmetic describes the tensor cores of ", gpu.name, " (sm_",
-         gpu.capability, "); sm_80 to sm_90 and sm_100 are known");
-  }
+  if (gpu.capability < 80)
+    fail(Status::unsupported, gpu.name, " is sm_", gpu.capability, ", but repro needs sm_80 or later");
   return gpu;
 }
 
 }  // namespace
 
 CudaBackend::CudaBackend(cudaStream_t stream, const CudaOptions& options)
-    : properties(describe_known_gpu(current_device())),
+    : properties(describe_gpu(current_device())),
       context_(current_context()),
       stream_(stream),
       scratch_(context_, stream, options) {
   const RelaxedCapture relaxed;
   check(cuda::find_overlap(can_overlap_), "load the kernels");
   for (const auto load : kKernelLoaders) load(*this);
+  probe_unless_known(*this);
   if (options.scratch && options.scratch->bytes > 0) {
     check_reachable("Context::cuda", "the scratch", options.scratch->data);
   }

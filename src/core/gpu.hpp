@@ -10,6 +10,8 @@
 
 namespace repro::core {
 
+bool is_tensor_core(Arithmetic arithmetic);
+
 struct Gpu {
   std::string name;
   int capability = 0;  // 90 for sm_90
@@ -21,6 +23,8 @@ struct Gpu {
   std::array<int, 4> resident_clusters{};
   int shared_bytes_per_block = 0;
   bool reads_pageable_memory = false;
+  // What the probe found, on a generation of which we have no recordings.
+  std::optional<Arithmetic> probed = std::nullopt;
 
   [[nodiscard]] int resident_clusters_of(int size) const {
     return resident_clusters[std::countr_zero(static_cast<unsigned>(size))];
@@ -33,8 +37,11 @@ struct Gpu {
   [[nodiscard]] std::optional<Arithmetic> arithmetic() const {
     if (capability >= 80 && capability <= 89) return Arithmetic::ampere;
     if (capability == 90 || capability == 100) return Arithmetic::hopper;
-    return std::nullopt;
+    return probed;
   }
+
+  // Refuses the arithmetic of other tensor cores than its own.
+  void require(Arithmetic wanted, const char* operation) const;
 };
 
 }  // namespace repro::core

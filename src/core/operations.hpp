@@ -98,6 +98,9 @@ using AnyCall =
                  const GatherCall*, const PackCall*, const DecodeCall*, const WeightProductCall*,
                  const QuantiseCall*, const DequantiseCall*>;
 
+// It follows the loaders, and sets Gpu::probed.
+void probe_unless_known(CudaBackend& gpu);
+
 inline constexpr std::array kKernelLoaders{load_gemm,        load_reductions, load_rows,      load_experts,
                                            load_partials,    load_attention,  load_selection, load_scatter,
                                            load_elementwise, load_weights,    load_q8_0};

@@ -96,8 +96,7 @@ AttentionResults cpu_results(const AttentionSample& sample) {
 
 core::AttentionCall checked_call(const PlacedAttention& placed, AttentionPass pass, Arithmetic tensor_cores) {
   const AttentionGradients* gradients = pass == AttentionPass::backward ? &placed.gradients : nullptr;
-  return {placed.queries, placed.keys,    placed.values, placed.out,
-          gradients,      placed.options, tensor_cores,  false};
+  return {placed.queries, placed.keys, placed.values, placed.out, gradients, placed.options, tensor_cores};
 }
 
 }  // namespace repro::tests

@@ -109,8 +109,7 @@ TEST_P(AttentionErrors, OptionsMustMakeSense) {
                   {"cannot both be set", [&](P p) { p.options.sequences.key_starts = lengths(p); }}});
   if (device() == Device::cpu) return;
   const Arithmetic other = arithmetic() == Arithmetic::hopper ? Arithmetic::ampere : Arithmetic::hopper;
-  expect_refused(small(),
-                 {{"this GPU has the", [&](P p) { p.options.arithmetic = other; }, Status::unsupported}});
+  expect_refused(small(), {{" has the ", [&](P p) { p.options.arithmetic = other; }, Status::unsupported}});
 }
 
 TEST_P(AttentionErrors, OutputsMustLieApart) {

@@ -47,9 +47,8 @@ TEST(AttentionScratch, GrowsNoFasterThanTheLength) {
         const ConstHeadsView queries = heads(decoding ? 1 : length, 32);
         const AttentionOptions options{
             .causal = true, .bias = heads_view(static_cast<const float*>(nullptr), 1, 1, 1, length)};
-        return core::scratch_size({queries, heads(length, 8), heads(length, 8), queries, nullptr, options,
-                                   *gpu.arithmetic(), false},
-                                  gpu);
+        return core::scratch_size(
+            {queries, heads(length, 8), heads(length, 8), queries, nullptr, options, *gpu.arithmetic()}, gpu);
       };
       const ScratchSize shorter = size_at(1 << 15);
       const ScratchSize longer = size_at(1 << 20);

@@ -6,6 +6,7 @@ add_executable(
   compute_test.cpp
   diff_test.cpp
   run_and_record_test.cpp
+  tensor_cores_test.cpp
   ../compare/difference_test.cpp
   ../dumps/binary_test.cpp
   ../dumps/safetensors_test.cpp

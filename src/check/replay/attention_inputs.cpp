@@ -66,7 +66,7 @@ std::vector<std::int64_t> AttentionInputs::shape_like(const std::string& name, s
 void AttentionInputs::check_sequences(const HeadsView& out) {
   AttentionOptions on_host = options;
   on_host.sequences = load_sequences(support::Device::cpu);
-  core::AttentionCall(queries, keys, values, out, nullptr, on_host, Arithmetic::hopper, true)
+  core::AttentionCall(queries, keys, values, out, nullptr, on_host, Arithmetic::hopper)
       .check_arrays_on_host();
 }
 

@@ -171,9 +171,9 @@ void compute_attention(const ComputeRequest& request) {
         add_result("values_gradient", "values", inputs.values.width, output)};
     attention_backward(job.context(), inputs.queries, inputs.keys, inputs.values, out, gradients, options);
   }
-  const Arithmetic arithmetic =
-      options.arithmetic.value_or(job.context().default_arithmetic(inputs.queries.dtype));
-  job.write(written, options.any_order ? "any order" : fmt::format("{} arithmetic", name(arithmetic)));
+  if (options.any_order) return job.write(written, "any order");
+  if (!options.arithmetic) options.arithmetic = job.context().default_arithmetic(inputs.queries.dtype);
+  job.write(written, fmt::format("{} arithmetic", name(*options.arithmetic)));
 }
 
 }  // namespace repro::check

@@ -6,6 +6,7 @@
 
 #include "repro/error.hpp"
 #include "src/cases/catalog.hpp"
+#include "src/core/backend.hpp"
 #include "src/support/output_file.hpp"
 
 namespace repro::check {
@@ -34,7 +35,7 @@ bool check_golden(Device device, const Context& context) {
 
 // The golden products are small. These reach the tiles that real layers get.
 bool check_batch_sizes(const Context& gpu, const Context& cpu, const cases::SampleSpec& spec) {
-  const Sample sample(pinned(spec, gpu.default_arithmetic(DType::bf16)));
+  const Sample sample(pinned(spec, core::Backend::of(gpu).tensor_core_arithmetic()));
   const support::HostMatrix expected = cases::PlacedSample(sample, Device::cpu).run(cpu);
   cases::PlacedSample placed(sample, Device::cuda);
   const std::vector<std::int64_t> batch_sizes{1, 7, 16, 33, 64, 128, 257, 512, 1000, spec.m};
@@ -83,7 +84,7 @@ bool check_layers(const Context& gpu, const Context& cpu) {
            {1536, 1536, 128, f32, f32, kFine},
            {1536, 1536, 128, f64, f64},
            {.m = 1024, .n = 1024, .k = 512, .input = f32, .values = kFine, .mode = Mode::exact}}) {
-    if (offers(gpu, pinned(spec, gpu.default_arithmetic(DType::bf16))))
+    if (offers(gpu, pinned(spec, core::Backend::of(gpu).tensor_core_arithmetic())))
       passed &= check_batch_sizes(gpu, cpu, spec);
     else
       fmt::print("  skipped: this GPU does not offer {}\n", name(spec.input));

@@ -16,8 +16,9 @@ void run_with_heads(core::Backend& backend, const auto& call) {
 auto with_attention_call(const Context& context, const auto& use, const auto&... arguments) {
   const cpu::DefaultFloatEnvironment environment;
   core::Backend& backend = core::Backend::of(context);
-  return use(backend,
-             core::AttentionCall(arguments..., backend.tensor_core_arithmetic(), backend.gpu() == nullptr));
+  const core::AttentionCall call(arguments..., backend.tensor_core_arithmetic());
+  if (backend.gpu() != nullptr) backend.gpu()->require(call.problem.arithmetic, call.checks.operation);
+  return use(backend, call);
 }
 
 ScratchSize scratch_of_attention(const core::Backend& backend, const core::AttentionCall& call) {

@@ -19,7 +19,7 @@ bool is_moderate(double value) { return value >= 0x1p-32 && value <= 0x1p32; }
 AttentionCall::AttentionCall(const ConstHeadsView& queries, const ConstHeadsView& keys,
                              const ConstHeadsView& values, const ConstHeadsView& out,
                              const AttentionGradients* given_gradients, const AttentionOptions& options,
-                             Arithmetic tensor_cores, bool replays_any)
+                             Arithmetic tensor_cores)
     : HeadsArguments(given_gradients != nullptr ? "attention_backward" : "attention") {
   if (given_gradients != nullptr) gradients.emplace();
   problem.any_order = options.any_order;
@@ -27,7 +27,7 @@ AttentionCall::AttentionCall(const ConstHeadsView& queries, const ConstHeadsView
   take_numbers(options);
   take_sequences(options.sequences);
   take_scores(options);
-  choose_arithmetic(options, tensor_cores, replays_any);
+  choose_arithmetic(options, tensor_cores);
   require_type("out", out.dtype, {queries.dtype, working_type()});
   problem.out = take_result("out", out, problem.value_width);
   if (options.logsumexp) {
@@ -184,8 +184,7 @@ void AttentionCall::take_scores(const AttentionOptions& options) {
   problem.sinks = read_per_head("sinks", options.sinks);
 }
 
-void AttentionCall::choose_arithmetic(const AttentionOptions& options, Arithmetic tensor_cores,
-                                      bool replays_any) {
+void AttentionCall::choose_arithmetic(const AttentionOptions& options, Arithmetic tensor_cores) {
   const auto not_offered = [this](const auto&... parts) {
     fail(Status::unsupported, checks.operation, ": ", parts...);
   };
@@ -206,9 +205,6 @@ void AttentionCall::choose_arithmetic(const AttentionOptions& options, Arithmeti
   if (!halves || problem.arithmetic == Arithmetic::integer) {
     not_offered("the ", name(problem.arithmetic), " arithmetic is not offered for ",
                 name(problem.queries.dtype), "; the nearest is ieee");
-  }
-  if (!replays_any && problem.arithmetic != tensor_cores) {
-    not_offered("this GPU has the ", name(tensor_cores), " arithmetic, not ", name(problem.arithmetic));
   }
 }
 

@@ -11,7 +11,7 @@ struct AttentionCall : HeadsArguments {
   // It is the backward pass if there are gradients.
   AttentionCall(const ConstHeadsView& queries, const ConstHeadsView& keys, const ConstHeadsView& values,
                 const ConstHeadsView& out, const AttentionGradients* given_gradients,
-                const AttentionOptions& options, Arithmetic tensor_cores, bool replays_any);
+                const AttentionOptions& options, Arithmetic tensor_cores);
 
   // Refuses the lengths and pages that a GPU would move into range.
   void check_arrays_on_host() const;
@@ -25,7 +25,7 @@ struct AttentionCall : HeadsArguments {
   void take_scores(const AttentionOptions& options);
   StridedHeads<const void> read_scores(const char* name, const ConstScoresView& view);
   void take_numbers(const AttentionOptions& options);
-  void choose_arithmetic(const AttentionOptions& options, Arithmetic tensor_cores, bool replays_any);
+  void choose_arithmetic(const AttentionOptions& options, Arithmetic tensor_cores);
   StridedHeads<void> take_result(const char* name, const ConstHeadsView& view, std::int64_t width);
   void take_gradients(const AttentionGradients& given);
   [[nodiscard]] DType working_type() const;

@@ -40,7 +40,11 @@ ScratchSize scratch_for(const Context& context, const core::GemmArguments& argum
 }  // namespace
 
 Arithmetic Context::default_arithmetic(DType input) const {
-  return core::default_arithmetic(input, input, core::Backend::of(*this).tensor_core_arithmetic());
+  const core::Backend& backend = core::Backend::of(*this);
+  const Arithmetic arithmetic = core::default_arithmetic(input, input, backend.tensor_core_arithmetic());
+  if (backend.gpu() != nullptr && arith::is_half(input))
+    backend.gpu()->require(arithmetic, "default_arithmetic");
+  return arithmetic;
 }
 
 void gemm(const Context& context, const ConstMatrixView& a, const ConstMatrixView& b, const MatrixView& c,

@@ -13,16 +13,6 @@ using arith::is_half;
 using arith::is_half_or_f32;
 using arith::is_half_to_f64;
 
-bool is_tensor_core(Arithmetic arithmetic) {
-  switch (arithmetic) {
-    case Arithmetic::hopper:
-    case Arithmetic::ampere: return true;
-    case Arithmetic::ieee:
-    case Arithmetic::integer: break;
-  }
-  return false;
-}
-
 constexpr ViewChecks kTypeChecks{"gemm"};
 
 template <class... Parts>
@@ -158,10 +148,7 @@ void check_gpu_offers(const Gpu& gpu, const GemmProblem& problem) {
     not_offered("8-bit floats need sm_90, but ", gpu.name, " is sm_", gpu.capability,
                 "; the nearest are bf16 inputs, or a CPU context");
   }
-  if (is_tensor_core(problem.arithmetic) && problem.arithmetic != gpu.arithmetic()) {
-    not_offered(gpu.name, " has the ", name(*gpu.arithmetic()), " arithmetic, not ", name(problem.arithmetic),
-                "; a CPU context has both");
-  }
+  gpu.require(problem.arithmetic, "gemm");
 }
 
 }  // namespace repro::core
