@@ -23,11 +23,16 @@ buffer_utils.is_uva_available = lambda: True  # 0.26 grants this only to its own
 
 
 # The interpreter makes integers of some masks that are broadcast, and then refuses them.
-def _with_boolean_mask(builder, pointers, mask, *rest, load=InterpreterBuilder.create_masked_load):
-    return load(builder, pointers, TensorHandle(mask.data.astype(bool), mask.dtype), *rest)
+def _with_boolean_mask(method, place):
+    def converted(*args):
+        mask = args[place]
+        return method(*args[:place], TensorHandle(mask.data.astype(bool), mask.dtype), *args[place + 1 :])
+
+    return converted
 
 
-InterpreterBuilder.create_masked_load = _with_boolean_mask
+InterpreterBuilder.create_masked_load = _with_boolean_mask(InterpreterBuilder.create_masked_load, 2)
+InterpreterBuilder.create_masked_store = _with_boolean_mask(InterpreterBuilder.create_masked_store, 3)
 
 
 class Worker(CPUWorker):

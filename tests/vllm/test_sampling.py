@@ -1,11 +1,15 @@
 """The options of a request beyond the draw itself."""
 
+import re
+
 import torch
 import trainer
 import transformers
-from asking import Request, as_numbers, ask, generate
-from engines import serve
+from asking import Request, as_numbers, ask, counter, generate
+from engines import IS_OLDER, serve
 from trainer import VOCABULARY, prompt
+from vllm.sampling_params import StructuredOutputsParams
+from vllm.v1.worker.gpu.spec_decode import rejection_sampler
 
 import repro.torch
 
@@ -48,3 +52,30 @@ def test_penalties_and_masks_act_and_are_invariant(tmp_path):
     assert penalised.tokens != unpenalised.tokens
     assert [unpenalised] == trainer.answers(tmp_path, requests[1:2])
     assert min(masked.tokens) >= VOCABULARY - 3
+
+
+def test_a_grammar_masks_the_draw_but_not_the_logprobs(tmp_path):
+    tokenizer = trainer.save_tokenizer(trainer.save(tmp_path, "llama"))
+    grammar = {"temperature": 1.0, "seed": 2, "structured_outputs": StructuredOutputsParams(regex="[ab]{20}")}
+    requests = [Request(prompt(40), 8), Request(prompt(30), 10, grammar)]
+    drafts = {"method": "ngram", "num_speculative_tokens": 2, "prompt_lookup_min": 1, "prompt_lookup_max": 2}
+
+    def script(engine):
+        rejection_sampler.MAX_CHUNK_BYTES = 1  # so that each request's drafts are verified apart
+        if IS_OLDER:  # it would pin memory, which takes a GPU
+            torch.tensor = lambda *args, pin_memory=False, stock=torch.tensor, **rest: stock(*args, **rest)
+        return ask(engine, requests), IS_OLDER or counter(engine, "spec_decode_num_draft_tokens") > 0
+
+    (free, bound), has_drafted = serve(
+        tmp_path, script, skip_tokenizer_init=False, speculative_config=None if IS_OLDER else drafts
+    )
+    assert has_drafted
+    assert re.fullmatch("[ab]{10}", tokenizer.decode(bound.tokens))
+    assert [free] == trainer.answers(tmp_path, requests[:1])
+    with torch.no_grad(), repro.torch.enabled(strict=True):
+        model = transformers.AutoModelForCausalLM.from_pretrained(tmp_path)
+        logits = model(torch.tensor([requests[1].prompt + bound.tokens[:-1]])).logits[0, -10:]
+        rows = logits.float().log_softmax(-1).tolist()
+    assert bound.logprobs == [
+        {x: row[x] for x in step} for row, step in zip(rows, bound.logprobs, strict=True)
+    ]

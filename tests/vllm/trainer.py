@@ -2,6 +2,7 @@
 
 import random
 
+import tokenizers
 import torch
 import transformers
 from asking import ALTERNATIVES, Answer, Request, ask, counter
@@ -46,6 +47,17 @@ def random_model(family, dtype=torch.bfloat16, seed=0, **changes):
 def save(folder, *args, **kwargs):
     random_model(*args, **kwargs).save_pretrained(folder)
     return folder
+
+
+def save_tokenizer(folder):
+    """Each token is a character of ASCII, but for the last, which ends a text."""
+    letters = [*map(chr, range(33, 127)), "Ġ", "Ċ", "<end>"]
+    backend = tokenizers.Tokenizer(tokenizers.models.BPE({x: i for i, x in enumerate(letters)}, []))
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = tokenizers.decoders.ByteLevel()
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=backend, eos_token="<end>")
+    tokenizer.save_pretrained(folder)
+    return tokenizer
 
 
 def prompt(length, seed=0):

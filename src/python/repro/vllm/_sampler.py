@@ -1,28 +1,36 @@
 """Our draw and logprobs, in place of those of vLLM's sampler. Its penalties, biases and masks stay."""
 
 import inspect
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 from vllm.v1.worker.gpu.sample import logprob, prompt_logprob, sampler
 from vllm.v1.worker.gpu.spec_decode import rejection_sampler
+from vllm.v1.worker.gpu.structured_outputs import StructuredOutputsWorker
 
 from repro import ops
 
 _stock_scores = logprob.compute_topk_scores
+_stock_grammars = StructuredOutputsWorker.apply_grammar_bitmask
 # The two releases pass different arguments.
 _POSITIONS_AT = list(inspect.signature(sampler.Sampler.sample).parameters).index("pos") - 3
 _ROWS_AT_ONCE = 128  # bounds the memory for a long prompt's logprobs
 
 
 class Sampler(sampler.Sampler):
+    # In a step with a grammar, the masked copy of the logits that are yet to be sampled.
+    masked: ClassVar[Tensor | None] = None
+
     def __init__(self, stock: Any) -> None:
         self.__dict__.update(vars(stock))
         # `ops.sample` applies these itself.
         self.sampling_states.apply_temperature = self.sampling_states.apply_min_p = lambda *_: None
 
     def sample(self, logits: Tensor, requests: Tensor, *rest: Any, **_: Any) -> tuple[Tensor, Tensor]:
+        if Sampler.masked is not None:  # vLLM may sample a step's rows in several runs
+            logits, later = Sampler.masked.tensor_split([len(logits)])
+            Sampler.masked = later if len(later) else None
         logits = self.apply_sampling_params(logits, requests, *rest, skip_top_k_top_p=True)
         states = self.sampling_states
         tokens = ops.sample(
@@ -61,6 +69,12 @@ class DraftVerifier(rejection_sampler.RejectionSampler):
         return logits, drawn, agrees.cumprod(1).sum(1, dtype=torch.int32) + 1
 
 
+def _mask_a_copy(worker: Any, logits: Tensor, *grammars: Any) -> None:
+    """vLLM would mask the logits themselves, and so a grammar would change the logprobs."""
+    Sampler.masked = logits.clone()
+    _stock_grammars(worker, Sampler.masked, *grammars)
+
+
 def _logprobs(logits: Tensor, tokens: Tensor) -> Tensor:
     pieces = zip(logits.split(_ROWS_AT_ONCE), tokens.long().split(_ROWS_AT_ONCE), strict=True)
     return torch.cat([ops.log_softmax(rows, out_dtype=torch.float32).gather(1, ids) for rows, ids in pieces])
@@ -96,14 +110,15 @@ def _scores(
 _REPLACEMENTS = [
     *((module, "compute_topk_scores", _scores) for module in (sampler, rejection_sampler, prompt_logprob)),
     (prompt_logprob, "compute_token_logprobs", _logprobs),
+    (StructuredOutputsWorker, "apply_grammar_bitmask", _mask_a_copy),
 ]
 
 
 def replace_logprobs() -> None:
     """vLLM has no hook for these. Its own break ties as the batch falls, and a CPU cannot replay them."""
-    for module, name, function in _REPLACEMENTS:
-        setattr(module, name, function)
+    for owner, name, function in _REPLACEMENTS:
+        setattr(owner, name, function)
 
 
 def are_logprobs_ours() -> bool:
-    return all(getattr(module, name, None) is function for module, name, function in _REPLACEMENTS)
+    return all(getattr(owner, name, None) is function for owner, name, function in _REPLACEMENTS)
