@@ -1,13 +1,14 @@
 """Replays a served answer on the CPU, in transformers, and compares every bit of its logprobs.
 
-Exits with 0 if all are equal, with 1 if a token differs, and with 2 if it cannot check.
+Exits with 0 if all is equal, with 1 if a logprob, a token or the text differs, and with 2 if it cannot check.
 """
 
 import argparse
 import json
+import os
 import sys
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,38 +16,10 @@ from torch import Tensor
 import repro.torch
 from repro import ops
 from repro.vllm import _formats
+from repro.vllm._responses import Answer, Logprob, answers_in
 
 _LEAST_SERVED = -9999.0  # vLLM's server raises lower logprobs to this
 _ROWS_AT_ONCE = 128  # of logits
-
-
-class Answer(NamedTuple):
-    prompt: list[int]
-    tokens: list[int]
-    logprobs: list[float]
-
-
-def _is_list_of(values: Any, *kinds: type) -> bool:
-    return isinstance(values, list) and bool(values) and all(type(x) in kinds for x in values)
-
-
-def _answers(response: Any) -> list[Answer]:
-    """From a response of either of the server's completion APIs, or from one answer alone."""
-    choices = response.get("choices", [response]) if isinstance(response, dict) else None
-    if not _is_list_of(choices, dict):
-        raise ValueError("the file holds no answer")
-    answers = []
-    for choice in choices or ():
-        prompt = choice.get("prompt_token_ids") or response.get("prompt_token_ids")
-        tokens, logprobs = choice.get("token_ids"), choice.get("logprobs")
-        if isinstance(logprobs, dict):
-            logprobs = logprobs.get("token_logprobs") or [x["logprob"] for x in logprobs.get("content") or ()]
-        if not (_is_list_of(prompt, int) and _is_list_of(tokens, int)):
-            raise ValueError("an answer needs prompt_token_ids and token_ids: ask for return_token_ids")
-        if not _is_list_of(logprobs, float, int) or len(logprobs) != len(tokens):
-            raise ValueError("an answer needs one logprob for each token: ask for logprobs, without echo")
-        answers.append(Answer(prompt, tokens, logprobs))
-    return answers
 
 
 def _decoded_weights(name: str, format: _formats.Format, dtype: torch.dtype) -> dict[str, Tensor]:
@@ -85,22 +58,53 @@ def _load(name: str, dtype_name: str) -> Any:
     return model
 
 
+def _mismatch(served: Logprob, replayed: Tensor) -> str | None:
+    candidates = replayed if served.token is None else replayed[served.token]
+    value = torch.tensor(served.value, dtype=torch.float32)  # JSON may hold an f32 with few digits
+    if (candidates <= value if served.value == _LEAST_SERVED else candidates == value).any():
+        return None
+    if served.token is None:
+        return f"an alternative has the logprob {served.value}, but no token replays as that"
+    return f"id {served.token} has the logprob {served.value}, but replays as {candidates.item()}"
+
+
 def _first_difference(model: Any, answer: Answer, sampling: dict[str, Any] | None, seed: int) -> str | None:
-    prompt, tokens, served = answer
-    if not all(0 <= token < model.config.vocab_size for token in prompt + tokens):
+    sequence, start = answer.prompt + answer.tokens, len(answer.prompt)
+    named = [x.token for step in answer.logprobs.values() for x in step if x.token is not None]
+    if not all(0 <= token < model.config.vocab_size for token in sequence + named):
         raise ValueError(f"a token lies outside the model's vocabulary of {model.config.vocab_size}")
-    states = model.base_model(torch.tensor([prompt + tokens[:-1]]), use_cache=False).last_hidden_state[0]
-    for first in range(0, len(tokens), _ROWS_AT_ONCE):
-        logits = model.get_output_embeddings()(states[len(prompt) - 1 + first :][:_ROWS_AT_ONCE])
-        for index, row in enumerate(logits.float(), first):
-            token, logprob = tokens[index], row.log_softmax(-1)[tokens[index]].item()
-            # JSON may hold an f32 with few digits.
-            if torch.tensor(served[index]).item() not in (logprob, max(logprob, _LEAST_SERVED)):
-                return f"token {index}, id {token}, has the logprob {served[index]}, but replays as {logprob}"
-            if sampling is not None:
-                drawn = ops.sample(row, torch.tensor(seed), torch.tensor(len(prompt) + index), **sampling)
-                if drawn != token:
-                    return f"token {index} is id {token}, but the sampler draws {drawn.item()}"
+    states = model.base_model(torch.tensor([sequence[:-1]]), use_cache=False).last_hidden_state[0]
+    for first in range(min(answer.logprobs), len(sequence), _ROWS_AT_ONCE):
+        logits = model.get_output_embeddings()(states[first - 1 :][:_ROWS_AT_ONCE])
+        for place, row in enumerate(logits.float(), first):
+            where = f"token {place - start}" if place >= start else f"token {place} of the prompt"
+            replayed = row.log_softmax(-1)
+            for served in answer.logprobs[place]:
+                if mismatch := _mismatch(served, replayed):
+                    return f"at {where}, {mismatch}"
+            if sampling is not None and place >= start:
+                drawn = ops.sample(row, torch.tensor(seed), torch.tensor(place), **sampling)
+                if drawn != sequence[place]:
+                    return f"{where} is id {sequence[place]}, but the sampler draws {drawn.item()}"
+    return None
+
+
+def _other_text(name: str, answer: Answer) -> str | None:
+    """A stop string or a parser may cut a text from what the tokens spell, but adds nothing."""
+    import transformers
+
+    if not answer.texts:
+        return None
+    decode, spellings = transformers.AutoTokenizer.from_pretrained(name).decode, []
+    for skips in (True, False):  # a request may keep the special tokens
+        before, whole = (
+            str(decode(ids, skip_special_tokens=skips, clean_up_tokenization_spaces=False))
+            for ids in (answer.prompt, answer.prompt + answer.tokens)
+        )
+        spellings.append(whole.removeprefix(os.path.commonprefix([before, whole])))
+    for text in answer.texts:
+        if not any(text in spelling for spelling in spellings):
+            return f"its text is {text!r}, but its tokens spell {spellings[0]!r}"
     return None
 
 
@@ -111,7 +115,7 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
     server = parser.add_argument_group("the server's settings")
     server.add_argument("--dtype", choices=["auto", "bfloat16", "float16", "float32"], default="auto")
     server.add_argument("--split-k", type=int, default=1)
-    server.add_argument("--arithmetic", choices=["hopper", "ampere"], default="hopper")
+    server.add_argument("--arithmetic", choices=["hopper", "ampere", "ieee"], default="hopper")
     request = parser.add_argument_group("the request's settings, to check the choice of tokens too")
     for name, kind in {
         "temperature": float,
@@ -132,14 +136,15 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
 
 
 def _audit(options: argparse.Namespace) -> int:
-    answers = _answers(json.loads(options.answer.read_text()))
+    answers = answers_in(json.loads(options.answer.read_text()))
     settings = {"split_k": options.split_k, "arithmetic": options.arithmetic}
     with torch.no_grad(), repro.torch.enabled(**settings, strict=True):
         model = _load(options.model, options.dtype)
         for number, answer in enumerate(answers):
             # vLLM gives the answers to one prompt consecutive seeds.
             seed = (options.seed or 0) + sum(x.prompt == answer.prompt for x in answers[:number])
-            if difference := _first_difference(model, answer, options.sampling, seed):
+            difference = _first_difference(model, answer, options.sampling, seed)
+            if difference := difference or _other_text(options.model, answer):
                 print(f"answer {number} differs: {difference}")
                 return 1
     checked = "logprobs" if options.sampling is None else "tokens and their logprobs"
