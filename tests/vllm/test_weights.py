@@ -6,11 +6,12 @@ import pytest
 import trainer
 from asking import Request, ask
 from engines import serve
-from quantise import quantise, read
+from quantise import quantise, read, write
 
 from repro.vllm import audit
 
 REQUESTS = [Request(trainer.prompt(70), 2)]
+EMBEDDINGS = "model.embed_tokens.weight"
 
 
 def slow(*values):
@@ -54,6 +55,30 @@ def test_a_trainer_replaces_the_weights(tmp_path):
 
     served = serve(tmp_path / "0", script, load_format="dummy")
     assert served == [trainer.answers(tmp_path / name, REQUESTS) for name in "01"]
+
+
+@pytest.mark.parametrize("load_format", ["auto", "dummy"])
+def test_a_tied_head_follows_the_embeddings_though_the_checkpoint_repeats_it(tmp_path, load_format):
+    tensors, config = read(trainer.save(tmp_path / "old", "qwen3"))
+    repeated = write(tmp_path, tensors | {"lm_head.weight": tensors[EMBEDDINGS].clone()}, config)
+    trained = trainer.random_model("qwen3", seed=1)
+    trained.save_pretrained(tmp_path / "new")
+
+    def script(engine):
+        engine.collective_rpc("reload_weights", kwargs={"weights_iterator": trained.named_parameters()})
+        return ask(engine, REQUESTS)
+
+    assert serve(repeated, script, load_format=load_format) == trainer.answers(tmp_path / "new", REQUESTS)
+
+
+def test_a_head_that_differs_is_not_tied(tmp_path):
+    tensors, config = read(trainer.save(tmp_path / "tied", "qwen3"))
+    head = tensors[EMBEDDINGS].clone()
+    head[-1] *= 2  # which only the last rank sees
+    untied = write(tmp_path, tensors | {"lm_head.weight": head}, config)
+    served = serve(untied, lambda x: ask(x, REQUESTS), split_k=2, tensor_parallel_size=2)
+    assert served == trainer.answers(untied, REQUESTS, split_k=2)
+    assert served != trainer.answers(tmp_path / "tied", REQUESTS, split_k=2)
 
 
 def test_quantised_weights_are_packed_again_when_reloaded(tmp_path):

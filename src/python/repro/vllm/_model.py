@@ -19,6 +19,7 @@ from repro.vllm import _attention, _formats, _layers, _ranks, _rotary, _sampler,
 from repro.vllm._weights import Checkpoint, Held, Matrices
 
 _logger = init_logger("vllm.repro")  # vLLM prints only the loggers below its own
+_HEAD = "lm_head.weight"
 
 
 def _blueprint(vllm_config: Any) -> _layers.Blueprint:
@@ -93,13 +94,34 @@ class CausalLM(nn.Module):
         blueprint = _blueprint(vllm_config)
         self.config, self.split_k = blueprint.config, blueprint.split_k
         self.model = Decoder(vllm_config=vllm_config, blueprint=blueprint)
-        self.lm_head = None if self.config.tie_word_embeddings else _layers.vocabulary(blueprint, "lm_head")
+        # 0.36 clears the setting if the checkpoint has a head.
+        was_cleared = getattr(vllm_config.model_config, "word_embeddings_untied_by_checkpoint", False)
+        self.may_tie = self.config.tie_word_embeddings or was_cleared
+        self.lm_head: _layers.Linear | None = _layers.vocabulary(blueprint, "lm_head")
         held = {name: module for name, module in self.named_modules() if isinstance(module, Held)}
         self.places = {x.name: (name, module, x) for name, module in held.items() for x in module.places}
         self.never_loaded = set(self.places)
         for module in held.values():
             if isinstance(module, Matrices) and module.format:
                 module.quant_method = _Packing()
+        if vllm_config.load_config.load_format == "dummy":
+            self._settle_head()
+
+    def _settle_head(self) -> None:
+        """As transformers does, ties a head that the configuration ties, unless the checkpoint's differs.
+
+        A trainer has no parameter for a tied head, so a copy would keep its first weights.
+        """
+        head, may_tie, self.may_tie = self.lm_head, self.may_tie, False
+        if not may_tie or head is None or head.format:
+            return
+        if _HEAD not in self.never_loaded:
+            is_equal = torch.equal(head.weight, self.model.embed_tokens.weight)
+            if not _ranks.join_columns(head.weight.new_full((1,), is_equal)).all():
+                return
+        self.lm_head = None
+        self.never_loaded.discard(_HEAD)
+        del self.places[_HEAD]
 
     @staticmethod
     def get_model_state_cls() -> type[_State]:
@@ -129,12 +151,13 @@ class CausalLM(nn.Module):
                 loaded.add(f"{path}.{place.parameter}")
             elif not self._is_unused(name, tensor):
                 raise Error(f"repro: the checkpoint has {name}, which is no part of this model")
-        return loaded
+        self._settle_head()
+        return loaded - {_HEAD} if self.lm_head is None else loaded
 
     def _is_unused(self, name: str, tensor: Tensor) -> bool:
         if name.endswith(".bias"):  # GPTQ may store zeros where a layer has none
             return not tensor.any()
-        is_tied_head = name == "lm_head.weight" and self.lm_head is None
+        is_tied_head = name == _HEAD and self.lm_head is None
         return is_tied_head or name.rpartition(".")[2] in (*_formats.UNUSED, "inv_freq")
 
 
