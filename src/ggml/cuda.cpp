@@ -1,6 +1,7 @@
 #include <cuda_runtime_api.h>
 
 #include <array>
+#include <cctype>
 #include <cstdlib>
 
 #include "repro/error.hpp"
@@ -93,6 +94,8 @@ class Gpu final : public Hardware {
     name = "REPRO" + std::to_string(index);
     description = std::string("reproducible, on ") + properties.name;
     bus_id = id.data();
+    // In lower case, or llama.cpp would take this GPU and its own CUDA back end's for two.
+    for (char& letter : bus_id) letter = static_cast<char>(std::tolower(letter));
   }
 
   Memory memory() override {
