@@ -29,7 +29,12 @@ bool Worker::is_same_as_last(Graph& graph) {
 
 void Worker::run(Graph& graph, const std::function<void()>& work) {
   context_ = &queue_->begin(threads);
-  queue_->run(work, [&] { return is_same_as_last(graph); });
+  try {
+    queue_->run(work, [&] { return is_same_as_last(graph); });
+  } catch (...) {
+    queue_->finish();  // or the earlier nodes could overwrite the next graph's inputs
+    throw;
+  }
   queue_->finish();
   last_graph_.swap(this_graph_);
 }

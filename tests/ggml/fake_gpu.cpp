@@ -54,6 +54,9 @@ class FakeGpu final : public Hardware {
   class Queue final : public WorkQueue {
    public:
     explicit Queue(FakeGpu& gpu) : gpu_(gpu), cpu_(gpu.cpu_->open()) {}
+    ~Queue() override {
+      if (gpu_.access_ != PROT_NONE) std::fputs("unfinished\n", stderr);
+    }
 
     const Context& begin(int threads) override {
       gpu_.allow(kOpen);

@@ -62,6 +62,7 @@ def test_llama_cpp_sees_memory_run_out(model):
             break
         assert result.status == 2
         assert "FAKE0 is full" in result.notices()[0]
+        assert "unfinished" not in result.errors
         failures.append(result.errors.splitlines()[-1].removeprefix("llama-logits: "))
     assert result.status == 0
     assert list(dict.fromkeys(failures)) == [
