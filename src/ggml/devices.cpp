@@ -59,14 +59,25 @@ DeviceKind kind_of(Device* device) {
 
 BufferType* own_buffers_of(Device* device) { return static_cast<ComputingDevice*>(device)->own_buffers; }
 
+// New keys enter a cache by SET_ROWS. Only a shift of their positions rewrites those that are there.
+bool shifts_keys(const Tensor& node) {
+  const std::string_view name = ggml_op_desc(&node);
+  return (name == "ROPE" || name == "CPY") && std::string_view(node.viewed->name).starts_with("cache_k_l");
+}
+
 bool takes_node(Device* device, const Tensor* node) {
   const std::optional<std::string> reason = reason_to_decline(*node);
-  // No other back end can write to our memory, so ggml is about to abort without saying why.
-  if (reason && node->viewed != nullptr && node->viewed->buffer != nullptr &&
-      ggml_backend_buffer_get_type(node->viewed->buffer) == own_buffers_of(device)) {
-    report_error(describe(*node) + " cannot run on " + device->name(device) + ": " + *reason);
-  }
-  return !reason;
+  const bool is_in_our_memory = node->viewed != nullptr && node->viewed->buffer != nullptr &&
+                                ggml_backend_buffer_get_type(node->viewed->buffer) == own_buffers_of(device);
+  if (!is_in_our_memory) return !reason;
+  // No other back end can write there, so ggml would abort without saying why.
+  if (reason)
+    stop(describe(*node) + " cannot write " + node->viewed->name + " on " + device->name(device) + ": " +
+         *reason);
+  // If we failed the graph instead, llama.cpp would carry on with keys at the wrong positions.
+  if (shifts_keys(*node))
+    warn_once("shift", "llama.cpp shifts keys in its cache (leave out --context-shift and --cache-reuse)");
+  return true;
 }
 
 // ggml asks this of another GPU's buffers only if that GPU shares a graph with us.
@@ -75,7 +86,7 @@ bool takes_buffers(Device* device, BufferType* type) {
   if (owner != nullptr && owner->registry != device->registry && owner->kind(owner) != DeviceKind::cpu &&
       !ggml_backend_buft_is_host(type)) {
     const std::string name = owner->name(owner);
-    report_stock(name, name + " runs part of the model (give --device only repro's devices)");
+    warn_once(name, name + " runs part of the model (give --device only repro's devices)");
   }
   return type == own_buffers_of(device);
 }

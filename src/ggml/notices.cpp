@@ -22,7 +22,7 @@ bool is_strict() {
   return value == "1";
 }
 
-void report_stock(const std::string& topic, const std::string& message) {
+void warn_once(const std::string& topic, const std::string& message) {
   static std::mutex mutex;
   static std::set<std::string> reported;
   const std::scoped_lock lock(mutex);

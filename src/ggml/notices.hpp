@@ -13,7 +13,7 @@ void report_error(const std::string& message);
 // Whether REPRO_STRICT is 1.
 bool is_strict();
 
-// Some of a model's work is not ours. This warns once for each topic, or stops in strict mode.
-void report_stock(const std::string& topic, const std::string& message);
+// Results may not be reproducible. This says so once for each topic, or stops in strict mode.
+void warn_once(const std::string& topic, const std::string& message);
 
 }  // namespace repro::ggml

@@ -41,14 +41,14 @@ Registry* load() {
   try {
     if (known != kVersions.end()) return make_registry(known->api);
   } catch (const std::exception& error) {
-    report_stock("failed", std::string("the plug-in cannot start, because ") + error.what());
+    warn_once("failed", std::string("the plug-in cannot start, because ") + error.what());
     return nullptr;
   }
   std::string supported;
   for (const Version& each : kVersions)
     supported.append(supported.empty() ? "" : " and ").append(each.prefix).append("x");
-  report_stock("version", "the plug-in cannot start, because this is ggml " + version +
-                              " and it knows only " + supported);
+  warn_once("version",
+            "the plug-in cannot start, because this is ggml " + version + " and it knows only " + supported);
   return nullptr;
 }
 

@@ -14,7 +14,7 @@ constexpr const char* kWatchName = "REPRO-WATCH";
 
 Backend* start_watching(Device* device, const char* /*parameters*/) {
   if (!is_in_use())
-    report_stock("unused", "the plug-in is loaded but not in use (pass --device REPRO-CPU or REPRO0)");
+    warn_once("unused", "the plug-in is loaded but not in use (pass --device REPRO-CPU or REPRO0)");
   return new Backend{.guid = "repro, watching",
                      .name = [](Backend*) { return kWatchName; },
                      .free = [](Backend* self) { delete self; },
@@ -37,11 +37,11 @@ bool hear_of(Device* /*device*/, const Tensor* node) {
   static std::atomic<bool> has_declined = false;
   const std::string what = describe(*node);
   if (const std::optional<std::string> reason = reason_to_decline(*node)) {
-    report_stock(what, "ggml runs " + what + ", because " + *reason);
+    warn_once(what, "ggml runs " + what + ", because " + *reason);
     has_declined = true;
   } else if (!has_declined) {
-    report_stock("placed", "ggml runs " + what +
-                               ", because llama.cpp left part of the model or its cache off repro's devices");
+    warn_once("placed", "ggml runs " + what +
+                            ", because llama.cpp left part of the model or its cache off repro's devices");
   }
   return false;
 }

@@ -23,7 +23,7 @@ constexpr int kBatchTokens = 512;
 std::string& setting(const std::string& name) {
   static std::map<std::string, std::string> all{{"devices", ""},    {"layers", "99"}, {"flash", "1"},
                                                 {"cache", "f16"},   {"cells", "768"}, {"ways", ""},
-                                                {"embeddings", ""}, {"load", ""}};
+                                                {"embeddings", ""}, {"load", ""},     {"shift", "0"}};
   return all.at(name);
 }
 
@@ -112,6 +112,13 @@ class Run {
   void forget(int sequence, int first) {
     require(llama_memory_seq_rm(llama_get_memory(context_.get()), sequence, first, -1),
             "llama.cpp kept some cells");
+  }
+
+  // As --context-shift does, drops the prompt's first token and moves the others up.
+  void shift() {
+    llama_memory_seq_rm(llama_get_memory(context_.get()), 0, 0, 1);
+    llama_memory_seq_add(llama_get_memory(context_.get()), 0, 1, -1, -1);
+    decode(0, 1, kPromptTokens - 1, kPromptTokens);
   }
 
   void save_and_restore(int from, int to) {
@@ -222,6 +229,7 @@ void run_each_way(const char* path, const std::filesystem::path& folder) {
     if (!chosen.empty() && std::ranges::count(chosen, way.name) == 0) continue;
     Run run(model.get(), way.shape);
     way.steps(run);
+    if (setting("shift") == "1") run.shift();
     run.write(folder / way.name);
   }
 }

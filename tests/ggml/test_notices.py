@@ -13,10 +13,12 @@ OTHER_VERSION = {"LD_PRELOAD": str(engine.LIBRARIES / "libother-ggml-version.so"
         ("quantised", {}, {"devices": "REPRO-CPU", "layers": 2}, "left part of the model"),
         ("quantised", {}, {"devices": "REPRO-CPU", "layers": 0}, "left part of the model"),
         ("foreign", {}, {"devices": "REPRO-CPU"}, "ggml runs MUL_MAT of q4_1"),
+        ("quantised", {}, {"devices": "REPRO-CPU", "shift": 1}, "shifts keys"),
+        ("quantised", {}, {"devices": "REPRO-CPU", "shift": 1, "cache": "q8_0"}, "shifts keys"),
         ("quantised", OTHER_VERSION, {}, "this is ggml 0.9.4 and it knows only 0.12.x and 1.0.x"),
     ],
 )
-def test_stock_work_is_reported_once_and_strict_mode_fails(model, weights, environment, settings, cause):
+def test_each_cause_is_reported_once_and_strict_mode_fails(model, weights, environment, settings, cause):
     settings = settings | {"ways": "prefill,decoding"}
     lenient = engine.logits(model(weights=weights), engine.PLUG_IN | environment, **settings)
     assert lenient.status == 0, lenient.errors
@@ -48,8 +50,8 @@ def test_a_wrong_setting_is_refused(model):
 
 def test_a_cache_of_another_type_is_refused_by_name(model):
     result = engine.logits(model(), engine.PLUG_IN, devices="REPRO-CPU", cache="q4_0")
-    assert result.status != 0
-    assert "SET_ROWS of q4_0 cannot run on REPRO-CPU" in result.notices()[0]
+    assert result.status == 1
+    assert "SET_ROWS of q4_0 cannot write cache_k_l0 on REPRO-CPU" in result.errors.splitlines()[-1]
 
 
 def test_llama_cpp_sees_memory_run_out(model):
