@@ -28,12 +28,12 @@ void bench_layer(const Layer& layer, const CpuContest& contest, Report& report) 
     if (contest.openblas) {
       const Call theirs = same_types ? ours : widened->call(m);
       contenders.push_back({"OpenBLAS", contest.openblas->gemm(theirs)});
-      const ReduceArguments gemv{cases::Reduction::gemv, ours.w.transposed(), support::first_row(ours.x),
-                                 support::first_row(ours.y)};
-      if (same_types && m == 1) contenders.push_back({"OpenBLAS gemv", contest.openblas->reduction(gemv)});
+      const ReduceArguments gemv{cases::Reduction::gemv, theirs.w.transposed(), support::first_row(theirs.x),
+                                 support::first_row(theirs.y)};
+      if (m == 1) contenders.push_back({"OpenBLAS gemv", contest.openblas->reduction(gemv)});
     }
     Row row = layer.row(m, time_in_turns(contenders));
-    row.by_fastest = same_types;
+    row.by_fastest = same_types || m == 1;
     tensors.poison_first_row();
     ours.queue(contest.context);
     row.first_row_fingerprint = tensors.first_row_fingerprint();

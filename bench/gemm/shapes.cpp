@@ -173,6 +173,7 @@ std::vector<TypeSuite> gemm_suites(int count, std::uint64_t seed) {
        "Host time of the first call with a shape",
        {{linear(4096, 4096), {1}}, {linear(1280, 8192), {1}}}},
       {"cpu", "CPU replay, beside SGEMM", {{linear(1024, 1024), {1024}}}, kCpu},
+      {"cpu-row", "CPU replay of one row, beside SGEMV", {{linear(4096, 4096), {1}}}, kCpu},
   };
 }
 
