@@ -343,10 +343,9 @@ TEST_P(Compute, RefusesADotOfTensorsThatDoNotMatch) {
 TEST(Commands, ThatDoNotExistAreNamedWithTheChoices) {
   const Outcome misspelt = run_program("repro-check", {"selftst"});
   EXPECT_EQ(misspelt.status, 2);
-  EXPECT_THAT(
-      misspelt.output,
-      HasSubstr(
-          R"(no command "selftst"; the choices are diff, run, record, verify, compute, audit, selftest)"));
+  EXPECT_THAT(misspelt.output,
+              HasSubstr(R"(no command "selftst"; the choices are diff, run, record, verify, compute, audit, )"
+                        "tensor-cores, selftest"));
   EXPECT_THAT(run_program("repro-check", {"compute", "det", "in", "-o", "out"}).output,
               HasSubstr(R"("det"; the choices are gemm, sum, dot, attention)"));
   EXPECT_EQ(run_program("repro-check", {"selftest", "--devise", "cpu"}).status, 2);
