@@ -1,4 +1,4 @@
-// The references for reductions, against results worked out by hand and each other.
+// The references for reductions, against results worked out and each other.
 #include <cmath>
 
 #include "reference/error_bound.hpp"

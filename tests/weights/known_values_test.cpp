@@ -1,4 +1,4 @@
-// Results worked out by hand from docs/arithmetic.md, which hold the model as well as the devices.
+// Results worked out from docs/arithmetic.md, which hold the model as well as the devices.
 #include <cmath>
 
 #include "tests/weights/weights_fixture.hpp"
