@@ -7,6 +7,12 @@
 
 namespace repro::ptx {
 
+#if __CUDA_ARCH__ >= 900
+inline constexpr bool kHasTma = true;
+#else
+inline constexpr bool kHasTma = false;
+#endif
+
 struct Coordinates {
   int x, y, z;
   int matrix = 0;

@@ -1,6 +1,7 @@
 // GGUF's blocks in their tiles, and the rules of their products (docs/arithmetic.md).
 #pragma once
 
+#include <array>
 #include <cmath>
 #include <cstring>
 
@@ -9,10 +10,18 @@
 
 namespace repro::weights {
 
+inline constexpr std::array kGgufFormats{WeightFormat::q8_0,      WeightFormat::q4_0, WeightFormat::q5_0,
+                                         WeightFormat::q4_k,      WeightFormat::q5_k, WeightFormat::q6_k,
+                                         WeightFormat::gguf_mxfp4};
+
 // A run is summed in parts of this many k, and a leaf is a whole number of them.
 inline constexpr int kPartDepth = 256;
 // The codes that one integer dot product takes.
 inline constexpr int kSubBlock = 32;
+
+constexpr std::int64_t leaf_length(std::int64_t k, std::int64_t split_k) {
+  return arith::round_up<std::int64_t>(arith::ceil_div(k, split_k), kPartDepth);
+}
 
 template <class Value>
 REPRO_HOST_DEVICE Value entry_at(const std::byte* line, std::int64_t entry) {

@@ -38,8 +38,7 @@ TileGrid mask_rows(const AttentionProblem& problem) {
 
 cudaError_t load_sized_kernels(std::initializer_list<SizedKernel> kernels) {
   for (const SizedKernel& kernel : kernels) {
-    const cudaError_t status = cudaFuncSetAttribute(
-        kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize, kernel.shared_bytes);
+    const cudaError_t status = load_kernels({kernel.function}, kernel.shared_bytes);
     if (status != cudaSuccess) return status;
   }
   return cudaSuccess;

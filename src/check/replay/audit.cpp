@@ -75,8 +75,7 @@ std::vector<Candidate> ordered_candidates(const Replayer& replayer) {
   using enum Arithmetic;
   const GemmInputs& inputs = replayer.inputs();
   const auto leaf_length = [&](std::int64_t split_k) {
-    if (inputs.has_gguf_weights())
-      return arith::round_up<std::int64_t>(arith::ceil_div(inputs.k(), split_k), weights::kPartDepth);
+    if (inputs.has_gguf_weights()) return weights::leaf_length(inputs.k(), split_k);
     return arith::leaf_length(inputs.k(), split_k,
                               std::min(size_of(inputs.a_type()), size_of(inputs.b_type())));
   };

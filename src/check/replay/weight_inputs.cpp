@@ -14,6 +14,7 @@ namespace repro::check {
 namespace {
 
 using compare::ElementType;
+using weights::kGgufFormats;
 using TensorNames = std::initializer_list<const char*>;
 
 // What the kinds of checkpoint call each tensor.
@@ -22,10 +23,6 @@ constexpr TensorNames kScaleNames{"scales", "weight_scale", "weight_scale_inv", 
 constexpr TensorNames kZeroPointNames{"qzeros", "weight_zero_point"};
 constexpr TensorNames kRowScaleNames{"weight_global_scale", "weight_scale_2"};
 constexpr TensorNames kGroupIndexNames{"g_idx", "weight_g_idx"};
-
-constexpr std::array kGgufKinds{WeightFormat::q8_0,      WeightFormat::q4_0, WeightFormat::q5_0,
-                                WeightFormat::q4_k,      WeightFormat::q5_k, WeightFormat::q6_k,
-                                WeightFormat::gguf_mxfp4};
 
 const compare::TensorInfo* find_one(const dumps::NamedTensors& file, TensorNames names) {
   const compare::TensorInfo* found = nullptr;
@@ -236,7 +233,7 @@ class CheckpointReader {
 
   void read_gguf_blocks() {
     weights.format =
-        *std::ranges::find(kGgufKinds, flags_.kind, [](WeightFormat format) { return name(format); });
+        *std::ranges::find(kGgufFormats, flags_.kind, [](WeightFormat format) { return name(format); });
     weights.group = flags_.group.value_or(0);
     // A GGUF file names the type, in capitals.
     const auto is_same_letter = [](unsigned char ours, unsigned char its) {
@@ -275,7 +272,7 @@ class CheckpointReader {
 
 std::vector<std::string> LoadedWeights::kinds() {
   std::vector<std::string> kinds{"gptq", "gptq_v2", "awq", "int", "torch_int4", "fp8", "mxfp4", "nvfp4"};
-  for (const WeightFormat format : kGgufKinds) kinds.emplace_back(name(format));
+  for (const WeightFormat format : kGgufFormats) kinds.emplace_back(name(format));
   return kinds;
 }
 

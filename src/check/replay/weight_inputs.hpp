@@ -1,6 +1,7 @@
 // Quantised weights as a file gives them: a checkpoint's tensors, under the checkpoint's own names.
 #pragma once
 
+#include "kernels/weights/blocks.hpp"
 #include "repro/weights.hpp"
 #include "src/check/replay/operands.hpp"
 
@@ -21,7 +22,7 @@ class LoadedWeights {
                 const WeightFlags& flags, std::int64_t cols);
 
   [[nodiscard]] const PackedWeights& packed() const { return packed_; }
-  [[nodiscard]] bool is_gguf() const { return packed_.layout.format >= WeightFormat::q8_0; }
+  [[nodiscard]] bool is_gguf() const { return weights::traits(packed_.layout.format).is_gguf(); }
   // [N, K], or [G, N, K].
   [[nodiscard]] std::vector<std::int64_t> shape() const;
   // The file's tensor that holds the codes.

@@ -1,20 +1,9 @@
 #include "kernels/elementwise/cpu/elementwise.hpp"
 #include "src/core/cpu_backend.hpp"
 #include "src/core/elementwise/call.hpp"
+#include "src/core/elementwise/tensor_checks.hpp"
 
 namespace repro::core {
-namespace {
-
-void check_table_rows(const ViewChecks& checks, const char* what, const ConstIndexView& indices,
-                      std::int64_t rows) {
-  for (std::int64_t i = 0; i < indices.size; ++i) {
-    const std::int64_t row = load_index(indices, i);
-    if (row < 0 || row >= rows)
-      checks.refuse(what, "[", i, "] is ", row, ", but the table has ", rows, " rows");
-  }
-}
-
-}  // namespace
 
 void run_on_cpu(const ElementwiseCall& call, CpuBackend& cpu) {
   cpu::compute_elementwise(call.problem, cpu.target(), cpu.pool());

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "kernels/indices.hpp"
+
 namespace repro::core {
 namespace {
 
@@ -113,6 +115,15 @@ NamedView checked_indices(const ViewChecks& checks, const char* what, const Cons
   const NamedView named{what, ConstVectorView{indices.data, of_same_size, indices.size, indices.stride}};
   checks.check_layout(named);
   return named;
+}
+
+void check_table_rows(const ViewChecks& checks, const char* what, const ConstIndexView& indices,
+                      std::int64_t rows) {
+  for (std::int64_t i = 0; i < indices.size; ++i) {
+    const std::int64_t row = load_index(indices, i);
+    if (row < 0 || row >= rows)
+      checks.refuse(what, "[", i, "] is ", row, ", but the table has ", rows, " rows");
+  }
 }
 
 }  // namespace repro::core

@@ -27,4 +27,8 @@ void check_below_f64(const ViewChecks& checks, const char* what, DType dtype);
 // Checks the layout, and gives a view of the same memory.
 NamedView checked_indices(const ViewChecks& checks, const char* what, const ConstIndexView& indices);
 
+// Refuses an index outside the table. The host must be able to read them.
+void check_table_rows(const ViewChecks& checks, const char* what, const ConstIndexView& indices,
+                      std::int64_t rows);
+
 }  // namespace repro::core

@@ -1,6 +1,6 @@
-#include "kernels/indices.hpp"
 #include "kernels/weights/cpu/weights.hpp"
 #include "src/core/cpu_backend.hpp"
+#include "src/core/elementwise/tensor_checks.hpp"
 #include "src/core/weights/call.hpp"
 
 namespace repro::core {
@@ -10,11 +10,7 @@ void run_on_cpu(const PackCall& call, CpuBackend& cpu) { cpu::pack_weights(call.
 void run_on_cpu(const DecodeCall& call, CpuBackend& cpu) {
   const weights::DecodeProblem& problem = call.problem;
   const std::int64_t rows = problem.weights.layout.count * problem.weights.layout.rows;
-  for (std::int64_t i = 0; i < problem.indices.size && !problem.zero_outside; ++i) {
-    const std::int64_t row = load_index(problem.indices, i);
-    if (row < 0 || row >= rows)
-      call.checks.refuse("indices[", i, "] is ", row, ", but the table has ", rows, " rows");
-  }
+  if (!problem.zero_outside) check_table_rows(call.checks, "indices", problem.indices, rows);
   cpu::decode_weights(problem, cpu.target(), cpu.pool());
 }
 

@@ -78,11 +78,8 @@ core::WeightProductCall core::weight_product_call(const Backend& backend, const 
   if (plain.problem().k == 0) return call;
 
   call.plain.replace_memory_of_b(packed_bytes("weights", packed.data, layout));
-  if (is_gguf) {
-    const std::int64_t leaf = arith::ceil_div(layout.cols, options.split_k);
-    call.problem.gemm.runs =
-        arith::cut_runs(layout.cols, arith::round_up<std::int64_t>(leaf, weights::kPartDepth));
-  }
+  if (is_gguf)
+    call.problem.gemm.runs = arith::cut_runs(layout.cols, weights::leaf_length(layout.cols, options.split_k));
   return call;
 }
 

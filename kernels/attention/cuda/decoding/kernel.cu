@@ -20,7 +20,7 @@ __global__ void __launch_bounds__(2 * 32 * kWarps, 2) decode(const __grid_consta
   Slots<kStep> slots(params, decoding_shared);
   if (threadIdx.x < 2 * kMostSlots)
     ptx::init_barrier(ptx::shared_address(slots.shared.barriers + threadIdx.x), kWarps);
-  if constexpr (kHasTma) {
+  if constexpr (ptx::kHasTma) {
     if (threadIdx.x < 32) ptx::publish_barriers();
     if (threadIdx.x < 2 && params.keys.exists() && params.values.exists())
       ptx::prefetch_tensor_map((threadIdx.x == 0 ? params.keys : params.values).map);

@@ -53,7 +53,7 @@ __device__ __forceinline__ void load_steps(const StreamingParams& params, const 
   StepWalk<kStep> walk(decoded, run, parts);
   // Only the other way lists the keys, which a bias needs.
   const bool has_bias = run.adjusts && problem.bias.data != nullptr;
-  const bool takes_boxes = kHasTma && !run.has_holes && !has_bias && params.values.exists() &&
+  const bool takes_boxes = ptx::kHasTma && !run.has_holes && !has_bias && params.values.exists() &&
                            starts_box(problem, params.keys, run.origin + walk.rank + kStep);
   KeyFinder finder(run);
   const auto find_place = [&] {
@@ -63,7 +63,7 @@ __device__ __forceinline__ void load_steps(const StreamingParams& params, const 
   };
   KeyPlace next;
   for (bool has_next = false; !walk.is_done(); has_next = !takes_boxes) {
-    if constexpr (kHasTma) {
+    if constexpr (ptx::kHasTma) {
       if (takes_boxes && walk.rank + first_line >= run.first_rank) {
         load_whole_steps(params, decoded.sequence, run, key_head, first_line, parts, walk, slots);
         if (walk.is_done()) return;

@@ -10,12 +10,6 @@ inline constexpr int kHeads = 8;
 inline constexpr int kWarps = 4;
 inline constexpr int kMostSlots = 7;
 
-#if __CUDA_ARCH__ >= 900
-inline constexpr bool kHasTma = true;
-#else
-inline constexpr bool kHasTma = false;
-#endif
-
 struct DecodingParams : AttentionParams {
   int heads;
   int segments;  // that each row has room for among the partial results

@@ -188,11 +188,9 @@ cudaError_t prepare_portable(int shared_bytes_per_block) {
   for (int tile = 0; tile < std::ssize(kPortableTiles); ++tile) {
     const int bytes = kPortableTiles[tile].shared_bytes();
     if (bytes > shared_bytes_per_block) continue;
-    for (const DType input : {DType::bf16, DType::f16}) {
-      const cudaError_t status = cudaFuncSetAttribute(portable_kernel_for(input, tile),
-                                                      cudaFuncAttributeMaxDynamicSharedMemorySize, bytes);
-      if (status != cudaSuccess) return status;
-    }
+    const cudaError_t status =
+        load_kernels({portable_kernel_for(DType::bf16, tile), portable_kernel_for(DType::f16, tile)}, bytes);
+    if (status != cudaSuccess) return status;
   }
   return cudaSuccess;
 }

@@ -14,8 +14,7 @@ const void* wgmma_kernel_for(int tile) {
 cudaError_t prepare_sm90(int shared_bytes_per_block) {
   cudaError_t status = cudaSuccess;
   for (int tile = 0; tile < std::ssize(kWgmmaTiles) && status == cudaSuccess; ++tile) {
-    status = cudaFuncSetAttribute(wgmma_kernel_for(tile), cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                  shared_bytes_per_block);
+    status = load_kernels({wgmma_kernel_for(tile)}, shared_bytes_per_block);
   }
   return status;
 }

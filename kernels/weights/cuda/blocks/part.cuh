@@ -1,7 +1,6 @@
 // One part of a product with GGUF's blocks: 16 rows of weights by 8 rows of a, on the int8 tensor cores.
 #pragma once
 
-#include <array>
 #include <type_traits>
 
 #include "kernels/ptx/mma_bytes.cuh"
@@ -252,10 +251,6 @@ inline auto with_part_weights(WeightFormat format, const auto& use) {
   if (format == WeightFormat::q6_k) return use(std::type_identity<SixBitBlock>{});
   return use(std::type_identity<ShortBlocks<WeightFormat::gguf_mxfp4>>{});
 }
-
-inline constexpr std::array kBlockFormats{WeightFormat::q8_0,      WeightFormat::q4_0, WeightFormat::q5_0,
-                                          WeightFormat::q4_k,      WeightFormat::q5_k, WeightFormat::q6_k,
-                                          WeightFormat::gguf_mxfp4};
 
 // Where a strip's parts lie. Only the last may be short.
 struct PartSpans {

@@ -110,7 +110,7 @@ const void* thin_kernel(WeightFormat format, int width) {
 }  // namespace
 
 cudaError_t prepare_thin_blocks() {
-  for (const WeightFormat format : kBlockFormats) {
+  for (const WeightFormat format : weights::kGgufFormats) {
     const cudaError_t status = load_kernels({thin_kernel(format, 8), thin_kernel(format, 16)});
     if (status != cudaSuccess) return status;
   }

@@ -144,7 +144,7 @@ const void* tiled_kernel(WeightFormat format) {
 }  // namespace
 
 cudaError_t prepare_tiled_blocks(int shared_bytes_per_block) {
-  for (const WeightFormat format : kBlockFormats) {
+  for (const WeightFormat format : weights::kGgufFormats) {
     const cudaError_t status = load_kernels({tiled_kernel(format)}, shared_bytes_per_block);
     if (status != cudaSuccess) return status;
   }

@@ -80,9 +80,9 @@ __global__ void __launch_bounds__(kPortableThreads, kWidth <= 16 ? 4 : 2)
   const ptx::SharedAddress start = ptx::shared_address(shared);
   if (start_block(params, ring, 1, weights::kTileThreads) < 4) {
     multiply_tiles<Decoder>(params, SyncCores<Shape>(start), StripReader<Shape>(params, ring, shared, 0));
-  } else if (!kHasBulkCopies || !params.has_a_map) {
+  } else if (!ptx::kHasTma || !params.has_a_map) {
     load_stages_in_pieces<Shape>(params, ring, start);
-  } else if constexpr (kHasBulkCopies) {
+  } else if constexpr (ptx::kHasTma) {
     if (ptx::elect_one()) load_stages_in_bulk<Shape>(params, ring, start);
   }
 }

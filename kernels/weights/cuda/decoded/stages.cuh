@@ -8,12 +8,6 @@
 
 namespace repro::cuda {
 
-#if __CUDA_ARCH__ >= 900
-inline constexpr bool kHasBulkCopies = true;
-#else
-inline constexpr bool kHasBulkCopies = false;
-#endif
-
 inline constexpr int kTileSteps = weights::kTileDepth / weights::kStepDepth;
 
 // A stage has slabs of a, and then each strip's tiles. A slab has a line of 64 k for each row, swizzled as
@@ -43,10 +37,10 @@ class Ring {
   // arrives twice: for what it stored, and for its copies.
   __device__ __forceinline__ void init_barriers(int readers) const {
     for (int stage = 0; stage < params_.stages; ++stage) {
-      ptx::init_barrier(barriers_ + 16 * stage, kHasBulkCopies && params_.has_a_map ? 1 : 64);
+      ptx::init_barrier(barriers_ + 16 * stage, ptx::kHasTma && params_.has_a_map ? 1 : 64);
       ptx::init_barrier(barriers_ + 16 * stage + 8, readers);
     }
-    if constexpr (kHasBulkCopies) ptx::publish_barriers();
+    if constexpr (ptx::kHasTma) ptx::publish_barriers();
   }
 
   [[nodiscard]] __device__ __forceinline__ int offset() const { return stage_ * params_.stage_bytes; }
@@ -176,7 +170,7 @@ __device__ __forceinline__ void load_stages_in_pieces(const WeightsParams& param
 __device__ __forceinline__ int start_block(const WeightsParams& params, const Ring& ring, int warpgroups,
                                            int readers) {
   const int warp = __shfl_sync(~0U, static_cast<int>(threadIdx.x / 32), 0);
-  if constexpr (kHasBulkCopies) {
+  if constexpr (ptx::kHasTma) {
     if (warp == 4 * warpgroups && ptx::elect_one()) {
       if (params.has_a_map) ptx::prefetch_tensor_map(params.a_map);
       ring.init_barriers(readers);
