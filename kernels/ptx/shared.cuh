@@ -13,9 +13,9 @@ __device__ __forceinline__ void copy_async_or_zeros(bool wanted, SharedAddress t
       : "memory");
 }
 
-// Keeps the barrier's phase open until this thread's earlier copies have landed. It counts as no arrival.
-__device__ __forceinline__ void hold_for_copies(SharedAddress barrier) {
-  asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(barrier) : "memory");
+// For sm_90 and later.
+__device__ __forceinline__ void arrive_for(SharedAddress barrier, int arrivals) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
 }
 
 // Before sm_90 a thread cannot sleep at a barrier.

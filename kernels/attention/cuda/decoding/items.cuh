@@ -51,15 +51,15 @@ class DecodingItem {
   // Asks L2 for so many keys and values, from the start of the segment that this item will have if its
   // sequence has `parts`. It may come before the earlier kernel has ended: what it reads is only a guess, and
   // stays out of L1.
-  __device__ __forceinline__ void prefetch_keys(const AttentionProblem& problem, int parts, int count) const {
+  __device__ __forceinline__ void prefetch_keys(const AttentionProblem& problem, int parts, int count,
+                                                int thread, int threads) const {
     if (split_ >= parts) return;
     const auto guess = [](const Integers& array, std::int64_t index) { return __ldcg(array.data + index); };
     const int first = arith::segment_start(parts - 1 - split_);
     const int end = problem.key_lengths.data != nullptr
                         ? guess(problem.key_lengths, number_ * problem.key_lengths.stride)
                         : INT_MAX;
-    for (int key = first + static_cast<int>(threadIdx.x); key < min(first + count, problem.most_keys);
-         key += static_cast<int>(blockDim.x)) {
+    for (int key = first + thread; key < min(first + count, problem.most_keys); key += threads) {
       arith::KeySlot slot{number_, key};
       if (problem.is_paged()) {
         const int page = key / problem.key_tokens;

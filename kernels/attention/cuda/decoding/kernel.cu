@@ -18,8 +18,7 @@ template <DType kType, int kStep>
 __global__ void __launch_bounds__(2 * 32 * kWarps, 2) decode(const __grid_constant__ StreamingParams params) {
   extern __shared__ __align__(kTileAlignment) char decoding_shared[];
   Slots<kStep> slots(params, decoding_shared);
-  if (threadIdx.x < 2 * kMostSlots)
-    ptx::init_barrier(ptx::shared_address(slots.shared.barriers + threadIdx.x), kWarps);
+  if (threadIdx.x < 2 * kMostSlots) slots.init_barrier(static_cast<int>(threadIdx.x));
   if constexpr (ptx::kHasTma) {
     if (threadIdx.x < 32) ptx::publish_barriers();
     if (threadIdx.x < 2 && params.keys.exists() && params.values.exists())
@@ -30,7 +29,11 @@ __global__ void __launch_bounds__(2 * 32 * kWarps, 2) decode(const __grid_consta
   DecodingItem item(
       params, params.heads,
       params.folds_in_cluster ? blockIdx.x % splits * params.items + blockIdx.x / splits : blockIdx.x);
-  if (params.early_keys > 0) item.prefetch_keys(params.problem, params.likely_parts, params.early_keys);
+  // The loaders are kept free, in case the earlier kernel has ended already.
+  if (threadIdx.x >= 32 * kWarps && params.early_keys > 0) {
+    item.prefetch_keys(params.problem, params.likely_parts, params.early_keys,
+                       static_cast<int>(threadIdx.x) - 32 * kWarps, 32 * kWarps);
+  }
   item.await_earlier_grid(params.problem);
   const auto for_each_item = [&](const auto& work) {
     const FairShares shares(params);

@@ -140,8 +140,14 @@ class Slots {
   }
   __device__ __forceinline__ void wait_until_full() const { ptx::wait_on_any_gpu(barrier(kFull), lap_); }
 
+  // Every lane arrives for its own accesses: at a full slot once for its stores, and once for its copies.
+  __device__ __forceinline__ void init_barrier(int number) const {
+    ptx::init_barrier(ptx::shared_address(shared.barriers + number),
+                      (number % 2 == kFull ? 2 : 1) * 32 * kWarps);
+  }
+
   __device__ __forceinline__ void mark_full() {
-    ptx::hold_for_copies(barrier(kFull));
+    ptx::arrive_after_copies(barrier(kFull));
     leave(kFull);
   }
   __device__ __forceinline__ void mark_empty() { leave(kEmpty); }
@@ -150,7 +156,10 @@ class Slots {
   template <int kMostChunks>
   __device__ __forceinline__ void fill_by_tma(const HeadsMap& map, int chunks, bool has_box, int line,
                                               ptx::Coordinates at, std::uint64_t policy) {
-    if (lane_index() == 0) ptx::arrive_expecting(barrier(kFull), kStep / kWarps * chunks * kChunkBytes);
+    if (lane_index() == 0) {
+      ptx::arrive_expecting(barrier(kFull), kStep / kWarps * chunks * kChunkBytes);
+      ptx::arrive_for(barrier(kFull), 2 * 32 - 1);
+    }
     __syncwarp();
 #pragma unroll
     for (int chunk = 0; chunk < kMostChunks; ++chunk, at.x += kChunkBytes / 2) {
@@ -172,8 +181,7 @@ class Slots {
   }
 
   __device__ __forceinline__ void leave(int kind) {
-    __syncwarp();
-    if (lane_index() == 0) ptx::arrive(barrier(kind));
+    ptx::arrive(barrier(kind));
     advance();
   }
 

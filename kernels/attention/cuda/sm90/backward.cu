@@ -9,7 +9,6 @@
 #include "kernels/attention/cuda/scores.cuh"
 #include "kernels/attention/cuda/sm90/stream.cuh"
 #include "kernels/cuda/elements.cuh"
-#include "kernels/ptx/copy.cuh"
 
 namespace repro::cuda {
 namespace {
@@ -51,7 +50,7 @@ class HopperBackward {
   __device__ __forceinline__ void init_barriers() const {
     own_first_.init_barriers();
     own_second_.init_barriers();
-    other_first_.init_barriers();
+    other_first_.init_barriers(64, kOfKeys ? 2 * kGroupThreads : kMultiplyingWarps);
     other_second_.init_barriers();
     ptx::publish_barriers();
   }
@@ -151,16 +150,12 @@ class HopperBackward {
                                                const StridedHeads<const void>& view, int width,
                                                const Sequence& sequence, int first, int head) const {
     const int token = sequence.first_query + first;
+    const int own_line = Other::first_line() + lane_index();
+    const Constants constants = static_cast<const Constants*>(params_.scratch.row_constants)[row_number(
+        problem_, sequence, min(first + own_line, sequence.queries - 1), head)];
     ring.wait_until_empty();
-    if (!is_second_pair()) {
-      const auto* all = static_cast<const Constants*>(params_.scratch.row_constants);
-      const int line = Other::first_line() + lane_index();
-      ptx::copy_async_if<sizeof(Constants)>(
-          true, constants_with(ring) + line * sizeof(Constants),
-          all + row_number(problem_, sequence, min(first + line, sequence.queries - 1), head));
-      ptx::hold_for_copies(ring.full());
-      __syncwarp();
-    }
+    if (!is_second_pair())
+      ptx::shared_at<Constants>(constants_with(ring) + own_line * sizeof(Constants)) = constants;
     if (map.exists() && first + kLines <= sequence.queries) {
       return ring.fill_by_tma(map, lane_index() == 0, Other::first_line(),
                               {sequence.query_batch, token + Other::first_line()}, head, Other::kWarpLines);
@@ -204,19 +199,17 @@ class HopperBackward {
       return pair.at[element % 2];
     };
     const int own_offset = warp / 4 * 64 * kChunkBytes;
-    own_first_.wait_until_full(false);
-    own_second_.wait_until_full(true);
+    own_first_.wait_until_full();
+    own_second_.wait_until_full();
 
     for (int passes = kOfKeys ? problem_.group() : 1; passes > 0; --passes) {
       for (int first = stream.first; first < stream.end; first += kLines) {
-        const bool gathers = !params_.first.exists() || !params_.second.exists() || first < 0 ||
-                             first + kLines > (kOfKeys ? tile.sequence.queries : tile.sequence.keys);
         float scores[kScores];
         float gradients[kScores];
-        other_first_.wait_until_full(gathers);
+        other_first_.wait_until_full();
         queue_dot_products<kType, kWidth, kLines>(scores, own_first_.stage() + own_offset,
                                                   other_first_.stage());
-        other_second_.wait_until_full(gathers);
+        other_second_.wait_until_full();
         queue_dot_products<kType, kWidth, kLines>(gradients, own_second_.stage() + own_offset,
                                                   other_second_.stage());
 
@@ -231,7 +224,7 @@ class HopperBackward {
         round_weights<kType>(scores, weights);
         ptx::pin_registers(weights);
         // A wait that is over already, but is a loop. It keeps the compiler from putting off the weights.
-        other_first_.wait_until_full(false);
+        other_first_.wait_until_full();
 
         ptx::wgmma_wait<0>();
         ptx::pin_registers(gradients);
@@ -254,8 +247,10 @@ class HopperBackward {
         if constexpr (kOfKeys) {
           ptx::pin_registers(value_sums);
           other_second_.release();
+          other_first_.release_by_lanes();
+        } else {
+          other_first_.release();
         }
-        other_first_.release();
       }
     }
   }

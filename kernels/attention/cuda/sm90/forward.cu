@@ -25,9 +25,6 @@ struct Pass {
   Run run;
   int first_rank;
   int steps;
-  // Whether any tile comes line by line, and whether those between the first and the last do.
-  bool gathers_any;
-  bool gathers_all;
   // The steps that start between these ranks need no mask, and no other care.
   int first_plain;
   int last_plain;
@@ -89,7 +86,7 @@ class HopperAttention {
     queries_.init_barriers();
     keys_.init_barriers();
     values_.init_barriers();
-    passes_.init_barriers(1);
+    passes_.init_barriers(1, 2 * kGroupThreads);
     ptx::publish_barriers();
   }
 
@@ -111,12 +108,11 @@ class HopperAttention {
     const int warp = warp_index() - 4;
     const Turns turns(warp / 4);
     bool leaves_any = false;
-    for (;; passes_.release()) {
-      passes_.wait_until_full(false);
+    for (;; passes_.release_by_lanes()) {
+      passes_.wait_until_full();
       const Pass& pass = ptx::shared_at<Pass>(passes_.stage());
       if (pass.tile.first >= pass.tile.end) break;
       leaves_any |= multiply_pass(pass, warp, turns);
-      __syncwarp();
     }
     const bool warp_leaves_any = __any_sync(kWholeWarp, leaves_any);
     // Blocks that were not launched get a copy of this block's answer.
@@ -152,12 +148,7 @@ class HopperAttention {
     const bool has_keys = !run.has_holes && run.first_rank < run.end_rank;
     const int steps = has_keys ? arith::ceil_div(run.end_rank - first_rank, kStep) : 0;
     const int last_rank = first_rank + (steps - 1) * kStep;
-    const auto gathers = [&](int rank) {
-      return !params_.values.exists() || !Keys::takes_boxes(problem_, params_.keys, tile.sequence, run, rank);
-    };
-    announce({tile, run, first_rank, steps,
-              !params_.queries.exists() || gathers(first_rank) || gathers(last_rank),
-              gathers(first_rank + kStep), run.adjusts ? INT_MAX : run.common_first,
+    announce({tile, run, first_rank, steps, run.adjusts ? INT_MAX : run.common_first,
               min(run.common_end, last_rank) - kStep});
     if (steps == 0) return;
     if (is_second_pair()) {
@@ -199,7 +190,7 @@ class HopperAttention {
       const ptx::SharedAddress rows = queries_.stage() + warp / 4 * 64 * kChunkBytes;
       const auto to_exponent = static_cast<float>(problem_.factors.to_exponent);
       const int first_place = pass.tile.sequence.first_place;
-      const bool gathers_all = pass.gathers_all;
+
       int rank = pass.first_rank;
       const int last_rank = rank + (pass.steps - 1) * kStep;
       VisibleColumns visible;
@@ -229,7 +220,7 @@ class HopperAttention {
         constexpr bool kIsPlain = decltype(plainness)::value;
         rank += kStep;
         float scores[kScores];
-        if (kIsPlain ? gathers_all : pass.gathers_any) ptx::publish_to_copy_engine();
+
         turns.begin();
         queue_dot_products<kType, kKeyWidth, kStep>(scores, rows, keys_.stage());
         queue_weighted_lines<kType, kValueWidth, kStep>(sums, weights, values_.stage());
@@ -247,7 +238,7 @@ class HopperAttention {
         ptx::pin_registers(earlier.denominator);
         // This wait is a loop, which also keeps the compiler from putting off the powers until the values are
         // in.
-        if (kIsPlain || rank < last_rank) keys_.wait_until_full(false);
+        if (kIsPlain || rank < last_rank) keys_.wait_until_full();
         await_values();
         round_weights<kType>(scores, weights);
         if (folds) {
@@ -259,13 +250,13 @@ class HopperAttention {
           for (int row = 0; row < 2; ++row)
             softmax.denominator[row] = earlier.denominator[row] * rescales[row];
         }
-        values_.wait_until_full(false);
+        values_.wait_until_full();
       };
 
       {
         float scores[kScores];
-        keys_.wait_until_full(false);
-        queries_.wait_until_full(pass.gathers_any);
+        keys_.wait_until_full();
+        queries_.wait_until_full();
         queue_dot_products<kType, kKeyWidth, kStep>(scores, rows, keys_.stage());
         visible = find_visible(params_, pass.tile, pass.run, first_row);
         ptx::wgmma_wait<0>();
@@ -274,8 +265,8 @@ class HopperAttention {
         prepare(scores);
         softmax.exponentiate(scores, to_exponent, rescales);
         round_weights<kType>(scores, weights);
-        if (rank < last_rank) keys_.wait_until_full(false);
-        values_.wait_until_full(pass.gathers_any);
+        if (rank < last_rank) keys_.wait_until_full();
+        values_.wait_until_full();
       }
       while (rank < last_rank) {
         if (rank + kStep >= pass.first_plain) {
@@ -284,7 +275,7 @@ class HopperAttention {
         }
         take_step(std::false_type{});
       }
-      if (pass.gathers_any) ptx::publish_to_copy_engine();
+
       queue_weighted_lines<kType, kValueWidth, kStep>(sums, weights, values_.stage());
       softmax.template add_up<kScores>(weights);
       await_values();

@@ -3,6 +3,7 @@
 
 #include "kernels/attention/cuda/softmax.cuh"
 #include "kernels/ptx/barrier.cuh"
+#include "kernels/ptx/copy.cuh"
 #include "kernels/ptx/tma.cuh"
 #include "kernels/ptx/wgmma_fragments.cuh"
 
@@ -42,10 +43,10 @@ class Ring {
   __device__ __forceinline__ Ring(ptx::SharedAddress start, ptx::SharedAddress barriers)
       : start_(start), barriers_(barriers) {}
 
-  __device__ __forceinline__ void init_barriers(int fillers = 2) const {
+  __device__ __forceinline__ void init_barriers(int fillers = 64, int emptiers = kMultiplyingWarps) const {
     for (int stage = 0; stage < kStages; ++stage) {
       ptx::init_barrier(barriers_ + 16 * stage, fillers);
-      ptx::init_barrier(barriers_ + 16 * stage + 8, kMultiplyingWarps);
+      ptx::init_barrier(barriers_ + 16 * stage + 8, emptiers);
     }
   }
 
@@ -61,9 +62,12 @@ class Ring {
   __device__ __forceinline__ void sleep_until_empty() const { ptx::sleep_at_barrier(full() + 8, lap() ^ 1); }
   __device__ __forceinline__ void advance() { count_ = (count_ + 1) % (2 * kStages); }
 
-  __device__ __forceinline__ void wait_until_full(bool may_be_gathered) const {
-    ptx::wait_barrier(full(), lap());
-    if (may_be_gathered) ptx::publish_to_copy_engine();
+  __device__ __forceinline__ void wait_until_full() const { ptx::wait_barrier(full(), lap()); }
+
+  // For a stage that every lane has read for itself.
+  __device__ __forceinline__ void release_by_lanes() {
+    ptx::arrive(full() + 8);
+    advance();
   }
 
   __device__ __forceinline__ void release() {
@@ -97,7 +101,11 @@ struct TileRing : Ring<kStages, kLines * chunks_of(kWidth) * kChunkBytes> {
   // and the boxes have so many lines together.
   __device__ __forceinline__ void fill_by_tma(const HeadsMap& map, bool has_box, int line,
                                               arith::KeySlot slot, int head, int lines) {
-    if (lane_index() == 0) ptx::arrive_expecting(this->full(), lines * kChunks * kChunkBytes);
+    if (lane_index() == 0) {
+      ptx::arrive_expecting(this->full(), lines * kChunks * kChunkBytes);
+    } else {
+      ptx::arrive(this->full());
+    }
     __syncwarp();
     if (has_box) load_boxes(LineTile<kLines>{this->stage()}, line, kChunks, map, slot, head, this->full());
     __syncwarp();
@@ -111,6 +119,7 @@ struct TileRing : Ring<kStages, kLines * chunks_of(kWidth) * kChunkBytes> {
       this->sleep_until_empty();
       if (ptx::elect_one()) {
         ptx::arrive_expecting(this->full(), kWarpLines * kChunks * kChunkBytes);
+        ptx::arrive_for(this->full(), 31);
         load_boxes(LineTile<kLines>{this->stage()}, first_line(), kChunks, map, slot, head, this->full());
       }
       this->advance();
@@ -125,9 +134,10 @@ struct TileRing : Ring<kStages, kLines * chunks_of(kWidth) * kChunkBytes> {
       load_aligned_lines<kType, 32, kChunks>(LineTile<kLines>{this->stage()}, first,
                                              address_of(first + lane_index()), dtype, {0, width, kChunks});
     }
-    ptx::hold_for_copies(this->full());
-    __syncwarp();
-    if (lane_index() == 0) ptx::arrive(this->full());
+    ptx::commit_copies();
+    ptx::wait_for_copies<0>();
+    ptx::publish_to_copy_engine();
+    ptx::arrive(this->full());
     this->advance();
   }
 
