@@ -17,6 +17,11 @@ class Answer(NamedTuple):
     tokens: list
     logprobs: list  # for each token, a dictionary of its own and the likeliest
 
+    @classmethod
+    def of(cls, result):
+        output = result.outputs[0]
+        return cls(list(output.token_ids), as_numbers(output.logprobs))
+
     def record(self, request):
         """As the audit reads it."""
         own = [step[token] for token, step in zip(self.tokens, self.logprobs, strict=True)]
@@ -36,8 +41,7 @@ def as_numbers(logprobs):
 
 
 def ask(engine, requests):
-    outputs = [result.outputs[0] for result in generate(engine, requests)]
-    return [Answer(list(x.token_ids), as_numbers(x.logprobs)) for x in outputs]
+    return [Answer.of(result) for result in generate(engine, requests)]
 
 
 def counter(engine, name):

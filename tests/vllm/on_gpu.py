@@ -19,7 +19,6 @@ from repro import ops
 SPLIT_K = 4
 OPTIONS = {
     "skip_tokenizer_init": True,
-    "disable_log_stats": False,
     "max_num_seqs": 8,
     "max_num_batched_tokens": 200,
     "kv_cache_memory_bytes": 64 << 20,

@@ -5,7 +5,7 @@ import random
 import tokenizers
 import torch
 import transformers
-from asking import ALTERNATIVES, Answer, Request, ask, counter
+from asking import ALTERNATIVES, Answer, Request, ask, generate
 
 import repro.torch
 
@@ -78,10 +78,9 @@ def in_every_way(engine):
     assert engine.reset_prefix_cache()
     others = [Request(prompt(length), 3, {"temperature": 0.5, "logprobs": 20}) for length in (333, 41)]
     loaded = ask(engine, others + REQUESTS)[len(others) :]
-    hits = counter(engine, "prefix_cache_hits")
-    cached = ask(engine, REQUESTS[:1])
-    assert counter(engine, "prefix_cache_hits") >= hits + 512
-    return alone, loaded, cached
+    (cached,) = generate(engine, REQUESTS[:1])
+    assert cached.num_cached_tokens >= 512
+    return alone, loaded, [Answer.of(cached)]
 
 
 def _answer(model, request):
