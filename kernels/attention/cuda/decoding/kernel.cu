@@ -18,7 +18,7 @@ template <DType kType, int kStep>
 __global__ void __launch_bounds__(2 * 32 * kWarps, 2) decode(const __grid_constant__ StreamingParams params) {
   extern __shared__ __align__(kTileAlignment) char decoding_shared[];
   Slots<kStep> slots(params, decoding_shared);
-  if (threadIdx.x < 2 * kMostSlots) slots.init_barrier(static_cast<int>(threadIdx.x));
+  if (threadIdx.x == 0) slots.init_barriers();
   if constexpr (ptx::kHasTma) {
     if (threadIdx.x < 32) ptx::publish_barriers();
     if (threadIdx.x < 2 && params.keys.exists() && params.values.exists())

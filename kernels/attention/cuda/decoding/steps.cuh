@@ -141,9 +141,12 @@ class Slots {
   __device__ __forceinline__ void wait_until_full() const { ptx::wait_on_any_gpu(barrier(kFull), lap_); }
 
   // Every lane arrives for its own accesses: at a full slot once for its stores, and once for its copies.
-  __device__ __forceinline__ void init_barrier(int number) const {
-    ptx::init_barrier(ptx::shared_address(shared.barriers + number),
-                      (number % 2 == kFull ? 2 : 1) * 32 * kWarps);
+  __device__ __forceinline__ void init_barriers() const {
+#pragma unroll
+    for (int number = 0; number < 2 * kMostSlots; ++number) {
+      ptx::init_barrier(ptx::shared_address(shared.barriers + number),
+                        (number % 2 == kFull ? 2 : 1) * 32 * kWarps);
+    }
   }
 
   __device__ __forceinline__ void mark_full() {
