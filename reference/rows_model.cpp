@@ -76,6 +76,8 @@ Normalised RowModel<Real>::normalise(const Row& x, const NormTerms& terms) {
   const Real rstd = 1 / std::sqrt(variance + static_cast<Real>(terms.epsilon) * s * s) * s;
   for (std::size_t i = 0; i < out.size(); ++i) {
     Real value = static_cast<Real>(out[i]) * rstd;
+    if (const auto type = terms.rounded_into)
+      value = static_cast<Real>(value_of(round_to(value, *type), *type));
     if (!terms.weight.empty()) value *= static_cast<Real>(terms.weight[i]);
     if (!terms.bias.empty()) value += static_cast<Real>(terms.bias[i]);
     out[i] = value;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "repro/rows.hpp"
@@ -16,6 +17,7 @@ struct NormTerms {
   double epsilon = 0;
   Row weight;  // these two may be empty
   Row bias;
+  std::optional<DType> rounded_into = std::nullopt;  // before the weight
 };
 
 struct Normalised {

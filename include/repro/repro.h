@@ -300,16 +300,17 @@ repro_status repro_argmax(const repro_context* context, const repro_argmax_args*
 
 /// The arguments of a norm. The struct reaches at least to `epsilon`. Every later view may be absent.
 typedef struct repro_norm_args {
-  uint64_t struct_size;  ///< `sizeof` this struct.
-  repro_rows x;          ///< The input.
-  repro_rows out;        ///< The output.
-  double epsilon;        ///< Added to the variance, or to the mean square. 0 means 0.
-  repro_vector weight;   ///< A factor for each column.
-  repro_vector bias;     ///< A term for each column.
-  repro_vector mean;     ///< Receives each row's mean. For `repro_layer_norm` alone.
-  repro_vector rstd;     ///< Receives each row's 1 / sqrt(variance or mean square + epsilon).
-  repro_rows residual;   ///< The norm is then of x + residual.
-  repro_rows sum;        ///< Receives that sum.
+  uint64_t struct_size;         ///< `sizeof` this struct.
+  repro_rows x;                 ///< The input.
+  repro_rows out;               ///< The output.
+  double epsilon;               ///< Added to the variance, or to the mean square. 0 means 0.
+  repro_vector weight;          ///< A factor for each column.
+  repro_vector bias;            ///< A term for each column.
+  repro_vector mean;            ///< Receives each row's mean. For `repro_layer_norm` alone.
+  repro_vector rstd;            ///< Receives each row's 1 / sqrt(variance or mean square + epsilon).
+  repro_rows residual;          ///< The norm is then of x + residual.
+  repro_rows sum;               ///< Receives that sum.
+  int64_t round_before_weight;  ///< 1 rounds the norm into the output's type before the weight applies.
 } repro_norm_args;
 
 /// Normalises each row by its root mean square, as repro::rms_norm does.

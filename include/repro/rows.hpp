@@ -67,6 +67,9 @@ struct NormOptions {
   std::optional<VectorView> mean = std::nullopt;
   /// Receives each row's rstd, the reciprocal of its standard deviation or root mean square.
   std::optional<VectorView> rstd = std::nullopt;
+  /// Whether the norm is rounded into the output's type before the weight applies, as transformers does for
+  /// Llama.
+  bool round_before_weight = false;
 };
 
 /// out = x * rstd * weight + bias, where rstd = 1 / sqrt(mean(x^2) + epsilon).

@@ -63,6 +63,7 @@ struct RowsProblem {
   Activation activation = Activation::sigmoid;
   bool works_in_f64 = false;
   bool zero_masked_rows = false;
+  bool rounds_before_weight = false;
   double epsilon = 0;
   std::int64_t rows = 0;  // of all the matrices
   std::int64_t matrix_rows = 0;

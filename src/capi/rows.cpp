@@ -25,11 +25,13 @@ repro_status reduce_rows(RowReduction* reduction, const repro_context* context,
 repro_status normalise(Norm* norm, const repro_context* context, const repro_norm_args* args) {
   return guarded([&] {
     const auto given = read(args, offsetof(repro_norm_args, weight));
-    repro::NormOptions options{.epsilon = given.epsilon,
-                               .weight = optional_view_of(given.weight, "weight"),
-                               .bias = optional_view_of(given.bias, "bias"),
-                               .mean = optional_view_of(given.mean, "mean"),
-                               .rstd = optional_view_of(given.rstd, "rstd")};
+    repro::NormOptions options{
+        .epsilon = given.epsilon,
+        .weight = optional_view_of(given.weight, "weight"),
+        .bias = optional_view_of(given.bias, "bias"),
+        .mean = optional_view_of(given.mean, "mean"),
+        .rstd = optional_view_of(given.rstd, "rstd"),
+        .round_before_weight = in_range(given.round_before_weight, 0, 1, "round_before_weight") == 1};
     if (is_present(given.residual.first)) options.residual = rows_of(given.residual, "residual");
     if (is_present(given.sum.first)) options.sum = rows_of(given.sum, "sum");
     norm(context_of(context), rows_of(given.x, "x"), rows_of(given.out, "out"), options);

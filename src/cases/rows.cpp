@@ -38,6 +38,7 @@ std::string describe(const RowsSpec& spec) {
   if (spec.weight) text += fmt::format(", {} weight", name(*spec.weight));
   if (spec.bias) text += fmt::format(", {} bias", name(*spec.bias));
   if (spec.residual) text += fmt::format(", {} residual", name(*spec.residual));
+  if (spec.round_before_weight) text += ", rounded before the weight";
   return spec.in_place ? text + ", in place" : text;
 }
 
@@ -93,7 +94,9 @@ PlacedRows::PlacedRows(const RowsSample& sample, Device device)
 
 void PlacedRows::call(const Context& context) const {
   const auto& sources = spec_.in_place ? outputs_ : inputs_;
-  NormOptions options{.epsilon = spec_.epsilon, .rstd = support::first_row(outputs_[3].view())};
+  NormOptions options{.epsilon = spec_.epsilon,
+                      .rstd = support::first_row(outputs_[3].view()),
+                      .round_before_weight = spec_.round_before_weight};
   if (spec_.weight) options.weight = support::first_row(inputs_[2].view());
   if (spec_.bias) options.bias = support::first_row(inputs_[3].view());
   if (spec_.residual) {

@@ -29,6 +29,7 @@ struct RowsSpec {
   support::Stack stack = {};
   bool in_place = false;  // `out` is x, and the sum is the residual. The types must allow it.
   std::uint64_t seed = 1;
+  bool round_before_weight = false;
 
   [[nodiscard]] DType working_type() const;
   [[nodiscard]] std::int64_t output_cols() const { return gives_one_result(function) ? 1 : length; }

@@ -360,9 +360,17 @@ TEST_P(CAbi, RowReductionsAndActivations) {
 
   NormOptions options{0.25,          line(weight), line(bias), residual.batch(),
                       total.batch(), line(means),  line(rstds)};
-  repro_norm_args norm{sizeof norm,        rows(x),          rows(out),         0.25,
-                       in_c(line(weight)), in_c(line(bias)), in_c(line(means)), in_c(line(rstds)),
-                       rows(residual),     rows(total)};
+  repro_norm_args norm{sizeof norm,
+                       rows(x),
+                       rows(out),
+                       0.25,
+                       in_c(line(weight)),
+                       in_c(line(bias)),
+                       in_c(line(means)),
+                       in_c(line(rstds)),
+                       rows(residual),
+                       rows(total),
+                       0};
   expect_same(
       {&out, &total, &means, &rstds}, [&] { return repro_layer_norm(handle, &norm); },
       [&] { layer_norm(context(), x.batch(), out.batch(), options); });

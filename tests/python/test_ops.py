@@ -172,6 +172,13 @@ def test_a_norm_adds_a_residual_in_place_and_gives_its_statistics(device):
     assert_close(rstd, 1 / wide(total).std(1))
 
 
+def test_a_norm_may_round_before_its_weight(device):
+    x, weight = (random(*shape, dtype=torch.bfloat16, device=device) for shape in ((5, 300), (300,)))
+    in_steps = ops.rms_norm(x, epsilon=0.1) * weight
+    assert_same_bits(ops.rms_norm(x, weight, epsilon=0.1, round_before_weight=True), in_steps)
+    assert not torch.equal(ops.rms_norm(x, weight, epsilon=0.1), in_steps)
+
+
 def test_empty_tensors(device):
     for shape in ((0, 3, 4), (2, 0, 4), (2, 3, 0)):
         x = torch.ones(shape, device=device)

@@ -49,7 +49,8 @@ Row row_of(const HostMatrix& matrix, std::int64_t row) {
 
 reference::NormTerms norm_terms(const RowsSample& sample) {
   return {sample.spec.function == RowFunction::layer_norm, sample.spec.epsilon, row_of(sample.weight),
-          row_of(sample.bias)};
+          row_of(sample.bias),
+          sample.spec.round_before_weight ? std::optional(sample.spec.output) : std::nullopt};
 }
 
 RowsResults expected_results(const RowsSample& sample) {
@@ -86,6 +87,7 @@ RowsSpec random_rows_spec(std::uint64_t seed, std::int64_t elements) {
     if (is_norm(spec.function) && below(2) == 0) *optional = type();
   }
   if (below(8) == 0) spec.epsilon = 0;
+  spec.round_before_weight = below(3) == 0;
   return spec;
 }
 

@@ -34,7 +34,10 @@ class RowPiece {
     widen(line_of(problem_.x), values_);
     if (!problem_.residual.exists()) return;
     add(problem_.residual);
-    const DType dtype = problem_.residual.dtype;
+    round_into(problem_.residual.dtype);
+  }
+
+  void round_into(DType dtype) {
     if (dtype == kType) return;
     narrow({others_, dtype, size_of(dtype), count_});
     widen({others_, dtype, size_of(dtype), count_}, values_);

@@ -91,6 +91,7 @@ class RowWorker {
     write([&](Piece& piece) {
       if (!is_kept()) piece.store(problem_.sum);
       piece.rescale(is_kept() ? 0 : centre, rstd);
+      if (problem_.rounds_before_weight) piece.round_into(problem_.out.dtype);
       piece.multiply(problem_.weight);
       piece.add(problem_.bias);
     });

@@ -83,6 +83,7 @@ class RowPasses {
         recentre();
       }
       share_.transform([=](Real value) { return value * rstd; });
+      if (problem_.rounds_before_weight) share_.round_into(problem_.out.dtype);
       apply<kReadsAhead>(problem_.weight, weights, [](Real value, Real weight) { return value * weight; });
       apply<kReadsAhead>(problem_.bias, biases, [](Real value, Real bias) { return value + bias; });
       share_.write(problem_.out);

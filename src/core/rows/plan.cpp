@@ -81,7 +81,8 @@ class RowsPlanner {
     // Latency sets the time of a few rows, so each thread should do little. And a fat tile would leave a
     // short row too few lanes to fill a load's sectors.
     const int short_row = can_use(cuda::kFatHalfTile) ? 16 : 128;
-    const bool is_small = waves(cuda::kThinTile) <= 0.5 || problem_.length <= short_row;
+    const bool is_small =
+        waves(cuda::kThinTile) <= (problem_.residual.exists() ? 1 : 0.5) || problem_.length <= short_row;
     if (is_small && can_use(cuda::kThinTile)) return cuda::kThinTile;
     for (const RowTile& tile : {cuda::kFatHalfTile, cuda::kFatTile, cuda::kThinTile, cuda::kOddTile}) {
       if (can_use(tile)) return tile;

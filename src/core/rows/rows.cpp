@@ -30,6 +30,7 @@ void normalise(const Context& context, RowsCall call, const NormOptions& options
   if (options.mean && problem.operation == RowOperation::rms_norm)
     checks.refuse("only layer_norm has a mean");
   problem.epsilon = options.epsilon;
+  problem.rounds_before_weight = options.round_before_weight;
   if (options.weight) problem.weight = call.read("weight", *options.weight);
   if (options.bias) problem.bias = call.read("bias", *options.bias);
   if (options.residual) problem.residual = call.read("residual", *options.residual);

@@ -262,6 +262,7 @@ class NormArgs(Structure):
         ("rstd", Vector),
         ("residual", Rows),
         ("sum", Rows),
+        ("round_before_weight", c_int64),
     )
 
 

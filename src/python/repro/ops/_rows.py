@@ -75,7 +75,7 @@ def _plan_norm(
     residual: Layout | None = None,
     total: Layout | None = None,
 ) -> Plan:
-    epsilon, count, dtype = options
+    epsilon, count, dtype, round_before_weight = options
     shape, dims = x[0], range(len(x[0]))
     if not 0 < count <= len(shape):
         refuse(name, f"expected at least the {count} dimensions to normalise", x)
@@ -98,6 +98,7 @@ def _plan_norm(
         return contiguous_inputs(name, {2: weight, 3: bias})
     args = _abi.NormArgs(**dict(zip(present, views, strict=True)), **vectors)
     args.epsilon = _views.number("epsilon", epsilon)
+    args.round_before_weight = bool(round_before_weight)
     return prepared(function_of(name), args, out)
 
 
@@ -143,6 +144,7 @@ def rms_norm(
     *,
     epsilon: float,
     dims: int = 1,
+    round_before_weight: bool = False,
     residual: Tensor | None = None,
     sum_out: Tensor | None = None,
     rstd_out: Tensor | None = None,
@@ -152,11 +154,12 @@ def rms_norm(
     """Normalises the last `dims` dimensions of x, or of x + residual, by their root mean square.
 
     `sum_out` receives x + residual, and `rstd_out` each row's 1 / sqrt(mean square + epsilon).
+    `round_before_weight` rounds the norm into the output's type first, as transformers does for Llama.
     """
     tensors = [x, out, weight, bias]
     if rstd_out is not None or residual is not None or sum_out is not None:
         tensors = _with_extras(tensors, None, rstd_out, residual, sum_out)
-    return run("rms_norm", _plan_norm, (epsilon, dims, out_dtype), 1, tensors)
+    return run("rms_norm", _plan_norm, (epsilon, dims, out_dtype, round_before_weight), 1, tensors)
 
 
 @hidden_from_dynamo
@@ -167,6 +170,7 @@ def layer_norm(
     *,
     epsilon: float,
     dims: int = 1,
+    round_before_weight: bool = False,
     residual: Tensor | None = None,
     sum_out: Tensor | None = None,
     mean_out: Tensor | None = None,
@@ -178,4 +182,4 @@ def layer_norm(
     tensors = [x, out, weight, bias]
     if mean_out is not None or rstd_out is not None or residual is not None or sum_out is not None:
         tensors = _with_extras(tensors, mean_out, rstd_out, residual, sum_out)
-    return run("layer_norm", _plan_norm, (epsilon, dims, out_dtype), 1, tensors)
+    return run("layer_norm", _plan_norm, (epsilon, dims, out_dtype, round_before_weight), 1, tensors)
