@@ -69,10 +69,10 @@ if(REPRO_CUDA)
       attention/cuda/sm90/backward.cu attention/cuda/sm90/forward.cu 
       gemm/cuda/exact/f64_cores.cu gemm/cuda/sm90/fp8.cu gemm/cuda/sm90/half.cu gemm/cuda/sm90/int8.cu
       gemm/cuda/sm90/launch.cpp gemm/cuda/sm90/params.cpp gemm/cuda/sm90/tf32.cu
-      weights/cuda/decoded/relay.cu weights/cuda/decoded/sm90.cu)
+      weights/cuda/blocks/sm90.cu weights/cuda/decoded/relay.cu weights/cuda/decoded/sm90.cu)
   else()
     add_library(repro_hopper OBJECT attention/cuda/sm90/absent.cpp gemm/cuda/sm90/absent.cpp
-                                    weights/cuda/decoded/absent.cpp)
+                                    weights/cuda/absent.cpp)
   endif()
   # CMake before 3.27 may not know 90a as an architecture.
   set_target_properties(repro_hopper PROPERTIES CUDA_ARCHITECTURES OFF)

@@ -1,5 +1,4 @@
-// The forms of wgmma that chain two products of 16-bit floats: the first one's sums become the second one's
-// a.
+// The forms of wgmma that take a from registers, and one whose sums are to become such an a.
 #pragma once
 
 #include "kernels/ptx/wgmma.cuh"
@@ -8,6 +7,8 @@ namespace repro::ptx {
 
 template <int kWidth>
 struct ChainedWgmma;
+template <int kWidth>
+struct ByteWgmma;
 
 template <int kCount>
 __device__ __forceinline__ void pin_registers(std::uint32_t (&words)[kCount]) {
@@ -64,6 +65,23 @@ REPRO_CHAINED_WGMMA(96, 48, 49, 50, 51, 52)
 REPRO_CHAINED_WGMMA(128, 64, 65, 66, 67, 68)
 REPRO_CHAINED_WGMMA(192, 96, 97, 98, 99, 100)
 REPRO_CHAINED_WGMMA(256, 128, 129, 130, 131, 132)
+
+// Dot products of 32 signed bytes, from zero.
+#define REPRO_NEW_INTEGERS(p, q, r, s) , "=r"(sums[p]), "=r"(sums[q]), "=r"(sums[r]), "=r"(sums[s])
+#define REPRO_BYTE_WGMMA(WIDTH, A, B, C, D, E)                                                                \
+  template <>                                                                                                 \
+  struct ByteWgmma<WIDTH> {                                                                                   \
+    static __device__ __forceinline__ void multiply(int* sums, const std::uint32_t* a, MatrixDescriptor b) {  \
+      asm volatile("wgmma.mma_async.sync.aligned.m64n" #WIDTH "k32.s32.s8.s8 {%0, %1, %2, %3"                 \
+                   REPRO_SUMS_##WIDTH(REPRO_SUM_NAMES) "}, {%" #A ", %" #B ", %" #C ", %" #D "}, %" #E ", 0;" \
+                   : "=r"(sums[0]), "=r"(sums[1]), "=r"(sums[2]), "=r"(sums[3])                               \
+                     REPRO_SUMS_##WIDTH(REPRO_NEW_INTEGERS)                                                   \
+                   : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b.bits()));                              \
+    }                                                                                                         \
+  };
+
+REPRO_BYTE_WGMMA(32, 16, 17, 18, 19, 20)
+REPRO_BYTE_WGMMA(64, 32, 33, 34, 35, 36)
 // clang-format on
 
 }  // namespace repro::ptx

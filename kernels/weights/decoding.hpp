@@ -71,8 +71,8 @@ REPRO_HOST_DEVICE std::uint32_t code_in_tile(const Layout& layout, const std::by
 REPRO_HOST_DEVICE double decoded(const Packed& weights, std::int64_t matrix, std::int64_t row,
                                  std::int64_t k) {
   const Layout& layout = weights.layout;
-  const std::byte* const tile = weights.tile(matrix, row / layout.tile_rows, k / layout.tile_depth);
-  const auto row_in_tile = static_cast<int>(row % layout.tile_rows);
+  const std::byte* const tile = weights.tile(matrix, row / kTileRows, k / layout.tile_depth);
+  const auto row_in_tile = static_cast<int>(row % kTileRows);
   const auto k_in_tile = static_cast<int>(k % layout.tile_depth);
   if (traits(layout.format).is_gguf()) return Block(layout.format, tile, row_in_tile).value(k_in_tile);
 

@@ -45,23 +45,27 @@ REPRO_HOST_DEVICE constexpr FormatTraits traits(WeightFormat format) {
   return {};
 }
 
-// A tile of GGUF holds one block of each of 16 rows: word 0 of each row, then word 1 of each and so on, and
+inline constexpr int kTileRows = 16;
+
+// A tile of GGUF holds one block of each row: word 0 of each row, then word 1 of each and so on, and
 // last each row's scale. So a vector holds four codes of each row, as the integer dot products want them.
 // Q5_0's word 0 is reordered: the fifth bit of value 4 j + b is bit 8 b + j.
-inline constexpr int kBlockRows = 16;
-inline constexpr int kBlockLineBytes = 4 * kBlockRows;
+inline constexpr int kBlockLineBytes = 4 * kTileRows;
 
 // A tile of the other formats holds codes, then a line of scales for each group, then a line of zero points
 // or offsets for each. A line has an entry for each row. A group longer than the tile is repeated in each
 // tile.
 //
-// The codes are in the order of the tensor cores' fragments. A step is 16 k. Thread t of 128 has four pairs
-// in each step: pair p is of row 2 (t / 4) + p % 2, at k = 8 (p / 2) + 2 (t % 4) and the next. A thread's
-// pairs fill a piece of 16 bytes, of which the tile has one for each thread, and then its next piece.
-inline constexpr int kTileRows = 64;
+// The codes are in the order of the tensor cores' fragments. A step is 16 k. Thread t of a warp has four
+// pairs in each step: pair p is of row 2 (t / 4) + p % 2, at k = 8 (p / 2) + 2 (t % 4) and the next. A
+// thread's pairs fill a piece of 16 bytes, of which the tile has one for each thread, and then its next
+// piece.
+// These formats' strips come in bands, one for a warpgroup. A band has its strips' first tiles, then their
+// second, and so on.
+inline constexpr int kBandStrips = 4;
 inline constexpr int kTileDepth = 128;
 inline constexpr int kStepDepth = 16;
-inline constexpr int kTileThreads = 128;
+inline constexpr int kTileThreads = 32;
 inline constexpr int kThreadPieceBytes = 16;
 
 // A word holds a step's 4-bit codes: the first of each pair in its low half, and the second in its high half.
@@ -70,7 +74,7 @@ inline constexpr int kThreadPieceBytes = 16;
 REPRO_HOST_DEVICE constexpr int place_of_code_bit(bool is_e2m1, int pair, int bit) {
   if (!is_e2m1) return 4 * pair + bit;
   if (pair < 3) return (bit == 3 ? 15 : 6 + bit) - 3 * pair;
-  return bit == 3 ? 14 : bit == 0 ? 13 : 9 + bit;
+  return bit < 2 ? 13 + bit : 8 + bit;
 }
 
 struct Layout : WeightLayout {
@@ -78,9 +82,9 @@ struct Layout : WeightLayout {
   explicit Layout(const WeightLayout& given) : WeightLayout(given) {
     const FormatTraits of_format = traits(format);
     if (of_format.is_gguf()) {
-      tile_rows = kBlockRows;
+      band_strips = 1;
       tile_depth = of_format.block;
-      tile_bytes = kBlockRows * of_format.block_bytes;
+      tile_bytes = kTileRows * of_format.block_bytes;
     } else {
       while ((1 << group_shift) < (group == 0 || group > kTileDepth ? kTileDepth : group)) ++group_shift;
       const int entries = kTileRows * (kTileDepth >> group_shift);
@@ -88,10 +92,10 @@ struct Layout : WeightLayout {
       extras_at = scales_at + entries * size_of(scale_type);
       tile_bytes = extras_at + entries * extra_bytes();
     }
-    strips = arith::ceil_div<std::int64_t>(rows, tile_rows);
+    strips = arith::ceil_div<std::int64_t>(rows, band_strips * kTileRows) * band_strips;
     tiles_in_strip = arith::ceil_div<std::int64_t>(cols, tile_depth);
     strip_bytes = tiles_in_strip * tile_bytes;
-    matrix_bytes = strips * (strip_bytes + (has_row_scales() ? 4 * tile_rows : 0));
+    matrix_bytes = strips * (strip_bytes + (has_row_scales() ? 4 * kTileRows : 0));
   }
 
   [[nodiscard]] REPRO_HOST_DEVICE bool is_e2m1() const {
@@ -110,10 +114,12 @@ struct Layout : WeightLayout {
   }
   [[nodiscard]] REPRO_HOST_DEVICE std::int64_t tile_at(std::int64_t matrix, std::int64_t strip,
                                                        std::int64_t tile) const {
-    return matrix * matrix_bytes + strip * strip_bytes + tile * tile_bytes;
+    const std::int64_t in_band = strip & (band_strips - 1);
+    return matrix * matrix_bytes + (strip - in_band) * strip_bytes +
+           (tile * band_strips + in_band) * tile_bytes;
   }
 
-  int tile_rows = kTileRows;
+  int band_strips = kBandStrips;
   int tile_depth = kTileDepth;
   int tile_bytes = 0;
   int group_shift = 0;  // a line of scales covers 2 to this power of k

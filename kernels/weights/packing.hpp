@@ -110,22 +110,22 @@ class TilePacker {
     const FormatTraits format = traits(layout_.format);
     const Stored& codes = problem_.codes;
     const auto* const blocks = static_cast<const std::uint8_t*>(codes.first.data) + matrix_ * codes.stride +
-                               codes.first.index(strip_ * kBlockRows, tile_ * format.block_bytes);
+                               codes.first.index(strip_ * kTileRows, tile_ * format.block_bytes);
     const std::int64_t row_stride = codes.first.row_stride;
-    const std::int64_t rows = layout_.rows - strip_ * kBlockRows;
-    const unsigned reordered = layout_.format == WeightFormat::q5_0 ? kBlockRows : 0;
-    const unsigned entries = format.words() * kBlockRows;
+    const std::int64_t rows = layout_.rows - strip_ * kTileRows;
+    const unsigned reordered = layout_.format == WeightFormat::q5_0 ? kTileRows : 0;
+    const unsigned entries = format.words() * kTileRows;
     std::byte* const out = out_;
     const int step = step_;
     for (unsigned entry = first_; entry < entries; entry += step) {
-      const unsigned row = entry % kBlockRows;
+      const unsigned row = entry % kTileRows;
       std::uint32_t bits = 0;
       if (row < rows)
-        memcpy(&bits, blocks + row * row_stride + format.words_at + entry / kBlockRows * 4, sizeof bits);
+        memcpy(&bits, blocks + row * row_stride + format.words_at + entry / kTileRows * 4, sizeof bits);
       put_word(out, static_cast<int>(entry), entry < reordered ? with_fifth_bits_by_byte(bits) : bits);
     }
     const int bytes = format.scale_bytes();
-    for (int row = first_; row < kBlockRows && bytes > 0; row += step) {
+    for (int row = first_; row < kTileRows && bytes > 0; row += step) {
       const auto byte = [&](int i) {
         return row < rows ? blocks[row * row_stride + format.scale_at + i] : 0;
       };

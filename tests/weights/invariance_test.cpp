@@ -55,7 +55,7 @@ TEST_P(WeightsInvariance, LargeLayersGiveTheBitsOfAnotherCpuContext) {
 // On a GPU, each kernel may start before the one that writes its activations has ended.
 TEST_P(WeightsInvariance, AProductSeesTheResultOfTheOneBefore) {
   for (const WeightFormat format : formats()) {
-    WeightsSpec spec = usual_product(format, 3, 256, 256);
+    WeightsSpec spec = usual_product(format, 3, 512, 512);
     spec.output = spec.input;
     spec.alpha = 0.0625;
     if (!of_gguf()) spec.arithmetic = arithmetic();

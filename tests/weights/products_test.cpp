@@ -12,7 +12,7 @@ TEST_P(WeightsProducts, InEveryTypeAndGroup) {
   std::size_t turn = 0;
   for (const WeightFormat format : formats()) {
     // Whole tiles, which every plan takes, and a last group that is short.
-    for (const int k : {768, 400}) {
+    for (const int k : {512, 400}) {
       for (WeightsSpec spec : typed_products(usual_product(format, 1, 19, k))) {
         for (const int group : {0, 16, 32, 64, 128, 256, 384}) {
           if (group != 128 && !spec.chooses_scales()) continue;
@@ -32,7 +32,8 @@ TEST_P(WeightsProducts, OnBothSidesOfEachEdge) {
                      {15, 64, 224}, {17, 127, 272}, {31, 128, 64},  {33, 129, 48}, {4, 257, 160},
                      {5, 1030, 32}, {65, 33, 992},  {64, 31, 1040}, {1, 49, 2080}, {129, 18, 528},
                      {6, 7, 9000},  {65, 193, 192}, {257, 20, 320}, {3, 9, 2112}};
-  const Sizes of_whole_tiles{{1, 1, 256}, {9, 63, 256}, {16, 65, 512}, {33, 257, 256}, {7, 5, 4864}};
+  const Sizes of_whole_tiles{{1, 1, 256},    {9, 63, 768}, {16, 65, 512},
+                             {33, 257, 256}, {7, 5, 4864}, {3, 20, 5632}};
   for (const WeightFormat format : formats()) {
     const std::vector<WeightsSpec> types = typed_products({format});
     for (std::size_t i = 0; i < ragged.size(); ++i) {
@@ -69,7 +70,8 @@ TEST_P(WeightsProducts, InEveryLayoutWithEveryEpilogue) {
     for (const Variant& variant : kVariants) {
       for (const DType type : {DType::bf16, DType::f16, DType::f32}) {
         ++seed;
-        WeightsSpec spec = usual_product(format, seed % 2 == 0 ? 3 : 19, seed % 4 < 2 ? 24 : 13, 256);
+        WeightsSpec spec = usual_product(format, seed % 2 == 0 ? 3 : 19, seed % 4 < 2 ? 24 : 13,
+                                         type == DType::bf16 ? 512 : 256);
         // GGUF's f32 activations may go into a 16-bit type, and its 16-bit ones into f32.
         if (type != DType::f32 && (!of_gguf() || seed % 4 != 0)) spec.input = type;
         spec.output = type;
@@ -117,8 +119,10 @@ TEST_P(WeightsProducts, WithScalesOfEveryMagnitude) {
       const bool is_long =
           format == WeightFormat::int4 || (format == WeightFormat::mxfp4 && spec.input == DType::bf16);
       std::tie(spec.m, spec.k, spec.group) =
-          std::tuple(2, usual_product(format, 0, 0, is_long ? 256 : 64).k, 0);
-      for (const Values scales : {any_bits, special, sparse, spread, least, greatest}) {
+          std::tuple(2, usual_product(format, 0, 0, is_long ? 512 : 64).k, 0);
+      // The usual scales then end just below those that bar the shortcut in decoding int4.
+      spec.scale_halvings = 1;
+      for (const Values scales : {any_bits, special, sparse, spread, least, greatest, full_precision}) {
         spec.scale_values = scales;
         spec.n = scales == special || scales == any_bits ? 130 : 24;
         WeightsSample sample(spec);
@@ -151,7 +155,7 @@ TEST_P(WeightsProducts, WithActivationsOfEveryMagnitude) {
 TEST_P(WeightsProducts, InGroups) {
   for (const WeightFormat format : formats()) {
     for (const auto& [m, matrices] : {std::pair{5, 1}, {7, 40}, {45, 6}, {330, 3}}) {
-      WeightsSpec spec = usual_product(format, m, m == 45 ? 70 : 10, m == 45 ? 320 : 256);
+      WeightsSpec spec = usual_product(format, m, m == 45 ? 70 : 10, m == 45 ? 320 : m == 330 ? 256 : 512);
       spec.use = WeightsUse::grouped;
       spec.matrices = matrices;
       spec.seed = m;
@@ -166,7 +170,7 @@ TEST_P(WeightsProducts, InGroups) {
 TEST_P(WeightsProducts, InGroupsThatAreEmptyOrBad) {
   using Ends = std::array<std::int32_t, 4>;
   for (const WeightFormat format : formats()) {
-    WeightsSpec spec = usual_product(format, 20, 10, 256);
+    WeightsSpec spec = usual_product(format, 20, 10, 512);
     spec.use = WeightsUse::grouped;
     spec.matrices = 4;
     WeightsSample sample(spec);

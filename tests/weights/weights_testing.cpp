@@ -123,6 +123,7 @@ WeightsSpec random_weights_spec(std::uint64_t seed, std::int64_t max_size, Arith
                   pick(kAllStorages), format <= WeightFormat::int8 && below(2) == 0, below(2) == 0};
   }
   if (below(4) == 0) spec.scale_values = pick(kAllValues);
+  spec.scale_halvings = static_cast<int>(seed % 3);
   if (below(4) == 0) spec.values = pick(kAllValues);
   spec.output = pick(std::array{spec.input, DType::f32});
   spec.split_k = below(2) == 0 ? 1 : std::int64_t{1} << below(7);

@@ -61,7 +61,7 @@ struct BlockShape {
   static constexpr weights::FormatTraits kTraits = weights::traits(kFormat);
   static constexpr int kDepth = kTraits.block;
   static constexpr int kSubBlocks = kDepth / weights::kSubBlock;
-  static constexpr int kTileBytes = weights::kBlockRows * kTraits.block_bytes;
+  static constexpr int kTileBytes = weights::kTileRows * kTraits.block_bytes;
   static constexpr int kScalesAt = kTraits.words() * weights::kBlockLineBytes;
   static constexpr bool kHasMinimums = kFormat == WeightFormat::q4_k || kFormat == WeightFormat::q5_k;
   // The pieces of a sub-block that have a factor of their own.

@@ -9,7 +9,7 @@ namespace repro::cpu {
 // The rows of a that share the cost of unpacking a weight.
 inline constexpr int kBlockTileRows = 48;
 // A kernel takes two strips of weights through K together.
-inline constexpr int kBandCols = 2 * weights::kBlockRows;
+inline constexpr int kBandCols = 2 * weights::kTileRows;
 
 // 32 quantised activations of one row.
 struct ActivationCodes {

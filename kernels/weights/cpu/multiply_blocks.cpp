@@ -158,7 +158,7 @@ class BlockProduct {
       const std::int64_t k = runs.first_k(run);
       std::fill_n(sums, used, 0.0F);
       kernels_.add_parts({activations + k / weights::kSubBlock * tile.rows, tile.rows,
-                          weights_.tile(tile.product, col / weights::kBlockRows, k / layout.tile_depth),
+                          weights_.tile(tile.product, col / weights::kTileRows, k / layout.tile_depth),
                           layout.strip_bytes, cols, static_cast<int>(runs.first_k(run + 1) - k), sums,
                           kBlockSumsStride});
       const arith::TreeStep step = arith::tree_step(run, runs.count);

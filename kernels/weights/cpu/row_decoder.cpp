@@ -113,7 +113,7 @@ void RowDecoder::decode_tile(std::int64_t matrix, std::int64_t row, std::int64_t
   // The hardware does not foresee the stride from one tile to the next.
   constexpr int kTilesAhead = 2;
   if (tile + kTilesAhead < layout.tiles_in_strip) {
-    const std::byte* const later = bytes + kTilesAhead * layout.tile_bytes;
+    const std::byte* const later = bytes + kTilesAhead * weights::kBandStrips * layout.tile_bytes;
     for (int at = 0; at < layout.scales_at; at += kPiecesBytes)
       __builtin_prefetch(pieces_of_row(later, row_in_tile) + at, 0, 2);
     __builtin_prefetch(later + layout.scales_at + row_in_tile * size_of(layout.scale_type), 0, 2);
@@ -205,8 +205,8 @@ void RowDecoder::decode(std::int64_t matrix, std::int64_t row, std::int64_t k, c
       with_block_format(
           layout.format, [&]<WeightFormat kFormat>(std::integral_constant<WeightFormat, kFormat>) {
             decode_blocks<kFormat>(
-                weights_.tile(matrix, row / weights::kBlockRows, k / BlockShape<kFormat>::kDepth),
-                static_cast<int>(row % weights::kBlockRows), count, values);
+                weights_.tile(matrix, row / weights::kTileRows, k / BlockShape<kFormat>::kDepth),
+                static_cast<int>(row % weights::kTileRows), count, values);
           });
     } else {
       decode_tile(matrix, row, k / weights::kTileDepth, out.dtype, values);

@@ -52,8 +52,8 @@ class SimdBlocks {
           for (int v = 0; v < kVectors; ++v) {
             // Past the last strip, any weights will do.
             const unsigned first = col + v * kLanes < run.cols ? col + v * kLanes : col;
-            part.weights[v] = {run.tiles + first / weights::kBlockRows * run.strip_bytes + offset,
-                               first % weights::kBlockRows};
+            part.weights[v] = {run.tiles + first / weights::kTileRows * run.strip_bytes + offset,
+                               first % weights::kTileRows};
           }
           if constexpr (Shape::kSubBlocks == 1) {
             add_short_blocks(part, Slabs::min(run.depth - k, weights::kPartDepth) / weights::kSubBlock);
@@ -95,10 +95,10 @@ class SimdBlocks {
 
   // Each vector takes its share of a part, over that part's sub-blocks.
   [[gnu::always_inline]] static void prefetch(const Part& part, int v, int sub) {
-    constexpr int kRowBytes = (kPartBytes / weights::kBlockRows + kPartSubBlocks - 1) / kPartSubBlocks;
+    constexpr int kRowBytes = (kPartBytes / weights::kTileRows + kPartSubBlocks - 1) / kPartSubBlocks;
     const Lanes& lanes = part.weights[v];
     const auto first = reinterpret_cast<std::intptr_t>(lanes.tile + lanes.first_row * kRowBytes) +
-                       part.ahead + sub * weights::kBlockRows * kRowBytes;
+                       part.ahead + sub * weights::kTileRows * kRowBytes;
 #pragma GCC unroll 16
     for (int at = 0; at < kLanes * kRowBytes; at += kCacheLine) Slabs::prefetch(first + at);
   }

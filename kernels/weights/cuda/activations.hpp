@@ -7,12 +7,12 @@ namespace repro::cuda {
 
 // One row's share of a part.
 struct alignas(16) ActivationPart {
-  // For each two sub-blocks, the fragments of a quad's lanes. Lane q has four codes from 4 q of the first,
-  // four from 16 + 4 q, and the same of the second.
-  std::uint32_t codes[4][4][4];
+  std::uint32_t codes[weights::kPartDepth / 4];
   // Blocks of 32 have a unit each. A block of 256 has its sub-blocks' sums of codes, as 16-bit integers, and
   // then its one unit.
   std::uint32_t tail[8];
+  // So that the rows that a warp reads together lie in different banks of shared memory.
+  std::uint32_t padding[4];
 };
 
 constexpr std::size_t activation_row_bytes(std::int64_t k) {

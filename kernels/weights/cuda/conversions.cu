@@ -38,6 +38,11 @@ __global__ void __launch_bounds__(kConversionThreads)
   }
 }
 
+// As `weights::activation_code` for a positive unit. The addition rounds, and is quicker than a conversion.
+__device__ __forceinline__ std::uint32_t code_in_low_byte(float x, float unit) {
+  return __float_as_uint(fminf(fmaxf(x / unit, -127), 127) + 0x1.8p23F);
+}
+
 // A lane has four neighbours in each half of a part, so eight lanes share a sub-block.
 __device__ __forceinline__ void quantise_part(const float (&x)[2][4], bool is_one_block,
                                               ActivationPart& part) {
@@ -54,17 +59,16 @@ __device__ __forceinline__ void quantise_part(const float (&x)[2][4], bool is_on
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
     const float unit = weights::activation_unit(greatest[half]);
-    std::uint32_t codes = 0;
-    int sum = 0;
+    std::uint32_t words[4];
 #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const int code = weights::activation_code(x[half][i], unit);
-      codes |= static_cast<std::uint32_t>(code & 255) << 8 * i;
-      sum += code;
-    }
-    for (int other = 1; other < 8; other *= 2) sum += __shfl_xor_sync(~0U, sum, other);
+    for (int i = 0; i < 4; ++i) words[i] = code_in_low_byte(x[half][i], unit);
+    const std::uint32_t codes = unit > 0 ? __byte_perm(__byte_perm(words[0], words[1], 0x40),
+                                                       __byte_perm(words[2], words[3], 0x40), 0x5410)
+                                         : 0;
+    part.codes[32 * half + lane] = codes;
+    int sum = __dp4a(static_cast<int>(codes), 0x01010101, 0);
+    for (int other = 1; other < 8 && is_one_block; other *= 2) sum += __shfl_xor_sync(~0U, sum, other);
     const unsigned sub = 4 * half + lane / 8;
-    part.codes[sub / 2][lane % 4][sub % 2 * 2 + lane % 8 / 4] = codes;
     if (lane % 8 != 0) continue;
     if (!is_one_block) {
       part.tail[sub] = __float_as_uint(unit);
@@ -81,27 +85,27 @@ __global__ void __launch_bounds__(kConversionThreads)
   constexpr int kWarps = kConversionThreads / 32;
   const Operand& a = params.a;
   const weights::Layout& layout = params.weights.layout;
+  const auto part = static_cast<int>(blockIdx.x * kWarps + threadIdx.x / 32);
   // The product reads its weights before it waits, so it may start only once they are sure to be written.
   ptx::follow_earlier_grid(false);
-  for (std::int64_t index = std::int64_t{blockIdx.x} * kWarps + threadIdx.x / 32;
-       index < params.out.rows * params.parts; index += std::int64_t{gridDim.x} * kWarps) {
-    const std::int64_t row = index / params.parts;
+  if (part >= params.parts) return;
+#pragma unroll 1
+  for (std::int64_t row = blockIdx.y; row < params.out.rows; row += gridDim.y) {
     float x[2][4] = {};
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      const std::int64_t k =
-          (index - row * params.parts) * weights::kPartDepth + half * 128 + threadIdx.x % 32 * 4;
+      const int k = part * weights::kPartDepth + half * 128 + static_cast<int>(threadIdx.x % 32) * 4;
       const std::int64_t first = row * a.row_stride + k * a.k_stride;
       if (k >= layout.cols) continue;
       if (params.has_aligned_a && a.dtype == DType::f32) {
-        const float4 four = static_cast<const float4*>(a.data)[first / 4];
+        const float4 four = static_cast<const float4*>(a.data)[first >> 2];
         x[half][0] = four.x, x[half][1] = four.y, x[half][2] = four.z, x[half][3] = four.w;
         continue;
       }
 #pragma unroll
       for (int i = 0; i < 4; ++i) x[half][i] = arith::load_element(a.data, a.dtype, first + i * a.k_stride);
     }
-    quantise_part(x, layout.tile_depth == weights::kPartDepth, params.activations[index]);
+    quantise_part(x, layout.tile_depth == weights::kPartDepth, *params.activations_at(part, row));
   }
 }
 
@@ -126,8 +130,12 @@ cudaError_t launch_weight_decoding(const weights::DecodeProblem& problem, const 
 }
 
 cudaError_t launch_quantising(const WeightsParams& params, const Queue& queue) {
+  constexpr std::int64_t kMostLayers = 65'535;
   return launch_kernel(reinterpret_cast<const void*>(quantise_activations), &params,
-                       striding_over(params.out.rows * params.parts * 32, kConversionThreads), queue);
+                       {.blocks = arith::ceil_div(params.parts, kConversionThreads / 32),
+                        .threads = kConversionThreads,
+                        .layers = static_cast<int>(std::min(params.out.rows, kMostLayers))},
+                       queue);
 }
 
 }  // namespace repro::cuda

@@ -12,9 +12,13 @@ namespace repro::cuda {
 
 struct WeightsParams {
   WeightsParams(const weights::ProductProblem& problem, const WeightsPlan& chosen, int sms,
-                int shared_bytes_per_sm, bool has_tma);
+                int shared_bytes_per_sm, bool has_tma, void* scratch);
 
   [[nodiscard]] int ring_bytes() const { return stages * stage_bytes + plan.other_shared_bytes(); }
+
+  [[nodiscard]] REPRO_HOST_DEVICE ActivationPart* activations_at(std::int64_t part, std::int64_t row) const {
+    return activations + part * out.rows + row;
+  }
 
   CUtensorMap a_map = {};
   weights::Packed weights;
@@ -31,7 +35,7 @@ struct WeightsParams {
   bool has_aligned_a = false;
   bool stores_pairs = false;  // each even column of c and the next are one aligned access
   bool reads_weights_once = false;
-  ActivationPart* activations = nullptr;  // for GGUF: each row's parts, one after another
+  ActivationPart* activations = nullptr;  // for GGUF: part 0 of each row, then part 1, and so on
   int parts = 0;
 };
 
@@ -43,13 +47,15 @@ cudaError_t launch_portable_weights(const WeightsParams& params, const Queue& qu
 // The products with GGUF's blocks follow this one.
 cudaError_t launch_quantising(const WeightsParams& params, const Queue& queue);
 cudaError_t launch_thin_blocks(const WeightsParams& params, const Queue& queue);
+cudaError_t launch_wide_blocks(const WeightsParams& params, const Queue& queue);
 cudaError_t launch_tiled_blocks(const WeightsParams& params, const Queue& queue);
 
 cudaError_t prepare_weight_conversions();
 cudaError_t prepare_hopper_weights(int shared_bytes_per_block);
 cudaError_t prepare_weights_relay(int shared_bytes_per_block);
 cudaError_t prepare_portable_weights(int shared_bytes_per_block);
-cudaError_t prepare_thin_blocks();
+cudaError_t prepare_thin_blocks(int shared_bytes_per_block);
+cudaError_t prepare_wide_blocks(int shared_bytes_per_block);
 cudaError_t prepare_tiled_blocks(int shared_bytes_per_block);
 
 }  // namespace repro::cuda

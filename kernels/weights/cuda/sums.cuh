@@ -2,6 +2,7 @@
 // a thread's two rows neighbours, so sum 4 j + 2 r + i of lane 4 g + q is c(8 j + 2 q + i, 2 g + r).
 #pragma once
 
+#include "kernels/ptx/grid.cuh"
 #include "kernels/weights/cuda/params.hpp"
 
 namespace repro::cuda {
@@ -11,16 +12,25 @@ using WeightsWork = Work<std::uint32_t>;
 // The tiles that fall to this block, one after another.
 class TileWalk {
  public:
-  __device__ __forceinline__ bool next(const WeightsParams& params, WeightsWork& work) {
-    const bool exists = params.schedule.find(index_, params.groups, cursor_, work);
+  // To the first, and then to each next one.
+  __device__ __forceinline__ void advance(const WeightsParams& params) {
+    has_work = params.schedule.find(index_, params.groups, cursor_, work);
     index_ += gridDim.x;
-    return exists;
   }
+
+  WeightsWork work{};
+  bool has_work = false;
 
  private:
   std::uint32_t index_ = blockIdx.x;
   GroupCursor cursor_;
 };
+
+// How many of the tile's strips the matrix has.
+__device__ __forceinline__ int strips_of(const WeightsParams& params, const WeightsWork& work) {
+  return min(params.plan.strips(),
+             static_cast<int>(params.weights.layout.strips - work.col / weights::kTileRows));
+}
 
 // The tree of a thread's runs. It is in local memory, which a call of one run never touches.
 template <int kSums>

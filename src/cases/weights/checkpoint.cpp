@@ -157,7 +157,7 @@ Checkpoint::Checkpoint(const WeightsSpec& description)
     : spec(description),
       codes(spec.traits().is_gguf() ? random_blocks(spec)
                                     : random_codes(spec, spec.codes.order, spec.k, 8 * spec.seed)),
-      scales(random_group_scales(spec, spec.traits().code_bits - 2, 8 * spec.seed + 1)),
+      scales(random_group_scales(spec, spec.traits().code_bits - 2 + spec.scale_halvings, 8 * spec.seed + 1)),
       extras(random_extras(spec)) {}
 
 QuantisedWeights Checkpoint::on_host() const {

@@ -51,6 +51,7 @@ struct WeightsSpec {
   // The default gives weights of about 1. The codes are random bytes, but only `special` and `any_bits` leave
   // NaNs among fp8's.
   Values scale_values = Values::full_precision;
+  int scale_halvings = 0;  // makes such scales of groups smaller: with 0, a weight is about 1
   Values values = Values::fine_normal;
   std::int64_t split_k = 1;
   double alpha = 1;

@@ -21,6 +21,7 @@ std::string describe_checkpoint(const WeightsSpec& spec) {
     text += core::concatenate("group ", spec.group, ", ", name(spec.scale_type), " ");
   if (spec.scale_values != WeightsSpec().scale_values)
     text += core::concatenate(name(spec.scale_values), " ");
+  if (spec.scale_halvings != 0) text += core::concatenate("2^", -spec.scale_halvings, " times the usual ");
   text += core::concatenate("scales", kExtras.at(static_cast<std::size_t>(spec.extra)));
   if (style.zero_points_less_one && spec.extra == WeightExtra::zero_points) text += " less one";
   if (spec.rows_per_scale != 1) text += core::concatenate(" for ", spec.rows_per_scale, " rows");

@@ -13,8 +13,9 @@ cudaError_t launch_weights_product(const cuda::WeightsParams& params, const cuda
     return cuda::launch_portable_weights(params, queue);
   const cudaError_t status = cuda::launch_quantising(params, queue);
   if (status != cudaSuccess) return status;
-  return params.plan.kernel == cuda::WeightsKernel::thin ? cuda::launch_thin_blocks(params, queue)
-                                                         : cuda::launch_tiled_blocks(params, queue);
+  if (params.plan.kernel == cuda::WeightsKernel::thin) return cuda::launch_thin_blocks(params, queue);
+  if (params.plan.kernel == cuda::WeightsKernel::wide) return cuda::launch_wide_blocks(params, queue);
+  return cuda::launch_tiled_blocks(params, queue);
 }
 
 void queue_in_windows(const weights::ProductProblem& problem, std::int64_t window_rows, void* scratch,
@@ -26,10 +27,9 @@ void queue_in_windows(const weights::ProductProblem& problem, std::int64_t windo
                         0, whole.out.cols};
     const weights::ProductProblem part{whole.within(window), problem.weights};
     const bool is_forced = forced && std::ranges::count(candidate_plans(part, gpu.properties), *forced) > 0;
-    cuda::WeightsParams params(part, is_forced ? *forced : choose_plan(part, gpu.properties),
-                               gpu.properties.sms, gpu.properties.shared_bytes_per_sm,
-                               gpu.properties.capability >= 90);
-    params.activations = static_cast<cuda::ActivationPart*>(scratch);
+    const cuda::WeightsParams params(part, is_forced ? *forced : choose_plan(part, gpu.properties),
+                                     gpu.properties.sms, gpu.properties.shared_bytes_per_sm,
+                                     gpu.properties.capability >= 90, scratch);
     check(launch_weights_product(params, gpu.queue()), "queue gemm");
   }
 }
@@ -65,10 +65,11 @@ void load_weights(CudaBackend& gpu) {
   const int shared_bytes = gpu.properties.shared_bytes_per_block;
   check(cuda::prepare_weight_conversions(), "load the kernels");
   check(cuda::prepare_portable_weights(shared_bytes), "load the kernels");
-  check(cuda::prepare_thin_blocks(), "load the kernels");
+  check(cuda::prepare_thin_blocks(shared_bytes), "load the kernels");
   check(cuda::prepare_tiled_blocks(shared_bytes), "load the kernels");
   if (!gpu.properties.has_wgmma()) return;
   check(cuda::prepare_hopper_weights(shared_bytes), "load the kernels");
+  check(cuda::prepare_wide_blocks(shared_bytes), "load the kernels");
   check(cuda::prepare_weights_relay(shared_bytes), "load the kernels");
 }
 

@@ -45,7 +45,8 @@ weights::Layout checked_layout(const ViewChecks& checks, const WeightLayout& lay
   constexpr double kMostWeights = 0x1p56;
   const auto [format, rows, cols, count, group, scale_type, extra] = layout;
   if (std::min({rows, cols, count}) < 0 || std::max({rows, cols, count}) > kMost ||
-      static_cast<double>((rows + weights::kTileRows) * (cols + weights::kTileDepth)) *
+      static_cast<double>((rows + std::int64_t{weights::kBandStrips} * weights::kTileRows) *
+                          (cols + weights::kTileDepth)) *
               static_cast<double>(count) >
           kMostWeights) {
     checks.refuse("the weights are ", count, "x", rows, "x", cols,

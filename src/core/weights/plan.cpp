@@ -22,44 +22,51 @@ struct TimedPlan {
 using enum WeightsKernel;
 
 constexpr TimedPlan kDecodingPlans[] = {
-    {{relay, 64, 8, 1, 3}, 20.6, 690, 0},     {{relay, 64, 16, 1, 3}, 19.7, 1040, 0},
-    {{relay, 64, 32, 1, 3}, 23.0, 1400, 0},   {{wgmma, 64, 32, 2}, 22.2, 1080, 26.6},
-    {{wgmma, 64, 64, 2}, 31.9, 940, 43.3},    {{wgmma, 128, 64}, 64.0, 1470, 0},
-    {{wgmma, 64, 128}, 53.7, 1710, 0},        {{wgmma, 128, 128}, 85.5, 2250, 0},
-    {{wgmma, 192, 128}, 119.5, 3360, 0},      {{wgmma, 128, 256}, 156.4, 5050, 0},
-    {{portable, 64, 8, 2}, 19.1, 540, 26.5},  {{portable, 64, 8, 4}, 18.5, 610, 26.3},
-    {{portable, 64, 16, 1}, 28.8, 910, 0},    {{portable, 64, 16, 2}, 22.1, 670, 29.2},
-    {{portable, 64, 16, 4}, 21.1, 840, 29.0}, {{portable, 64, 64, 2}, 44.9, 1380, 54.6}};
+    {{relay, 16, 8}, 12.6, 2000, 0},          {{relay, 32, 8}, 13.6, 2000, 0},
+    {{relay, 32, 16}, 15.3, 2000, 0},         {{relay, 64, 8}, 17.8, 1000, 0},
+    {{relay, 64, 16}, 19.8, 1100, 0},         {{relay, 64, 32}, 22.7, 1400, 0},
+    {{wgmma, 64, 32, 2}, 22.2, 1080, 28},     {{wgmma, 64, 64, 2}, 30, 940, 33.5},
+    {{wgmma, 128, 64}, 54.0, 1470, 0},        {{wgmma, 64, 128}, 46, 1710, 0},
+    {{wgmma, 128, 128}, 78, 2250, 0},         {{wgmma, 192, 128}, 113, 3360, 0},
+    {{wgmma, 128, 256}, 150, 5050, 0},        {{portable, 64, 8, 2}, 19.1, 540, 26.5},
+    {{portable, 64, 8, 4}, 18.5, 610, 26.3},  {{portable, 64, 16, 1}, 28.8, 910, 0},
+    {{portable, 64, 16, 2}, 22.1, 670, 29.2}, {{portable, 64, 16, 4}, 21.1, 840, 29.0},
+    {{portable, 64, 64, 2}, 44.9, 1380, 54.6}};
 
-constexpr TimedPlan kBlockPlans[] = {{{thin, 16, 8, 2}, 7.1, 300, 7.7},
-                                     {{thin, 16, 16, 16}, 11.1, 560, 0},
-                                     {{tiled, 128, 32, 2}, 82.9, 0, 135},
-                                     {{tiled, 128, 64}, 126.7, 0, 0}};
+constexpr TimedPlan kBlockPlans[] = {
+    {{thin, 16, 8}, 4, 100, 0},   {{thin, 16, 8, 2}, 4.1, 100, 0}, {{thin, 16, 16}, 7, 100, 0},
+    {{tiled, 128, 32}, 90, 0, 0}, {{tiled, 128, 64}, 140, 0, 0},   {{wide, 64, 32}, 45, 0, 0},
+    {{wide, 128, 32}, 65, 0, 0},  {{wide, 192, 32}, 85, 0, 0},     {{wide, 256, 32}, 108, 0, 0},
+    {{wide, 64, 64}, 68, 0, 0},   {{wide, 128, 64}, 100, 0, 0}};
 
 std::span<const TimedPlan> plans_of(WeightFormat format) {
   if (weights::traits(format).is_gguf()) return kBlockPlans;
   return kDecodingPlans;
 }
 
-bool needs_wgmma(const WeightsPlan& plan) { return plan.kernel == wgmma || plan.kernel == relay; }
+bool needs_wgmma(const WeightsPlan& plan) {
+  return plan.kernel == wgmma || plan.kernel == relay || plan.kernel == wide;
+}
 
 bool plan_takes(const WeightsPlan& plan, const weights::ProductProblem& problem, const Gpu& gpu) {
   const weights::Layout& layout = problem.weights.layout;
   const GemmProblem& gemm = problem.gemm;
   if (arith::tree_levels(gemm.runs.count) > cuda::kept_tree_levels(plan.sums_per_thread())) return false;
-  if (needs_wgmma(plan) && (!gpu.has_wgmma() || !cuda::suits_tma(problem))) return false;
+  if (needs_wgmma(plan) && (!gpu.has_wgmma() || (plan.decodes() && !cuda::suits_tma(problem)))) return false;
   const bool is_quick = cuda::decodes_quickly(layout, gemm.a.dtype);
-  const int stages = plan.stages(layout, gpu.shared_bytes_per_sm);
+  const int stages = plan.stages(problem, gpu.shared_bytes_per_sm);
   switch (plan.kernel) {
     case wgmma: return stages >= 3 && (is_quick || (plan.rows <= 128 && plan.width >= 64));
     case relay:
-      return stages >= plan.runners && is_quick && layout.group != 16 && gemm.runs.count == 1 &&
-             gemm.k % (std::int64_t{WeightsPlan::stage_tiles(plan.width)} * weights::kTileDepth) == 0;
+      return stages >= WeightsPlan::runners(plan.strips()) && is_quick && layout.group != 16 &&
+             gemm.runs.count == 1 &&
+             gemm.k % (std::int64_t{WeightsPlan::pass_tiles(plan.strips())} * weights::kTileDepth) == 0;
     case portable: return stages >= 2 && (is_quick || plan.width >= 16);
-    case tiled: return WeightsPlan::kTiledStages * plan.stage_bytes(layout) <= gpu.shared_bytes_per_block;
+    case wide: return stages >= 2 && gemm.k % weights::kPartDepth == 0;
+    case tiled:
     case thin: break;
   }
-  return true;
+  return stages >= 2;
 }
 
 // The tiles along M. The groups' sizes are on the device, so they count as a little uneven.
@@ -111,9 +118,9 @@ WeightsPlan choose_plan(const weights::ProductProblem& problem, const Gpu& gpu) 
 }
 
 std::string describe(const WeightsPlan& plan) {
-  constexpr const char* kNames[] = {"wgmma", "relay", "portable", "thin", "tiled"};
+  constexpr const char* kNames[] = {"wgmma", "relay", "portable", "thin", "tiled", "wide"};
   return concatenate(kNames[static_cast<int>(plan.kernel)], " ", plan.rows, "x", plan.width, " x",
-                     plan.blocks_per_sm * plan.runners);
+                     plan.blocks_per_sm);
 }
 
 }  // namespace repro::core

@@ -1,45 +1,25 @@
-// One part of a product with GGUF's blocks: 16 rows of weights by 8 rows of a, on the int8 tensor cores.
+// A lane's share of one part of a strip of GGUF's blocks, as the int8 tensor cores take it.
+//
+// Each format's class gives the sub-blocks two at a time. It folds their dot products into a `Partial` for
+// each output, and `finish` turns that into the part's sum. A lane's four outputs of a fragment are those of
+// its first row of weights by two rows of a, and then those of its second.
 #pragma once
 
 #include <type_traits>
 
-#include "kernels/ptx/mma_bytes.cuh"
 #include "kernels/weights/cuda/params.hpp"
 
 namespace repro::cuda {
 
 inline constexpr int kSubBlocks = weights::kPartDepth / weights::kSubBlock;
 
-// A lane's share of 8 rows of a. Lane 4 g + q multiplies row g's codes, and gets the sums of rows 2 q and 2 q
-// + 1.
-struct PartActivations {
-  __device__ __forceinline__ PartActivations(const ActivationPart& multiplied, const ActivationPart& first,
-                                             const ActivationPart& second) {
-#pragma unroll
-    for (int pair = 0; pair < kSubBlocks / 2; ++pair)
-      copy_four(codes + 4 * pair, multiplied.codes[pair][threadIdx.x % 4]);
-#pragma unroll
-    for (int i = 0; i < kSubBlocks; i += 4) {
-      copy_four(tails[0] + i, first.tail + i);
-      copy_four(tails[1] + i, second.tail + i);
-    }
-  }
-
-  __device__ __forceinline__ static void copy_four(std::uint32_t* target, const std::uint32_t* source) {
-    const uint4 four = *reinterpret_cast<const uint4*>(source);
-    target[0] = four.x, target[1] = four.y, target[2] = four.z, target[3] = four.w;
-  }
-
-  std::uint32_t codes[2 * kSubBlocks];
-  std::uint32_t tails[2][kSubBlocks];
-};
-
 // Lane 4 g + q reads rows 2 g and 2 g + 1 of a tile. Its fragment of a sub-block is their words q and q + 4.
 class TileLines {
  public:
   __device__ __forceinline__ explicit TileLines(const std::byte* tile) : tile_(tile) {}
 
-  template <class Pair = uint2>
+  // Both rows' entries.
+  template <class Pair = std::uint64_t>
   [[nodiscard]] __device__ __forceinline__ Pair line(unsigned index) const {
     return weights::entry_at<Pair>(tile_ + index * weights::kBlockLineBytes, threadIdx.x % 32 / 4);
   }
@@ -47,8 +27,10 @@ class TileLines {
   [[nodiscard]] __device__ __forceinline__ std::uint32_t word(int first, int i) const {
     return of_row(line(first + i / 2 * 4 + threadIdx.x % 4), i % 2);
   }
-  __device__ __forceinline__ static std::uint32_t of_row(uint2 pair, int row) {
-    return row == 0 ? pair.x : pair.y;
+  __device__ __forceinline__ static std::uint32_t of_row(std::uint64_t pair, int row) {
+    std::uint32_t words[2];
+    asm("mov.b64 {%0, %1}, %2;" : "=r"(words[0]), "=r"(words[1]) : "l"(pair));
+    return words[row];
   }
 
  private:
@@ -74,49 +56,50 @@ __device__ __forceinline__ float f16_of_row(std::uint32_t pair, int row) {
   return arith::widen(static_cast<std::uint16_t>(pair >> 16 * row), DType::f16);
 }
 
-// Eight blocks of 32.
+// Its factors are for each piece that has a dot product of its own, and for each row.
+template <class Factor, int kPieces>
+struct SubBlock {
+  std::uint32_t codes[4] = {};
+  Factor factors[kPieces][2] = {};
+};
+
+// Eight blocks of 32. If K ends after the first few, the others count as zeros.
 template <WeightFormat kFormat>
 class ShortBlocks {
  public:
-  static constexpr int kBytes = kSubBlocks * weights::kBlockRows * weights::traits(kFormat).block_bytes;
+  static constexpr int kBytes = kSubBlocks * weights::kTileRows * weights::traits(kFormat).block_bytes;
+  static constexpr int kPieces = 1;
+  using Partial = float;
+  using Sub = SubBlock<float, kPieces>;
 
-  // K may end after the first few. The others then count as zeros.
-  __device__ __forceinline__ void load(const std::byte* tiles, int blocks) {
+  __device__ __forceinline__ ShortBlocks(const std::byte* tiles, int blocks)
+      : tiles_(tiles), blocks_(blocks) {}
+
+  [[nodiscard]] __device__ __forceinline__ Sub sub_block(int sub) const {
+    Sub held;
+    if (sub > 0 && sub >= blocks_) return held;
+    const TileLines tile(tiles_ + sub * (kBytes / kSubBlocks));
 #pragma unroll
-    for (int block = 0; block < kSubBlocks; ++block) {
-      const TileLines tile(tiles + (block < blocks ? block : 0) * kTileBytes);
+    for (int i = 0; i < 4; ++i) held.codes[i] = codes_of(tile, i);
 #pragma unroll
-      for (int i = 0; i < 4; ++i) codes_[block][i] = codes_of(tile, i);
-#pragma unroll
-      for (int row = 0; row < 2; ++row) {
-        const float scale = kFormat == WeightFormat::gguf_mxfp4
-                                ? weights::halved_power(tile.line<std::uint16_t>(kWords) >> 8 * row & 255)
-                                : f16_of_row(tile.line<std::uint32_t>(kWords), row);
-        scales_[block][row] = block < blocks ? scale : 0;
-      }
+    for (int row = 0; row < 2; ++row) {
+      held.factors[0][row] = kFormat == WeightFormat::gguf_mxfp4
+                                 ? weights::halved_power(tile.line<std::uint16_t>(kWords) >> 8 * row & 255)
+                                 : f16_of_row(tile.line<std::uint32_t>(kWords), row);
     }
+    return held;
   }
 
-  __device__ __forceinline__ void multiply(const PartActivations& x, float (&part)[4]) const {
-    // Added to the bits of this float, a small integer needs no conversion.
-    constexpr float kBase = 0x1.8p23F;
-    constexpr int kBaseBits = 0x4B400000;
-#pragma unroll
-    for (float& sum : part) sum = 0;
-#pragma unroll
-    for (int block = 0; block < kSubBlocks; ++block) {
-      int dots[4] = {kBaseBits, kBaseBits, kBaseBits, kBaseBits};
-      ptx::mma_bytes<true, true>(dots, codes_[block], x.codes[2 * block], x.codes[2 * block + 1]);
-#pragma unroll
-      for (int i = 0; i < 4; ++i)
-        part[i] = weights::add_block(part[i], scales_[block][i / 2], __uint_as_float(x.tails[i % 2][block]),
-                                     __int_as_float(dots[i]) - kBase);
-    }
+  __device__ __forceinline__ static float fold(float partial, int dot, float scale, float unit) {
+    return weights::add_block(partial, scale, unit, static_cast<float>(dot));
+  }
+  [[nodiscard]] __device__ __forceinline__ static float finish(float partial, int /*row*/,
+                                                               const auto& /*tail*/) {
+    return partial;
   }
 
  private:
   static constexpr int kWords = weights::traits(kFormat).words();
-  static constexpr int kTileBytes = kBytes / kSubBlocks;
 
   __device__ __forceinline__ static std::uint32_t codes_of(const TileLines& tile, int i) {
     if (kFormat == WeightFormat::q8_0) return tile.word(0, i);
@@ -129,144 +112,106 @@ class ShortBlocks {
     return bytes_less(low | fifth << 4, 16);
   }
 
-  std::uint32_t codes_[kSubBlocks][4];
-  float scales_[kSubBlocks][2];
+  const std::byte* tiles_;
+  int blocks_;
 };
 
-// A block of Q4_K or Q5_K.
-template <bool kHasFifthBits>
-class BlockWithMinimums {
- public:
-  static constexpr int kBytes =
-      weights::kBlockRows *
-      weights::traits(kHasFifthBits ? WeightFormat::q5_k : WeightFormat::q4_k).block_bytes;
+// A block of 256.
+template <WeightFormat kFormat, int kPiecesOfSubBlock>
+struct LongBlock {
+  static constexpr int kBytes = weights::kTileRows * weights::traits(kFormat).block_bytes;
+  static constexpr int kPieces = kPiecesOfSubBlock;
+  using Partial = int;
+  using Sub = SubBlock<int, kPieces>;
 
-  __device__ __forceinline__ void load(const std::byte* start, int /*blocks*/) {
-    const TileLines tile(start);
-#pragma unroll
-    for (int row = 0; row < 2; ++row) {
-      const auto word = [&](int index) { return TileLines::of_row(tile.line(index), row); };
-      const weights::SixBitScales six(word(1), word(2), word(3));
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        scales_[row][half] = f16_of_row(word(0), half);
-        minimums_[row][half] = static_cast<int>(six.minimums[half]);
-      }
-#pragma unroll
-      for (int sub = 0; sub < kSubBlocks; ++sub)
-        factors_[sub][row] = static_cast<int>(six.scales[sub / 4] >> sub % 4 * 8 & 255);
-    }
-#pragma unroll
-    for (int sub = 0; sub < kSubBlocks; ++sub) {
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        codes_[sub][i] = tile.word((kHasFifthBits ? 12 : 4) + sub / 2 * 8, i) >> sub % 2 * 4 & 0x0F0F0F0F;
-        if (kHasFifthBits) codes_[sub][i] |= (tile.word(4, i) >> sub & 0x01010101) << 4;
-      }
-    }
+  __device__ __forceinline__ static int fold(int partial, int dot, int factor, float /*unit*/) {
+    return partial + factor * dot;
   }
+};
 
-  __device__ __forceinline__ void multiply(const PartActivations& x, float (&part)[4]) const {
-    int totals[4] = {};
-#pragma unroll
-    for (int sub = 0; sub < kSubBlocks; ++sub) {
-      int dots[4] = {};
-      ptx::mma_bytes<true, true>(dots, codes_[sub], x.codes[2 * sub], x.codes[2 * sub + 1]);
-#pragma unroll
-      for (int i = 0; i < 4; ++i) totals[i] += factors_[sub][i / 2] * dots[i];
-    }
+// Q4_K or Q5_K.
+template <WeightFormat kFormat>
+class BlockWithMinimums : public LongBlock<kFormat, 1> {
+ public:
+  __device__ __forceinline__ BlockWithMinimums(const std::byte* tile, int /*blocks*/)
+      : tile_(tile), six_{six_bits_of(0), six_bits_of(1)}, scales_(tile_.line(0)) {}
+
+  [[nodiscard]] __device__ __forceinline__ SubBlock<int, 1> sub_block(int sub) const {
+    constexpr bool kHasFifthBits = kFormat == WeightFormat::q5_k;
+    SubBlock<int, 1> held;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      const std::uint32_t* const tail = x.tails[i % 2];
-      int lowered = 0;
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        lowered = __dp2a_lo(static_cast<int>(tail[2 * half]), minimums_[i / 2][half], lowered);
-        lowered = __dp2a_hi(static_cast<int>(tail[2 * half + 1]), minimums_[i / 2][half], lowered);
-      }
-      part[i] = weights::part_of_block(scales_[i / 2][0], static_cast<float>(totals[i]), scales_[i / 2][1],
-                                       static_cast<float>(lowered), __uint_as_float(tail[4]));
+      held.codes[i] = tile_.word((kHasFifthBits ? 12 : 4) + sub / 2 * 8, i) >> sub % 2 * 4 & 0x0F0F0F0F;
+      if (kHasFifthBits) held.codes[i] |= (tile_.word(4, i) >> sub & 0x01010101) << 4;
     }
+#pragma unroll
+    for (int row = 0; row < 2; ++row)
+      held.factors[0][row] = static_cast<int>(__byte_perm(six_[row].scales[sub / 4], 0, 0x4440 + sub % 4));
+    return held;
+  }
+
+  [[nodiscard]] __device__ __forceinline__ float finish(int partial, int row, const auto& tail) const {
+    const int4 sums = tail.template at<int4>(0);
+    const auto low = static_cast<int>(six_[row].minimums[0]);
+    const auto high = static_cast<int>(six_[row].minimums[1]);
+    const int lowered =
+        __dp2a_hi(sums.w, high, __dp2a_lo(sums.z, high, __dp2a_hi(sums.y, low, __dp2a_lo(sums.x, low, 0))));
+    const std::uint32_t scales = TileLines::of_row(scales_, row);
+    return weights::part_of_block(f16_of_row(scales, 0), static_cast<float>(partial), f16_of_row(scales, 1),
+                                  static_cast<float>(lowered), tail.template at<float>(16));
   }
 
  private:
-  std::uint32_t codes_[kSubBlocks][4];
-  int factors_[kSubBlocks][2];
-  int minimums_[2][2];  // a byte for each sub-block
-  float scales_[2][2];  // of each row: the codes', and the minimums'
-};
-
-// A block of Q6_K, which has a factor for each 16.
-class SixBitBlock {
- public:
-  static constexpr int kBytes = weights::kBlockRows * weights::traits(WeightFormat::q6_k).block_bytes;
-
-  __device__ __forceinline__ void load(const std::byte* start, int /*blocks*/) {
-    const TileLines tile(start);
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      factors_[i] = tile.line(48 + i);
-#pragma unroll
-      for (int sub = 0; sub < kSubBlocks; ++sub) {
-        const std::uint32_t low = tile.word(sub / 4 * 16 + sub % 2 * 8, i) >> sub % 4 / 2 * 4 & 0x0F0F0F0F;
-        const std::uint32_t high = tile.word(32 + sub / 4 * 8, i) >> sub % 4 * 2 & 0x03030303;
-        codes_[sub][i] = bytes_less(low | high << 4, 32);
-      }
-    }
-    scales_ = tile.line<std::uint32_t>(52);
+  [[nodiscard]] __device__ __forceinline__ weights::SixBitScales six_bits_of(int row) const {
+    return {TileLines::of_row(tile_.line(1), row), TileLines::of_row(tile_.line(2), row),
+            TileLines::of_row(tile_.line(3), row)};
   }
 
-  __device__ __forceinline__ void multiply(const PartActivations& x, float (&part)[4]) const {
-    int totals[4] = {};
+  TileLines tile_;
+  weights::SixBitScales six_[2];
+  std::uint64_t scales_;  // of each row: the codes', and the minimums'
+};
+
+// Q6_K, which has a factor for each 16.
+class SixBitBlock : public LongBlock<WeightFormat::q6_k, 2> {
+ public:
+  __device__ __forceinline__ SixBitBlock(const std::byte* tile, int /*blocks*/)
+      : tile_(tile), scales_(tile_.line<std::uint32_t>(52)) {}
+
+  [[nodiscard]] __device__ __forceinline__ Sub sub_block(int sub) const {
+    Sub held;
 #pragma unroll
-    for (int sixteen = 0; sixteen < 2 * kSubBlocks; ++sixteen) {
-      const std::uint32_t* const codes = codes_[sixteen / 2] + sixteen % 2 * 2;
-      int dots[4] = {};
-      ptx::mma_16_bytes(dots, codes[0], codes[1], x.codes[sixteen]);
-#pragma unroll
-      for (int i = 0; i < 4; ++i)
-        totals[i] +=
-            static_cast<std::int8_t>(TileLines::of_row(factors_[sixteen / 4], i / 2) >> sixteen % 4 * 8) *
-            dots[i];
+    for (int i = 0; i < 4; ++i) {
+      const std::uint32_t low = tile_.word(sub / 4 * 16 + sub % 2 * 8, i) >> sub % 4 / 2 * 4 & 0x0F0F0F0F;
+      const std::uint32_t high = tile_.word(32 + sub / 4 * 8, i) >> sub % 4 * 2 & 0x03030303;
+      held.codes[i] = bytes_less(low | high << 4, 32);
+      const std::uint32_t factors = TileLines::of_row(tile_.line(48 + sub / 2), i % 2);
+      held.factors[i / 2][i % 2] = static_cast<std::int8_t>(factors >> (sub % 2 * 2 + i / 2) * 8);
     }
-#pragma unroll
-    for (int i = 0; i < 4; ++i)
-      part[i] = weights::part_of_block(f16_of_row(scales_, i / 2), static_cast<float>(totals[i]),
-                                       __uint_as_float(x.tails[i % 2][4]));
+    return held;
+  }
+
+  [[nodiscard]] __device__ __forceinline__ float finish(int partial, int row, const auto& tail) const {
+    return weights::part_of_block(f16_of_row(scales_, row), static_cast<float>(partial),
+                                  tail.template at<float>(16));
   }
 
  private:
-  std::uint32_t codes_[kSubBlocks][4];
-  uint2 factors_[4];
+  TileLines tile_;
   std::uint32_t scales_;
 };
 
-// Calls `use` with the class that holds a lane's share of a part of this format.
+// Calls `use` with the format's class.
 inline auto with_part_weights(WeightFormat format, const auto& use) {
-  if (format == WeightFormat::q8_0) return use(std::type_identity<ShortBlocks<WeightFormat::q8_0>>{});
-  if (format == WeightFormat::q4_0) return use(std::type_identity<ShortBlocks<WeightFormat::q4_0>>{});
-  if (format == WeightFormat::q5_0) return use(std::type_identity<ShortBlocks<WeightFormat::q5_0>>{});
-  if (format == WeightFormat::q4_k) return use(std::type_identity<BlockWithMinimums<false>>{});
-  if (format == WeightFormat::q5_k) return use(std::type_identity<BlockWithMinimums<true>>{});
-  if (format == WeightFormat::q6_k) return use(std::type_identity<SixBitBlock>{});
-  return use(std::type_identity<ShortBlocks<WeightFormat::gguf_mxfp4>>{});
+  using enum WeightFormat;
+  if (format == q8_0) return use(std::type_identity<ShortBlocks<q8_0>>{});
+  if (format == q4_0) return use(std::type_identity<ShortBlocks<q4_0>>{});
+  if (format == q5_0) return use(std::type_identity<ShortBlocks<q5_0>>{});
+  if (format == q4_k) return use(std::type_identity<BlockWithMinimums<q4_k>>{});
+  if (format == q5_k) return use(std::type_identity<BlockWithMinimums<q5_k>>{});
+  if (format == q6_k) return use(std::type_identity<SixBitBlock>{});
+  return use(std::type_identity<ShortBlocks<gguf_mxfp4>>{});
 }
-
-// Where a strip's parts lie. Only the last may be short.
-struct PartSpans {
-  __device__ __forceinline__ explicit PartSpans(const weights::Layout& layout)
-      : tiles(layout.tile_depth == weights::kPartDepth ? 1 : kSubBlocks),
-        bytes(tiles * layout.tile_bytes),
-        tiles_in_strip(static_cast<int>(layout.tiles_in_strip)) {}
-
-  [[nodiscard]] __device__ __forceinline__ int tiles_of(int part) const {
-    return min(tiles, tiles_in_strip - part * tiles);
-  }
-
-  int tiles;
-  int bytes;
-  int tiles_in_strip;
-};
 
 // The part after a run's last.
 __device__ __forceinline__ int end_of_run(const WeightsParams& params, int run) {

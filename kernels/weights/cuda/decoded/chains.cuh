@@ -1,4 +1,4 @@
-// A warpgroup's way through the stages, whichever instruction multiplies.
+// A warp's way through the stages, whichever instruction multiplies.
 #pragma once
 
 #include "kernels/weights/cuda/decoded/decoders.cuh"
@@ -11,6 +11,22 @@ template <class Decoder, int kSteps>
 struct CodeBatch {
   static constexpr int kScaleSteps = kSteps < Decoder::kScaleSteps ? kSteps : Decoder::kScaleSteps;
 
+  // From step `first` of a tile on. `earlier` has the steps before those, whose scales may still hold.
+  __device__ __forceinline__ void read(const TilePlace& place, const std::byte* tile, int first,
+                                       double2 of_rows, const CodeBatch& earlier = {}) {
+#pragma unroll
+    for (int i = 0; i < kSteps * Decoder::kWords; i += 4) {
+      const uint4 piece = place.piece(tile, (first * Decoder::kWords + i) / 4);
+      words[i] = piece.x, words[i + 1] = piece.y, words[i + 2] = piece.z, words[i + 3] = piece.w;
+    }
+#pragma unroll
+    for (int i = 0; i < kSteps; i += kScaleSteps) {
+      scales[i / kScaleSteps] = first % Decoder::kScaleSteps != 0
+                                    ? earlier.scales[0]
+                                    : Decoder::scales(place, tile, first + i, of_rows);
+    }
+  }
+
   __device__ __forceinline__ void decode(int step, std::uint32_t* fragment) const {
     Decoder::decode(words + step * Decoder::kWords, scales[step / kScaleSteps], fragment);
   }
@@ -19,16 +35,45 @@ struct CodeBatch {
   typename Decoder::Scales scales[kSteps / kScaleSteps];
 };
 
-// A warpgroup's side of the ring. Where the matrix has no strip for it, it reads whatever the stage holds.
+// Every step of consecutive batches, by the shortcut if the whole warp can take it.
+template <int kBatches, class Decoder, int kSteps>
+__device__ __forceinline__ void decode_batches(const CodeBatch<Decoder, kSteps>* batches,
+                                               std::uint32_t* fragments) {
+  if constexpr (Decoder::kIsQuick) {
+    std::uint32_t bars = 0;
+#pragma unroll
+    for (int i = 0; i < kBatches; ++i) {
+#pragma unroll
+      for (const auto& scales : batches[i].scales) bars |= Decoder::bars_shortcut(scales);
+    }
+    if (__all_sync(~0U, bars == 0)) {
+#pragma unroll
+      for (int step = 0; step < kBatches * kSteps; ++step) {
+        const CodeBatch<Decoder, kSteps>& batch = batches[step / kSteps];
+        Decoder::decode_by_shortcut(batch.words + step % kSteps,
+                                    batch.scales[step % kSteps / batch.kScaleSteps], fragments + 4 * step);
+      }
+      return;
+    }
+  }
+#pragma unroll
+  for (int step = 0; step < kBatches * kSteps; ++step)
+    batches[step / kSteps].decode(step % kSteps, fragments + 4 * step);
+}
+
+// A warp's side of the ring. Where the matrix has no strip for it, it reads whatever the stage holds.
 template <class Shape>
 class StripReader {
  public:
   __device__ __forceinline__ StripReader(const WeightsParams& params, Ring stages, const std::byte* shared,
-                                         int warpgroup)
+                                         int its_strip)
       : ring(stages),
-        strip(warpgroup),
+        strip(its_strip),
         place_(params.weights.layout),
-        tiles_(shared + Shape::kTilesAt + strip * Shape::kTiles * params.weights.layout.tile_bytes) {}
+        tiles_(shared + Shape::kTilesAt +
+               (strip / weights::kBandStrips * Shape::kTiles * weights::kBandStrips +
+                strip % weights::kBandStrips) *
+                   params.weights.layout.tile_bytes) {}
 
   __device__ __forceinline__ void begin(const WeightsParams& params, const WeightsWork& work) {
     const int existing = min(strip, strips_of(params, work) - 1);
@@ -36,19 +81,9 @@ class StripReader {
   }
 
   // The steps lie in one tile.
-  template <class Decoder, int kSteps>
-  __device__ __forceinline__ void read(CodeBatch<Decoder, kSteps>& batch, int first_step) const {
-    const std::byte* const tile = tile_of(first_step);
-    const int first = first_step % kTileSteps;
-#pragma unroll
-    for (int i = 0; i < kSteps * Decoder::kWords; i += 4) {
-      const uint4 piece = place_.piece(tile, (first * Decoder::kWords + i) / 4);
-      batch.words[i] = piece.x, batch.words[i + 1] = piece.y, batch.words[i + 2] = piece.z,
-      batch.words[i + 3] = piece.w;
-    }
-#pragma unroll
-    for (int i = 0; i < kSteps; i += batch.kScaleSteps)
-      batch.scales[i / batch.kScaleSteps] = Decoder::scales(place_, tile, first + i, of_rows_);
+  template <class Batch>
+  __device__ __forceinline__ void read(Batch& batch, int first_step, const Batch& earlier = {}) const {
+    batch.read(place_, tile_of(first_step), first_step % kTileSteps, of_rows_, earlier);
   }
 
   // The current step alone, with scales of its own.
@@ -74,7 +109,7 @@ class StripReader {
 
  private:
   [[nodiscard]] __device__ __forceinline__ const std::byte* tile_of(int in_stage) const {
-    return tiles_ + ring.offset() + in_stage / kTileSteps * place_.layout.tile_bytes;
+    return tiles_ + ring.offset() + in_stage / kTileSteps * weights::kBandStrips * place_.layout.tile_bytes;
   }
 
   TilePlace place_;
@@ -104,12 +139,12 @@ __device__ __forceinline__ void run_chain(const Cores& cores, StripReader<Shape>
   }
 }
 
-// Computes and stores a warpgroup's share of each of the block's tiles.
+// Computes and stores a warp's share of each of the block's tiles.
 template <class Decoder, class Shape, class Cores>
-__device__ __forceinline__ void multiply_tiles(const WeightsParams& params, const Cores& cores,
+__device__ __forceinline__ void multiply_tiles(const WeightsParams& params, TileWalk walk, const Cores& cores,
                                                StripReader<Shape> reader) {
-  WeightsWork work{};
-  for (TileWalk walk; walk.next(params, work);) {
+  for (; walk.has_work; walk.advance(params)) {
+    const WeightsWork& work = walk.work;
     reader.begin(params, work);
     float sums[Shape::kSums];
     LocalTree<Shape::kSums> tree;
@@ -123,8 +158,7 @@ __device__ __forceinline__ void multiply_tiles(const WeightsParams& params, cons
       tree.add_run(sums, run, params.runs);
     }
     if (reader.step != 0) reader.leave_stage();
-    const auto col =
-        static_cast<int>(work.col + threadIdx.x / 32 % 4 * 16) + reader.strip * weights::kTileRows;
+    const auto col = static_cast<int>(work.col) + reader.strip * weights::kTileRows;
     store_sums<1, Shape::kWidth, Decoder::kType>(sums, tree, params, work,
                                                  {static_cast<int>(work.row), col, 0});
     __syncwarp();

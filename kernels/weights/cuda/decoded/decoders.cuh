@@ -2,6 +2,9 @@
 //
 // A decoder loads the `Scales` of its thread's two rows, which hold for `kScaleSteps` steps, and decodes a
 // step from `kWords` words.
+//
+// The quick decoders also have a shortcut, with the same values. It reads a code as a subnormal number, and
+// makes the scale so much larger. It holds unless `bars_shortcut` sets a bit, as it does for a large scale.
 #pragma once
 
 #include "kernels/ptx/pairs.cuh"
@@ -15,19 +18,31 @@ inline constexpr std::uint32_t kNegativeZeros = 0x80008000;
 // A thread's place in each tile.
 struct TilePlace {
   __device__ __forceinline__ explicit TilePlace(const weights::Layout& of_weights)
-      : layout(of_weights), thread(static_cast<int>(threadIdx.x % weights::kTileThreads)) {}
-
-  // Both rows' entries, in the line for this step.
-  template <class Pair>
-  [[nodiscard]] __device__ __forceinline__ Pair entries(const std::byte* tile, int lines_at, int step) const {
-    const int line = step * weights::kStepDepth >> layout.group_shift;
-    return weights::entry_at<Pair>(tile + lines_at, line * (weights::kTileRows / 2) + thread / 4);
+      : layout(of_weights),
+        thread(static_cast<int>(threadIdx.x % weights::kTileThreads)),
+        points_at(layout.extra == WeightExtra::zero_points ? layout.extras_at + thread / 4 * 2 : 0),
+        offsets_at(layout.extra == WeightExtra::offsets ? layout.extras_at + thread / 4 * 4 : 0) {
+    ptx::compute_now(thread);
+    ptx::compute_now(points_at);
+    ptx::compute_now(offsets_at);
   }
-  // A byte for each row.
+
+  // The first pair of rows in the line for this step.
+  [[nodiscard]] __device__ __forceinline__ int line(int step) const {
+    return (step * weights::kStepDepth >> layout.group_shift) * (weights::kTileRows / 2);
+  }
+  // Each of these has both rows' entries. The scales follow codes of `kWords` to a step.
+  template <class Pair, int kWords = 1>
+  [[nodiscard]] __device__ __forceinline__ Pair scales(const std::byte* tile, int first_pair) const {
+    return weights::entry_at<Pair>(tile + weights::kTileRows * weights::kTileDepth / 2 * kWords,
+                                   first_pair + thread / 4);
+  }
   [[nodiscard]] __device__ __forceinline__ std::uint32_t zero_points(const std::byte* tile, int step,
                                                                      std::uint32_t middle) const {
-    return layout.extra == WeightExtra::zero_points ? entries<std::uint16_t>(tile, layout.extras_at, step)
-                                                    : middle * 0x101;
+    return points_at != 0 ? weights::entry_at<std::uint16_t>(tile + points_at, line(step)) : middle * 0x101;
+  }
+  [[nodiscard]] __device__ __forceinline__ std::uint32_t offsets(const std::byte* tile, int step) const {
+    return offsets_at != 0 ? weights::entry_at<std::uint32_t>(tile + offsets_at, line(step)) : kNegativeZeros;
   }
   [[nodiscard]] __device__ __forceinline__ uint4 piece(const std::byte* tile, int index) const {
     return weights::entry_at<uint4>(tile, index * weights::kTileThreads + thread);
@@ -39,6 +54,8 @@ struct TilePlace {
 
   const weights::Layout& layout;
   int thread;
+  int points_at;  // or 0 if there are none
+  int offsets_at;
 };
 
 // In the fraction of 128 in bf16, or of 1024 in f16, a code counts whole units.
@@ -58,13 +75,14 @@ struct WholeUnits {
   }
 };
 
-// In bf16. An e2m1's bits, at the bottom of a bf16's exponent, are its value times 2^-126.
+// At the bottom of a bf16's exponent, an e2m1's bits are its value times 2^-126.
+__device__ __forceinline__ std::uint32_t tiny_e2m1_values(std::uint32_t word, int pair) {
+  // One multiplication takes the last pair's bits 3, 4, 0 and 1 to 6, 7, 8 and 15, and carries nothing.
+  return (pair < 3 ? word << 3 * pair : (word >> 10 & 0x001B001B) * 0x4108) & 0x81C081C0;
+}
+
 __device__ __forceinline__ std::uint32_t e2m1_values(std::uint32_t word, int pair) {
-  const std::uint32_t bits =
-      pair < 3 ? word << 3 * pair & 0x81C081C0
-               : ptx::masked_into(word << 1, kNegativeZeros,
-                                  ptx::masked_into(word >> 3, 0x01800180, word >> 7 & 0x00400040));
-  return ptx::fma_pair<DType::bf16>(bits, 0x7E807E80, kNegativeZeros);
+  return ptx::fma_pair<DType::bf16>(tiny_e2m1_values(word, pair), 0x7E807E80, kNegativeZeros);
 }
 
 // Two bytes of MXFP4's scales, in bf16.
@@ -83,27 +101,54 @@ struct Int4Decoder {
 
   struct Scales {
     std::uint32_t scales;
-    std::uint32_t negated_points;
+    std::uint32_t points;
     std::uint32_t offsets;
   };
 
   __device__ __forceinline__ static Scales scales(const TilePlace& place, const std::byte* tile, int step,
                                                   double2 /*of_rows*/) {
-    const weights::Layout& layout = place.layout;
-    return {place.entries<std::uint32_t>(tile, layout.scales_at, step),
-            WholeUnits<kType>::negated(place.zero_points(tile, step, 8)),
-            layout.extra == WeightExtra::offsets ? place.entries<std::uint32_t>(tile, layout.extras_at, step)
-                                                 : kNegativeZeros};
+    return {place.scales<std::uint32_t>(tile, place.line(step)), place.zero_points(tile, step, 8),
+            place.offsets(tile, step)};
   }
 
   __device__ __forceinline__ static void decode(const std::uint32_t* words, const Scales& of,
                                                 std::uint32_t* fragment) {
 #pragma unroll
     for (int pair = 0; pair < 4; ++pair) {
-      fragment[pair] = ptx::fma_pair<kType>(WholeUnits<kType>::differences(words[0], pair, of.negated_points),
-                                            ptx::half_twice(of.scales, pair % 2 == 1),
-                                            ptx::half_twice(of.offsets, pair % 2 == 1));
+      fragment[pair] = ptx::fma_pair<kType>(
+          WholeUnits<kType>::differences(words[0], pair, WholeUnits<kType>::negated(of.points)),
+          ptx::half_twice(of.scales, pair % 2 == 1), ptx::half_twice(of.offsets, pair % 2 == 1));
     }
+  }
+
+  // Only for a zero point of 8 is its product with the scale exact. Infinity times zero is not zero.
+  __device__ __forceinline__ static std::uint32_t bars_shortcut(const Scales& of) {
+    return ptx::fma_pair<kType>(enlarged(of), 0, 0) | (of.points ^ 0x0808) | (of.offsets ^ kNegativeZeros);
+  }
+
+  __device__ __forceinline__ static void decode_by_shortcut(const std::uint32_t* words, const Scales& of,
+                                                            std::uint32_t* fragment) {
+#pragma unroll
+    for (int pair = 0; pair < 4; ++pair) {
+      // Shifts to the left can be multiplications, whose pipe is less busy.
+      const std::uint32_t low_bytes = pair < 2 ? words[0] : __byte_perm(words[0], 0, 0x4321);
+      const std::uint32_t codes = low_bytes << (kCodeAt - pair % 2 * 4) & 0x000F000F << kCodeAt;
+      fragment[pair] = ptx::fma_pair<kType>(codes, ptx::half_twice(enlarged(of), pair % 2 == 1),
+                                            ptx::half_twice(times_minus_eight(of), pair % 2 == 1));
+    }
+  }
+
+ private:
+  // A code's top bit is then the exponent's lowest, and it counts units of 2^-129, or in f16 of 2^-17.
+  static constexpr int kCodeAt = kType == DType::bf16 ? 4 : 7;
+
+  __device__ __forceinline__ static std::uint32_t times_minus_eight(const Scales& of) {
+    return ptx::fma_pair<kType>(of.scales, kType == DType::bf16 ? 0xC100C100 : 0xC800C800, kNegativeZeros);
+  }
+  // The scales over that unit. From 1/2 up they overflow.
+  __device__ __forceinline__ static std::uint32_t enlarged(const Scales& of) {
+    return ptx::fma_pair<kType>(times_minus_eight(of), kType == DType::bf16 ? 0xFE80FE80 : 0xF400F400,
+                                kNegativeZeros);
   }
 };
 
@@ -118,17 +163,27 @@ struct Mxfp4Decoder {
 
   __device__ __forceinline__ static Scales scales(const TilePlace& place, const std::byte* tile, int step,
                                                   double2 /*of_rows*/) {
-    const int entry = step / kScaleSteps * (weights::kTileRows / 2) + place.thread / 4;
-    return powers_of_two(
-        weights::entry_at<std::uint16_t>(tile + weights::kTileRows * weights::kTileDepth / 2, entry));
+    return place.scales<std::uint16_t>(tile, step / kScaleSteps * (weights::kTileRows / 2));
   }
 
   __device__ __forceinline__ static void decode(const std::uint32_t* words, Scales of,
                                                 std::uint32_t* fragment) {
 #pragma unroll
     for (int pair = 0; pair < 4; ++pair)
-      fragment[pair] = ptx::fma_pair<kType>(e2m1_values(words[0], pair), ptx::half_twice(of, pair % 2 == 1),
-                                            kNegativeZeros);
+      fragment[pair] = ptx::fma_pair<kType>(
+          e2m1_values(words[0], pair), ptx::half_twice(powers_of_two(of), pair % 2 == 1), kNegativeZeros);
+  }
+
+  // Scales above 1.
+  __device__ __forceinline__ static std::uint32_t bars_shortcut(Scales of) { return of & 0x8080; }
+
+  __device__ __forceinline__ static void decode_by_shortcut(const std::uint32_t* words, Scales of,
+                                                            std::uint32_t* fragment) {
+    const std::uint32_t enlarged = (__byte_perm(of, 0, 0x4140) + 126 * 0x10001) << 7;
+#pragma unroll
+    for (int pair = 0; pair < 4; ++pair)
+      fragment[pair] = ptx::fma_pair<kType>(tiny_e2m1_values(words[0], pair),
+                                            ptx::half_twice(enlarged, pair % 2 == 1), kNegativeZeros);
   }
 };
 
@@ -148,16 +203,16 @@ struct WideDecoder {
   __device__ __forceinline__ static Scales scales(const TilePlace& place, const std::byte* tile, int step,
                                                   double2 of_rows) {
     const weights::Layout& layout = place.layout;
+    const int line = place.line(step);
     if constexpr (kFormat == WeightFormat::mxfp4) {
-      return {widened(powers_of_two(place.entries<std::uint16_t>(tile, layout.scales_at, step)), DType::bf16),
-              0};
+      return {widened(powers_of_two(place.scales<std::uint16_t>(tile, line)), DType::bf16), 0};
     } else if constexpr (kFormat == WeightFormat::nvfp4) {
-      const float2 of_groups = e4m3_values(place.entries<std::uint16_t>(tile, layout.scales_at, step));
+      const float2 of_groups = e4m3_values(place.scales<std::uint16_t>(tile, line));
       return {{static_cast<float>(of_groups.x * of_rows.x), static_cast<float>(of_groups.y * of_rows.y)}, 0};
     } else {
       return {layout.scale_type == DType::f32
-                  ? place.entries<float2>(tile, layout.scales_at, step)
-                  : widened(place.entries<std::uint32_t>(tile, layout.scales_at, step), layout.scale_type),
+                  ? place.scales<float2, kWords>(tile, line)
+                  : widened(place.scales<std::uint32_t, kWords>(tile, line), layout.scale_type),
               place.zero_points(tile, step, kWords == 1 ? 8 : 128)};
     }
   }

@@ -1,4 +1,4 @@
-// Products with weights that are decoded into a's type, by mma.sync. A block's four warps take one strip.
+// Products with weights that are decoded into a's type, by mma.sync. A block's four warps take a strip each.
 //
 // It also serves Hopper where a few rows of a meet many strips, as several blocks fit in an SM.
 #include "kernels/ptx/mma.cuh"
@@ -7,7 +7,7 @@
 namespace repro::cuda {
 namespace {
 
-constexpr int kPortableThreads = weights::kTileThreads + 32;
+constexpr int kPortableThreads = kWarpgroupThreads + 32;
 
 template <class Shape>
 class SyncCores {
@@ -78,12 +78,17 @@ __global__ void __launch_bounds__(kPortableThreads, kWidth <= 16 ? 4 : 2)
   extern __shared__ __align__(1024) std::byte shared[];
   const Ring ring(params, shared);
   const ptx::SharedAddress start = ptx::shared_address(shared);
-  if (start_block(params, ring, 1, weights::kTileThreads) < 4) {
-    multiply_tiles<Decoder>(params, SyncCores<Shape>(start), StripReader<Shape>(params, ring, shared, 0));
+  // Without TMA each lane of the loader arrives twice: for what it stored, and for its copies.
+  const int writers = ptx::kHasTma && params.has_a_map ? 1 : 64;
+  const TileWalk walk = start_block(params, [&] { ring.init_barriers(writers, kWarpgroupThreads); });
+  const int warp = warp_of_block();
+  if (warp < 4) {
+    multiply_tiles<Decoder>(params, walk, SyncCores<Shape>(start),
+                            StripReader<Shape>(params, ring, shared, warp));
   } else if (!ptx::kHasTma || !params.has_a_map) {
-    load_stages_in_pieces<Shape>(params, ring, start);
+    load_stages_in_pieces<Shape>(params, walk, ring, start);
   } else if constexpr (ptx::kHasTma) {
-    if (ptx::elect_one()) load_stages_in_bulk<Shape>(params, ring, start);
+    if (ptx::elect_one()) load_stages_in_bulk<Shape>(params, walk, ring, start);
   }
 }
 

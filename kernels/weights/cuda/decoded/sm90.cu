@@ -1,12 +1,10 @@
-// Products with weights that are decoded into a's type, by wgmma. Each warpgroup decodes its strip into
+// Products with weights that are decoded into a's type, by wgmma. Each warp decodes its strip into
 // registers, which are multiplied by a's rows in shared memory.
 #include "kernels/ptx/wgmma_fragments.cuh"
 #include "kernels/weights/cuda/decoded/chains.cuh"
 
 namespace repro::cuda {
 namespace {
-
-using weights::kTileThreads;
 
 template <class Shape>
 class AsyncCores {
@@ -26,48 +24,44 @@ class AsyncCores {
     ptx::pin_registers(sums);
   }
 
-  // Some steps are decoded while earlier ones are multiplied, so each needs registers of its own.
+  // While one group of steps is multiplied, the next is decoded and the one after that is read.
   template <class Decoder>
   __device__ __forceinline__ void run_stages(StripReader<Shape>& reader, float (&sums)[Shape::kSums],
                                              int stages) const {
-    CodeBatch<Decoder, kReadSteps> batches[2];
-    const auto read = [&](int half) { reader.read(batches[half], half * kReadSteps); };
-    Fragments fragments[kBuffers];
+    CodeBatch<Decoder, kGroupSteps> batches[2];
+    Fragments fragments[2];
     ptx::SharedAddress last_stage = 0;
     ptx::pin_registers(sums);
     reader.ring.wait_until_full();
-    read(0);
+    reader.read(batches[0], 0);
 #pragma unroll 1
     for (int stage = 0; stage < stages; ++stage) {
       const int stage_offset = reader.ring.offset();
       const ptx::SharedAddress this_stage = reader.ring.empty();
-      read(1);
 #pragma unroll
       for (int group = 0; group < kGroups; ++group) {
-        const int step = group * kGroupSteps;
-        queue(sums, batches[step / kReadSteps], fragments[group % kBuffers], stage_offset, step);
-        if (group == kGroups - 1) {
-          reader.ring.advance();
-          if (stage + 1 < stages) {
-            reader.ring.wait_until_full();
-            read(0);
-          }
+        if (group + 1 < kGroups) {
+          reader.read(batches[1 - group % 2], (group + 1) * kGroupSteps, batches[group % 2]);
+        } else {
+          // The last stage is read again, which spares a branch.
+          reader.ring.advance(stage + 1 < stages ? 1 : 0);
+          reader.ring.wait_until_full();
+          reader.read(batches[0], 0);
         }
-        ptx::wgmma_wait<kBuffers - 1>();
-        if (group == kBuffers - 2 && stage > 0) ptx::arrive(last_stage);
+        queue(sums, batches[group % 2], fragments[group % 2], stage_offset, group * kGroupSteps);
+        ptx::wgmma_wait<1>();
+        if (group == 0 && stage > 0) ptx::arrive(last_stage);
       }
       last_stage = this_stage;
     }
     ptx::wgmma_wait<0>();
     ptx::pin_registers(sums);
-    ptx::arrive(last_stage);
+    reader.leave_stage();
   }
 
  private:
-  static constexpr int kReadSteps = Shape::kSteps / 2;
-  static constexpr int kGroupSteps = Shape::kWidth <= 64 ? 2 : 4;
+  static constexpr int kGroupSteps = 4;
   static constexpr int kGroups = Shape::kSteps / kGroupSteps;
-  static constexpr int kBuffers = kTileSteps / kGroupSteps;
 
   using Fragments = std::uint32_t[kGroupSteps * 4];
 
@@ -79,10 +73,9 @@ class AsyncCores {
   }
 
   template <class Decoder>
-  __device__ __forceinline__ void queue(float* sums, const CodeBatch<Decoder, kReadSteps>& batch,
+  __device__ __forceinline__ void queue(float* sums, const CodeBatch<Decoder, kGroupSteps>& batch,
                                         Fragments& fragments, int stage_offset, int first_step) const {
-#pragma unroll
-    for (int i = 0; i < kGroupSteps; ++i) batch.decode(first_step % kReadSteps + i, fragments + 4 * i);
+    decode_batches<1>(&batch, fragments);
     ptx::pin_registers(fragments);
     ptx::wgmma_fence();
 #pragma unroll
@@ -98,21 +91,23 @@ class AsyncCores {
 constexpr int kMostSums = 128;
 
 template <class Decoder, class Shape>
-__global__ void __launch_bounds__(Shape::kSums == kMostSums ? 3 * kTileThreads
-                                                            : (Decoder::kIsQuick ? 3 : 2) * kTileThreads + 32,
+__global__ void __launch_bounds__(Shape::kSums == kMostSums
+                                      ? 3 * kWarpgroupThreads
+                                      : (Decoder::kIsQuick ? 3 : 2) * kWarpgroupThreads + 32,
                                   1) decoded_weights_sm90(const __grid_constant__ WeightsParams params) {
   extern __shared__ __align__(1024) std::byte shared[];
   const Ring ring(params, shared);
   const ptx::SharedAddress start = ptx::shared_address(shared);
-  const int warpgroups = params.plan.rows / weights::kTileRows;
-  const int warp = start_block(params, ring, warpgroups, warpgroups * kTileThreads);
+  const int warpgroups = params.plan.strips() / 4;
+  const TileWalk walk = start_block(params, [&] { ring.init_barriers(1, warpgroups * kWarpgroupThreads); });
+  const int warp = warp_of_block();
   if (warp >= 4 * warpgroups) {
     if constexpr (Shape::kSums == kMostSums) ptx::shrink_registers<40>();
-    if (warp % 4 == 0 && ptx::elect_one()) load_stages_in_bulk<Shape>(params, ring, start);
+    if (warp % 4 == 0 && ptx::elect_one()) load_stages_in_bulk<Shape>(params, walk, ring, start);
   } else {
     if constexpr (Shape::kSums == kMostSums) ptx::grow_registers<232>();
-    multiply_tiles<Decoder>(params, AsyncCores<Shape>(start),
-                            StripReader<Shape>(params, ring, shared, warp / 4));
+    multiply_tiles<Decoder>(params, walk, AsyncCores<Shape>(start),
+                            StripReader<Shape>(params, ring, shared, warp));
   }
 }
 
@@ -138,8 +133,9 @@ cudaError_t prepare_hopper_weights(int shared_bytes_per_block) {
 cudaError_t launch_hopper_weights(const WeightsParams& params, const Queue& queue) {
   const WeightsPlan& plan = params.plan;
   if (!params.has_a_map) return cudaErrorInvalidValue;
-  const int warpgroups = plan.rows / weights::kTileRows;
-  const int threads = warpgroups * kTileThreads + (plan.sums_per_thread() == kMostSums ? kTileThreads : 32);
+  const int warpgroups = plan.strips() / 4;
+  const int threads =
+      warpgroups * kWarpgroupThreads + (plan.sums_per_thread() == kMostSums ? kWarpgroupThreads : 32);
   return with_decoder(params, [&]<class Decoder>(Decoder) {
     return launch_kernel(hopper_weights_kernel<Decoder>(plan.width), &params,
                          {params.blocks, threads, params.ring_bytes()}, queue);

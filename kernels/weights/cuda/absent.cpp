@@ -13,4 +13,9 @@ cudaError_t launch_weights_relay(const WeightsParams& /*params*/, const Queue& /
   return cudaErrorNoKernelImageForDevice;
 }
 
+cudaError_t prepare_wide_blocks(int /*shared_bytes_per_block*/) { return cudaErrorNoKernelImageForDevice; }
+cudaError_t launch_wide_blocks(const WeightsParams& /*params*/, const Queue& /*queue*/) {
+  return cudaErrorNoKernelImageForDevice;
+}
+
 }  // namespace repro::cuda
