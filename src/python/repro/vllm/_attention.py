@@ -15,7 +15,8 @@ from repro import ops
 
 
 class Builder(AttentionMetadataBuilder):
-    _cudagraph_support = AttentionCGSupport.ALWAYS
+    # A graph that was captured with one query for each request must not be replayed with more.
+    _cudagraph_support = AttentionCGSupport.UNIFORM_BATCH
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)  # which is abstract
@@ -48,16 +49,19 @@ class PagedAttention(AttentionImpl):
         # The low halves of the int64 slots, which spares a kernel.
         slots = step.slot_mapping.view(torch.int32)[: 2 * tokens : 2]
         ops.write_cache(key[:tokens], value[:tokens], keys, values, slots)
+        queries, out, starts = query[:tokens], output[:tokens], step.query_start_loc
+        if step.max_query_len == 1 and tokens == step.num_reqs:  # this spares the kernels for prompts
+            queries, out, starts = queries[:, None], out[:, None], None
         ops.attention(
-            query[:tokens],
+            queries,
             keys,
             values,
             scale=self.scale,
             causal=True,
-            query_starts=step.query_start_loc,
+            query_starts=starts,
             key_lengths=step.seq_lens,
             page_table=step.block_table_tensor[: step.num_reqs],
-            out=output[:tokens],
+            out=out,
         )
         return output
 

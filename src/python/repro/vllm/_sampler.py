@@ -32,15 +32,20 @@ class Sampler(sampler.Sampler):
             logits, later = Sampler.masked.tensor_split([len(logits)])
             Sampler.masked = later if len(later) else None
         logits = self.apply_sampling_params(logits, requests, *rest, skip_top_k_top_p=True)
-        states = self.sampling_states
+        states, (on_host, positions) = self.sampling_states, rest[_POSITIONS_AT - 1 : _POSITIONS_AT + 1]
+
+        def option(state: Any) -> Any:
+            """One number where the requests agree, which spares a kernel that reads the host's memory."""
+            values = state.np[on_host]
+            return values[0].item() if (values == values[0]).all() else state.gpu[requests]
+
+        if not states.temperature.np[on_host].any():
+            return ops.sample(logits, positions, positions, temperature=0), logits
         tokens = ops.sample(
             logits,
             states.seeds.gpu[requests],
-            rest[_POSITIONS_AT] + 1,  # the place of the new token, as in `SeededSampler`
-            temperature=states.temperature.gpu[requests],
-            top_k=states.top_k.gpu[requests],
-            top_p=states.top_p.gpu[requests],
-            min_p=states.min_p.gpu[requests],
+            positions + 1,  # the place of the new token, as in `SeededSampler`
+            **{name: option(getattr(states, name)) for name in ("temperature", "top_k", "top_p", "min_p")},
         )
         return tokens, logits
 

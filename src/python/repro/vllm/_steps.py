@@ -44,15 +44,17 @@ def _fake_linear(x: Tensor, weight: Tensor, layout: list[int], bias: Tensor | No
 
 
 def _norm(x: Tensor, weight: Tensor, epsilon: float) -> Tensor:
-    # transformers rounds before it multiplies by the weight.
-    normed = ops.rms_norm(x, epsilon=epsilon)
+    if len(weight) == 1:
+        return ops.rms_norm(x, weight[0], epsilon=epsilon, round_before_weight=True)
+    normed = ops.rms_norm(x, epsilon=epsilon)  # each head has a weight of its own
     return ops.binary(normed, weight, "multiply", out=normed)
 
 
 def _add_norm(x: Tensor, residual: Tensor, weight: Tensor, epsilon: float) -> tuple[Tensor, Tensor]:
     total = x.new_empty(x.shape)
-    normed = ops.rms_norm(x, epsilon=epsilon, residual=residual, sum_out=total)
-    return ops.binary(normed, weight, "multiply", out=normed), total
+    return ops.rms_norm(
+        x, weight[0], epsilon=epsilon, round_before_weight=True, residual=residual, sum_out=total
+    ), total
 
 
 def _rotate(heads: Tensor, positions: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
