@@ -3,12 +3,14 @@
 namespace repro::cuda {
 namespace {
 
+constexpr int kGreenVersion = 12040;
+
 Driver find_functions() {
   Driver found;
-  const auto find = [&found]<class Function>(const char* name, Function*& function) {
+  const auto find = [&found]<class Function>(const char* name, Function*& function, int version = 12000) {
     void* address = nullptr;
     if (found.status != cudaSuccess) return;
-    found.status = cudaGetDriverEntryPointByVersion(name, &address, 12000, cudaEnableDefault);
+    found.status = cudaGetDriverEntryPointByVersion(name, &address, version, cudaEnableDefault);
     if (found.status == cudaSuccess && address == nullptr) found.status = cudaErrorSymbolNotFound;
     function = reinterpret_cast<Function*>(address);
   };
@@ -16,6 +18,11 @@ Driver find_functions() {
   find("cuCtxSetCurrent", found.set_current_context);
   find("cuCtxGetId", found.get_context_id);
   find("cuTensorMapEncodeTiled", found.encode_tensor_map);
+  int version = 0;
+  if (cudaDriverGetVersion(&version) == cudaSuccess && version >= kGreenVersion) {
+    find("cuStreamGetGreenCtx", found.get_green_context, kGreenVersion);
+    find("cuGreenCtxGetDevResource", found.get_green_resource, kGreenVersion);
+  }
   return found;
 }
 

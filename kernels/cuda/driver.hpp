@@ -12,6 +12,9 @@ struct Driver {
   decltype(&cuCtxSetCurrent) set_current_context = nullptr;
   decltype(&cuCtxGetId) get_context_id = nullptr;
   decltype(&cuTensorMapEncodeTiled) encode_tensor_map = nullptr;
+  // Null before CUDA 12.4's driver, which brought green contexts.
+  decltype(&cuStreamGetGreenCtx) get_green_context = nullptr;
+  decltype(&cuGreenCtxGetDevResource) get_green_resource = nullptr;
 };
 
 const Driver& driver();

@@ -27,6 +27,20 @@ CUcontext current_context() {
   return context;
 }
 
+// A green context has only some of the GPU's SMs.
+std::optional<int> sms_of_green_context(cudaStream_t stream) {
+  const cuda::Driver& driver = cuda::driver();
+  CUgreenCtx green = nullptr;
+  if (driver.get_green_context == nullptr || driver.get_green_context(stream, &green) != CUDA_SUCCESS ||
+      green == nullptr) {
+    return std::nullopt;
+  }
+  CUdevResource resource{};
+  if (driver.get_green_resource(green, &resource, CU_DEV_RESOURCE_TYPE_SM) != CUDA_SUCCESS)
+    fail(Status::device_error, "could not count the SMs of the stream's green context");
+  return resource.sm.smCount;
+}
+
 Gpu describe_gpu(int device) {
   const auto attribute = [device](cudaDeviceAttr which) {
     int value = 0;
@@ -56,6 +70,7 @@ CudaBackend::CudaBackend(cudaStream_t stream, const CudaOptions& options)
       stream_(stream),
       scratch_(context_, stream, options) {
   const RelaxedCapture relaxed;
+  properties.sms = sms_of_green_context(stream).value_or(properties.sms);
   check(cuda::find_overlap(can_overlap_), "load the kernels");
   for (const auto load : kKernelLoaders) load(*this);
   probe_unless_known(*this);

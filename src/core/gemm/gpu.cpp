@@ -62,7 +62,13 @@ void load_gemm(CudaBackend& gpu) {
   check(cuda::prepare_sm90(shared_bytes), "load the kernels");
   auto& clusters = gpu.properties.resident_clusters;
   for (int i = 0; i < std::ssize(clusters); ++i) {
-    check(cuda::count_resident_clusters(1 << i, shared_bytes, clusters[i]), "count clusters");
+    const cudaError_t status = cuda::count_resident_clusters(1 << i, shared_bytes, gpu.stream(), clusters[i]);
+    // A green context may lack the larger sizes.
+    if (status == cudaErrorInvalidClusterSize) {
+      cudaGetLastError();
+      break;
+    }
+    check(status, "count clusters");
   }
 }
 

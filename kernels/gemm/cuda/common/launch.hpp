@@ -12,8 +12,8 @@ cudaError_t prepare_portable(int shared_bytes_per_block);
 cudaError_t prepare_pack();
 cudaError_t prepare_finishing();
 
-// Clusters of `size` blocks that the current device runs at once, with one block to an SM.
-cudaError_t count_resident_clusters(int size, int shared_bytes_per_block, int& clusters);
+// Clusters of `size` blocks that the stream's SMs run at once, with one block to each.
+cudaError_t count_resident_clusters(int size, int shared_bytes_per_block, cudaStream_t stream, int& clusters);
 
 // These get the problem as the plan turned it.
 cudaError_t launch_sm90(const GemmProblem& problem, const GemmPlan& plan, void* spill, const Queue& queue);

@@ -9,7 +9,8 @@ constexpr cudaError_t kAbsent = cudaErrorNoKernelImageForDevice;
 const void* wgmma_kernel_for(int /*tile*/) { return nullptr; }
 cudaError_t prepare_sm90(int /*shared_bytes_per_block*/) { return kAbsent; }
 cudaError_t prepare_f64_cores() { return kAbsent; }
-cudaError_t count_resident_clusters(int /*size*/, int /*shared_bytes_per_block*/, int& /*clusters*/) {
+cudaError_t count_resident_clusters(int /*size*/, int /*shared_bytes_per_block*/, cudaStream_t /*stream*/,
+                                    int& /*clusters*/) {
   return kAbsent;
 }
 cudaError_t launch_sm90(const GemmProblem& /*problem*/, const GemmPlan& /*plan*/, void* /*spill*/,

@@ -19,14 +19,15 @@ cudaError_t prepare_sm90(int shared_bytes_per_block) {
   return status;
 }
 
-cudaError_t count_resident_clusters(int size, int shared_bytes_per_block, int& clusters) {
+cudaError_t count_resident_clusters(int size, int shared_bytes_per_block, cudaStream_t stream,
+                                    int& clusters) {
   cudaLaunchAttribute attribute{};
   attribute.id = cudaLaunchAttributeClusterDimension;
   attribute.val.clusterDim = {static_cast<unsigned>(size), 1, 1};
   const cudaLaunchConfig_t config{dim3(size),
                                   dim3(kWgmmaTiles[0].threads()),
                                   static_cast<std::size_t>(shared_bytes_per_block),
-                                  nullptr,
+                                  stream,
                                   &attribute,
                                   1};
   return cudaOccupancyMaxActiveClusters(&clusters, wgmma_kernel_for(0), &config);
