@@ -12,6 +12,7 @@ namespace repro::bench {
 struct GpuSettings {
   bool overlap_launches = true;
   bool against_every_way = false;  // that cuBLAS has: a row's peer is then the fastest
+  bool portable = false;           // whether ours must do without wgmma
 };
 
 void bench_on_gpu(const std::vector<Layer>& layers, const GpuSettings& settings, Report& report);

@@ -49,7 +49,7 @@ void run_layers(const std::vector<TypeSuite>& suites, const Request& request, Re
   run_chosen(suites, request, report, [&](const TypeSuite& suite) {
     if (suite.device == Device::cpu) return bench_on_cpu(suite.layers, request.threads, report);
     if constexpr (kHasCuda) {
-      const GpuSettings settings{!request.no_overlap, against_every_way};
+      const GpuSettings settings{!request.no_overlap, against_every_way, request.portable};
       if (suite.name == "combine") return bench_combine_experts(settings, report);
       if (suite.name == "host") return bench_host_time(suite.layers, Shapes::repeated, settings, report);
       if (suite.name == "first-call")

@@ -17,6 +17,7 @@ struct Request {
   Layer layer{linear(4096, 4096), {}};
   int threads = 0;
   bool no_overlap = false;
+  bool portable = false;
   int random_count = 40;
   std::uint64_t seed = 1;
   WeightsChoices weights;

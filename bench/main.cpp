@@ -111,6 +111,7 @@ int run(CLI::App& app, int count, char** arguments) {
   gemm->add_option("--count", request.random_count, "Shapes in the random suite. Default: 40")
       ->check(CLI::Range(1, 10000));
   gemm->add_option("--seed", request.seed, "Of the random suite. Default: 1");
+  gemm->add_flag("--portable", request.portable, "On Hopper, take the kernel of the other generations");
 
   add_command("split", "The grid with split_k 8", [&] {
     request.layer.spec.split_k = 8;

@@ -26,7 +26,12 @@ double dot_error_bound(Arithmetic arithmetic, Inputs inputs, std::span<const dou
     const double growth = (length + levels) * (f64 ? 0x1p-53 : 0x1p-24);
     return growth / (1 - growth) * total + k * (f64 ? 0x1p-1074 : 0x1p-149);
   }
-  if (size_of(inputs.a) == 1) return (4 * 34 * 0x1p-13 + 0x1p-23 * (length / 128 + levels)) * total;
+  if (size_of(inputs.a) == 1) {
+    const double part_error = arithmetic == Arithmetic::hopper       ? 4 * 34 * 0x1p-13
+                              : arithmetic == Arithmetic::hopper_f16 ? 8 * (17 * 0x1p-25 + 0x1p-23)
+                                                                     : 16 * (9 * 0x1p-24 + 0x1p-23);
+    return (part_error + 0x1p-23 * (length / 128 + levels)) * total;
+  }
 
   const bool hopper = arithmetic == Arithmetic::hopper;
   const bool tf32 = inputs.a == DType::f32;

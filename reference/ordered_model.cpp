@@ -192,6 +192,10 @@ std::vector<double> factors(Arithmetic arithmetic, const ConstMatrixView& view, 
 
 float chain(Arithmetic arithmetic, Inputs inputs, std::span<const double> a, std::span<const double> b,
             float c) {
+  if (arithmetic == Arithmetic::hopper_f16 || arithmetic == Arithmetic::ampere_f16) {
+    inputs = {DType::f16, DType::f16};
+    arithmetic = arithmetic == Arithmetic::hopper_f16 ? Arithmetic::hopper : Arithmetic::ampere;
+  }
   const BlockRule rule = rule_of(arithmetic, inputs.a);
   for (std::size_t k = 0; k < a.size(); k += rule.length) {
     const std::size_t count = std::min(rule.length, a.size() - k);

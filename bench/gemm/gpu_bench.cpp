@@ -50,6 +50,10 @@ void bench_on_gpu(const std::vector<Layer>& layers, const GpuSettings& settings,
                          is_exact ? core::kMostExactScratchBytes : core::kDefaultScratchBytes},
                         settings.against_every_way ? CublasWays::all : CublasWays::usual);
   report.note("cublas", contest.cublas);
+  if (settings.portable) {
+    contest.forgo_wgmma();
+    report.note("kernel", "portable");
+  }
   for (Layer layer : layers) {
     // A layer's tf32 is that of this GPU.
     if (layer.spec.arithmetic == Arithmetic::hopper)

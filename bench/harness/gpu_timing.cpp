@@ -1,6 +1,6 @@
 #include "bench/harness/gpu_timing.hpp"
 
-#include "src/core/backend.hpp"
+#include "src/core/cuda_backend.hpp"
 
 namespace repro::bench {
 
@@ -14,6 +14,10 @@ TimedGpu::TimedGpu(bool overlap_launches, Report* report, std::size_t scratch_by
   core::Backend::of(context).tuning.overlap_launches = overlap_launches;
   if (report != nullptr) report->note("gpu", context.description());
   if (report != nullptr && !overlap_launches) report->note("overlap", "off");
+}
+
+void TimedGpu::forgo_wgmma() const {
+  dynamic_cast<core::CudaBackend&>(core::Backend::of(context)).properties.forgoes_wgmma = true;
 }
 
 double seconds_between(const support::Event& start, const support::Event& end) {

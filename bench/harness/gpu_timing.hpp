@@ -16,6 +16,9 @@ inline constexpr int kReplays = 9;
 struct TimedGpu {
   TimedGpu(bool overlap_launches, Report* report, std::size_t scratch_bytes = core::kDefaultScratchBytes);
 
+  // Before any call. Hopper then takes the kernels of the other generations.
+  void forgo_wgmma() const;
+
   support::Stream stream;
   support::Buffer scratch;
   Context context;

@@ -14,6 +14,7 @@ struct SweepRequest {
   bool odd_k = false;
   bool weights_k_by_n = false;
   bool adds_to_y = false;
+  bool portable = false;
   double seconds = 0.25;
   std::filesystem::path output;
 };
@@ -37,7 +38,7 @@ void sweep(const SweepRequest& request) {
     if (request.weights_k_by_n) layer.spec.b = support::Storage::rows;
     if (request.adds_to_y) layer.spec.beta = 1;
   }
-  write_timings(request.output, sweep_plans(layers, request.seconds));
+  write_timings(request.output, sweep_plans(layers, request.seconds, request.portable));
 }
 
 struct FitRequest {
@@ -71,6 +72,7 @@ int run(CLI::App& app, int count, char** arguments) {
   command->add_flag("--odd-k", sweeping.odd_k, "Add 1 to K, which misaligns the rows");
   command->add_flag("--k-by-n", sweeping.weights_k_by_n, "Store the weights K x N");
   command->add_flag("--residual", sweeping.adds_to_y, "Add to the output: beta is 1");
+  command->add_flag("--portable", sweeping.portable, "On Hopper, take the kernel of the other generations");
   command->add_option("--seconds", sweeping.seconds, "For each case")->check(CLI::PositiveNumber);
 
   FitRequest fitting;

@@ -37,8 +37,9 @@ std::vector<TimedPlan> plans_to_time(const core::GemmShape& shape, const core::G
 
 }  // namespace
 
-std::vector<TimedCase> sweep_plans(const std::vector<Layer>& layers, double seconds_per_case) {
+std::vector<TimedCase> sweep_plans(const std::vector<Layer>& layers, double seconds_per_case, bool portable) {
   const Contest contest;
+  if (portable) contest.forgo_wgmma();
   const core::Gpu& gpu = *contest.backend().gpu();
   const std::span ours = std::span(contest.contenders).first(1);
   std::vector<TimedCase> cases;

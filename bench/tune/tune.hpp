@@ -29,7 +29,7 @@ struct TimedCase {
 };
 
 // Times as many of each case's candidate plans as fit in `seconds_per_case`, favouring those that look fast.
-std::vector<TimedCase> sweep_plans(const std::vector<Layer>& layers, double seconds_per_case);
+std::vector<TimedCase> sweep_plans(const std::vector<Layer>& layers, double seconds_per_case, bool portable);
 
 // One line of JSON for each case. The format follows the code and has no version; measure again after
 // changing a kernel.

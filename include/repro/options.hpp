@@ -21,10 +21,12 @@ std::string_view name(Mode mode);
 
 /// How an ordered matrix product adds its terms along K.
 enum class Arithmetic : std::uint8_t {
-  hopper,   ///< The tensor cores of sm_90, and of sm_100 except for 8-bit floats. Any CPU replays it.
-  ampere,   ///< The tensor cores of sm_80 to sm_89. Any CPU replays it.
-  ieee,     ///< One fused multiply-add for each product, on every CPU and GPU.
-  integer,  ///< The exact sum of i8 products, on every CPU and GPU.
+  hopper,      ///< The tensor cores of sm_90, and of sm_100 except for 8-bit floats. Any CPU replays it.
+  ampere,      ///< The tensor cores of sm_80 to sm_89. Any CPU replays it.
+  ieee,        ///< One fused multiply-add for each product, on every CPU and GPU.
+  integer,     ///< The exact sum of i8 products, on every CPU and GPU.
+  hopper_f16,  ///< For 8-bit floats: they are widened to f16, and multiplied as by `hopper`.
+  ampere_f16,  ///< The same, as by `ampere`.
 };
 
 /// The enumerator's name.

@@ -88,7 +88,14 @@ typedef struct repro_vector {
 enum { REPRO_ORDERED = 0, REPRO_EXACT = 1 };
 
 /// Arithmetics. 0 is the default for the types on the context's device.
-enum { REPRO_HOPPER = 1, REPRO_AMPERE = 2, REPRO_IEEE = 3, REPRO_INTEGER = 4 };
+enum {
+  REPRO_HOPPER = 1,
+  REPRO_AMPERE = 2,
+  REPRO_IEEE = 3,
+  REPRO_INTEGER = 4,
+  REPRO_HOPPER_F16 = 5,
+  REPRO_AMPERE_F16 = 6
+};
 
 // ---- Contexts
 

@@ -44,6 +44,10 @@ struct TensorCore {
 };
 
 constexpr TensorCore tensor_core(DType a, DType b, Arithmetic arithmetic) {
+  if (arithmetic == Arithmetic::hopper_f16 || arithmetic == Arithmetic::ampere_f16) {
+    a = b = DType::f16;
+    arithmetic = arithmetic == Arithmetic::hopper_f16 ? Arithmetic::hopper : Arithmetic::ampere;
+  }
   return {block_rule(a, arithmetic), factor_rule(a), factor_rule(b)};
 }
 

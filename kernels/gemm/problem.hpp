@@ -13,7 +13,7 @@
 namespace repro {
 
 // The kinds of chain. f32 is the ieee arithmetic for all types but f64.
-enum class Family : std::uint8_t { half, tf32, fp8, int8, f32, f64 };
+enum class Family : std::uint8_t { half, tf32, fp8, int8, f32, f64, widened_fp8 };
 
 struct FamilyTraits {
   int element_bytes = 0;  // of an input, in a GPU's shared memory
@@ -26,6 +26,7 @@ REPRO_HOST_DEVICE constexpr FamilyTraits traits(Family family) {
   switch (family) {
     case Family::half: return {.element_bytes = 2, .sum_bytes = 4, .is_replay = true};
     case Family::tf32: return {.element_bytes = 4, .sum_bytes = 4, .is_replay = true};
+    case Family::widened_fp8:
     case Family::fp8: return {.element_bytes = 1, .sum_bytes = 4, .is_replay = true};
     case Family::int8: return {.element_bytes = 1, .sum_bytes = 4};
     case Family::f32: return {.element_bytes = 4, .sum_bytes = 4, .is_ieee = true};

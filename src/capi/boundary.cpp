@@ -12,7 +12,7 @@ namespace {
 static_assert(REPRO_INVALID_ARGUMENT == static_cast<int>(Status::invalid_argument));
 static_assert(REPRO_TRANSPORT_ERROR == static_cast<int>(Status::transport_error));
 static_assert(REPRO_I32 == static_cast<int>(DType::i32) + 1);
-static_assert(REPRO_INTEGER == static_cast<int>(Arithmetic::integer) + 1);
+static_assert(REPRO_AMPERE_F16 == static_cast<int>(Arithmetic::ampere_f16) + 1);
 static_assert(REPRO_EXACT == static_cast<int>(Mode::exact));
 
 // Beyond this, a `struct_size` was surely never set.
@@ -89,7 +89,7 @@ Mode mode_from(std::int64_t mode) {
 
 std::optional<Arithmetic> arithmetic_from(std::int64_t arithmetic) {
   if (arithmetic == 0) return std::nullopt;
-  return static_cast<Arithmetic>(in_range(arithmetic, 0, REPRO_INTEGER, "arithmetic") - 1);
+  return static_cast<Arithmetic>(in_range(arithmetic, 0, REPRO_AMPERE_F16, "arithmetic") - 1);
 }
 
 MatrixView view_of(const repro_matrix& matrix, const char* name) {

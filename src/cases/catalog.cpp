@@ -28,7 +28,7 @@ std::vector<GoldenSet> golden_sets(const Context& context) {
   const auto has = [&](Arithmetic wanted) {
     return gpu == nullptr || wanted == ieee || wanted == gpu->arithmetic();
   };
-  for (const Arithmetic arithmetic : {hopper, ampere, ieee, integer}) {
+  for (const Arithmetic arithmetic : {hopper, ampere, ieee, integer, hopper_f16, ampere_f16}) {
     std::vector products = golden_products(arithmetic);
     std::erase_if(products, [&](const Golden<SampleSpec>& golden) { return !offers(context, golden.spec); });
     add(fmt::format("the {} arithmetic", name(arithmetic)), products);

@@ -67,7 +67,7 @@ HostMatrix uneven_group_ends(std::int64_t rows, std::int64_t groups, Storage sto
 SampleSpec pinned(SampleSpec spec, Arithmetic tensor_cores) {
   const bool halves = size_of(spec.input) == 2 && size_of(spec.b_type()) == 2;
   if (spec.is_fp8()) {
-    spec.arithmetic = Arithmetic::hopper;
+    spec.arithmetic = spec.arithmetic.value_or(Arithmetic::hopper);
   } else if (spec.arithmetic ? spec.arithmetic <= Arithmetic::ampere : halves) {
     spec.arithmetic = tensor_cores;
   } else {
@@ -288,6 +288,17 @@ std::vector<Golden<SampleSpec>> golden_products(Arithmetic arithmetic) {
         .scale_b = block_1x128}, 0x15f4c305d3d1f4dc},
       {{.m = 20, .n = 40, .k = 300, .input = e5m2, .output = f32, .scale_a = row, .scale_b = block_1x128,
         .scale_values = tiny}, 0x1aadc8556ac1f87d},
+      // the same, widened to f16
+      {{.m = 70, .n = 130, .k = 300, .input = e4m3, .output = f32, .values = spread, .arithmetic = hopper_f16},
+       0xf899f065b561ac8b, 0x30f174975e95ef19},
+      {{.m = 40, .n = 40, .k = 64, .input = e4m3, .output = f32, .values = tiny, .arithmetic = hopper_f16,
+        .input_b = e5m2}, 0xd2f97fd1fd888cf0, 0xd2f97fd1fd888cf0},
+      {{.m = 64, .n = 64, .k = 32, .input = e5m2, .output = f32, .values = any_bits, .arithmetic = hopper_f16,
+        .input_b = e4m3}, 0xc8ea0fa310112dfc, 0x5d72a1779631b8c9},
+      {{.m = 20, .n = 70, .k = 300, .input = e4m3, .output = bf16, .bias = bf16, .a = columns, .b = rows,
+        .arithmetic = hopper_f16, .scale_a = row, .scale_b = row}, 0x2ebbc3255a67257f, 0x2ebbc3255a67257f},
+      {{.m = 20, .n = 140, .k = 600, .input = e4m3, .output = f32, .values = spread, .split_k = 2,
+        .arithmetic = hopper_f16, .scale_a = block_1x128, .scale_b = block_128x128}, 0x864c3d5737fe8a03, 0x5da47aa63829bab6},
       // leaves that are cut into runs
       {{.m = 2, .n = 3, .k = 200'000, .input = bf16, .output = f32}, 0xf4fdba117de9a053, 0x5dd66744d42e2112},
       {{.m = 2, .n = 3, .k = 270'000, .input = f32, .output = f32, .values = fine_normal, .split_k = 2},
@@ -319,10 +330,12 @@ std::vector<Golden<SampleSpec>> golden_products(Arithmetic arithmetic) {
   });
   // clang-format on
   std::vector<Golden<SampleSpec>> results;
+  const bool on_ampere = arithmetic == ampere || arithmetic == ampere_f16;
   for (const Row& each : kRows) {
-    const SampleSpec spec = pinned(each.spec, arithmetic == ampere ? ampere : hopper);
+    SampleSpec spec = pinned(each.spec, on_ampere ? ampere : hopper);
+    if (on_ampere && spec.arithmetic == hopper_f16) spec.arithmetic = ampere_f16;
     if (spec.arithmetic == arithmetic)
-      results.push_back({spec, arithmetic == ampere ? each.on_ampere : each.fingerprint});
+      results.push_back({spec, on_ampere ? each.on_ampere : each.fingerprint});
   }
   return results;
 }

@@ -51,7 +51,8 @@ CLI::App& add_operation(CLI::App& compute, const Operation& operation, ComputeRe
   }
   support::add_device(command, request.device, "Default: cpu");
   add_choice(command, "--arithmetic", request.options.arithmetic,
-             {Arithmetic::hopper, Arithmetic::ampere, Arithmetic::ieee, Arithmetic::integer},
+             {Arithmetic::hopper, Arithmetic::ampere, Arithmetic::ieee, Arithmetic::integer,
+              Arithmetic::hopper_f16, Arithmetic::ampere_f16},
              operation.help.arithmetic);
   if (operation.help.split_k != nullptr) {
     command.add_option("--split-k", request.options.split_k, operation.help.split_k);

@@ -45,8 +45,10 @@ class Backend {
   // Null for a CPU.
   [[nodiscard]] virtual const Gpu* gpu() const = 0;
   // Of its tensor cores, or the one that it replays by default. Gpu::require refuses it if they are unknown.
-  [[nodiscard]] Arithmetic tensor_core_arithmetic() const {
-    return gpu() != nullptr ? gpu()->arithmetic().value_or(Arithmetic::hopper) : Arithmetic::hopper;
+  [[nodiscard]] Arithmetic tensor_core_arithmetic(DType input = DType::bf16) const {
+    if (gpu() == nullptr) return Arithmetic::hopper;
+    const Arithmetic own = gpu()->arithmetic().value_or(Arithmetic::hopper);
+    return detail::is_fp8(input) && !gpu()->has_wgmma() ? widening_for(own) : own;
   }
   [[nodiscard]] virtual bool is_dry_run() const { return false; }
 

@@ -5,20 +5,16 @@
 namespace repro::core {
 
 bool is_tensor_core(Arithmetic arithmetic) {
-  switch (arithmetic) {
-    case Arithmetic::hopper:
-    case Arithmetic::ampere: return true;
-    case Arithmetic::ieee:
-    case Arithmetic::integer: break;
-  }
-  return false;
+  return arithmetic == Arithmetic::hopper || arithmetic == Arithmetic::ampere;
 }
 
 void Gpu::require(Arithmetic wanted, const char* operation) const {
   const std::optional<Arithmetic> own = arithmetic();
-  if (!is_tensor_core(wanted) || wanted == own) return;
+  if (!is_tensor_core(wanted) && !widens_to_f16(wanted)) return;
   if (own) {
-    fail(Status::unsupported, operation, ": ", name, " has the ", repro::name(*own), " arithmetic, not ",
+    const Arithmetic offered = widens_to_f16(wanted) ? widening_for(*own) : *own;
+    if (wanted == offered) return;
+    fail(Status::unsupported, operation, ": ", name, " has the ", repro::name(offered), " arithmetic, not ",
          repro::name(wanted), "; a CPU context has both");
   }
   fail(Status::unsupported, operation, ": no arithmetic fits the tensor cores of ", name, " (sm_", capability,

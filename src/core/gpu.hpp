@@ -10,7 +10,17 @@
 
 namespace repro::core {
 
+// Whether 16-bit floats can have it, and it is not `ieee`.
 bool is_tensor_core(Arithmetic arithmetic);
+
+// The arithmetic in which those tensor cores multiply 8-bit floats that are widened to f16.
+constexpr Arithmetic widening_for(Arithmetic tensor_cores) {
+  return tensor_cores == Arithmetic::ampere ? Arithmetic::ampere_f16 : Arithmetic::hopper_f16;
+}
+
+constexpr bool widens_to_f16(Arithmetic arithmetic) {
+  return arithmetic == Arithmetic::hopper_f16 || arithmetic == Arithmetic::ampere_f16;
+}
 
 struct Gpu {
   std::string name;
@@ -25,13 +35,14 @@ struct Gpu {
   bool reads_pageable_memory = false;
   // What the probe found, on a generation of which we have no recordings.
   std::optional<Arithmetic> probed = std::nullopt;
+  bool forgoes_wgmma = false;  // so that a benchmark can time the portable kernels
 
   [[nodiscard]] int resident_clusters_of(int size) const {
     return resident_clusters[std::countr_zero(static_cast<unsigned>(size))];
   }
 
   // wgmma exists on this generation alone.
-  [[nodiscard]] bool has_wgmma() const { return capability == 90; }
+  [[nodiscard]] bool has_wgmma() const { return capability == 90 && !forgoes_wgmma; }
 
   // What its tensor cores compute, where that is known.
   [[nodiscard]] std::optional<Arithmetic> arithmetic() const {

@@ -19,6 +19,8 @@ std::string_view name(Arithmetic arithmetic) {
     case Arithmetic::ampere: return "ampere";
     case Arithmetic::ieee: return "ieee";
     case Arithmetic::integer: return "integer";
+    case Arithmetic::hopper_f16: return "hopper_f16";
+    case Arithmetic::ampere_f16: return "ampere_f16";
   }
   return "unknown";
 }

@@ -62,7 +62,8 @@ Args blank() {
 
 template <class Args>
 Args with_options(const GemmOptions& options) {
-  constexpr std::array kCodes{REPRO_HOPPER, REPRO_AMPERE, REPRO_IEEE, REPRO_INTEGER};
+  constexpr std::array kCodes{REPRO_HOPPER,  REPRO_AMPERE,     REPRO_IEEE,
+                              REPRO_INTEGER, REPRO_HOPPER_F16, REPRO_AMPERE_F16};
   auto args = blank<Args>();
   args.alpha = options.alpha;
   args.beta = options.beta;

@@ -119,7 +119,8 @@ TEST_P(GemmErrors, ForArithmetics) {
            {{f32, f32, integer}, "ieee, or hopper or ampere for tf32"},
            {{f32, bf16, hopper}, "ieee"},
            {{f64, f64, hopper}, "ieee"},
-           {{e4m3, e5m2, ampere}, "hopper"},
+           {{e4m3, e5m2, ampere}, "hopper, hopper_f16 or ampere_f16"},
+           {{f16, f16, hopper_f16}, "hopper, ampere or ieee"},
            {{e4m3, e4m3, ieee}, "hopper"},
            {{i8, i8, ieee}, "integer"}}) {
     expect_refusal(pairing.in({}),
@@ -128,7 +129,7 @@ TEST_P(GemmErrors, ForArithmetics) {
                    Status::unsupported);
   }
   if (!offers({.input = e4m3}))
-    expect_refusal({.input = e4m3}, "the nearest are bf16 inputs", Status::unsupported);
+    expect_refusal({.input = e4m3, .arithmetic = hopper}, "_f16, or a CPU context", Status::unsupported);
 }
 
 // The refusals and the table that the other tests walk must agree.

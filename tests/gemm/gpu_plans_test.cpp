@@ -31,7 +31,8 @@ class GpuPlans : public OnGpu<GemmTest> {
       return core::Packing(core::GemmCall({views...}, placed.options(), arithmetic()).problem()).shape();
     });
     for (const Kernel kernel : {Kernel::wgmma, Kernel::portable}) {
-      if (kernel == Kernel::wgmma ? core::kernel_for(shape, gpu) != kernel : spec.is_fp8()) continue;
+      if (kernel == Kernel::wgmma ? core::kernel_for(shape, gpu) != kernel : shape.family == Family::fp8)
+        continue;
       std::vector<GemmPlan> plans;
       core::for_each_candidate(shape, gpu, kernel, [&](const GemmPlan& plan) { plans.push_back(plan); });
       ASSERT_FALSE(plans.empty()) << describe(spec);
@@ -177,7 +178,8 @@ TEST_F(GpuPlans, AgreeForEveryPairOfTypes) {
 }
 
 TEST_F(GpuPlans, AgreeForEveryPairOfScales) {
-  for (const Pairing& pairing : {Pairing{DType::e4m3, DType::e4m3}, Pairing{DType::i8, DType::i8}}) {
+  for (const Pairing& pairing : {Pairing{DType::e4m3, DType::e4m3, core::widening_for(arithmetic())},
+                                 Pairing{DType::i8, DType::i8}, Pairing{DType::e4m3, DType::e4m3}}) {
     std::uint64_t seed = 0;
     for (const auto& scale_a : pairing.scalings()) {
       for (const auto& scale_b : pairing.scalings()) {
@@ -188,6 +190,7 @@ TEST_F(GpuPlans, AgreeForEveryPairOfScales) {
                           .input = pairing.a,
                           .output = seed % 4 == 0 ? DType::bf16 : DType::f32,
                           .split_k = seed % 5 == 0 ? 2 : 1,
+                          .arithmetic = pairing.arithmetic,
                           .seed = seed,
                           .scale_a = scale_a,
                           .scale_b = scale_b},

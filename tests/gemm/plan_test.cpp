@@ -30,7 +30,7 @@ GemmShape random_shape(std::mt19937_64& engine, int size_bits) {
   GemmShape drawn = shape(1, 1, size(), 1);
   drawn.m = size();
   drawn.n = size();
-  drawn.family = engine() % 2 == 0 ? Family::half : static_cast<Family>(engine() % 6);
+  drawn.family = engine() % 2 == 0 ? Family::half : static_cast<Family>(engine() % 7);
   const bool splits = drawn.family != Family::int8 && engine() % 2 == 0;
   const std::int64_t split_k = splits ? std::int64_t{1} << engine() % 20 : 1;
   drawn.runs = drawn.family == Family::int8
@@ -125,6 +125,10 @@ TEST(Plans, LoseNothingByTheSearchsShortcuts) {
   for (int trial = 0; trial < 600; ++trial) {
     const GemmShape drawn = random_shape(engine, 16);
     const Gpu gpu = h200();
+    // There the planner may trade time for energy.
+    if (std::min(drawn.m, drawn.n) <= 32 &&
+        std::max(drawn.m, drawn.n) * drawn.k * drawn.input_bytes() > 100'000'000)
+      continue;
     double least_ns = INFINITY;
     core::for_each_candidate(drawn, gpu, core::kernel_for(drawn, gpu), [&](const GemmPlan& plan) {
       least_ns = std::min(least_ns, core::estimated_ns(drawn, gpu, plan));

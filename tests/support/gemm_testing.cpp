@@ -1,5 +1,7 @@
 #include "tests/support/gemm_testing.hpp"
 
+#include "src/core/gpu.hpp"
+
 #include <algorithm>
 #include <numeric>
 #include <set>
@@ -47,6 +49,10 @@ std::vector<Pairing> all_pairings(Arithmetic tensor_cores) {
   if (tensor_cores == Arithmetic::hopper) {
     pairings.insert(pairings.end(), {{e4m3, e4m3}, {e5m2, e5m2}, {e4m3, e5m2}, {e5m2, e4m3}});
   }
+  const Arithmetic widening = core::widening_for(tensor_cores);
+  pairings.insert(
+      pairings.end(),
+      {{e4m3, e4m3, widening}, {e5m2, e5m2, widening}, {e4m3, e5m2, widening}, {e5m2, e4m3, widening}});
   return pairings;
 }
 

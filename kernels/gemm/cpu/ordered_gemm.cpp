@@ -17,11 +17,11 @@ namespace {
 // i8 products go through f32 chains, which are exact while they stay within 2^24.
 constexpr int kExactIntegerDepth = (1 << 24) / (128 * 128);
 
-bool runs_in_parts(Family family) { return family == Family::fp8 || family == Family::int8; }
+bool runs_in_parts(Family family) { return traits(family).element_bytes == 1; }
 
 // The k that a kernel takes at once, in a tile of this many rows.
 int slab_depth(Family family, int rows) {
-  if (family == Family::fp8) return arith::kPartDepth;
+  if (family == Family::fp8 || family == Family::widened_fp8) return arith::kPartDepth;
   if (rows > kThinRows) return is_replay(family) ? arith::kPartDepth : kIeeeDepth;
   return family == Family::int8 ? kExactIntegerDepth : kThinDepth;
 }

@@ -80,7 +80,7 @@ std::vector<Candidate> ordered_candidates(const Replayer& replayer) {
                               std::min(size_of(inputs.a_type()), size_of(inputs.b_type())));
   };
   std::vector<Candidate> candidates;
-  for (const Arithmetic arithmetic : {hopper, ampere, ieee, integer}) {
+  for (const Arithmetic arithmetic : {hopper, ampere, ieee, integer, hopper_f16, ampere_f16}) {
     GemmOptions options{.arithmetic = arithmetic};
     for (bool last = !replayer.offers(options); !last; options.split_k *= 2) {
       last = inputs.a_type() == DType::i8 || leaf_length(options.split_k) == leaf_length(2 * options.split_k);

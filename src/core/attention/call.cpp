@@ -1,5 +1,7 @@
 #include "src/core/attention/call.hpp"
 
+#include "src/core/gpu.hpp"
+
 #include <algorithm>
 #include <cmath>
 #include <numbers>
@@ -202,7 +204,7 @@ void AttentionCall::choose_arithmetic(const AttentionOptions& options, Arithmeti
   if (!exists(problem.arithmetic))
     checks.refuse("there is no arithmetic ", static_cast<int>(problem.arithmetic));
   if (problem.arithmetic == Arithmetic::ieee) return;
-  if (!halves || problem.arithmetic == Arithmetic::integer) {
+  if (!halves || !is_tensor_core(problem.arithmetic)) {
     not_offered("the ", name(problem.arithmetic), " arithmetic is not offered for ",
                 name(problem.queries.dtype), "; the nearest is ieee");
   }

@@ -12,7 +12,7 @@ namespace {
 
 core::GemmCall call_for(const core::Backend& backend, const core::GemmArguments& arguments,
                         const GemmOptions& options) {
-  const core::GemmCall call(arguments, options, backend.tensor_core_arithmetic());
+  const core::GemmCall call(arguments, options, backend.tensor_core_arithmetic(arguments.a.first.dtype));
   if (backend.gpu() != nullptr) core::check_gpu_offers(*backend.gpu(), call.problem());
   return call;
 }
@@ -41,9 +41,8 @@ ScratchSize scratch_for(const Context& context, const core::GemmArguments& argum
 
 Arithmetic Context::default_arithmetic(DType input) const {
   const core::Backend& backend = core::Backend::of(*this);
-  const Arithmetic arithmetic = core::default_arithmetic(input, input, backend.tensor_core_arithmetic());
-  if (backend.gpu() != nullptr && arith::is_half(input))
-    backend.gpu()->require(arithmetic, "default_arithmetic");
+  const Arithmetic arithmetic = core::default_arithmetic(input, input, backend.tensor_core_arithmetic(input));
+  if (backend.gpu() != nullptr) backend.gpu()->require(arithmetic, "default_arithmetic");
   return arithmetic;
 }
 

@@ -46,7 +46,9 @@ Family family_for(DType a, DType b, Arithmetic arithmetic) {
   };
   const bool ieee = arithmetic == Arithmetic::ieee;
   if (a == DType::i8) return only(arithmetic == Arithmetic::integer, Family::int8, "integer");
-  if (is_fp8(a)) return only(arithmetic == Arithmetic::hopper, Family::fp8, "hopper");
+  if (is_fp8(a) && widens_to_f16(arithmetic)) return Family::widened_fp8;
+  if (is_fp8(a))
+    return only(arithmetic == Arithmetic::hopper, Family::fp8, "hopper, hopper_f16 or ampere_f16");
   if (a == DType::f64) return only(ieee, Family::f64, "ieee");
   if (ieee || a != b) return only(ieee, Family::f32, "ieee");
   if (a == DType::f32)
@@ -112,8 +114,7 @@ void check_options(const ViewChecks& checks, const GemmOptions& options) {
 Arithmetic default_arithmetic(DType a, DType b, Arithmetic tensor_cores) {
   check_inputs(a, b);
   if (a == DType::i8) return Arithmetic::integer;
-  if (is_fp8(a)) return Arithmetic::hopper;
-  return is_half(a) && is_half(b) ? tensor_cores : Arithmetic::ieee;
+  return is_fp8(a) || (is_half(a) && is_half(b)) ? tensor_cores : Arithmetic::ieee;
 }
 
 Family family_of(DType a, DType b, DType c, Arithmetic arithmetic, const GemmOptions& options) {
@@ -144,9 +145,10 @@ void check_exact_types(DType a, DType b, DType c, const GemmOptions& options) {
 }
 
 void check_gpu_offers(const Gpu& gpu, const GemmProblem& problem) {
-  if (problem.family == Family::fp8 && !gpu.has_wgmma()) {
-    not_offered("8-bit floats need sm_90, but ", gpu.name, " is sm_", gpu.capability,
-                "; the nearest are bf16 inputs, or a CPU context");
+  if (problem.family == Family::fp8 && !gpu.has_wgmma() && gpu.arithmetic()) {
+    not_offered("the hopper arithmetic of 8-bit floats needs sm_90, but ", gpu.name, " is sm_",
+                gpu.capability, "; the nearest is ", name(widening_for(*gpu.arithmetic())),
+                ", or a CPU context");
   }
   gpu.require(problem.arithmetic, "gemm");
 }

@@ -84,7 +84,7 @@ core::GemmCall core::partial_call(const Backend& backend, const ConstMatrixView&
                           name(partial_dtype(a.dtype)), " for ", name(a.dtype), " inputs");
   }
 
-  const Arithmetic tensor_cores = backend.tensor_core_arithmetic();
+  const Arithmetic tensor_cores = backend.tensor_core_arithmetic(a.dtype);
   GemmOptions own{
       .arithmetic = options.arithmetic.value_or(default_arithmetic(a.dtype, b.dtype, tensor_cores)),
       .scale_a = options.scale_a,

@@ -216,7 +216,7 @@ void Collectives::gemm(const ConstMatrixView& a, const ConstMatrixView& b, const
   std::optional<GemmCall> partial;
   const auto prepare = [&] {
     const Shard shard{whole_k, transport_->rank, transport_->ranks};
-    whole.emplace(GemmArguments{a, b, c}, options, backend_.tensor_core_arithmetic());
+    whole.emplace(GemmArguments{a, b, c}, options, backend_.tensor_core_arithmetic(a.dtype));
     partial = partial_call(backend_, a, b, row_major(buffer_, dtype, c.rows, c.cols), shard, options);
     if (whole->is_empty()) return;
     if ((c.cols > 1 && c.col_stride != 1) || (c.rows > 1 && c.row_stride != c.cols)) {

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from repro import _abi
 
 Mode = Literal["ordered", "exact"]
-Arithmetic = Literal["hopper", "ampere", "ieee", "integer"]
+Arithmetic = Literal["hopper", "ampere", "ieee", "integer", "hopper_f16", "ampere_f16"]
 Activation = Literal["sigmoid", "silu", "gelu", "gelu_tanh"]
 Unary = Literal[
     "negate", "abs", "reciprocal", "sqrt", "rsqrt", "exp", "exp2", "expm1",

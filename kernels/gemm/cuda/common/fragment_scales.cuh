@@ -6,26 +6,33 @@
 
 namespace repro::cuda {
 
-// The scales that apply after the tree. Loading them before the chain hides the wait.
+// The scales that apply after the tree, or to one part. Loading them before the chain hides the wait.
 template <int kBlocks, int kWidth>
 class FragmentScales {
  public:
   __device__ __forceinline__ void load(const Scales& of_rows, const Scales& of_cols,
-                                       const FragmentPlace& place) {
+                                       const FragmentPlace& place, std::int64_t part = 0) {
     const int lane = static_cast<int>(threadIdx.x % 32);
 #pragma unroll
     for (int i = 0; i < 2 * kBlocks; ++i) {
-      rows_[i] =
-          of_rows.at(min(place.row + i / 2 * place.block_rows + i % 2 * 8 + lane / 4, place.row_end - 1));
+      rows_[i] = of_rows.at(
+          min(place.row + i / 2 * place.block_rows + i % 2 * 8 + lane / 4, place.row_end - 1), part);
     }
 #pragma unroll
     for (int i = 0; i < kColumns; ++i)
-      cols_[i] = of_cols.at(min(place.col + 32 * i + lane, place.col_end - 1));
+      cols_[i] = of_cols.at(min(place.col + 32 * i + lane, place.col_end - 1), part);
   }
 
   __device__ __forceinline__ void apply(float (&sums)[kBlocks * kWidth / 2]) const {
     visit_with_columns<kBlocks, kWidth>(sums, cols_, [&](float& sum, int row, float scale) {
       sum = arith::scale_sum(sum, rows_[row], scale);
+    });
+  }
+
+  __device__ __forceinline__ void add_parts(float (&parts)[kBlocks * kWidth / 2], float* totals) const {
+    visit_with_columns<kBlocks, kWidth>(parts, cols_, [&](const float& part, int row, float scale) {
+      float& total = totals[&part - parts];
+      total = arith::add_part(total, part, rows_[row], scale);
     });
   }
 

@@ -1,9 +1,9 @@
 // One operand's way from global memory to mma.sync's registers, for 16-bit elements at any strides and
-// alignment, and for others that are k-major.
+// alignment.
 #pragma once
 
 #include "kernels/gemm/cuda/common/tiles.hpp"
-#include "kernels/gemm/cuda/portable/operand_lines.hpp"
+#include "kernels/gemm/cuda/portable/operand_lines.cuh"
 #include "kernels/ptx/copy.cuh"
 #include "kernels/ptx/mma.cuh"
 
@@ -11,18 +11,18 @@ namespace repro::cuda {
 
 // A stage keeps the lines as they lie in memory, each padded by one piece so that ldmatrix meets no bank
 // twice.
-template <Family kFamily, int kRows, int kDepth, int kThreads>
+template <int kRows, int kDepth, int kThreads>
 class TensorStage : public StageHooks {
  public:
-  static constexpr int kElementBytes = element_bytes(kFamily);
+  static constexpr int kElementBytes = 2;
   static constexpr int kPiece = kPieceBytes / kElementBytes;  // that a thread moves at once
 
   __device__ __forceinline__ TensorStage(const OperandLines& lines, std::uint32_t product,
                                          std::int64_t first_row, std::int64_t row_end)
       : lines_(lines),
-        k_major_(kFamily != Family::half || lines.k_major),
+        k_major_(lines.k_major),
         tile_(static_cast<const Element*>(lines.matrix_of(product)) + first_row * lines.operand.row_stride),
-        aligned_(kFamily != Family::half || lines.is_aligned_at(tile_)),
+        aligned_(lines.is_aligned_at(tile_)),
         rows_(static_cast<int>(min(row_end - first_row, std::int64_t{kRows}))),
         pitch_bytes_(kElementBytes * (kPiece + (k_major_ ? kDepth : kRows))),
         line_(static_cast<int>(k_major_ ? threadIdx.x / (kDepth / kPiece) : threadIdx.x / (kRows / kPiece))),
@@ -73,8 +73,7 @@ class TensorStage : public StageHooks {
   }
 
  private:
-  using Element = std::conditional_t<kElementBytes == 1, std::uint8_t,
-                                     std::conditional_t<kElementBytes == 2, std::uint16_t, std::uint32_t>>;
+  using Element = std::uint16_t;
   static constexpr int kHeld = kPieceBytes / 2;
   static constexpr int kPieces = kRows * kDepth / kPiece / kThreads;
   static_assert(kPieces * kThreads * kPiece == kRows * kDepth);

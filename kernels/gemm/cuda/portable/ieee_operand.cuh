@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/gemm/cuda/common/tiles.hpp"
-#include "kernels/gemm/cuda/portable/operand_lines.hpp"
+#include "kernels/gemm/cuda/portable/operand_lines.cuh"
 #include "kernels/ptx/copy.cuh"
 
 namespace repro::cuda {

@@ -6,8 +6,10 @@
 #include "kernels/gemm/cuda/common/launch.hpp"
 #include "kernels/gemm/cuda/common/run_tree.cuh"
 #include "kernels/gemm/cuda/common/schedule.hpp"
+#include "kernels/gemm/cuda/portable/aligned_chains.cuh"
 #include "kernels/gemm/cuda/portable/products.cuh"
 #include "kernels/gemm/cuda/portable/store_pairs.cuh"
+#include "kernels/gemm/cuda/portable/widened_parts.cuh"
 
 namespace repro::cuda {
 namespace {
@@ -20,10 +22,12 @@ struct Sm80Params {
   Output out;
   void* spill;
   int spilled_levels;
+  bool block_scales;
   bool scales_after_tree;
   OutputModuli moduli;
 };
 
+// For operands in any layout.
 template <DType kInput, PortableTile kTile>
 class TileChains {
  public:
@@ -36,16 +40,9 @@ class TileChains {
         b_(params.b, work.product, work.col, work.col_end),
         shared_(shared) {}
 
-  static __device__ __forceinline__ WarpPlace warp_place() {
-    return {static_cast<int>(threadIdx.x / 32 % kTile.warps_down) * kTile.row_blocks * kFragmentRows,
-            static_cast<int>(threadIdx.x / 32 / kTile.warps_down) * kTile.warp_width};
-  }
-
-  // Starts the sums from +0 and takes them from `first_k` to `end_k`. Fetches run all but one stage ahead.
-  __device__ __forceinline__ void run_chain(Sum (&sums)[kSums], std::int64_t first_k, std::int64_t end_k) {
+  // Fetches run all but one stage ahead.
+  __device__ __forceinline__ void add_to(Sum (&sums)[kSums], std::int64_t first_k, std::int64_t end_k) {
     constexpr int kLead = (kTile.stages - 1) * kTile.depth;
-#pragma unroll
-    for (int i = 0; i < kSums; ++i) sums[i] = 0;
     int slot = 0;
     std::int64_t repeats_until = INT64_MIN;
 #pragma unroll 1
@@ -74,7 +71,7 @@ class TileChains {
         }
       }
       if (k >= first_k) {
-        TileProducts::multiply(sums, a_, b_, stage, stage + kBytesOfA, warp_place());
+        TileProducts::multiply(sums, a_, b_, stage, stage + kBytesOfA, warp_place<kTile>());
       } else {
         a_.template continue_fetch<1>(0);
         b_.template continue_fetch<1>(0);
@@ -86,11 +83,6 @@ class TileChains {
       }
     }
     TileProducts::to_fragments(sums);
-    if constexpr (kTile.family != Family::int8) {
-      // A run is never -0.
-#pragma unroll
-      for (int i = 0; i < kSums; ++i) sums[i] = ptx::pinned_add(Sum{0}, sums[i]);
-    }
   }
 
  private:
@@ -105,6 +97,41 @@ class TileChains {
   std::byte* shared_;
 };
 
+template <PortableTile kTile>
+__device__ __forceinline__ FragmentPlace place_of_warp(const Work<std::int64_t>& work) {
+  const WarpPlace warp = warp_place<kTile>();
+  return {work.row + warp.row, work.col + warp.col, kFragmentRows, work.row, work.row_end, work.col,
+          work.col_end};
+}
+
+// Starts the sums from +0 and takes them from `first_k` to `end_k`.
+template <DType kInput, PortableTile kTile, class Sum, int kSums>
+__device__ __forceinline__ void run_chain(Sum (&sums)[kSums], const Sm80Params& params, std::byte* shared,
+                                          const Work<std::int64_t>& work, std::int64_t first_k,
+                                          std::int64_t end_k) {
+  using Aligned = AlignedChains<kTile>;
+#pragma unroll
+  for (Sum& sum : sums) sum = 0;
+  if constexpr (is_ieee(kTile.family)) {
+    TileChains<kInput, kTile>(params, shared, work).add_to(sums, first_k, end_k);
+  } else if constexpr (kTile.family == Family::widened_fp8) {
+    WidenedParts<kTile> parts(sums, params.a, params.b, work.product, place_of_warp<kTile>(work),
+                              params.block_scales, first_k);
+    Aligned(params.a, params.b, work, ptx::shared_address(shared), first_k, end_k).run(parts);
+  } else if (kTile.needs_aligned_lines() ||
+             (Aligned::suits(params.a, work.product) && Aligned::suits(params.b, work.product))) {
+    PlainSteps<kInput, kTile> steps{sums};
+    Aligned(params.a, params.b, work, ptx::shared_address(shared), first_k, end_k).run(steps);
+  } else if constexpr (!kTile.needs_aligned_lines()) {
+    TileChains<kInput, kTile>(params, shared, work).add_to(sums, first_k, end_k);
+  }
+  if constexpr (kTile.family != Family::int8) {
+    // A run is never -0.
+#pragma unroll
+    for (Sum& sum : sums) sum = ptx::pinned_add(Sum{0}, sum);
+  }
+}
+
 template <std::size_t kIndex>
 constexpr PortableTile kPortableTileAt = kPortableTiles[kIndex];
 
@@ -112,7 +139,7 @@ template <DType kInput, std::size_t kIndex>
 __global__ void __launch_bounds__(kPortableTileAt<kIndex>.threads(), kPortableTileAt<kIndex>.blocks_per_sm)
     ordered_gemm_sm80(const __grid_constant__ Sm80Params params) {
   constexpr PortableTile kTile = kPortableTileAt<kIndex>;
-  using Chains = TileChains<kInput, kTile>;
+  constexpr int kSums = kTile.row_blocks * kTile.warp_width / 2;
   using Real = RealOf<kTile.family>;
   extern __shared__ __align__(128) std::byte shared[];
   const auto& schedule = params.schedule;
@@ -124,23 +151,20 @@ __global__ void __launch_bounds__(kPortableTileAt<kIndex>.threads(), kPortableTi
        index += gridDim.x) {
     const std::int64_t first_run = schedule.first_run(work.part);
     const std::int64_t runs = schedule.first_run(work.part + 1) - first_run;
-    Chains chains(params, shared, work);
-    RunTree<Real, Chains::kSums, kTile.register_levels, kTile.threads() / 32> tree(
+    RunTree<Real, kSums, kTile.register_levels, kTile.threads() / 32> tree(
         {nullptr, 0, params.spill, params.spilled_levels});
-    Real values[Chains::kSums];
+    Real values[kSums];
     std::int64_t run = 0;
     do {
-      typename Chains::Sum sums[Chains::kSums];
-      chains.run_chain(sums, schedule.first_k(first_run + run), schedule.first_k(first_run + run + 1));
+      SumOf<kTile.family> sums[kSums];
+      run_chain<kInput, kTile>(sums, params, shared, work, schedule.first_k(first_run + run),
+                               schedule.first_k(first_run + run + 1));
       to_reals(sums, values, params.out.c.dtype, params.moduli, work.product);
       if (kTile.family != Family::int8) tree.add_run(values, run, runs);
     } while (++run < runs);
 
-    const WarpPlace warp = Chains::warp_place();
-    const FragmentPlace place{
-        work.row + warp.row, work.col + warp.col, kFragmentRows, work.row, work.row_end, work.col,
-        work.col_end};
-    if constexpr (kTile.family == Family::int8) {
+    const FragmentPlace place = place_of_warp<kTile>(work);
+    if constexpr (element_bytes(kTile.family) == 1) {
       if (params.scales_after_tree) {
         FragmentScales<kTile.row_blocks, kTile.warp_width> scales;
         scales.load(params.a.scales_of(work.product), params.b.scales_of(work.product), place);
@@ -148,7 +172,7 @@ __global__ void __launch_bounds__(kPortableTileAt<kIndex>.threads(), kPortableTi
       }
     }
     const Output out = params.out.at(schedule.output_of(work.product, work.part));
-    if constexpr (is_ieee(kTile.family) && Chains::kSums >= 32) {
+    if constexpr (is_ieee(kTile.family) && kSums >= 32) {
       if (takes_pairs<Real>(out, place)) {
         store_pairs<kTile.row_blocks, kTile.warp_width>(values, out, place);
         continue;
@@ -198,9 +222,10 @@ cudaError_t prepare_portable(int shared_bytes_per_block) {
 cudaError_t launch_portable(const GemmProblem& problem, const GemmPlan& plan, void* spill,
                             const Queue& queue) {
   const PortableTile& tile = kPortableTiles[plan.tile];
-  const Sm80Params params{
-      {problem, problem.a}, {problem, problem.b},        {problem, plan}, problem.groups, problem.out, spill,
-      plan.spilled_levels,  problem.scales_after_tree(), problem.moduli};
+  const Sm80Params params{{problem, problem.a}, {problem, problem.b}, {problem, plan},
+                          problem.groups,       problem.out,          spill,
+                          plan.spilled_levels,  problem.block_scales, problem.scales_after_tree(),
+                          problem.moduli};
   return launch_kernel(portable_kernel_for(problem.a.dtype, plan.tile), &params,
                        {plan.blocks, tile.threads(), tile.shared_bytes()}, queue);
 }

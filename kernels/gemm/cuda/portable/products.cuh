@@ -8,17 +8,11 @@
 
 namespace repro::cuda {
 
-// A warp's rows and columns of a stage.
-struct WarpPlace {
-  int row;
-  int col;
-};
-
 // mma.sync runs the GPU's own arithmetic: one hopper block, or two ampere blocks in ascending k.
 template <PortableTile kTile, DType kInput>
 struct TensorProducts {
   template <int kRows, bool kIsA>
-  using Stage = TensorStage<kTile.family, kRows, kTile.depth, kTile.threads()>;
+  using Stage = TensorStage<kRows, kTile.depth, kTile.threads()>;
 
   template <class Sum, int kSums>
   static __device__ __forceinline__ void multiply(Sum (&sums)[kSums], const auto& a_stage,

@@ -1,4 +1,9 @@
 // The cost model's coefficients, mostly in nanoseconds for each thing named. Written by `repro-tune fit`.
+REPRO_COST(aligned_fragment, 1.2)
+REPRO_COST(aligned_row, 0.7)
+REPRO_COST(aligned_run, 1.2e+03)
+REPRO_COST(aligned_step, 26)
+REPRO_COST(aligned_sum, 0.0055)
 REPRO_COST(block_start, 5.66)
 REPRO_COST(box_requested, 28.5)
 REPRO_COST(bulk_store, 284)

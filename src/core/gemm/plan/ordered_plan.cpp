@@ -73,7 +73,9 @@ OrderedPlan plan_ordered_gemm(const GemmProblem& problem, const Gpu& gpu, std::s
   const WeighedPlan plain = weigh(problem, Packing(problem), gpu, scratch_bytes, cache);
   // Matrices that come by pointers are mostly aligned, and then the portable kernel loads them well.
   const bool by_pointers = problem.a.batch.pointers != nullptr || problem.b.batch.pointers != nullptr;
-  if (!gpu.has_wgmma() || cuda::is_ieee(problem.family) || by_pointers) return plain.plan;
+  if (!gpu.has_wgmma() || cuda::is_ieee(problem.family) || problem.family == Family::widened_fp8 ||
+      by_pointers)
+    return plain.plan;
   const Packing more(problem, may_gain_by_packing(problem, problem.a, problem.out.cols),
                      may_gain_by_packing(problem, problem.b,
                                          problem.out.rows / (problem.groups.exist() ? problem.products : 1)));

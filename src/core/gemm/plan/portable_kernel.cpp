@@ -22,6 +22,22 @@ class PortableEstimate : Estimate {
            combine();
   }
 
+  // A step waits for the one before, for the tensor cores, or for its operands.
+  [[nodiscard]] double aligned_mma_sync() const {
+    const cuda::PortableTile& tile = cuda::kPortableTiles[plan_.tile];
+    const double products = tile.family == Family::widened_fp8 ? 2 : 1;
+    const double fragments = tile.threads() / 32.0 * (tile.row_blocks + tile.warp_width / 16.0);
+    const double step =
+        soft_max(products * costs_.aligned_step,
+                 blocks_per_sm_ * products *
+                     (plan_.rows * plan_.width * costs_.aligned_sum + fragments * costs_.aligned_fragment),
+                 blocks_per_sm_ * (rows_ + width_) * costs_.aligned_row);
+    const double one_tile = steps_ * step + runs_ * costs_.aligned_run +
+                            tree(plan_.rows, tile.register_levels) + store_tile(plan_.rows);
+    return costs_.launch +
+           soft_max(rounds_ * one_tile, dram_ns(shape_, gpu_, costs_) * costs_.dram_byte_time) + combine();
+  }
+
   [[nodiscard]] double ieee() const {
     const cuda::PortableTile& tile = cuda::kPortableTiles[plan_.tile];
     const double warps = tile.warps_down * tile.warps_across;
@@ -43,13 +59,19 @@ class PortableEstimate : Estimate {
   }
 };
 
+bool has_aligned_lines(const GemmShape& shape) {
+  // The tensor cores' other inputs are packed if they must be.
+  return shape.family != Family::half ||
+         (shape.a == cuda::Layout::k_major && shape.b == cuda::Layout::k_major);
+}
+
 bool suits_portable(const GemmShape& /*shape*/, const Gpu& /*gpu*/) { return true; }
 
 void visit_portable_tiles(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, const PlanVisitor& visit,
                           const TileFilter& /*wanted*/) {
   for (plan.tile = 0; plan.tile < std::ssize(cuda::kPortableTiles); ++plan.tile) {
     const cuda::PortableTile& tile = cuda::kPortableTiles[plan.tile];
-    if (tile.family != shape.family) continue;
+    if (tile.family != shape.family || (tile.needs_aligned_lines() && !has_aligned_lines(shape))) continue;
     plan.rows = tile.rows();
     plan.width = tile.width();
     const int fitting = gpu.shared_bytes_per_sm / (tile.shared_bytes() + kReservedSharedBytes);
@@ -59,7 +81,8 @@ void visit_portable_tiles(const GemmShape& shape, const Gpu& gpu, GemmPlan plan,
 
 double portable_ns(const GemmShape& shape, const Gpu& gpu, const GemmPlan& plan, const Costs& costs) {
   const PortableEstimate estimate(shape, gpu, plan, costs);
-  return cuda::is_ieee(shape.family) ? estimate.ieee() : estimate.mma_sync();
+  if (cuda::is_ieee(shape.family)) return estimate.ieee();
+  return has_aligned_lines(shape) ? estimate.aligned_mma_sync() : estimate.mma_sync();
 }
 
 std::string describe_portable_tile(const GemmPlan& plan) {

@@ -105,8 +105,8 @@ void visit_wgmma_tiles(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, co
 bool suits_wgmma(const GemmShape& shape, const Gpu& gpu) {
   // TMA's coordinates are int32, and a tile may reach past the matrix.
   constexpr std::int64_t kMaxTmaSize = (std::int64_t{1} << 31) - (1 << 16);
-  return gpu.has_wgmma() && !cuda::is_ieee(shape.family) && shape.a != Layout::scattered &&
-         shape.b != Layout::scattered &&
+  return gpu.has_wgmma() && !cuda::is_ieee(shape.family) && shape.family != Family::widened_fp8 &&
+         shape.a != Layout::scattered && shape.b != Layout::scattered &&
          std::max({shape.grouped ? shape.m * shape.products : shape.m, shape.n, shape.k}) <= kMaxTmaSize;
 }
 

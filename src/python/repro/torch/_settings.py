@@ -37,7 +37,9 @@ def parse(
     mode: Mode, split_k: int, arithmetic: Arithmetic | None, strict: bool, allow: Iterable[str]
 ) -> Settings:
     code_of("mode", mode, MODES)
-    code_of("arithmetic", arithmetic, {name: code for name, code in ARITHMETICS.items() if name != "integer"})
+    code_of(
+        "arithmetic", arithmetic, {name: ARITHMETICS[name] for name in (None, "hopper", "ampere", "ieee")}
+    )
     names = tuple(allow)
     if isinstance(allow, str) or not all(isinstance(name, str) for name in names):
         raise ValueError(f'allow is {allow!r}, but must be a list of names, such as ["cumprod"]')

@@ -38,6 +38,18 @@ struct OperandLines {
   std::int64_t element_stride;
 };
 
+// A warp's rows and columns of a stage.
+struct WarpPlace {
+  int row;
+  int col;
+};
+
+template <PortableTile kTile>
+__device__ __forceinline__ WarpPlace warp_place() {
+  return {static_cast<int>(threadIdx.x / 32 % kTile.warps_down) * kTile.row_blocks * kFragmentRows,
+          static_cast<int>(threadIdx.x / 32 / kTile.warps_down) * kTile.warp_width};
+}
+
 // A stage of the portable kernel has `start_fetch`, and replaces those of these that it needs.
 struct StageHooks {
   // Before each of kSteps shares of the products of an earlier stage.
