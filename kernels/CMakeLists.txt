@@ -48,9 +48,7 @@ if(REPRO_CUDA)
   add_library(
     repro_cuda OBJECT
     cuda/driver.cpp cuda/launch.cpp cuda/overlap.cu
-    attention/cuda/any_order/decoding.cu attention/cuda/any_order/tiles.cu
-    attention/cuda/backward.cu attention/cuda/cache.cu attention/cuda/decoding/kernel.cu
-    attention/cuda/maps.cpp attention/cuda/params.cpp attention/cuda/portable.cu attention/cuda/survey.cu
+    attention/cuda/cache.cu attention/cuda/maps.cpp attention/cuda/params.cpp
     elementwise/cuda/elementwise.cu elementwise/cuda/gather.cu elementwise/cuda/rope.cu
     experts/cuda/combine_experts.cu
     gemm/cuda/common/finish_parts.cu gemm/cuda/common/launch.cpp gemm/cuda/common/pack.cu gemm/cuda/portable/kernel.cu
@@ -62,11 +60,21 @@ if(REPRO_CUDA)
     scatter/cuda/expert_sort.cu scatter/cuda/scatter_add.cu
     selection/cuda/select.cu selection/cuda/sort.cu
     weights/cuda/blocks/thin.cu weights/cuda/blocks/tiled.cu weights/cuda/conversions.cu
-    weights/cuda/decoded/portable.cu weights/cuda/params.cpp)
+    weights/cuda/params.cpp)
+  # These need sm_80's tensor cores or its shared memory.
+  add_library(
+    repro_ampere OBJECT
+    attention/cuda/any_order/decoding.cu attention/cuda/any_order/tiles.cu attention/cuda/backward.cu
+    attention/cuda/decoding/kernel.cu attention/cuda/portable.cu attention/cuda/survey.cu
+    weights/cuda/decoded/portable.cu)
+  set(architectures ${CMAKE_CUDA_ARCHITECTURES})
+  list(TRANSFORM architectures REPLACE 75-real 80-real)
+  list(REMOVE_DUPLICATES architectures)
+  set_target_properties(repro_ampere PROPERTIES CUDA_ARCHITECTURES "${architectures}")
   if(90 IN_LIST REPRO_GPUS)
     add_library(
       repro_hopper OBJECT
-      attention/cuda/sm90/backward.cu attention/cuda/sm90/forward.cu 
+      attention/cuda/sm90/backward.cu attention/cuda/sm90/forward.cu
       gemm/cuda/exact/f64_cores.cu gemm/cuda/sm90/fp8.cu gemm/cuda/sm90/half.cu gemm/cuda/sm90/int8.cu
       gemm/cuda/sm90/launch.cpp gemm/cuda/sm90/params.cpp gemm/cuda/sm90/tf32.cu
       weights/cuda/blocks/sm90.cu weights/cuda/decoded/relay.cu weights/cuda/decoded/sm90.cu)
@@ -77,7 +85,7 @@ if(REPRO_CUDA)
   # CMake before 3.27 may not know 90a as an architecture.
   set_target_properties(repro_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
   target_compile_options(repro_hopper PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:-gencode=arch=compute_90a,code=sm_90a>)
-  foreach(library IN ITEMS repro_cuda repro_hopper)
+  foreach(library IN ITEMS repro_cuda repro_ampere repro_hopper)
     target_link_libraries(${library} PRIVATE CUDA::cudart_static)
     set_target_properties(${library} PROPERTIES UNITY_BUILD OFF)
     list(APPEND libraries ${library})

@@ -1,14 +1,29 @@
 // Shared-memory addresses, dependent launch, clusters and register budgets.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 namespace repro::ptx {
+
+// For `__launch_bounds__`: as many of these blocks as an SM can hold.
+constexpr int fitting_blocks(int blocks, [[maybe_unused]] int threads) {
+#if __CUDA_ARCH__ < 800
+  return std::min({blocks, 16, 1024 / threads});
+#else
+  return blocks;
+#endif
+}
 
 using SharedAddress = std::uint32_t;
 
 __device__ __forceinline__ SharedAddress shared_address(const void* pointer) {
   return static_cast<SharedAddress>(__cvta_generic_to_shared(pointer));
+}
+
+template <class Value>
+__device__ __forceinline__ Value& shared_at(SharedAddress address) {
+  return *static_cast<Value*>(__cvta_shared_to_generic(address));
 }
 
 // Returns once the stream's earlier kernel has finished. Before it, a kernel may only prefetch into L2, or

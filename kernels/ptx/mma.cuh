@@ -1,10 +1,18 @@
-// mma.sync and the loads that feed it, for sm_80 and later.
+// mma.sync and the loads that feed it.
 #pragma once
 
 #include "kernels/ptx/grid.cuh"
+#include "kernels/ptx/mma_bytes.cuh"
 #include "repro/dtype.hpp"
 
 namespace repro::ptx {
+
+// We know no arithmetic of earlier tensor cores, and take only their products of bytes.
+#if __CUDA_ARCH__ < 800 && defined(__CUDA_ARCH__)
+inline constexpr bool kHasFloatMma = false;
+#else
+inline constexpr bool kHasFloatMma = true;
+#endif
 
 // Reads four 8 x 8 matrices of 16-bit elements. Lane l gives the address of row l % 8 of matrix l / 8.
 __device__ __forceinline__ void load_matrices(std::uint32_t (&pairs)[4], SharedAddress row, bool transpose) {
@@ -26,7 +34,9 @@ __device__ __forceinline__ void load_matrices(std::uint32_t (&pairs)[4], SharedA
 template <DType kInput, class Sum>
 __device__ __forceinline__ void mma(Sum* sums, const std::uint32_t (&a)[4], std::uint32_t b_low_k,
                                     std::uint32_t b_high_k) {
-  if constexpr (kInput == DType::bf16) {
+  if constexpr (kInput == DType::i8 && !kHasFloatMma) {
+    mma_bytes<true, true>(sums, a, b_low_k, b_high_k);
+  } else if constexpr (kInput == DType::bf16) {
     REPRO_MMA("m16n8k16.row.col.f32.bf16.bf16.f32", "+f");
   } else if constexpr (kInput == DType::f16) {
     REPRO_MMA("m16n8k16.row.col.f32.f16.f16.f32", "+f");

@@ -37,11 +37,6 @@ __device__ __forceinline__ void sleep_at_barrier(SharedAddress barrier, std::uin
       : "memory");
 }
 
-template <class Value>
-__device__ __forceinline__ Value& shared_at(SharedAddress address) {
-  return *static_cast<Value*>(__cvta_shared_to_generic(address));
-}
-
 __device__ __forceinline__ void meet_at(int barrier, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }

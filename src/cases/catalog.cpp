@@ -41,11 +41,12 @@ std::vector<GoldenSet> golden_sets(const Context& context) {
   add("elementwise operations", golden_elementwise());
   add("rotary embeddings", golden_ropes());
   add("gathering rows", golden_gathers());
+  const bool has_attention = gpu == nullptr || !gpu->is_turing();
   for (const Arithmetic arithmetic : {hopper, ampere, ieee}) {
-    if (has(arithmetic))
+    if (has_attention && has(arithmetic))
       add(fmt::format("attention in the {} arithmetic", name(arithmetic)), golden_attention(arithmetic));
   }
-  add("attention in any order", golden_attention(integer));
+  if (has_attention) add("attention in any order", golden_attention(integer));
   add("writing to a cache", golden_cache_writes());
   for (const Arithmetic arithmetic : {hopper, ampere}) {
     if (has(arithmetic))

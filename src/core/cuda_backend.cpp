@@ -57,8 +57,8 @@ Gpu describe_gpu(int device) {
           .dram_bytes_per_ns = transfers_per_ns * properties.memoryBusWidth / 8,
           .shared_bytes_per_block = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
           .reads_pageable_memory = attribute(cudaDevAttrPageableMemoryAccess) != 0};
-  if (gpu.capability < 80)
-    fail(Status::unsupported, gpu.name, " is sm_", gpu.capability, ", but repro needs sm_80 or later");
+  if (gpu.capability < 75)
+    fail(Status::unsupported, gpu.name, " is sm_", gpu.capability, ", but repro needs sm_75 or later");
   return gpu;
 }
 

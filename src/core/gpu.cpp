@@ -17,6 +17,10 @@ void Gpu::require(Arithmetic wanted, const char* operation) const {
     fail(Status::unsupported, operation, ": ", name, " has the ", repro::name(offered), " arithmetic, not ",
          repro::name(wanted), "; a CPU context has both");
   }
+  if (is_turing()) {
+    fail(Status::unsupported, operation, ": ", name, " is sm_", capability,
+         ", but tensor cores for floats need sm_80; the nearest is ieee");
+  }
   fail(Status::unsupported, operation, ": no arithmetic fits the tensor cores of ", name, " (sm_", capability,
        "); the nearest is ieee, and `repro-check tensor-cores` records them");
 }

@@ -89,8 +89,9 @@ TEST(Plans, ExistAndFitTheGpuForAnyShape) {
   std::mt19937_64 engine(1);
   for (int trial = 0; trial < 600; ++trial) {
     const GemmShape drawn = random_shape(engine, 18);
-    for (const Gpu& gpu : {h200(), hopper_slice(), a10()}) {
+    for (const Gpu& gpu : {h200(), hopper_slice(), a10(), t4()}) {
       if (drawn.family == Family::fp8 && !gpu.has_wgmma()) continue;
+      if (traits(drawn.family).is_replay && gpu.is_turing()) continue;
       int count = 0;
       core::for_each_candidate(drawn, gpu, core::kernel_for(drawn, gpu), [&](const GemmPlan& plan) {
         ++count;

@@ -158,7 +158,7 @@ __device__ __forceinline__ void finish(const Params& params, const AnyRun& run, 
 }
 
 template <Family kFamily, int kCount>
-__global__ void __launch_bounds__(kThreads, kFamily == Family::pow ? 8 : 12)
+__global__ void __launch_bounds__(kThreads, ptx::fitting_blocks(kFamily == Family::pow ? 8 : 12, kThreads))
     two_inputs(const __grid_constant__ Params params) {
   const RunLayout& layout = params.layout;
   const Run<kCount> run(layout, blockIdx.x * kThreads + threadIdx.x);

@@ -5,6 +5,7 @@
 #include <climits>
 
 #include "kernels/ptx/grid.cuh"
+#include "kernels/ptx/warp.cuh"
 #include "kernels/reduce/cuda/terms.cuh"
 
 namespace repro::cuda {
@@ -30,7 +31,7 @@ class TermCursor {
     y_ = static_cast<const Element*>(problem.y.data) + y_index;
 
     const std::int64_t whole = max(end - begin, std::int64_t{0}) >> (__ffs(step_terms()) - 1);
-    whole_steps_ = __reduce_min_sync(~0U, static_cast<int>(min(whole, std::int64_t{INT_MAX})));
+    whole_steps_ = ptx::least_in_warp(static_cast<int>(min(whole, std::int64_t{INT_MAX})));
     left_ -= std::int64_t{whole_steps_} * step_terms();
     const bool y_is_dense = !kProducts || is_dense(y_, problem.y.col_stride);
     const bool x_is_dense = is_dense(x_, problem.x.col_stride);

@@ -4,6 +4,7 @@
 
 #include "kernels/cuda/runs.cuh"
 #include "kernels/ptx/grid.cuh"
+#include "kernels/ptx/warp.cuh"
 #include "kernels/scatter/cuda/launch.hpp"
 
 namespace repro::cuda {
@@ -13,7 +14,7 @@ namespace {
 constexpr int kWarpSlots = 32 * kRunLength;
 
 __device__ __forceinline__ int add_lanes(int count) {
-  return static_cast<int>(__reduce_add_sync(kWholeWarp, static_cast<unsigned>(count)));
+  return static_cast<int>(ptx::sum_in_warp(static_cast<unsigned>(count)));
 }
 
 __global__ void __launch_bounds__(1024) sort_slots(const __grid_constant__ ExpertSortProblem problem) {

@@ -3,6 +3,7 @@
 
 #include "kernels/cuda/runs.cuh"
 #include "kernels/ptx/cluster.cuh"
+#include "kernels/ptx/warp.cuh"
 #include "kernels/selection/cuda/launch.hpp"
 #include "kernels/selection/sampling_rules.hpp"
 
@@ -150,9 +151,8 @@ class RankTeam {
 
   __device__ __forceinline__ static std::uint64_t least_of_lanes(std::uint64_t item) {
     const auto key = static_cast<unsigned>(item >> 32);
-    const unsigned least = __reduce_min_sync(kWholeWarp, key);
-    return std::uint64_t{least} << 32 |
-           __reduce_min_sync(kWholeWarp, key == least ? static_cast<unsigned>(item) : ~0U);
+    const unsigned least = ptx::least_in_warp(key);
+    return std::uint64_t{least} << 32 | ptx::least_in_warp(key == least ? static_cast<unsigned>(item) : ~0U);
   }
 
   __device__ __forceinline__ static ItemRange join_lanes(const ItemRange& range) {

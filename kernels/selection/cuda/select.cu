@@ -1,5 +1,6 @@
 // Sampling, and top-k for a small k.
 #include "kernels/ptx/grid.cuh"
+#include "kernels/ptx/warp.cuh"
 #include "kernels/selection/cuda/ranked_row.cuh"
 
 namespace repro::cuda {
@@ -47,8 +48,8 @@ __global__ void __launch_bounds__(kWarpSelectThreads)
       place = keys[i] < key ? i : place;
       key = min(key, keys[i]);
     }
-    const unsigned first_key = __reduce_min_sync(kWholeWarp, key);
-    const unsigned col = __reduce_min_sync(kWholeWarp, key == first_key ? lane * kHeld + place : kTaken);
+    const unsigned first_key = ptx::least_in_warp(key);
+    const unsigned col = ptx::least_in_warp(key == first_key ? lane * kHeld + place : kTaken);
     if (lane == rank) own_col = col;
 #pragma unroll
     for (unsigned i = 0; i < kHeld; ++i) keys[i] = col - lane * kHeld == i ? kTaken : keys[i];

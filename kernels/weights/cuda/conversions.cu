@@ -1,6 +1,7 @@
 // Packing and decoding weights, and quantising activations.
 #include "kernels/indices.hpp"
 #include "kernels/ptx/grid.cuh"
+#include "kernels/ptx/warp.cuh"
 #include "kernels/weights/cuda/params.hpp"
 #include "kernels/weights/decoding.hpp"
 #include "kernels/weights/packing.hpp"
@@ -55,7 +56,7 @@ __device__ __forceinline__ void quantise_part(const float (&x)[2][4], bool is_on
     for (int other = 1; other < 8; other *= 2)
       greatest[half] = max(greatest[half], __shfl_xor_sync(~0U, greatest[half], other));
   }
-  if (is_one_block) greatest[0] = greatest[1] = __reduce_max_sync(~0U, max(greatest[0], greatest[1]));
+  if (is_one_block) greatest[0] = greatest[1] = ptx::greatest_in_warp(max(greatest[0], greatest[1]));
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
     const float unit = weights::activation_unit(greatest[half]);

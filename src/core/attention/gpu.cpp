@@ -68,9 +68,11 @@ void queue_on_gpu(const CacheCall& call, CudaBackend& gpu) {
 }
 
 void load_attention(CudaBackend& gpu) {
+  check(cuda::prepare_cache_write(), "load the kernels");
+  if (gpu.properties.is_turing()) return;
   for (const auto prepare :
        {cuda::prepare_survey, cuda::prepare_portable_attention, cuda::prepare_any_order_tiles,
-        cuda::prepare_any_order_decoding, cuda::prepare_portable_backward, cuda::prepare_cache_write}) {
+        cuda::prepare_any_order_decoding, cuda::prepare_portable_backward}) {
     check(prepare(), "load the kernels");
   }
   check(cuda::prepare_decoding(gpu.properties.shared_bytes_per_block), "load the kernels");

@@ -65,11 +65,14 @@ std::vector<Recording> run_probes(const CudaBackend& gpu) {
 }  // namespace
 
 std::vector<Recording> record_tensor_cores(const Context& context) {
-  return run_probes(dynamic_cast<const CudaBackend&>(Backend::of(context)));
+  const auto& gpu = dynamic_cast<const CudaBackend&>(Backend::of(context));
+  if (gpu.properties.is_turing()) gpu.properties.require(Arithmetic::ampere, "tensor-cores");
+  return run_probes(gpu);
 }
 
 void probe_unless_known(CudaBackend& gpu) {
-  if (!gpu.properties.arithmetic()) gpu.properties.probed = fitting_arithmetic(run_probes(gpu));
+  if (gpu.properties.arithmetic() || gpu.properties.is_turing()) return;
+  gpu.properties.probed = fitting_arithmetic(run_probes(gpu));
 }
 
 }  // namespace repro::core

@@ -64,9 +64,10 @@ void queue_on_gpu(const WeightProductCall& call, CudaBackend& gpu) {
 void load_weights(CudaBackend& gpu) {
   const int shared_bytes = gpu.properties.shared_bytes_per_block;
   check(cuda::prepare_weight_conversions(), "load the kernels");
-  check(cuda::prepare_portable_weights(shared_bytes), "load the kernels");
   check(cuda::prepare_thin_blocks(shared_bytes), "load the kernels");
   check(cuda::prepare_tiled_blocks(shared_bytes), "load the kernels");
+  if (gpu.properties.is_turing()) return;
+  check(cuda::prepare_portable_weights(shared_bytes), "load the kernels");
   if (!gpu.properties.has_wgmma()) return;
   check(cuda::prepare_hopper_weights(shared_bytes), "load the kernels");
   check(cuda::prepare_wide_blocks(shared_bytes), "load the kernels");

@@ -153,7 +153,7 @@ class IntegerDots {
 
 // Real holds every input.
 template <class Real>
-__global__ void __launch_bounds__(32, kWarpsPerSm<Real>)
+__global__ void __launch_bounds__(32, ptx::fitting_blocks(kWarpsPerSm<Real>, 32))
     exact_dots(const __grid_constant__ DotParams params) {
   // An f64's integer is too large for a lane's stack.
   constexpr bool kLanesTakeOutputs = sizeof(Real) == 4;

@@ -1,4 +1,4 @@
-// The portable ordered GEMM, for sm_80 and later: the ieee arithmetic, and the tensor cores' where wgmma is
+// The portable ordered GEMM, for every generation: the ieee arithmetic, and the tensor cores' where wgmma is
 // missing or TMA cannot take the operands. All threads load, and all multiply.
 #include <utility>
 
@@ -112,7 +112,9 @@ __device__ __forceinline__ void run_chain(Sum (&sums)[kSums], const Sm80Params& 
   using Aligned = AlignedChains<kTile>;
 #pragma unroll
   for (Sum& sum : sums) sum = 0;
-  if constexpr (is_ieee(kTile.family)) {
+  if constexpr (traits(kTile.family).is_replay && !ptx::kHasFloatMma) {
+    __trap();  // The call has been refused.
+  } else if constexpr (is_ieee(kTile.family)) {
     TileChains<kInput, kTile>(params, shared, work).add_to(sums, first_k, end_k);
   } else if constexpr (kTile.family == Family::widened_fp8) {
     WidenedParts<kTile> parts(sums, params.a, params.b, work.product, place_of_warp<kTile>(work),
