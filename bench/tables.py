@@ -51,6 +51,9 @@ def cases_of(machine: Path, name: str) -> Iterator[Case]:
         for row in record["rows"]:
             for kind, ratio in row["ratios"].items():
                 yield Case({f"{kind}:", "usual", *row["case"].split(), f"graphs={row['graphs']}"}, ratio, row)
+    elif record.get("format") == "repro-vllm-bench":
+        for row in record["rows"]:
+            yield Case({"usual", *row["case"].split()}, row["ratios"]["repro"], row)
     else:  # torch_rows.py's record names no format.
         for suite in record.keys() - {"version", "device", "torch"}:
             for row in record[suite]:
@@ -168,6 +171,14 @@ def model(_: Table, *machines: Path) -> Table:
     return table
 
 
+def vllm(_: Table, machine: Path) -> Table:
+    record = load(machine, "vllm")
+    names = list(record["distinct_results"])
+    rows = ([row["case"], *(f"{row['ratios'][name]:.2f}" for name in names)] for row in record["rows"])
+    results = ["results of one request in five batches", *map(str, record["distinct_results"].values())]
+    return [["Case", *names], *rows, results]
+
+
 def our_power(kernel: Any, field: str, unit: float = 1) -> str:
     return three_digits(kernel["contenders"][0][field]["median"] / unit)
 
@@ -235,6 +246,7 @@ TABLES: dict[str, Callable[..., Table]] = {
     "grid": grid,
     "weights": weights,
     "model": model,
+    "vllm": vllm,
     "partials": partials,
     "power-products": power_products,
     "power-weights": functools.partial(power_products, record="power-weights"),

@@ -15,7 +15,7 @@ WeightsSpec as_served(WeightFormat format) {
 
 std::vector<TimedWeights> main_weights() {
   using enum WeightFormat;
-  const std::vector<std::int64_t> decoded{1, 8, 32, 128, 512, 4096};
+  const std::vector<std::int64_t> decoded{1, 8, 16, 32, 128, 512, 4096};
   const std::vector<std::int64_t> blocks{1, 8, 512};
   return {{as_served(int4), decoded},
           {as_served(mxfp4), decoded},

@@ -31,8 +31,10 @@ struct WeightsPlan {
   static constexpr int kPartSlabs = 3;
   static constexpr int stage_tiles(int width) { return width <= 32 ? 2 : 1; }
   // A relay's warpgroups, and the tiles of a pass. Longer passes hand on less often, but need more registers.
-  static constexpr int runners(int strips) { return strips < weights::kBandStrips ? 2 : 3; }
-  static constexpr int pass_tiles(int strips) { return strips < weights::kBandStrips ? 4 : 2; }
+  static constexpr int runners(int strips, int width) {
+    return strips < weights::kBandStrips || width == 16 ? 2 : 3;
+  }
+  static constexpr int pass_tiles(int strips, int width) { return runners(strips, width) == 2 ? 4 : 2; }
 
   WeightsKernel kernel = WeightsKernel::portable;
   int rows = 0;   // of weights, in a block's tile
@@ -49,7 +51,7 @@ struct WeightsPlan {
     return kernel == WeightsKernel::tiled ? 32 : width / 2;
   }
   [[nodiscard]] constexpr int tiles_in_stage() const {
-    return kernel == WeightsKernel::relay ? pass_tiles(strips()) * weights::kBandStrips / strips()
+    return kernel == WeightsKernel::relay ? pass_tiles(strips(), width) * weights::kBandStrips / strips()
                                           : stage_tiles(width);
   }
   // The rows of a that a thin block's stage has room for.
@@ -80,9 +82,8 @@ struct WeightsPlan {
     return kBarrierBytes + (kernel == WeightsKernel::relay ? 4 * 64 * width : 0);
   }
 
-  [[nodiscard]] int most_stages() const {
-    return kernel == WeightsKernel::thin ? kMostStages : decodes() ? 8 : 3;
-  }
+  // Blocks that left much room would crowd onto the SMs that the call's first kernel leaves first.
+  [[nodiscard]] int most_stages() const { return decodes() ? 8 : kMostStages; }
 
   // CUDA keeps 1 KiB for each block, and the next call's first kernel may need some to start early.
   [[nodiscard]] int stages(const weights::ProductProblem& problem, int shared_bytes_per_sm) const {

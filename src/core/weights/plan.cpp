@@ -22,22 +22,21 @@ struct TimedPlan {
 using enum WeightsKernel;
 
 constexpr TimedPlan kDecodingPlans[] = {
-    {{relay, 16, 8}, 12.6, 2000, 0},          {{relay, 32, 8}, 13.6, 2000, 0},
-    {{relay, 32, 16}, 15.3, 2000, 0},         {{relay, 64, 8}, 17.8, 1000, 0},
-    {{relay, 64, 16}, 19.8, 1100, 0},         {{relay, 64, 32}, 22.7, 1400, 0},
-    {{wgmma, 64, 32, 2}, 22.2, 1080, 28},     {{wgmma, 64, 64, 2}, 30, 940, 33.5},
-    {{wgmma, 128, 64}, 54.0, 1470, 0},        {{wgmma, 64, 128}, 46, 1710, 0},
-    {{wgmma, 128, 128}, 78, 2250, 0},         {{wgmma, 192, 128}, 113, 3360, 0},
-    {{wgmma, 128, 256}, 150, 5050, 0},        {{portable, 64, 8, 2}, 19.1, 540, 26.5},
-    {{portable, 64, 8, 4}, 18.5, 610, 26.3},  {{portable, 64, 16, 1}, 28.8, 910, 0},
-    {{portable, 64, 16, 2}, 22.1, 670, 29.2}, {{portable, 64, 16, 4}, 21.1, 840, 29.0},
-    {{portable, 64, 64, 2}, 44.9, 1380, 54.6}};
+    {{relay, 16, 8}, 13.9, 280, 0},          {{relay, 32, 8}, 13.2, 990, 0},
+    {{relay, 32, 16}, 13.8, 1220, 0},        {{relay, 64, 8}, 17.2, 1280, 0},
+    {{relay, 64, 16}, 19.3, 1200, 0},        {{relay, 64, 32}, 22.5, 1690, 0},
+    {{wgmma, 64, 32, 2}, 20.4, 1370, 29.2},  {{wgmma, 64, 64, 2}, 32, 1350, 35},
+    {{wgmma, 128, 64}, 55.2, 2130, 0},       {{wgmma, 64, 128}, 45, 3040, 0},
+    {{wgmma, 128, 128}, 82.2, 2210, 0},      {{wgmma, 192, 128}, 109, 5250, 0},
+    {{wgmma, 128, 256}, 148, 7100, 0},       {{portable, 64, 8, 2}, 19.6, 1050, 25.5},
+    {{portable, 64, 8, 4}, 19.4, 780, 26.2}, {{portable, 64, 16, 1}, 28.7, 1330, 0},
+    {{portable, 64, 16, 2}, 22.4, 1050, 29}, {{portable, 64, 16, 4}, 22, 1050, 29.2},
+    {{portable, 64, 64, 2}, 50, 1400, 56}};
 
 constexpr TimedPlan kBlockPlans[] = {
-    {{thin, 16, 8}, 4, 100, 0},   {{thin, 16, 8, 2}, 4.1, 100, 0}, {{thin, 16, 16}, 7, 100, 0},
-    {{tiled, 128, 32}, 90, 0, 0}, {{tiled, 128, 64}, 140, 0, 0},   {{wide, 64, 32}, 45, 0, 0},
-    {{wide, 128, 32}, 65, 0, 0},  {{wide, 192, 32}, 85, 0, 0},     {{wide, 256, 32}, 108, 0, 0},
-    {{wide, 64, 64}, 68, 0, 0},   {{wide, 128, 64}, 100, 0, 0}};
+    {{thin, 16, 8}, 5.6, 330, 0},     {{thin, 16, 8, 2}, 5.4, 380, 8.2}, {{thin, 16, 16}, 7.6, 250, 0},
+    {{tiled, 128, 32}, 92, 1200, 0},  {{tiled, 128, 64}, 115, 2000, 0},  {{wide, 128, 32}, 62, 1700, 0},
+    {{wide, 192, 32}, 78.5, 3150, 0}, {{wide, 256, 32}, 100, 5170, 0},   {{wide, 128, 64}, 95.1, 3060, 0}};
 
 std::span<const TimedPlan> plans_of(WeightFormat format) {
   if (weights::traits(format).is_gguf()) return kBlockPlans;
@@ -58,9 +57,11 @@ bool plan_takes(const WeightsPlan& plan, const weights::ProductProblem& problem,
   switch (plan.kernel) {
     case wgmma: return stages >= 3 && (is_quick || (plan.rows <= 128 && plan.width >= 64));
     case relay:
-      return stages >= WeightsPlan::runners(plan.strips()) && is_quick && layout.group != 16 &&
+      return stages >= WeightsPlan::runners(plan.strips(), plan.width) && is_quick && layout.group != 16 &&
              gemm.runs.count == 1 &&
-             gemm.k % (std::int64_t{WeightsPlan::pass_tiles(plan.strips())} * weights::kTileDepth) == 0;
+             gemm.k % (std::int64_t{WeightsPlan::pass_tiles(plan.strips(), plan.width)} *
+                       weights::kTileDepth) ==
+                 0;
     case portable: return stages >= 2 && (is_quick || plan.width >= 16);
     case wide: return stages >= 2 && gemm.k % weights::kPartDepth == 0;
     case tiled:

@@ -178,12 +178,13 @@ struct PortableTile {
   [[nodiscard]] REPRO_HOST_DEVICE constexpr bool transposes() const {
     return family == Family::f32 && row_blocks * warp_width >= 64;
   }
-  // They must also be k-major. The largest 16-bit tile has no registers to spare for other layouts.
+  // They must also be k-major. The largest 16-bit tiles have no registers to spare for other layouts.
   [[nodiscard]] REPRO_HOST_DEVICE constexpr bool needs_aligned_lines() const {
-    return !is_ieee(family) && (family != Family::half || row_blocks * warp_width >= 256);
+    return !is_ieee(family) && (family != Family::half || row_blocks >= 4);
   }
   // 16-bit lines stay as they are in memory.
   [[nodiscard]] REPRO_HOST_DEVICE constexpr int operand_bytes(int tile_rows) const {
+    if (needs_aligned_lines()) return element_bytes(family) * tile_rows * depth;
     const bool more_lines_across = family == Family::half && depth > tile_rows;
     return padded_bytes(family, tile_rows, depth, transposes() || more_lines_across ? depth : tile_rows);
   }
@@ -193,7 +194,8 @@ struct PortableTile {
   [[nodiscard]] REPRO_HOST_DEVICE constexpr int shared_bytes() const { return stages * stage_bytes(); }
 };
 
-// Each family has some that fit the 99 KB of shared memory of sm_86 and sm_89.
+// All but the two largest of f64 fit the 99 KB of shared memory of sm_86 and sm_89. Each family that Turing
+// has needs one that fits its 64 KB.
 // clang-format off
 inline constexpr auto kPortableTiles = std::to_array<PortableTile>({
     {.warps_down = 2, .warps_across = 1, .row_blocks = 1, .warp_width = 16, .depth = 128,
@@ -206,8 +208,10 @@ inline constexpr auto kPortableTiles = std::to_array<PortableTile>({
      .stages = 5, .register_levels = 1, .blocks_per_sm = 2, .family = Family::half},
     {.warps_down = 4, .warps_across = 2, .row_blocks = 2, .warp_width = 64, .depth = 32,
      .stages = 4, .register_levels = 0, .blocks_per_sm = 1, .family = Family::half},
-    {.warps_down = 2, .warps_across = 2, .row_blocks = 4, .warp_width = 64, .depth = 32,
-     .stages = 4, .register_levels = 0, .blocks_per_sm = 2, .family = Family::half},
+    {.warps_down = 2, .warps_across = 2, .row_blocks = 4, .warp_width = 32, .depth = 64,
+     .stages = 4, .register_levels = 1, .blocks_per_sm = 2, .family = Family::half},
+    {.warps_down = 2, .warps_across = 2, .row_blocks = 4, .warp_width = 64, .depth = 64,
+     .stages = 3, .register_levels = 0, .blocks_per_sm = 2, .family = Family::half},
     {.warps_down = 2, .warps_across = 1, .row_blocks = 1, .warp_width = 16, .depth = 128,
      .stages = 10, .register_levels = 3, .blocks_per_sm = 3, .family = Family::widened_fp8},
     {.warps_down = 4, .warps_across = 1, .row_blocks = 2, .warp_width = 64, .depth = 128,
@@ -238,6 +242,8 @@ inline constexpr auto kPortableTiles = std::to_array<PortableTile>({
      .stages = 5, .register_levels = 3, .blocks_per_sm = 2, .family = Family::f64},
     {.warps_down = 2, .warps_across = 2, .row_blocks = 2, .warp_width = 32, .depth = 16,
      .stages = 4, .register_levels = 1, .blocks_per_sm = 2, .family = Family::f64},
+    {.warps_down = 2, .warps_across = 2, .row_blocks = 2, .warp_width = 32, .depth = 16,
+     .stages = 3, .register_levels = 1, .blocks_per_sm = 2, .family = Family::f64},
     {.warps_down = 4, .warps_across = 2, .row_blocks = 2, .warp_width = 32, .depth = 32,
      .stages = 3, .register_levels = 1, .blocks_per_sm = 1, .family = Family::f64},
     {.warps_down = 2, .warps_across = 4, .row_blocks = 4, .warp_width = 32, .depth = 32,

@@ -9,41 +9,53 @@
 
 namespace repro::cuda {
 
-// One operand's lines, a stage after another. Rows past the matrix's end are not written: their sums are
-// never stored.
+// One operand's lines, a stage after another. A stage has slabs, with up to 128 bytes of each line. Their
+// pieces are swizzled, since padded lines would be copied at half the speed.
+//
+// Rows past the matrix's end are not written: their sums are never stored.
 template <PortableTile kTile, int kRows>
 class AlignedLines {
  public:
+  static constexpr int kLineBytes = kTile.depth * element_bytes(kTile.family);
+
   // `place` is this operand's in the first stage.
   __device__ __forceinline__ AlignedLines(const OperandLines& lines, std::uint32_t product,
                                           std::int64_t first_row, std::int64_t row_end, std::int64_t first_k,
                                           ptx::SharedAddress place, int warps_row)
-      : piece_stride_(kLineStep * kElementBytes * lines.line_stride),
+      : group_stride_(kGroupLines * kElementBytes * lines.line_stride),
         lines_left_(static_cast<int>(min(row_end - first_row, std::int64_t{kRows})) - first_line()),
         source_(moved_by(
             lines.matrix_of(product),
             ((first_row + first_line()) * lines.line_stride + first_k) * kElementBytes + first_byte())),
-        target_(place + first_line() * kPitch + first_byte()),
-        fragments_(place + (warps_row + threadIdx.x % 16) * kPitch + threadIdx.x % 32 / 16 * kPieceBytes) {}
+        target_(place + swizzled(first_line(), first_byte())),
+        fragments_(place + swizzled(warps_row + static_cast<int>(threadIdx.x % 16),
+                                    static_cast<int>(threadIdx.x % 32 / 16) * kPieceBytes)) {}
 
   // One of `kShares` shares of a whole stage.
   template <int kShares>
   __device__ __forceinline__ void fetch(int share, int stage_offset, bool wanted) const {
+    constexpr int kPieces = kRows / kGroupLines * kSlabs;
+    const int lines = wanted ? lines_left_ : 0;
 #pragma unroll
     for (int piece = share * kPieces / kShares; piece < (share + 1) * kPieces / kShares; ++piece) {
-      ptx::copy_async_if<kPieceBytes>(wanted && piece * kLineStep < lines_left_,
-                                      target_ + stage_offset + piece * kLineStep * kPitch,
-                                      moved_by(source_, piece * piece_stride_));
+      const int group = piece / kSlabs;
+      const int slab = piece % kSlabs;
+      ptx::copy_async_if<kPieceBytes>(group * kGroupLines < lines,
+                                      target_ + stage_offset + (slab * kRows + group * kGroupLines) * kPitch,
+                                      moved_by(source_, group * group_stride_ + slab * kPitch));
     }
   }
 
   // A stage that has only `depth` k. Zeros fill the rest.
   __device__ __forceinline__ void fetch_last(int stage_offset, int depth) const {
-    const int bytes = max(0, min(depth * kElementBytes - first_byte(), kPieceBytes));
-    const void* source = bytes > 0 ? source_ : moved_by(source_, -first_byte());
 #pragma unroll 1
-    for (int line = 0; line < lines_left_; line += kLineStep, source = moved_by(source, piece_stride_))
-      ptx::copy_async_filled(target_ + stage_offset + line * kPitch, source, bytes);
+    for (int slab = 0; slab < kSlabs; ++slab) {
+      const int bytes = max(0, min(depth * kElementBytes - slab * kPitch - first_byte(), kPieceBytes));
+      const void* source = moved_by(source_, bytes > 0 ? slab * kPitch : -first_byte());
+#pragma unroll 1
+      for (int line = 0; line < lines_left_; line += kGroupLines, source = moved_by(source, group_stride_))
+        ptx::copy_async_filled(target_ + stage_offset + (slab * kRows + line) * kPitch, source, bytes);
+    }
   }
 
   __device__ __forceinline__ void advance() { source_ = moved_by(source_, kLineBytes); }
@@ -53,30 +65,34 @@ class AlignedLines {
   template <int kBlocks>
   __device__ __forceinline__ void read(std::uint32_t (&blocks)[kBlocks][4], int stage_offset,
                                        int step) const {
+    const ptx::SharedAddress first = (fragments_ + stage_offset) ^ step * kStepBytes % kPitch;
 #pragma unroll
     for (int block = 0; block < kBlocks; ++block) {
-      ptx::load_matrices(blocks[block],
-                         fragments_ + stage_offset + block * kFragmentRows * kPitch + step * kStepBytes,
-                         false);
+      const int line = step * kStepBytes / kPitch * kRows + block * kFragmentRows;
+      ptx::load_matrices(blocks[block], first + line * kPitch, false);
     }
   }
 
  private:
   static constexpr int kElementBytes = element_bytes(kTile.family);
-  static constexpr int kLineBytes = kTile.depth * kElementBytes;
-  static constexpr int kPitch = kLineBytes + line_padding_bytes(kTile.family);
-  static constexpr int kLineStep = kTile.threads() * kPieceBytes / kLineBytes;
-  static constexpr int kPieces = kRows / kLineStep;  // for each thread
-  static_assert(kPieces * kLineStep == kRows);
+  static constexpr int kPitch = kLineBytes < kSlabLineBytes ? kLineBytes : kSlabLineBytes;
+  static constexpr int kSlabs = kLineBytes / kPitch;
+  // The lines that the block copies at once.
+  static constexpr int kGroupLines = kTile.threads() * kPieceBytes / kPitch;
+  static_assert(kRows % kGroupLines == 0 && kGroupLines % 8 == 0 &&
+                kTile.stage_bytes() % kSlabLineBytes == 0);
 
   static __device__ __forceinline__ int first_line() {
-    return static_cast<int>(threadIdx.x * kPieceBytes / kLineBytes);
+    return static_cast<int>(threadIdx.x * kPieceBytes / kPitch);
   }
   static __device__ __forceinline__ int first_byte() {
-    return static_cast<int>(threadIdx.x * kPieceBytes % kLineBytes);
+    return static_cast<int>(threadIdx.x * kPieceBytes % kPitch);
+  }
+  static __device__ __forceinline__ int swizzled(int line, int byte) {
+    return line * kPitch + (byte ^ line * kPitch / kSlabLineBytes * kPieceBytes % kPitch);
   }
 
-  std::int64_t piece_stride_;
+  std::int64_t group_stride_;
   int lines_left_;
   const void* source_;
   ptx::SharedAddress target_;
@@ -126,7 +142,7 @@ class AlignedChains {
                                            const Work<std::int64_t>& work, ptx::SharedAddress shared,
                                            std::int64_t first_k, std::int64_t end_k)
       : a_(a, work.product, work.row, work.row_end, first_k, shared, warp_place<kTile>().row),
-        b_(b, work.product, work.col, work.col_end, first_k, shared + kTile.operand_bytes(kTile.rows()),
+        b_(b, work.product, work.col, work.col_end, first_k, shared + kTile.rows() * decltype(a_)::kLineBytes,
            warp_place<kTile>().col),
         depth_(static_cast<int>(end_k - first_k)) {}
 

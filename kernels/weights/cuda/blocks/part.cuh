@@ -186,7 +186,7 @@ class SixBitBlock : public LongBlock<WeightFormat::q6_k, 2> {
       const std::uint32_t high = tile_.word(32 + sub / 4 * 8, i) >> sub % 4 * 2 & 0x03030303;
       held.codes[i] = bytes_less(low | high << 4, 32);
       const std::uint32_t factors = TileLines::of_row(tile_.line(48 + sub / 2), i % 2);
-      held.factors[i / 2][i % 2] = static_cast<std::int8_t>(factors >> (sub % 2 * 2 + i / 2) * 8);
+      held.factors[i / 2][i % 2] = static_cast<int>(factors << (3 - sub % 2 * 2 - i / 2) * 8) >> 24;
     }
     return held;
   }

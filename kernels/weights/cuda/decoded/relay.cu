@@ -22,7 +22,7 @@ __device__ __forceinline__ ptx::SharedAddress kept_in_register(ptx::SharedAddres
 template <class Decoder, int kWidth, int kStrips>
 class Relay {
  public:
-  static constexpr int kRunners = WeightsPlan::runners(kStrips);
+  static constexpr int kRunners = WeightsPlan::runners(kStrips, kWidth);
 
   __device__ __forceinline__ Relay(const WeightsParams& params, const std::byte* shared)
       : ring(params, shared),
@@ -68,7 +68,8 @@ class Relay {
     const TilePlace place(params_.weights.layout);
     const Baton baton{kept_in_register(ptx::shared_address(shared_) + params_.stages * params_.stage_bytes +
                                        WeightsPlan::kBarrierBytes + 16 * (threadIdx.x % (32 * kStrips)))};
-    if (runner == kRunners - 1) ptx::pass_by(next_barrier, 2 * kWarpgroupThreads);
+    if (runner == kRunners - 1) ptx::pass_by(next_barrier, kAllThreads);
+    if (runner > 0) pass_by_earlier(runner);
     int turn = runner;
     ring.advance(runner);
     for (; walk.has_work; walk.advance(params_), turn -= turns) {
@@ -81,13 +82,13 @@ class Relay {
 #pragma unroll
         for (int pass = 0; pass < kPasses; ++pass) {
           if (pass > 0 && turn * Turn::kTiles + pass * kPassTiles >= tiles_) break;
-          pass == 0 ? ptx::meet_at(1 + runner, 2 * kWarpgroupThreads)
-                    : ptx::meet_at(1 + kRunners, kWarpgroupThreads);
+          pass == 0 ? ptx::meet_at(1 + runner, kAllThreads) : ptx::meet_at(1 + kRunners, kWarpgroupThreads);
           if (pass == own_pass && (pass > 0 || turn > 0)) baton.take(sums);
           multiply(sums, fragments, pass);
           if (pass == own_pass) baton.give(sums);
         }
-        ptx::pass_by(next_barrier, 2 * kWarpgroupThreads);
+        ptx::pass_by(next_barrier, kAllThreads);
+        pass_by_earlier(runner);
         ptx::arrive(ring.empty());
         ring.advance(kRunners);
       }
@@ -98,14 +99,20 @@ class Relay {
           {static_cast<int>(work.row), static_cast<int>(work.col) + strip * weights::kTileRows, 0});
       __syncwarp();
     }
-    if (turn == 0) ptx::meet_at(1 + runner, 2 * kWarpgroupThreads);
+    // No barrier is left half full.
+    if (turn == 0) ptx::meet_at(1 + runner, kAllThreads);
+    if constexpr (kRunners == 3) {
+      if (turn == 0) ptx::pass_by(next_barrier, kAllThreads);
+      if (turn == 1) ptx::meet_at(1 + runner, kAllThreads);
+    }
   }
 
   Ring ring;
 
  private:
+  static constexpr int kAllThreads = kRunners * kWarpgroupThreads;
   static constexpr int kPasses = weights::kBandStrips / kStrips;
-  static constexpr int kPassTiles = WeightsPlan::pass_tiles(kStrips);
+  static constexpr int kPassTiles = WeightsPlan::pass_tiles(kStrips, kWidth);
   static constexpr int kPassSteps = kPassTiles * kTileSteps;
 
   using Turn = StageShape<kWidth, kPasses * kPassTiles>;
@@ -128,6 +135,11 @@ class Relay {
 
     ptx::SharedAddress address;
   };
+
+  // So each runner waits for all the others. The one before it would do, but racecheck cannot follow that.
+  __device__ __forceinline__ static void pass_by_earlier(int runner) {
+    if constexpr (kRunners == 3) ptx::pass_by(runner == 0 ? kRunners : runner, kAllThreads);
+  }
 
   __device__ __forceinline__ void decode(std::uint32_t (&fragments)[4 * kPassSteps], const TilePlace& place,
                                          int first_tile) const {
@@ -167,7 +179,7 @@ class Relay {
 };
 
 template <class Decoder, int kWidth, int kStrips>
-__global__ void __launch_bounds__(WeightsPlan::runners(kStrips) * kWarpgroupThreads + 32, 1)
+__global__ void __launch_bounds__(WeightsPlan::runners(kStrips, kWidth) * kWarpgroupThreads + 32, 1)
     weights_relay(const __grid_constant__ WeightsParams params) {
   extern __shared__ __align__(1024) std::byte shared[];
   Relay<Decoder, kWidth, kStrips> relay(params, shared);
@@ -212,7 +224,9 @@ cudaError_t launch_weights_relay(const WeightsParams& params, const Queue& queue
   return with_decoder(params, [&]<class Decoder>(Decoder) {
     return launch_kernel(
         relay_kernel<Decoder>(strips, params.plan.width), &params,
-        {params.blocks, WeightsPlan::runners(strips) * kWarpgroupThreads + 32, params.ring_bytes()}, queue);
+        {params.blocks, WeightsPlan::runners(strips, params.plan.width) * kWarpgroupThreads + 32,
+         params.ring_bytes()},
+        queue);
   });
 }
 
