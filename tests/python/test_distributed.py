@@ -353,6 +353,7 @@ def warmed_up():
     + [pytest.param("cuda", ranks, marks=pytest.mark.gpu) for ranks in (2, 4)],
 )
 def test_on_ranks(device, ranks, tmp_path):
-    torch.multiprocessing.start_processes(
-        run_rank, (ranks, device, tmp_path / "store"), ranks, start_method="fork"
-    )
+    # A fork starts sooner, but cannot use CUDA once its parent has looked for a GPU.
+    method = "spawn" if device == "cuda" else "fork"
+    arguments = (ranks, device, tmp_path / "store")
+    torch.multiprocessing.start_processes(run_rank, arguments, ranks, start_method=method)

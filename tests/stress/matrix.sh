@@ -81,7 +81,7 @@ run_variant() {
         compute-sanitizer --tool $tool --error-exitcode 1 "$REPRO_BUILD/bin/repro-stress-tests" \
           --gtest_filter='*.SmallSample*'
         compute-sanitizer --tool $tool --error-exitcode 1 "$REPRO_BUILD/bin/repro-tests" \
-          --gtest_filter='Small/*:*.SmallSample*:DeviceHeaders/0.*:*AttentionOnGpu*_Random1:AttentionGuards.*'
+          --gtest_filter='Small/*:*.SmallSample*:DeviceHeaders/0.*:*AttentionOnGpu*_Random1:AttentionGuards.*:*AreEmptyOrBad/cuda*'
       done
       ;;
     *)

@@ -92,22 +92,15 @@ __device__ __forceinline__ void multiply_tiles_by_parts(const WeightsParams& par
   __syncthreads();
   ptx::follow_earlier_grid(true);
   TileWalk walk;
-  SumsPlace next_place{};
-  const auto load = [&](int part) {
-    StageLoads loads(filling, shared);
-    product.load(loads, walk.work, part);
-    loads.finish();
-  };
-  const auto load_next_tile = [&] {
-    walk.advance(params);
-    if (!walk.has_work) return;
-    next_place = product.begin(walk.work);
+  for (walk.advance(params); walk.has_work; walk.advance(params)) {
+    const WeightsWork& work = walk.work;
+    const auto load = [&](int part) {
+      StageLoads loads(filling, shared);
+      product.load(loads, work, part);
+      loads.finish();
+    };
+    const SumsPlace place = product.begin(work);
     load(0);
-  };
-  load_next_tile();
-  while (walk.has_work) {
-    const WeightsWork work = walk.work;
-    const SumsPlace place = next_place;
     float sums[kSums];
     LocalTree<kSums> tree;
     int part = 0;
@@ -117,7 +110,7 @@ __device__ __forceinline__ void multiply_tiles_by_parts(const WeightsParams& par
       for (float& sum : sums) sum = 0;
 #pragma unroll 1
       for (const int end = end_of_run(params, run); part < end; ++part) {
-        part + 1 < params.parts ? load(part + 1) : load_next_tile();
+        if (part + 1 < params.parts) load(part + 1);
         reading.wait_until_full();
         if (place.row < static_cast<int>(work.row_end))
           product.add_part(sums, shared + reading.offset(), part);

@@ -68,8 +68,7 @@ class Relay {
     const TilePlace place(params_.weights.layout);
     const Baton baton{kept_in_register(ptx::shared_address(shared_) + params_.stages * params_.stage_bytes +
                                        WeightsPlan::kBarrierBytes + 16 * (threadIdx.x % (32 * kStrips)))};
-    if (runner == kRunners - 1) ptx::pass_by(next_barrier, kAllThreads);
-    if (runner > 0) pass_by_earlier(runner);
+    if (runner == kRunners - 1) ptx::pass_by(next_barrier, 2 * kWarpgroupThreads);
     int turn = runner;
     ring.advance(runner);
     for (; walk.has_work; walk.advance(params_), turn -= turns) {
@@ -82,13 +81,13 @@ class Relay {
 #pragma unroll
         for (int pass = 0; pass < kPasses; ++pass) {
           if (pass > 0 && turn * Turn::kTiles + pass * kPassTiles >= tiles_) break;
-          pass == 0 ? ptx::meet_at(1 + runner, kAllThreads) : ptx::meet_at(1 + kRunners, kWarpgroupThreads);
+          pass == 0 ? ptx::meet_at(1 + runner, 2 * kWarpgroupThreads)
+                    : ptx::meet_at(1 + kRunners, kWarpgroupThreads);
           if (pass == own_pass && (pass > 0 || turn > 0)) baton.take(sums);
           multiply(sums, fragments, pass);
           if (pass == own_pass) baton.give(sums);
         }
-        ptx::pass_by(next_barrier, kAllThreads);
-        pass_by_earlier(runner);
+        ptx::pass_by(next_barrier, 2 * kWarpgroupThreads);
         ptx::arrive(ring.empty());
         ring.advance(kRunners);
       }
@@ -99,18 +98,12 @@ class Relay {
           {static_cast<int>(work.row), static_cast<int>(work.col) + strip * weights::kTileRows, 0});
       __syncwarp();
     }
-    // No barrier is left half full.
-    if (turn == 0) ptx::meet_at(1 + runner, kAllThreads);
-    if constexpr (kRunners == 3) {
-      if (turn == 0) ptx::pass_by(next_barrier, kAllThreads);
-      if (turn == 1) ptx::meet_at(1 + runner, kAllThreads);
-    }
+    if (turn == 0) ptx::meet_at(1 + runner, 2 * kWarpgroupThreads);
   }
 
   Ring ring;
 
  private:
-  static constexpr int kAllThreads = kRunners * kWarpgroupThreads;
   static constexpr int kPasses = weights::kBandStrips / kStrips;
   static constexpr int kPassTiles = WeightsPlan::pass_tiles(kStrips, kWidth);
   static constexpr int kPassSteps = kPassTiles * kTileSteps;
@@ -135,11 +128,6 @@ class Relay {
 
     ptx::SharedAddress address;
   };
-
-  // So each runner waits for all the others. The one before it would do, but racecheck cannot follow that.
-  __device__ __forceinline__ static void pass_by_earlier(int runner) {
-    if constexpr (kRunners == 3) ptx::pass_by(runner == 0 ? kRunners : runner, kAllThreads);
-  }
 
   __device__ __forceinline__ void decode(std::uint32_t (&fragments)[4 * kPassSteps], const TilePlace& place,
                                          int first_tile) const {
