@@ -1,4 +1,4 @@
-"""Each rank is a fork of this process, which saves importing torch again. It runs every `check_` function.
+"""Each rank runs every `check_` function. On a CPU it is a fork of this process, which saves importing torch.
 
 So this file needs a run of pytest to itself. Every rank makes all ranks' inputs, and so knows the result.
 """
@@ -326,6 +326,7 @@ def leave_with_one_rank_waiting(rank, ranks, device):
 def run_rank(rank, ranks, device, store):
     os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo", NCCL_IB_DISABLE="1")
     torch.set_num_threads(1)
+    torch.manual_seed(1)
     if device == "cuda":
         # NCCL refuses two ranks on one GPU, unless it takes them for two machines.
         os.environ["NCCL_HOSTID"] = f"rank{rank}"
