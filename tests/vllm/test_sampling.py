@@ -44,11 +44,13 @@ def test_penalties_and_masks_act_and_are_invariant(tmp_path):
         Request(prompt(60), 8, plain | penalties),
         Request(prompt(60), 8, plain),
         Request(prompt(60), 8, plain | {"allowed_token_ids": list(range(VOCABULARY - 3, VOCABULARY))}),
+        Request(prompt(60), 8, plain | {"top_p": 1e-50}),
     ]
-    alone, (penalised, unpenalised, masked) = serve(
-        trainer.save(tmp_path, "llama"), lambda engine: (ask(engine, requests[:1]), ask(engine, requests))
+    first, last, (penalised, unpenalised, masked, narrowest) = serve(
+        trainer.save(tmp_path, "llama"),
+        lambda engine: [ask(engine, some) for some in (requests[:1], requests[-1:], requests)],
     )
-    assert alone == [penalised]
+    assert (first, last) == ([penalised], [narrowest])
     assert penalised.tokens != unpenalised.tokens
     assert [unpenalised] == trainer.answers(tmp_path, requests[1:2])
     assert min(masked.tokens) >= VOCABULARY - 3

@@ -37,7 +37,9 @@ class Sampler(sampler.Sampler):
         def option(state: Any) -> Any:
             """One number where the requests agree, which spares a kernel that reads the host's memory."""
             values = state.np[on_host]
-            return values[0].item() if (values == values[0]).all() else state.gpu[requests]
+            # A tiny top_p is 0 in f32, which only a tensor may hold.
+            is_one = (values == values[0]).all() and (values[0] > 0 or state is not states.top_p)
+            return values[0].item() if is_one else state.gpu[requests]
 
         if not states.temperature.np[on_host].any():
             return ops.sample(logits, positions, positions, temperature=0), logits
