@@ -12,7 +12,7 @@ Contest::Contest(TimedGpu gpu, CublasWays ways) : TimedGpu(std::move(gpu)) {
 
 GemmProblem Contest::problem_of(const Call& call) const {
   return call.with_arguments([&](const auto&... views) {
-    return core::GemmCall({views...}, call.options, backend().tensor_core_arithmetic()).problem();
+    return core::GemmCall({views...}, call.options, backend().tensor_core_arithmetic(call.x.dtype)).problem();
   });
 }
 

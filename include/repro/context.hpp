@@ -85,7 +85,7 @@ class Context {
   ~Context();
 
   /// The arithmetic that inputs of this type get when a call names none. f32 with a 16-bit type gets f32's.
-  /// For bf16 and f16, it throws `unsupported` on a GPU whose tensor cores fit no arithmetic.
+  /// For 8- and 16-bit floats, it throws `unsupported` on a GPU whose tensor cores fit no arithmetic.
   [[nodiscard]] Arithmetic default_arithmetic(DType input) const;
 
   /// The device, for people: "NVIDIA H200 (sm_90, 132 SMs)" or "CPU (avx2, 8 threads)".

@@ -26,6 +26,24 @@ def scaled_operand(lines, recipe, device):
     return values, factors, wide(values) * wide(factors).repeat(across, 0).repeat(along, 1)[:lines, :K]
 
 
+@pytest.mark.parametrize(
+    ("setting", "of_fp8", "of_bf16"),
+    [
+        ("hopper", "hopper", "hopper"),
+        ("hopper_f16", "hopper_f16", "hopper"),
+        ("ampere", "ampere_f16", "ampere"),
+        ("ieee", "hopper", "ieee"),
+    ],
+)
+def test_a_setting_names_the_arithmetic_of_both_widths(setting, of_fp8, of_bf16):
+    a, b, one = random(16, K, dtype=FP8), random(16, K, dtype=FP8).T, torch.ones(())
+    halves = random(64, K, dtype=torch.bfloat16)
+    with enabled(arithmetic=setting):
+        scaled, plain = torch._scaled_mm(a, b, one, one, out_dtype=torch.float32), halves @ halves.T
+    assert_same_bits(scaled, repro.ops.gemm(a, b, arithmetic=of_fp8, out_dtype=torch.float32))
+    assert_same_bits(plain, repro.ops.gemm(halves, halves.T, arithmetic=of_bf16))
+
+
 def declared(factors, recipe, is_b):
     if recipe == ScalingType.BlockWise128x128:
         return F.pad(factors, (0, -factors.shape[1] % 4)).contiguous().T

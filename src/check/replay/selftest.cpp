@@ -33,9 +33,15 @@ bool check_golden(Device device, const Context& context) {
   return passed;
 }
 
+cases::SampleSpec pinned_for(const Context& gpu, cases::SampleSpec spec) {
+  const Arithmetic own = core::Backend::of(gpu).tensor_core_arithmetic(spec.input);
+  if (spec.is_fp8()) spec.arithmetic = own;
+  return pinned(spec, own);
+}
+
 // The golden products are small. These reach the tiles that real layers get.
 bool check_batch_sizes(const Context& gpu, const Context& cpu, const cases::SampleSpec& spec) {
-  const Sample sample(pinned(spec, core::Backend::of(gpu).tensor_core_arithmetic()));
+  const Sample sample(pinned_for(gpu, spec));
   const support::HostMatrix expected = cases::PlacedSample(sample, Device::cpu).run(cpu);
   cases::PlacedSample placed(sample, Device::cuda);
   const std::vector<std::int64_t> batch_sizes{1, 7, 16, 33, 64, 128, 257, 512, 1000, spec.m};
@@ -84,7 +90,7 @@ bool check_layers(const Context& gpu, const Context& cpu) {
            {1536, 1536, 128, f32, f32, kFine},
            {1536, 1536, 128, f64, f64},
            {.m = 1024, .n = 1024, .k = 512, .input = f32, .values = kFine, .mode = Mode::exact}}) {
-    if (offers(gpu, pinned(spec, core::Backend::of(gpu).tensor_core_arithmetic())))
+    if (offers(gpu, pinned_for(gpu, spec)))
       passed &= check_batch_sizes(gpu, cpu, spec);
     else
       fmt::print("  skipped: this GPU does not offer {}\n", name(spec.input));

@@ -1,12 +1,23 @@
 #include "src/dropin/cublas/product.hpp"
 
 #include "kernels/arith/float_environment.hpp"
+#include "repro/error.hpp"
 #include "repro/gemm.hpp"
 #include "src/dropin/cublas/lane.hpp"
 #include "src/dropin/routine.hpp"
 
 namespace repro::dropin::cublas {
 namespace {
+
+// tf32 is only allowed, so a GPU that has no tensor cores for it keeps f32.
+Arithmetic arithmetic_for_tf32(const Context& context) {
+  try {
+    return context.default_arithmetic(DType::bf16);
+  } catch (const Error& error) {
+    if (error.status() != Status::unsupported) throw;
+    return Arithmetic::ieee;
+  }
+}
 
 // The transposed product, c' = b' a'. A column-major c becomes row-major, and its bias one for each column,
 // as the library's is. No bit changes, since every arithmetic treats its two factors alike.
@@ -22,7 +33,7 @@ class Turned {
         context_(lane_.context()),
         options_{.mode = chosen_mode(), .scale_a = product.scale_b, .scale_b = product.scale_a} {
     if (product.allows_tf32 && a_.first.dtype == DType::f32 && b_.first.dtype == DType::f32)
-      options_.arithmetic = context_.default_arithmetic(DType::bf16);
+      options_.arithmetic = arithmetic_for_tf32(context_);
   }
 
   void queue() {

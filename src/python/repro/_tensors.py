@@ -12,6 +12,7 @@ _Allocate = Callable[[tuple[int, ...], tuple[int, ...], torch.dtype], Tensor]
 _empty_strided_cpu: _Allocate = torch._C._dynamo.guards._empty_strided_cpu  # type: ignore[attr-defined]
 _empty_strided_cuda: _Allocate = torch._C._dynamo.guards._empty_strided_cuda  # type: ignore[attr-defined]
 
+FP8 = frozenset({torch.float8_e4m3fn, torch.float8_e5m2})
 HALVES = frozenset({torch.float16, torch.bfloat16})
 FLOATS = HALVES | {torch.float32, torch.float64}
 

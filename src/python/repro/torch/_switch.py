@@ -31,7 +31,7 @@ def enabled(
     Args:
         mode: "exact" rounds each product and sum once. Softmax, norms and attention are always ordered.
         split_k: the number of leaves, a power of two, of a product with a weight matrix.
-        arithmetic: that of 16-bit products and attention. None is the GPU's own, and "hopper" on a CPU.
+        arithmetic: that of 8- and 16-bit floats. None is the GPU's own, and "hopper" on a CPU.
         strict: a reduction that repro does not cover raises `UncoveredError`, rather than warning.
         allow: the names, or patterns with `*`, of uncovered operators that may run unreported.
     """

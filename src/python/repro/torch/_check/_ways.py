@@ -12,7 +12,6 @@ from torch import Tensor
 from torch.nn import Module
 from torch.utils._pytree import tree_leaves
 
-from repro import ops
 from repro.torch import _settings
 from repro.torch._switch import enabled, is_enabled
 
@@ -137,7 +136,7 @@ def _on_the_cpu(model: Module, prompt: Prompt, device: torch.device) -> Way:
 
     def run() -> list[Tensor]:
         settings = _settings.current()._asdict()
-        settings["arithmetic"] = settings["arithmetic"] or ops.default_arithmetic(device, torch.bfloat16)
+        settings["arithmetic"] = settings["arithmetic"] or _settings.own_setting(device)
         with enabled(**settings) if is_enabled() else contextlib.nullcontext():
             return _outputs(_call(replica, arguments), 1)
 

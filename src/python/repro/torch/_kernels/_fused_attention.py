@@ -55,7 +55,8 @@ _OPTIONS = Problem._fields[3:16]
 
 def _options(problem: Problem) -> dict[str, Any]:
     options: dict[str, Any] = dict(zip(_OPTIONS, problem[3:16], strict=True))
-    mode, _, arithmetic, _, _ = _settings.current()
+    mode, _, setting, _, _ = _settings.current()
+    arithmetic = _settings.for_halves(setting)
     # Attention has no exact mode. `ieee` keeps that mode's results the same on every device.
     if mode == "exact" or problem.query.dtype not in HALVES:
         arithmetic = "ieee"

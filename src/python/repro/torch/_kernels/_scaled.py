@@ -7,13 +7,12 @@ from torch import Tensor
 from torch.nn.functional import ScalingType
 
 from repro import ops
-from repro._tensors import FLOATS
+from repro._tensors import FLOATS, FP8
 from repro.ops import Scale
 from repro.torch._arguments import refuse
 from repro.torch._report import NotOurs
-from repro.torch._settings import current
+from repro.torch._settings import for_product
 
-_FP8 = (torch.float8_e4m3fn, torch.float8_e5m2)
 _RECIPES: dict[int, ops.Scaling] = {
     ScalingType.TensorWise.value: "tensor",
     ScalingType.RowWise.value: "row",
@@ -28,7 +27,7 @@ def _blocks(size: int) -> int:
 
 def check_fp8(a: Tensor, b: Tensor, scales: Sequence[Tensor], out_dtype: torch.dtype | None) -> torch.dtype:
     takes_scales = all(scale.dtype is torch.float32 for scale in scales)
-    if a.dtype not in _FP8 or b.dtype not in _FP8 or not takes_scales or out_dtype not in FLOATS:
+    if a.dtype not in FP8 or b.dtype not in FP8 or not takes_scales or out_dtype not in FLOATS:
         raise NotOurs
     return out_dtype
 
@@ -38,10 +37,18 @@ def _dense(a: Tensor, b: Tensor, scales: Sequence[Scale], bias: Tensor | None, d
         if bias.numel() != b.shape[1] or bias.dtype not in FLOATS:
             refuse("scaled_mm", "expected one floating-point bias for each column", b, bias)
         bias = bias.reshape(-1) if bias.dtype is dtype else bias.reshape(-1).float()
-    mode, split_k = current()[:2]
+    mode, split_k, arithmetic = for_product(a)
     scale_a, scale_b = scales
     return ops.gemm(
-        a, b, bias=bias, scale_a=scale_a, scale_b=scale_b, mode=mode, split_k=split_k, out_dtype=dtype
+        a,
+        b,
+        bias=bias,
+        scale_a=scale_a,
+        scale_b=scale_b,
+        mode=mode,
+        split_k=split_k,
+        arithmetic=arithmetic,
+        out_dtype=dtype,
     )
 
 
