@@ -66,6 +66,7 @@ bool shifts_keys(const Tensor& node) {
 }
 
 bool takes_node(Device* device, const Tensor* node) {
+  notice_embeddings(*node);
   const std::optional<std::string> reason = reason_to_decline(*node);
   const bool is_in_our_memory = node->viewed != nullptr && node->viewed->buffer != nullptr &&
                                 ggml_backend_buffer_get_type(node->viewed->buffer) == own_buffers_of(device);

@@ -21,5 +21,7 @@ BufferType* make_buffer_type(Device& device);
 
 // watch.cpp. A device that computes nothing, and reports what ggml's own back ends do.
 Device* make_watch(Registry& registry);
+// Warns if the node shows that a prompt is not all tokens.
+void notice_embeddings(const Tensor& node);
 
 }  // namespace repro::ggml

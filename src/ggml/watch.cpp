@@ -32,7 +32,9 @@ bool is_harmless(const Tensor& node) {
 }
 
 bool hear_of(Device* /*device*/, const Tensor* node) {
-  if (!is_in_use() || is_harmless(*node)) return false;
+  if (!is_in_use()) return false;
+  notice_embeddings(*node);
+  if (is_harmless(*node)) return false;
   // With a node that we decline, ggml takes some of its neighbours, which is no news.
   static std::atomic<bool> has_declined = false;
   const std::string what = describe(*node);
@@ -47,6 +49,15 @@ bool hear_of(Device* /*device*/, const Tensor* node) {
 }
 
 }  // namespace
+
+// Encoders of images and sound have schedulers of their own, which start no accelerator. But their results
+// reach the model in a graph that does not look its tokens up.
+void notice_embeddings(const Tensor& node) {
+  const Tensor* const indices = node.sources[1];
+  if (indices == nullptr || std::string_view(indices->name) != "inp_tokens") return;
+  if ((node.flags & Tensor::kIsComputed) == 0)
+    warn_once("embeddings", "a prompt has embeddings from outside the model, as from --mmproj");
+}
 
 Device* make_watch(Registry& registry) {
   return new Device{

@@ -127,6 +127,38 @@ def write_random(path, architecture, types):
     return path
 
 
+def write_encoder(path, model_width):
+    """A random encoder of images, in Gemma-3's form, for --mmproj."""
+    writer = gguf.GGUFWriter(path, "clip")
+    width, side, patch = 64, 32, 4
+    writer.add_clip_has_vision_encoder(True)
+    writer.add_clip_projector_type("gemma3")
+    writer.add_vision_image_size(side)
+    writer.add_vision_patch_size(patch)
+    writer.add_vision_projection_dim(model_width)
+    writer.add_vision_block_count(1)
+    writer.add_vision_embedding_length(width)
+    writer.add_vision_feed_forward_length(width)
+    writer.add_vision_head_count(2)
+    writer.add_vision_attention_layernorm_eps(1e-6)
+    writer.add_vision_image_mean([0.5] * 3)
+    writer.add_vision_image_std([0.5] * 3)
+    shapes = {
+        "v.patch_embd": (width, 3, patch, patch),
+        "v.position_embd": ((side // patch) ** 2, width),
+        "v.blk.0.ln1": (width,),
+        "v.blk.0.ln2": (width,),
+        "mm.soft_emb_norm": (width,),
+        "mm.input_projection": (width, model_width),
+    }
+    for name in ("attn_q", "attn_k", "attn_v", "attn_out", "ffn_up", "ffn_down"):
+        shapes[f"v.blk.0.{name}"] = (width, width)
+    for name, shape in shapes.items():
+        writer.add_tensor(f"{name}.weight", random_floats(name, int(np.prod(shape)), 0.1).reshape(shape))
+    save(writer)
+    return path
+
+
 def write_pretrained(path, folder):
     """SmolLM2, from its safetensors, in Q8_0."""
     from safetensors.torch import load_file

@@ -115,6 +115,25 @@ def test_llama_cli_answers(pretrained):
     assert "Paris" in done.stdout
 
 
+@pytest.mark.parametrize(
+    "placing", [(), ("--no-mmproj-offload",), ("--override-tensor", "token_embd=REPRO-CPU")], ids=str
+)
+def test_an_image_is_reported_wherever_its_encoder_runs(pretrained, tmp_path, placing):
+    image = tmp_path / "image.ppm"
+    image.write_bytes(b"P6 32 32 255\n" + models.random_bytes("image", 32 * 32 * 3).tobytes())
+    encoder = models.write_encoder(tmp_path / "encoder.gguf", model_width=576)
+    command = ["llama-cli", "-m", pretrained, "--mmproj", encoder, *OURS, *placing]
+    command += ["-c", "256", "-t", "1", "-n", "2", "--single-turn", "-p", "What is this?"]
+    cause = "a prompt has embeddings from outside the model"
+
+    text_alone = engine.run(command, engine.STRICT)
+    assert text_alone.returncode == 0, text_alone.stderr
+    lenient = engine.run([*command, "--image", image], engine.PLUG_IN)
+    assert (lenient.returncode, lenient.stderr.count(cause)) == (0, 1), lenient.stderr
+    strict = engine.run([*command, "--image", image], engine.STRICT)
+    assert (strict.returncode, strict.stderr.count(cause)) == (1, 1), strict.stderr
+
+
 def test_perplexity_is_near_that_of_stock(pretrained):
     def perplexity(environment, *options):
         command = ["llama-perplexity", "-m", pretrained, "-f", TEXT, "-c", "256", "--chunks", "4", "-t", "1"]
