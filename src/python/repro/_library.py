@@ -3,10 +3,11 @@
 import ctypes
 import importlib.resources
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from repro import _abi
 
+_Code = TypeVar("_Code")
 Mode = Literal["ordered", "exact"]
 Arithmetic = Literal["hopper", "ampere", "ieee", "integer", "hopper_f16", "ampere_f16"]
 Activation = Literal["sigmoid", "silu", "gelu", "gelu_tanh"]
@@ -57,7 +58,7 @@ def check(status: int) -> None:
         raise Error(f"repro: {library.repro_last_error().decode(errors='replace')}")
 
 
-def code_of(argument: str, value: object, codes: Mapping[Any, int]) -> int:
+def code_of(argument: str, value: object, codes: Mapping[Any, _Code]) -> _Code:
     if value not in codes:
         raise ValueError(f"{argument} is {value!r}, but must be one of {list(codes)}")
     return codes[value]
