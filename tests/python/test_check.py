@@ -116,9 +116,49 @@ def test_what_is_not_covered_is_listed():
         (torch.ones(2, 3), {}, "a batch of one"),
         ([torch.ones(1, 3)], {}, "a tensor or a dict"),
         (torch.ones(1, 3), {"batch_sizes": [1]}, "at least 2"),
-        (torch.ones(1, 3), {}, "no tensor whose first dimension"),
+        (torch.ones(1, 3), {}, "first dimension of each output"),
+        (torch.zeros(1, 3), {}, "no other prompts"),
+        ({"mask": torch.ones(1, 3)}, {}, "no other prompts"),
     ],
 )
 def test_what_cannot_be_checked_is_refused(inputs, options, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         check(torch.nn.Flatten(0), inputs, **options)
+
+
+class OfFunction(torch.nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, data, mask=None):
+        return self.function(data)
+
+
+@pytest.mark.parametrize(
+    "data",
+    [torch.tensor([[3, 96, 5]]), torch.arange(48, dtype=torch.uint8).view(1, 3, 4, 4)],
+    ids=["ids", "image"],
+)
+def test_integers_are_made_up_under_any_name(data):
+    inputs = {"mask": torch.ones(1, 3), "data": data}
+    assert check(OfFunction(lambda x: scale_by_token(x.sin())), inputs)
+    assert not check(OfFunction(lambda x: x / x.amax() if x.ndim > 2 else shared_scale(x.sin())), inputs)
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [
+        (lambda x: (x, shared_scale(x).flatten(0, 1)), "first dimension of each output"),
+        (lambda x: (x, shared_scale(x).transpose(0, 1)), "first dimension of each output"),
+        (lambda x: (x, shared_scale(x).sum((1, 2)).squeeze()), "but 2 in a batch of 2"),
+        (lambda x: shared_scale(x) * torch.nan, "all NaN"),
+    ],
+)
+def test_an_output_that_cannot_be_compared_does_not_pass(function, cause):
+    with pytest.raises(ValueError, match=cause):
+        check(OfFunction(function), random(1, 5, 8))
+
+
+def test_a_loss_is_left_out():
+    assert check(OfFunction(lambda x: (x.mean(), x * 2)), random(1, 5, 8))

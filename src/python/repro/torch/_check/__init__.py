@@ -82,8 +82,12 @@ def _diff(alone: Tensor, other: Tensor) -> str:
 
 
 def _difference(alone: Way, expected: list[Tensor], way: Way) -> Difference | None:
-    # Decoding gives only the first output.
-    pairs = [(a.cpu(), b.cpu()) for a, b in zip(expected, way.run(), strict=False)]
+    actual = way.run()
+    if way.gives_every_output and len(actual) != len(expected):
+        raise ValueError(
+            f"the model gives {len(expected)} batched outputs alone, but {len(actual)} {way.name}"
+        )
+    pairs = [(a.cpu(), b.cpu()) for a, b in zip(expected, actual, strict=False)]
     counts = [int((bits(a) != bits(b)).sum()) if a.shape == b.shape else a.numel() for a, b in pairs]
     if not any(counts):
         return None
@@ -135,9 +139,10 @@ def check(
     with scope, _in_inference(model), warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UncoveredWarning)
         alone, *ways = ways_to_run(model, Prompt(inputs), batch_sizes, cpu)
-        expected = [
-            output.clone() for output in alone.run()
-        ]  # a model may write the next into the same memory
+        # A model may write its next output into the same memory.
+        expected = [output.clone() for output in alone.run()]
+        if any(x.numel() and x.isnan().all() for x in expected):
+            raise ValueError("an output of the model is all NaN, which would hide any difference")
         differences = [_difference(alone, expected, way) for way in ways]
     for other in caught:
         if other.category is not UncoveredWarning:

@@ -24,10 +24,26 @@ class Way(NamedTuple):
     name: str
     model: Module
     run: Callable[[], list[Tensor]]  # the prompt's part of each output
+    gives_every_output: bool = True  # or only the first
 
 
 def _is_batched(x: Any) -> bool:
     return isinstance(x, Tensor) and x.ndim > 0 and len(x) == 1
+
+
+def _contents_of(arguments: Mapping[str, Any]) -> list[str]:
+    """The arguments that differ from prompt to prompt. Other integers may be lengths or sizes."""
+    names = [
+        name
+        for name, x in arguments.items()
+        if _is_batched(x) and "mask" not in name and name != "position_ids"
+    ]
+    names = [x for x in names if x == names[0] or x.endswith("input_ids") or arguments[x].is_floating_point()]
+    if not any(arguments[name].any() for name in names):
+        raise ValueError(
+            "inputs has only masks, positions and zeros, so no other prompts can be made from it"
+        )
+    return names
 
 
 class Prompt:
@@ -46,17 +62,19 @@ class Prompt:
         is_text = _is_batched(tokens) and tokens.ndim == 2 and tokens.dtype in (torch.int32, torch.int64)
         self.tokens: Tensor | None = tokens if is_text else None
         self._generator = torch.Generator().manual_seed(0)
+        self._contents = _contents_of(self.arguments)
 
     def others(self, name: str, shape: Sequence[int]) -> Tensor:
         """Made-up values for an argument. They are larger than its own, so that a shared scale shows."""
         x: Tensor = self.arguments[name]
-        if x.is_floating_point() and "mask" not in name:
+        if name not in self._contents:
+            return x.expand(*shape)
+        if x.is_floating_point():
             gains = torch.rand(tuple(shape), generator=self._generator, device="cpu").to(x.device) * 3
             return (x * gains).to(x.dtype)
-        if name == _UNNAMED or name.endswith("input_ids"):
-            end = int(x.max()) + 1
-            return torch.randint(end, tuple(shape), generator=self._generator, device="cpu").to(x)
-        return x.expand(*shape)
+        is_image = x.dtype is torch.uint8 and x.ndim > 2
+        end = 256 if is_image else int(x.max()) + 1
+        return torch.randint(end, tuple(shape), generator=self._generator, device="cpu").to(x)
 
 
 def _call(model: Module, arguments: dict[str, Any]) -> Any:
@@ -65,9 +83,13 @@ def _call(model: Module, arguments: dict[str, Any]) -> Any:
 
 
 def _outputs(result: Any, batch: int) -> list[Tensor]:
-    found = [x for x in tree_leaves(result) if isinstance(x, Tensor) and x.ndim and len(x) == batch]
-    if not found:
-        raise ValueError(f"the model returned no tensor whose first dimension is the batch of {batch}")
+    """All but scalars, such as a loss, which belong to the whole batch."""
+    found = [x for x in tree_leaves(result) if isinstance(x, Tensor) and x.ndim]
+    if not found or any(len(x) != batch for x in found):
+        raise ValueError(
+            f"the first dimension of each output must be the batch of {batch}, "
+            f"but their shapes are {[list(x.shape) for x in found]}: wrap the model in one that reshapes them"
+        )
     return found
 
 
@@ -110,7 +132,7 @@ def _decoded(model: Module, tokens: Tensor, cache_name: str) -> Way:
             logits.append(_outputs(result, 1)[0].clone())
         return [torch.cat(logits, 1)]
 
-    return Way("decoded", model, run)
+    return Way("decoded", model, run, gives_every_output=False)
 
 
 def _on_other_threads(alone: Way) -> Way:
