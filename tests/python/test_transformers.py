@@ -233,6 +233,51 @@ def test_the_weights_can_be_had_and_change_no_logit():
             model(tokens[None], output_attentions=True)
 
 
+def test_the_weights_have_their_gradient_and_change_no_other():
+    model = build("gpt_oss")
+    (tokens,) = prompts(model, 40)
+
+    def gradients(output_attentions, penalty=0):
+        out = model(tokens[None], labels=tokens[None], output_attentions=output_attentions)
+        weights = out.attentions or ()
+        loss = out.loss + sum(penalty * x.square().sum() for x in weights if penalty)
+        return torch.autograd.grad(loss, [model.get_input_embeddings().weight, *weights])
+
+    for penalty in (0, 0.1):
+        stock = gradients(True, penalty)
+        with enabled(strict=True):
+            for actual, expected in zip(gradients(True, penalty), stock, strict=True):
+                assert_close(actual, expected, steps=256)
+    with enabled(strict=True):
+        assert_same_bits(gradients(True)[0], gradients(False)[0])
+
+
+def test_weights_that_are_read_late_are_never_those_of_a_later_cache():
+    model = build("mistral", attention="eager")
+    (tokens,) = prompts(model, model.config.sliding_window + 5)
+    attention, kept = model.model.layers[0].self_attn, []
+
+    def generate():
+        kept.clear()
+        model.generate(tokens[None], max_new_tokens=4, do_sample=False, cache_implementation="static")
+        return [x.clone() for x in kept]
+
+    with attention.register_forward_hook(lambda _, inputs, out: kept.append(out[1])):
+        stock = generate()
+        with enabled():
+            for actual, expected in zip(generate(), stock, strict=True):
+                assert_close(actual, expected)
+
+    def keeping(*args, forward=attention.forward, **kwargs):
+        out = forward(*args, **kwargs)
+        kept.append(out[1])
+        return out
+
+    attention.forward = keeping
+    with enabled(), pytest.raises(repro.Error, match="the cache has changed"):
+        generate()
+
+
 @pytest.mark.parametrize("attention", ["sdpa", "eager"])
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
 def test_other_code_sees_a_mask_as_transformers_own(attention, mode):

@@ -7,7 +7,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from transformers.generation.continuous_batching.cache import PagedAttentionCache
-from transformers.utils.output_capturing import _active_collector
 
 from repro._library import Error
 from repro._tensors import FLOATS
@@ -16,7 +15,8 @@ from repro.torch._kernels import _fused_attention
 from repro.torch._kernels._fused_attention import Problem
 from repro.torch._operators import Function
 from repro.torch._report import report
-from repro.torch._transformers._lazy import LazyMask, LazyWeights, Rules
+from repro.torch._transformers import _weights
+from repro.torch._transformers._lazy import LazyMask, Rules
 
 NAME = "repro"
 # Whether, in `generate_batch`, the attention function reads and writes the cache. Later the model does.
@@ -136,14 +136,6 @@ def _attention(
     return out if out.shape[0] == batch else out.view(batch, queries, *out.shape[2:])
 
 
-def _wants_weights(kind: str, module: Any, options: Any) -> bool:
-    # A config is slow to read, and takes this setting only with eager attention.
-    config = getattr(module, "config", None) if kind == "eager" else None
-    if options.get("output_attentions") or getattr(config, "output_attentions", False):
-        return True
-    return not torch.compiler.is_compiling() and any("attentions" in x for x in _active_collector.get() or ())
-
-
 def attend(
     kind: str,
     stock: Function | None,
@@ -174,7 +166,7 @@ def attend(
 
     dropout, mask, starts = options.get("dropout") or 0.0, attention_mask, options.get("cu_seq_lens_q")
     has_weights = kind == "eager" and "read_index" not in options
-    wants_weights = _wants_weights(kind, module, options)
+    wants_weights = _weights.are_wanted(kind, module, options)
     if has_weights and wants_weights and dropout:
         return by_stock()
     if "read_index" in options:
@@ -195,10 +187,12 @@ def attend(
     out = _attention(heads, mask, tuple(rules), starts, extras)
 
     # The weights are the model's own, and the output stays ours, so asking for them changes no logit.
-    if has_weights and wants_weights:
-        return out, by_stock()[1]
+    if has_weights and (wants_weights or _weights.are_hooked(module)):
+        if dropout:
+            return out, by_stock(dropout=0.0)[1]
+        return _weights.with_gradient(out, by_stock()[1], value)
     if has_weights and not torch.compiler.is_compiling():
-        return out, LazyWeights(lambda: by_stock(dropout=0.0)[1])
+        return out, _weights.LazyWeights(lambda: by_stock(dropout=0.0)[1], [query, key, value])
     if wants_weights and not torch.compiler.is_compiling():
         warnings.warn(f'`{kind}` attention has no weights to output: use "eager" for those', stacklevel=2)
     return out, None

@@ -1,7 +1,7 @@
-"""Tensors with an element for every score, which are computed only if something reads them."""
+"""Masks whose elements, one for every score, are computed only if something reads them."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -107,20 +107,3 @@ class LazyMask(Tensor):
                 x.shared = x.elements()
         args, kwargs = tree_map_only(LazyMask, LazyMask.elements, (args, kwargs))
         return operator(*args, **kwargs)
-
-
-class LazyWeights(Tensor):
-    """What `eager` attention returns beside its output. Few callers but forward hooks look at it unasked."""
-
-    elements: Callable[[], Tensor]
-
-    @staticmethod
-    def __new__(cls: Any, compute: Callable[[], Tensor]) -> Any:
-        weights: Any = Tensor._make_subclass(cls, torch.empty(0))
-        weights.elements = functools.cache(compute)
-        return weights
-
-    @classmethod
-    def __torch_function__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        args, kwargs = tree_map_only(LazyWeights, lambda x: x.elements(), (args, kwargs or {}))
-        return function(*args, **kwargs)
