@@ -1,5 +1,6 @@
 """Whole models in strict mode. Each device must give the same fingerprints, so a CPU vouches for a GPU."""
 
+import pickle
 from unittest import mock
 
 import pytest
@@ -64,6 +65,28 @@ def test_fused_layers_have_the_bits_of_their_steps(name, norms, rotations, dtype
                 with torch.no_grad():
                     assert_same_bits(model(prompt).logits, in_steps)
         assert (ops.rms_norm.call_count, ops.rope.call_count) == (norms, 2 * rotations)
+
+
+@pytest.mark.parametrize("edit", [torch.Tensor.mul, torch.Tensor.mul_])
+@torch.no_grad()
+def test_rotary_tables_whose_halves_differ_are_read_whole(edit, device):
+    model, prompt = decoder("llama", device), tokens("prompt", 1, 20).to(device)
+
+    def skew(_, inputs, tables):
+        return tuple(edit(x, torch.linspace(0, 1, x.shape[2], device=device)) for x in tables)
+
+    model.model.rotary_emb.register_forward_hook(skew)
+    with enabled(strict=True):
+        with torch.enable_grad():
+            in_steps = model(prompt).logits
+        assert_same_bits(model(prompt).logits, in_steps)
+
+
+@torch.no_grad()
+def test_a_model_can_be_pickled_while_routing_is_on():
+    model, prompt = decoder("llama", "cpu"), tokens("prompt", 1, 20)
+    with enabled(strict=True):
+        assert_same_bits(pickle.loads(pickle.dumps(model))(prompt).logits, model(prompt).logits)
 
 
 def quick(*chosen):

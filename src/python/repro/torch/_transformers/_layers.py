@@ -18,7 +18,7 @@ from torch import Tensor
 
 from repro import ops
 from repro._library import Error
-from repro._tensors import HALVES
+from repro._tensors import HALVES, version_of
 from repro.torch import _operators, _settings
 from repro.torch._operators import Function
 
@@ -27,6 +27,7 @@ _MODELS = "llama mistral mixtral qwen2 qwen3 qwen3_moe gemma2 gemma3 deepseek_v3
 MODULES = frozenset(f"transformers.models.{name}.modeling_{name}" for name in _MODELS.split())
 # The `digest` of each function as we know it. A release that changes one keeps its own steps.
 _NORM, _ROTATION, _HALF_TURN = "50b8139e32eaccc8", "257620718ecff20c", "b92c1a98279c25d0"
+_HALVES_REPEAT = "_repro_halves_repeat"  # an attribute of such a table: the version at which they did
 _TYPES = HALVES | {torch.float32}
 
 
@@ -73,20 +74,41 @@ def _has_ordered_mean() -> bool:
     return bool(_settings.scopes) and _settings.current().mode == "ordered"
 
 
-def _fused_rotation(steps: Function) -> Function:
-    @functools.wraps(steps, updated=())
-    def rotate(q: Tensor, k: Tensor, cos: Tensor, sin: Tensor, *args: Any, **kwargs: Any) -> Any:
-        is_usual = not (args or kwargs) and q.ndim == k.ndim == 4 and cos.ndim == sin.ndim == 3
-        # `kernelize` gives the wrapper a `forward` of its own.
-        if is_usual and _fuses(q, k, cos, sin) and "forward" not in vars(steps):
-            pairs, odd = divmod(cos.shape[2], 2)
-            if not odd and q.shape[3] == k.shape[3] == 2 * pairs:
-                tables = cos.narrow(2, 0, pairs), sin.narrow(2, 0, pairs)
+def _marking_tables(steps: Function) -> Function:
+    @functools.wraps(steps)
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        tables = steps(*args, **kwargs)
+        if not torch.compiler.is_compiling():
+            for table in tables:
+                vars(table)[_HALVES_REPEAT] = version_of(table)
+        return tables
+
+    return forward
+
+
+def _repeats_its_half(table: Tensor) -> bool:
+    """Our kernel reads one half. A caller's own table, or an edited one, may have two that differ."""
+    return bool(vars(table).get(_HALVES_REPEAT, "unmarked") == version_of(table))
+
+
+def _fused_rotation(steps: Function, is_method: bool) -> Function:
+    @functools.wraps(steps)
+    def rotate(*args: Any, **kwargs: Any) -> Any:
+        tensors = args[is_method:]
+        if len(tensors) == 4 and not kwargs and _fuses(*tensors):
+            q, k, cos, sin = tensors
+            is_usual = q.ndim == k.ndim == 4 and cos.ndim == sin.ndim == 3
+            if (
+                is_usual
+                and q.shape[3] == k.shape[3] == cos.shape[2]
+                and all(map(_repeats_its_half, (cos, sin)))
+            ):
+                tables = cos.narrow(2, 0, q.shape[3] // 2), sin.narrow(2, 0, q.shape[3] // 2)
                 try:
                     return _rotated(q, *tables), _rotated(k, *tables)
                 except Error:
                     pass  # such as for shapes that only broadcast
-        return steps(q, k, cos, sin, *args, **kwargs)
+        return steps(*args, **kwargs)
 
     return rotate
 
@@ -100,6 +122,11 @@ def install(module: ModuleType, stack: contextlib.ExitStack) -> None:
     for name, kind in names.items():
         if name.endswith("RMSNorm") and digest(forward := vars(kind).get("forward")) == _NORM:
             stack.enter_context(mock.patch.object(kind, "forward", _fused_norm(forward)))
+        if name.endswith("RotaryEmbedding"):
+            stack.enter_context(mock.patch.object(kind, "forward", _marking_tables(kind.forward)))
     rotation: Any = names.get("apply_rotary_pos_emb")
     if digest(rotation) == _ROTATION and digest(names.get("rotate_half")) == _HALF_TURN:
-        stack.enter_context(mock.patch.object(module, "apply_rotary_pos_emb", _fused_rotation(rotation)))
+        # A wrapper must keep its place, since pickles name it.
+        is_wrapped = isinstance(rotation, torch.nn.Module)
+        owner, name = (type(rotation), "forward") if is_wrapped else (module, "apply_rotary_pos_emb")
+        stack.enter_context(mock.patch.object(owner, name, _fused_rotation(getattr(owner, name), is_wrapped)))
