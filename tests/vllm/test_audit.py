@@ -117,6 +117,20 @@ def test_the_rest_of_a_response_is_checked_too(run, response):
         assert status == 1 and name in text
 
 
+def test_the_seeds_of_several_answers(run, model):
+    """A prompt that is given twice gets the same two answers twice."""
+    request = Request(PROMPT[:20], 8, SAMPLING | {"n": 2})
+
+    def script(engine):
+        outputs = [x for result in generate(engine, [request] * 2) for x in result.outputs]
+        return [Answer(list(x.token_ids), as_numbers(x.logprobs)).record(request) for x in outputs]
+
+    choices = serve(model, script)
+    assert run({"choices": choices}, *FLAGS, "--n=2")[0] == 0
+    assert run({"choices": choices[::2]}, *FLAGS)[0] == 0
+    assert "answer 1 differs" in run({"choices": choices[::2]}, *FLAGS, "--n=2")[1]
+
+
 def test_other_settings_differ(run, answer):
     assert "the sampler draws" in run(answer, *FLAGS, "--seed=8")[1]
     assert run(answer, "--split-k=4")[0] == 1

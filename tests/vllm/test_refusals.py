@@ -78,6 +78,8 @@ def test_a_checkpoint_that_does_not_fit(llama, tmp_path, name, tensor, message):
     [
         ({"quant_method": "bitsandbytes"}, "quant_method is bitsandbytes"),
         ({"quant_method": "gptq", "bits": 4, "group_size": 32, "desc_act": True}, "desc_act is True"),
+        ({"quant_method": "gptq", "bits": 4, "group_size": 32, "format": "marlin"}, "format is marlin"),
+        ({"quant_method": "awq", "bits": 4, "group_size": 32, "format": "gemv"}, "format is gemv"),
         ({"quant_method": "gptq", "bits": 3, "group_size": 32}, "bits is 3"),
         ({"quant_method": "compressed-tensors", "transform_config": {"u": 1}}, "transform_config"),
     ],

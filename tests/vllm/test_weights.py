@@ -81,6 +81,25 @@ def test_a_head_that_differs_is_not_tied(tmp_path):
     assert served != trainer.answers(tmp_path / "tied", REQUESTS, split_k=2)
 
 
+def test_an_update_may_repeat_a_tied_head_but_not_change_it(tmp_path):
+    trainer.save(tmp_path / "old", "qwen3")
+    tensors, _ = read(trainer.save(tmp_path / "new", "qwen3", seed=1))
+
+    def script(engine):
+        def load(weights):
+            engine.apply_model(lambda model: model.load_weights(weights.items()))
+
+        load({"lm_head.weight": tensors[EMBEDDINGS]})
+        load(tensors)
+        served = ask(engine, REQUESTS)
+        with pytest.raises(Exception, match="differs from the embeddings"):
+            weights = tensors | {"lm_head.weight": tensors[EMBEDDINGS].flip(0)}
+            engine.collective_rpc("reload_weights", kwargs={"weights_iterator": weights.items()})
+        return served
+
+    assert serve(tmp_path / "old", script, load_format="dummy") == trainer.answers(tmp_path / "new", REQUESTS)
+
+
 def test_quantised_weights_are_packed_again_when_reloaded(tmp_path):
     old, _ = quantise(trainer.save(tmp_path / "old", "qwen3_moe"), "gptq")
     new, decoded = quantise(trainer.save(tmp_path / "new", "qwen3_moe", seed=1), "gptq")

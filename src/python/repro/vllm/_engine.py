@@ -39,7 +39,7 @@ def attach(split_k: int) -> None:
 
 
 def _steer(config: Any, split_k: int) -> None:
-    """All goes into the configuration, which reaches workers on other machines and keys compiled code."""
+    """Settings go into the configuration, which reaches workers on other machines and keys compiled code."""
     config.additional_config = {"repro": {"split_k": split_k, "version": VERSION}, **config.additional_config}
     _refuse_unsupported(config)
     model = config.model_config

@@ -57,11 +57,16 @@ def require(config: Mapping[str, Any], name: str, *taken: Any) -> Any:
     return value
 
 
+def _layout(config: Mapping[str, Any], older_name: str, *taken: str) -> Any:
+    """As in transformers, the older name of `format` wins."""
+    return require(config, older_name if config.get(older_name) else "format", *taken)
+
+
 def _gptq(config: Mapping[str, Any]) -> Format:
     for name in ("desc_act", "dynamic"):
         require(config, name, None)
     bits, group = require(config, "bits", 4, 8), max(config["group_size"], 0)
-    version = require(config, "checkpoint_format", "gptq", "gptq_v2")
+    version = _layout(config, "checkpoint_format", "gptq", "gptq_v2")
     return Format(
         {
             "qweight": Stored(cols=32 // bits, transposed=True),
@@ -76,7 +81,7 @@ def _gptq(config: Mapping[str, Any]) -> Format:
 
 def _awq(config: Mapping[str, Any]) -> Format:
     require(config, "bits", 4)
-    require(config, "version", "gemm", "GEMM")
+    _layout(config, "version", "gemm", "GEMM")
     group = max(config["group_size"], 0)
     return Format(
         {

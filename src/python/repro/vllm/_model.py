@@ -16,10 +16,10 @@ from vllm.v1.worker.gpu.model_states.default import DefaultModelState
 from repro import ops
 from repro._library import Error
 from repro.vllm import _attention, _formats, _layers, _ranks, _rotary, _sampler, _steps
-from repro.vllm._weights import Checkpoint, Held, Matrices
+from repro.vllm._weights import Checkpoint, Held, Matrices, TiedHead
 
 _logger = init_logger("vllm.repro")  # vLLM prints only the loggers below its own
-_HEAD = "lm_head.weight"
+_HEAD, _EMBEDDINGS = "lm_head.weight", "model.embed_tokens.weight"
 
 
 def _blueprint(vllm_config: Any) -> _layers.Blueprint:
@@ -97,6 +97,7 @@ class CausalLM(nn.Module):
         # 0.36 clears the setting if the checkpoint has a head.
         was_cleared = getattr(vllm_config.model_config, "word_embeddings_untied_by_checkpoint", False)
         self.may_tie = self.config.tie_word_embeddings or was_cleared
+        self.tied_head = TiedHead(blueprint.checkpoint.dtype)
         self.lm_head: _layers.Linear | None = _layers.vocabulary(blueprint, "lm_head")
         held = {name: module for name, module in self.named_modules() if isinstance(module, Held)}
         self.places = {x.name: (name, module, x) for name, module in held.items() for x in module.places}
@@ -134,14 +135,20 @@ class CausalLM(nn.Module):
         return self.model(input_ids, positions)
 
     def compute_logits(self, hidden_states: Tensor) -> Tensor:
+        self.tied_head.verify()
         head = self.model.embed_tokens if self.lm_head is None else self.lm_head
         return _ranks.join_columns(head(hidden_states))[:, : self.config.vocab_size]
 
     def load_weights(self, weights: Iterable[tuple[str, Tensor]]) -> set[str]:
         """Takes a checkpoint's tensors or a trainer's, in any number of calls."""
-        loaded = set()
+        loaded, has_head = set(), False
         for name, tensor in _expert_by_expert(weights):
-            if name in self.places:
+            if name == _EMBEDDINGS and (self.may_tie or self.lm_head is None):
+                self.tied_head.note_embeddings(tensor)
+            if name == _HEAD and self.lm_head is None:
+                self.tied_head.note_head(tensor)
+                has_head = True
+            elif name in self.places:
                 path, module, place = self.places[name]
                 parameter = getattr(module, place.parameter, None)
                 if not hasattr(parameter, "weight_loader"):
@@ -152,13 +159,14 @@ class CausalLM(nn.Module):
             elif not self._is_unused(name, tensor):
                 raise Error(f"repro: the checkpoint has {name}, which is no part of this model")
         self._settle_head()
+        if has_head and _EMBEDDINGS in loaded:
+            self.tied_head.verify()
         return loaded - {_HEAD} if self.lm_head is None else loaded
 
     def _is_unused(self, name: str, tensor: Tensor) -> bool:
         if name.endswith(".bias"):  # GPTQ may store zeros where a layer has none
             return not tensor.any()
-        is_tied_head = name == _HEAD and self.lm_head is None
-        return is_tied_head or name.rpartition(".")[2] in (*_formats.UNUSED, "inv_freq")
+        return name.rpartition(".")[2] in (*_formats.UNUSED, "inv_freq")
 
 
 def _expert_by_expert(weights: Iterable[tuple[str, Tensor]]) -> Iterator[tuple[str, Tensor]]:

@@ -165,3 +165,36 @@ def _elements(name: str, held: range, unit: int, whole: int) -> slice:
             f"but the checkpoint keeps each {unit} together"
         )
     return slice(held.start // unit, -(-held.stop // unit))
+
+
+class TiedHead:
+    """A tied model drops any head that it is given, so that must repeat the embeddings.
+
+    The two may come in either order and in different calls. Only the sums of their rows' bits are kept.
+    """
+
+    def __init__(self, dtype: torch.dtype) -> None:
+        self._dtype = dtype
+        self._embeddings: list[int] | None = None
+        self._unmatched_head: list[int] | None = None
+
+    def _sums(self, matrix: Tensor) -> list[int]:
+        parts = (x.to(self._dtype).contiguous().view(torch.int16) for x in matrix.detach().split(1024))
+        return [total for x in parts for total in x.sum(1).tolist()]
+
+    def note_embeddings(self, embeddings: Tensor) -> None:
+        self._embeddings = self._sums(embeddings)
+        if self._unmatched_head == self._embeddings:
+            self._unmatched_head = None
+
+    def note_head(self, head: Tensor) -> None:
+        sums = self._sums(head)
+        self._unmatched_head = None if sums == self._embeddings else sums
+
+    def verify(self) -> None:
+        if self._unmatched_head is not None:
+            self._unmatched_head = None
+            raise Error(
+                "repro: lm_head.weight differs from the embeddings, but the model ties the two. "
+                "Set tie_word_embeddings to false"
+            )

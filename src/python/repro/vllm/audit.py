@@ -125,7 +125,10 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
         "min-p": float,
     }.items():
         request.add_argument(f"--{name}", type=kind)
+    request.add_argument("--n", type=int, default=1, help="the answers to each prompt")
     options = parser.parse_args(arguments)
+    if options.n < 1:
+        parser.error(f"--n is {options.n}, but must be at least 1")
     given = {name: getattr(options, name) for name in ("temperature", "top_k", "top_p", "min_p")}
     options.sampling = {name: value for name, value in given.items() if value is not None}
     if options.seed is None and options.temperature != 0:
@@ -141,8 +144,7 @@ def _audit(options: argparse.Namespace) -> int:
     with torch.no_grad(), repro.torch.enabled(**settings, strict=True):
         model = _load(options.model, options.dtype)
         for number, answer in enumerate(answers):
-            # vLLM gives the answers to one prompt consecutive seeds.
-            seed = (options.seed or 0) + sum(x.prompt == answer.prompt for x in answers[:number])
+            seed = (options.seed or 0) + number % options.n  # a prompt's answers have consecutive seeds
             difference = _first_difference(model, answer, options.sampling, seed)
             if difference := difference or _other_text(options.model, answer):
                 print(f"answer {number} differs: {difference}")
