@@ -42,11 +42,6 @@ REPRO_HOST_DEVICE float activation_unit(std::uint32_t greatest) {
   return magnitude / 127;
 }
 
-REPRO_HOST_DEVICE int activation_code(float x, float unit) {
-  // A subnormal unit may be well below its true value.
-  return unit > 0 ? static_cast<int>(std::fmin(std::fmax(std::rint(x / unit), -127.0F), 127.0F)) : 0;
-}
-
 // Each block of 32 joins its part.
 REPRO_HOST_DEVICE float add_block(float part, float scale, float unit, float dot) {
   return std::fma(scale * unit, dot, part);

@@ -13,7 +13,8 @@ namespace {
 using cuda::ReducePlan;
 
 std::int64_t terms_covered(const cuda::ReducePass& pass, DType input, int parts) {
-  return pass.steps * pass.shape.lanes * cuda::lane_step_terms(input) * pass.shape.teams_per_row() * parts;
+  const int teams_per_row = cuda::kReduceThreads / pass.shape.lanes / pass.shape.rows;
+  return pass.steps * pass.shape.lanes * cuda::lane_step_terms(input) * teams_per_row * parts;
 }
 
 // Parts is at most `most_parts`.

@@ -27,8 +27,6 @@ REPRO_HOST_DEVICE constexpr int lane_step_terms(DType input) {
 struct BlockShape {
   int lanes = 1;  // in a team: at most 32
   int rows = 1;
-
-  [[nodiscard]] REPRO_HOST_DEVICE int teams_per_row() const { return kReduceThreads / lanes / rows; }
 };
 
 struct ReducePass {

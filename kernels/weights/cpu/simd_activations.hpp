@@ -1,4 +1,4 @@
-// weights::activation_unit and activation_code, on vectors along k.
+// The units and int8 codes of activations, on vectors along k.
 #pragma once
 
 #include "kernels/cpu/simd_lanes.hpp"

@@ -39,7 +39,8 @@ __global__ void __launch_bounds__(kConversionThreads)
   }
 }
 
-// As `weights::activation_code` for a positive unit. The addition rounds, and is quicker than a conversion.
+// The unit is positive, and if subnormal may be well below its true value. The addition rounds, and is
+// quicker than a conversion.
 __device__ __forceinline__ std::uint32_t code_in_low_byte(float x, float unit) {
   return __float_as_uint(fminf(fmaxf(x / unit, -127), 127) + 0x1.8p23F);
 }
