@@ -41,6 +41,7 @@ std::vector<GoldenSet> golden_sets(const Context& context) {
   add("elementwise operations", golden_elementwise());
   add("rotary embeddings", golden_ropes());
   add("gathering rows", golden_gathers());
+  add("rows in Q8_0", golden_q8_rows());
   const bool has_attention = gpu == nullptr || !gpu->is_turing();
   for (const Arithmetic arithmetic : {hopper, ampere, ieee}) {
     if (has_attention && has(arithmetic))

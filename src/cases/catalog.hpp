@@ -9,6 +9,7 @@
 #include "src/cases/embeddings.hpp"
 #include "src/cases/experts.hpp"
 #include "src/cases/gemm.hpp"
+#include "src/cases/q8_0.hpp"
 #include "src/cases/reduce.hpp"
 #include "src/cases/rows.hpp"
 #include "src/cases/selection.hpp"
@@ -17,7 +18,7 @@
 namespace repro::cases {
 
 using Case = std::variant<SampleSpec, ExpertsSpec, ReductionCase, RowsSpec, SelectionSpec, AttentionSpec,
-                          CacheSpec, ElementwiseSpec, RopeSpec, GatherSpec, WeightsSpec>;
+                          CacheSpec, ElementwiseSpec, RopeSpec, GatherSpec, Q8RowsSpec, WeightsSpec>;
 
 // Places the case, runs it and reads it. The context is from `make_context`.
 std::uint64_t fingerprint_on(const Case& which, const Context& context, Device device);

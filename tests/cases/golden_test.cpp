@@ -28,6 +28,7 @@ Outputs by_reference(const SelectionSpec& spec) { return model_results(Selection
 Outputs by_reference(const ElementwiseSpec& spec) { return {model_result(spec)}; }
 Outputs by_reference(const RopeSpec& spec) { return {model_result(spec)}; }
 Outputs by_reference(const GatherSpec& spec) { return {model_result(spec)}; }
+Outputs by_reference(const Q8RowsSpec& spec) { return {model_result(spec)}; }
 Outputs by_reference(const AttentionSpec& spec) {
   return cases::outputs_of(model_results(AttentionSample(spec)));
 }

@@ -1,6 +1,9 @@
 #include "tests/elementwise/elementwise_testing.hpp"
 
+#include <numeric>
+
 #include "reference/elementwise/model.hpp"
+#include "reference/elementwise/q8_0.hpp"
 #include "reference/formats.hpp"
 #include "src/core/backend.hpp"
 
@@ -113,6 +116,18 @@ HostMatrix model_result(const GatherSpec& spec) {
   return out;
 }
 
+HostMatrix model_result(const Q8RowsSpec& spec) {
+  auto [inputs, out] = operands_of(spec);
+  if (spec.quantises) {
+    std::vector<std::int64_t> rows(spec.rows);
+    std::iota(rows.begin(), rows.end(), 0);
+    reference::quantise_q8_0(inputs[0].view(), rows, out.view());
+  } else {
+    reference::dequantise_q8_0(inputs[0].view(), out.view());
+  }
+  return out;
+}
+
 ElementwiseSpec random_elementwise_spec(std::uint64_t seed, std::int64_t size) {
   ElementwiseDraws draws(seed);
   ElementwiseSpec spec{.rows = 1 + draws.below(5), .cols = draws.length(size), .seed = seed};
@@ -175,6 +190,17 @@ GatherSpec random_gather_spec(std::uint64_t seed, std::int64_t size) {
           draws.one_in(2) ? table : draws.up_to(DType::f64),
           draws.storage(),
           draws.up_to(IndexType::i32),
+          seed};
+}
+
+Q8RowsSpec random_q8_rows_spec(std::uint64_t seed, std::int64_t size) {
+  ElementwiseDraws draws(seed);
+  return {draws.one_in(2),
+          1 + draws.below(24),
+          1 + draws.length(size) / 32,
+          draws.up_to(DType::f32),
+          draws.up_to(Values::fine_normal),
+          draws.storage(),
           seed};
 }
 

@@ -1,5 +1,6 @@
 #include "reference/elementwise/q8_0.hpp"
 
+#include "tests/elementwise/elementwise_testing.hpp"
 #include "tests/support/gemm_testing.hpp"
 
 namespace repro::tests {
@@ -71,6 +72,15 @@ TEST_P(Q8Rows, DequantiseAnyBytesAsTheModelDoes) {
     });
     reference::dequantise_q8_0(blocks.view(), expected.view());
     EXPECT_TRUE(same_bits(actual, expected));
+  }
+}
+
+TEST_P(Q8Rows, MatchTheModelInRandomCases) {
+  for (std::uint64_t seed = 1; seed <= 200; ++seed) {
+    const Q8RowsSpec spec = random_q8_rows_spec(seed, 1000);
+    const cases::PlacedCase placed = place(spec, device());
+    placed.run(context());
+    EXPECT_TRUE(same_bits(placed.read()[0], model_result(spec))) << placed.description;
   }
 }
 

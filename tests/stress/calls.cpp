@@ -128,6 +128,7 @@ PlacedCase random_call(std::uint64_t seed, std::int64_t size, const Context& mod
   if (percent < 61) return place(random_elementwise_spec(seed, size), device);
   if (percent < 62) return place(random_rope_spec(seed), device);
   if (percent < 63) return place(random_gather_spec(seed, size), device);
+  if (percent < 64) return place(random_q8_rows_spec(seed, size), device);
   if (percent < 70) return place(random_rows_spec(seed, elements), device);
   if (percent < 73) {
     return place(ExpertsSpec{1 + draws.below(size), 1 + draws.below(8), 1 + draws.below(size),
@@ -178,6 +179,7 @@ std::vector<PlacedCase> calls_for_many_threads() {
       place(ElementwiseSpec{.function = Unary::exp, .rows = 100, .cols = 1000}, kCpu),
       place(RopeSpec{.tokens = 200}, kCpu),
       place(GatherSpec{.count = 100, .width = 1000}, kCpu),
+      place(Q8RowsSpec{.rows = 200, .blocks = 64}, kCpu),
       place(usual_product(WeightFormat::int4, 20, 300, 512), kCpu),
       place(usual_product(WeightFormat::q4_k, 40, 300, 1024), kCpu),
       place(WeightsSpec{.format = WeightFormat::q8_0, .n = 200, .k = 512, .use = WeightsUse::decode}, kCpu),
