@@ -1,5 +1,7 @@
 """`repro.torch.check`, on faults that are planted in a small Llama."""
 
+import dataclasses
+import functools
 import inspect
 import shutil
 
@@ -131,19 +133,33 @@ class OfFunction(torch.nn.Module):
         super().__init__()
         self.function = function
 
-    def forward(self, data, mask=None):
-        return self.function(data)
+    def forward(self, *args, **kwargs):
+        return self.function(*args, **kwargs)
 
 
 @pytest.mark.parametrize(
-    "data",
-    [torch.tensor([[3, 96, 5]]), torch.arange(48, dtype=torch.uint8).view(1, 3, 4, 4)],
-    ids=["ids", "image"],
+    ("name", "data"),
+    [
+        ("target", torch.tensor([[3, 96, 5]])),
+        ("image", torch.arange(48, dtype=torch.uint8).view(1, 3, 4, 4)),
+        ("masked_image", torch.ones(1, 4, 4)),
+    ],
 )
-def test_integers_are_made_up_under_any_name(data):
-    inputs = {"mask": torch.ones(1, 3), "data": data}
-    assert check(OfFunction(lambda x: scale_by_token(x.sin())), inputs)
-    assert not check(OfFunction(lambda x: x / x.amax() if x.ndim > 2 else shared_scale(x.sin())), inputs)
+def test_contents_are_made_up_under_any_name_and_their_descriptions_are_not(name, data):
+    same = {"count": torch.tensor([3]), "mask": torch.ones(1, 3), "image_sizes": torch.tensor([[4, 4]])}
+
+    def scaled(scale, **given):
+        assert all((given[key] == x).all() for key, x in same.items())
+        return scale(given[name].sin() if name == "target" else given[name].float())
+
+    inputs = {**same, "source": torch.tensor([[1, 2]]), name: data}
+    assert check(OfFunction(functools.partial(scaled, scale_by_token)), inputs)
+    assert not check(OfFunction(functools.partial(scaled, shared_scale)), inputs)
+
+
+def test_outputs_in_a_dataclass_are_compared():
+    pair = dataclasses.make_dataclass("Pair", ["first", "second"])
+    assert not check(OfFunction(lambda x: (x, pair(x, shared_scale(x)))), random(1, 5, 8))
 
 
 @pytest.mark.parametrize(
@@ -151,7 +167,8 @@ def test_integers_are_made_up_under_any_name(data):
     [
         (lambda x: (x, shared_scale(x).flatten(0, 1)), "first dimension of each output"),
         (lambda x: (x, shared_scale(x).transpose(0, 1)), "first dimension of each output"),
-        (lambda x: (x, shared_scale(x).sum((1, 2)).squeeze()), "but 2 in a batch of 2"),
+        (lambda x: (x, shared_scale(x).sum((1, 2)).squeeze()), "only what belongs to the prompt"),
+        (lambda x: x[:, 0] @ x[:, 0].T, "only what belongs to the prompt"),
         (lambda x: shared_scale(x) * torch.nan, "all NaN"),
     ],
 )

@@ -83,12 +83,15 @@ def _diff(alone: Tensor, other: Tensor) -> str:
 
 def _difference(alone: Way, expected: list[Tensor], way: Way) -> Difference | None:
     actual = way.run()
-    if way.gives_every_output and len(actual) != len(expected):
+    expected = expected if way.gives_every_output else expected[:1]
+    shapes = [[list(x.shape) for x in outputs] for outputs in (expected, actual)]
+    if shapes[0] != shapes[1]:
         raise ValueError(
-            f"the model gives {len(expected)} batched outputs alone, but {len(actual)} {way.name}"
+            f"the prompt's outputs have the shapes {shapes[0]} alone, but {shapes[1]} {way.name}: "
+            "wrap the model in one that returns only what belongs to the prompt"
         )
-    pairs = [(a.cpu(), b.cpu()) for a, b in zip(expected, actual, strict=False)]
-    counts = [int((bits(a) != bits(b)).sum()) if a.shape == b.shape else a.numel() for a, b in pairs]
+    pairs = [(a.cpu(), b.cpu()) for a, b in zip(expected, actual, strict=True)]
+    counts = [int((bits(a) != bits(b)).sum()) for a, b in pairs]
     if not any(counts):
         return None
     output = next(place for place, count in enumerate(counts) if count)

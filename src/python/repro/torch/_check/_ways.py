@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import dataclasses
 import inspect
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -17,6 +18,19 @@ from repro.torch._switch import enabled, is_enabled
 
 _PADDING, _DECODED = 7, 8  # tokens
 _CACHES = ("cache", "past_key_values", "cache_params")  # transformers' names
+# Words in the names of arguments that made-up values would make invalid.
+_DESCRIPTIONS = {
+    "mask",
+    "masks",
+    "position",
+    "positions",
+    "type",
+    "labels",
+    "lengths",
+    "sizes",
+    "shapes",
+    "grid",
+}
 _UNNAMED = "input_ids, or whatever the model takes first"
 
 
@@ -32,13 +46,10 @@ def _is_batched(x: Any) -> bool:
 
 
 def _contents_of(arguments: Mapping[str, Any]) -> list[str]:
-    """The arguments that differ from prompt to prompt. Other integers may be lengths or sizes."""
-    names = [
-        name
-        for name, x in arguments.items()
-        if _is_batched(x) and "mask" not in name and name != "position_ids"
-    ]
-    names = [x for x in names if x == names[0] or x.endswith("input_ids") or arguments[x].is_floating_point()]
+    """The arguments that differ from prompt to prompt, and do not describe the others."""
+    names = [x for x in arguments if _is_batched(arguments[x]) and _DESCRIPTIONS.isdisjoint(x.split("_"))]
+    # One integer for a prompt may be its length.
+    names = [x for x in names if arguments[x].ndim > 1 or arguments[x].is_floating_point()] or names
     if not any(arguments[name].any() for name in names):
         raise ValueError(
             "inputs has only masks, positions and zeros, so no other prompts can be made from it"
@@ -82,9 +93,17 @@ def _call(model: Module, arguments: dict[str, Any]) -> Any:
     return model(named.pop(_UNNAMED), **named) if _UNNAMED in named else model(**named)
 
 
+def _tensors_in(result: Any) -> Iterator[Tensor]:
+    for x in tree_leaves(result):
+        if isinstance(x, Tensor):
+            yield x
+        elif dataclasses.is_dataclass(x):
+            yield from _tensors_in([getattr(x, field.name) for field in dataclasses.fields(x)])
+
+
 def _outputs(result: Any, batch: int) -> list[Tensor]:
     """All but scalars, such as a loss, which belong to the whole batch."""
-    found = [x for x in tree_leaves(result) if isinstance(x, Tensor) and x.ndim]
+    found = [x for x in _tensors_in(result) if x.ndim]
     if not found or any(len(x) != batch for x in found):
         raise ValueError(
             f"the first dimension of each output must be the batch of {batch}, "
