@@ -92,9 +92,9 @@ def test_an_update_may_repeat_a_tied_head_but_not_change_it(tmp_path):
         load({"lm_head.weight": tensors[EMBEDDINGS]})
         load(tensors)
         served = ask(engine, REQUESTS)
+        load(tensors)
         with pytest.raises(Exception, match="differs from the embeddings"):
-            weights = tensors | {"lm_head.weight": tensors[EMBEDDINGS].flip(0)}
-            engine.collective_rpc("reload_weights", kwargs={"weights_iterator": weights.items()})
+            load({"lm_head.weight": tensors[EMBEDDINGS].flip(0)})
         return served
 
     assert serve(tmp_path / "old", script, load_format="dummy") == trainer.answers(tmp_path / "new", REQUESTS)

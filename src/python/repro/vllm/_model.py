@@ -135,19 +135,18 @@ class CausalLM(nn.Module):
         return self.model(input_ids, positions)
 
     def compute_logits(self, hidden_states: Tensor) -> Tensor:
-        self.tied_head.verify()
+        self.tied_head.end_update()
         head = self.model.embed_tokens if self.lm_head is None else self.lm_head
         return _ranks.join_columns(head(hidden_states))[:, : self.config.vocab_size]
 
     def load_weights(self, weights: Iterable[tuple[str, Tensor]]) -> set[str]:
         """Takes a checkpoint's tensors or a trainer's, in any number of calls."""
-        loaded, has_head = set(), False
+        loaded = set()
         for name, tensor in _expert_by_expert(weights):
             if name == _EMBEDDINGS and (self.may_tie or self.lm_head is None):
                 self.tied_head.note_embeddings(tensor)
             if name == _HEAD and self.lm_head is None:
                 self.tied_head.note_head(tensor)
-                has_head = True
             elif name in self.places:
                 path, module, place = self.places[name]
                 parameter = getattr(module, place.parameter, None)
@@ -159,8 +158,6 @@ class CausalLM(nn.Module):
             elif not self._is_unused(name, tensor):
                 raise Error(f"repro: the checkpoint has {name}, which is no part of this model")
         self._settle_head()
-        if has_head and _EMBEDDINGS in loaded:
-            self.tied_head.verify()
         return loaded - {_HEAD} if self.lm_head is None else loaded
 
     def _is_unused(self, name: str, tensor: Tensor) -> bool:

@@ -176,24 +176,26 @@ class TiedHead:
     def __init__(self, dtype: torch.dtype) -> None:
         self._dtype = dtype
         self._embeddings: list[int] | None = None
-        self._unmatched_head: list[int] | None = None
+        self._head: list[int] | None = None
+        self._awaits_head = False
 
     def _sums(self, matrix: Tensor) -> list[int]:
         parts = (x.to(self._dtype).contiguous().view(torch.int16) for x in matrix.detach().split(1024))
         return [total for x in parts for total in x.sum(1).tolist()]
 
     def note_embeddings(self, embeddings: Tensor) -> None:
-        self._embeddings = self._sums(embeddings)
-        if self._unmatched_head == self._embeddings:
-            self._unmatched_head = None
+        self._embeddings, self._awaits_head = self._sums(embeddings), True
+        if self._head is not None:
+            self.end_update()
 
     def note_head(self, head: Tensor) -> None:
-        sums = self._sums(head)
-        self._unmatched_head = None if sums == self._embeddings else sums
+        self._head = self._sums(head)
+        if self._awaits_head:
+            self.end_update()
 
-    def verify(self) -> None:
-        if self._unmatched_head is not None:
-            self._unmatched_head = None
+    def end_update(self) -> None:
+        head, self._head, self._awaits_head = self._head, None, False
+        if head is not None and head != self._embeddings:
             raise Error(
                 "repro: lm_head.weight differs from the embeddings, but the model ties the two. "
                 "Set tie_word_embeddings to false"
