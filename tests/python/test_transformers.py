@@ -1,5 +1,6 @@
 """Small random models of transformers. Their inputs span several of attention's segments."""
 
+import contextlib
 import subprocess
 import sys
 
@@ -252,30 +253,63 @@ def test_the_weights_have_their_gradient_and_change_no_other():
         assert_same_bits(gradients(True)[0], gradients(False)[0])
 
 
-def test_weights_that_are_read_late_are_never_those_of_a_later_cache():
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_weights_that_are_read_late_are_never_those_of_a_later_cache(mode):
     model = build("mistral", attention="eager")
-    (tokens,) = prompts(model, model.config.sliding_window + 5)
+    (tokens,) = prompts(model, model.config.sliding_window - 2)
     attention, kept = model.model.layers[0].self_attn, []
-
-    def generate():
-        kept.clear()
-        model.generate(tokens[None], max_new_tokens=4, do_sample=False, cache_implementation="static")
-        return [x.clone() for x in kept]
-
-    with attention.register_forward_hook(lambda _, inputs, out: kept.append(out[1])):
-        stock = generate()
-        with enabled():
-            for actual, expected in zip(generate(), stock, strict=True):
-                assert_close(actual, expected)
 
     def keeping(*args, forward=attention.forward, **kwargs):
         out = forward(*args, **kwargs)
         kept.append(out[1])
         return out
 
+    @mode()
+    def generate():
+        kept.clear()
+        model.generate(tokens[None], max_new_tokens=6, do_sample=False, cache_implementation="static")
+        return [x.clone() for x in kept]
+
     attention.forward = keeping
-    with enabled(), pytest.raises(repro.Error, match="the cache has changed"):
-        generate()
+    stock = generate()
+    with enabled():
+        for actual, expected in zip(generate(), stock, strict=True):
+            assert_close(actual, expected)
+
+
+@pytest.mark.parametrize("dropout", [0.0, 0.5])
+def test_a_checkpoint_gives_the_same_gradient_whoever_wanted_the_weights(dropout):
+    config = transformers.GPT2Config(
+        vocab_size=VOCABULARY, n_embd=32, n_layer=2, n_head=2, attn_pdrop=dropout
+    )
+    model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager")
+    model.gradient_checkpointing_enable()
+    (tokens,) = prompts(model, 20)
+
+    def gradient(scope, **options):
+        torch.manual_seed(0)
+        with scope:
+            loss = model(tokens[None], labels=tokens[None], **options).loss
+        return torch.autograd.grad(loss, model.transformer.wpe.weight)[0]
+
+    with enabled():
+        expected = gradient(contextlib.nullcontext())
+        assert_same_bits(gradient(contextlib.nullcontext(), output_attentions=True), expected)
+        assert_same_bits(
+            gradient(model.transformer.h[0].attn.register_forward_hook(lambda *_: None)), expected
+        )
+
+
+@torch.no_grad()
+def test_a_compiled_model_gives_a_hook_the_weights():
+    model, hooked = build("llama", attention="eager"), []
+    (tokens,) = prompts(model, 20)
+    model.model.layers[0].self_attn.register_forward_hook(lambda _, inputs, out: hooked.append(out[1]))
+    torch.compiler.reset()
+    with enabled():
+        for run in (model, torch.compile(model, backend="eager", fullgraph=True)):
+            run(tokens[None], use_cache=False)
+    assert_same_bits(*hooked)
 
 
 @pytest.mark.parametrize("attention", ["sdpa", "eager"])

@@ -1,5 +1,6 @@
 """Whole models in strict mode. Each device must give the same fingerprints, so a CPU vouches for a GPU."""
 
+import functools
 import pickle
 from unittest import mock
 
@@ -62,24 +63,31 @@ def test_fused_layers_have_the_bits_of_their_steps(name, norms, rotations, dtype
         for mode in ("ordered", "exact"):
             with enabled(mode=mode, strict=True):
                 in_steps = model(prompt).logits
-                with torch.no_grad():
-                    assert_same_bits(model(prompt).logits, in_steps)
-        assert (ops.rms_norm.call_count, ops.rope.call_count) == (norms, 2 * rotations)
+                for inference in (torch.no_grad, torch.inference_mode):
+                    with inference():
+                        assert_same_bits(model(prompt).logits, in_steps)
+        assert (ops.rms_norm.call_count, ops.rope.call_count) == (2 * norms, 4 * rotations)
 
 
-@pytest.mark.parametrize("edit", [torch.Tensor.mul, torch.Tensor.mul_])
-@torch.no_grad()
-def test_rotary_tables_whose_halves_differ_are_read_whole(edit, device):
+@pytest.mark.parametrize("inference", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("how", ["copied", "in place", "by a patch"])
+def test_rotary_tables_whose_halves_differ_are_read_whole(how, inference, device, monkeypatch):
     model, prompt = decoder("llama", device), tokens("prompt", 1, 20).to(device)
+    rotary, edit = model.model.rotary_emb, torch.Tensor.mul_ if how == "in place" else torch.Tensor.mul
 
-    def skew(_, inputs, tables):
+    def skewed(tables):
         return tuple(edit(x, torch.linspace(0, 1, x.shape[2], device=device)) for x in tables)
 
-    model.model.rotary_emb.register_forward_hook(skew)
+    if how == "by a patch":
+        steps = type(rotary).forward
+        patch = functools.wraps(steps)(lambda *args, **kwargs: skewed(steps(*args, **kwargs)))
+        monkeypatch.setattr(type(rotary), "forward", patch)
+    else:
+        rotary.register_forward_hook(lambda _, inputs, tables: skewed(tables))
     with enabled(strict=True):
-        with torch.enable_grad():
-            in_steps = model(prompt).logits
-        assert_same_bits(model(prompt).logits, in_steps)
+        in_steps = model(prompt).logits
+        with inference():
+            assert_same_bits(model(prompt).logits, in_steps)
 
 
 @torch.no_grad()

@@ -49,8 +49,3 @@ def hidden_from_dynamo(function: _Function) -> _Function:
     set_code_exec_strategy(function.__code__, _FrameExecStrategy(_FrameAction.SKIP, _FrameAction.SKIP))
     function._torchdynamo_disable = True  # type: ignore[attr-defined]
     return function
-
-
-def version_of(x: Tensor) -> int | None:
-    """It changes with each write. Inference mode keeps none."""
-    return None if x.is_inference() else x._version

@@ -18,7 +18,7 @@ from torch import Tensor
 
 from repro import ops
 from repro._library import Error
-from repro._tensors import HALVES, version_of
+from repro._tensors import HALVES
 from repro.torch import _operators, _settings
 from repro.torch._operators import Function
 
@@ -74,21 +74,33 @@ def _has_ordered_mean() -> bool:
     return bool(_settings.scopes) and _settings.current().mode == "ordered"
 
 
+def _is_transformers_own(function: Any) -> bool:
+    """With all its decorators. A user's replacement may have taken its name, but not its globals."""
+    origin = getattr(function, "__globals__", {}).get("__name__", "")
+    inner = getattr(function, "__wrapped__", None)
+    return origin.startswith(("transformers.", "torch.")) and (inner is None or _is_transformers_own(inner))
+
+
+def _marked(table: Tensor) -> Tensor:
+    if table.is_inference():  # which counts no versions
+        with torch.inference_mode(False):
+            table = table.clone()
+    vars(table)[_HALVES_REPEAT] = table._version
+    return table
+
+
 def _marking_tables(steps: Function) -> Function:
     @functools.wraps(steps)
     def forward(*args: Any, **kwargs: Any) -> Any:
         tables = steps(*args, **kwargs)
-        if not torch.compiler.is_compiling():
-            for table in tables:
-                vars(table)[_HALVES_REPEAT] = version_of(table)
-        return tables
+        return tables if torch.compiler.is_compiling() else tuple(map(_marked, tables))
 
     return forward
 
 
 def _repeats_its_half(table: Tensor) -> bool:
     """Our kernel reads one half. A caller's own table, or an edited one, may have two that differ."""
-    return bool(vars(table).get(_HALVES_REPEAT, "unmarked") == version_of(table))
+    return not table.is_inference() and vars(table).get(_HALVES_REPEAT) == table._version
 
 
 def _fused_rotation(steps: Function, is_method: bool) -> Function:
@@ -122,7 +134,7 @@ def install(module: ModuleType, stack: contextlib.ExitStack) -> None:
     for name, kind in names.items():
         if name.endswith("RMSNorm") and digest(forward := vars(kind).get("forward")) == _NORM:
             stack.enter_context(mock.patch.object(kind, "forward", _fused_norm(forward)))
-        if name.endswith("RotaryEmbedding"):
+        if name.endswith("RotaryEmbedding") and _is_transformers_own(kind.forward):
             stack.enter_context(mock.patch.object(kind, "forward", _marking_tables(kind.forward)))
     rotation: Any = names.get("apply_rotary_pos_emb")
     if digest(rotation) == _ROTATION and digest(names.get("rotate_half")) == _HALF_TURN:

@@ -1,5 +1,6 @@
 """The weights that `eager` attention returns beside its output. Our kernels never store them."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -8,9 +9,6 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 from transformers.utils import output_capturing
-
-from repro._library import Error
-from repro._tensors import version_of
 
 
 def are_wanted(kind: str, module: Any, options: Any) -> bool:
@@ -25,10 +23,15 @@ def are_wanted(kind: str, module: Any, options: Any) -> bool:
 
 def are_hooked(module: Any) -> bool:
     """transformers leaves hooks of its own on a model, but they keep the weights only if those are wanted."""
-    if torch.compiler.is_compiling():
-        return False
     hooks = getattr(module, "_forward_hooks", {}).values()
     return any(getattr(hook, "__module__", None) != output_capturing.__name__ for hook in hooks)
+
+
+def outside_checkpoints() -> contextlib.AbstractContextManager[None]:
+    """A checkpoint must save the same tensors when it runs again, whether or not these are still wanted."""
+    if torch.compiler.is_compiling():
+        return contextlib.nullcontext()
+    return torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda x: x)
 
 
 def with_gradient(out: Tensor, weights: Tensor | None, value: Tensor) -> tuple[Tensor, Tensor | None]:
@@ -39,7 +42,7 @@ def with_gradient(out: Tensor, weights: Tensor | None, value: Tensor) -> tuple[T
     if weights is None or not weights.requires_grad or weights.shape[3:] != value.shape[2:3]:
         return out, weights
     returned = weights.clone()
-    value = value.detach().repeat_interleave(out.shape[2] // value.shape[1], 1)
+    value = value.repeat_interleave(out.shape[2] // value.shape[1], 1)
     zeros = ((weights - returned).to(value.dtype) @ value).nan_to_num()
     return out - zeros.transpose(1, 2).to(out.dtype), returned
 
@@ -50,16 +53,11 @@ class LazyWeights(Tensor):
     elements: Callable[[], Tensor]
 
     @staticmethod
-    def __new__(cls: Any, compute: Callable[[], Tensor], heads: list[Tensor]) -> Any:
-        versions = [*map(version_of, heads)]
-
-        def elements() -> Tensor:
-            if versions != [*map(version_of, heads)]:
-                raise Error("the cache has changed since these attention weights: ask for output_attentions")
-            return compute()
-
+    def __new__(cls: Any, compute: Callable[[Tensor, Tensor], Tensor], key: Tensor, value: Tensor) -> Any:
+        if hasattr(key, "_dynamo_static_input_type"):  # a static cache, which later steps overwrite
+            key = key.clone()
         weights: Any = Tensor._make_subclass(cls, torch.empty(0))
-        weights.elements = functools.cache(elements)
+        weights.elements = functools.cache(lambda: compute(key, value))
         return weights
 
     @classmethod
