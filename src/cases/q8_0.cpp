@@ -1,15 +1,10 @@
 #include "src/cases/q8_0.hpp"
 
+#include "kernels/q8_0/problem.hpp"
 #include "repro/elementwise.hpp"
 #include "src/core/fail.hpp"
 
 namespace repro::cases {
-namespace {
-
-constexpr std::int64_t kQ8BlockValues = 32;
-constexpr std::int64_t kQ8BlockBytes = 34;
-
-}  // namespace
 
 std::string describe(const Q8RowsSpec& spec) {
   const std::string work =
@@ -20,15 +15,15 @@ std::string describe(const Q8RowsSpec& spec) {
 
 Cost cost(const Q8RowsSpec& spec) {
   const auto blocks = static_cast<double>(spec.rows * spec.blocks);
-  const double values = blocks * kQ8BlockValues;
+  const double values = blocks * kQ8Values;
   const double plain = values * size_of(spec.dtype);
-  const double packed = blocks * kQ8BlockBytes;
+  const double packed = blocks * kQ8Bytes;
   return spec.quantises ? Cost{values, plain, packed} : Cost{values, packed, plain};
 }
 
 MatrixOperands operands_of(const Q8RowsSpec& spec) {
-  HostMatrix values(spec.dtype, spec.rows, spec.blocks * kQ8BlockValues, spec.storage);
-  HostMatrix blocks(DType::i8, spec.rows, spec.blocks * kQ8BlockBytes, Storage::misaligned_rows);
+  HostMatrix values(spec.dtype, spec.rows, spec.blocks * kQ8Values, spec.storage);
+  HostMatrix blocks(DType::i8, spec.rows, spec.blocks * kQ8Bytes, Storage::misaligned_rows);
   if (spec.quantises) {
     values.fill(spec.values, spec.seed);
     return {{values}, blocks};

@@ -8,7 +8,7 @@ namespace {
 
 constexpr std::array kQ8ValueTypes{DType::f32, DType::f16, DType::bf16};
 
-class Q8Rows : public OnEachDevice<DeviceTest> {
+class Q8Rows : public OnEachDevice<ElementwiseTest> {
  protected:
   // Runs the call on copies on the device, and gives what it made of `out`.
   HostMatrix on_device(const HostMatrix& in, HostMatrix out, const auto& call) const {
@@ -76,12 +76,7 @@ TEST_P(Q8Rows, DequantiseAnyBytesAsTheModelDoes) {
 }
 
 TEST_P(Q8Rows, MatchTheModelInRandomCases) {
-  for (std::uint64_t seed = 1; seed <= 200; ++seed) {
-    const Q8RowsSpec spec = random_q8_rows_spec(seed, 1000);
-    const cases::PlacedCase placed = place(spec, device());
-    placed.run(context());
-    EXPECT_TRUE(same_bits(placed.read()[0], model_result(spec))) << placed.description;
-  }
+  for (std::uint64_t seed = 1; seed <= 200; ++seed) expect_models_result(random_q8_rows_spec(seed, 1000));
 }
 
 TEST(Q8RowArguments, AreRefusedByName) {
