@@ -149,7 +149,7 @@ def attend(
 ) -> Any:
     """Stands in for `stock`, the function that has the name `kind`."""
 
-    def by_stock(key: Tensor = key, value: Tensor = value, **changed: Any) -> Any:
+    def by_stock(key: Tensor = key, **changed: Any) -> Any:
         assert stock is not None
         return stock(module, query, key, value, attention_mask, *args, **{**options, **changed})
 
@@ -183,17 +183,17 @@ def attend(
     out = _attention(heads, mask, tuple(rules), starts, extras)
 
     # The weights are the model's own, and the output stays ours, so asking for them changes no logit.
-    def weights_of(key: Tensor, value: Tensor) -> Any:
-        return by_stock(key, value, dropout=0.0)[1]
+    def weights_of(key: Tensor) -> Any:
+        return by_stock(key, dropout=0.0)[1]
 
     has_weights = kind == "eager" and "read_index" not in options
     wants_weights = _weights.are_wanted(kind, module, options)
     if has_weights and (wants_weights or _weights.are_hooked(module)):
         with _weights.outside_checkpoints():
-            weights = weights_of(key, value)
+            weights = weights_of(key)
             return (out, weights) if dropout else _weights.with_gradient(out, weights, value)
     if has_weights and not torch.compiler.is_compiling():
-        return out, _weights.LazyWeights(weights_of, key, value)
+        return out, _weights.LazyWeights(weights_of, key)
     if wants_weights and not torch.compiler.is_compiling():
         warnings.warn(f'`{kind}` attention has no weights to output: use "eager" for those', stacklevel=2)
     return out, None

@@ -103,23 +103,29 @@ def _repeats_its_half(table: Tensor) -> bool:
     return not table.is_inference() and vars(table).get(_HALVES_REPEAT) == table._version
 
 
+def _fuses_rotation(q: Tensor, k: Tensor, cos: Tensor, sin: Tensor) -> bool:
+    return (
+        _fuses(q, k, cos, sin)
+        and q.ndim == k.ndim == 4
+        and cos.ndim == sin.ndim == 3
+        and q.shape[3] == k.shape[3] == cos.shape[2]
+        and _repeats_its_half(cos)
+        and _repeats_its_half(sin)
+    )
+
+
 def _fused_rotation(steps: Function, is_method: bool) -> Function:
     @functools.wraps(steps)
     def rotate(*args: Any, **kwargs: Any) -> Any:
-        tensors = args[is_method:]
-        if len(tensors) == 4 and not kwargs and _fuses(*tensors):
+        tensors = args[1:] if is_method else args
+        if len(tensors) == 4 and not kwargs and _fuses_rotation(*tensors):
             q, k, cos, sin = tensors
-            is_usual = q.ndim == k.ndim == 4 and cos.ndim == sin.ndim == 3
-            if (
-                is_usual
-                and q.shape[3] == k.shape[3] == cos.shape[2]
-                and all(map(_repeats_its_half, (cos, sin)))
-            ):
-                tables = cos.narrow(2, 0, q.shape[3] // 2), sin.narrow(2, 0, q.shape[3] // 2)
-                try:
-                    return _rotated(q, *tables), _rotated(k, *tables)
-                except Error:
-                    pass  # such as for shapes that only broadcast
+            pairs = q.shape[3] // 2
+            tables = cos.narrow(2, 0, pairs), sin.narrow(2, 0, pairs)
+            try:
+                return _rotated(q, *tables), _rotated(k, *tables)
+            except Error:
+                pass  # such as for shapes that only broadcast
         return steps(*args, **kwargs)
 
     return rotate

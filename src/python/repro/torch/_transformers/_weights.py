@@ -53,11 +53,11 @@ class LazyWeights(Tensor):
     elements: Callable[[], Tensor]
 
     @staticmethod
-    def __new__(cls: Any, compute: Callable[[Tensor, Tensor], Tensor], key: Tensor, value: Tensor) -> Any:
+    def __new__(cls: Any, compute: Callable[[Tensor], Tensor], key: Tensor) -> Any:
         if hasattr(key, "_dynamo_static_input_type"):  # a static cache, which later steps overwrite
             key = key.clone()
         weights: Any = Tensor._make_subclass(cls, torch.empty(0))
-        weights.elements = functools.cache(lambda: compute(key, value))
+        weights.elements = functools.cache(lambda: compute(key))
         return weights
 
     @classmethod
