@@ -48,7 +48,8 @@ if(REPRO_CUDA)
   add_library(
     repro_cuda OBJECT
     cuda/driver.cpp cuda/launch.cpp cuda/overlap.cu
-    attention/cuda/cache.cu attention/cuda/maps.cpp attention/cuda/params.cpp
+    attention/cuda/any_order/tiles.cu attention/cuda/backward.cu attention/cuda/cache.cu attention/cuda/maps.cpp
+    attention/cuda/params.cpp attention/cuda/portable.cu attention/cuda/survey.cu
     elementwise/cuda/elementwise.cu elementwise/cuda/gather.cu elementwise/cuda/rope.cu
     experts/cuda/combine_experts.cu
     gemm/cuda/common/finish_parts.cu gemm/cuda/common/launch.cpp gemm/cuda/common/pack.cu gemm/cuda/portable/kernel.cu
@@ -62,11 +63,8 @@ if(REPRO_CUDA)
     weights/cuda/blocks/thin.cu weights/cuda/blocks/tiled.cu weights/cuda/conversions.cu
     weights/cuda/params.cpp)
   # These need sm_80's tensor cores or its shared memory.
-  add_library(
-    repro_ampere OBJECT
-    attention/cuda/any_order/decoding.cu attention/cuda/any_order/tiles.cu attention/cuda/backward.cu
-    attention/cuda/decoding/kernel.cu attention/cuda/portable.cu attention/cuda/survey.cu
-    weights/cuda/decoded/portable.cu)
+  add_library(repro_ampere OBJECT attention/cuda/any_order/decoding.cu attention/cuda/decoding/kernel.cu
+                                  weights/cuda/decoded/portable.cu)
   set(architectures ${CMAKE_CUDA_ARCHITECTURES})
   list(TRANSFORM architectures REPLACE 75-real 80-real)
   list(REMOVE_DUPLICATES architectures)

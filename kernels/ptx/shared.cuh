@@ -7,10 +7,14 @@ namespace repro::ptx {
 
 // The source is not read unless it is wanted.
 __device__ __forceinline__ void copy_async_or_zeros(bool wanted, SharedAddress target, const void* source) {
+#if __CUDA_ARCH__ < 800
+  shared_at<uint4>(target) = wanted ? __ldcg(static_cast<const uint4*>(source)) : uint4{};
+#else
   asm volatile(
       "{ .reg .pred p; setp.eq.b32 p, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, p; }" ::"r"(target),
       "l"(source), "r"(static_cast<int>(wanted))
       : "memory");
+#endif
 }
 
 // For sm_90 and later.

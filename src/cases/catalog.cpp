@@ -42,12 +42,11 @@ std::vector<GoldenSet> golden_sets(const Context& context) {
   add("rotary embeddings", golden_ropes());
   add("gathering rows", golden_gathers());
   add("rows in Q8_0", golden_q8_rows());
-  const bool has_attention = gpu == nullptr || !gpu->is_turing();
   for (const Arithmetic arithmetic : {hopper, ampere, ieee}) {
-    if (has_attention && has(arithmetic))
+    if (has(arithmetic))
       add(fmt::format("attention in the {} arithmetic", name(arithmetic)), golden_attention(arithmetic));
   }
-  if (has_attention) add("attention in any order", golden_attention(integer));
+  add("attention in any order", golden_attention(integer));
   add("writing to a cache", golden_cache_writes());
   for (const Arithmetic arithmetic : {hopper, ampere}) {
     if (has(arithmetic))

@@ -44,8 +44,7 @@ struct Gpu {
   // wgmma exists on this generation alone.
   [[nodiscard]] bool has_wgmma() const { return capability == 90 && !forgoes_wgmma; }
 
-  // Turing's 64 KB of shared memory hold none of attention's tiles, and we know no arithmetic of its tensor
-  // cores.
+  // Turing has only 64 KB of shared memory, and we know no arithmetic of its tensor cores.
   [[nodiscard]] bool is_turing() const { return capability < 80; }
 
   // What its tensor cores compute, where that is known.

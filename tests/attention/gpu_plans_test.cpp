@@ -122,7 +122,7 @@ class AttentionOnGpu : public OnGpu<DeviceTest>,
     if (plan.sms == kAllSms) plan.sms = gpu.sms;
     if (plan.decoded_queries > 0) plan.splits = std::max(plan.splits, cuda::fewest_splits(call.problem));
     if (plan.hopper && !core::suits_hopper(call, gpu)) return std::nullopt;
-    if (plan.decoded_queries > 0 && !core::suits_decoding(call)) return std::nullopt;
+    if (plan.decoded_queries > 0 && !core::suits_decoding(call, gpu)) return std::nullopt;
     return plan;
   }
 

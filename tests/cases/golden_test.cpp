@@ -65,7 +65,9 @@ TEST(GoldenResults, ComeFromTheReference) {
 using GoldenOnGpu = OnGpu<DeviceTest>;
 
 TEST_F(GoldenOnGpu, Hold) {
-  EXPECT_EQ(cases::golden_sets(context()).size() + 4, cases::golden_sets(Context::cpu({.threads = 1})).size())
+  const std::size_t lacking = arithmetic() == Arithmetic::ieee ? 8 : 4;
+  EXPECT_EQ(cases::golden_sets(context()).size() + lacking,
+            cases::golden_sets(Context::cpu({.threads = 1})).size())
       << "a GPU lacks only the other tensor cores, for products, 8-bit floats, attention and quantised "
          "weights";
   expect_all_golden(context(), device());

@@ -11,6 +11,7 @@
 #endif
 
 #include "reference/formats.hpp"
+#include "src/core/backend.hpp"
 #include "tests/support/needs.hpp"
 
 namespace repro::tests {
@@ -76,6 +77,11 @@ void in_each_float_environment(const std::function<void()>& body) {
     EXPECT_EQ(std::fegetround(), rounding);
     std::fesetenv(FE_DFL_ENV);
   }
+}
+
+Arithmetic DeviceTest::arithmetic() const {
+  const core::Gpu* const gpu = core::Backend::of(context()).gpu();
+  return gpu != nullptr && !gpu->arithmetic() ? Arithmetic::ieee : context().default_arithmetic(DType::bf16);
 }
 
 void DeviceTest::open(Device device) {

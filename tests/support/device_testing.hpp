@@ -49,7 +49,8 @@ class DeviceTest : public ::testing::Test {
 
   [[nodiscard]] Device device() const { return device_; }
   [[nodiscard]] const Context& context() const { return *context_; }
-  [[nodiscard]] Arithmetic arithmetic() const { return context().default_arithmetic(DType::bf16); }
+  // Of 16-bit inputs: `ieee` on a GPU whose tensor cores have none that we know.
+  [[nodiscard]] Arithmetic arithmetic() const;
 
  private:
   Device device_ = Device::cpu;

@@ -15,7 +15,8 @@ constexpr int kLines = 64;
 constexpr int kThreads = 128;
 constexpr int kScores = kLines / 2;
 // Wider heads take several loads for their scores, and several passes for their gradients.
-constexpr int kLineBytes = 256;
+REPRO_HOST_DEVICE constexpr int line_bytes(bool is_turing) { return is_turing ? 128 : 256; }
+constexpr int kLineBytes = line_bytes(kIsTuring);
 constexpr int kTileBytes = kLines * kLineBytes;
 
 // A quad for each query and head. Each lane has eight of the dot product's chains.
@@ -104,8 +105,6 @@ class PortableBackward {
   };
 
  public:
-  static constexpr int kSharedBytes = 4 * kTileBytes + sizeof(Passing<Real>);
-
   __device__ __forceinline__ PortableBackward(const BackwardParams& params, ptx::SharedAddress shared)
       : params_(params),
         problem_(params.problem),
@@ -378,22 +377,26 @@ __global__ void __launch_bounds__(kThreads, 2)
     portable_backward(const __grid_constant__ BackwardParams params) {
   extern __shared__ __align__(kChunkBytes) char portable_backward_shared[];
   ptx::follow_earlier_grid(false);
-  PortableBackward<kType> block(params, ptx::shared_address(portable_backward_shared));
   const TokenTile tile = find_tile(params.problem, params.grid, static_cast<int>(blockIdx.x));
   if (tile.first >= tile.end) return;
-  if constexpr (kOfKeys) {
-    block.of_keys(tile);
+  if constexpr (kIsTuring && arith::is_half(kType)) {
+    __trap();  // The call has been refused.
   } else {
-    block.of_queries(tile);
+    PortableBackward<kType> block(params, ptx::shared_address(portable_backward_shared));
+    if constexpr (kOfKeys) {
+      block.of_keys(tile);
+    } else {
+      block.of_queries(tile);
+    }
   }
 }
 
 template <bool kOfKeys>
-SizedKernel backward_kernel(DType tiles) {
-  return arith::with_dtype(tiles, [](auto type) {
+SizedKernel backward_kernel(DType tiles, bool is_turing) {
+  return arith::with_dtype(tiles, [is_turing](auto type) {
     constexpr DType kType = decltype(type)::value;
     return SizedKernel{reinterpret_cast<const void*>(portable_backward<kType, kOfKeys>),
-                       PortableBackward<kType>::kSharedBytes};
+                       4 * kLines * line_bytes(is_turing) + static_cast<int>(sizeof(Passing<RealOf<kType>>))};
   });
 }
 
@@ -404,10 +407,11 @@ const void* constants_kernel(DType working) {
 
 }  // namespace
 
-cudaError_t prepare_portable_backward() {
+cudaError_t prepare_portable_backward(bool is_turing) {
   for (const DType dtype : arith::kAllTypes) {
-    const cudaError_t status = load_sized_kernels(
-        {backward_kernel<true>(dtype), backward_kernel<false>(dtype), {constants_kernel(dtype), 0}});
+    const cudaError_t status = load_sized_kernels({backward_kernel<true>(dtype, is_turing),
+                                                   backward_kernel<false>(dtype, is_turing),
+                                                   {constants_kernel(dtype), 0}});
     if (status != cudaSuccess) return status;
   }
   return cudaSuccess;
@@ -428,8 +432,11 @@ cudaError_t launch_portable_backward(BackwardParams params, const Queue& queue) 
     return launch_kernel(kernel.function, &params, {grid.count(), kThreads, kernel.shared_bytes}, queue);
   };
   const DType tiles = problem.uses_tensor_cores() ? problem.queries.dtype : problem.logsumexp.dtype;
-  const cudaError_t status = launch(backward_kernel<true>(tiles), key_tiles(problem, kLines));
-  return status != cudaSuccess ? status : launch(backward_kernel<false>(tiles), query_tiles(problem, kLines));
+  const cudaError_t status =
+      launch(backward_kernel<true>(tiles, params.is_turing), key_tiles(problem, kLines));
+  return status != cudaSuccess
+             ? status
+             : launch(backward_kernel<false>(tiles, params.is_turing), query_tiles(problem, kLines));
 }
 
 }  // namespace repro::cuda

@@ -6,6 +6,7 @@
 
 #include "kernels/attention/cuda/maps.hpp"
 #include "kernels/attention/cuda/work.cuh"
+#include "kernels/ptx/mma.cuh"
 #include "kernels/ptx/shared.cuh"
 
 namespace repro::cuda {
@@ -13,6 +14,10 @@ namespace repro::cuda {
 inline constexpr int kChunkBytes = 128;
 inline constexpr int kChunkPieces = kChunkBytes / kPieceBytes;
 inline constexpr int kTileAlignment = 8 * kChunkBytes;
+
+// Turing has 64 KB of shared memory, and so narrower tiles. Its kernels know that by how they were compiled,
+// and the host by `Gpu::is_turing`.
+inline constexpr bool kIsTuring = !ptx::kHasFloatMma;
 
 template <DType kType>
 using RealOf = std::conditional_t<kType == DType::f64, double, float>;

@@ -37,6 +37,7 @@ struct AttentionParams {
   TileGrid grid;
   int most_shared_bytes = 0;  // that a block may have
   bool has_tma = false;
+  bool is_turing = false;
 };
 
 struct BackwardParams : AttentionParams {
@@ -57,11 +58,11 @@ cudaError_t launch_cache_write(const CacheProblem& problem, const Queue& queue);
 
 cudaError_t prepare_survey();
 cudaError_t prepare_decoding(int shared_bytes_per_block);
-cudaError_t prepare_portable_attention();
+cudaError_t prepare_portable_attention(bool is_turing);
 cudaError_t prepare_hopper_attention();
-cudaError_t prepare_any_order_tiles();
+cudaError_t prepare_any_order_tiles(bool is_turing);
 cudaError_t prepare_any_order_decoding();
-cudaError_t prepare_portable_backward();
+cudaError_t prepare_portable_backward(bool is_turing);
 cudaError_t prepare_hopper_backward();
 cudaError_t prepare_cache_write();
 

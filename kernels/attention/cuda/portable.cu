@@ -11,19 +11,21 @@ namespace {
 constexpr int kRows = 64;
 constexpr int kThreads = 128;
 
+// Wider heads take several loads for their scores, and several passes for their values.
+REPRO_HOST_DEVICE constexpr int line_bytes(int step, bool is_turing) {
+  return (is_turing ? 16384 : 32768) / step;
+}
+
 template <DType kType, int kStep>
 class PortableAttention {
   using Real = RealOf<kType>;
-  // Wider heads take several loads for their scores, and several passes for their values.
-  static constexpr int kLineBytes = 32768 / kStep;
+  static constexpr int kLineBytes = line_bytes(kStep, kIsTuring);
   static constexpr int kColumns = kLineBytes / size_of(kType);
   static constexpr int kSums = kColumns / 2;
   static constexpr int kScores = kStep / 2;
   using Stash = LocalStash<Real, kSums>;
 
  public:
-  static constexpr int kSharedBytes = (kRows + 2 * kStep) * kLineBytes + kStep * sizeof(int);
-
   __device__ __forceinline__ PortableAttention(const AttentionParams& params, ptx::SharedAddress shared)
       : params_(params),
         problem_(params.problem),
@@ -184,32 +186,39 @@ __global__ void __launch_bounds__(kThreads, 2)
     }
     if (__syncthreads_or(any) == 0) return;
   }
-  PortableAttention<kType, kStep> block(params, ptx::shared_address(portable_shared));
-  for (auto index = blockIdx.x; index < params.grid.count(); index += gridDim.x) {
-    block.attend_tile(find_tile(params.problem, params.grid, static_cast<int>(index)));
+  if constexpr (kIsTuring && arith::is_half(kType)) {
+    __trap();  // The call has been refused.
+  } else {
+    PortableAttention<kType, kStep> block(params, ptx::shared_address(portable_shared));
+    for (auto index = blockIdx.x; index < params.grid.count(); index += gridDim.x) {
+      block.attend_tile(find_tile(params.problem, params.grid, static_cast<int>(index)));
+    }
   }
 }
 
 template <DType kType, int kStep>
-SizedKernel kernel() {
+SizedKernel kernel(bool is_turing) {
   return {reinterpret_cast<const void*>(portable_attention<kType, kStep>),
-          PortableAttention<kType, kStep>::kSharedBytes};
+          (kRows + 2 * kStep) * line_bytes(kStep, is_turing) + kStep * static_cast<int>(sizeof(int))};
 }
 
-SizedKernel kernel_for(const AttentionProblem& problem) {
+SizedKernel kernel_for(const AttentionProblem& problem, bool is_turing) {
+  using enum DType;
   const DType dtype = problem.queries.dtype;
-  if (dtype == DType::f64) return kernel<DType::f64, 64>();
-  if (!problem.uses_tensor_cores()) return kernel<DType::f32, 64>();
+  if (dtype == f64) return kernel<f64, 64>(is_turing);
+  if (!problem.uses_tensor_cores()) return kernel<f32, 64>(is_turing);
   if (arith::step_length(problem) == 128)
-    return dtype == DType::bf16 ? kernel<DType::bf16, 128>() : kernel<DType::f16, 128>();
-  return dtype == DType::bf16 ? kernel<DType::bf16, 64>() : kernel<DType::f16, 64>();
+    return dtype == bf16 ? kernel<bf16, 128>(is_turing) : kernel<f16, 128>(is_turing);
+  return dtype == bf16 ? kernel<bf16, 64>(is_turing) : kernel<f16, 64>(is_turing);
 }
 
 }  // namespace
 
-cudaError_t prepare_portable_attention() {
-  return load_sized_kernels({kernel<DType::bf16, 128>(), kernel<DType::f16, 128>(), kernel<DType::bf16, 64>(),
-                             kernel<DType::f16, 64>(), kernel<DType::f32, 64>(), kernel<DType::f64, 64>()});
+cudaError_t prepare_portable_attention(bool is_turing) {
+  using enum DType;
+  return load_sized_kernels({kernel<bf16, 128>(is_turing), kernel<f16, 128>(is_turing),
+                             kernel<bf16, 64>(is_turing), kernel<f16, 64>(is_turing),
+                             kernel<f32, 64>(is_turing), kernel<f64, 64>(is_turing)});
 }
 
 cudaError_t launch_portable_attention(AttentionParams params, const Queue& queue) {
@@ -218,7 +227,7 @@ cudaError_t launch_portable_attention(AttentionParams params, const Queue& queue
   const int after_hopper =
       params.problem.is_masked() ? 2 * params.plan.sms : arith::ceil_div(params.plan.sms, 8);
   const int blocks = params.scratch.left_over != nullptr ? after_hopper : params.grid.count();
-  const SizedKernel chosen = kernel_for(params.problem);
+  const SizedKernel chosen = kernel_for(params.problem, params.is_turing);
   return launch_kernel(chosen.function, &params, {blocks, kThreads, chosen.shared_bytes}, queue);
 }
 

@@ -5,6 +5,7 @@
 
 #include "kernels/attention/cuda/params.hpp"
 #include "kernels/ptx/tma.cuh"
+#include "kernels/ptx/warp.cuh"
 
 namespace repro::cuda {
 
@@ -143,12 +144,10 @@ __device__ __forceinline__ Run find_run(const AttentionParams& params, const Seq
     joined = leading_lanes(joins);
     const VisibleRanks ranks = arith::visible_ranks(problem, sequence, query, unmasked);
     const bool sees = lane_index() < joined && ranks.first < ranks.end;
-    run.first_rank = min(run.first_rank, __reduce_min_sync(kWholeWarp, sees ? ranks.first : INT_MAX));
-    run.end_rank = max(run.end_rank, __reduce_max_sync(kWholeWarp, sees ? ranks.end : 0));
-    run.common_first =
-        max(run.common_first, __reduce_max_sync(kWholeWarp, lane_index() < joined ? ranks.first : 0));
-    run.common_end =
-        min(run.common_end, __reduce_min_sync(kWholeWarp, lane_index() < joined ? ranks.end : INT_MAX));
+    run.first_rank = min(run.first_rank, ptx::least_in_warp(sees ? ranks.first : INT_MAX));
+    run.end_rank = max(run.end_rank, ptx::greatest_in_warp(sees ? ranks.end : 0));
+    run.common_first = max(run.common_first, ptx::greatest_in_warp(lane_index() < joined ? ranks.first : 0));
+    run.common_end = min(run.common_end, ptx::least_in_warp(lane_index() < joined ? ranks.end : INT_MAX));
     run.adjusts |= __any_sync(kWholeWarp, sees && unmasked.is_biased) != 0;
   }
   run.first_rank = min(run.first_rank, run.end_rank);
@@ -181,7 +180,7 @@ __device__ __forceinline__ int count_unmasked(const arith::MaskRow& row, float g
 #pragma unroll 4
   for (int key = first + lane_index(); key < end; key += 32)
     count += row.is_unmasked(key, greatest_bias) ? 1 : 0;
-  return static_cast<int>(__reduce_add_sync(kWholeWarp, count));
+  return ptx::sum_in_warp(count);
 }
 
 // Finds the keys of a run's ranks, which must be asked for in ascending order.

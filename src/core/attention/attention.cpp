@@ -17,12 +17,8 @@ auto with_attention_call(const Context& context, const auto& use, const auto&...
   const cpu::DefaultFloatEnvironment environment;
   core::Backend& backend = core::Backend::of(context);
   const core::AttentionCall call(arguments..., backend.tensor_core_arithmetic());
-  if (const core::Gpu* const gpu = backend.gpu()) {
-    if (gpu->is_turing())
-      core::fail(Status::unsupported, call.checks.operation, " needs sm_80, but ", gpu->name, " is sm_",
-                 gpu->capability);
+  if (const core::Gpu* const gpu = backend.gpu())
     gpu->require(call.problem.arithmetic, call.checks.operation);
-  }
   return use(backend, call);
 }
 

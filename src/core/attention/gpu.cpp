@@ -57,7 +57,8 @@ void queue_on_gpu(const AttentionCall& call, CudaBackend& gpu) {
                                      plan,
                                      {},
                                      gpu.properties.shared_bytes_per_block,
-                                     gpu.properties.capability >= 90};
+                                     gpu.properties.capability >= 90,
+                                     gpu.properties.is_turing()};
         lay_out_scratch(call, plan, scratch.data, params.scratch);
         queue_attention(call, params, gpu.queue());
       });
@@ -69,12 +70,13 @@ void queue_on_gpu(const CacheCall& call, CudaBackend& gpu) {
 
 void load_attention(CudaBackend& gpu) {
   check(cuda::prepare_cache_write(), "load the kernels");
-  if (gpu.properties.is_turing()) return;
+  check(cuda::prepare_survey(), "load the kernels");
   for (const auto prepare :
-       {cuda::prepare_survey, cuda::prepare_portable_attention, cuda::prepare_any_order_tiles,
-        cuda::prepare_any_order_decoding, cuda::prepare_portable_backward}) {
-    check(prepare(), "load the kernels");
+       {cuda::prepare_portable_attention, cuda::prepare_any_order_tiles, cuda::prepare_portable_backward}) {
+    check(prepare(gpu.properties.is_turing()), "load the kernels");
   }
+  if (gpu.properties.is_turing()) return;
+  check(cuda::prepare_any_order_decoding(), "load the kernels");
   check(cuda::prepare_decoding(gpu.properties.shared_bytes_per_block), "load the kernels");
   if (!gpu.properties.has_wgmma()) return;
   check(cuda::prepare_hopper_attention(), "load the kernels");

@@ -61,15 +61,16 @@ bool suits_hopper(const AttentionCall& call, const Gpu& gpu) {
          problem.alibi_slopes.data == nullptr;
 }
 
-bool suits_decoding(const AttentionCall& call) {
+bool suits_decoding(const AttentionCall& call, const Gpu& gpu) {
   const AttentionProblem& problem = call.problem;
+  if (gpu.is_turing()) return false;
   if (problem.any_order) return has_fast_cache(problem, 256);
   return !call.gradients && problem.kept.data == nullptr && has_fast_heads(problem, 256);
 }
 
 cuda::AttentionPlan plan_attention(const AttentionCall& call, const Gpu& gpu, std::size_t most_bytes) {
   cuda::AttentionPlan plan{.hopper = suits_hopper(call, gpu), .sms = gpu.sms};
-  if (suits_decoding(call)) plan.decoded_queries = queries_to_decode(call.problem, gpu);
+  if (suits_decoding(call, gpu)) plan.decoded_queries = queries_to_decode(call.problem, gpu);
   if (plan.decoded_queries > 0) plan.splits = splits_for(call.problem, gpu, plan.decoded_queries);
   // Partial results need room for the longest sequence that there could be, so many sequences with much room
   // go unsplit.

@@ -8,7 +8,7 @@
 namespace repro::core {
 
 bool suits_hopper(const AttentionCall& call, const Gpu& gpu);
-bool suits_decoding(const AttentionCall& call);
+bool suits_decoding(const AttentionCall& call, const Gpu& gpu);
 
 // The fastest plan within so much scratch, or else the one that needs least.
 cuda::AttentionPlan plan_attention(const AttentionCall& call, const Gpu& gpu, std::size_t most_bytes);

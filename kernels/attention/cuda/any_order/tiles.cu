@@ -31,12 +31,10 @@ class TileBlock {
  public:
   static constexpr int kThreads = 32 * kWarps;
 
+  // A lane's operand for each digit, of each share's 32 keys.
+  using StepWeights = uint4[kRowTiles][kShares][kDigits][32];
+
   struct Shared {
-    alignas(kChunkBytes) std::int16_t queries[kRows * kRoundedColumns];
-    std::int16_t keys[kStep * kRoundedColumns];
-    std::int16_t values[2][kStep * kRoundedColumns];  // by turns, so that the next can be on their way
-    // A lane's operand for each digit, of each share's 32 keys.
-    uint4 weights[kRowTiles][kShares][kDigits][32];
     KeyBits seen[kRows];  // by each token
     int2 cuts[kRows][kShares];
     arith::SharedExponent query_exponents[kRows];
@@ -47,7 +45,17 @@ class TileBlock {
     // These are here, since registers are scarce.
     TokenTile tile;
     int key_head;
+    alignas(kChunkBytes) std::int16_t queries[kRows * kRoundedColumns];
+    std::int16_t keys[kStep * kRoundedColumns];
+    std::int16_t values[2][kStep * kRoundedColumns];  // by turns, so that the next can be on their way
+    StepWeights weights;
   };
+
+  // Turing fetches nothing ahead. So it has one tile of values, and a step's weights replace its keys.
+  static int shared_bytes(bool is_turing) {
+    static_assert(sizeof(StepWeights) <= sizeof(Shared::keys));
+    return is_turing ? offsetof(Shared, values) + sizeof(Shared::values) / 2 : sizeof(Shared);
+  }
 
   __device__ __forceinline__ TileBlock(const AttentionParams& params, Shared& shared, const TokenTile& tile)
       : params_(params),
@@ -73,10 +81,9 @@ class TileBlock {
       if (keys.x < keys.y) first = min(first, keys.x), end = max(end, keys.y);
     }
     adjusts_ = __any_sync(kWholeWarp, adjusts) != 0;
-    common = {__reduce_max_sync(kWholeWarp, common.x),
-              adjusts_ ? 0 : __reduce_min_sync(kWholeWarp, common.y)};
-    end = __reduce_max_sync(kWholeWarp, end);
-    first = min(__reduce_min_sync(kWholeWarp, first), end);
+    common = {ptx::greatest_in_warp(common.x), adjusts_ ? 0 : ptx::least_in_warp(common.y)};
+    end = ptx::greatest_in_warp(end);
+    first = min(ptx::least_in_warp(first), end);
 
     for (int column = 0; column == 0 || column < problem_.value_width; column += kRoundedColumns) {
       Sums sums;
@@ -156,7 +163,11 @@ class TileBlock {
     return {ptx::shared_address(shared_.keys)};
   }
   [[nodiscard]] __device__ __forceinline__ LineTile<kStep> value_tile(int first_key) const {
-    return {ptx::shared_address(shared_.values[static_cast<unsigned>(first_key) / kStep % 2])};
+    return {
+        ptx::shared_address(shared_.values[kIsTuring ? 0 : static_cast<unsigned>(first_key) / kStep % 2])};
+  }
+  [[nodiscard]] __device__ __forceinline__ StepWeights& step_weights() const {
+    return kIsTuring ? reinterpret_cast<StepWeights&>(shared_.keys) : shared_.weights;
   }
 
   // Returns whether any query sees any of the step's keys.
@@ -218,15 +229,17 @@ class TileBlock {
 
   __device__ __forceinline__ void round_halves(int first_key) {
     ptx::wait_for_copies<0>();
-    const auto round = [&](auto type) {
+    [[maybe_unused]] const auto round = [&](auto type) {
       constexpr DType kType = decltype(type)::value;
       const HalfLine key(key_tile(), own_line());
       const HalfLine value(value_tile(first_key), own_line());
       shared_.key_exponents[own_line()] = key.round<kType, true>(storing_to(key_tile()));
       shared_.value_exponents[own_line()] = value.round<kType, false>(storing_to(value_tile(first_key)));
     };
-    problem_.keys.dtype == DType::bf16 ? round(arith::Constant<DType::bf16>{})
-                                       : round(arith::Constant<DType::f16>{});
+    if constexpr (!kIsTuring) {
+      problem_.keys.dtype == DType::bf16 ? round(arith::Constant<DType::bf16>{})
+                                         : round(arith::Constant<DType::f16>{});
+    }
   }
 
   // The values come with the keys' first columns.
@@ -342,7 +355,7 @@ class TileBlock {
       digits[row] = weights[row].add_four(0, cuts, sums.denominators[row]);
       digits[2 + row] = weights[row].add_four(4, cuts, sums.denominators[row]);
     }
-    auto& operands = shared_.weights[row_tile_][share_];
+    auto& operands = step_weights()[row_tile_][share_];
     operands[0][lane_index()] = {digits[0].x, digits[1].x, digits[2].x, digits[3].x};
     operands[1][lane_index()] = {digits[0].y, digits[1].y, digits[2].y, digits[3].y};
     operands[2][lane_index()] = {digits[0].z, digits[1].z, digits[2].z, digits[3].z};
@@ -356,7 +369,7 @@ class TileBlock {
       std::uint32_t weights[kDigits][4];
 #pragma unroll
       for (int digit = 0; digit < kDigits; ++digit) {
-        const uint4 words = shared_.weights[row_tile_][first / 32][digit][lane_index()];
+        const uint4 words = step_weights()[row_tile_][first / 32][digit][lane_index()];
         weights[digit][0] = words.x, weights[digit][1] = words.y, weights[digit][2] = words.z,
         weights[digit][3] = words.w;
       }
@@ -431,7 +444,7 @@ class TileBlock {
   int first_row_;
   bool adjusts_ = false;
   int fetched_key_ = -1;
-  bool has_half_lines_ = arith::is_half(problem_.keys.dtype) &&
+  bool has_half_lines_ = !kIsTuring && arith::is_half(problem_.keys.dtype) &&
                          problem_.keys.dtype == problem_.values.dtype &&
                          max(problem_.key_width, problem_.value_width) <= kRoundedColumns &&
                          has_aligned_heads(problem_.keys, problem_.key_width) &&
@@ -455,14 +468,16 @@ __global__ void __launch_bounds__(TileBlock::kThreads)
 
 }  // namespace
 
-cudaError_t prepare_any_order_tiles() {
-  return load_sized_kernels({{reinterpret_cast<const void*>(any_order_tiles), sizeof(TileBlock::Shared)}});
+cudaError_t prepare_any_order_tiles(bool is_turing) {
+  return load_sized_kernels(
+      {{reinterpret_cast<const void*>(any_order_tiles), TileBlock::shared_bytes(is_turing)}});
 }
 
 cudaError_t launch_any_order_tiles(AttentionParams params, const Queue& queue) {
   params.grid = query_tiles(params.problem, 64, params.plan.decoded_queries);
   return launch_kernel(reinterpret_cast<const void*>(any_order_tiles), &params,
-                       {params.grid.count(), TileBlock::kThreads, sizeof(TileBlock::Shared)}, queue);
+                       {params.grid.count(), TileBlock::kThreads, TileBlock::shared_bytes(params.is_turing)},
+                       queue);
 }
 
 }  // namespace repro::cuda
