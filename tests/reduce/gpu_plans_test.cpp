@@ -64,6 +64,43 @@ class ReducePlans : public OnGpu<ReductionTest> {
 
 TEST_F(ReducePlans, AllGiveTheReferencesBits) { try_plans(600, 100'000, 8); }
 
+// A warp takes eight steps at once while it can, and then single ones.
+TEST_F(ReducePlans, KeepTheTreeWhereWarpsTakeGroupsOfSteps) {
+  for (const DType input : kAllTypes) {
+    for (const Reduction operation : {Reduction::sum, Reduction::asum}) {
+      const std::int64_t length = 32 * cuda::lane_step_terms(input) * 333 + 5;
+      const ReductionSample sample(
+          {.operation = operation, .length = length, .input = input, .output = accumulator_type(input)});
+      const HostMatrix expected = expected_result(sample, Mode::ordered);
+      for (const std::int64_t steps : {8, 16, 64, 512}) {
+        ReducePlan plan{.first = {{.lanes = 32}, steps}};
+        plan.parts = static_cast<int>(arith::ceil_div(length, terms_covered(plan.first, input, 1)));
+        core::Backend::of(context()).tuning.plan = plan;
+        EXPECT_TRUE(same_bits(PlacedReduction(sample, Device::cuda).run(context(), Mode::ordered), expected))
+            << describe(sample.spec) << ", " << steps << " steps";
+      }
+    }
+  }
+}
+
+// The first estimate of such a gemv is in f32. These values leave many rows to the second, or to integers.
+TEST_F(ReducePlans, SettleWhatTheEstimateOfPacksLeavesInDoubt) {
+  for (const Values values :
+       {Values::normal, Values::spread, Values::half_range, Values::tiny, Values::special}) {
+    for (const bool cancel : {false, true}) {
+      expect_references_bits({.operation = Reduction::gemv,
+                              .length = 1100,
+                              .results = 700,
+                              .input = DType::bf16,
+                              .output = DType::bf16,
+                              .values = values,
+                              .cancel = cancel,
+                              .alpha = cancel ? 1 : 0.7,
+                              .bias = cancel ? std::nullopt : std::optional(DType::bf16)});
+    }
+  }
+}
+
 // Few enough for compute-sanitizer.
 TEST_F(ReducePlans, SmallSampleGivesTheReferencesBits) { try_plans(100, 10'000, 2); }
 

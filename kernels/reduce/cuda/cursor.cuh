@@ -49,8 +49,30 @@ class TermCursor {
     ptx::compute_now(dense_steps_);
   }
 
-  // Calls visit(terms) for each step. A norm's dense steps go to `visit_squares`, with only x loaded. Each
-  // kind of load has a loop to itself, which keeps them all in registers.
+  // Calls visit(next_step) for each whole group of a warp's dense steps. `next_step()` returns the terms of
+  // one.
+  template <int kSteps, class Visit>
+  __device__ __forceinline__ void take_dense_groups(const Visit& visit)
+    requires(!kProducts)
+  {
+    const auto take = [&](bool magnitudes) {
+#pragma unroll 1
+      for (; dense_steps_ >= kSteps; dense_steps_ -= kSteps) {
+        visit([&] {
+          Step step;
+          step.x.load_dense(x_, 32);
+          step.x.clear_signs_if(magnitudes);
+          x_ += 32 * lane_step_terms(kType);
+          return step;
+        });
+      }
+    };
+    if (lanes_ != 32) return;
+    problem_.terms == Terms::magnitudes ? take(true) : take(false);
+  }
+
+  // Calls visit(terms) for each step that is left. A norm's dense steps go to `visit_squares`, with only x
+  // loaded. Each kind of load has a loop to itself, which keeps them all in registers.
   template <class Visit, class VisitSquares = std::nullptr_t>
   __device__ __forceinline__ void for_each_step(const Visit& visit, VisitSquares visit_squares = nullptr) {
     take_steps(dense_steps_, 1, visit, [&](Step& step) { load_dense(step); });

@@ -28,6 +28,7 @@ struct ExactParams {
   SharedRow* shared_rows;
   std::uint64_t* recomputed;
   bool one_word_will_do = true;
+  bool tries_packs = false;
   bool is_plain = false;  // a block has one row, and its sum is only rounded
 };
 
@@ -71,6 +72,15 @@ __device__ __forceinline__ bool settle(const ExactParams& params, Sum sum, void*
   return !decided;
 }
 
+// Returns whether that decided all the block's rows. If not, they are still in L2 for the finer estimate.
+__device__ __forceinline__ bool settle_by_packs(const ExactParams& params, void* slots) {
+  auto cursor = open_segment<DType::bf16, true>(params.problem, params.grid);
+  ptx::follow_earlier_grid(false);
+  PackEstimate own;
+  cursor.for_each_step([&](const auto& terms) { own.add(terms); });
+  return __syncthreads_or(settle<false>(params, own.sum(), slots)) == 0;
+}
+
 __device__ __forceinline__ void clear_shared_rows(const ExactParams& params) {
   static_assert(sizeof(SharedRow) <= sizeof(std::uint64_t) * kReduceThreads);
   if (threadIdx.x >= sizeof(SharedRow) / sizeof(std::uint64_t)) return;
@@ -89,6 +99,9 @@ __global__ void __launch_bounds__(kReduceThreads, kReduceBlocksPerSm)
   } shared;
   __shared__ bool in_doubt[kReduceThreads];
   const ReduceProblem& problem = params.problem;
+  if constexpr (kType == DType::bf16 && kProducts) {
+    if (params.tries_packs && settle_by_packs(params, shared.slots)) return;
+  }
   auto cursor = open_segment<kType, kProducts>(problem, params.grid);
   ptx::follow_earlier_grid(params.pass == Pass::second);
 
@@ -138,6 +151,9 @@ cudaError_t launch_pass(ExactParams params, int blocks_per_group, const Queue& q
   const bool reads_terms = params.pass == Pass::only || params.pass == Pass::first;
   if (!reads_terms) params.grid.steps = 0;
   params.one_word_will_do = out.results.dtype != DType::f64;
+  // A second try stores the results again, so it must not read them.
+  params.tries_packs =
+      params.pass == Pass::only && out.results.dtype == DType::bf16 && out.beta == 0 && !out.takes_root;
   params.is_plain = params.pass != Pass::integers && params.grid.has_whole_warps_on_one_row() &&
                     !out.scales() && !out.takes_root;
   return launch_kernel(kernel_for(problem.input(), problem.terms == Terms::products), &params,

@@ -38,15 +38,47 @@ struct PackSums {
 };
 
 template <DType kType, bool kProducts>
+__device__ __forceinline__ arith::TreeType<kType> add_pack(const StepTerms<kType, kProducts>& terms,
+                                                           int pack) {
+  return add_pairwise<Packs<kType>::kPackTerms>([&](int i) {
+    return kProducts ? terms.x.value(pack, i) * terms.y.value(pack, i) : terms.x.value(pack, i);
+  });
+}
+
+template <DType kType, bool kProducts>
 __device__ __forceinline__ arith::TreeType<kType> add_step(const StepTerms<kType, kProducts>& terms,
                                                            int lanes) {
-  const auto own = PackSums<arith::TreeType<kType>>::from([&](int pack) {
-    return add_pairwise<Packs<kType>::kPackTerms>([&](int i) {
-      return kProducts ? terms.x.value(pack, i) * terms.y.value(pack, i) : terms.x.value(pack, i);
-    });
-  });
+  const auto own = PackSums<arith::TreeType<kType>>::from([&](int pack) { return add_pack(terms, pack); });
   const auto team = join_lanes(own, 1, lanes);
   return add_pairwise<kPacksPerStep>([&](int pack) { return team.of[pack]; });
+}
+
+// Shuffles take a tenth of a long sum's energy. So two lanes that have two sums to join each finish one, with
+// one shuffle in all. Lane l gets sum l % kCount of those from `first` on, over its kCount lanes.
+template <int kCount, int kNearest, class Sum>
+__device__ __forceinline__ auto join_and_deal(const Sum& sum, int first = 0) {
+  if constexpr (kCount == 1) {
+    return sum(first);
+  } else {
+    constexpr int kDistance = kNearest * kCount / 2;
+    const auto left = join_and_deal<kCount / 2, kNearest>(sum, first);
+    const auto right = join_and_deal<kCount / 2, kNearest>(sum, first + kCount / 2);
+    const bool keeps_right = (threadIdx.x & kDistance) != 0;
+    return (keeps_right ? right : left) + from_lane(keeps_right ? left : right, kDistance);
+  }
+}
+
+// A group has a pack for each lane of a warp.
+constexpr int kGroupLevels = 3;
+constexpr int kGroupSteps = 1 << kGroupLevels;
+static_assert(kGroupSteps * kPacksPerStep == 32);
+
+__device__ __forceinline__ auto add_group(const auto& next_step) {
+  const auto of_lanes_pack = join_and_deal<kGroupSteps, kPacksPerStep>([&](int /*step*/) {
+    const auto terms = next_step();
+    return join_and_deal<kPacksPerStep, 1>([&](int pack) { return add_pack(terms, pack); });
+  });
+  return join_lanes(of_lanes_pack, 1, 32);
 }
 
 // The tree over a segment's steps. Its lower levels are registers, because a store to local memory for each
@@ -56,9 +88,11 @@ class StepTree {
  public:
   __device__ __forceinline__ explicit StepTree(arith::PairwiseSum<Real>& upper) : upper_(upper) {}
 
-  __device__ __forceinline__ void add(Real step) {
-    if (add_to_lower(step)) upper_.add(count_ >> kLowerLevels, step);
-    ++count_;
+  // The sum of 2^kLevel steps, which follow a multiple of that many.
+  template <int kLevel = 0>
+  __device__ __forceinline__ void add(Real sum) {
+    if (add_to_lower(sum, kLevel)) upper_.add(count_ >> kLowerLevels, sum);
+    count_ += 1 << kLevel;
   }
 
   [[nodiscard]] __device__ __forceinline__ Real root() {
@@ -74,10 +108,10 @@ class StepTree {
   static constexpr int kLowerLevels = 6;
 
   // Returns whether the sum has grown past the lower levels.
-  __device__ __forceinline__ bool add_to_lower(Real& sum) {
+  __device__ __forceinline__ bool add_to_lower(Real& sum, int first_level) {
     bool carries = true;
 #pragma unroll
-    for (int level = 0; level < kLowerLevels; ++level) {
+    for (int level = first_level; level < kLowerLevels; ++level) {
       const bool waits = (count_ >> level & 1) != 0;
       if (carries && waits) sum = lower_[level] + sum;
       if (carries && !waits) lower_[level] = sum;
@@ -103,6 +137,11 @@ __global__ void __launch_bounds__(kReduceThreads, kReduceBlocksPerSm)
   const ThreadPlace place(params.grid);
   arith::PairwiseSum<Real> upper_levels;
   StepTree<Real> tree(upper_levels);
+  // Products have half as many shuffles for each byte, and no registers to spare.
+  if constexpr (!kProducts) {
+    cursor.template take_dense_groups<kGroupSteps>(
+        [&](const auto& next_step) { tree.template add<kGroupLevels>(add_group(next_step)); });
+  }
   cursor.for_each_step(
       [&](const StepTerms<kType, kProducts>& terms) { tree.add(add_step(terms, place.lanes)); });
   const Real sum = join_teams(tree.root(), place, slots);
