@@ -22,6 +22,7 @@ inline constexpr int kProductWords = 5;
 // others.
 struct ResidueWeight {
   std::uint32_t words[kProductWords];
+  std::uint32_t finer;     // the next 32 bits of the fraction
   std::uint64_t fraction;  // 2^64 times it over P, rounded down
 };
 
@@ -32,6 +33,7 @@ struct ResidueBasis {
   int count;
   double norm_limit;           // of a row of integers: its square is below 0.49 P
   double rounded_product = 1;  // P, to one part in 2^48
+  double product_rest = 0;     // with this added, to one part in 2^96
   std::uint32_t product[kProductWords] = {1};
   Modulus moduli[kMaxModuli] = {};  // for elements' integers plus 128
   ResidueWeight weights[kMaxModuli] = {};
@@ -128,6 +130,39 @@ class ResidueFraction {
   std::uint64_t fraction_ = 0;  // of P. Whole multiples fall off its top.
 };
 
+// The same to over 80 bits of P, which is enough for most results in f64.
+class FineResidueFraction {
+ public:
+  REPRO_HOST_DEVICE void add(std::uint32_t residue, const ResidueWeight& weight) {
+    fraction_ += residue * weight.fraction;
+    finer_ += std::uint64_t{residue} * weight.finer;
+  }
+
+  // Each residue loses less than 2^8 steps of 2^-96. P's two words, and the sum of the three small products
+  // below, which are under 2^-48 P, lose less than 2^-94 of P.
+  static double error_of(const ResidueBasis& basis, int residues) {
+    return basis.rounded_product * (residues * 0x1p-88 + 0x1p-93);
+  }
+
+  [[nodiscard]] REPRO_HOST_DEVICE Enclosure enclose(const ResidueBasis& basis, double error,
+                                                    const RowScale& a, const RowScale& b) const {
+    // Both parts are exact: 53 bits, and the 43 below them.
+    const std::uint64_t steps = fraction_ + (finer_ >> 32);
+    const auto upper = static_cast<double>(static_cast<std::int64_t>(steps) >> 11);
+    const auto lower = static_cast<double>(steps % 2048 << 32 | (finer_ & 0xFFFFFFFF));
+    const double step = basis.rounded_product * 0x1p-53;
+    const double head = upper * step;
+    const double tail =
+        fma(lower, step * 0x1p-43, fma(upper, basis.product_rest * 0x1p-53, fma(upper, step, -head)));
+    const double reach = dropped_reach(a, b, error);
+    return Enclosure{head, add_down(tail, -reach), add_up(tail, reach)}.times(product_unit(a, b));
+  }
+
+ private:
+  std::uint64_t fraction_ = 0;
+  std::uint64_t finer_ = 0;
+};
+
 // The same, with no error but for what the rows dropped.
 class ResidueSum {
  public:
@@ -180,6 +215,7 @@ inline ResidueBasis::ResidueBasis(int count_of_moduli) : count(count_of_moduli) 
   for (int index = 0; index < count; ++index) {
     const std::uint32_t value = kModuli.at(index);
     multiply(product, value);
+    product_rest = product_rest * value + fma(rounded_product, value, -(rounded_product * value));
     rounded_product *= value;
 
     moduli[index] = {value, words, 128};
@@ -194,7 +230,9 @@ inline ResidueBasis::ResidueBasis(int count_of_moduli) : count(count_of_moduli) 
     std::uint64_t inverse = 1;
     while (inverse * others % value != 1) ++inverse;
     multiply(weight.words, inverse);
-    weight.fraction = static_cast<std::uint64_t>((detail::Uint128{inverse} << 64) / value);
+    const detail::Uint128 fraction = (detail::Uint128{inverse} << 96) / value;
+    weight.fraction = static_cast<std::uint64_t>(fraction >> 32);
+    weight.finer = static_cast<std::uint32_t>(fraction);
   }
   norm_limit = fmin(0.699 * sqrt(rounded_product), ldexp(0.999, 32 * words - 1));
 }

@@ -13,15 +13,16 @@ namespace {
 
 using Doubles = std::vector<double>;
 
-// What the two ways of reconstructing give.
-struct BothBounds : arith::Enclosure {
+// What the three ways of reconstructing give.
+struct AllBounds : arith::Enclosure {
   arith::Interval by_fraction;
+  arith::Enclosure by_fine_fraction;
 };
 
 // What the GPU's kernels do for one output, with k cut into chunks.
 template <int kWords>
-BothBounds enclose_by_words(const Doubles& a, const Doubles& b, const arith::ResidueBasis& basis,
-                            std::size_t chunk) {
+AllBounds enclose_by_words(const Doubles& a, const Doubles& b, const arith::ResidueBasis& basis,
+                           std::size_t chunk) {
   const auto convert = [&](const Doubles& row, std::vector<arith::RowInteger<kWords>>& integers) {
     double square = 0;
     for (const double value : row) square = arith::fma_up(value, value, square);
@@ -42,6 +43,7 @@ BothBounds enclose_by_words(const Doubles& a, const Doubles& b, const arith::Res
   const arith::RowScale of_b = convert(b, y);
   arith::ResidueSum sum;
   arith::ResidueFraction fraction;
+  arith::FineResidueFraction fine;
   int sums = 0;
   for (int index = 0; index < basis.count; ++index) {
     const arith::Modulus& modulus = basis.moduli[index];
@@ -55,14 +57,16 @@ BothBounds enclose_by_words(const Doubles& a, const Doubles& b, const arith::Res
       const std::uint32_t remainder = arith::Modulus(arith::kModuli.at(index), 1, 0).remainder(products);
       sum.add(remainder, basis.weights[index]);
       fraction.add(remainder, basis.weights[index]);
+      fine.add(remainder, basis.weights[index]);
       ++sums;
     }
   }
   return {sum.enclose(basis, of_a, of_b),
-          fraction.enclose(basis, arith::ResidueFraction::error_of(basis, sums), of_a, of_b)};
+          fraction.enclose(basis, arith::ResidueFraction::error_of(basis, sums), of_a, of_b),
+          fine.enclose(basis, arith::FineResidueFraction::error_of(basis, sums), of_a, of_b)};
 }
 
-BothBounds enclose_by_residues(const Doubles& a, const Doubles& b, int moduli, std::size_t chunk = 1000) {
+AllBounds enclose_by_residues(const Doubles& a, const Doubles& b, int moduli, std::size_t chunk = 1000) {
   const int words = arith::integer_words(moduli);
   return (words == 1   ? enclose_by_words<1>
           : words == 2 ? enclose_by_words<2>
@@ -78,11 +82,13 @@ double dot_less(Doubles a, Doubles b, const Doubles& subtracted) {
   return std::bit_cast<double>(reference::exact_dot(a, b, DType::f64));
 }
 
-void expect_enclosed(const Doubles& a, const Doubles& b, const BothBounds& bounds) {
+void expect_enclosed(const Doubles& a, const Doubles& b, const AllBounds& bounds) {
   EXPECT_GE(dot_less(a, b, {bounds.by_fraction.low}), 0);
   EXPECT_LE(dot_less(a, b, {bounds.by_fraction.high}), 0);
-  EXPECT_GE(dot_less(a, b, {bounds.head, bounds.low}), 0);
-  EXPECT_LE(dot_less(a, b, {bounds.head, bounds.high}), 0);
+  for (const arith::Enclosure& words : {arith::Enclosure(bounds), bounds.by_fine_fraction}) {
+    EXPECT_GE(dot_less(a, b, {words.head, words.low}), 0);
+    EXPECT_LE(dot_less(a, b, {words.head, words.high}), 0);
+  }
 }
 
 TEST(Residues, HaveCoprimeModuli) {
@@ -123,12 +129,32 @@ TEST(Residues, EncloseRandomDotsAsTightlyAsTheModuliAllow) {
     };
     const Doubles a = draw(1 + engine() % 200);
     const Doubles b = draw(a.size());
-    const BothBounds bounds = enclose_by_residues(a, b, moduli, 1 + engine() % 100);
+    const AllBounds bounds = enclose_by_residues(a, b, moduli, 1 + engine() % 100);
     expect_enclosed(a, b, bounds);
     const double norms = std::sqrt(dot_less(a, a, {})) * std::sqrt(dot_less(b, b, {}));
     const double cut = std::sqrt(static_cast<double>(a.size())) / arith::ResidueBasis(moduli).norm_limit;
     EXPECT_LE(bounds.high - bounds.low, 8.1 * cut * norms) << trial;
     EXPECT_LE(bounds.by_fraction.high - bounds.by_fraction.low, (8.1 * cut + 0x1p-40) * norms) << trial;
+    EXPECT_LE(bounds.by_fine_fraction.high - bounds.by_fine_fraction.low, (8.1 * cut + 0x1p-70) * norms)
+        << trial;
+  }
+}
+
+// Integers drop nothing, so only the fractions' own errors widen the bounds.
+TEST(Residues, EncloseDotsOfIntegers) {
+  std::mt19937_64 engine(2);
+  for (int trial = 0; trial < 400; ++trial) {
+    const auto draw = [&] {
+      Doubles row(8);
+      for (double& value : row) value = static_cast<double>(static_cast<std::int64_t>(engine()) >> 11);
+      return row;
+    };
+    const Doubles a = draw();
+    const Doubles b = draw();
+    const AllBounds bounds = enclose_by_residues(a, b, 16 + trial % 5, 1 + trial % 8);
+    expect_enclosed(a, b, bounds);
+    std::uint64_t bits = 0;
+    EXPECT_TRUE(bounds.by_fine_fraction.round(DType::f64, bits)) << trial;
   }
 }
 
@@ -138,7 +164,7 @@ TEST(Residues, ReachTheLimitOfTheModuliOnBothSides) {
     const Doubles a(4, std::floor(0.49999 * limit));
     for (const double sign : {1, -1}) {
       const Doubles b(4, sign * a[0]);
-      const BothBounds bounds = enclose_by_residues(a, b, moduli, 1);
+      const AllBounds bounds = enclose_by_residues(a, b, moduli, 1);
       expect_enclosed(a, b, bounds);
       EXPECT_LE(bounds.high - bounds.low, 0x1p-100 * limit * limit) << moduli;
     }
@@ -153,7 +179,7 @@ TEST(Residues, NeedTheWholeOfEachTermOfTheirBound) {
     Doubles whole(100, 1);
     whole[0] = 0;
     for (const auto& [a, b] : {std::pair{cut, whole}, std::pair{whole, cut}}) {
-      const BothBounds bounds = enclose_by_residues(a, b, moduli);
+      const AllBounds bounds = enclose_by_residues(a, b, moduli);
       expect_enclosed(a, b, bounds);
       EXPECT_GT(dot_less(a, b, {bounds.head}), 0.99 * bounds.high) << moduli;
     }
@@ -176,8 +202,9 @@ TEST(Residues, TakeTheLargestSumsOfTheMostChunks) {
 TEST(Residues, DecideNothingBeyondTheRangeOfF64) {
   for (const double value : {1e200, 1e-200, static_cast<double>(INFINITY), static_cast<double>(NAN)}) {
     std::uint64_t bits = 0;
-    const BothBounds bounds = enclose_by_residues({value, 0}, {value, 0}, 12);
+    const AllBounds bounds = enclose_by_residues({value, 0}, {value, 0}, 12);
     EXPECT_FALSE(bounds.round(DType::f64, bits)) << value;
+    EXPECT_FALSE(bounds.by_fine_fraction.round(DType::f64, bits)) << value;
     EXPECT_FALSE(bounds.by_fraction.round(DType::f32, bits)) << value;
   }
 }

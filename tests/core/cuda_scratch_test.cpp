@@ -124,8 +124,10 @@ TEST_F(GpuScratch, AnAllocatorGivesWhatTheCallPrefersOrLess) {
   room = pool.size();
   EXPECT_TRUE(same_bits(placed.run(gpu), expected));
   EXPECT_EQ(given, size.preferred_bytes);
-  room = std::max(size.preferred_bytes / 5, size.minimum_bytes);
+  room = std::max(size.preferred_bytes / 2, size.minimum_bytes);
+  given = 0;
   EXPECT_TRUE(same_bits(placed.run(gpu), expected));
+  EXPECT_GT(given, 0);
   EXPECT_LE(given, room);
   EXPECT_EQ(loans, 0);
 

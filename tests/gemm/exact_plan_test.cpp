@@ -36,6 +36,12 @@ TEST(ExactPlans, TakeMoreModuliForMoreBits) {
   EXPECT_EQ(moduli(DType::f64), 20);
 }
 
+// Each band of rows converts all of b again.
+TEST(ExactPlans, TakeTheTallerOfTwoWindowsThatFit) {
+  const Window window = exact_plan(exact_problem(DType::f64, 8192, 8192, 8192)).window;
+  EXPECT_EQ(std::pair(window.rows, window.cols), (std::pair<std::int64_t, std::int64_t>(4096, 1024)));
+}
+
 TEST(ExactPlans, GoStraightToTheRowsWhenTinyOrWithoutScratch) {
   EXPECT_EQ(exact_plan(exact_problem(DType::f32, 30, 30, 30)).way.kind, Kind::rows);
   EXPECT_EQ(exact_plan(exact_problem(DType::f64, 2, 65536, 8192)).way.kind, Kind::rows);

@@ -73,10 +73,9 @@ __device__ __forceinline__ void finish_by_all_words(const ReconstructionParams& 
                  sum.enclose(params.basis, of_row, of_col), params.doubts, line * problem.out.cols + col);
 }
 
-// Calls visit(place, line, col) for this thread's `kCols` columns in each of the block's lines.
-template <int kCols>
+// Calls visit(place, line, col) for this thread's columns in each of the block's lines.
 __device__ __forceinline__ void for_each_line(const ReconstructionParams& params, const auto& visit) {
-  const std::int64_t col = (blockIdx.x % params.blocks_across * kThreads + threadIdx.x) * kCols;
+  const std::int64_t col = (blockIdx.x % params.blocks_across * kThreads + threadIdx.x) * kOutputs;
   const std::int64_t first = blockIdx.x / params.blocks_across * params.block_lines;
   const std::int64_t end = min(first + params.block_lines, output_lines(params.problem));
   ptx::follow_earlier_grid(false);
@@ -87,32 +86,25 @@ __device__ __forceinline__ void for_each_line(const ReconstructionParams& params
   }
 }
 
-__global__ void __launch_bounds__(kThreads)
-    reconstruct_f64(const __grid_constant__ ReconstructionParams params) {
-  for_each_line<1>(params, [&](const OutputLine& place, std::int64_t line, std::int64_t col) {
-    finish_by_all_words(params, place, line, col);
-  });
-}
-
 // Returns false if the outputs do not lie as one aligned piece.
 template <class Bits>
 __device__ __forceinline__ bool store_together(const Bits (&bits)[kOutputs], void* first,
                                                std::int64_t col_stride) {
-  struct alignas(sizeof bits) Piece {
+  struct alignas(sizeof bits < 16 ? sizeof bits : 16) Piece {
     Bits bits[kOutputs];
   };
-  if (col_stride != 1 || reinterpret_cast<std::uintptr_t>(first) % sizeof(Piece) != 0) return false;
+  if (col_stride != 1 || reinterpret_cast<std::uintptr_t>(first) % alignof(Piece) != 0) return false;
   *static_cast<Piece*>(first) = {bits[0], bits[1], bits[2], bits[3]};
   return true;
 }
 
 template <DType kOutput>
-__global__ void __launch_bounds__(kThreads, 5)
-    reconstruct_narrow(const __grid_constant__ ReconstructionParams params) {
+__global__ void __launch_bounds__(kThreads, kOutput == DType::f64 ? 4 : 5)
+    reconstruct(const __grid_constant__ ReconstructionParams params) {
   const GemmProblem& problem = params.problem;
   arith::RowScale of_cols[kOutputs];
   std::int64_t product_held = -1;
-  for_each_line<kOutputs>(params, [&](const OutputLine& place, std::int64_t line, std::int64_t col) {
+  for_each_line(params, [&](const OutputLine& place, std::int64_t line, std::int64_t col) {
     const auto count = static_cast<int>(min(problem.out.cols - col, std::int64_t{kOutputs}));
     if (place.product != product_held) {
       product_held = place.product;
@@ -121,7 +113,8 @@ __global__ void __launch_bounds__(kThreads, 5)
       for (int i = 0; i < kOutputs; ++i) of_cols[i] = scales[min(i, count - 1)];
     }
     const arith::RowScale of_row = scales_for(params.a, problem.a, place.product)[place.row];
-    arith::ResidueFraction sums[kOutputs];
+    std::conditional_t<kOutput == DType::f64, arith::FineResidueFraction, arith::ResidueFraction>
+        sums[kOutputs];
     for_each_residue<std::uint32_t>(params, line, col,
                                     [&](std::uint32_t word, const arith::ResidueWeight& weight) {
 #pragma unroll
@@ -136,11 +129,11 @@ __global__ void __launch_bounds__(kThreads, 5)
     ReduceOutput results = first;
     results.results.row_stride = out.c.col_stride;
     results.bias.row_stride = out.bias.col_stride;
-    std::conditional_t<kOutput == DType::f32, std::uint32_t, std::uint16_t> bits[kOutputs];
+    detail::BitsOf<kOutput> bits[kOutputs];
     unsigned decided = 0;
 #pragma unroll
     for (int i = 0; i < kOutputs; ++i) {
-      const arith::Interval sum = sums[i].enclose(params.basis, params.fraction_error, of_row, of_cols[i]);
+      const auto sum = sums[i].enclose(params.basis, params.fraction_error, of_row, of_cols[i]);
       std::uint64_t rounded = 0;
       if (results.decide(results.scale_part(min(i, count - 1), sum, true), rounded)) decided |= 1 << i;
       bits[i] = rounded;
@@ -158,10 +151,10 @@ __global__ void __launch_bounds__(kThreads, 5)
 }
 
 const void* reconstruction_kernel(DType output) {
-  return reinterpret_cast<const void*>(output == DType::f16    ? reconstruct_narrow<DType::f16>
-                                       : output == DType::bf16 ? reconstruct_narrow<DType::bf16>
-                                       : output == DType::f32  ? reconstruct_narrow<DType::f32>
-                                                               : reconstruct_f64);
+  return reinterpret_cast<const void*>(output == DType::f16    ? reconstruct<DType::f16>
+                                       : output == DType::bf16 ? reconstruct<DType::bf16>
+                                       : output == DType::f32  ? reconstruct<DType::f32>
+                                                               : reconstruct<DType::f64>);
 }
 
 }  // namespace
@@ -179,14 +172,15 @@ cudaError_t launch_reconstruction(const GemmProblem& problem, const arith::Resid
   constexpr std::int64_t kBlocks = 4096;
   const DType output = problem.out.c.dtype;
   const std::int64_t lines = output_lines(problem);
-  const auto across =
-      arith::ceil_div<std::int64_t>(problem.out.cols, output == DType::f64 ? kThreads : kThreads * kOutputs);
+  const auto across = arith::ceil_div<std::int64_t>(problem.out.cols, kThreads * kOutputs);
   const auto block_lines = std::clamp<std::int64_t>(lines * across / kBlocks, 1, 16);
+  const auto error_of =
+      output == DType::f64 ? arith::FineResidueFraction::error_of : arith::ResidueFraction::error_of;
   const ReconstructionParams params{problem,
                                     planes.chunks,
                                     static_cast<int>(across),
                                     static_cast<int>(block_lines),
-                                    arith::ResidueFraction::error_of(basis, basis.count * planes.chunks),
+                                    error_of(basis, basis.count * planes.chunks),
                                     a,
                                     b,
                                     products,

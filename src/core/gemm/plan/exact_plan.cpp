@@ -57,7 +57,9 @@ double microseconds_for(const GemmProblem& problem, const Gpu& gpu, const ExactP
   if (plan.way.kind == Kind::rows) return dots(all_outputs);
 
   const double outputs = real(cuda::output_lines(problem, window.products, window.rows)) * real(window.cols);
-  const double elements = k * (real(matrices_for(problem.a, window.products)) * real(window.rows) +
+  // A band of rows is converted once for all its windows.
+  const double elements = k * (real(matrices_for(problem.a, window.products)) * real(window.rows) *
+                                   real(window.cols) / real(problem.out.cols) +
                                real(matrices_for(problem.b, window.products)) * real(window.cols));
   if (plan.way.kind == Kind::residues) {
     const double launches = 4 + (problem.groups.exist() ? plan.way.moduli * plan.chunks : 1);

@@ -34,12 +34,17 @@ Window largest_window(const GemmProblem& problem, const Cuts& cuts,
     window.products =
         window.products > unit ? arith::round_up(arith::ceil_div<std::int64_t>(window.products, 2), unit) : 1;
   }
+  Window taller = window;
   while (!fits(window)) {
-    std::int64_t& longer = cuts.rows && (!cuts.cols || window.rows > window.cols) ? window.rows : window.cols;
+    const bool cuts_rows = cuts.rows && (!cuts.cols || window.rows > window.cols);
+    std::int64_t& longer = cuts_rows ? window.rows : window.cols;
     if (longer == 1) break;
+    if (cuts_rows) taller.rows = window.rows;
     longer = halved(longer);
   }
-  return window;
+  // All of b is copied again for each band of rows. So of two windows of one area, the taller is better.
+  taller.cols = halved(window.cols);
+  return cuts.cols && taller.rows > window.rows && fits(taller) ? taller : window;
 }
 
 bool HeldRows::move_to(const Operand& operand, std::int64_t product, std::int64_t row) {
