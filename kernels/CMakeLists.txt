@@ -73,8 +73,8 @@ if(REPRO_CUDA)
     add_library(
       repro_hopper OBJECT
       attention/cuda/sm90/backward.cu attention/cuda/sm90/forward.cu
-      gemm/cuda/exact/f64_cores.cu gemm/cuda/sm90/fp8.cu gemm/cuda/sm90/half.cu gemm/cuda/sm90/int8.cu
-      gemm/cuda/sm90/launch.cpp gemm/cuda/sm90/params.cpp gemm/cuda/sm90/tf32.cu
+      gemm/cuda/exact/f64_cores.cu gemm/cuda/sm90/f32.cu gemm/cuda/sm90/f64.cu gemm/cuda/sm90/fp8.cu
+      gemm/cuda/sm90/half.cu gemm/cuda/sm90/int8.cu gemm/cuda/sm90/launch.cpp gemm/cuda/sm90/params.cpp gemm/cuda/sm90/tf32.cu
       weights/cuda/blocks/sm90.cu weights/cuda/decoded/relay.cu weights/cuda/decoded/sm90.cu)
   else()
     add_library(repro_hopper OBJECT attention/cuda/sm90/absent.cpp gemm/cuda/sm90/absent.cpp

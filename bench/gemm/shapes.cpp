@@ -100,7 +100,7 @@ std::vector<Layer> squares_and_tokens(DType type, std::optional<Arithmetic> arit
 std::vector<TypeSuite> type_suites() {
   using enum DType;
   const auto on_gpu = [](DType type, std::optional<Arithmetic> arithmetic) {
-    return squares_and_tokens(type, arithmetic, {1024, 2048, 4096, 8192}, {1, 32});
+    return squares_and_tokens(type, arithmetic, {1024, 2048, 4096, 8192}, {1, 32, 64, 128, 256});
   };
   const auto on_cpu = [](DType type) {
     std::vector<Layer> layers = squares_and_tokens(type, {}, {2048}, {1});

@@ -13,7 +13,8 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Gpu, name, capability, forgoes_wgmma, sms, sh
                                    dram_bytes_per_ns, resident_clusters)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(GemmShape, m, n, k, runs, a, b, output_bytes, bulk_stores,
                                                 bulk_stores_if_swapped, family, scale_spans, products,
-                                                grouped, turned_stores, straddles, piece_stores, reads_c)
+                                                grouped, turned_stores, straddles, piece_stores, reads_c,
+                                                widens)
 }  // namespace repro::core
 
 namespace repro::bench {

@@ -9,7 +9,7 @@ add_library(
   experts/cpu.cpp experts/experts.cpp
   gemm/call.cpp gemm/cpu.cpp gemm/gemm.cpp gemm/gemv.cpp gemm/types.cpp
   gemm/plan/exact_plan.cpp gemm/plan/ordered_plan.cpp gemm/plan/packing.cpp gemm/plan/plan.cpp
-  gemm/plan/portable_kernel.cpp gemm/plan/wgmma_cost.cpp gemm/plan/wgmma_kernel.cpp gemm/plan/windows.cpp
+  gemm/plan/portable_kernel.cpp gemm/plan/hopper_cost.cpp gemm/plan/hopper_kernel.cpp gemm/plan/windows.cpp
   partials/combine_call.cpp partials/cpu.cpp partials/partial_call.cpp
   probe/probe.cpp
   q8_0/cpu.cpp q8_0/q8_0.cpp

@@ -110,8 +110,8 @@ TEST_F(ExactGemmOnGpu, EveryPlanStoresEachSumsResidue) {
   problem.out.batch.stride_bytes = std::int64_t{kRows} * kCols;
   problem.moduli = {3, 2};
   const core::Gpu& gpu = *core::Backend::of(context()).gpu();
-  for (const cuda::Kernel kernel : {cuda::Kernel::wgmma, cuda::Kernel::portable}) {
-    if (kernel == cuda::Kernel::wgmma && !gpu.has_wgmma()) continue;
+  for (const cuda::Kernel kernel : {cuda::Kernel::hopper, cuda::Kernel::portable}) {
+    if (kernel == cuda::Kernel::hopper && !gpu.has_wgmma()) continue;
     int plans = 0;
     core::for_each_candidate(core::shape_of(problem), gpu, kernel, [&](const cuda::GemmPlan& plan) {
       std::vector<std::byte> stored(expected.size(), std::byte{0xFF});

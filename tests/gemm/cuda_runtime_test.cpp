@@ -229,13 +229,16 @@ TEST_F(GpuRuntime, RefusesScratchThatIsNullOrHoldsAnOperand) {
 }
 
 // One index that the compiler cannot resolve moves all of a tile's sums there, and only the speed shows it.
-TEST_F(GpuRuntime, NoWgmmaTileKeepsItsSumsInLocalMemory) {
+TEST_F(GpuRuntime, NoHopperTileKeepsItsSumsInLocalMemory) {
   if (!core::Backend::of(context()).gpu()->has_wgmma()) GTEST_SKIP() << "this GPU has no wgmma";
-  for (int tile = 0; tile < std::ssize(cuda::kWgmmaTiles); ++tile) {
-    cudaFuncAttributes attributes{};
-    check_cuda(cudaFuncGetAttributes(&attributes, cuda::wgmma_kernel_for(tile)));
-    const cuda::WgmmaTile& shape = cuda::kWgmmaTiles[tile];
-    EXPECT_LT(attributes.localSizeBytes, sizeof(float) * shape.warp_sums() / 32) << "tile " << tile;
+  for (int tile = 0; tile < std::ssize(cuda::kHopperTiles); ++tile) {
+    const auto [general, plain] = cuda::hopper_kernels_for(tile);
+    for (const void* kernel : {general, plain != nullptr ? plain : general}) {
+      cudaFuncAttributes attributes{};
+      check_cuda(cudaFuncGetAttributes(&attributes, kernel));
+      EXPECT_LT(attributes.localSizeBytes, sizeof(float) * cuda::kHopperTiles[tile].thread_sums())
+          << "tile " << tile;
+    }
   }
 }
 

@@ -30,8 +30,8 @@ class GpuPlans : public OnGpu<GemmTest> {
     const core::GemmShape shape = placed.with_arguments([&](const auto&... views) {
       return core::Packing(core::GemmCall({views...}, placed.options(), arithmetic()).problem()).shape();
     });
-    for (const Kernel kernel : {Kernel::wgmma, Kernel::portable}) {
-      if (kernel == Kernel::wgmma ? core::kernel_for(shape, gpu) != kernel : shape.family == Family::fp8)
+    for (const Kernel kernel : {Kernel::hopper, Kernel::portable}) {
+      if (kernel == Kernel::hopper ? core::kernel_for(shape, gpu) != kernel : shape.family == Family::fp8)
         continue;
       std::vector<GemmPlan> plans;
       core::for_each_candidate(shape, gpu, kernel, [&](const GemmPlan& plan) { plans.push_back(plan); });
@@ -124,6 +124,20 @@ TEST_F(GpuPlans, AgreeWhereTheCopyEngineStores) {
   EXPECT_GT(bulk_plans_with_staged_tree, 100);
 }
 
+// Wide tiles have a second kernel for these.
+TEST_F(GpuPlans, AgreeForPlainLayers) {
+  for (const DType input : {DType::bf16, DType::e4m3}) {
+    for (const Form form : {Form::dense, Form::strided}) {
+      SampleSpec spec{.m = 398, .n = 424, .k = 656, .input = input, .output = DType::bf16, .form = form};
+      spec.products = form == Form::dense ? 1 : 2;
+      if (input == DType::e4m3) spec.scale_a = Scaling::block_1x128, spec.scale_b = Scaling::block_128x128;
+      expect_cpus_bits(spec, kAll, 4);
+      spec.values = Values::special;
+      expect_cpus_bits(spec, 100);
+    }
+  }
+}
+
 // The path of a residual. Tiles at the edges overlap, and each element must be added to once.
 TEST_F(GpuPlans, AgreeWhereTheyAddToAlignedRows) {
   std::uint64_t seed = 0;
@@ -195,6 +209,25 @@ TEST_F(GpuPlans, AgreeForEveryPairOfScales) {
                           .scale_a = scale_a,
                           .scale_b = scale_b},
                          120, seed % 3 == 1 ? 4 : 0);
+      }
+    }
+  }
+}
+
+// Scales move in pieces, by spans or one by one, and a tile at the edge may differ from the rest.
+TEST_F(GpuPlans, AgreeForEveryLayoutOfBlockScales) {
+  for (const Storage scales : {Storage::packed_columns, Storage::columns, Storage::misaligned_rows}) {
+    for (const auto& [m, n] : {std::pair{512, 960}, {398, 392}, {20, 640}}) {
+      for (const Scaling scale_b : {Scaling::block_128x128, Scaling::block_1x128}) {
+        expect_cpus_bits({.m = m,
+                          .n = n,
+                          .k = 640,
+                          .input = DType::e4m3,
+                          .output = scales == Storage::columns ? DType::f32 : DType::bf16,
+                          .scale_a = Scaling::block_1x128,
+                          .scale_b = scale_b,
+                          .scales = scales},
+                         100, 8);
       }
     }
   }
@@ -278,7 +311,7 @@ TEST_F(GpuPlans, SmallSampleRunsEveryTile) {
       expect_cpus_bits(pairing.in({.m = m, .n = 392, .k = 1024}), kAll, 4);
   }
   if (!core::Backend::of(context()).gpu()->has_wgmma()) return;
-  EXPECT_EQ(tiles_run->size(), cuda::kWgmmaTiles.size() + cuda::kPortableTiles.size());
+  EXPECT_EQ(tiles_run->size(), cuda::kHopperTiles.size() + cuda::kPortableTiles.size());
 }
 
 class GpuPlanSample : public GpuPlans, public ::testing::WithParamInterface<SampleSpec> {};
@@ -287,6 +320,15 @@ INSTANTIATE_TEST_SUITE_P(
     Small, GpuPlanSample,
     ::testing::Values(
         SampleSpec{.m = 270, .n = 296, .k = 136, .output = DType::bf16, .bias = DType::f32},
+        SampleSpec{.m = 270, .n = 296, .k = 136, .output = DType::bf16},
+        SampleSpec{.m = 272,
+                   .n = 256,
+                   .k = 896,
+                   .input = DType::e4m3,
+                   .output = DType::bf16,
+                   .scale_a = Scaling::block_1x128,
+                   .scale_b = Scaling::block_128x128,
+                   .scales = Storage::packed_columns},
         SampleSpec{.m = 140, .n = 296, .k = 256, .output = DType::bf16, .split_k = 16},
         SampleSpec{.m = 140,
                    .n = 150,

@@ -20,7 +20,7 @@ TEST(OrderedPlans, PackMisalignedHalvesOnlyOnHopperAndWithScratch) {
   const GemmProblem odd = linear_layer(4096, 4096, 4097);
   const core::OrderedPlan plan = core::plan_ordered_gemm(odd, h200(), core::kDefaultScratchBytes);
   EXPECT_EQ(plan.packing.operands(), 2);
-  EXPECT_EQ(plan.tiles.kernel, cuda::Kernel::wgmma);
+  EXPECT_EQ(plan.tiles.kernel, cuda::Kernel::hopper);
   EXPECT_EQ(core::plan_ordered_gemm(odd, h200(), 0).tiles.kernel, cuda::Kernel::portable);
   EXPECT_EQ(core::plan_ordered_gemm(odd, a10(), core::kDefaultScratchBytes).packing.operands(), 0);
   EXPECT_EQ(core::scratch_size(odd, h200()).minimum_bytes, 0U);

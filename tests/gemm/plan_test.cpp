@@ -62,7 +62,7 @@ TEST(Plans, UseWgmmaOnlyOnHopperAndWhereTmaCanLoad) {
   scattered.b = Layout::scattered;
   Gpu blackwell = h200();
   blackwell.capability = 100;
-  EXPECT_EQ(core::choose_plan(shape(64, 64, 64), h200(), 0).kernel, Kernel::wgmma);
+  EXPECT_EQ(core::choose_plan(shape(64, 64, 64), h200(), 0).kernel, Kernel::hopper);
   EXPECT_EQ(core::choose_plan(scattered, h200(), 0).kernel, Kernel::portable);
   EXPECT_EQ(core::choose_plan(shape(1, 1, std::int64_t{1} << 31), h200(), 0).kernel, Kernel::portable);
   EXPECT_EQ(core::choose_plan(shape(64, 64, 64), blackwell, 0).kernel, Kernel::portable);
@@ -73,12 +73,12 @@ void expect_runnable(const GemmShape& drawn, const Gpu& gpu, const GemmPlan& pla
   ASSERT_GT(plan.blocks, 0);
   ASSERT_EQ(plan.blocks % plan.cluster_size(), 0);
   ASSERT_EQ(plan.parts, arith::ceil_div(drawn.runs.count, plan.runs_per_part));
-  const bool wgmma = plan.kernel == Kernel::wgmma;
+  const bool wgmma = plan.kernel == Kernel::hopper;
   const int in_registers =
-      wgmma ? cuda::kWgmmaTiles[plan.tile].register_levels : cuda::kPortableTiles[plan.tile].register_levels;
+      wgmma ? cuda::kHopperTiles[plan.tile].register_levels : cuda::kPortableTiles[plan.tile].register_levels;
   ASSERT_GE(in_registers + plan.staged_levels + plan.spilled_levels, arith::tree_levels(plan.runs_per_part));
   if (wgmma) {
-    ASSERT_LE(cuda::wgmma_shared_bytes(plan), gpu.shared_bytes_per_sm - 1024);
+    ASSERT_LE(cuda::hopper_shared_bytes(plan), gpu.shared_bytes_per_sm - 1024);
   } else {
     ASSERT_LE(arith::ceil_div(plan.blocks, gpu.sms) * cuda::kPortableTiles[plan.tile].shared_bytes(),
               gpu.shared_bytes_per_sm);

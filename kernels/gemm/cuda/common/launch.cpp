@@ -6,7 +6,7 @@ cudaError_t launch_gemm(const GemmProblem& problem, const GemmPlan& plan, void* 
   const auto run = [&](const GemmProblem& upright) {
     const GemmProblem& turned = plan.swap ? upright.swapped() : upright;
     switch (plan.kernel) {
-      case Kernel::wgmma: return launch_sm90(turned, plan, scratch, queue);
+      case Kernel::hopper: return launch_sm90(turned, plan, scratch, queue);
       case Kernel::portable: return launch_portable(turned, plan, scratch, queue);
     }
     return cudaErrorInvalidValue;

@@ -9,7 +9,7 @@
 
 namespace repro::cuda {
 
-enum class Kernel : std::uint8_t { wgmma, portable };
+enum class Kernel : std::uint8_t { hopper, portable };
 
 struct GemmPlan {
   Kernel kernel = Kernel::portable;
@@ -26,7 +26,7 @@ struct GemmPlan {
   int staged_levels = 0;
   int spilled_levels = 0;
 
-  // For wgmma alone. The blocks of a cluster share their loads.
+  // For Hopper's kernel alone. The blocks of a cluster share their loads.
   int cluster_down = 1;
   int cluster_across = 1;
   int stages = 0;
@@ -43,7 +43,7 @@ struct GemmPlan {
   };
   [[nodiscard]] HeldTile held_tile() const {
     switch (kernel) {
-      case Kernel::wgmma: return {kWgmmaTiles[tile].family, kWgmmaTiles[tile].max_rows()};
+      case Kernel::hopper: return {kHopperTiles[tile].family, kHopperTiles[tile].max_rows()};
       case Kernel::portable: break;
     }
     return {kPortableTiles[tile].family, rows};
@@ -76,21 +76,22 @@ inline int band_height(std::int64_t rows, std::int64_t cols, const GemmPlan& pla
   return rows > cols && has_one_band(rows, cols, plan) ? 1 : kBandHeight;
 }
 
-inline int wgmma_shared_bytes(const GemmPlan& plan) {
-  const WgmmaTile& tile = kWgmmaTiles[plan.tile];
+inline int hopper_shared_bytes(const GemmPlan& plan) {
+  const HopperTile& tile = kHopperTiles[plan.tile];
   return plan.stages * (tile.stage_bytes(plan.rows) + tile.scale_bytes()) +
          tile.warps() * plan.staging_bytes + kMaxStages * kStageBarrierBytes;
 }
 
 // For an output that `takes_bulk_stores`.
 inline bool tile_takes_bulk_stores(const GemmPlan& plan, int output_bytes) {
-  return plan.kernel == Kernel::wgmma && plan.parts == 1 && plan.rows % kFragmentRows == 0 &&
-         plan.width > kMaxDirectWidth && fills_bulk_lines(plan.width, output_bytes);
+  return plan.kernel == Kernel::hopper && !is_ieee(plan.family()) && plan.parts == 1 &&
+         plan.rows % kFragmentRows == 0 && plan.width > kMaxDirectWidth &&
+         fills_bulk_lines(plan.width, output_bytes);
 }
 
 // For an output that `takes_piece_stores`.
 inline bool tile_takes_piece_stores(const GemmPlan& plan) {
-  return plan.kernel == Kernel::wgmma && plan.parts == 1 && kWgmmaTiles[plan.tile].takes_piece_stores();
+  return plan.kernel == Kernel::hopper && plan.parts == 1 && kHopperTiles[plan.tile].takes_piece_stores();
 }
 
 }  // namespace repro::cuda

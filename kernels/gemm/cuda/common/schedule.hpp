@@ -63,11 +63,12 @@ class Schedule {
   }
 
   // Returns false past the last work. With one cursor, `index` must not decrease.
+  template <bool kMayHaveGroups = true>
   REPRO_HOST_DEVICE bool find(std::uint32_t index, const Groups& groups, GroupCursor& cursor,
                               Work<Index>& work) const {
     // A block's exit waits for this answer.
     if (index >= total_) return false;
-    if (groups_ != 0) [[unlikely]] {
+    if (kMayHaveGroups && groups_ != 0) [[unlikely]] {
       return find_in_groups(index, groups, cursor, work);
     }
     const std::uint32_t in_call = parts_.quotient(index);
@@ -88,6 +89,7 @@ class Schedule {
     return run < runs_.count ? run : runs_.count;
   }
   [[nodiscard]] REPRO_HOST_DEVICE Index first_k(Index run) const { return runs_.first_k(run); }
+  [[nodiscard]] REPRO_HOST_DEVICE Index depth() const { return runs_.k; }
 
   // The parts' sums are stored as if each were a product of its own.
   [[nodiscard]] REPRO_HOST_DEVICE std::uint32_t output_of(std::uint32_t product, std::uint32_t part) const {

@@ -26,8 +26,9 @@ using SumOf = std::conditional_t<kFamily == Family::int8, std::int32_t, RealOf<k
 
 // A warp holds its sums as fragments of this many rows.
 inline constexpr int kFragmentRows = 16;
-// The least shared memory that a warp needs to rearrange its 4-byte sums for storing.
-inline constexpr int kMinStagingBytes = 2048;
+// A warp needs shared memory for this many of its sums, to rearrange them for storing.
+inline constexpr int kStagedSums = 512;
+inline constexpr int kMinStagingBytes = kStagedSums * sizeof(float);
 // Tiles up to this wide store straight from their registers.
 inline constexpr int kMaxDirectWidth = 32;
 // A slab is the run of k that fills one 128-byte line of shared memory.
@@ -42,31 +43,58 @@ inline constexpr int kBandHeight = 8;
 // The combining kernel adds at most this many partial sums.
 inline constexpr int kMaxParts = 1024;
 
-struct WgmmaTile {
+struct HopperTile {
   int warpgroups;       // that multiply; two more warps load, and for fp8 another two
   int row_blocks;       // of 64 rows, for each warpgroup
   int width;            // columns
   int slabs;            // in a stage
   int register_levels;  // of the split tree; higher levels wait in memory
   Family family;
+  int warps_across = 1;  // only the ieee families' warps can lie side by side
 
-  [[nodiscard]] REPRO_HOST_DEVICE constexpr int max_rows() const { return 64 * warpgroups * row_blocks; }
   [[nodiscard]] REPRO_HOST_DEVICE constexpr int warps() const { return 4 * warpgroups; }
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int max_rows() const {
+    return kFragmentRows * row_blocks * warps() / warps_across;
+  }
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int warp_width() const { return width / warps_across; }
+  // From one of a warp's fragments to the next. wgmma deals 64 rows out to four warps.
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int block_rows() const {
+    return is_ieee(family) ? kFragmentRows : 64;
+  }
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int first_row_of(int warp) const {
+    return is_ieee(family) ? warp / warps_across * row_blocks * kFragmentRows
+                           : warp / 4 * row_blocks * 64 + warp % 4 * kFragmentRows;
+  }
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int first_col_of(int warp) const {
+    return warp % warps_across * warp_width();
+  }
   // Registers move between whole warpgroups, so a tile that needs the loaders' has a full one.
   [[nodiscard]] REPRO_HOST_DEVICE constexpr int threads() const {
     return warpgroups > 1 ? 384 : family == Family::fp8 ? 256 : 192;
   }
-  [[nodiscard]] REPRO_HOST_DEVICE constexpr int loader_registers() const {
-    const int held_sums = width / 2 * (row_blocks * (1 + register_levels) + (family == Family::fp8 ? 1 : 0));
-    return held_sums > 160 ? 40 : 56;
+  // Whether its sums leave few registers for anything else.
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr bool is_crowded() const {
+    const int parts = family == Family::fp8 ? width / 2 * slabs : 0;
+    return thread_sums() * (1 + register_levels) + parts > 160 || is_ieee(family);
   }
-  [[nodiscard]] REPRO_HOST_DEVICE constexpr int max_blocks_per_sm() const { return warpgroups == 1 ? 2 : 1; }
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int loader_registers() const { return is_crowded() ? 40 : 56; }
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int max_blocks_per_sm() const {
+    return warpgroups == 1 && (!is_ieee(family) || thread_sums() <= 16) ? 2 : 1;
+  }
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr bool has_plain_kernel() const {
+    return (family == Family::half || family == Family::fp8) && width > kMaxDirectWidth;
+  }
   // The largest tiles have no registers to spare for the old c.
   [[nodiscard]] REPRO_HOST_DEVICE constexpr bool takes_piece_stores() const {
-    return width > kMaxDirectWidth && row_blocks * width <= 288;
+    return !is_ieee(family) && width > kMaxDirectWidth && row_blocks * width <= 288;
   }
   [[nodiscard]] REPRO_HOST_DEVICE constexpr int warp_sums() const {
-    return row_blocks * kFragmentRows * width;
+    return row_blocks * kFragmentRows * warp_width();
+  }
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int thread_sums() const { return warp_sums() / 32; }
+  // Runs of this many columns share a block scale, if that covers 128 and the tiles start with it.
+  [[nodiscard]] REPRO_HOST_DEVICE constexpr int scale_span() const {
+    return width % 128 == 0 ? 128 : width & -width;
   }
   [[nodiscard]] REPRO_HOST_DEVICE constexpr int stage_bytes(int rows) const {
     return (rows + width) * kSlabLineBytes * slabs;
@@ -85,7 +113,7 @@ struct WgmmaTile {
 
 // Each earns its compile time: without it, some measured shapes are several percent slower.
 // clang-format off
-inline constexpr auto kWgmmaTiles = std::to_array<WgmmaTile>({
+inline constexpr auto kHopperTiles = std::to_array<HopperTile>({
     {.warpgroups = 1, .row_blocks = 1, .width = 8,   .slabs = 4, .register_levels = 3, .family = Family::half},
     {.warpgroups = 1, .row_blocks = 1, .width = 8,   .slabs = 8, .register_levels = 3, .family = Family::half},
     {.warpgroups = 1, .row_blocks = 1, .width = 16,  .slabs = 2, .register_levels = 3, .family = Family::half},
@@ -120,7 +148,7 @@ inline constexpr auto kWgmmaTiles = std::to_array<WgmmaTile>({
     {.warpgroups = 1, .row_blocks = 1, .width = 64,  .slabs = 2, .register_levels = 0, .family = Family::fp8},
     {.warpgroups = 1, .row_blocks = 1, .width = 80,  .slabs = 1, .register_levels = 0, .family = Family::fp8},
     {.warpgroups = 2, .row_blocks = 1, .width = 64,  .slabs = 2, .register_levels = 2, .family = Family::fp8},
-    {.warpgroups = 2, .row_blocks = 1, .width = 128, .slabs = 1, .register_levels = 1, .family = Family::fp8},
+    {.warpgroups = 2, .row_blocks = 1, .width = 128, .slabs = 1, .register_levels = 0, .family = Family::fp8},
     {.warpgroups = 2, .row_blocks = 1, .width = 160, .slabs = 1, .register_levels = 0, .family = Family::fp8},
     {.warpgroups = 2, .row_blocks = 1, .width = 192, .slabs = 1, .register_levels = 0, .family = Family::fp8},
     {.warpgroups = 2, .row_blocks = 2, .width = 128, .slabs = 1, .register_levels = 0, .family = Family::fp8},
@@ -134,6 +162,32 @@ inline constexpr auto kWgmmaTiles = std::to_array<WgmmaTile>({
     {.warpgroups = 2, .row_blocks = 1, .width = 160, .slabs = 1, .register_levels = 0, .family = Family::int8},
     {.warpgroups = 2, .row_blocks = 1, .width = 192, .slabs = 1, .register_levels = 0, .family = Family::int8},
     {.warpgroups = 2, .row_blocks = 1, .width = 256, .slabs = 1, .register_levels = 0, .family = Family::int8},
+    {.warpgroups = 1, .row_blocks = 1, .width = 8,   .slabs = 8, .register_levels = 3, .family = Family::f32},
+    {.warpgroups = 1, .row_blocks = 1, .width = 16,  .slabs = 4, .register_levels = 3, .family = Family::f32,
+     .warps_across = 2},
+    {.warpgroups = 1, .row_blocks = 2, .width = 32,  .slabs = 4, .register_levels = 3, .family = Family::f32,
+     .warps_across = 4},
+    {.warpgroups = 1, .row_blocks = 2, .width = 32,  .slabs = 4, .register_levels = 2, .family = Family::f32,
+     .warps_across = 2},
+    {.warpgroups = 2, .row_blocks = 2, .width = 64,  .slabs = 2, .register_levels = 2, .family = Family::f32,
+     .warps_across = 4},
+    {.warpgroups = 2, .row_blocks = 2, .width = 64,  .slabs = 2, .register_levels = 0, .family = Family::f32,
+     .warps_across = 2},
+    {.warpgroups = 2, .row_blocks = 8, .width = 128, .slabs = 1, .register_levels = 0, .family = Family::f32,
+     .warps_across = 4},
+    {.warpgroups = 1, .row_blocks = 1, .width = 8,   .slabs = 8, .register_levels = 3, .family = Family::f64},
+    {.warpgroups = 1, .row_blocks = 1, .width = 16,  .slabs = 4, .register_levels = 3, .family = Family::f64,
+     .warps_across = 2},
+    {.warpgroups = 1, .row_blocks = 1, .width = 32,  .slabs = 4, .register_levels = 3, .family = Family::f64,
+     .warps_across = 2},
+    {.warpgroups = 2, .row_blocks = 1, .width = 32,  .slabs = 4, .register_levels = 3, .family = Family::f64,
+     .warps_across = 2},
+    {.warpgroups = 2, .row_blocks = 2, .width = 64,  .slabs = 2, .register_levels = 1, .family = Family::f64,
+     .warps_across = 4},
+    {.warpgroups = 2, .row_blocks = 2, .width = 64,  .slabs = 2, .register_levels = 1, .family = Family::f64,
+     .warps_across = 2},
+    {.warpgroups = 2, .row_blocks = 2, .width = 128, .slabs = 2, .register_levels = 0, .family = Family::f64,
+     .warps_across = 2},
 });
 // clang-format on
 

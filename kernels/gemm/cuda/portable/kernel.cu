@@ -6,9 +6,9 @@
 #include "kernels/gemm/cuda/common/launch.hpp"
 #include "kernels/gemm/cuda/common/run_tree.cuh"
 #include "kernels/gemm/cuda/common/schedule.hpp"
+#include "kernels/gemm/cuda/common/store_pairs.cuh"
 #include "kernels/gemm/cuda/portable/aligned_chains.cuh"
 #include "kernels/gemm/cuda/portable/products.cuh"
-#include "kernels/gemm/cuda/portable/store_pairs.cuh"
 #include "kernels/gemm/cuda/portable/widened_parts.cuh"
 
 namespace repro::cuda {

@@ -2,6 +2,7 @@
 // filled.
 #pragma once
 
+#include "kernels/gemm/cuda/common/fma_lanes.cuh"
 #include "kernels/gemm/cuda/portable/half_operand.cuh"
 #include "kernels/gemm/cuda/portable/ieee_operand.cuh"
 #include "kernels/gemm/cuda/portable/transposed_operand.cuh"
@@ -42,40 +43,13 @@ struct TensorProducts {
   static __device__ __forceinline__ void to_fragments(auto& /*sums*/) {}
 };
 
-// One fused multiply-add for each product. Shared memory serves a warp's vectors in half the time if each
-// lane shares its address with the lane 1 or 2 away. So lanes hold each other's places in the fragments.
 template <PortableTile kTile>
-struct FmaLanes {
-  using Real = RealOf<kTile.family>;
-  static constexpr int kRows = 2 * kTile.row_blocks;
-  static constexpr int kColumns = kTile.warp_width / 4;
-  static constexpr int kPiece = kPieceBytes / sizeof(Real);
-
-  struct alignas(kPieceBytes) Piece {
-    Real values[kPiece];
-  };
-
-  static __device__ __forceinline__ int row() { return static_cast<int>(threadIdx.x / 2 % 8); }
-  static __device__ __forceinline__ int column_pair() {
-    return static_cast<int>(threadIdx.x / 16 % 2 * 2 + threadIdx.x % 2);
-  }
-
-  static __device__ __forceinline__ void add_product(Real* sums, int row, int col, Real a, Real b) {
-    Real& sum = sums[row / 2 * 2 * kColumns + col / 2 * 4 + row % 2 * 2 + col % 2];
-    sum = std::fma(a, b, sum);
-  }
-
-  static __device__ __forceinline__ void to_fragments(Real (&sums)[kRows * kColumns]) {
-    const int lane = static_cast<int>(threadIdx.x % 32);
-#pragma unroll
-    for (Real& sum : sums) sum = __shfl_sync(~0U, sum, lane / 2 % 2 * 16 + lane / 4 * 2 + lane % 2);
-  }
-};
+using LanesOf = FmaLanes<RealOf<kTile.family>, kTile.row_blocks, kTile.warp_width>;
 
 // For thin tiles, whose speed is that of their loads: the stages are as memory has them.
 template <PortableTile kTile>
-struct FmaAlongK : FmaLanes<kTile> {
-  using Lanes = FmaLanes<kTile>;
+struct FmaAlongK : LanesOf<kTile> {
+  using Lanes = LanesOf<kTile>;
   template <int kRows, bool kIsA>
   using Stage = IeeeStage<kTile.family, kRows, kTile.depth, kTile.threads()>;
 
@@ -118,8 +92,8 @@ struct FmaAlongK : FmaLanes<kTile> {
 // For large tiles. Vectors along k would put both factors of each product in one bank of registers, which
 // costs a quarter of the speed.
 template <PortableTile kTile>
-struct FmaAcrossRows : FmaLanes<kTile> {
-  using Lanes = FmaLanes<kTile>;
+struct FmaAcrossRows : LanesOf<kTile> {
+  using Lanes = LanesOf<kTile>;
   template <int kRows, bool kIsA>
   using Stage = TransposedStage<kRows, kTile.depth, kTile.threads(), kIsA>;
 

@@ -6,7 +6,7 @@ namespace repro::cuda {
 
 constexpr cudaError_t kAbsent = cudaErrorNoKernelImageForDevice;
 
-const void* wgmma_kernel_for(int /*tile*/) { return nullptr; }
+TileKernels hopper_kernels_for(int /*tile*/) { return {}; }
 cudaError_t prepare_sm90(int /*shared_bytes_per_block*/) { return kAbsent; }
 cudaError_t prepare_f64_cores() { return kAbsent; }
 cudaError_t count_resident_clusters(int /*size*/, int /*shared_bytes_per_block*/, cudaStream_t /*stream*/,

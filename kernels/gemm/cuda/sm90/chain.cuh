@@ -36,11 +36,9 @@ class TileReader {
 };
 
 // A warpgroup's side of the pipeline.
-template <WgmmaTile kTile>
+template <HopperTile kTile>
 class StageConsumer {
  public:
-  static constexpr int kSums = kTile.row_blocks * kTile.width / 2;
-
   __device__ __forceinline__ StageConsumer(const Sm90Params& params, Pipeline<kTile> pipeline, int warpgroup,
                                            int cluster_size)
       : params(params),
@@ -67,14 +65,14 @@ class StageConsumer {
     };
   }
 
-  __device__ __forceinline__ void release(ptx::SharedAddress empty) const {
+  __device__ __forceinline__ void release(ptx::SharedAddress empty, bool has_scales = false) const {
     if (signals_) ptx::arrive_in_cluster(empty + to_signalled_block_);
     // Each lane releases the scales that it read: racecheck does not follow __syncwarp to another's arrival.
-    if (kTile.family == Family::fp8 && params.block_scales) ptx::arrive(empty);
+    if (has_scales) ptx::arrive(empty);
   }
 
   __device__ __forceinline__ void leave_stage() {
-    release(pipeline.empty());
+    release(pipeline.empty(), kTile.family == Family::fp8 && params.block_scales);
     pipeline.advance();
     step = 0;
   }
@@ -108,14 +106,13 @@ struct KindTag {
 };
 
 // For the families whose chain stays for a whole run in the tensor cores.
-template <WgmmaTile kTile>
+template <HopperTile kTile, bool kPlain = false>
 class Chains {
  public:
   using Sum = SumOf<kTile.family>;
-  static constexpr int kSums = StageConsumer<kTile>::kSums;
+  static constexpr int kSums = kTile.thread_sums();
 
-  __device__ __forceinline__ Chains(const StageConsumer<kTile>& stages, const std::byte* /*shared*/)
-      : stages_(stages) {}
+  __device__ __forceinline__ Chains(const StageConsumer<kTile>& stages, int /*warp*/) : stages_(stages) {}
 
   // A part's loads start on a slab's edge, which may lie before its first k.
   __device__ __forceinline__ void begin_part(int first_k, int /*col*/) {
@@ -129,7 +126,9 @@ class Chains {
 #pragma unroll
     for (int i = 0; i < kSums; ++i) sums[i] = 0;
     ptx::pin_registers(sums);
-    if constexpr (kTile.family != Family::half) {
+    if constexpr (kPlain) {
+      run<DType::bf16, true, true>(sums, steps);
+    } else if constexpr (kTile.family != Family::half) {
       run<kTile.family == Family::int8 ? DType::i8 : DType::f32, true, true>(sums, steps);
     } else if (stages_.params.inputs[0] == DType::bf16) {
       run_with_type<DType::bf16>(sums, steps);

@@ -1,3 +1,3 @@
 #include "kernels/gemm/cuda/sm90/kernel.cuh"
 
-template const void* repro::cuda::sm90_kernel<repro::Family::fp8>(int tile);
+template repro::cuda::TileKernels repro::cuda::sm90_kernels<repro::Family::fp8>(int tile);

@@ -7,51 +7,50 @@
 
 namespace repro::cuda {
 
-template <WgmmaTile kTile>
+enum class PartScaling : std::uint8_t {
+  none,
+  spans,  // the columns of each span share a scale
+  columns,
+};
+
+// What a loop is compiled for. A branch between two parts would leave the tensor cores idle.
+struct Fp8Form {
+  DType a;
+  DType b;
+  PartScaling scaling;
+};
+
+template <Fp8Form kForm>
+struct Fp8FormTag {};
+
+template <HopperTile kTile, bool kPlain = false>
 class Fp8Chains {
  public:
   using Sum = float;
-  static constexpr int kSums = StageConsumer<kTile>::kSums;
+  static constexpr int kSums = kTile.thread_sums();
   static_assert(kTile.slab_depth() == arith::kPartDepth);
 
-  __device__ __forceinline__ Fp8Chains(const StageConsumer<kTile>& stages, const std::byte* shared)
+  __device__ __forceinline__ Fp8Chains(const StageConsumer<kTile>& stages, int warp)
       : stages_(stages),
-        shared_(shared),
-        first_row_(stages.warpgroup * kTile.row_blocks * 64 +
-                   static_cast<int>(threadIdx.x / 32 % 4 * kFragmentRows + threadIdx.x % 32 / 4)),
-        first_pair_(static_cast<int>(threadIdx.x % 4)),
-        types_(2 * (stages.params.inputs[0] == DType::e5m2) + (stages.params.inputs[1] == DType::e5m2)) {
+        first_row_(kTile.first_row_of(warp) + static_cast<int>(threadIdx.x % 32 / 4)),
+        first_pair_(static_cast<int>(threadIdx.x % 4)) {
     ptx::compute_now(first_row_);
     ptx::compute_now(first_pair_);
-    ptx::compute_now(types_);
   }
 
   __device__ __forceinline__ void begin_part(int /*first_k*/, int col) {
-    scales_by_column_ = stages_.params.block_scales && !columns_share_a_scale<kTile>(stages_.params, col);
+    scaling_ = !stages_.params.block_scales                     ? PartScaling::none
+               : spans_share_scales<kTile>(stages_.params, col) ? PartScaling::spans
+                                                                : PartScaling::columns;
   }
 
   __device__ __forceinline__ StageConsumer<kTile>& stages() { return stages_; }
 
   // Runs are whole slabs. The zeros that fill the last one change nothing.
   __device__ __forceinline__ void run_chain(float (&sums)[kSums], int steps) {
-    const auto multiply_block = stages_.multiplier();
     float totals[kSums] = {};
-    bool arrived = false;
-#pragma unroll 1
-    for (int slabs = arith::ceil_div(steps, kSlabSteps); slabs > 0;) {
-      if (!arrived) stages_.pipeline.wait_until_full();
-      if (kTile.slabs == 1 || (stages_.step == 0 && slabs >= kTile.slabs)) {
-        arrived = run_slabs<kTile.slabs>(totals, 0, multiply_block);
-        slabs -= kTile.slabs;
-        stages_.leave_stage();
-      } else {
-        run_slabs<1>(totals, stages_.step / kSlabSteps, multiply_block);
-        arrived = false;
-        --slabs;
-        stages_.step += kSlabSteps;
-        if (stages_.step == kTile.slabs * kSlabSteps) stages_.leave_stage();
-      }
-    }
+    ptx::pin_registers(totals);  // Else each loop clears them again.
+    with_form([&](auto form) { run_slabs(form, totals, arith::ceil_div(steps, kSlabSteps)); });
     // A scaled part may round to -0.
 #pragma unroll
     for (int i = 0; i < kSums; ++i) sums[i] = ptx::pinned_add(0.0F, totals[i]);
@@ -60,100 +59,152 @@ class Fp8Chains {
  private:
   static constexpr int kBlockSums = kTile.width / 2;
   static constexpr int kSlabScales = kTile.max_rows() + kTile.width;
+  static constexpr int kSpans = kTile.width / kTile.scale_span();
 
-  // Parts do not depend on each other, so several share one wait. Returns whether the next stage is full.
+  // One block of rows in some slabs of a stage. Parts do not depend on each other, so these share one wait.
   template <int kSlabs>
-  __device__ __forceinline__ bool run_slabs(float (&totals)[kSums], int first_slab,
-                                            const auto& multiply_block) {
-    const auto* scales =
-        reinterpret_cast<const float*>(shared_ + stages_.pipeline.scales_offset()) + first_slab * kSlabScales;
-    bool next_is_full = false;
-#pragma unroll
-    for (int block = 0; block < kTile.row_blocks; ++block) {
-      float parts[kSlabs * kBlockSums];
-      float of_rows[kSlabs][2];
-      float of_first_column[kSlabs];
-      const auto multiply_as = [&](auto first_kind, auto later_kind) {
-        ptx::pin_registers(parts);
-        ptx::wgmma_fence();
-#pragma unroll
-        for (int slab = 0; slab < kSlabs; ++slab) {
-          const auto multiply = [&](auto kind, int step) {
-            multiply_block(kind, parts + slab * kBlockSums, stages_.pipeline.stage_offset(),
-                           (first_slab + slab) * kSlabSteps + step, block);
-          };
-          multiply(first_kind, 0);
-#pragma unroll
-          for (int step = 1; step < kSlabSteps; ++step) multiply(later_kind, step);
-        }
-        ptx::wgmma_commit();
-        // The products hide the time that these take.
-#pragma unroll
-        for (int slab = 0; slab < kSlabs; ++slab) {
-          const auto scale = [&](int i) {
-            return stages_.params.block_scales ? scales[slab * kSlabScales + i] : 1;
-          };
-          of_rows[slab][0] = scale(first_row_ + 64 * block);
-          of_rows[slab][1] = scale(first_row_ + 64 * block + 8);
-          of_first_column[slab] = scale(kTile.max_rows());
-        }
-        if (block == kTile.row_blocks - 1) {
-          Pipeline<kTile> next = stages_.pipeline;
-          next.advance();
-          next_is_full = next.is_full();
-        }
-        ptx::wgmma_wait<0>();
-        ptx::pin_registers(parts);
-      };
-      with_kinds(multiply_as);
+  struct Parts {
+    float sums[kSlabs * kBlockSums];
+    float of_rows[kSlabs][2];
+    float of_spans[kSlabs][kSpans];
+    ptx::SharedAddress scales;
+  };
 
-      const auto add_parts = [&](const auto& scales_of_columns) {
-#pragma unroll
-        for (int i = 0; i < kSlabs * kBlockSums; i += 4) {
-          const int slab = i / kBlockSums;
-          const float2 pair = scales_of_columns(slab, i % kBlockSums);
-          float* four = totals + block * kBlockSums + i % kBlockSums;
-#pragma unroll
-          for (int j = 0; j < 4; ++j) {
-            four[j] =
-                arith::add_part(four[j], parts[i + j], of_rows[slab][j / 2], j % 2 == 0 ? pair.x : pair.y);
-          }
-        }
-      };
-      if (scales_by_column_) {
-        const auto* pairs = reinterpret_cast<const float2*>(scales + kTile.max_rows()) + first_pair_;
-        add_parts([&](int slab, int i) { return pairs[slab * kSlabScales / 2 + i]; });
-      } else {
-        add_parts([&](int slab, int /*i*/) { return float2{of_first_column[slab], of_first_column[slab]}; });
+  template <Fp8Form kForm>
+  __device__ __forceinline__ void run_slabs(Fp8FormTag<kForm> /*form*/, float (&totals)[kSums], int slabs) {
+    const auto multiply = stages_.multiplier();
+#pragma unroll 1
+    while (slabs > 0) {
+      if (kTile.slabs == 1 || (stages_.step == 0 && slabs >= kTile.slabs)) {
+        run_stages<kForm>(totals, slabs / kTile.slabs, multiply);
+        slabs %= kTile.slabs;
+        continue;
       }
+      stages_.pipeline.wait_until_full();
+      Parts<1> parts;
+#pragma unroll
+      for (int block = 0; block < kTile.row_blocks; ++block) {
+        start<kForm>(parts, stages_.step / kSlabSteps, block, multiply);
+        ptx::wgmma_wait<0>();
+        add<kForm>(totals, parts, block);
+      }
+      --slabs;
+      stages_.step += kSlabSteps;
+      if (stages_.step == kTile.slabs * kSlabSteps) stages_.leave_stage();
     }
-    return next_is_full;
   }
 
-  // Gives `use` the instructions for a part's first step and for its others.
-  __device__ __forceinline__ void with_kinds(const auto& use) const {
-    if (types_ == 0) {
-      use_kinds<DType::e4m3, DType::e4m3>(use);
-    } else if (types_ == 1) {
-      use_kinds<DType::e4m3, DType::e5m2>(use);
-    } else if (types_ == 2) {
-      use_kinds<DType::e5m2, DType::e4m3>(use);
+  template <Fp8Form kForm>
+  __device__ __forceinline__ void run_stages(float (&totals)[kSums], int stages, const auto& multiply) {
+    bool arrived = false;
+#pragma unroll 1
+    for (; stages > 0; --stages) {
+      if (!arrived) stages_.pipeline.wait_until_full();
+      const ptx::SharedAddress empty = stages_.pipeline.empty();
+      Parts<kTile.slabs> parts;
+#pragma unroll
+      for (int block = 0; block < kTile.row_blocks; ++block) {
+        const bool is_last = block == kTile.row_blocks - 1;
+        start<kForm>(parts, 0, block, multiply);
+        if (is_last) {
+          stages_.pipeline.advance();
+          arrived = stages_.pipeline.is_full();
+        }
+        ptx::wgmma_wait<0>();
+        if (is_last && kForm.scaling != PartScaling::columns) release<kForm>(empty);
+        add<kForm>(totals, parts, block);
+      }
+      if (kForm.scaling == PartScaling::columns) release<kForm>(empty);
+    }
+  }
+
+  template <Fp8Form kForm>
+  __device__ __forceinline__ void release(ptx::SharedAddress empty) const {
+    stages_.release(empty, kForm.scaling != PartScaling::none);
+  }
+
+  template <Fp8Form kForm, int kSlabs>
+  __device__ __forceinline__ void start(Parts<kSlabs>& parts, int first_slab, int block,
+                                        const auto& multiply) const {
+    // A lone warpgroup's products must not wait. With two, the scales should be there when they end.
+    if (kTile.warpgroups > 1) read_scales<kForm>(parts, first_slab, block);
+    ptx::pin_registers(parts.sums);
+    ptx::wgmma_fence();
+#pragma unroll
+    for (int step = 0; step < kSlabs * kSlabSteps; ++step) {
+      const auto multiply_as = [&](auto kind) {
+        multiply(kind, parts.sums + step / kSlabSteps * kBlockSums, stages_.pipeline.stage_offset(),
+                 first_slab * kSlabSteps + step, block);
+      };
+      step % kSlabSteps == 0 ? multiply_as(KindTag<ptx::WgmmaKind{kForm.a, kForm.b, true, true, false}>{})
+                             : multiply_as(KindTag<ptx::WgmmaKind{kForm.a, kForm.b}>{});
+    }
+    ptx::wgmma_commit();
+    if (kTile.warpgroups == 1) read_scales<kForm>(parts, first_slab, block);
+  }
+
+  template <Fp8Form kForm, int kSlabs>
+  __device__ __forceinline__ void read_scales(Parts<kSlabs>& parts, int first_slab, int block) const {
+    parts.scales = stages_.pipeline.scales() + 4 * first_slab * kSlabScales;
+#pragma unroll
+    for (int slab = 0; slab < kSlabs; ++slab) {
+      const auto scale = [&](int i) {
+        return kForm.scaling == PartScaling::none
+                   ? 1
+                   : ptx::shared_at<float>(parts.scales + 4 * (slab * kSlabScales + i));
+      };
+#pragma unroll
+      for (int i = 0; i < 2; ++i) parts.of_rows[slab][i] = scale(first_row_ + 64 * block + 8 * i);
+#pragma unroll
+      for (int i = 0; i < kSpans && block == 0; ++i) parts.of_spans[slab][i] = scale(kTile.max_rows() + i);
+    }
+  }
+
+  template <Fp8Form kForm, int kSlabs>
+  __device__ __forceinline__ void add(float (&totals)[kSums], Parts<kSlabs>& parts, int block) const {
+    ptx::pin_registers(parts.sums);
+    const float2* pairs = &ptx::shared_at<float2>(parts.scales + 4 * kTile.max_rows() + 8 * first_pair_);
+#pragma unroll
+    for (int i = 0; i < kSlabs * kBlockSums; i += 4) {
+      const int slab = i / kBlockSums;
+      const int first = i % kBlockSums;
+      const float shared = parts.of_spans[slab][2 * first / kTile.scale_span()];
+      const float2 pair = kForm.scaling == PartScaling::columns ? pairs[slab * kSlabScales / 2 + first]
+                                                                : float2{shared, shared};
+      float* four = totals + block * kBlockSums + first;
+#pragma unroll
+      for (int j = 0; j < 4; ++j) {
+        four[j] = arith::add_part(four[j], parts.sums[i + j], parts.of_rows[slab][j / 2],
+                                  j % 2 == 0 ? pair.x : pair.y);
+      }
+    }
+  }
+
+  __device__ __forceinline__ void with_form(const auto& use) const {
+    using enum DType;
+    [[maybe_unused]] const DType(&inputs)[2] = stages_.params.inputs;
+    if constexpr (kPlain) {
+      with_types<e4m3, e4m3>(use);
+    } else if (inputs[0] == e4m3) {
+      inputs[1] == e4m3 ? with_types<e4m3, e4m3>(use) : with_types<e4m3, e5m2>(use);
     } else {
-      use_kinds<DType::e5m2, DType::e5m2>(use);
+      inputs[1] == e4m3 ? with_types<e5m2, e4m3>(use) : with_types<e5m2, e5m2>(use);
     }
   }
 
   template <DType kA, DType kB>
-  static __device__ __forceinline__ void use_kinds(const auto& use) {
-    use(KindTag<ptx::WgmmaKind{kA, kB, true, true, false}>{}, KindTag<ptx::WgmmaKind{kA, kB}>{});
+  __device__ __forceinline__ void with_types(const auto& use) const {
+    if constexpr (!kPlain) {
+      if (scaling_ == PartScaling::none) return use(Fp8FormTag<Fp8Form{kA, kB, PartScaling::none}>{});
+    }
+    scaling_ == PartScaling::spans ? use(Fp8FormTag<Fp8Form{kA, kB, PartScaling::spans}>{})
+                                   : use(Fp8FormTag<Fp8Form{kA, kB, PartScaling::columns}>{});
   }
 
   StageConsumer<kTile> stages_;
-  const std::byte* shared_;
   int first_row_;   // of this lane's, within the tile
   int first_pair_;  // of its columns
-  int types_;       // a bit for each operand that is e5m2
-  bool scales_by_column_ = false;
+  PartScaling scaling_ = PartScaling::none;
 };
 
 }  // namespace repro::cuda

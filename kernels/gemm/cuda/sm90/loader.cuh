@@ -1,4 +1,4 @@
-// The two threads of the wgmma kernel that keep the stages full, one for each operand.
+// The two threads of Hopper's kernel that keep the stages full, one for each operand.
 //
 // A lone thread takes several cycles for each instruction, and a small tile's stage is used up in two
 // hundred. So whatever depends on the layout is settled before the loop.
@@ -9,7 +9,7 @@
 
 namespace repro::cuda {
 
-template <WgmmaTile kTile>
+template <HopperTile kTile>
 class Loader {
  public:
   __device__ __forceinline__ Loader(const Sm90Params& params, const ClusterPlace& place,
@@ -128,7 +128,7 @@ class Loader {
 // DRAM would idle between two kernels, so the warps that multiply start to fetch the block's first lines into
 // L2. That may come before the wait for the earlier kernel, because L2 is where writes land: whatever that
 // kernel still writes, the loads after the wait see it.
-template <WgmmaTile kTile>
+template <HopperTile kTile>
 __device__ __forceinline__ void prefetch_first_lines(const Sm90Params& params, const BlockWork& block) {
   const Prefetch& prefetch = params.prefetch;
   // Of the blocks that read the same rows, the first does it.

@@ -31,7 +31,8 @@ bool encode(CUtensorMap& map, const void* data, std::initializer_list<Dimension>
   const std::array<cuuint32_t, 4> element_strides{1, 1, 1, 1};
   const CUtensorMapDataType type = stride_bytes[0] == 1   ? CU_TENSOR_MAP_DATA_TYPE_UINT8
                                    : stride_bytes[0] == 2 ? CU_TENSOR_MAP_DATA_TYPE_UINT16
-                                                          : CU_TENSOR_MAP_DATA_TYPE_UINT32;
+                                   : stride_bytes[0] == 4 ? CU_TENSOR_MAP_DATA_TYPE_UINT32
+                                                          : CU_TENSOR_MAP_DATA_TYPE_UINT64;
   const cuuint64_t line_bytes = box[0] * stride_bytes[0];
   const CUtensorMapSwizzle swizzle = line_bytes == 128  ? CU_TENSOR_MAP_SWIZZLE_128B
                                      : line_bytes == 64 ? CU_TENSOR_MAP_SWIZZLE_64B
@@ -51,7 +52,7 @@ Divisor repeat_of(const GemmProblem& problem, const Operand& operand) {
 }
 
 // Completes a tile that has its rows.
-bool describe_operand(const GemmProblem& problem, bool is_b, const WgmmaTile& shape, OperandTile& tile,
+bool describe_operand(const GemmProblem& problem, bool is_b, const HopperTile& shape, OperandTile& tile,
                       OperandMaps& maps) {
   const Operand& operand = is_b ? problem.b : problem.a;
   const std::int64_t rows = is_b ? problem.out.cols : problem.out.rows;
@@ -129,7 +130,7 @@ Prefetch prefetch_for(const GemmProblem& problem, std::int64_t part_slabs) {
 // The next kernel prefetches as it starts. That should not hold up this one's first stages, and is most use
 // near its last. Blocks drift apart over a long K, so there the last quarter counts as near.
 unsigned fill_for_next_grid(const GemmPlan& plan, std::int64_t part_slabs) {
-  const std::int64_t stage_slabs = kWgmmaTiles[plan.tile].slabs;
+  const std::int64_t stage_slabs = kHopperTiles[plan.tile].slabs;
   // With all loads on their way at once, the next kernel needs the time to set up.
   if (plan.parts == 1 && part_slabs <= plan.stages * stage_slabs) return 1;
   const auto fills = static_cast<int>(part_slabs / stage_slabs);
@@ -145,9 +146,20 @@ bool streams(const GemmProblem& problem, const GemmPlan& plan, const Operand& la
 
 }  // namespace
 
+bool is_plain_layer(const GemmProblem& problem, const Sm90Params& params) {
+  const auto is_plain = [&](const Operand& operand) {
+    return operand.dtype == (problem.block_scales ? DType::e4m3 : DType::bf16) &&
+           layout_of(problem, operand) == Layout::k_major;
+  };
+  const Output& out = problem.out;
+  return is_plain(problem.a) && is_plain(problem.b) && problem.runs.count == 1 && !params.waits_early &&
+         params.bulk_stores && !params.turned_stores && out.c.dtype == DType::bf16 &&
+         out.epilogue.alpha == 1 && !out.epilogue.has_bias;
+}
+
 cudaError_t make_sm90_params(const GemmProblem& problem, const GemmPlan& plan, void* spill,
                              Sm90Params& params) {
-  const WgmmaTile& tile = kWgmmaTiles[plan.tile];
+  const HopperTile& tile = kHopperTiles[plan.tile];
   const auto narrow = [](int value) { return static_cast<std::uint8_t>(value); };
   // Ranks run down the cluster first.
   const int column_ranks = (1 << plan.cluster_down) - 1;

@@ -1,4 +1,4 @@
-// The wgmma kernel's parameter, with the tensor maps that describe its operands to the copy engine.
+// Hopper's kernel's parameter, with the tensor maps that describe its operands to the copy engine.
 #pragma once
 
 #include <cuda.h>
@@ -88,9 +88,18 @@ struct Sm90Params {
 cudaError_t make_sm90_params(const GemmProblem& problem, const GemmPlan& plan, void* spill,
                              Sm90Params& params);
 
-// The kernel for one of the family's tiles. Each family is compiled in a file of its own.
+// Whether the call, turned as the plan has it, is a linear layer and no more: bf16 or block-scaled e4m3 with
+// k-major operands, one run, and sums that go to bf16 as they are.
+bool is_plain_layer(const GemmProblem& problem, const Sm90Params& params);
+
+struct TileKernels {
+  const void* general = nullptr;
+  const void* plain = nullptr;  // if the tile has one
+};
+
+// Each family is compiled in a file of its own.
 template <Family kFamily>
-const void* sm90_kernel(int tile);
-const void* wgmma_kernel_for(int tile);  // of any family
+TileKernels sm90_kernels(int tile);
+TileKernels hopper_kernels_for(int tile);  // of any family
 
 }  // namespace repro::cuda

@@ -1,4 +1,4 @@
-// The ring of shared-memory stages between the wgmma kernel's loader and the warps that multiply.
+// The ring of shared-memory stages between Hopper's kernel's loader and the warps that multiply.
 #pragma once
 
 #include "kernels/gemm/cuda/sm90/params.hpp"
@@ -9,7 +9,7 @@ namespace repro::cuda {
 // Shared memory holds the stages (a's tile, then b's), each warp's staging, the barriers, and the stages'
 // block scales. wgmma reads 64 rows even where fewer were loaded: the staging keeps those reads in bounds,
 // and their sums are never stored.
-template <WgmmaTile kTile>
+template <HopperTile kTile>
 class Pipeline {
  public:
   __device__ __forceinline__ Pipeline(ptx::SharedAddress base, const Sm90Params& params)
@@ -34,9 +34,8 @@ class Pipeline {
 
   [[nodiscard]] __device__ __forceinline__ int staging_offset() const { return stages_ * stage_bytes_; }
   [[nodiscard]] __device__ __forceinline__ int stage_offset() const { return stage_ * stage_bytes_; }
-  [[nodiscard]] __device__ __forceinline__ int scales_offset() const {
-    return static_cast<int>(barriers_ - base_) + kMaxStages * kStageBarrierBytes +
-           stage_ * kTile.scale_bytes();
+  [[nodiscard]] __device__ __forceinline__ ptx::SharedAddress scales() const {
+    return barriers_ + kMaxStages * kStageBarrierBytes + stage_ * kTile.scale_bytes();
   }
   [[nodiscard]] __device__ __forceinline__ ptx::SharedAddress base() const { return base_; }
   [[nodiscard]] __device__ __forceinline__ ptx::SharedAddress full() const {
@@ -100,14 +99,18 @@ struct PartRange {
 // A block's share of its cluster's work, one tile after another.
 class BlockWork {
  public:
-  __device__ __forceinline__ BlockWork(const Sm90Params& params, const ClusterPlace& place)
-      : index_(place.cluster) {
-    find(params, place);
+  template <bool kMayHaveGroups>
+  static __device__ __forceinline__ BlockWork first(const Sm90Params& params, const ClusterPlace& place) {
+    BlockWork block;
+    block.index_ = place.cluster;
+    block.find<kMayHaveGroups>(params, place);
+    return block;
   }
 
+  template <bool kMayHaveGroups = true>
   __device__ __forceinline__ void advance(const Sm90Params& params, const ClusterPlace& place) {
     index_ += place.clusters;
-    find(params, place);
+    find<kMayHaveGroups>(params, place);
   }
 
   bool exists = false;
@@ -119,9 +122,10 @@ class BlockWork {
   std::uint32_t part = 0;
 
  private:
+  template <bool kMayHaveGroups>
   __device__ __forceinline__ void find(const Sm90Params& params, const ClusterPlace& place) {
     Work<std::uint32_t> work{};
-    exists = params.schedule.find(index_, params.groups, cursor_, work);
+    exists = params.schedule.find<kMayHaveGroups>(index_, params.groups, cursor_, work);
     row = static_cast<int>(work.row) + place.down * params.tiles[0].rows;
     col = static_cast<int>(work.col) + place.across * params.tiles[1].rows;
     row_end = static_cast<int>(work.row_end);
@@ -130,7 +134,7 @@ class BlockWork {
     part = work.part;
   }
 
-  std::uint32_t index_;
+  std::uint32_t index_ = 0;
   GroupCursor cursor_;
 };
 

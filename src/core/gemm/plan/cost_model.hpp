@@ -19,7 +19,7 @@ double estimated_ns(const GemmShape& shape, const Gpu& gpu, const cuda::GemmPlan
                     const Costs& costs = kFittedCosts);
 
 // For a shape turned as the plan has it.
-double wgmma_ns(const GemmShape& shape, const Gpu& gpu, const cuda::GemmPlan& plan, const Costs& costs);
+double hopper_ns(const GemmShape& shape, const Gpu& gpu, const cuda::GemmPlan& plan, const Costs& costs);
 
 // No wgmma plan with this tile, rows and swap has a lower estimate, whatever its other choices.
 double least_ns_with_tile(const GemmShape& shape, const Gpu& gpu, const cuda::GemmPlan& plan);

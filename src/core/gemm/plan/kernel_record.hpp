@@ -17,15 +17,15 @@ struct KernelRecord {
   std::string (*describe_tile)(const cuda::GemmPlan& plan);
 };
 
-extern const KernelRecord kWgmmaRecord;
+extern const KernelRecord kHopperRecord;
 extern const KernelRecord kPortableRecord;
 
 // A shape takes the first that supports it.
-inline constexpr std::array kKernelsBySpeed{cuda::Kernel::wgmma, cuda::Kernel::portable};
+inline constexpr std::array kKernelsBySpeed{cuda::Kernel::hopper, cuda::Kernel::portable};
 
 inline const KernelRecord& record_of(cuda::Kernel kernel) {
   switch (kernel) {
-    case cuda::Kernel::wgmma: return kWgmmaRecord;
+    case cuda::Kernel::hopper: return kHopperRecord;
     case cuda::Kernel::portable: break;
   }
   return kPortableRecord;

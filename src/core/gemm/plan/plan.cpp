@@ -21,7 +21,8 @@ bool wastes_energy(const GemmShape& shape, const Gpu& gpu, const cuda::GemmPlan&
   // Each SM takes in the batch too.
   const double sm_weight_bytes_per_ns = kSmBytesPerNs * 64 / static_cast<double>(64 + batch);
   // With more blocks than half the SMs, the next kernel could not set up beside them.
-  return batch <= 32 && shape.runs.count == 1 && shape.products == 1 && 2 * whole_tiles <= gpu.sms &&
+  return !cuda::is_ieee(shape.family) && batch <= 32 && shape.runs.count == 1 && shape.products == 1 &&
+         2 * whole_tiles <= gpu.sms &&
          static_cast<double>(whole_tiles) * sm_weight_bytes_per_ns >= gpu.dram_bytes_per_ns &&
          weight_bytes >= kLongStreamNs * gpu.dram_bytes_per_ns &&
          count_tiles(plan.swap ? shape.swapped() : shape, plan) > whole_tiles;

@@ -30,6 +30,7 @@ struct GemmShape {
   std::array<bool, 2> straddles = {};     // a's lines, and b's
   std::array<bool, 2> piece_stores = {};  // as it is, and if swapped
   bool reads_c = false;
+  bool widens = false;  // an operand is narrower than its family's elements
 
   bool operator==(const GemmShape&) const = default;
 
@@ -58,23 +59,25 @@ inline GemmShape shape_of(const GemmProblem& problem) {
   const auto span = [&](const Scales& scales) {
     return problem.block_scales ? std::int64_t{1} << (scales.row_stride == 0 ? 62 : scales.row_shift) : 0;
   };
-  GemmShape shape{out.rows,
-                  out.cols,
-                  problem.k,
-                  problem.runs,
-                  cuda::layout_of(problem, problem.a),
-                  cuda::layout_of(problem, problem.b),
-                  size_of(out.c.dtype),
-                  cuda::takes_bulk_stores(problem),
-                  cuda::takes_bulk_stores(problem.swapped()),
-                  problem.family,
-                  {span(problem.a.scales), span(problem.b.scales)},
-                  problem.products,
-                  problem.groups.exist(),
-                  cuda::takes_turned_stores(problem) || cuda::takes_turned_stores(problem.swapped()),
-                  {cuda::straddles_lines(problem.a), cuda::straddles_lines(problem.b)},
-                  {cuda::takes_piece_stores(problem), cuda::takes_piece_stores(problem.swapped())},
-                  out.epilogue.reads_c()};
+  GemmShape shape{
+      out.rows,
+      out.cols,
+      problem.k,
+      problem.runs,
+      cuda::layout_of(problem, problem.a),
+      cuda::layout_of(problem, problem.b),
+      size_of(out.c.dtype),
+      cuda::takes_bulk_stores(problem),
+      cuda::takes_bulk_stores(problem.swapped()),
+      problem.family,
+      {span(problem.a.scales), span(problem.b.scales)},
+      problem.products,
+      problem.groups.exist(),
+      cuda::takes_turned_stores(problem) || cuda::takes_turned_stores(problem.swapped()),
+      {cuda::straddles_lines(problem.a), cuda::straddles_lines(problem.b)},
+      {cuda::takes_piece_stores(problem), cuda::takes_piece_stores(problem.swapped())},
+      out.epilogue.reads_c(),
+      std::min(size_of(problem.a.dtype), size_of(problem.b.dtype)) < cuda::element_bytes(problem.family)};
   if (shape.grouped) {
     // A router spreads rows about as chance does.
     shape.products = std::min(problem.products, out.rows);

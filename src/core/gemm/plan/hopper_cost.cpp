@@ -5,19 +5,28 @@ namespace repro::core {
 namespace {
 
 using cuda::GemmPlan;
-using cuda::WgmmaTile;
+using cuda::HopperTile;
 
 // For one step. wgmma takes a cycle for two columns, and at least one for each 128 bytes that it reads.
-double step_cycles(const WgmmaTile& tile) {
+double step_cycles(const HopperTile& tile, const Costs& costs) {
+  if (cuda::is_ieee(tile.family)) {
+    // Each scheduler has a warp of each warpgroup.
+    const bool f64 = tile.family == Family::f64;
+    const double operands = 2 * tile.row_blocks + tile.warp_width() / (f64 ? 8.0 : 4.0);
+    const double one_k = tile.thread_sums() * (f64 ? costs.tma_f64_sum : costs.tma_f32_sum) +
+                         operands * (f64 ? costs.tma_f64_operand : costs.tma_f32_operand);
+    return tile.step_depth() *
+           (tile.warpgroups * one_k + (tile.warpgroups == 1 ? costs.tma_lone_warp * one_k : 0));
+  }
   return tile.warpgroups * tile.row_blocks * std::max(tile.width / 2.0, (64 + tile.width) / 4.0);
 }
 
-class WgmmaEstimate : Estimate {
+class HopperEstimate : Estimate {
  public:
   using Estimate::Estimate;
 
-  [[nodiscard]] double wgmma() const {
-    const WgmmaTile& tile = cuda::kWgmmaTiles[plan_.tile];
+  [[nodiscard]] double hopper() const {
+    const HopperTile& tile = cuda::kHopperTiles[plan_.tile];
     const double stages = std::ceil(steps_ / (cuda::kSlabSteps * tile.slabs));
     const double stage_bytes = (rows_ + width_) * cuda::kSlabLineBytes * tile.slabs;
     const Loads loads = both_operands(stages);
@@ -78,10 +87,10 @@ class WgmmaEstimate : Estimate {
             a.request_ns + b.request_ns};
   }
 
-  [[nodiscard]] double multiplying(const WgmmaTile& tile, double stages, double store) const {
-    const double products = steps_ * step_cycles(tile) * costs_.tensor_cycle;
+  [[nodiscard]] double multiplying(const HopperTile& tile, double stages, double store) const {
+    const double products = steps_ * step_cycles(tile, costs_) * costs_.tensor_cycle;
     // Long steps hide the turn to the next stage.
-    const double pauses = stages * costs_.stage_by_step_cycle / step_cycles(tile) +
+    const double pauses = stages * costs_.stage_by_step_cycle / step_cycles(tile, costs_) +
                           adding_parts(tile, stages) +
                           ragged_steps(cuda::kSlabSteps * tile.slabs) * costs_.ragged_step +
                           tree(tile.max_rows(), tile.register_levels);
@@ -94,9 +103,9 @@ class WgmmaEstimate : Estimate {
   }
 
   // 8-bit floats drain the tensor cores after each stage. A second warpgroup fills most of that time.
-  [[nodiscard]] double adding_parts(const WgmmaTile& tile, double stages) const {
+  [[nodiscard]] double adding_parts(const HopperTile& tile, double stages) const {
     if (tile.family != Family::fp8) return 0;
-    const bool by_column = shape_.scale_spans[1] < shape_.n && shape_.scale_spans[1] % tile.width != 0;
+    const bool by_column = shape_.scale_spans[1] < shape_.n && shape_.scale_spans[1] % tile.scale_span() != 0;
     const double sums = tile.slabs * tile.width * (by_column ? 1 + costs_.scaled_part : 1);
     return stages * tile.row_blocks *
            (costs_.part + sums * costs_.part_sum + (by_column ? costs_.scaled_stage : 0)) *
@@ -131,16 +140,16 @@ class WgmmaEstimate : Estimate {
            (loads.l2_bytes * costs_.group_l2_byte + from_dram * costs_.group_dram_byte);
   }
 
-  [[nodiscard]] double dram(const WgmmaTile& tile) const {
+  [[nodiscard]] double dram(const HopperTile& tile) const {
     const double idle_sms = std::max(1 - static_cast<double>(plan_.blocks) / gpu_.sms, 0.0);
     return dram_ns(shape_, gpu_, costs_) *
            (costs_.dram_byte_time + costs_.short_burst / tile.slabs + costs_.idle_sm * idle_sms);
   }
 
   // At its power limit the GPU slows down, so energy is time.
-  [[nodiscard]] double power(const WgmmaTile& tile, const Loads& loads) const {
-    const double tile_energy =
-        steps_ * step_cycles(tile) * costs_.power_tensor_cycle + loads.l2_bytes * costs_.power_l2_byte;
+  [[nodiscard]] double power(const HopperTile& tile, const Loads& loads) const {
+    const double tile_energy = steps_ * step_cycles(tile, costs_) * costs_.power_tensor_cycle +
+                               loads.l2_bytes * costs_.power_l2_byte;
     return work_ / gpu_.sms * tile_energy + dram_ns(shape_, gpu_, costs_) * costs_.power_dram_byte_time +
            reread_bytes() / gpu_.dram_bytes_per_ns * costs_.reread_byte_time;
   }
@@ -173,8 +182,8 @@ class WgmmaEstimate : Estimate {
   }
 
   [[nodiscard]] bool two_fit_an_sm() const {
-    return cuda::kWgmmaTiles[plan_.tile].max_blocks_per_sm() > 1 &&
-           2 * cuda::wgmma_shared_bytes(plan_) < gpu_.shared_bytes_per_sm;
+    return cuda::kHopperTiles[plan_.tile].max_blocks_per_sm() > 1 &&
+           2 * cuda::hopper_shared_bytes(plan_) < gpu_.shared_bytes_per_sm;
   }
 
   // Blocks that fit two to an SM may land on one even where others are free, while the earlier kernel ends.
@@ -187,8 +196,8 @@ class WgmmaEstimate : Estimate {
 
 }  // namespace
 
-double wgmma_ns(const GemmShape& shape, const Gpu& gpu, const GemmPlan& plan, const Costs& costs) {
-  return WgmmaEstimate(shape, gpu, plan, costs).wgmma();
+double hopper_ns(const GemmShape& shape, const Gpu& gpu, const GemmPlan& plan, const Costs& costs) {
+  return HopperEstimate(shape, gpu, plan, costs).hopper();
 }
 
 double least_ns_with_tile(const GemmShape& shape, const Gpu& gpu, const GemmPlan& plan) {
@@ -202,7 +211,7 @@ double least_ns_with_tile(const GemmShape& shape, const Gpu& gpu, const GemmPlan
   // Parts can share a tile's steps out evenly.
   const double rounds = shape.runs.count == 1 ? std::ceil(tiles / gpu.sms) : tiles / gpu.sms;
   const double one_sm = rounds * steps *
-                        soft_max(step_cycles(cuda::kWgmmaTiles[plan.tile]) * costs.tensor_cycle,
+                        soft_max(step_cycles(cuda::kHopperTiles[plan.tile], costs) * costs.tensor_cycle,
                                  step_bytes * costs.byte_into_sm);
   const double fabric = tiles / gpu.sms * steps * step_bytes * costs.delivered_byte_at_one_sm;
   return costs.launch + soft_max(one_sm, fabric, dram_ns(shape, gpu, costs) * costs.dram_byte_time) +

@@ -1,4 +1,4 @@
-// Hopper's GEMM kernel, for the planner. wgmma_cost.cpp has its estimate.
+// Hopper's GEMM kernel, for the planner. hopper_cost.cpp has its estimate.
 #include <algorithm>
 #include <bit>
 
@@ -10,8 +10,8 @@ namespace {
 
 using arith::ceil_div;
 using cuda::GemmPlan;
+using cuda::HopperTile;
 using cuda::Layout;
-using cuda::WgmmaTile;
 
 constexpr int kMinStages = 3;
 
@@ -23,7 +23,7 @@ constexpr std::array<Cluster, 8> kClusters{{{1, 1}, {2, 1}, {1, 2}, {2, 2}, {4, 
 
 // Divides `bytes` of shared memory between stages and staging, with no level of the tree staged and with one.
 void visit_memory(const GemmShape& shape, GemmPlan plan, int bytes, const PlanVisitor& visit) {
-  const WgmmaTile& tile = cuda::kWgmmaTiles[plan.tile];
+  const HopperTile& tile = cuda::kHopperTiles[plan.tile];
   // Stages that would never be filled only take time to set up.
   const std::int64_t rounds =
       ceil_div<std::int64_t>(count_tiles(shape, plan) * plan.parts, plan.blocks / plan.cluster_size());
@@ -32,14 +32,15 @@ void visit_memory(const GemmShape& shape, GemmPlan plan, int bytes, const PlanVi
       kMinStages, cuda::kMaxStages));
   const int output_bytes = shape.output_bytes * tile.warp_sums();
   for (; plan.staged_levels <= 1 && plan.spilled_levels >= 0; ++plan.staged_levels, --plan.spilled_levels) {
-    plan.staging_bytes = std::max(cuda::kMinStagingBytes, plan.staged_levels * 4 * tile.warp_sums());
+    plan.staging_bytes =
+        cuda::sum_bytes(tile.family) * std::max(cuda::kStagedSums, plan.staged_levels * tile.warp_sums());
     plan.stages = 0;
     plan.stages = std::min(
-        (bytes - cuda::wgmma_shared_bytes(plan)) / (tile.stage_bytes(plan.rows) + tile.scale_bytes()),
+        (bytes - cuda::hopper_shared_bytes(plan)) / (tile.stage_bytes(plan.rows) + tile.scale_bytes()),
         useful_stages);
     if (plan.stages < kMinStages) return;
     while (plan.staging_bytes < output_bytes &&
-           cuda::wgmma_shared_bytes(plan) + tile.warps() * plan.staging_bytes <= bytes) {
+           cuda::hopper_shared_bytes(plan) + tile.warps() * plan.staging_bytes <= bytes) {
       plan.staging_bytes *= 2;
     }
     visit(plan);
@@ -47,7 +48,7 @@ void visit_memory(const GemmShape& shape, GemmPlan plan, int bytes, const PlanVi
 }
 
 void visit_clusters(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, const PlanVisitor& visit) {
-  const WgmmaTile& tile = cuda::kWgmmaTiles[plan.tile];
+  const HopperTile& tile = cuda::kHopperTiles[plan.tile];
   const std::int64_t down = ceil_div<std::int64_t>(shape.m, plan.rows);
   const std::int64_t across = ceil_div<std::int64_t>(shape.n, plan.width);
   for (int blocks_per_sm = 1; blocks_per_sm <= tile.max_blocks_per_sm(); ++blocks_per_sm) {
@@ -64,16 +65,16 @@ void visit_clusters(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, const
 }
 
 // An mn-major tile is made of chunks, each one box of at most 256 k.
-bool can_load(Layout layout, int rows, const WgmmaTile& tile) {
+bool can_load(Layout layout, int rows, const HopperTile& tile) {
   return layout == Layout::k_major || (rows % 16 == 0 && tile.slabs * tile.slab_depth() <= 256);
 }
 
 void visit_rows(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, const PlanVisitor& visit,
                 const TileFilter& wanted) {
-  const WgmmaTile& tile = cuda::kWgmmaTiles[plan.tile];
+  const HopperTile& tile = cuda::kHopperTiles[plan.tile];
   // Every warpgroup has some rows. Large tiles keep whole fragments, which bulk stores need.
   const int step = tile.warpgroups == 1 ? 8 : cuda::kFragmentRows;
-  const int fewest = tile.row_blocks > 1 ? tile.max_rows() : tile.max_rows() - 64 + step;
+  const int fewest = tile.row_blocks > 1 ? tile.max_rows() : std::max(tile.max_rows() - 64, 0) + step;
   for (plan.rows = fewest; plan.rows <= tile.max_rows(); plan.rows += step) {
     // wgmma takes an mn-major block of 64 rows as one chunk, or as repeats of one.
     if (shape.a == Layout::mn_major && !std::has_single_bit(static_cast<unsigned>(plan.rows))) continue;
@@ -89,10 +90,10 @@ void visit_rows(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, const Pla
 }
 
 // Large tiles come first: where there are many candidates, they are the good ones.
-void visit_wgmma_tiles(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, const PlanVisitor& visit,
-                       const TileFilter& wanted) {
-  for (plan.tile = static_cast<int>(cuda::kWgmmaTiles.size()) - 1; plan.tile >= 0; --plan.tile) {
-    const WgmmaTile& tile = cuda::kWgmmaTiles[plan.tile];
+void visit_hopper_tiles(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, const PlanVisitor& visit,
+                        const TileFilter& wanted) {
+  for (plan.tile = static_cast<int>(cuda::kHopperTiles.size()) - 1; plan.tile >= 0; --plan.tile) {
+    const HopperTile& tile = cuda::kHopperTiles[plan.tile];
     if (tile.family != shape.family) continue;
     plan.width = tile.width;
     const bool half_idle = (tile.width > 16 && tile.width >= 2 * shape.n) ||
@@ -102,22 +103,28 @@ void visit_wgmma_tiles(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, co
 }
 
 // The GPU has wgmma, the arithmetic is its own, and TMA can take the operands.
-bool suits_wgmma(const GemmShape& shape, const Gpu& gpu) {
+bool suits_hopper(const GemmShape& shape, const Gpu& gpu) {
   // TMA's coordinates are int32, and a tile may reach past the matrix.
   constexpr std::int64_t kMaxTmaSize = (std::int64_t{1} << 31) - (1 << 16);
-  return gpu.has_wgmma() && !cuda::is_ieee(shape.family) && shape.family != Family::widened_fp8 &&
-         shape.a != Layout::scattered && shape.b != Layout::scattered &&
+  const auto loads = [&](Layout layout) {
+    return layout == Layout::k_major || (layout == Layout::mn_major && shape.family == Family::half);
+  };
+  return gpu.has_wgmma() && shape.family != Family::widened_fp8 && !shape.widens && loads(shape.a) &&
+         loads(shape.b) &&
          std::max({shape.grouped ? shape.m * shape.products : shape.m, shape.n, shape.k}) <= kMaxTmaSize;
 }
 
-std::string describe_wgmma_tile(const GemmPlan& plan) {
-  const WgmmaTile& tile = cuda::kWgmmaTiles[plan.tile];
-  return concatenate("wgmma ", plan.rows, "x", plan.width, "x", tile.slabs * tile.slab_depth(), ", ",
-                     plan.stages, " stages");
+std::string describe_hopper_tile(const GemmPlan& plan) {
+  const HopperTile& tile = cuda::kHopperTiles[plan.tile];
+  return concatenate(tile.family == Family::f32   ? "TMA, fma "
+                     : tile.family == Family::f64 ? "TMA, mma.sync "
+                                                  : "wgmma ",
+                     plan.rows, "x", plan.width, "x", tile.slabs * tile.slab_depth(), ", ", plan.stages,
+                     " stages");
 }
 
 }  // namespace
 
-constinit const KernelRecord kWgmmaRecord{suits_wgmma, visit_wgmma_tiles, wgmma_ns, describe_wgmma_tile};
+constinit const KernelRecord kHopperRecord{suits_hopper, visit_hopper_tiles, hopper_ns, describe_hopper_tile};
 
 }  // namespace repro::core

@@ -6,7 +6,6 @@
 
 namespace repro::cuda {
 
-// The same for every warp of a block.
 template <class Real>
 __device__ __forceinline__ bool takes_pairs(const Output& out, const FragmentPlace& place) {
   const arith::Epilogue<Real>& epilogue = out.epilogue_in<Real>();
@@ -15,7 +14,7 @@ __device__ __forceinline__ bool takes_pairs(const Output& out, const FragmentPla
          reinterpret_cast<std::uintptr_t>(out.c.data) % (2 * sizeof(Real)) == 0;
 }
 
-// The place has no rows or columns before its own.
+// Where tiles overlap, both store the same bits.
 template <int kBlocks, int kWidth, class Real>
 __device__ __forceinline__ void store_pairs(const Real (&sums)[kBlocks * kWidth / 2], const Output& out,
                                             const FragmentPlace& place) {

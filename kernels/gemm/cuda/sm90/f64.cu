@@ -1,0 +1,3 @@
+#include "kernels/gemm/cuda/sm90/kernel.cuh"
+
+template repro::cuda::TileKernels repro::cuda::sm90_kernels<repro::Family::f64>(int tile);
