@@ -78,9 +78,11 @@ run_variant() {
     gpu)
       build ON
       for tool in memcheck racecheck; do
-        compute-sanitizer --tool $tool --error-exitcode 1 "$REPRO_BUILD/bin/repro-stress-tests" \
-          --gtest_filter='*.SmallSample*'
-        compute-sanitizer --tool $tool --error-exitcode 1 "$REPRO_BUILD/bin/repro-tests" \
+        local sanitize=(compute-sanitizer --tool "$tool" --error-exitcode 1)
+        # Racecheck does not follow bar.arrive, with which that kernel hands its sums on.
+        [[ $tool == memcheck ]] || sanitize+=(--kernel-name-exclude kns=weights_relay)
+        "${sanitize[@]}" "$REPRO_BUILD/bin/repro-stress-tests" --gtest_filter='*.SmallSample*'
+        "${sanitize[@]}" "$REPRO_BUILD/bin/repro-tests" \
           --gtest_filter='Small/*:*.SmallSample*:DeviceHeaders/0.*:*AttentionOnGpu*_Random1:AttentionGuards.*:*AreEmptyOrBad/cuda*'
       done
       ;;
