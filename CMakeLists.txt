@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(repro VERSION 0.1.0 LANGUAGES CXX)
+project(repro VERSION 0.2.0 LANGUAGES CXX)
 
 include(CheckLanguage)
 include(GNUInstallDirs)

@@ -3,7 +3,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(example LANGUAGES CXX)
 
-find_package(repro 0.1 REQUIRED COMPONENTS testing reference OPTIONAL_COMPONENTS mpi)
+find_package(repro 0.2 REQUIRED COMPONENTS testing reference OPTIONAL_COMPONENTS mpi)
 find_package(GTest REQUIRED)
 enable_testing()
 
