@@ -121,6 +121,22 @@ TEST(Plans, FitAnyScratchFromTheMinimum) {
   }
 }
 
+TEST(Plans, NeedNoMoreScratchInTheIeeeArithmeticThanThePortableKernel) {
+  Gpu portable = h200();
+  portable.forgoes_wgmma = true;
+  for (const Family family : {Family::f32, Family::f64}) {
+    for (const int split_k : {1, 64, 1024}) {
+      GemmShape narrow = shape(8, 32, 8192);
+      narrow.family = family;
+      narrow.runs = arith::cut_runs(narrow.k, arith::leaf_length(narrow.k, split_k, narrow.input_bytes()));
+      const auto least_on = [&](const Gpu& gpu) {
+        return core::choose_plan(narrow, gpu, 0).scratch_bytes(narrow.outputs());
+      };
+      EXPECT_LE(least_on(h200()), least_on(portable)) << split_k;
+    }
+  }
+}
+
 TEST(Plans, LoseNothingByTheSearchsShortcuts) {
   std::mt19937_64 engine(3);
   for (int trial = 0; trial < 600; ++trial) {

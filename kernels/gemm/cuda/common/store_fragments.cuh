@@ -145,7 +145,7 @@ __device__ __forceinline__ void finish_along(const Real (&sums)[kCount], const O
 }
 
 inline constexpr int kStagedColumns = 32;
-static_assert(kFragmentRows * kStagedColumns * sizeof(float) == kMinStagingBytes);
+static_assert(kFragmentRows * kStagedColumns == kStagedSums);
 
 // Swizzled so that a warp meets no bank twice, along rows or down columns. The index of (r1 ^ r2, c1 ^ c2) is
 // the exclusive or of those of (r1, c1) and (r2, c2).

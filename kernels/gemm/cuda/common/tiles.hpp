@@ -28,7 +28,6 @@ using SumOf = std::conditional_t<kFamily == Family::int8, std::int32_t, RealOf<k
 inline constexpr int kFragmentRows = 16;
 // A warp needs shared memory for this many of its sums, to rearrange them for storing.
 inline constexpr int kStagedSums = 512;
-inline constexpr int kMinStagingBytes = kStagedSums * sizeof(float);
 // Tiles up to this wide store straight from their registers.
 inline constexpr int kMaxDirectWidth = 32;
 // A slab is the run of k that fills one 128-byte line of shared memory.
@@ -45,7 +44,7 @@ inline constexpr int kMaxParts = 1024;
 
 struct HopperTile {
   int warpgroups;       // that multiply; two more warps load, and for fp8 another two
-  int row_blocks;       // of 64 rows, for each warpgroup
+  int row_blocks;       // of 16 rows, for each warp
   int width;            // columns
   int slabs;            // in a stage
   int register_levels;  // of the split tree; higher levels wait in memory

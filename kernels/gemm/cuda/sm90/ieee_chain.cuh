@@ -131,8 +131,8 @@ class IeeeChains {
       stages_.pipeline.wait_until_full();
       const int end = min(stages_.step + steps, kStageSteps);
       steps -= end - stages_.step;
-      if (kSums < 128 && end - stages_.step == kStageSteps) {
-#pragma unroll kUnrolledSlabs
+      if (kUnrolledSlabs > 0 && end - stages_.step == kStageSteps) {
+#pragma unroll kUnrolledSlabs> 0 ? kUnrolledSlabs : 1
         for (int slab = 0; slab < kTile.slabs; ++slab) add<kSlabSteps>(sums, slab, 0);
       } else {
 #pragma unroll 1
@@ -151,8 +151,9 @@ class IeeeChains {
  private:
   using Steps = std::conditional_t<kTile.family == Family::f64, F64Steps<kTile>, F32Steps<kTile>>;
   static constexpr int kStageSteps = kTile.slabs * kSlabSteps;
-  // Reads run ahead only within the loop's body, and a longer body would not fit the instruction cache.
-  static constexpr int kUnrolledSlabs = kTile.family == Family::f64 ? kTile.slabs : std::max(32 / kSums, 1);
+  // Reads run ahead only within the loop's body, and a longer body would not fit the instruction cache. So
+  // the largest f32 tile goes a step at a time.
+  static constexpr int kUnrolledSlabs = kTile.family == Family::f64 ? kTile.slabs : 32 / kSums;
 
   template <int kSteps>
   __device__ __forceinline__ void add(Sum (&sums)[kSums], int slab, int first_step) const {

@@ -24,7 +24,7 @@ __global__ void __launch_bounds__(kHopperTileAt<kIndex>.threads(), kHopperTileAt
   // The shuffle tells the compiler that this is the same in every lane.
   const int warp = __shfl_sync(~0U, static_cast<int>(threadIdx.x / 32), 0);
 
-  // That this warp loads, if it is 0 or 1. 2 and 3 stand for their scales.
+  // Negative in a warp that multiplies. 0 and 1 load a and b, and 2 and 3 their scales.
   const int operand = warp - kTile.warps();
 
   if (operand < 0) {

@@ -98,7 +98,7 @@ __device__ __forceinline__ void store_bulk_turned(float (&sums)[kBlocks * kWidth
   constexpr int kLineBytes = 2 * kFragmentRows;
   constexpr int kBoxBytes = kFragmentRows * kLineBytes;
   constexpr int kBoxesAcross = kWidth / kFragmentRows;
-  constexpr int kRoundBoxes = kMinStagingBytes / kBoxBytes;
+  constexpr int kRoundBoxes = kStagedSums * sizeof(float) / kBoxBytes;
   const int lane = static_cast<int>(threadIdx.x % 32);
   const int swizzled = (lane % 16 * kLineBytes + lane / 16 * 16) ^ (lane / 4 % 2 * 16);
   std::uint32_t pairs[kBlocks * kWidth / 4];

@@ -21,7 +21,7 @@ double estimated_ns(const GemmShape& shape, const Gpu& gpu, const cuda::GemmPlan
 // For a shape turned as the plan has it.
 double hopper_ns(const GemmShape& shape, const Gpu& gpu, const cuda::GemmPlan& plan, const Costs& costs);
 
-// No wgmma plan with this tile, rows and swap has a lower estimate, whatever its other choices.
+// No Hopper plan with this tile, rows and swap has a lower estimate, whatever its other choices.
 double least_ns_with_tile(const GemmShape& shape, const Gpu& gpu, const cuda::GemmPlan& plan);
 
 }  // namespace repro::core

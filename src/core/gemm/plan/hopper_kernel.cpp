@@ -72,7 +72,7 @@ bool can_load(Layout layout, int rows, const HopperTile& tile) {
 void visit_rows(const GemmShape& shape, const Gpu& gpu, GemmPlan plan, const PlanVisitor& visit,
                 const TileFilter& wanted) {
   const HopperTile& tile = cuda::kHopperTiles[plan.tile];
-  // Every warpgroup has some rows. Large tiles keep whole fragments, which bulk stores need.
+  // Fewer than 64 rows are left idle. Large tiles keep whole fragments, which bulk stores need.
   const int step = tile.warpgroups == 1 ? 8 : cuda::kFragmentRows;
   const int fewest = tile.row_blocks > 1 ? tile.max_rows() : std::max(tile.max_rows() - 64, 0) + step;
   for (plan.rows = fewest; plan.rows <= tile.max_rows(); plan.rows += step) {

@@ -65,7 +65,11 @@ cuda::GemmPlan choose_plan(const GemmShape& shape, const Gpu& gpu, std::size_t s
     return best_missing_bytes > 0 || least_ns_with_tile(shape, gpu, plan) <= best_ns;
   };
   // By reference, so that std::function does not allocate.
-  for_each_candidate(shape, gpu, kernel_for(shape, gpu), std::ref(weigh), std::ref(could_win));
+  const cuda::Kernel kernel = kernel_for(shape, gpu);
+  for_each_candidate(shape, gpu, kernel, std::ref(weigh), std::ref(could_win));
+  // Its smallest tiles need the least scratch.
+  if (best_missing_bytes > 0 && kernel != cuda::Kernel::portable && cuda::is_ieee(shape.family))
+    for_each_candidate(shape, gpu, cuda::Kernel::portable, std::ref(weigh));
   if (best.blocks == 0) {
     fail(Status::unsupported, "gemm: c is ", shape.m, "x", shape.n, " and K is ", shape.k,
          ", but a GPU takes at most 2^31 tiles, and with 8-bit floats sizes below 2^31");

@@ -14,7 +14,7 @@
 namespace repro::core {
 
 using PlanVisitor = std::function<void(const cuda::GemmPlan&)>;
-// Gets a wgmma plan that has only its tile, rows and swap.
+// Gets a Hopper plan that has only its tile, rows and swap.
 using TileFilter = std::function<bool(const cuda::GemmPlan&)>;
 
 // Visits every plan that can run the shape on `kernel`, and is not plainly worse than another.
