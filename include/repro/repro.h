@@ -21,7 +21,7 @@ extern "C" {
 /// The first part of this header's version.
 #define REPRO_VERSION_MAJOR 0
 /// The second part.
-#define REPRO_VERSION_MINOR 1
+#define REPRO_VERSION_MINOR 2
 /// The third part.
 #define REPRO_VERSION_PATCH 0
 /// The three as one number, which grows with each release.

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Installs the checkout's last commit in every way that the manual offers, and uses each result elsewhere.
-# It compiles the library four times, which is too slow for CI. REPRO_CUDA=ON includes the GPU kernels.
+# It compiles the library four times, which is too slow for CI. REPRO_CUDA=ON includes the GPU kernels,
+# for the generations in REPRO_GPUS if that is set.
 set -euo pipefail
 url=file://$(git -C "$(dirname "$0")" rev-parse --show-toplevel)
 commit=$(git -C "${url#file://}" rev-parse HEAD)
@@ -36,7 +37,7 @@ tar -xf repro-*.tar.gz -C prefix --strip-components 1
 build_and_run from-archive -DCMAKE_PREFIX_PATH="$work/prefix"
 prefix/bin/repro-check selftest
 
-build_and_run from-git -DURL="$url" -DTAG="$commit" "${options[@]}"
+build_and_run from-git -DURL="$url" -DTAG="$commit" "${options[@]}" ${REPRO_GPUS:+"-DREPRO_GPUS=$REPRO_GPUS"}
 
 python3 -m venv python
 CMAKE_ARGS="${CMAKE_ARGS:-} ${options[*]}" python/bin/pip wheel --quiet --no-deps "git+$url@$commit"

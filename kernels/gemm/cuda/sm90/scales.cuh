@@ -23,6 +23,7 @@ __device__ __forceinline__ bool spans_share_scales(const Sm90Params& params, int
 template <HopperTile kTile>
 __device__ __forceinline__ void load_scales(const Sm90Params& params, const ClusterPlace& place,
                                             Pipeline<kTile> pipeline, int operand, BlockWork block) {
+  constexpr int kMostRows = kTile.max_rows() > kTile.width ? kTile.max_rows() : kTile.width;
   const int lane = static_cast<int>(threadIdx.x % 32);
   const OperandTile& tile = params.tiles[operand];
   const Scales& layout = params.scales[operand].scales;
@@ -68,7 +69,7 @@ __device__ __forceinline__ void load_scales(const Sm90Params& params, const Clus
                reinterpret_cast<std::uintptr_t>(address_of(0)) % kPieceBytes == 0) {
       fill_stages(4 * lane, 4 * lane, [&](bool wanted, ptx::SharedAddress target, const float* source) {
 #pragma unroll
-        for (int down = 0; down < kTile.max_rows() || down < kTile.width; down += 128)
+        for (int down = 0; down < kMostRows; down += 128)
           ptx::copy_async_if<kPieceBytes>(wanted && 4 * lane + down < rows, target + 4 * down, source + down);
       });
     } else {
@@ -78,7 +79,7 @@ __device__ __forceinline__ void load_scales(const Sm90Params& params, const Clus
       const std::int64_t step = layout.row_shift == 0 ? 32 * layout.row_stride : layout.row_stride;
       fill_stages(lane, lane, [&](bool wanted, ptx::SharedAddress target, const float* source) {
 #pragma unroll
-        for (int down = 0; down < kTile.max_rows() || down < kTile.width; down += 32) {
+        for (int down = 0; down < kMostRows; down += 32) {
           ptx::copy_async_if<4>(wanted && lane + down < rows, target + 4 * down, source);
           if (((in_block + down + 32) & block_mask) < 32) source += step;
         }
