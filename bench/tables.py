@@ -195,12 +195,12 @@ def partials(_: Table, machine: Path) -> Table:
     return table
 
 
-def power_products(_: Table, machine: Path, record: str = "power") -> Table:
+def power_products(_: Table, machine: Path, quantised: bool = False) -> Table:
     table = [
         ["GEMM", "M, N, K", "Burst TFLOP/s", "Sustained", "Watts", "GFLOP/J", "Speed ratio", "Energy ratio"]
     ]
-    for kernel in load(machine, record)["kernels"]:
-        if kernel["family"] == "gemm":
+    for kernel in load(machine, "power")["kernels"]:
+        if kernel["family"] == "gemm" and (" weights" in kernel["description"]) == quantised:
             rates = [our_power(kernel, field, 1000) for field in ("burst_rate", "sustained_rate")]
             energy = [our_power(kernel, field) for field in ("watts", "per_joule")]
             kind = kernel["description"].split(", M=")[0].removeprefix("ordered gemm, ")
@@ -230,7 +230,9 @@ def power_rows(_: Table, machine: Path) -> Table:
 
 def power_attention(_: Table, machine: Path) -> Table:
     table = [["Attention", "Sustained TFLOP/s", "Watts", "GFLOP/J", "Speed ratio", "Energy ratio"]]
-    for kernel in load(machine, "power-attention")["kernels"]:
+    for kernel in load(machine, "power")["kernels"]:
+        if kernel["family"] != "attention":
+            continue
         figures = [our_power(kernel, "sustained_rate", 1000)]
         figures += [our_power(kernel, field) for field in ("watts", "per_joule")]
         ratios = power_ratios(kernel) if len(kernel["contenders"]) > 1 else ["", ""]
@@ -249,7 +251,7 @@ TABLES: dict[str, Callable[..., Table]] = {
     "vllm": vllm,
     "partials": partials,
     "power-products": power_products,
-    "power-weights": functools.partial(power_products, record="power-weights"),
+    "power-weights": functools.partial(power_products, quantised=True),
     "power-reductions": power_reductions,
     "power-rows": power_rows,
     "power-attention": power_attention,

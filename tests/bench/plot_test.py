@@ -14,7 +14,7 @@ PLOTS = {"speed-by-batch", "energy-by-pattern", "throughput-by-clock", "roofline
 
 class PlotTest(unittest.TestCase):
     def setUp(self):
-        self.record = json.loads((ROOT / "docs/results/records/h200/power.json").read_text())
+        self.record = json.loads((ROOT / "docs/results/records/h100/power.json").read_text())
 
     def plot(self):
         """The outcome, and the text in each plot."""

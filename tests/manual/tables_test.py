@@ -30,7 +30,7 @@ class TablesTest(unittest.TestCase):
         self.assertEqual((outcome.returncode, outcome.stdout, outcome.stderr), (0, "", ""))
 
     def test_a_new_record_fails_the_check_until_the_tables_are_filled(self):
-        path = self.results / "records/h200/power.json"
+        path = self.results / "records/h100/power.json"
         record = json.loads(path.read_text())
         record["kernels"][0]["contenders"][1]["energy_ratio"]["median"] = 77.777
         path.write_text(json.dumps(record))
@@ -43,9 +43,9 @@ class TablesTest(unittest.TestCase):
     def test_a_row_has_the_summary_that_the_benchmark_itself_computed(self):
         page = self.root / "README.md"
         rows = "| a <!-- gemm grid: --> | |\n| b <!-- gemm grid: against=cuBLASLt --> | |\n"
-        page.write_text(f"<!-- table: speed-ups h200 -->\n| | H200 |\n|-|-|\n{rows}<!-- end of table -->\n")
+        page.write_text(f"<!-- table: speed-ups h100 -->\n| | H100 |\n|-|-|\n{rows}<!-- end of table -->\n")
         self.assertEqual(tables(self.root).returncode, 0)
-        summaries = json.loads((self.results / "records/h200/gemm.json").read_text())["summaries"]
+        summaries = json.loads((self.results / "records/h100/gemm.json").read_text())["summaries"]
         expected = [
             "{geometric_mean:.2f} ({worst:.2f})".format(**s) for s in summaries if s["suite"] == "grid"
         ]
@@ -68,10 +68,10 @@ class TablesTest(unittest.TestCase):
 
     def test_a_figure_within_a_sentence_is_the_greatest_of_its_cases(self):
         page = self.root / "README.md"
-        page.write_text("It takes <!-- us h200: gemm grid: M=1 -->?<!----> us.\n")
+        page.write_text("It takes <!-- us h100: gemm grid: M=1 -->?<!----> us.\n")
         self.assertEqual(tables(self.root, "--check").returncode, 1)
         self.assertEqual(tables(self.root).returncode, 0)
-        rows = json.loads((self.results / "records/h200/gemm.json").read_text())["rows"]
+        rows = json.loads((self.results / "records/h100/gemm.json").read_text())["rows"]
         slowest = max(row["microseconds"]["repro"] for row in rows if (row["suite"], row["m"]) == ("grid", 1))
         self.assertIn(f"-->{slowest:.1f}<!----> us.", page.read_text())
 
@@ -83,7 +83,7 @@ class TablesTest(unittest.TestCase):
         self.assertIn("gemm grid: M=3", outcome.stderr)
 
     def test_a_missing_record_is_named_and_nothing_is_written(self):
-        (self.results / "records/h200/power.json").unlink()
+        (self.results / "records/h100/power.json").unlink()
         outcome = tables(self.root)
         self.assertEqual(outcome.returncode, 2)
         self.assertIn("power.json", outcome.stderr)
