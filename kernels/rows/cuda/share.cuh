@@ -119,16 +119,13 @@ class RowShare {
     });
   }
 
+  // Not by with_type, whose branches make the norms' fat tile spill.
   __device__ __forceinline__ void round_into(DType dtype) {
-    with_type(dtype, [&]<DType kType>() {
-#pragma unroll
-      for (int chunk = 0; chunk < kChunks; ++chunk) {
-        StoredChunk<kType, kWidth> stored;
-        stored.set(values + chunk * kWidth);
-#pragma unroll
-        for (int i = 0; i < kWidth; ++i) values[chunk * kWidth + i] = stored[i];
-      }
-    });
+    if (dtype == DType::bf16) round_into<DType::bf16>();
+    if (dtype == DType::f16) round_into<DType::f16>();
+    if constexpr (sizeof(Real) == 8) {
+      if (dtype == DType::f32) round_into<DType::f32>();
+    }
   }
 
   __device__ __forceinline__ void prefetch(const StridedRows<const void>& rows) const {
@@ -177,6 +174,17 @@ class RowShare {
   Real values[kTile.elements()];
 
  private:
+  template <DType kType>
+  __device__ __forceinline__ void round_into() {
+#pragma unroll
+    for (int chunk = 0; chunk < kChunks; ++chunk) {
+      StoredChunk<kType, kWidth> stored;
+      stored.set(values + chunk * kWidth);
+#pragma unroll
+      for (int i = 0; i < kWidth; ++i) values[chunk * kWidth + i] = stored[i];
+    }
+  }
+
   template <class Work>
   __device__ __forceinline__ static void with_type(DType dtype, const Work& work) {
     if (dtype == DType::bf16) return work.template operator()<DType::bf16>();
