@@ -233,7 +233,7 @@ TEST_F(GpuRuntime, NoHopperTileKeepsItsSumsInLocalMemory) {
   if (!core::Backend::of(context()).gpu()->has_wgmma()) GTEST_SKIP() << "this GPU has no wgmma";
   for (int tile = 0; tile < std::ssize(cuda::kHopperTiles); ++tile) {
     const auto [general, plain] = cuda::hopper_kernels_for(tile);
-    for (const void* kernel : {general, plain != nullptr ? plain : general}) {
+    for (const void* kernel : {general, plain}) {
       cudaFuncAttributes attributes{};
       check_cuda(cudaFuncGetAttributes(&attributes, kernel));
       EXPECT_LT(attributes.localSizeBytes, sizeof(float) * cuda::kHopperTiles[tile].thread_sums())

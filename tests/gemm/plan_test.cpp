@@ -73,11 +73,11 @@ void expect_runnable(const GemmShape& drawn, const Gpu& gpu, const GemmPlan& pla
   ASSERT_GT(plan.blocks, 0);
   ASSERT_EQ(plan.blocks % plan.cluster_size(), 0);
   ASSERT_EQ(plan.parts, arith::ceil_div(drawn.runs.count, plan.runs_per_part));
-  const bool wgmma = plan.kernel == Kernel::hopper;
-  const int in_registers =
-      wgmma ? cuda::kHopperTiles[plan.tile].register_levels : cuda::kPortableTiles[plan.tile].register_levels;
+  const bool hopper = plan.kernel == Kernel::hopper;
+  const int in_registers = hopper ? cuda::kHopperTiles[plan.tile].register_levels
+                                  : cuda::kPortableTiles[plan.tile].register_levels;
   ASSERT_GE(in_registers + plan.staged_levels + plan.spilled_levels, arith::tree_levels(plan.runs_per_part));
-  if (wgmma) {
+  if (hopper) {
     ASSERT_LE(cuda::hopper_shared_bytes(plan), gpu.shared_bytes_per_sm - 1024);
   } else {
     ASSERT_LE(arith::ceil_div(plan.blocks, gpu.sms) * cuda::kPortableTiles[plan.tile].shared_bytes(),

@@ -1,6 +1,7 @@
 // An exact GEMM's way back from the int8 tensor cores.
 #include <algorithm>
 
+#include "kernels/cuda/alignment.hpp"
 #include "kernels/gemm/cuda/exact/lines.cuh"
 
 namespace repro::cuda {
@@ -90,7 +91,7 @@ __device__ __forceinline__ void for_each_line(const ReconstructionParams& params
 template <class Bits>
 __device__ __forceinline__ bool store_together(const Bits (&bits)[kOutputs], void* first,
                                                std::int64_t col_stride) {
-  struct alignas(sizeof bits < 16 ? sizeof bits : 16) Piece {
+  struct alignas(sizeof bits < kPieceBytes ? sizeof bits : kPieceBytes) Piece {
     Bits bits[kOutputs];
   };
   if (col_stride != 1 || reinterpret_cast<std::uintptr_t>(first) % alignof(Piece) != 0) return false;

@@ -64,8 +64,7 @@ TileKernels sm90_kernels_if_of() {
   TileKernels kernels;
   if constexpr (kTile.family == kFamily) {
     kernels.general = reinterpret_cast<const void*>(ordered_gemm_sm90<kIndex, false>);
-    if constexpr (kTile.has_plain_kernel())
-      kernels.plain = reinterpret_cast<const void*>(ordered_gemm_sm90<kIndex, true>);
+    kernels.plain = reinterpret_cast<const void*>(ordered_gemm_sm90<kIndex, kTile.has_plain_kernel()>);
   }
   return kernels;
 }

@@ -17,7 +17,7 @@ cudaError_t prepare_sm90(int shared_bytes_per_block) {
   cudaError_t status = cudaSuccess;
   for (int tile = 0; tile < std::ssize(kHopperTiles) && status == cudaSuccess; ++tile) {
     const auto [general, plain] = hopper_kernels_for(tile);
-    status = load_kernels({general, plain != nullptr ? plain : general}, shared_bytes_per_block);
+    status = load_kernels({general, plain}, shared_bytes_per_block);
   }
   return status;
 }
@@ -42,7 +42,7 @@ cudaError_t launch_sm90(const GemmProblem& problem, const GemmPlan& plan, void* 
   if (status != cudaSuccess) return status;
   const auto [general, plain] = hopper_kernels_for(plan.tile);
   return launch_kernel(
-      plain != nullptr && is_plain_layer(problem, params) ? plain : general, &params,
+      is_plain_layer(problem, params) ? plain : general, &params,
       {plan.blocks, kHopperTiles[plan.tile].threads(), hopper_shared_bytes(plan), plan.cluster_size()},
       queue);
 }

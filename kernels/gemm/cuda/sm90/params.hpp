@@ -94,7 +94,7 @@ bool is_plain_layer(const GemmProblem& problem, const Sm90Params& params);
 
 struct TileKernels {
   const void* general = nullptr;
-  const void* plain = nullptr;  // if the tile has one
+  const void* plain = nullptr;  // the general one again, if the tile has no other
 };
 
 // Each family is compiled in a file of its own.

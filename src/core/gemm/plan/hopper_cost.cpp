@@ -88,10 +88,10 @@ class HopperEstimate : Estimate {
   }
 
   [[nodiscard]] double multiplying(const HopperTile& tile, double stages, double store) const {
-    const double products = steps_ * step_cycles(tile, costs_) * costs_.tensor_cycle;
+    const double cycles = step_cycles(tile, costs_);
+    const double products = steps_ * cycles * costs_.tensor_cycle;
     // Long steps hide the turn to the next stage.
-    const double pauses = stages * costs_.stage_by_step_cycle / step_cycles(tile, costs_) +
-                          adding_parts(tile, stages) +
+    const double pauses = stages * costs_.stage_by_step_cycle / cycles + adding_parts(tile, stages) +
                           ragged_steps(cuda::kSlabSteps * tile.slabs) * costs_.ragged_step +
                           tree(tile.max_rows(), tile.register_levels);
     const double unstaged_bytes =
