@@ -11,8 +11,8 @@
 namespace repro::arith {
 
 // Lanes gives the type Number, a Value that holds one or several, and these operations on values: `splat`,
-// `fma`, `divide`, `greater` (NaN if either is), and `low_bits_as_exponent`, which shifts the bits left by
-// the fraction's width.
+// `fma`, `divide_moderate`, `greater` (NaN if either is), and `low_bits_as_exponent`, which shifts the bits
+// left by the fraction's width.
 template <class Lanes>
 class Elementary {
   using Real = typename Lanes::Number;
@@ -62,7 +62,7 @@ class Elementary {
  private:
   REPRO_HOST_DEVICE static Value sigmoid(Value x) {
     const Value small = exp(x < 0 ? x : -x);
-    return Lanes::divide(x < 0 ? small : Lanes::splat(1), small + 1);
+    return Lanes::divide_moderate(x < 0 ? small : Lanes::splat(1), small + 1);
   }
 
   // The tail is computed directly: 1 + erf would cancel.
@@ -72,7 +72,7 @@ class Elementary {
     const Value exponent = half * a;
     const Value rough = exp(exponent);
     const Value density = Lanes::fma(rough, Lanes::fma(half, a, -exponent), rough);
-    const Value reciprocal = Lanes::divide(Lanes::splat(1), a + 4);
+    const Value reciprocal = Lanes::divide_moderate(Lanes::splat(1), a + 4);
     const Value tail = polynomial<Known::kTail>((a - 4) * reciprocal) * reciprocal * density;
     return x < 0 ? tail : 1 - tail;
   }

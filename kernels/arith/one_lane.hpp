@@ -7,6 +7,7 @@
 
 #ifdef __CUDACC__
 #include "kernels/ptx/greater.cuh"
+#include "kernels/ptx/special.cuh"
 #endif
 
 namespace repro::arith {
@@ -22,6 +23,14 @@ struct OneLane {
   REPRO_HOST_DEVICE static Real divide(Real dividend, Real divisor) {
 #ifdef __CUDA_ARCH__
     if constexpr (sizeof(Real) == 4) return __fdiv_rn(dividend, divisor);
+#endif
+    return dividend / divisor;
+  }
+
+  // The same for positive numbers between 2^-30 and 2^30, or a divisor of 1. A GPU needs no branch for those.
+  REPRO_HOST_DEVICE static Real divide_moderate(Real dividend, Real divisor) {
+#ifdef __CUDA_ARCH__
+    if constexpr (sizeof(Real) == 4) return ptx::quotient_of_moderate(dividend, divisor);
 #endif
     return dividend / divisor;
   }

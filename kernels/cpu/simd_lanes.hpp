@@ -13,6 +13,7 @@ struct SimdLanes {
   static Value splat(Real value) { return SimdSlabs<Isa, Real>::broadcast(value); }
   static Value fma(Value x, Value y, Value addend) { return Isa::fma(x, y, addend); }
   static Value divide(Value dividend, Value divisor) { return dividend / divisor; }
+  static Value divide_moderate(Value dividend, Value divisor) { return dividend / divisor; }
   template <class Any>
   static Any greater(Any left, Any right) {
     return left != left ? left : left > right ? left : right;  // NOLINT(misc-redundant-expression)

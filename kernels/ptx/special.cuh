@@ -20,6 +20,14 @@ __device__ __forceinline__ float reciprocal_of_normal(float value) {
   return fmaf(rough, -fmaf(value, rough, -1.0F), rough);
 }
 
+// Correctly rounded, if the divisor is 1, or both numbers are between 2^-30 and 2^30. It is div.rn without
+// the call for the others.
+__device__ __forceinline__ float quotient_of_moderate(float dividend, float divisor) {
+  const float reciprocal = reciprocal_of_normal(divisor);
+  const float rough = __fmul_rn(dividend, reciprocal);
+  return fmaf(reciprocal, fmaf(-divisor, rough, dividend), rough);
+}
+
 // Exact. Before sm_89 there is no instruction, but in f16's fields an e4m3 is just 2^8 times smaller.
 __device__ __forceinline__ std::uint32_t e4m3_pair_to_f16(std::uint16_t bytes) {
   std::uint32_t pair = 0;
