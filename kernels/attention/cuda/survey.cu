@@ -82,7 +82,7 @@ cudaError_t launch_survey(AttentionParams params, const Queue& queue) {
   if (rows == 0) return cudaSuccess;
   // As many threads for each row as it takes to fill the GPU.
   int threads = 32;
-  while (threads < 1024 && threads * 8 < params.problem.most_keys && rows < params.plan.sms * 2048 / threads)
+  while (threads < 1024 && threads < params.problem.most_keys && rows < params.plan.sms * 2048 / threads)
     threads *= 2;
   return launch_kernel(reinterpret_cast<const void*>(survey_masks), &params, {rows, threads}, queue);
 }
