@@ -3,6 +3,7 @@
 #include <array>
 #include <cctype>
 #include <cstdlib>
+#include <map>
 
 #include "repro/error.hpp"
 #include "src/ggml/hardware.hpp"
@@ -36,22 +37,24 @@ class GpuQueue final : public WorkQueue {
                "copy rows");
   }
 
-  // Only a repeat is recorded, since the first run may allocate and wait. Any other work ends the recording's
-  // life, so nothing that it points to can have moved.
-  void run(const std::function<void()>& work, const std::function<bool()>& is_repeat) override {
+  // Only a repeat is recorded, since the first run may allocate and wait. Any other work ends every
+  // recording's life, so nothing that one points to can have moved.
+  void run(std::size_t piece, const std::function<void()>& work,
+           const std::function<bool()>& is_repeat) override {
     if (!is_repeat()) {
-      recording_.reset();
-    } else if (recording_ == nullptr && can_record_) {
-      record(work);
+      recordings_.clear();
+    } else if (!recordings_.contains(piece) && can_record_) {
+      record(piece, work);
     }
-    if (recording_ == nullptr) return work();
-    check_cuda(cudaGraphLaunch(recording_.get(), stream_.get()), "launch a graph");
+    if (!recordings_.contains(piece)) return work();
+    check_cuda(cudaGraphLaunch(recordings_.at(piece).get(), stream_.get()), "launch a graph");
   }
 
   void finish() override { check_cuda(cudaStreamSynchronize(stream_.get()), "finish its work"); }
 
  private:
   using Stream = std::unique_ptr<CUstream_st, decltype(&cudaStreamDestroy)>;
+  using Recording = std::unique_ptr<CUgraphExec_st, decltype(&cudaGraphExecDestroy)>;
 
   static Stream new_stream(int index) {
     select_gpu(index);
@@ -61,7 +64,7 @@ class GpuQueue final : public WorkQueue {
   }
 
   // If it fails, the kernels are launched one by one from then on.
-  void record(const std::function<void()>& work) {
+  void record(std::size_t piece, const std::function<void()>& work) {
     check_cuda(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeRelaxed), "record a graph");
     try {
       work();
@@ -72,7 +75,7 @@ class GpuQueue final : public WorkQueue {
     cudaGraphExec_t recording = nullptr;
     const bool is_whole = cudaStreamEndCapture(stream_.get(), &graph) == cudaSuccess && can_record_;
     can_record_ = is_whole && cudaGraphInstantiate(&recording, graph) == cudaSuccess;
-    if (can_record_) recording_.reset(recording);
+    if (can_record_) recordings_.emplace(piece, Recording(recording, cudaGraphExecDestroy));
     if (graph != nullptr) cudaGraphDestroy(graph);
     cudaGetLastError();
   }
@@ -80,7 +83,7 @@ class GpuQueue final : public WorkQueue {
   int index_;
   Stream stream_;
   Context context_;
-  std::unique_ptr<CUgraphExec_st, decltype(&cudaGraphExecDestroy)> recording_{nullptr, cudaGraphExecDestroy};
+  std::map<std::size_t, Recording> recordings_;  // by piece
   bool can_record_ = std::getenv("GGML_CUDA_DISABLE_GRAPHS") == nullptr;
 };
 

@@ -33,7 +33,7 @@ bool can_add_within(const Tensor& sum, const Tensor& norm) {
 
 }  // namespace
 
-std::size_t run_fused(Worker& worker, std::span<const Tensor* const> nodes) {
+std::size_t run_fused(Worker& worker, Nodes nodes) {
   const bool adds = nodes.size() > 1 && can_add_within(*nodes[0], *nodes[1]);
   const std::size_t place = adds ? 1 : 0;
   const Tensor& norm = *nodes[place];

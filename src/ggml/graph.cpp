@@ -129,9 +129,8 @@ Outcome compute(Worker& worker, Graph& graph) {
     return is_out_of_memory ? Outcome::out_of_memory : Outcome::failed;
   };
   try {
-    worker.run(graph, [&] {
-      const std::vector<const Tensor*> nodes = nodes_to_compute(graph);
-      for (std::span rest = nodes; !rest.empty();) {
+    worker.run(nodes_to_compute(graph), [&](Nodes rest) {
+      while (!rest.empty()) {
         node = rest.front();
         const std::size_t fused = run_fused(worker, rest);
         if (fused == 0) run_node(worker, *node);

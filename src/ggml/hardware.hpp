@@ -24,8 +24,11 @@ class WorkQueue {
   virtual void copy_rows(void* to, const void* from, std::size_t rows, std::size_t row_bytes,
                          std::size_t stride) = 0;
   // Calls `work`, unless it has a recording of the same calls. `is_repeat` tells whether they are those of
-  // the last `work`.
-  virtual void run(const std::function<void()>& work, const std::function<bool()>& /*is_repeat*/) { work(); }
+  // the last `work` for this piece of a graph.
+  virtual void run(std::size_t /*piece*/, const std::function<void()>& work,
+                   const std::function<bool()>& /*is_repeat*/) {
+    work();
+  }
   // Waits for all that is queued.
   virtual void finish() = 0;
 };

@@ -2,8 +2,6 @@
 // a dry worker tells whether we take it. None declines by the number of tokens.
 #pragma once
 
-#include <span>
-
 #include "repro/elementwise.hpp"
 #include "src/ggml/worker.hpp"
 
@@ -32,7 +30,7 @@ void run_softmax(Worker& worker, const Tensor& node);
 bool is_masked_softmax(const Tensor& tensor);
 
 // fusion.cpp. Runs the first few nodes in one call, if it can, and tells how many.
-std::size_t run_fused(Worker& worker, std::span<const Tensor* const> nodes);
+std::size_t run_fused(Worker& worker, Nodes nodes);
 
 // products.cpp
 void run_product(Worker& worker, const Tensor& node);

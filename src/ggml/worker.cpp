@@ -1,8 +1,39 @@
 #include "src/ggml/worker.hpp"
 
+#include <algorithm>
+#include <cstring>
+
 #include "src/ggml/views.hpp"
 
 namespace repro::ggml {
+namespace {
+
+// A graph is queued in growing pieces, so that a GPU runs one while the host checks and launches the next.
+constexpr std::size_t kFirstPieceNodes = 32;
+constexpr std::size_t kPieceGrowth = 4;
+
+// Tells whether any of the nodes or their sources had changed.
+bool update_copies(std::vector<Tensor>& copies, Nodes nodes) {
+  std::size_t count = 0;
+  const auto update = [&](const Tensor* tensor) {
+    if (tensor == nullptr) return false;
+    const std::span<const Tensor> copy = std::span(copies).subspan(count++);
+    if (!copy.empty() && std::memcmp(copy.data(), tensor, sizeof(Tensor)) == 0) return false;
+    copies.resize(count);
+    std::memcpy(&copies.back(), tensor, sizeof(Tensor));
+    return true;
+  };
+  bool has_changed = false;
+  for (const Tensor* node : nodes) {
+    has_changed |= update(node);
+    for (const Tensor* source : node->sources) has_changed |= update(source);
+  }
+  has_changed |= count != copies.size();
+  copies.resize(count);
+  return has_changed;
+}
+
+}  // namespace
 
 // The CPU answers for every device, so that all of them take the same nodes.
 Worker::Worker() {
@@ -12,31 +43,20 @@ Worker::Worker() {
 
 Worker::Worker(Hardware& hardware) : hardware_(&hardware), queue_(hardware.open()) {}
 
-bool Worker::is_same_as_last(Graph& graph) {
-  const auto note = [&](const Tensor* tensor) {
-    if (tensor != nullptr) this_graph_.append(reinterpret_cast<const char*>(tensor), sizeof(Tensor));
-  };
-  this_graph_.clear();
-  for (int index = 0; index < ggml_graph_n_nodes(&graph); ++index) {
-    const Tensor* const node = ggml_graph_node(&graph, index);
-    note(node);
-    for (const Tensor* source : node->sources) note(source);
-  }
-  const bool is_same = this_graph_ == last_graph_;
-  last_graph_.clear();
-  return is_same;
-}
-
-void Worker::run(Graph& graph, const std::function<void()>& work) {
+void Worker::run(Nodes nodes, const std::function<void(Nodes)>& work) {
   context_ = &queue_->begin(threads);
   try {
-    queue_->run(work, [&] { return is_same_as_last(graph); });
+    for (std::size_t index = 0, size = kFirstPieceNodes; !nodes.empty(); ++index, size *= kPieceGrowth) {
+      const Nodes piece = nodes.first(std::min(size, nodes.size()));
+      queue_->run(index, [&] { work(piece); }, [&] { return !update_copies(last_pieces_[index], piece); });
+      nodes = nodes.subspan(piece.size());
+    }
   } catch (...) {
+    last_pieces_.clear();
     queue_->finish();  // or the earlier nodes could overwrite the next graph's inputs
     throw;
   }
   queue_->finish();
-  last_graph_.swap(this_graph_);
 }
 
 void Worker::wait() {

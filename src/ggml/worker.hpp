@@ -3,11 +3,14 @@
 
 #include <functional>
 #include <map>
+#include <span>
 
 #include "src/ggml/hardware.hpp"
 #include "src/ggml/interface.hpp"
 
 namespace repro::ggml {
+
+using Nodes = std::span<const Tensor* const>;
 
 class Worker {
  public:
@@ -15,9 +18,9 @@ class Worker {
   Worker();
   explicit Worker(Hardware& hardware);
 
-  // `work` queues the graph's nodes. A GPU may replay them instead, if the last graph was the same. It
+  // `work` queues some of a graph's nodes. A GPU may replay them instead, if they were the same last time. It
   // returns when the results are complete.
-  void run(Graph& graph, const std::function<void()>& work);
+  void run(Nodes nodes, const std::function<void(Nodes)>& work);
   // Takes back all that was borrowed.
   void next_node() { borrowed_ = 0; }
   // Waits for the nodes so far.
@@ -48,7 +51,6 @@ class Worker {
   };
 
   [[nodiscard]] Block allocate(std::size_t bytes) const;
-  bool is_same_as_last(Graph& graph);
 
   Hardware* hardware_ = nullptr;
   std::unique_ptr<WorkQueue> queue_;
@@ -56,8 +58,7 @@ class Worker {
   std::vector<Block> blocks_;  // A node's nth loan is the nth, which grows as needed.
   std::size_t borrowed_ = 0;
   std::map<decltype(Tensor::parameters), Block> tables_;
-  std::string last_graph_;  // the bytes of its nodes and their sources, if it ran to its end
-  std::string this_graph_;
+  std::map<std::size_t, std::vector<Tensor>> last_pieces_;  // copies of their nodes and those nodes' sources
 };
 
 }  // namespace repro::ggml

@@ -67,11 +67,14 @@ class FakeGpu final : public Hardware {
       cpu_->copy_rows(to, from, rows, row_bytes, stride);
     }
     // A GPU cannot wait or allocate while it records a repeat.
-    void run(const std::function<void()>& work, const std::function<bool()>& is_repeat) override {
+    void run(std::size_t piece, const std::function<void()>& work,
+             const std::function<bool()>& is_repeat) override {
       const bool records = is_repeat();
       const int before = gpu_.interruptions_;
       work();
-      if (records) std::fputs(gpu_.interruptions_ == before ? "recorded\n" : "interrupted\n", stderr);
+      if (records)
+        std::fprintf(stderr, "%s piece %zu\n", gpu_.interruptions_ == before ? "recorded" : "interrupted",
+                     piece);
     }
     void finish() override { gpu_.allow(PROT_NONE); }
 

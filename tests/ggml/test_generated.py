@@ -68,7 +68,8 @@ def test_decoding_repeats_one_graph_that_a_gpu_can_record(model):
     case = ("qwen3", "quantised", 1, "q8_0")
     result = run_case(model, case, engine.FAKE_GPU, devices="FAKE0", ways="decoding")
     assert_golden(result, case, ways=1)
-    assert result.errors.split() == ["recorded"] * 19  # all 20 tokens but the first
+    # All 20 tokens but the first.
+    assert result.errors.splitlines() == ["recorded piece 0", "recorded piece 1"] * 19
 
 
 def test_embeddings_are_the_same_from_ggml_and_from_packed_weights(model):
