@@ -66,9 +66,13 @@ class StageConsumer {
   }
 
   __device__ __forceinline__ void release(ptx::SharedAddress empty, bool has_scales = false) const {
-    if (signals_) ptx::arrive_in_cluster(empty + to_signalled_block_);
     // Each lane releases the scales that it read: racecheck does not follow __syncwarp to another's arrival.
-    if (has_scales) ptx::arrive(empty);
+    if (has_scales) {
+      ptx::arrive(empty);
+      __syncwarp();
+    }
+    // Last, since another block may then refill its stage, and signal our barrier for the next lap.
+    if (signals_) ptx::arrive_in_cluster(empty + to_signalled_block_);
   }
 
   __device__ __forceinline__ void leave_stage() {
