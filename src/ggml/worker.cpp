@@ -18,6 +18,7 @@ bool update_copies(std::vector<Tensor>& copies, Nodes nodes) {
   const auto update = [&](const Tensor* tensor) {
     if (tensor == nullptr) return false;
     const std::span<const Tensor> copy = std::span(copies).subspan(count++);
+    // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): the copy has the padding too
     if (!copy.empty() && std::memcmp(copy.data(), tensor, sizeof(Tensor)) == 0) return false;
     copies.resize(count);
     std::memcpy(&copies.back(), tensor, sizeof(Tensor));
