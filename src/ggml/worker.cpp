@@ -49,7 +49,7 @@ void Worker::run(Nodes nodes, const std::function<void(Nodes)>& work) {
   try {
     for (std::size_t index = 0, size = kFirstPieceNodes; !nodes.empty(); ++index, size *= kPieceGrowth) {
       const Nodes piece = nodes.first(std::min(size, nodes.size()));
-      queue_->run(index, [&] { work(piece); }, [&] { return !update_copies(last_pieces_[index], piece); });
+      queue_->run(index, [&] { work(piece); }, [&] { return is_repeat(index, piece); });
       nodes = nodes.subspan(piece.size());
     }
   } catch (...) {
@@ -58,6 +58,14 @@ void Worker::run(Nodes nodes, const std::function<void(Nodes)>& work) {
     throw;
   }
   queue_->finish();
+}
+
+// A change forgets the later pieces. Or a graph that takes turns with a shorter one would have its last
+// pieces recorded every time, and never replayed.
+bool Worker::is_repeat(std::size_t index, Nodes piece) {
+  if (!update_copies(last_pieces_[index], piece)) return true;
+  last_pieces_.erase(last_pieces_.upper_bound(index), last_pieces_.end());
+  return false;
 }
 
 void Worker::wait() {

@@ -51,6 +51,7 @@ class Worker {
   };
 
   [[nodiscard]] Block allocate(std::size_t bytes) const;
+  bool is_repeat(std::size_t index, Nodes piece);
 
   Hardware* hardware_ = nullptr;
   std::unique_ptr<WorkQueue> queue_;
