@@ -27,7 +27,8 @@ struct OneLane {
     return dividend / divisor;
   }
 
-  // The same for positive numbers between 2^-30 and 2^30, or a divisor of 1. A GPU needs no branch for those.
+  // The same for positive numbers between 2^-30 and 2^30, or for a divisor of 1 and a finite dividend other
+  // than -0. A GPU needs no branch for those.
   REPRO_HOST_DEVICE static Real divide_moderate(Real dividend, Real divisor) {
 #ifdef __CUDA_ARCH__
     if constexpr (sizeof(Real) == 4) return ptx::quotient_of_moderate(dividend, divisor);

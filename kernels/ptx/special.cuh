@@ -20,8 +20,8 @@ __device__ __forceinline__ float reciprocal_of_normal(float value) {
   return fmaf(rough, -fmaf(value, rough, -1.0F), rough);
 }
 
-// Correctly rounded, if the divisor is 1, or both numbers are between 2^-30 and 2^30. It is div.rn without
-// the call for the others.
+// Correctly rounded, if both numbers are between 2^-30 and 2^30, or for a divisor of 1 and a finite dividend
+// other than -0. It is div.rn without the call for the others.
 __device__ __forceinline__ float quotient_of_moderate(float dividend, float divisor) {
   const float reciprocal = reciprocal_of_normal(divisor);
   const float rough = __fmul_rn(dividend, reciprocal);
