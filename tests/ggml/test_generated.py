@@ -72,6 +72,16 @@ def test_decoding_repeats_one_graph_that_a_gpu_can_record(model):
     assert result.errors.splitlines() == ["recorded piece 0", "recorded piece 1"] * 19
 
 
+def test_graphs_that_take_turns_on_a_gpu_are_not_recorded(model):
+    # The GPU gets the layers' long graph, and then a short one for the output, which shares the embeddings.
+    case = ("gemma3", "quantised", 0, "q8_0")
+    result = run_case(
+        model, case, engine.FAKE_GPU, devices="FAKE0,REPRO-CPU", embeddings="FAKE0", ways="decoding"
+    )
+    assert_golden(result, case, ways=1)
+    assert result.errors == ""
+
+
 def test_embeddings_are_the_same_from_ggml_and_from_packed_weights(model):
     case = ("gemma3", "quantised", 1, "f16")
     result = run_case(model, case, engine.STRICT, devices="REPRO-CPU", embeddings="REPRO-CPU", ways="prefill")
