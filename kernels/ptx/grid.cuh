@@ -47,6 +47,7 @@ __device__ __forceinline__ void compute_now(Pointee*& value) {
   asm volatile("" : "+l"(value));
 }
 __device__ __forceinline__ void compute_now(int& value) { asm volatile("" : "+r"(value)); }
+__device__ __forceinline__ void compute_now(std::uint32_t& value) { asm volatile("" : "+r"(value)); }
 
 // What is derived from it is computed here, and not kept in registers from before a loop.
 __device__ __forceinline__ unsigned fresh_thread_index() {

@@ -76,7 +76,6 @@ struct HopperTile {
     const int parts = family == Family::fp8 ? width / 2 * slabs : 0;
     return thread_sums() * (1 + register_levels) + parts > 160 || is_ieee(family);
   }
-  [[nodiscard]] REPRO_HOST_DEVICE constexpr int loader_registers() const { return is_crowded() ? 40 : 56; }
   [[nodiscard]] REPRO_HOST_DEVICE constexpr int max_blocks_per_sm() const {
     return warpgroups == 1 && (!is_ieee(family) || thread_sums() <= 16) ? 2 : 1;
   }

@@ -20,10 +20,12 @@ class TileReader {
   // From the tile's first row to its 64th.
   static constexpr int kRowBlockBytes = 64 * kSlabLineBytes * (kKMajor ? 1 : kSlabs);
 
-  [[nodiscard]] __device__ __forceinline__ ptx::MatrixDescriptor at(int stage_offset, unsigned step) const {
+  __device__ __forceinline__ void move_by(int bytes) { first_ = first_.advanced(bytes); }
+  __device__ __forceinline__ void compute_now() { ptx::compute_now(first_.low); }
+
+  [[nodiscard]] __device__ __forceinline__ ptx::MatrixDescriptor at(unsigned step) const {
     const int step_bytes = kKMajor ? kStepBytes : kHalfSlabDepth / kSlabSteps * line_bytes_;
-    return first_.advanced(stage_offset)
-        .advanced(static_cast<int>(step / kSlabSteps) * slab_bytes_)
+    return first_.advanced(static_cast<int>(step / kSlabSteps) * slab_bytes_)
         .advanced(static_cast<int>(step % kSlabSteps) * step_bytes);
   }
 
@@ -33,6 +35,43 @@ class TileReader {
   int line_bytes_;
   int slab_bytes_;
   ptx::MatrixDescriptor first_;
+};
+
+// A warpgroup's two tiles in one stage.
+template <HopperTile kTile, bool kKMajorA = true, bool kKMajorB = true>
+class StageTiles {
+ public:
+  // In the first stage.
+  __device__ __forceinline__ StageTiles(const Sm90Params& params, ptx::SharedAddress base, int warpgroup)
+      : a_(base + warpgroup * kTile.row_blocks * ReaderA::kRowBlockBytes, params.tiles[0].rows,
+           params.tiles[0].loaded_rows),
+        b_(base + params.tiles[0].rows * kSlabLineBytes * kTile.slabs, kTile.width,
+           params.tiles[1].loaded_rows) {}
+
+  [[nodiscard]] __device__ __forceinline__ StageTiles moved_by(int stage_offset) const {
+    StageTiles moved = *this;
+    moved.a_.move_by(stage_offset);
+    moved.b_.move_by(stage_offset);
+    return moved;
+  }
+
+  __device__ __forceinline__ void compute_now() {
+    a_.compute_now();
+    b_.compute_now();
+  }
+
+  // Queues one step of one block of 64 rows.
+  template <DType kA, DType kB, bool kAccumulates = true>
+  __device__ __forceinline__ void multiply(auto* sums, unsigned step, int block) const {
+    ptx::Wgmma<kTile.width>::template run<ptx::WgmmaKind{kA, kB, kKMajorA, kKMajorB, kAccumulates}>(
+        sums, a_.at(step).advanced(block * ReaderA::kRowBlockBytes), b_.at(step));
+  }
+
+ private:
+  using ReaderA = TileReader<kTile.slabs, kKMajorA>;
+
+  ReaderA a_;
+  TileReader<kTile.slabs, kKMajorB> b_;
 };
 
 // A warpgroup's side of the pipeline.
@@ -50,19 +89,9 @@ class StageConsumer {
             ptx::address_in_block(pipeline.base(), signals_ ? static_cast<int>(threadIdx.x % 32) : 0) -
             pipeline.base()) {}
 
-  // Returns what queues one step of one block of 64 rows.
   template <bool kKMajorA = true, bool kKMajorB = true>
-  [[nodiscard]] __device__ __forceinline__ auto multiplier() const {
-    using ReaderA = TileReader<kTile.slabs, kKMajorA>;
-    const int rows = params.tiles[0].rows;
-    const ReaderA a(pipeline.base() + warpgroup * kTile.row_blocks * ReaderA::kRowBlockBytes, rows,
-                    params.tiles[0].loaded_rows);
-    const TileReader<kTile.slabs, kKMajorB> b(pipeline.base() + rows * kSlabLineBytes * kTile.slabs,
-                                              kTile.width, params.tiles[1].loaded_rows);
-    return [a, b](auto kind, auto* sums, int stage_offset, unsigned step, int block) {
-      ptx::Wgmma<kTile.width>::template run<decltype(kind)::kValue>(
-          sums, a.at(stage_offset, step).advanced(block * ReaderA::kRowBlockBytes), b.at(stage_offset, step));
-    };
+  [[nodiscard]] __device__ __forceinline__ StageTiles<kTile, kKMajorA, kKMajorB> first_tiles() const {
+    return {params, pipeline.base(), warpgroup};
   }
 
   __device__ __forceinline__ void release(ptx::SharedAddress empty, bool has_scales = false) const {
@@ -102,11 +131,6 @@ class StageConsumer {
  private:
   bool signals_;
   std::uint32_t to_signalled_block_;
-};
-
-template <ptx::WgmmaKind kKind>
-struct KindTag {
-  static constexpr ptx::WgmmaKind kValue = kKind;
 };
 
 // For the families whose chain stays for a whole run in the tensor cores.
@@ -163,12 +187,12 @@ class Chains {
 
   template <DType kInput, bool kKMajorA, bool kKMajorB>
   __device__ __forceinline__ void run(Sum (&sums)[kSums], int steps) {
-    const auto multiply_block = stages_.template multiplier<kKMajorA, kKMajorB>();
+    const auto first_tiles = stages_.template first_tiles<kKMajorA, kKMajorB>();
     const auto multiply = [&](int stage_offset, unsigned step) {
 #pragma unroll
       for (int block = 0; block < kTile.row_blocks; ++block) {
-        multiply_block(KindTag<ptx::WgmmaKind{kInput, kInput, kKMajorA, kKMajorB}>{},
-                       sums + block * kTile.width / 2, stage_offset, step, block);
+        first_tiles.moved_by(stage_offset)
+            .template multiply<kInput, kInput>(sums + block * kTile.width / 2, step, block);
       }
     };
 

@@ -70,13 +70,22 @@ class Fp8Chains {
     ptx::SharedAddress scales;
   };
 
+  struct Stage {
+    StageTiles<kTile> tiles;
+    ptx::SharedAddress scales;
+  };
+
+  [[nodiscard]] __device__ __forceinline__ Stage current_stage(const StageTiles<kTile>& first_tiles) const {
+    return {first_tiles.moved_by(stages_.pipeline.stage_offset()), stages_.pipeline.scales()};
+  }
+
   template <Fp8Form kForm>
   __device__ __forceinline__ void run_slabs(Fp8FormTag<kForm> /*form*/, float (&totals)[kSums], int slabs) {
-    const auto multiply = stages_.multiplier();
+    const StageTiles<kTile> first_tiles = stages_.first_tiles();
 #pragma unroll 1
     while (slabs > 0) {
       if (kTile.slabs == 1 || (stages_.step == 0 && slabs >= kTile.slabs)) {
-        run_stages<kForm>(totals, slabs / kTile.slabs, multiply);
+        run_stages<kForm>(totals, slabs / kTile.slabs, first_tiles);
         slabs %= kTile.slabs;
         continue;
       }
@@ -84,7 +93,7 @@ class Fp8Chains {
       Parts<1> parts;
 #pragma unroll
       for (int block = 0; block < kTile.row_blocks; ++block) {
-        start<kForm>(parts, stages_.step / kSlabSteps, block, multiply);
+        start<kForm>(parts, stages_.step / kSlabSteps, block, current_stage(first_tiles));
         ptx::wgmma_wait<0>();
         add<kForm>(totals, parts, block);
       }
@@ -95,27 +104,57 @@ class Fp8Chains {
   }
 
   template <Fp8Form kForm>
-  __device__ __forceinline__ void run_stages(float (&totals)[kSums], int stages, const auto& multiply) {
-    bool arrived = false;
+  __device__ __forceinline__ void run_stages(float (&totals)[kSums], int stages,
+                                             const StageTiles<kTile>& first_tiles) {
+    bool has_come = false;
+    if constexpr (kTile.warpgroups == 1) {
+      // It mostly waits for DRAM, where the loops below are slower.
 #pragma unroll 1
-    for (; stages > 0; --stages) {
-      if (!arrived) stages_.pipeline.wait_until_full();
-      const ptx::SharedAddress empty = stages_.pipeline.empty();
-      Parts<kTile.slabs> parts;
-#pragma unroll
-      for (int block = 0; block < kTile.row_blocks; ++block) {
-        const bool is_last = block == kTile.row_blocks - 1;
-        start<kForm>(parts, 0, block, multiply);
-        if (is_last) {
-          stages_.pipeline.advance();
-          arrived = stages_.pipeline.is_full();
-        }
-        ptx::wgmma_wait<0>();
-        if (is_last && kForm.scaling != PartScaling::columns) release<kForm>(empty);
-        add<kForm>(totals, parts, block);
+      for (; stages > 0; --stages) {
+        if (!has_come) stages_.pipeline.wait_until_full();
+        has_come = run_stage<kForm>(totals, current_stage(first_tiles), [] {});
       }
-      if (kForm.scaling == PartScaling::columns) release<kForm>(empty);
+    } else {
+      // Each cycle from a stage's additions to the next one's products idles the tensor cores. So the next
+      // stage is found while products run, and if it has come, only one branch lies between the two.
+#pragma unroll 1
+      while (stages > 0) {
+        stages_.pipeline.wait_until_full();
+        Stage stage = current_stage(first_tiles);
+#pragma unroll 1
+        do {
+          has_come = run_stage<kForm>(totals, stage, [&] {
+            stage = current_stage(first_tiles);
+            stage.tiles.compute_now();
+            ptx::compute_now(stage.scales);
+          });
+        } while (--stages > 0 && has_come);
+      }
     }
+  }
+
+  // Calls `look_ahead` while the last products run, and returns whether the next stage has come.
+  template <Fp8Form kForm>
+  __device__ __forceinline__ bool run_stage(float (&totals)[kSums], const Stage stage,
+                                            const auto& look_ahead) {
+    const ptx::SharedAddress empty = stages_.pipeline.empty();
+    bool next_has_come = false;
+    Parts<kTile.slabs> parts;
+#pragma unroll
+    for (int block = 0; block < kTile.row_blocks; ++block) {
+      const bool is_last = block == kTile.row_blocks - 1;
+      start<kForm>(parts, 0, block, stage);
+      if (is_last) {
+        stages_.pipeline.advance();
+        look_ahead();
+        next_has_come = stages_.pipeline.is_full();
+      }
+      ptx::wgmma_wait<0>();
+      if (is_last && kForm.scaling != PartScaling::columns) release<kForm>(empty);
+      add<kForm>(totals, parts, block);
+    }
+    if (kForm.scaling == PartScaling::columns) release<kForm>(empty);
+    return next_has_come;
   }
 
   template <Fp8Form kForm>
@@ -125,27 +164,27 @@ class Fp8Chains {
 
   template <Fp8Form kForm, int kSlabs>
   __device__ __forceinline__ void start(Parts<kSlabs>& parts, int first_slab, int block,
-                                        const auto& multiply) const {
+                                        const Stage& stage) const {
+    parts.scales = stage.scales + 4 * first_slab * kSlabScales;
     // A lone warpgroup's products must not wait. With two, the scales should be there when they end.
-    if (kTile.warpgroups > 1) read_scales<kForm>(parts, first_slab, block);
+    if (kTile.warpgroups > 1) read_scales<kForm>(parts, block);
     ptx::pin_registers(parts.sums);
     ptx::wgmma_fence();
 #pragma unroll
-    for (int step = 0; step < kSlabs * kSlabSteps; ++step) {
-      const auto multiply_as = [&](auto kind) {
-        multiply(kind, parts.sums + step / kSlabSteps * kBlockSums, stages_.pipeline.stage_offset(),
-                 first_slab * kSlabSteps + step, block);
-      };
-      step % kSlabSteps == 0 ? multiply_as(KindTag<ptx::WgmmaKind{kForm.a, kForm.b, true, true, false}>{})
-                             : multiply_as(KindTag<ptx::WgmmaKind{kForm.a, kForm.b}>{});
+    for (int slab = 0; slab < kSlabs; ++slab) {
+      float* const sums = parts.sums + slab * kBlockSums;
+      const int first_step = (first_slab + slab) * kSlabSteps;
+      stage.tiles.template multiply<kForm.a, kForm.b, false>(sums, first_step, block);
+#pragma unroll
+      for (int step = 1; step < kSlabSteps; ++step)
+        stage.tiles.template multiply<kForm.a, kForm.b>(sums, first_step + step, block);
     }
     ptx::wgmma_commit();
-    if (kTile.warpgroups == 1) read_scales<kForm>(parts, first_slab, block);
+    if (kTile.warpgroups == 1) read_scales<kForm>(parts, block);
   }
 
   template <Fp8Form kForm, int kSlabs>
-  __device__ __forceinline__ void read_scales(Parts<kSlabs>& parts, int first_slab, int block) const {
-    parts.scales = stages_.pipeline.scales() + 4 * first_slab * kSlabScales;
+  __device__ __forceinline__ void read_scales(Parts<kSlabs>& parts, int block) const {
 #pragma unroll
     for (int slab = 0; slab < kSlabs; ++slab) {
       const auto scale = [&](int i) {

@@ -17,6 +17,8 @@ template <std::size_t kIndex, bool kPlain>
 __global__ void __launch_bounds__(kHopperTileAt<kIndex>.threads(), kHopperTileAt<kIndex>.max_blocks_per_sm())
     ordered_gemm_sm90(const __grid_constant__ Sm90Params params) {
   constexpr HopperTile kTile = kHopperTileAt<kIndex>;
+  // With fewer, the warps that load scales spill, which delays the products. A plain layer can spare them.
+  constexpr int kLoaderRegisters = !kTile.is_crowded() || (kPlain && kTile.family == Family::fp8) ? 56 : 40;
   extern __shared__ __align__(1024) std::byte shared[];
   const ClusterPlace place(params);
   const Pipeline<kTile> pipeline(ptx::shared_address(shared), params);
@@ -43,14 +45,14 @@ __global__ void __launch_bounds__(kHopperTileAt<kIndex>.threads(), kHopperTileAt
   }
 
   if (operand >= 0) {
-    if constexpr (kTile.warpgroups > 1) ptx::shrink_registers<kTile.loader_registers()>();
+    if constexpr (kTile.warpgroups > 1) ptx::shrink_registers<kLoaderRegisters>();
     if (operand < 2 && ptx::elect_one()) Loader<kTile>(params, place, pipeline, operand).run(first);
     if constexpr (kTile.family == Family::fp8) {
       if (operand >= 2 && block_scales) load_scales<kTile>(params, place, pipeline, operand - 2, first);
     }
   } else {
     if (first.exists) prefetch_first_lines<kTile>(params, first);
-    if constexpr (kTile.warpgroups > 1) ptx::grow_registers<(504 - kTile.loader_registers()) / 2>();
+    if constexpr (kTile.warpgroups > 1) ptx::grow_registers<(504 - kLoaderRegisters) / 2>();
     if (params.bulk_stores && warp == 0 && ptx::elect_one()) ptx::prefetch_tensor_map(params.c_map);
     std::conditional_t<kPlain, PlainMultiplier<kTile>, Multiplier<kTile>>(params, place, pipeline, warp,
                                                                           shared)
