@@ -106,39 +106,39 @@ class Fp8Chains {
   template <Fp8Form kForm>
   __device__ __forceinline__ void run_stages(float (&totals)[kSums], int stages,
                                              const StageTiles<kTile>& first_tiles) {
-    bool has_come = false;
+    bool arrived = false;
     if constexpr (kTile.warpgroups == 1) {
-      // It mostly waits for DRAM, where the loops below are slower.
+      // A lone warpgroup mostly waits for DRAM, and looking ahead only slows it.
 #pragma unroll 1
       for (; stages > 0; --stages) {
-        if (!has_come) stages_.pipeline.wait_until_full();
-        has_come = run_stage<kForm>(totals, current_stage(first_tiles), [] {});
+        if (!arrived) stages_.pipeline.wait_until_full();
+        arrived = run_stage<kForm>(totals, current_stage(first_tiles), [] {});
       }
     } else {
       // Each cycle from a stage's additions to the next one's products idles the tensor cores. So the next
-      // stage is found while products run, and if it has come, only one branch lies between the two.
+      // stage is found while products run, and if it has arrived, only one branch lies between the two.
 #pragma unroll 1
       while (stages > 0) {
         stages_.pipeline.wait_until_full();
         Stage stage = current_stage(first_tiles);
 #pragma unroll 1
         do {
-          has_come = run_stage<kForm>(totals, stage, [&] {
+          arrived = run_stage<kForm>(totals, stage, [&] {
             stage = current_stage(first_tiles);
             stage.tiles.compute_now();
             ptx::compute_now(stage.scales);
           });
-        } while (--stages > 0 && has_come);
+        } while (--stages > 0 && arrived);
       }
     }
   }
 
-  // Calls `look_ahead` while the last products run, and returns whether the next stage has come.
+  // Calls `look_ahead` while the last products run, and returns whether the next stage has arrived.
   template <Fp8Form kForm>
   __device__ __forceinline__ bool run_stage(float (&totals)[kSums], const Stage stage,
                                             const auto& look_ahead) {
     const ptx::SharedAddress empty = stages_.pipeline.empty();
-    bool next_has_come = false;
+    bool next_arrived = false;
     Parts<kTile.slabs> parts;
 #pragma unroll
     for (int block = 0; block < kTile.row_blocks; ++block) {
@@ -147,14 +147,14 @@ class Fp8Chains {
       if (is_last) {
         stages_.pipeline.advance();
         look_ahead();
-        next_has_come = stages_.pipeline.is_full();
+        next_arrived = stages_.pipeline.is_full();
       }
       ptx::wgmma_wait<0>();
       if (is_last && kForm.scaling != PartScaling::columns) release<kForm>(empty);
       add<kForm>(totals, parts, block);
     }
     if (kForm.scaling == PartScaling::columns) release<kForm>(empty);
-    return next_has_come;
+    return next_arrived;
   }
 
   template <Fp8Form kForm>

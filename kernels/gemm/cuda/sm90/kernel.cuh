@@ -17,7 +17,8 @@ template <std::size_t kIndex, bool kPlain>
 __global__ void __launch_bounds__(kHopperTileAt<kIndex>.threads(), kHopperTileAt<kIndex>.max_blocks_per_sm())
     ordered_gemm_sm90(const __grid_constant__ Sm90Params params) {
   constexpr HopperTile kTile = kHopperTileAt<kIndex>;
-  // With fewer, the warps that load scales spill, which delays the products. A plain layer can spare them.
+  // The warps that load fp8's scales spill with 40, which delays the products. In a plain layer, even a
+  // crowded tile can leave them 56.
   constexpr int kLoaderRegisters = !kTile.is_crowded() || (kPlain && kTile.family == Family::fp8) ? 56 : 40;
   extern __shared__ __align__(1024) std::byte shared[];
   const ClusterPlace place(params);
